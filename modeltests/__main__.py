@@ -1,0 +1,5 @@
+import sys
+
+from modeltests.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Compare outputs: numpy in, verdict out."""

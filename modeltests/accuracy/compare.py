@@ -1,0 +1,113 @@
+"""Compare one output of any ONNX type: a tensor, a sequence, a map or an empty optional."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors
+from modeltests.results.records import OutputCheck
+from modeltests.results.tolerances import Tolerance
+
+
+def check_output(
+    data_set: str, name: str, expected: Any, actual: Any, tolerance: Tolerance, decoys: Sequence[Any] = ()
+) -> OutputCheck:
+    """Judge one output. `decoys` are wrong answers: if one would pass, the check is weak."""
+    found = compare(expected, actual, tolerance)
+    message = found.worst
+    if message and found.comparable:
+        message += f". {found.differing} of {found.total} differ"
+    if found.non_finite:
+        message += f", {found.non_finite} non-finite (NaN or infinity)"
+    return OutputCheck(
+        data_set=data_set,
+        name=name,
+        atol=tolerance.atol,
+        rtol=tolerance.rtol,
+        differing=found.differing,
+        total=found.total,
+        max_abs_error=found.max_abs_error if math.isfinite(found.max_abs_error) else None,
+        tolerance_used=found.tolerance_used if math.isfinite(found.tolerance_used) else None,
+        weak=any(not compare(expected, decoy, tolerance).worst for decoy in (_zeros(expected), *decoys)),
+        non_finite=found.non_finite,
+        message=message,
+    )
+
+
+def compare(expected: Any, actual: Any, tolerance: Tolerance) -> Difference:
+    if _type_name(expected) != _type_name(actual):
+        return _unlike(expected, f"type mismatch, expected {_type_name(expected)}, got {_type_name(actual)}")
+    if expected is None:
+        return Difference(total=0)
+    if isinstance(expected, dict):
+        return _compare_maps(expected, actual, tolerance)
+    if isinstance(expected, list):
+        if len(expected) != len(actual):
+            return _unlike(expected, f"sequence length mismatch, expected {len(expected)}, got {len(actual)}")
+        pairs = enumerate(zip(expected, actual, strict=True))
+        return _join({f"element {index}": compare(want, got, tolerance) for index, (want, got) in pairs})
+    if expected.shape != actual.shape:
+        return _unlike(expected, f"shape mismatch, expected {_shape(expected)}, got {_shape(actual)}")
+    return compare_tensors(expected, actual, tolerance)
+
+
+def _compare_maps(expected: dict[Any, Any], actual: dict[Any, Any], tolerance: Tolerance) -> Difference:
+    if expected.keys() != actual.keys():
+        missing, extra = list(expected.keys() - actual.keys()), list(actual.keys() - expected.keys())
+        return _unlike(expected, f"map keys differ: missing {missing[:5]}, unexpected {extra[:5]}")
+    parts = {}
+    for key in expected:
+        want, got = np.asarray(expected[key]), np.asarray(actual[key])
+        if want.dtype.kind == got.dtype.kind == "f":  # a runtime gives a map's values as Python floats
+            got = got.astype(want.dtype)
+        parts[f"key {key!r}"] = compare(want, got, tolerance)
+    return _join(parts)
+
+
+def _join(parts: dict[str, Difference]) -> Difference:
+    if not parts:
+        return Difference(total=0)
+    label, worst = max(parts.items(), key=lambda part: (bool(part[1].worst), part[1].tolerance_used))
+    return replace(
+        worst,
+        total=sum(part.total for part in parts.values()),
+        differing=sum(part.differing for part in parts.values()),
+        max_abs_error=max(part.max_abs_error for part in parts.values()),
+        non_finite=sum(part.non_finite for part in parts.values()),
+        worst=worst.worst and f"{label}: {worst.worst}",
+    )
+
+
+def _unlike(expected: Any, why: str) -> Difference:
+    size = _size(expected)
+    return Difference(size, size, math.inf, math.inf, worst=why, comparable=False)
+
+
+def _type_name(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return "string" if value.dtype.kind in "OSU" else value.dtype.name
+    return {list: "a sequence", dict: "a map", type(None): "no value"}.get(type(value), type(value).__name__)
+
+
+def _shape(tensor: Tensor) -> str:
+    return "{" + ",".join(map(str, tensor.shape)) + "}"
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return 0 if value is None else int(np.size(value))
+
+
+def _zeros(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _zeros(np.asarray(item)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_zeros(item) for item in value]
+    if value is None:
+        return None
+    zero = np.array("", object) if value.dtype.kind in "OSU" else np.zeros((), value.dtype)
+    return np.broadcast_to(zero, value.shape)

@@ -1,0 +1,118 @@
+"""`modeltests build-image`, which scripts/build_image.sh launches."""
+
+import argparse
+import logging
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from modeltests.cli import options
+from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.files import absolute
+from modeltests.containers import engine
+from modeltests.containers.build import build_image
+from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, image_name
+from modeltests.workflows.workspace import open_stores
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-i", "--image", help="the image's name (default: ort-<branch>)")
+    add_recipe(parser, short=True)
+    options.add_stores(parser, downloads=False)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    recipe = Recipe(**given_recipe(arguments))
+    name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
+    with open_stores(options.settings(arguments)) as stores, engine.connect() as client:
+        print(build_image(client, name, recipe, stores).describe())
+    return ExitCode.OK
+
+
+def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
+    """The one-letter spellings are for this command only: `docker` gives those letters other meanings."""
+    group = parser.add_argument_group("how the image is built")
+
+    def add(letter: str, flag: str, metavar: str, text: str, **more: Any) -> None:
+        group.add_argument(*([letter] if short and letter else []), flag, metavar=metavar, help=text, **more)
+
+    add("-p", "--dockerfile", "FILE", f"{GPU_DOCKERFILE}, {CPU_DOCKERFILE} or your own", type=_dockerfile)
+    add("-b", "--branch", "NAME", "a branch, tag or commit to compile")
+    add(
+        "-r",
+        "--repo",
+        "URL|DIR",
+        "its repository (default: Microsoft's)",
+        dest="repository",
+        type=_repository,
+    )
+    add("", "--release", "VERSION", "install this released version instead", type=_release)
+    add("", "--wheel", "FILE", "install this wheel instead", type=_wheel)
+    add("", "--base-image", "IMAGE", "a Debian or Ubuntu image to start from")
+    add(
+        "-c",
+        "--cuda-arch",
+        "LIST",
+        "such as '80;90' (default: the host's GPUs, else 75;86;90)",
+        type=_architectures,
+    )
+    add("-t", "--tensorrt", "VERSION", "an apt version, such as 10.14.1.48-1+cuda13.0")
+    add(
+        "",
+        "--build-arg",
+        "NAME=VALUE",
+        "for the Dockerfile",
+        dest="build_args",
+        action="append",
+        type=options.variable,
+    )
+    add("", "--network", "NAME", "Docker's network during the build")
+
+
+def given_recipe(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {field.name: value for field in fields(Recipe) if (value := getattr(arguments, field.name)) is not None}
+    if "build_args" in given:
+        given["build_args"] = dict(given["build_args"])
+    if {"release", "wheel"} <= given.keys():
+        raise UserError("--release and --wheel each stand in for the source build. Pass one of them.")
+    if "branch" in given and {"release", "wheel"} & given.keys():
+        log.warning("the branch %s is not compiled, since --release or --wheel stands in for it", given["branch"])
+    return given
+
+
+def _dockerfile(text: str) -> str:
+    path = absolute(text)
+    for name in (GPU_DOCKERFILE, CPU_DOCKERFILE):
+        shipped = Path(engine.__file__).with_name(name)
+        if path.samefile(shipped) if path.exists() else text in (name, f"dockerfiles/{name}"):
+            return name
+    Recipe(str(path)).dockerfile_text()
+    return str(path)
+
+
+def _repository(text: str) -> str:
+    if ":" not in text and not absolute(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is neither a folder nor a URL")
+    return str(absolute(text)) if absolute(text).is_dir() else text
+
+
+def _release(text: str) -> str:
+    if not re.fullmatch(r"v?[0-9]+\.[0-9]+[\w.+]*", text):
+        raise argparse.ArgumentTypeError(f"expected a version such as 1.23.2, not '{text}'")
+    return text.removeprefix("v")
+
+
+def _wheel(text: str) -> Path:
+    if not text.endswith(".whl") or not absolute(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a .whl file")
+    return absolute(text)
+
+
+def _architectures(text: str) -> str:
+    names = [name.removeprefix("sm").lstrip("_").replace(".", "") for name in re.split(r"[;, ]+", text.strip())]
+    if not all(re.fullmatch(r"[0-9]{2,3}[af]?(-real|-virtual)?", name) for name in names):
+        raise argparse.ArgumentTypeError(f"expected architectures such as '80;90', not '{text}'")
+    return ";".join(names)

@@ -1,0 +1,59 @@
+"""`modeltests list`."""
+
+import argparse
+import json
+import logging
+import re
+from typing import Any
+
+from modeltests.backends.nvidia_libraries import Gpu
+from modeltests.cli import options
+from modeltests.common.errors import ExitCode
+from modeltests.reports.table import table
+from modeltests.runner.plan import Pair
+from modeltests.workflows.listing import list_pairs
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_suites(parser)
+    options.add_selection(parser)
+    parser.add_argument("--assume-gpu", type=_gpu, metavar="NAME,smNN", help="resolve the rules for this GPU")
+    parser.add_argument("--json", action="store_true", help="print one object for each case and target")
+    options.add_python(parser)
+    options.add_stores(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    pairs = list_pairs(arguments.suites, options.settings(arguments), arguments.assume_gpu)
+    rows = [_row(pair) for pair in pairs]
+    for problem in dict.fromkeys(pair.case.problem for pair in pairs if pair.case.problem):
+        log.warning("%s", problem)
+    if arguments.json:
+        print(json.dumps(rows, indent=1))
+    elif rows:
+        columns = ["case", "target", "action", "atol", "rtol", "reason"]
+        print(table([columns, *([str(row[column]) for column in columns] for row in rows)]))
+    if not rows:
+        log.error("no case was found or matched. Check the suite and -k.")
+    return ExitCode.OK if rows else ExitCode.NOTHING_SHOWN
+
+
+def _row(pair: Pair) -> dict[str, Any]:
+    tolerance = pair.decision.tolerances.of()
+    return {
+        "suite": pair.case.suite,
+        "case": pair.case.id,
+        "target": pair.setup.target.name,
+        "action": pair.decision.action,
+        "atol": tolerance.atol,
+        "rtol": tolerance.rtol,
+        "reason": pair.decision.reason,
+    }
+
+
+def _gpu(text: str) -> Gpu:
+    if not (found := re.fullmatch(r"\s*(.*\S)\s*,\s*sm_?([0-9]{2,3})\s*", text, re.IGNORECASE)):
+        raise argparse.ArgumentTypeError(f"expected a name and a capability like 'NVIDIA A10,sm86', not '{text}'")
+    return Gpu(found[1], int(found[2]))

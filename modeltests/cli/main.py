@@ -1,0 +1,70 @@
+"""The `modeltests` command: pick a subcommand, and turn errors into messages and exit codes."""
+
+import argparse
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from modeltests import __version__
+from modeltests.common.errors import Interrupted, UserError, machine_error
+from modeltests.common.signals import raise_on_signals
+from modeltests.common.text import printable, without_credentials
+
+# A command's module is imported only when it runs. It has `configure(parser)` and `main(arguments)`.
+COMMANDS = {
+    "run": ("run", "check accuracy, then measure performance"),
+    "list": ("listing", "show what a run would do, and under which tolerances"),
+    "doctor": ("doctor", "show which targets work here, and why the others do not"),
+    "fetch": ("fetch", "download a suite's models"),
+    "build-image": ("build_image", "build a Docker image that holds one build of ONNX Runtime"),
+    "docker": ("docker", "run a group of models inside an image, and collect the results"),
+}
+
+
+class _Messages(logging.Handler):
+    """Prints to stderr, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        tqdm.write(prefix + printable(without_credentials(record.getMessage())), sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    log = logging.getLogger("modeltests")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        raise_on_signals()
+        return _dispatch(sys.argv[1:] if argv is None else list(argv))
+    except BrokenPipeError:  # the reader left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (UserError, Interrupted, OSError) as caught:
+        error = machine_error(caught) if isinstance(caught, OSError) else caught
+        log.error("%s", error)
+        return error.exit_code
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="modeltests",
+        description="Accuracy and performance tests for ONNX Runtime.",
+        epilog="commands:\n" + "\n".join(f"  {name:13}{summary}" for name, (_, summary) in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"modeltests {__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below; each has --help")
+    name = parser.parse_args(argv[:1]).command
+    module_name, summary = COMMANDS[name]
+    command = importlib.import_module(f"modeltests.cli.{module_name}")
+    parser = argparse.ArgumentParser(prog=f"modeltests {name}", description=summary, allow_abbrev=False)
+    command.configure(parser)
+    return int(command.main(parser.parse_intermixed_args(argv[1:])))

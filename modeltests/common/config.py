@@ -1,0 +1,152 @@
+"""Read the JSON files that people edit, and say exactly where one is wrong."""
+
+import codecs
+import json
+import math
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modeltests.common.errors import UserError, suggestion
+
+_STRING_OR_COMMENT = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
+_BACKSLASH_REMEDY = "Write / or \\\\ in place of a single backslash."
+
+
+@dataclass(frozen=True)
+class Node:
+    """A value with its place in a file."""
+
+    value: Any
+    file: Path
+    place: str = ""
+
+    def error(self, message: str) -> UserError:
+        return UserError(f"{self.file}: {self.place + ': ' if self.place else ''}{message}")
+
+    def _expected(self, what: str) -> UserError:
+        found = "an object" if isinstance(self.value, _Object) else json.dumps(self.value, default=str)
+        return self.error(f"expected {what}, found {found[:80]}.")
+
+    def is_list(self) -> bool:
+        return isinstance(self.value, list)
+
+    def entries(self) -> dict[str, "Node"]:
+        """An object's members, whatever their keys."""
+        if not isinstance(self.value, _Object):
+            raise self._expected("an object in { }")
+        entries: dict[str, Node] = {}
+        for key, value in self.value.pairs:
+            if key in entries:
+                raise self.error(f"the key '{key}' appears twice. Remove one.")
+            entries[key] = Node(value, self.file, f"{self.place}.{key}".lstrip("."))
+        return entries
+
+    def fields(self, known: Collection[str], required: Collection[str] = ()) -> dict[str, "Node"]:
+        """An object's members by their lower-case keys, all of which must be known."""
+        fields: dict[str, Node] = {}
+        for written, node in self.entries().items():
+            key = written.strip().lower()
+            if key not in known:
+                raise self.error(f"unknown key '{written}'. {suggestion(key, known)}")
+            if key in fields:
+                raise self.error(f"the key '{key}' appears twice. Remove one.")
+            fields[key] = node
+        for key in required:
+            if key not in fields:
+                raise self.error(f"the key '{key}' is required. Add it.")
+        return fields
+
+    def items(self) -> list["Node"]:
+        if not self.is_list():
+            raise self._expected("a list in [ ]")
+        return [Node(value, self.file, f"{self.place}[{index}]") for index, value in enumerate(self.value)]
+
+    def one_or_more(self) -> list["Node"]:
+        if self.value == []:
+            raise self.error("an empty list matches nothing. Give a value, or remove the key.")
+        return self.items() if self.is_list() else [self]
+
+    def text(self) -> str:
+        if not isinstance(self.value, str) or not self.value.strip():
+            raise self._expected("some text in quotes")
+        return self.value.strip()
+
+    def name(self) -> str:
+        """A name, a glob or a path, where `\\n` is a Windows path gone wrong and never a new line."""
+        if re.search(r"[\x00-\x1f]", self.text() + self.value):
+            raise self.error(f"{json.dumps(self.value)} holds a control character. {_BACKSLASH_REMEDY}")
+        return self.text()
+
+    def path(self) -> str:
+        return self.name().replace("\\", "/")
+
+    def choice(self, known: Collection[str]) -> str:
+        word = self.text().lower()
+        if word not in known:
+            raise self.error(f"unknown value '{self.value}'. {suggestion(word, known)}")
+        return word
+
+    def flag(self) -> bool:
+        word = str(self.value).strip().lower()
+        if word not in ("true", "false"):
+            raise self._expected("true or false")
+        return word == "true"
+
+    def number(self, most: float = math.inf) -> float:
+        if isinstance(self.value, int | float | str) and not isinstance(self.value, bool):
+            with suppress(ValueError, OverflowError):
+                if math.isfinite(number := float(self.value)) and 0 <= number <= most:
+                    return number
+        raise self._expected("a finite number, 0 or more" if most == math.inf else f"a number from 0 to {most:g}")
+
+    def require_format(self, newest: int) -> None:
+        if self.number() not in range(1, newest + 1):
+            raise self.error(f"this modeltests reads format {newest}, not {self.value}. Upgrade modeltests.")
+
+
+@dataclass(frozen=True)
+class _Object:
+    """A JSON object as it was written, with any repeated keys."""
+
+    pairs: list[tuple[str, Any]]
+
+
+def read_text(path: Path) -> str:
+    """A text file in UTF-8, or in UTF-16 or UTF-32 as Windows tools write them."""
+    try:
+        raw = path.read_bytes()
+        return codecs.decode(raw, json.detect_encoding(raw)).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}: line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def read_json(path: Path) -> Node:
+    """Read JSON that may have comments and trailing commas."""
+    text = read_text(path)
+    try:
+        return Node(json.loads(text, object_pairs_hook=_Object), path)
+    except (ValueError, RecursionError):
+        return Node(_read_relaxed(path, text), path)
+
+
+def _read_relaxed(path: Path, text: str) -> Any:
+    import json5  # slow to import, and plain JSON does without it
+
+    try:
+        value = json5.loads(text, object_pairs_hook=lambda pairs: _Object(list(pairs)))
+    except (ValueError, RecursionError) as error:
+        cause = re.sub(r"^<string>:(\d+) ", r"line \1: ", str(error))
+        raise UserError(f"{path}: {cause}. It is not JSON: check the commas, quotes and brackets.") from error
+    for token in _STRING_OR_COMMENT.finditer(text):
+        escapes = [] if token[0].startswith("/") else re.findall(r"\\(.)", token[0], re.DOTALL)
+        if set(escapes) - set("\"'\\/bfnrtu"):  # json5 would drop the backslash without a word
+            line = text.count("\n", 0, token.start()) + 1
+            raise UserError(f"{path}: line {line}: {token[0]} has a stray backslash. {_BACKSLASH_REMEDY}")
+    return value

@@ -1,0 +1,42 @@
+"""Turn the signals that end a program into one exception, so that clean-up code runs."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from modeltests.common.errors import Interrupted
+
+ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def raise_on_signals() -> None:
+    """The first signal raises Interrupted. Later ones are dropped, so clean-up is not cut short."""
+
+    def interrupt(number: int, _frame: FrameType | None) -> None:
+        for ending in ENDING:
+            signal.signal(ending, lambda *_: None)
+        raise Interrupted(number)
+
+    for number in ENDING:
+        under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
+            signal.signal(number, interrupt)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back an ending signal until the block is over."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    before = {number: signal.signal(number, lambda got, _: held.append(got)) for number in ENDING}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])

@@ -1,0 +1,39 @@
+"""Matching, ordering and showing names that users chose."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    """Whether a glob matches the whole name, in any letter case. `*` crosses `/`."""
+    folded = name.casefold()
+    return any(folded == glob or fnmatchcase(folded, glob) for glob in map(str.casefold, globs))
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    """A sort key that puts `set_2` before `set_10`."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"([^0-9]*)([0-9]*)", name)]
+
+
+def printable(text: str) -> str:
+    """Text with no colour codes, and with other control characters spelled out."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
+
+
+def without_credentials(text: str) -> str:
+    """Text whose URLs have lost their user names and passwords."""
+    return _CREDENTIALS.sub("", text)
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable's value must stay out of reports."""
+    return bool(re.search("PASS|PWD|TOKEN|SECRET|KEY|AUTH|CREDENTIAL", name.upper()) or _CREDENTIALS.search(value))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Build images and run containers."""

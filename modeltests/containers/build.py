@@ -1,0 +1,118 @@
+"""Build an image, and leave nothing of the build behind."""
+
+import logging
+import re
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+from docker.errors import APIError
+from docker.utils import tar
+
+from modeltests.common.codec import digest
+from modeltests.common.errors import MachineError
+from modeltests.common.scratch import temporary_folder
+from modeltests.common.signals import uninterrupted
+from modeltests.common.text import without_credentials
+from modeltests.containers import compiler_cache
+from modeltests.containers.context import Context, lay_out
+from modeltests.containers.engine import build_network
+from modeltests.containers.image import Image, Label, find_image
+from modeltests.containers.recipe import Recipe, require_image_name
+from modeltests.suites.case import Stores
+
+log = logging.getLogger(__name__)
+
+
+def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: Stores) -> Image:
+    require_image_name(name)
+    before = find_image(client, name)
+    with temporary_folder(stores.scratch, "build-") as folder:
+        context = lay_out(recipe, folder)
+        if before and before.labels.get(Label.INPUTS) == context.labels[Label.INPUTS]:
+            log.info("%s is up to date", name)
+            return before
+        cache_key = digest(Path(recipe.dockerfile).name)[:12]
+        if recipe.from_source:
+            compiler_cache.restore(stores.cache, cache_key, folder)
+        traces = _Traces(client)
+        try:
+            _build(client, name, context, recipe.network or build_network(client), traces)
+            for layer in traces.layers:
+                if path := (client.api.inspect_image(layer)["Config"].get("Labels") or {}).get(Label.COMPILER_CACHE):
+                    compiler_cache.save(client, stores.cache, cache_key, layer, path)
+        finally:
+            with uninterrupted():
+                traces.remove()
+    if before and Label.FORMAT in before.labels:
+        _remove_if_dangling(client, before.id)
+    image = find_image(client, name)
+    if not image or image.labels.get(Label.INPUTS) != context.labels[Label.INPUTS]:
+        raise MachineError(f"the build of {name} ended early. Check that Docker is running, and try again.")
+    return image
+
+
+class _Traces:
+    """The layers and the running step of one build, as its output names them."""
+
+    def __init__(self, client: docker.DockerClient) -> None:
+        self._client = client
+        self.layers: list[str] = []
+        self._container: str | None = None
+        self._made_here = False
+
+    def read(self, text: str) -> None:
+        if text.startswith("Step "):
+            self._made_here, self._container = not re.match(r"Step \S+ : FROM ", text), None
+        elif text.startswith(" ---> Using cache"):
+            self._made_here = False
+        elif running := re.fullmatch(r" ---> Running in ([0-9a-f]{12})\n", text):
+            self._container = running[1]
+        elif (layer := re.fullmatch(r" ---> ([0-9a-f]{12})\n", text)) and self._made_here:
+            self.layers.append(layer[1])
+
+    def remove(self) -> None:
+        for _ in range(50 if self._container else 0):  # the engine may be removing it too
+            try:
+                self._client.api.remove_container(self._container or "", force=True)
+            except APIError as error:
+                if error.status_code == 404:
+                    break
+                time.sleep(0.2)
+        for layer in reversed(self.layers):
+            _remove_if_dangling(self._client, layer)
+
+
+def _build(client: docker.DockerClient, name: str, context: Context, network: str | None, traces: _Traces) -> None:
+    with tempfile.TemporaryFile(dir=context.folder.parent) as archive:
+        events = client.api.build(
+            fileobj=tar(str(context.folder), fileobj=archive),
+            custom_context=True,
+            tag=name,
+            target=context.stage,
+            buildargs=context.arguments,
+            labels=context.labels,
+            network_mode=network,
+            rm=True,
+            forcerm=True,
+            decode=True,
+        )
+        for event in events:
+            if "error" in event:
+                raise MachineError(
+                    f"the build of {name} failed: {event['error'].strip()}. The output above has the cause. "
+                    "--base-image, --network and --build-arg change how it is built."
+                )
+            traces.read(event.get("stream", ""))
+            status = f"{event['status']}\n" if "status" in event and "id" not in event else ""
+            print(without_credentials(event.get("stream", status)), end="", file=sys.stderr, flush=True)
+
+
+def _remove_if_dangling(client: docker.DockerClient, image: str) -> None:
+    """Docker refuses one that another image or a container is using."""
+    with suppress(APIError):
+        if not client.api.inspect_image(image)["RepoTags"]:
+            client.api.remove_image(image)

@@ -1,0 +1,36 @@
+"""Carry ccache's folder from one image build to the next. Without BuildKit it travels in the context."""
+
+import shutil
+from pathlib import Path
+
+import docker
+
+from modeltests.common.cache import Cache
+from modeltests.common.errors import CaseError
+from modeltests.common.files import replacing
+from modeltests.suites.archives import unpack
+
+_KIND = "compiler"
+_ARCHIVE = "ccache.tar"
+
+
+def restore(cache: Cache, key: str, context: Path) -> None:
+    archive = cache.hold(_KIND, key) / _ARCHIVE
+    try:
+        if archive.exists():
+            unpack(archive, context, str(archive))
+    except CaseError:  # a damaged cache only costs time
+        shutil.rmtree(context / "ccache", ignore_errors=True)
+    (context / "ccache").mkdir(exist_ok=True)
+
+
+def save(client: docker.DockerClient, cache: Cache, key: str, image: str, path: str) -> None:
+    place = cache.hold(_KIND, key)
+    place.mkdir(parents=True, exist_ok=True)
+    container = client.containers.create(image, ["true"], network_mode="none")
+    try:
+        with cache.exclusively(f"{_KIND}.{key}"), replacing(place / _ARCHIVE) as file:
+            file.writelines(container.get_archive(path)[0])
+    finally:
+        container.remove(force=True)
+    cache.trim()

@@ -1,0 +1,98 @@
+"""Lay out the build directory: all that a Dockerfile copies, with the arguments and labels that go with it."""
+
+import importlib.metadata
+import json
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from modeltests.backends import host
+from modeltests.backends.build import ImageRecord
+from modeltests.common.codec import digest, encode
+from modeltests.common.errors import UserError
+from modeltests.common.files import sha256
+from modeltests.containers import cuda_stack
+from modeltests.containers.image import FORMAT, Label
+from modeltests.containers.recipe import Recipe
+from modeltests.containers.source import check_out
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).parents[1]
+_FIRST_FOR_NUMPY_2 = (1, 19)
+
+
+@dataclass(frozen=True)
+class Context:
+    folder: Path
+    stage: str
+    arguments: dict[str, str]
+    labels: dict[str, str]
+
+
+def requirements() -> list[str]:
+    """What modeltests needs in an image. ONNX Runtime is left out: the build under test must be the only one."""
+    needed = map(Requirement, importlib.metadata.requires("modeltests") or [])
+    return [str(need) for need in needed if not need.marker and not need.name.startswith(("onnxruntime", "docker"))]
+
+
+def copy_package(destination: Path) -> None:
+    shutil.copytree(_PACKAGE, destination, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copy)
+
+
+def lay_out(recipe: Recipe, folder: Path) -> Context:
+    (folder / "Dockerfile").write_text(recipe.dockerfile_text())
+    (folder / "wheels").mkdir()
+    labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: json.dumps(encode(recipe.public()))}
+    arguments, record, cuda_major = {}, ImageRecord(), ""
+    if recipe.wheel:
+        cuda_major = cuda_stack.wheels_cuda_major(recipe.wheel)
+        shutil.copy(recipe.wheel, folder / "wheels")
+        labels[Label.WHEEL_HASH], version_text = sha256(recipe.wheel), recipe.wheel.name
+    elif recipe.release:
+        arguments["ONNXRUNTIME_RELEASE"] = version_text = recipe.release
+    else:
+        log.info("Fetching %s from %s", recipe.branch, recipe.repository)
+        commit = check_out(recipe.repository, recipe.branch, folder / "source")
+        record = ImageRecord(branch=recipe.branch, commit=commit.sha, commit_date=commit.date)
+        labels |= {Label.BRANCH: recipe.branch, Label.COMMIT: commit.sha, Label.COMMIT_DATE: commit.date}
+        arguments["ONNXRUNTIME_COMMIT_ID"] = commit.sha  # so that no cached layer serves another commit
+        version_text = "".join(path.read_text() for path in folder.glob("source/VERSION_NUMBER"))
+    version = cuda_stack.version_of(version_text)
+    if recipe.base_image:
+        arguments |= dict.fromkeys(["BASE_IMAGE", "BUILD_IMAGE"], recipe.base_image)
+    if recipe.for_gpu:
+        arguments |= _cuda_arguments(recipe, version, cuda_major)
+        shutil.copy(Path(__file__).with_name("install_tensorrt.py"), folder)
+    arguments |= recipe.build_args
+    if "CMAKE_CUDA_ARCHITECTURES" in arguments:
+        labels[Label.ARCHITECTURES] = arguments["CMAKE_CUDA_ARCHITECTURES"]
+
+    pins = ["numpy<2"] if version and version < _FIRST_FOR_NUMPY_2 else []
+    (folder / "requirements.txt").write_text("\n".join([*requirements(), *pins]))
+    copy_package(folder / "harness/src/modeltests")
+    (folder / "harness/image.json").write_text(json.dumps(encode(record)))
+    ours = [folder / "Dockerfile", folder / "requirements.txt", *sorted(folder.glob("harness/**/*"))]
+    labels[Label.REQUIREMENTS] = digest(requirements())
+    labels[Label.INPUTS] = digest([labels, arguments, [sha256(path) for path in ours if path.is_file()]])
+    return Context(folder, "from-source" if recipe.from_source else "prebuilt", arguments, labels)
+
+
+def _cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, cuda_major: str) -> dict[str, str]:
+    stack = cuda_stack.stack_for(version, cuda_major)
+    if not stack and not recipe.base_image:
+        raise UserError(
+            "this ONNX Runtime needs an older CUDA or cuDNN than the default images have. "
+            "Pass --base-image with an image that holds its CUDA, cuDNN and TensorRT, and Python 3.11 or later."
+        )
+    stack = stack or cuda_stack.STACKS[-1]
+    arguments = {
+        "CUDA_IMAGE_VERSION": stack.cuda,
+        "TENSORRT_PACKAGE_VERSION": recipe.tensorrt or stack.tensorrt,
+    }
+    if recipe.from_source:
+        arguments["CMAKE_CUDA_ARCHITECTURES"] = recipe.cuda_arch or cuda_stack.architectures_for(host.gpus())
+    return arguments

@@ -1,0 +1,75 @@
+"""The Docker engine: reach it, and find out whether it can give a container a GPU."""
+
+import io
+import os
+import tarfile
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import docker
+import requests
+from docker.errors import APIError, DockerException
+from docker.types import DeviceRequest
+
+from modeltests.common.errors import MachineError
+from modeltests.common.signals import uninterrupted
+
+ALL_GPUS = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
+_REQUEST_LIMIT_S = 1800
+
+
+@contextmanager
+def connect() -> Iterator[docker.DockerClient]:
+    """The engine's errors, here or in the block, become MachineError."""
+    address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    try:
+        with closing(docker.from_env(timeout=_REQUEST_LIMIT_S)) as client:
+            yield client
+    except APIError as error:
+        raise MachineError(f"Docker refused: {error.explanation}") from error
+    except (DockerException, requests.RequestException) as error:
+        denied = "Permission denied" in str(error)
+        remedy = "Join the 'docker' group" if denied else "Install and start Docker, or set DOCKER_HOST"
+        raise MachineError(
+            f"no Docker engine answers at {address}{' (permission denied)' if denied else ''}. "
+            f"{remedy}; or test without a container, with scripts/run.sh."
+        ) from error
+
+
+def require_gpu_runtime(client: docker.DockerClient) -> None:
+    """Start a container of an empty image with a GPU. Its program is missing, but the GPU is refused first."""
+    archive, name = io.BytesIO(), f"modeltests-gpu-check-{uuid.uuid4().hex[:12]}"
+    tarfile.open(fileobj=archive, mode="w").close()
+    with uninterrupted():
+        client.api.import_image_from_data(archive.getvalue(), repository=name)
+        try:
+            container = client.containers.create(name, [f"/{name}"], device_requests=ALL_GPUS, network_mode="none")
+            try:
+                container.start()
+            finally:
+                container.remove(force=True)
+        except APIError as error:
+            if any(sign in str(error.explanation).lower() for sign in ("device driver", "gpu vendor", "nvml")):
+                raise no_gpu(error) from error
+        finally:
+            client.api.remove_image(name, force=True)
+
+
+def no_gpu(error: APIError) -> MachineError:
+    return MachineError(
+        f"Docker cannot give a container a GPU: {error.explanation}. Most likely the NVIDIA Container Toolkit "
+        "or the NVIDIA driver is missing: install them and restart Docker. To test the CPU alone, pass -e cpu."
+    )
+
+
+def callers_ids(client: docker.DockerClient) -> tuple[str, list[str]]:
+    """The user and groups under which a container's files belong to the caller."""
+    if any("rootless" in option for option in client.info().get("SecurityOptions") or []):
+        return "0:0", []
+    return f"{os.getuid()}:{os.getgid()}", [str(group) for group in os.getgroups()]
+
+
+def build_network(client: docker.DockerClient) -> str | None:
+    """An engine with no bridge can reach a package index only through the host's network."""
+    return None if any(network["Name"] == "bridge" for network in client.api.networks()) else "host"

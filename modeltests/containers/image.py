@@ -1,0 +1,79 @@
+"""An image that modeltests built, as its labels describe it."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+import docker
+from docker.errors import ImageNotFound
+
+from modeltests.backends.targets import Target, parse_targets
+from modeltests.common.codec import decode
+from modeltests.common.errors import UserError
+from modeltests.common.text import counted
+from modeltests.containers.recipe import Recipe
+
+FORMAT = 1
+
+
+class Label:
+    FORMAT = "modeltests.format"
+    RECIPE = "modeltests.recipe"
+    INPUTS = "modeltests.inputs"  # a hash of all that went into the build
+    REQUIREMENTS = "modeltests.requirements"
+    BRANCH = "modeltests.onnxruntime.branch"
+    COMMIT = "modeltests.onnxruntime.commit"
+    COMMIT_DATE = "modeltests.onnxruntime.commit-date"
+    WHEEL_HASH = "modeltests.onnxruntime.wheel-sha256"
+    ARCHITECTURES = "modeltests.cuda-architectures"
+    COMPILER_CACHE = "modeltests.compiler-cache"
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    id: str
+    created: datetime
+    labels: dict[str, str]
+    variables: dict[str, str]
+
+    @property
+    def recipe(self) -> Recipe:
+        if self.labels.get(Label.FORMAT) != str(FORMAT):
+            raise UserError(
+                f"the image {self.name} was not built by this version of modeltests. "
+                "Build one with scripts/build_image.sh, or pass another name."
+            )
+        return decode(Recipe, json.loads(self.labels[Label.RECIPE]))
+
+    @property
+    def targets(self) -> list[Target]:
+        return parse_targets([self.variables.get("MODELTESTS_TARGETS", "")])
+
+    def describe(self) -> str:
+        recipe = self.recipe
+        if recipe.wheel:
+            source = f"the wheel {recipe.wheel.name}"
+        elif recipe.release:
+            source = f"release {recipe.release}"
+        else:
+            source = f"{recipe.branch}, commit {self.labels[Label.COMMIT]} of {self.labels[Label.COMMIT_DATE][:10]}"
+        minutes = max(0, int((datetime.now(timezone.utc) - self.created).total_seconds() / 60))
+        units = ((minutes // 1440, "day"), (minutes // 60, "hour"))
+        age = counted(*next(((count, unit) for count, unit in units if count), (minutes, "minute")))
+        return f"Image {self.name} ({self.id[7:19]}): ONNX Runtime from {source}; built {age} ago"
+
+
+def find_image(client: docker.DockerClient, name: str) -> Image | None:
+    try:
+        found = client.images.get(name).attrs
+    except ImageNotFound:
+        return None
+    config = found.get("Config") or {}
+    return Image(
+        name=name,
+        id=found["Id"],
+        created=datetime.fromisoformat(found.get("Created") or "1970-01-01T00:00:00Z"),
+        labels=config.get("Labels") or {},
+        variables=dict(entry.partition("=")[::2] for entry in config.get("Env") or []),
+    )

@@ -1,0 +1,17 @@
+"""Run inside an image build: put this copy of modeltests on the path.
+
+pip is not used for it, because it would bring an ONNX Runtime of its own along with the dependencies.
+"""
+
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+if __name__ == "__main__":
+    source = Path(__file__).parents[2]
+    Path(sysconfig.get_path("purelib"), "modeltests.pth").write_text(f"{source}\n")
+    command = Path(sysconfig.get_path("scripts"), "modeltests")
+    command.write_text(f"#!{sys.executable}\nimport modeltests.__main__\n")
+    command.chmod(0o755)
+    subprocess.run(["chmod", "-R", "a+rX", source, source.with_name("image.json")], check=True)

@@ -1,0 +1,32 @@
+"""Which host folders a container needs. Each keeps its path, so messages and model lists hold inside and out."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from docker.types import Mount
+
+from modeltests.common.errors import CaseError, UserError
+from modeltests.suites.case import Case
+from modeltests.suites.model_file import external_files
+
+
+def folders_of(case: Case) -> set[Path]:
+    """The folders that hold a case's files, and those that links among them lead to."""
+    paths = [case.model, *case.data_sets]
+    with suppress(OSError, CaseError):  # the run inside reports it
+        paths += [case.config, *case.data_files(), *external_files(case.model)]
+    return {place for path in paths if path.exists() for place in (path.parent, path.resolve().parent)}
+
+
+def bind_mounts(read_only: Iterable[Path], writable: Iterable[Path]) -> list[Mount]:
+    readable = {path for path in read_only if path.exists()}
+    if Path("/") in readable:
+        raise UserError("a model lies in /, which a container cannot mount. Move it into a folder.")
+    outermost = {path for path in readable if readable.isdisjoint(path.parents)}
+    modes = dict.fromkeys(outermost, True) | dict.fromkeys(writable, False)
+    return [bind(path, path, read_only=mode) for path, mode in sorted(modes.items())]
+
+
+def bind(source: Path, target: Path | str, *, read_only: bool) -> Mount:
+    return Mount(str(target), str(source), type="bind", read_only=read_only)

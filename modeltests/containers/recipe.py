@@ -1,0 +1,73 @@
+"""What an image is built from. It is kept in a label, so that --rebuild can follow it."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from modeltests.common.errors import UserError
+from modeltests.common.text import without_credentials
+
+GPU_DOCKERFILE = "Dockerfile.tensorrt-perf"
+CPU_DOCKERFILE = "Dockerfile.cpu"
+DEFAULT_REPOSITORY = "https://github.com/microsoft/onnxruntime.git"
+_PREFIX = "ort-"
+_WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_IMAGE_NAME = re.compile(rf"(?:[\w.-]+(?::[0-9]+)?/)?{_WORD}(?:/{_WORD})*(?::\w[\w.-]{{0,127}})?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A wheel or a release, where one is set, stands in for compiling the branch."""
+
+    dockerfile: str = GPU_DOCKERFILE  # a shipped one by its name, any other by its absolute path
+    repository: str = DEFAULT_REPOSITORY
+    branch: str = "main"
+    release: str | None = None
+    wheel: Path | None = None
+    base_image: str | None = None
+    cuda_arch: str | None = None
+    tensorrt: str | None = None
+    build_args: dict[str, str] = field(default_factory=dict)
+    network: str | None = None
+
+    @property
+    def from_source(self) -> bool:
+        return not (self.release or self.wheel)
+
+    def dockerfile_text(self) -> str:
+        path = Path(__file__).parent / self.dockerfile
+        try:
+            text = path.read_text(errors="replace")
+        except OSError as error:
+            raise UserError(f"{path}: cannot be read: {error.strerror}. See dockerfiles/ for ours.") from error
+        if "MODELTESTS_IMAGE_RECORD" not in text:
+            raise UserError(f"{path}: this does not make a modeltests image. Start from one in dockerfiles/.")
+        return text
+
+    @property
+    def for_gpu(self) -> bool:
+        return "CMAKE_CUDA_ARCHITECTURES" in self.dockerfile_text()
+
+    def public(self) -> "Recipe":
+        """The recipe with no password in it."""
+        arguments = {name: without_credentials(value) for name, value in self.build_args.items()}
+        return replace(self, repository=without_credentials(self.repository), build_args=arguments)
+
+
+def image_name(branch: str) -> str:
+    """`ort-<branch>`. A branch that Docker could not spell gets a hash, so two never share a name."""
+    if re.fullmatch(_WORD, branch) and len(branch) <= 100:
+        return _PREFIX + branch
+    readable = "-".join(re.findall(r"[a-z0-9]+", branch.lower()[:80]))
+    return _PREFIX + f"{readable}-{hashlib.sha256(branch.encode()).hexdigest()[:8]}".lstrip("-")
+
+
+def branch_of(image: str) -> str | None:
+    name = image.partition(":")[0]
+    return name.removeprefix(_PREFIX) if name.startswith(_PREFIX) else None
+
+
+def require_image_name(name: str) -> None:
+    if not _IMAGE_NAME.fullmatch(name) or len(name) > 255:
+        raise UserError(f"'{name}' is not a name for an image. Use lower-case letters, digits, '.', '_' and '-'.")

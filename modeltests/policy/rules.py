@@ -1,0 +1,126 @@
+"""Read rules: from rule files, and from the config.txt beside a model."""
+
+import logging
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from modeltests.common.config import Node, read_json, read_text
+from modeltests.common.errors import suggestion
+from modeltests.policy.selectors import SELECTORS, Scope, Selector
+from modeltests.results.records import FAILURES
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+WARNING_DAYS = 14
+
+
+@dataclass(frozen=True)
+class Rule:
+    source: str
+    reason: str
+    settings: dict[str, Any]
+    outputs: tuple[str, ...] = ()
+    selectors: dict[str, list[Selector]] = field(default_factory=dict)
+
+    def applies(self, scope: Scope) -> bool:
+        return all(any(selects(scope) for selects in choices) for choices in self.selectors.values())
+
+
+def _seconds(node: Node) -> float:
+    if node.number() == 0:
+        raise node.error("expected a number of seconds above 0.")
+    return node.number()
+
+
+_FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
+    "atol": Node.number,
+    "rtol": Node.number,
+    "compare": lambda node: node.choice(["elementwise"]),
+}
+_SETTINGS: dict[str, Callable[[Node], Any]] = {
+    **_FOR_OUTPUTS,
+    "min_share": lambda node: node.number(most=1),
+    "timeout": _seconds,
+    "action": lambda node: node.choice(["run", "skip", "xfail"]),
+    "expect": lambda node: node.choice([status.value for status in FAILURES]),
+    "strict": Node.flag,
+}
+
+
+def read_rules(path: Path, today: date, label: str | None = None) -> list[Rule]:
+    """The rules of a file that are in force today. Results name the file by `label`."""
+    top = read_json(path).fields(["format", "rules", "$schema"], required=["rules"])
+    if "format" in top:
+        top["format"].require_format(FORMAT)
+    rules = []
+    for node in top["rules"].items():
+        fields = node.fields([*SELECTORS, "output", *_SETTINGS, "until", "reason"], required=["reason"])
+        rule = _rule(node, fields, f"{label or path}: {node.place}")
+        if "until" not in fields or _in_force(rule, fields["until"], today):
+            rules.append(rule)
+    return rules
+
+
+def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
+    settings = {key: read(fields[key]) for key, read in _SETTINGS.items() if key in fields}
+    if not settings:
+        raise node.error(f"this rule sets nothing. Give it one of: {', '.join(_SETTINGS)}.")
+    for key in settings:
+        if key in ("expect", "strict") and settings.get("action") != "xfail":
+            raise node.error(f'\'{key}\' needs "action": "xfail" in the same rule.')
+        if "output" in fields and key not in _FOR_OUTPUTS:
+            raise node.error(f"'{key}' holds for a whole case, not for one output. Remove 'output'.")
+    return Rule(
+        source=source,
+        reason=fields["reason"].text(),
+        settings=settings,
+        outputs=tuple(map(Node.name, fields["output"].one_or_more())) if "output" in fields else (),
+        selectors={
+            key: [read(choice) for choice in fields[key].one_or_more()]
+            for key, read in SELECTORS.items()
+            if key in fields
+        },
+    )
+
+
+def _in_force(rule: Rule, until: Node, today: date) -> bool:
+    try:
+        last_day = date.fromisoformat(until.text())
+    except ValueError:
+        raise until.error(f"'{until.value}' is not a date. Write it as YYYY-MM-DD.") from None
+    if last_day < today:
+        log.warning("%s: expired on %s and no longer applies. Renew or remove it.", rule.source, last_day)
+    elif (last_day - today).days <= WARNING_DAYS:
+        log.warning("%s: expires on %s.", rule.source, last_day)
+    return today <= last_day
+
+
+_CONFIG_KEYS = {
+    "per_sample_tolerance": "atol",
+    "relative_per_sample_tolerance": "rtol",
+    "post_processing": "",
+}
+
+
+def read_model_config(path: Path) -> list[Rule]:
+    """The `key: value` lines that ONNX Runtime's own model tests keep beside a model."""
+    settings: dict[str, float] = {}
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        key, value = [*re.split(r"\s*:\s*", line.strip().lower(), maxsplit=1), ""][:2]
+        node = Node(value, path, f"line {number}")
+        if key not in _CONFIG_KEYS:
+            raise node.error(f"unknown key '{key}'. {suggestion(key, _CONFIG_KEYS)}")
+        if _CONFIG_KEYS[key] in settings:
+            raise node.error(f"the key '{key}' appears twice. Remove one.")
+        if _CONFIG_KEYS[key]:
+            settings[_CONFIG_KEYS[key]] = node.number()
+        elif node.flag():
+            log.warning("%s: post_processing is not applied: outputs are compared unclamped", path)
+    return [Rule(str(path), "the model's own config.txt", settings)] if settings else []

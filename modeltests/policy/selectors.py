@@ -1,0 +1,110 @@
+"""The conditions under which a rule applies."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from modeltests.common.config import Node
+from modeltests.common.text import matches
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One case on one target. A fact that is not known is None, and no selector matches it."""
+
+    case: str
+    target: str
+    target_aliases: tuple[str, ...] = ()
+    gpu: str | None = None
+    capability: int | None = None
+    tf32: bool = False
+    onnxruntime: str | None = None
+    opset: int | None = None
+
+
+Selector = Callable[[Scope], bool]
+
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+    "": operator.eq,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def _case(node: Node) -> Selector:
+    glob = node.path()
+    return lambda scope: matches(scope.case, [glob])
+
+
+def _target(node: Node) -> Selector:
+    glob = node.name().casefold()
+    return lambda scope: matches(scope.target, [glob]) or glob in map(str.casefold, scope.target_aliases)
+
+
+def _gpu(node: Node) -> Selector:
+    text = node.name().casefold()
+    if found := re.fullmatch(r"sm[_ ]*(|==?|!=|[<>]=?) *([0-9]{2,3})", text):
+        compare, capability = _COMPARISONS[found[1]], int(found[2])
+        return lambda scope: scope.capability is not None and compare(scope.capability, capability)
+    if re.search(r"^sm[_ ]*[0-9]|[<>=*?,]", text) or not _words(text).strip():
+        raise node.error(f"'{node.value}' is not a GPU. Write words of its name (A10), or sm86, or sm>=80.")
+    return lambda scope: scope.gpu is not None and _words(text) in _words(scope.gpu)
+
+
+def _words(name: str) -> str:
+    return f" {' '.join(name.casefold().replace('-', ' ').split())} "
+
+
+def _tf32(node: Node) -> Selector:
+    wanted = node.flag()
+    return lambda scope: scope.tf32 == wanted
+
+
+def _onnxruntime(node: Node) -> Selector:
+    if not isinstance(node.value, str):  # as a number, 1.20 would read as 1.2
+        raise node.error('write a version range in quotes, such as ">=1.20,<1.23".')
+    text = node.text()
+    versions = _range(node, f"=={text}.*" if re.fullmatch(r"[0-9.]+", text) else text, ">=1.20,<1.23")
+    return lambda scope: _within(scope.onnxruntime, versions)
+
+
+def _opset(node: Node) -> Selector:
+    text = str(node.value).strip()
+    text = re.sub(r"^([0-9]+) *- *([0-9]+)$", r">=\1,<=\2", text)
+    opsets = _range(node, f"=={text}" if text.isdigit() else text, ">=13,<18")
+    return lambda scope: scope.opset is not None and _within(str(scope.opset), opsets)
+
+
+def _range(node: Node, text: str, example: str) -> SpecifierSet:
+    try:
+        if specifiers := SpecifierSet(text):
+            return specifiers
+    except InvalidSpecifier:
+        pass
+    raise node.error(f"'{node.value}' is not a range. Write it like \"{example}\".")
+
+
+def _within(version: str | None, allowed: SpecifierSet) -> bool:
+    try:
+        return version is not None and allowed.contains(Version(version).base_version)
+    except InvalidVersion:
+        return False
+
+
+SELECTORS: dict[str, Callable[[Node], Selector]] = {
+    "case": _case,
+    "target": _target,
+    "gpu": _gpu,
+    "tf32": _tf32,
+    "onnxruntime": _onnxruntime,
+    "opset": _opset,
+}

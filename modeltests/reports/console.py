@@ -1,0 +1,106 @@
+"""What a run prints when it ends: a table of models by targets, the timings, the failures and the verdict."""
+
+import textwrap
+from pathlib import Path
+
+from modeltests.common.text import printable
+from modeltests.reports.table import table
+from modeltests.reports.wording import details, verdict
+from modeltests.results.records import Environment, Result, Run, Status
+
+_MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
+
+
+def render(run: Run, folder: Path) -> str:
+    sections = [
+        "\n".join(dict.fromkeys(map(describe, run.environments.values()))),
+        _matrix(run.results),
+        _timings(run.results),
+        "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
+        *(_failure(result, folder) for result in run.results if result.failed),
+        f"Results are in {folder}\n{verdict(run)}",
+    ]
+    return printable("\n\n".join(filter(None, sections)))
+
+
+def describe(environment: Environment) -> str:
+    commit = environment.onnxruntime_commit
+    source = f" ({environment.onnxruntime_branch}, commit {commit[:12]})" if commit else ""
+    device = f"{environment.gpu} ({environment.compute_capability})" if environment.gpu else environment.cpu
+    versions = {
+        "driver": environment.driver,
+        "CUDA": environment.cuda,
+        "cuDNN": environment.cudnn,
+        "TensorRT": environment.tensorrt,
+    }
+    libraries = "".join(f", {name} {version}" for name, version in versions.items() if version)
+    return f"ONNX Runtime {environment.onnxruntime}{source} on {device}{libraries}"
+
+
+def _names(results: list[Result]) -> list[str]:
+    several = len({result.suite for result in results}) > 1
+    return [f"{result.suite}: {result.case}" if several else result.case for result in results]
+
+
+def _matrix(results: list[Result]) -> str:
+    targets = list(dict.fromkeys(result.target for result in results))
+    rows: dict[str, dict[str, Result]] = {}
+    for name, result in zip(_names(results), results, strict=True):
+        rows.setdefault(name, {})[result.target] = result
+    shown = {
+        name: row
+        for name, row in rows.items()
+        if len(rows) <= _MOST_ROWS or any(result.status is not Status.PASS for result in row.values())
+    }
+    body = [[name, *(_cell(row.get(target)) for target in targets)] for name, row in shown.items()]
+    lines = [table([["model", *targets], *body])] if body else []
+    if len(shown) < len(rows):
+        lines.append(f"{len(rows) - len(shown)} models that passed on every target are not shown.")
+    if any(result.reference == "cpu" for row in shown.values() for result in row.values()):
+        lines.append("* no stored outputs: checked against the CPU provider with graph optimisation off")
+    return "\n".join(lines)
+
+
+def _cell(result: Result | None) -> str:
+    if result is None:
+        return "-"
+    status = result.status.value.upper() if result.failed else result.status.value
+    return status + ("*" if result.reference == "cpu" else "")
+
+
+def _timings(results: list[Result]) -> str:
+    rows = []
+    for name, result in zip(_names(results), results, strict=True):
+        if timing := result.timing:
+            latency = timing.latency_ms
+            times = (
+                timing.session_creation_ms,
+                timing.first_inference_ms,
+                latency.median,
+                latency.p90,
+                latency.p99,
+            )
+            rows.append([name, result.target, *map(milliseconds, times), str(latency.samples)])
+    if len({row[0] for row in rows}) > _MOST_ROWS:
+        return f"The {len(rows)} timings are in results.json."
+    header = ["times in ms", "target", "session", "first run", "median", "p90", "p99", "runs"]
+    return table([header, *rows]) if rows else ""
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def _notes(result: Result) -> list[str]:
+    pair = f"{result.case} on {result.target}"
+    notes = [f"{result.status.value}: {pair}: {result.message}"] if result.message else []
+    notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
+    weak = dict.fromkeys(check.name for check in result.outputs if check.weak)
+    if weak and result.passed:
+        notes.append(f"weak: {pair}: a wrong answer could pass too for {', '.join(weak)}")
+    return notes
+
+
+def _failure(result: Result, folder: Path) -> str:
+    text = details(result) + (f"\nlog: {folder / result.log}" if result.log else "")
+    return f"{result.status.value.upper()}: {result.case} on {result.target}\n{textwrap.indent(text, '  ')}"

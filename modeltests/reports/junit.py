@@ -1,0 +1,69 @@
+"""junit.xml: one test for each case and target, written with unittest-xml-reporting's builder.
+
+Its builder takes names and times as given. Its unittest runner would split `squeezenet1.1-7` at the dot.
+"""
+
+from itertools import groupby
+
+from xmlrunner.builder import TestXMLBuilder, replace_nontext
+
+from modeltests.common.errors import ExitCode
+from modeltests.reports.wording import details, verdict
+from modeltests.results.records import Result, Run, Status
+
+_WRONG_ANSWERS = (Status.MISMATCH, Status.FALLBACK, Status.XPASS)
+_COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+
+
+def render(run: Run) -> bytes:
+    builder = TestXMLBuilder()
+    builder.begin_context("testsuites", "modeltests")
+    for name, group in groupby(sorted(run.results, key=_class_name), key=_class_name):
+        results = list(group)
+        builder.begin_context("testsuite", name)
+        for result in results:
+            _begin_test(builder, name, result.case)
+            if element := _element(result):
+                _outcome(builder, element, result.status.value, result.message, details(result))
+            _end(builder, result.duration_s)
+        _end(builder, sum(result.duration_s for result in results))
+    if run.exit_code in (
+        ExitCode.MACHINE,
+        ExitCode.NOTHING_SHOWN,
+    ):  # a reader of this file alone must see red
+        builder.begin_context("testsuite", "modeltests")
+        _begin_test(builder, "modeltests", "run")
+        _outcome(builder, "error", "run", verdict(run), "")
+        _end(builder, 0)
+        _end(builder, 0)
+    _end(builder, sum(result.duration_s for result in run.results))
+    return bytes(builder.finish())
+
+
+def _class_name(result: Result) -> str:
+    return f"{result.suite}.{result.target}"
+
+
+def _element(result: Result) -> str | None:
+    if result.failed:
+        return "failure" if result.status in _WRONG_ANSWERS else "error"
+    return None if result.passed else "skipped"
+
+
+def _begin_test(builder: TestXMLBuilder, class_name: str, name: str) -> None:
+    builder.begin_context("testcase", name)
+    builder.current_context().element.setAttribute("classname", replace_nontext(class_name))
+    builder.increment_counter("tests")
+
+
+def _outcome(builder: TestXMLBuilder, element: str, kind: str, message: str, text: str) -> None:
+    node = builder.append_cdata_section(element, text)
+    node.setAttribute("type", kind)
+    node.setAttribute("message", replace_nontext(message))
+    builder.increment_counter(_COUNTERS[element])
+
+
+def _end(builder: TestXMLBuilder, seconds: float) -> None:
+    element = builder.current_context().element
+    builder.end_context()
+    element.setAttribute("time", f"{seconds:.3f}")  # the builder has put the time that writing took

@@ -1,0 +1,36 @@
+"""The sentences that every report shares."""
+
+from collections import Counter
+
+from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
+from modeltests.results.records import Result, Run, Status
+
+_MOST_OUTPUTS = 10
+
+
+def verdict(run: Run) -> str:
+    counts = Counter(result.status for result in run.results)
+    tally = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
+    if weak := sum(check.weak for result in run.results if result.passed for check in result.outputs):
+        tally += f"; {counted(weak, 'weak check')}"
+    if run.run.reused:
+        tally += f"; {run.run.reused} reused"
+    if run.exit_code is ExitCode.MACHINE:
+        done = f" ({len(run.results)} of {run.run.planned} results: {tally})" if tally else ""
+        return f"INCOMPLETE{done}: {run.run.problem}"
+    if run.exit_code is ExitCode.NOTHING_SHOWN:
+        return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite and -k.'}"
+    return f"{'FAILED' if run.exit_code else 'PASSED'}: {tally}"
+
+
+def details(result: Result) -> str:
+    """The cause, the rules behind the verdict, and how to see it again."""
+    lines = [result.message]
+    wrong = [check for check in result.outputs if check.message]
+    lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
+    lines += [f"warning: {warning}" for warning in result.warnings]
+    lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.rules]
+    if result.reproduce:
+        lines.append(f"reproduce: {result.reproduce}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The shared records, the journal and results.json."""

@@ -1,0 +1,42 @@
+"""The journal: one line for each finished result, so that a killed run loses nothing."""
+
+import json
+import logging
+import os
+from pathlib import Path
+
+from modeltests.common.codec import decode, encode
+from modeltests.common.errors import UserError
+from modeltests.results.records import FORMAT, Environment, Result
+
+log = logging.getLogger(__name__)
+
+
+def append(path: Path, result: Result, environment: Environment) -> None:
+    entry = {"format": FORMAT, "result": encode(result), "environment": encode(environment)}
+    line = json.dumps(entry, allow_nan=False).encode() + b"\n"
+    try:
+        with path.open("a+b") as file:
+            if file.tell():
+                file.seek(-1, os.SEEK_END)
+                line = line if file.read(1) == b"\n" else b"\n" + line  # close a line that was cut off
+            file.write(line)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
+def read(path: Path) -> dict[str, Result]:
+    """The latest result for each key. A line that was cut off is passed over."""
+    results: dict[str, Result] = {}
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        try:
+            entry = json.loads(line)
+            if entry["format"] > FORMAT:
+                remedy = "Upgrade modeltests, or run without --resume."
+                raise UserError(f"{path}: line {number}: format {entry['format']} is too new. {remedy}")
+            result = decode(Result, entry["result"])
+            results[result.key] = result
+        except (ValueError, TypeError, KeyError, AttributeError):
+            log.warning("%s: line %d is damaged, so that result is made again", path, number)
+    return results

@@ -1,0 +1,167 @@
+"""What a run finds out. These records are the content of the journal and of results.json."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from enum import Enum
+from typing import Any
+
+from modeltests.common.codec import digest
+from modeltests.common.errors import ExitCode
+
+FORMAT = 1
+
+
+class Status(str, Enum):
+    PASS = "pass"
+    MISMATCH = "mismatch"
+    FALLBACK = "fallback"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    SKIPPED = "skipped"
+    XFAIL = "xfail"
+    XPASS = "xpass"
+
+
+FAILURES = (Status.MISMATCH, Status.FALLBACK, Status.ERROR, Status.CRASH, Status.TIMEOUT)
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@dataclass(frozen=True)
+class Environment:
+    """All that a result depends on besides its model, data, options and rules."""
+
+    onnxruntime: str | None = None
+    onnxruntime_build: str | None = None
+    onnxruntime_branch: str | None = None
+    onnxruntime_commit: str | None = None
+    onnxruntime_commit_date: str | None = None
+    image: str | None = None
+    gpu: str | None = None
+    compute_capability: str | None = None
+    driver: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    tensorrt: str | None = None
+    cpu: str | None = None
+    cpu_count: int | None = None
+    system: str | None = None
+    python: str | None = None
+    numpy: str | None = None
+    onnx: str | None = None
+    modeltests: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return digest(self)[:12]
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    """One output of one data set. An error figure with no finite value is None."""
+
+    data_set: str
+    name: str
+    atol: float
+    rtol: float
+    differing: int
+    total: int
+    max_abs_error: float | None
+    tolerance_used: float | None
+    weak: bool
+    non_finite: int = 0
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Latency:
+    median: float
+    p90: float
+    p99: float
+    mean: float
+    samples: int
+    p95: float
+    stdev: float
+    median_low: float
+    median_high: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    session_creation_ms: float
+    first_inference_ms: float
+    latency_ms: Latency
+    warm_up_runs: int
+    input_shapes: dict[str, list[int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AppliedRule:
+    source: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Result:
+    suite: str
+    case: str
+    target: str
+    variant: dict[str, Any]
+    environment: str
+    fingerprint: str
+    status: Status
+    message: str = ""
+    reference: str | None = None
+    placement: dict[str, int] = field(default_factory=dict)
+    outputs: list[OutputCheck] = field(default_factory=list)
+    timing: Timing | None = None
+    rules: list[AppliedRule] = field(default_factory=list)
+    strict: bool = True
+    warnings: list[str] = field(default_factory=list)
+    timeout_s: float | None = None
+    finished: str | None = None
+    duration_s: float = 0.0
+    log: str | None = None
+    reproduce: str | None = None
+
+    @property
+    def key(self) -> str:
+        """What tells this result from the others of its run."""
+        return digest([self.suite, self.case, self.target, self.variant, self.environment])
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES or (self.status is Status.XPASS and self.strict)
+
+    @property
+    def passed(self) -> bool:
+        return self.status in (Status.PASS, Status.XPASS) and not self.failed
+
+
+@dataclass
+class RunInfo:
+    started: str = field(default_factory=now)
+    complete: bool = False
+    finished: str | None = None
+    problem: str | None = "the run did not finish"
+    planned: int = 0
+    reused: int = 0
+
+
+@dataclass
+class Run:
+    run: RunInfo = field(default_factory=RunInfo)
+    environments: dict[str, Environment] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if not self.run.complete:
+            return ExitCode.MACHINE
+        if any(result.failed for result in self.results):
+            return ExitCode.FAILED
+        return ExitCode.OK if any(result.passed for result in self.results) else ExitCode.NOTHING_SHOWN

@@ -1,0 +1,26 @@
+"""Clean up after a run that was killed outright: `python janitor.py SCRATCH`.
+
+The run writes `+PID` or `-PID` to standard input as each worker starts and ends. The input closes only when
+the run dies, and then the remaining workers and the scratch folder go too.
+"""
+
+import os
+import shutil
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+if __name__ == "__main__":
+    groups: set[int] = set()
+    for line in sys.stdin:
+        (groups.add if line.startswith("+") else groups.discard)(int(line[1:]))
+    for group in groups:
+        with suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
+    for _ in range(20):  # a dying worker may still write a file
+        shutil.rmtree(sys.argv[1], ignore_errors=True)
+        if not Path(sys.argv[1]).exists():
+            break
+        time.sleep(0.1)

@@ -1,0 +1,71 @@
+"""The choices that a user makes for a run, and the command line that makes them again."""
+
+import glob
+import shlex
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from modeltests.backends.targets import Target
+from modeltests.runner.tasks import Sampling
+
+DEFAULT_TIMEOUT_S = 1800.0
+RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the results of the whole run alone
+RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
+
+
+@dataclass(frozen=True)
+class Settings:
+    targets: list[Target] = field(default_factory=list)  # none: the machine's defaults
+    patterns: list[str] = field(default_factory=list)
+    tolerances: list[Path] = field(default_factory=list)
+    skips: list[Path] = field(default_factory=list)
+    timed: bool = True
+    sampling: Sampling = field(default_factory=Sampling)
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    fail_weak: bool = False
+    jobs: int = 1
+    shard: tuple[int, int] = (1, 1)
+    resume: bool = False
+    python: str | None = None
+    scratch: Path | None = None
+    cache: Path | None = None
+    mirror: str | None = None
+    offline: bool = False
+
+    def arguments(self) -> list[str]:
+        """The flags for whatever differs from the defaults."""
+        flags: list[tuple[str, object]] = [
+            ("-e", ",".join(target.name for target in self.targets) or None),
+            *(("-k", pattern) for pattern in self.patterns),
+            *(("--tolerances", path) for path in self.tolerances),
+            *(("--skips", path) for path in self.skips),
+            ("--mode", None if self.timed else "validate"),
+            ("--runs", self.sampling.runs),
+            (
+                "--time-budget",
+                None if self.sampling.budget_s == Sampling.budget_s else self.sampling.budget_s,
+            ),
+            ("--timeout", None if self.timeout_s == DEFAULT_TIMEOUT_S else self.timeout_s),
+            ("--fail-weak", self.fail_weak or None),
+            ("--jobs", None if self.jobs == 1 else self.jobs),
+            ("--shard", None if self.shard == (1, 1) else "{}/{}".format(*self.shard)),
+            ("--resume", self.resume or None),
+            ("--python", self.python),
+            ("--scratch", self.scratch),
+            ("--cache", self.cache),
+            ("--mirror", self.mirror),
+            ("--offline", self.offline or None),
+        ]
+        return [word for flag, value in flags for word in _words(flag, value)]
+
+    def reproduce(self, command: list[str], case: str, target: Target) -> str:
+        """`command`, narrowed to one pair."""
+        one = replace(self, targets=[target], patterns=[glob.escape(case)], jobs=1, shard=(1, 1))
+        plain = replace(one, resume=False, scratch=None, mirror=None, offline=False)  # a mirror may hold a password
+        return shlex.join([*command, *plain.arguments()])
+
+
+def _words(flag: str, value: object) -> list[str]:
+    if value is None or value is True:
+        return [flag] if value else []
+    return [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]

@@ -1,0 +1,1 @@
+"""What runs inside a worker process. It may import numpy, onnx and a runtime, and no other package."""

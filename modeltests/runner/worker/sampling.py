@@ -1,0 +1,85 @@
+"""Time a call: warm it up, then sample it until its median is known well enough."""
+
+import gc
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from modeltests.results.records import Latency
+from modeltests.runner.tasks import Sampling
+
+Clock = Callable[[], float]
+
+_BLOCK_S = 0.05  # the clock is consulted for a decision once a block
+_STEADY = 0.02  # warm-up ends when a block is not this much faster than the best before it
+_STEADY_BLOCKS = 2
+_TIGHT = 0.01  # sampling ends when the median's confidence interval is within this share of it
+_LEAST_S = 1.0
+_LEAST_SAMPLES = 5
+_BATCHES = 10
+_STUDENT_T = 2.262  # two-sided 95%, for _BATCHES - 1 degrees of freedom
+
+
+@dataclass(frozen=True)
+class Samples:
+    latency_ms: Latency
+    warm_up_runs: int
+
+
+def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> Samples:
+    gc.collect()
+    gc.disable()
+    try:
+        warm_up_runs = _warm_up(call, plan.budget_s / 2, clock)
+        if plan.runs:
+            return Samples(summarise(_block(call, clock, runs=plan.runs)), warm_up_runs)
+        started = clock()
+        seconds = _block(call, clock, min(_LEAST_S, plan.budget_s), _LEAST_SAMPLES)
+        while clock() - started < plan.budget_s and not _is_tight(seconds):
+            seconds += _block(call, clock, plan.budget_s / 20)
+        return Samples(summarise(seconds), warm_up_runs)
+    finally:
+        gc.enable()
+
+
+def summarise(seconds: list[float]) -> Latency:
+    times = 1000 * np.array(seconds)
+    median, p90, p95, p99 = map(float, np.percentile(times, [50, 90, 95, 99]))
+    if len(times) < _BATCHES:
+        low, high = float(times.min()), float(times.max())
+    else:  # neighbouring samples are alike, so the interval comes from the medians of consecutive batches
+        medians = [np.median(batch) for batch in np.array_split(times, _BATCHES)]
+        margin = _STUDENT_T * float(np.std(medians, ddof=1)) / math.sqrt(_BATCHES)
+        low, high = max(0.0, median - margin), median + margin
+    return Latency(median, p90, p99, float(times.mean()), len(times), p95, float(times.std()), low, high)
+
+
+def _is_tight(seconds: list[float]) -> bool:
+    latency = summarise(seconds)
+    return latency.samples >= 3 * _BATCHES and latency.median_high <= latency.median * (1 + _TIGHT)
+
+
+def _warm_up(call: Callable[[], object], budget_s: float, clock: Clock) -> int:
+    started, best, steady, runs = clock(), math.inf, 0, 0
+    while not runs or (steady < _STEADY_BLOCKS and clock() - started < budget_s):
+        block = _block(call, clock, min(_BLOCK_S, budget_s))
+        median = float(np.median(block))
+        steady = steady + 1 if median > best * (1 - _STEADY) else 0
+        best, runs = min(best, median), runs + len(block)
+    return runs
+
+
+def _block(call: Callable[[], object], clock: Clock, seconds: float = 0.0, runs: int = 1) -> list[float]:
+    """The duration of each call, for at least so many seconds and at least so many runs."""
+    durations: list[float] = []
+    after = clock()
+    end = after + seconds
+    while after < end or len(durations) < runs:
+        before = clock()
+        call()
+        after = clock()
+        durations.append(after - before)
+    return durations

@@ -1,0 +1,65 @@
+"""A worker's loop. It answers over its own socket, and leaves stdout and stderr to the runtime."""
+
+import faulthandler
+import json
+import os
+import re
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from modeltests.backends.session import ProviderLost, load_runtime
+from modeltests.backends.targets import TARGETS
+from modeltests.common.codec import decode, encode
+from modeltests.common.errors import CaseError, is_disk_full
+from modeltests.results.records import Status
+from modeltests.runner import tasks
+from modeltests.runner.worker import probe, reference, timing, validation
+from modeltests.runner.worker.progress import Progress
+
+_STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
+    tasks.Survey: probe.survey,
+    tasks.Try: probe.try_target,
+    tasks.MakeReference: reference.make_reference,
+    tasks.Validate: validation.validate,
+    tasks.Measure: timing.measure,
+}
+_OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
+
+
+def serve(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    faulthandler.enable()
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should take a worker, not the run
+    load_runtime(TARGETS["cpu"])
+    with Connection(descriptor) as parent, suppress(EOFError, ConnectionError):
+
+        def send(**message: Any) -> None:
+            parent.send_bytes(json.dumps(message).encode())
+
+        send(done=None)
+        while True:
+            send(**_perform(json.loads(parent.recv_bytes()), Progress(lambda phase: send(phase=phase))))
+
+
+def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    kind = getattr(tasks, request["task"])
+    try:
+        os.chdir(request["folder"])  # whatever a provider drops there is deleted with the folder
+        return {"done": encode(_STEPS[kind](decode(kind, request["body"]), progress))}
+    except ProviderLost as error:
+        return {"status": Status.FALLBACK.value, "message": str(error)}
+    except CaseError as error:
+        return {"status": Status.ERROR.value, "message": str(error)}
+    except Exception as error:
+        if is_disk_full(error):
+            return {"disk_full": request["folder"]}
+        traceback.print_exc()
+        cause = " ".join(str(error).split()) or type(error).__name__
+        exhausted = isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(cause)
+        what = "out of memory" if exhausted else "failed"
+        return {"status": Status.ERROR.value, "message": f"{what} while {progress.phase}: {cause}"}

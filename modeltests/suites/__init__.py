@@ -1,0 +1,1 @@
+"""Find cases and read their data."""

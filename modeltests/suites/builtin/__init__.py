@@ -1,0 +1,1 @@
+"""`builtin`: small generated models that resemble real ones."""

@@ -1,0 +1,33 @@
+"""Write the generated models to scratch, with answers from `onnx.reference` and not from a runtime."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from onnx.reference import ReferenceEvaluator
+
+from modeltests.suites.builtin.graph import OPSET, Generated
+from modeltests.suites.builtin.models import MODELS
+from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.values import write_data_set
+
+NAME = "builtin"
+
+
+def open_builtin(stores: Stores) -> Suite:
+    def obtain(cases: list[Case]) -> list[Case]:
+        return [replace(case, data_sets=write_case(MODELS[case.id](), case.model)) for case in cases]
+
+    cases = [Case(NAME, name, stores.scratch / NAME / name / "model.onnx", opset=OPSET) for name in MODELS]
+    return Suite(NAME, cases, obtain)
+
+
+def write_case(generated: Generated, path: Path) -> tuple[Path, ...]:
+    """Write a model and its data sets in the zoo's layout, and return the data sets."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(generated.model.SerializeToString())
+    graph, reference = generated.model.graph, ReferenceEvaluator(generated.model)
+    folders = tuple(path.parent / f"test_data_set_{number}" for number in range(len(generated.inputs)))
+    for folder, inputs in zip(folders, generated.inputs, strict=True):
+        write_data_set(folder, "input", list(graph.input), [inputs[port.name] for port in graph.input])
+        write_data_set(folder, "output", list(graph.output), list(reference.run(None, inputs)))
+    return folders

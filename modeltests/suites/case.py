@@ -1,0 +1,46 @@
+"""A case is a model with its data sets. A suite is a named list of cases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from modeltests.common.cache import Cache
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str
+    id: str
+    model: Path
+    data_sets: tuple[Path, ...] = ()
+    problem: str = ""  # why it cannot run; this becomes its `error`
+    opset: int | None = None  # where it is known without the model
+
+    @property
+    def config(self) -> Path:
+        return self.model.with_name("config.txt")
+
+    def data_files(self) -> list[Path]:
+        return [
+            path
+            for folder in self.data_sets
+            for path in sorted(folder.iterdir())
+            if not path.name.startswith(".") and not path.is_dir()
+        ]
+
+
+@dataclass(frozen=True)
+class Stores:
+    """Where a suite may keep files, and where it may get them."""
+
+    scratch: Path
+    cache: Cache
+    mirror: str | None = None
+    offline: bool = False
+
+
+@dataclass(frozen=True)
+class Suite:
+    spec: str  # what to type to get this suite again
+    cases: list[Case]
+    obtain: Callable[[list[Case]], list[Case]] = list  # downloads or generates the files of these cases

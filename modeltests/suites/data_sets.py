@@ -1,0 +1,130 @@
+"""Read a data set, and bind its files to a model's inputs and outputs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from modeltests.common.errors import CaseError
+from modeltests.suites import model_file
+from modeltests.suites.folders import DATA_FILE
+from modeltests.suites.values import dims_of, dtype_of, read_value
+
+Ports = list[onnx.ValueInfoProto]
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: Ports
+    weights: Ports  # inputs with an initializer: a data set may override them by name
+    outputs: Ports
+
+
+def read_signature(path: Path) -> Signature:
+    graph = model_file.load(path).graph
+    for weights in model_file.external_files(path):
+        if not weights.is_file():
+            raise CaseError(f"{weights}: this file of weights is missing. Put it back beside {path.name}.")
+    initialised = {tensor.name for tensor in graph.initializer}
+    initialised |= {tensor.values.name for tensor in graph.sparse_initializer}
+
+    def copies(ports: Any) -> Ports:  # a part of a message would keep the whole model in memory
+        return [onnx.ValueInfoProto.FromString(port.SerializeToString()) for port in ports]
+
+    return Signature(
+        inputs=copies(port for port in graph.input if port.name not in initialised),
+        weights=copies(port for port in graph.input if port.name in initialised),
+        outputs=copies(graph.output),
+    )
+
+
+@dataclass
+class DataSet:
+    """Files are read when asked for, so that one data set at a time is in memory."""
+
+    folder: Path
+    name: str
+    signature: Signature
+    warnings: list[str] = field(default_factory=list)
+
+    def inputs(self) -> dict[str, Any]:
+        ports = self.signature.inputs
+        names, values = self._read("input", ports)
+        optional = {port.name for port in ports if port.type.HasField("optional_type")}
+        required = {port.name for port in ports} - optional
+        if _distinct(names) and required <= set(names) <= {port.name for port in ports + self.signature.weights}:
+            return dict(zip(names, values, strict=True))
+        fits = len(values) <= len(ports) and all(port.name in optional for port in ports[len(values) :])
+        if not fits or (any(names) and not all(map(_fits, values, ports))):
+            raise self._unbound("input", names, ports)
+        return self._by_position("input", names, values, ports)
+
+    def outputs(self) -> dict[str, Any]:
+        """The stored outputs. They may be more or fewer than the model's: that is for the check to find."""
+        ports = self.signature.outputs
+        names, values = self._read("output", ports)
+        if _distinct(names) and set(names) <= {port.name for port in ports}:
+            return dict(zip(names, values, strict=True))
+        if len(values) != len(ports):
+            unique = _distinct(names) and all(names)
+            return {name if unique else f"output_{n}.pb": values[n] for n, name in enumerate(names)}
+        return self._by_position("output", names, values, ports)
+
+    def _read(self, role: str, ports: Ports) -> tuple[list[str], list[Any]]:
+        kinds = [port.type for port in ports]
+        stored = [
+            read_value(path, kinds[index] if index < len(kinds) else onnx.TypeProto())
+            for index, path in enumerate(files(self.folder, role))
+        ]
+        return [name for name, _ in stored], [value for _, value in stored]
+
+    def _by_position(self, role: str, names: list[str], values: list[Any], ports: Ports) -> dict[str, Any]:
+        bound = [port.name for port in ports[: len(values)]]
+        if any(name and name != port for name, port in zip(names, bound, strict=True)):
+            self.warnings.append(f"{self.name}: {role}s named {names} were bound by position to {bound}")
+        return dict(zip(bound, values, strict=True))
+
+    def _unbound(self, role: str, names: list[str], ports: Ports) -> CaseError:
+        return CaseError(
+            f"{self.folder}: its {role}s {names} fit the model's {[port.name for port in ports]} "
+            f"neither by name nor by position. Store one {role}_N.pb of the right type and shape for each."
+        )
+
+
+def open_data_sets(folders: Sequence[Path], signature: Signature) -> list[DataSet]:
+    """Each is named by its folder, with as much of the path as tells them apart."""
+    top = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
+    return [DataSet(folder, folder.relative_to(top).as_posix(), signature) for folder in folders]
+
+
+def files(folder: Path, role: str) -> list[Path]:
+    numbered = []
+    for path in folder.iterdir():
+        if path.name.lower().startswith(role) and path.suffix.lower() in (".pb", ".npy", ".npz"):
+            found = DATA_FILE.fullmatch(path.name)
+            if not found or found[2] is None or found[3].lower() != "pb":
+                raise CaseError(f"{path}: this form of test data is not read. Save it as {role}_N.pb.")
+            numbered.append((int(found[2]), path))
+    numbered.sort()
+    for position, (number, path) in enumerate(numbered):
+        if number != position and role == "input":
+            raise CaseError(f"{path}: expected {role}_{position}.pb here. Number the files from 0, with no gap.")
+    return [path for _, path in numbered]
+
+
+def _distinct(names: list[str]) -> bool:
+    return len(set(names)) == len(names)
+
+
+def _fits(value: Any, port: onnx.ValueInfoProto) -> bool:
+    if not (port.type.HasField("tensor_type") and isinstance(value, np.ndarray)):
+        return True
+    dims = dims_of(port.type)
+    if dims is not None and len(dims) != value.ndim:
+        return False
+    sizes_fit = all(dim in (None, size) for dim, size in zip(dims or (), value.shape, strict=False))
+    return sizes_fit and value.dtype == dtype_of(port.type)

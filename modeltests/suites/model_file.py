@@ -1,0 +1,74 @@
+"""Read a model file with the onnx package. No runtime is involved."""
+
+import mmap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from modeltests.common.errors import CaseError
+from modeltests.common.files import absolute
+
+if TYPE_CHECKING:
+    import onnx
+
+_LFS_POINTER = b"version https://git-lfs"
+_EXTERNAL_DATA_KEY = b"\x0a\x08location"  # how the key of an external tensor's file is serialised
+
+
+def reject_lfs_pointer(path: Path | str, start: bytes) -> None:
+    if start.startswith(_LFS_POINTER):
+        raise CaseError(f"{path}: this is a Git LFS pointer, not the file itself. Get it with 'git lfs pull'.")
+
+
+def parse(path: Path, message: Any, what: str) -> None:
+    """Fill a protobuf message from a file."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        content = path.read_bytes()
+        reject_lfs_pointer(path, content)
+        message.ParseFromString(content)
+    except OSError as error:
+        raise CaseError(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
+    except DecodeError as error:
+        raise CaseError(f"{path}: not {what}: it is corrupt or cut short. Get a fresh copy.") from error
+
+
+def load(path: Path) -> "onnx.ModelProto":
+    """The model without its external weights."""
+    import onnx  # slow to import, and most planning does without it
+
+    model = onnx.ModelProto()
+    parse(path, model, "an ONNX model")
+    if not model.graph.output:
+        raise CaseError(f"{path}: not an ONNX model: it has no graph with outputs. Get a fresh copy.")
+    return model
+
+
+def opset(path: Path) -> int | None:
+    try:
+        return next((entry.version for entry in load(path).opset_import if entry.domain in ("", "ai.onnx")), None)
+    except CaseError:
+        return None
+
+
+def external_files(path: Path) -> list[Path]:
+    """The files that hold the model's weights, whether or not they exist."""
+    with path.open("rb") as file:
+        if not path.stat().st_size:
+            return []
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(_EXTERNAL_DATA_KEY) < 0:
+                return []
+    return sorted({absolute(path.parent / location) for location in _locations(load(path))})
+
+
+def _locations(message: Any) -> Iterator[str]:
+    for entry in getattr(message, "external_data", ()):
+        if entry.key == "location":
+            yield entry.value
+    if message.DESCRIPTOR.name != "TensorProto":
+        for field, value in message.ListFields():
+            if field.message_type is not None:
+                for child in [value] if hasattr(value, "ListFields") else value:
+                    yield from _locations(child)

@@ -1,0 +1,91 @@
+"""Values in the zoo's .pb files: tensors, sequences, maps and optionals."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from modeltests.common.errors import CaseError
+from modeltests.suites.model_file import parse
+
+_MESSAGES = {
+    "sequence_type": onnx.SequenceProto,
+    "map_type": onnx.MapProto,
+    "optional_type": onnx.OptionalProto,
+}
+
+
+def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
+    """The name stored in a file, and its value. The graph's type says what the file holds."""
+    message = _MESSAGES.get(kind.WhichOneof("value") or "", onnx.TensorProto)()
+    what = f"a {message.DESCRIPTOR.name}"
+    parse(path, message, what)
+    try:
+        return message.name, _value(message, path.parent)
+    except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
+        raise CaseError(f"{path}: not {what} that can be read ({error}). Get a fresh copy.") from error
+
+
+def _value(message: Any, folder: Path) -> Any:
+    if isinstance(message, onnx.TensorProto):
+        return numpy_helper.to_array(message, str(folder))
+    if isinstance(message, onnx.MapProto):
+        keys = [key.decode() for key in message.string_keys] or list(message.keys)
+        return dict(zip(keys, _value(message.values, folder), strict=True))
+    held = [value for field, value in message.ListFields() if field.message_type is not None]
+    if isinstance(message, onnx.SequenceProto):
+        return [_value(item, folder) for items in held for item in items]
+    return _value(held[0], folder) if held else None
+
+
+def write_data_set(folder: Path, role: str, ports: list[onnx.ValueInfoProto], values: list[Any]) -> None:
+    """Write `input_N.pb` or `output_N.pb`, as `role` says."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, (port, value) in enumerate(zip(ports, values, strict=True)):
+        message = _message(value, port.type)
+        message.name = port.name
+        (folder / f"{role}_{index}.pb").write_bytes(message.SerializeToString())
+
+
+def _message(value: Any, kind: onnx.TypeProto) -> Any:
+    if kind.HasField("optional_type"):
+        optional = onnx.OptionalProto()
+        if value is not None:
+            inner = _message(value, kind.optional_type.elem_type)
+            optional.elem_type = getattr(optional, _family(inner).upper())
+            getattr(optional, f"{_family(inner)}_value").CopyFrom(inner)
+        return optional
+    if kind.HasField("sequence_type"):
+        return _sequence([_message(item, kind.sequence_type.elem_type) for item in value])
+    if kind.HasField("map_type"):
+        values = _sequence([_message(item, kind.map_type.value_type) for item in value.values()])
+        if kind.map_type.key_type == onnx.TensorProto.STRING:
+            keys = [key.encode() for key in value]
+            return onnx.MapProto(key_type=kind.map_type.key_type, string_keys=keys, values=values)
+        return onnx.MapProto(key_type=kind.map_type.key_type, keys=list(value), values=values)
+    return numpy_helper.from_array(np.asarray(value, None if isinstance(value, np.ndarray) else dtype_of(kind)))
+
+
+def _sequence(items: list[Any]) -> onnx.SequenceProto:
+    family = _family(items[0]) if items else "tensor"
+    sequence = onnx.SequenceProto(elem_type=getattr(onnx.SequenceProto, family.upper()))
+    getattr(sequence, f"{family}_values").extend(items)
+    return sequence
+
+
+def _family(message: Any) -> str:
+    return str(message.DESCRIPTOR.name).removesuffix("Proto").lower()
+
+
+def dtype_of(kind: onnx.TypeProto) -> np.dtype[Any]:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type))
+
+
+def dims_of(kind: onnx.TypeProto) -> list[int | None] | None:
+    """A tensor's declared shape, with None for a free dimension; None if even the rank is free."""
+    if not kind.tensor_type.HasField("shape"):
+        return None
+    dims = kind.tensor_type.shape.dim
+    return [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in dims]

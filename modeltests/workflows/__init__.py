@@ -1,0 +1,1 @@
+"""Jobs that join the runner, the containers and the reports."""
