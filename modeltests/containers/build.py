@@ -42,7 +42,7 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
         try:
             _build(client, name, context, recipe.network or build_network(client), traces)
             for layer in traces.layers:
-                if path := (client.api.inspect_image(layer)["Config"].get("Labels") or {}).get(Label.COMPILER_CACHE):
+                if path := client.images.get(layer).labels.get(Label.COMPILER_CACHE):
                     compiler_cache.save(client, stores.cache, cache_key, layer, path)
         finally:
             with uninterrupted():
@@ -88,8 +88,9 @@ class _Traces:
 
 def _build(client: docker.DockerClient, name: str, context: Context, network: str | None, traces: _Traces) -> None:
     with tempfile.TemporaryFile(dir=context.folder.parent) as archive:
+        tar(context.folder, fileobj=archive)
         events = client.api.build(
-            fileobj=tar(str(context.folder), fileobj=archive),
+            fileobj=archive,
             custom_context=True,
             tag=name,
             target=context.stage,
@@ -114,5 +115,5 @@ def _build(client: docker.DockerClient, name: str, context: Context, network: st
 def _remove_if_dangling(client: docker.DockerClient, image: str) -> None:
     """Docker refuses one that another image or a container is using."""
     with suppress(APIError):
-        if not client.api.inspect_image(image)["RepoTags"]:
+        if not client.images.get(image).tags:
             client.api.remove_image(image)

@@ -49,7 +49,7 @@ def survey(pool: Pool, targets: list[Target]) -> Facts:
     printed: list[str] = []
     try:
         task = Survey(ask_gpu=targets != [TARGETS["cpu"]])
-        facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed, reuse="probe")
+        facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed, reuse="cpu")
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
         remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or change --python."
@@ -86,7 +86,7 @@ def set_up(pool: Pool, facts: Facts, target: Target) -> Setup:
     printed: list[str] = []
     try:
         with temporary_folder(pool.scratch, "probe-") as folder:
-            reuse = "probe" if target == TARGETS["cpu"] else None
+            reuse = "cpu" if target == TARGETS["cpu"] else None
             trial = pool.call(Try(target, {}), folder, _PROBE_LIMIT_S, printed, reuse=reuse)
     except TaskFailed as failure:
         raise MachineError(f"{target.name} does not work here: {_why(target, facts, failure, printed[0])}") from None

@@ -56,11 +56,11 @@ class Worker:
         self._failed = True
         if self._first_memory is None:
             self._await_reply("starting the worker", _START_LIMIT_S)
+            self._first_memory = self._memory()
         request = {"task": type(task).__name__, "body": encode(task), "folder": str(folder)}
         with suppress(ConnectionError):  # a dead worker is reported below
             self._connection.send_bytes(json.dumps(request).encode())
         reply = self._await_reply("starting the task", timeout_s)
-        self._first_memory = self._first_memory or self._memory()
         self._failed = False
         return cast(Reply, decode(task.reply, reply))
 

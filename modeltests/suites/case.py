@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from modeltests.common.cache import Cache
+if TYPE_CHECKING:  # a worker imports this module, and lacks what the cache needs
+    from modeltests.common.cache import Cache
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Stores:
     """Where a suite may keep files, and where it may get them."""
 
     scratch: Path
-    cache: Cache
+    cache: "Cache"
     mirror: str | None = None
     offline: bool = False
 

@@ -14,7 +14,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers.context import requirements
 from modeltests.containers.image import Image, Label, find_image
-from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, branch_of
+from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, branch_of, require_image_name
 
 log = logging.getLogger(__name__)
 
@@ -36,22 +36,27 @@ class Choice:
 
 
 def choose_image(client: docker.DockerClient, request: ImageRequest, targets: Sequence[Target]) -> Choice:
+    require_image_name(request.name)
     image = find_image(client, request.name)
     wants_gpu = any(target.uses_cuda for target in targets)
     if image:
-        dropped = {"release": None, "wheel": None} if _SOURCES & request.given.keys() else {}
+        dropped: dict[str, Any] = {"release": None, "wheel": None} if _SOURCES & request.given.keys() else {}
         recipe = replace(image.recipe, **dropped | request.given)
     else:
         recipe = _first_recipe(request, cpu_only=bool(targets) and not wants_gpu)
     if image and not request.rebuild:
         _require_match(image, recipe, request)
         return Choice(recipe, image, any(target.uses_cuda for target in targets or image.targets))
-    source = recipe.wheel or (
-        f"release {recipe.release}" if recipe.release else f"{recipe.branch}, which can take hours"
-    )
-    opening = "is to be rebuilt" if image else "does not exist yet, so it will be built"
-    log.info("The image %s %s with %s from %s.", request.name, opening, recipe.dockerfile, source)
     return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu)
+
+
+def announce(name: str, choice: Choice) -> None:
+    recipe = choice.recipe
+    if not choice.existing:
+        source = f"{recipe.branch}, which can take hours" if recipe.from_source else recipe.wheel or recipe.release
+        log.info("The image %s will be built first, with %s, from ONNX Runtime %s.", name, recipe.dockerfile, source)
+    elif choice.existing.labels.get(Label.REQUIREMENTS) != digest(requirements()):
+        log.warning("modeltests has other dependencies than when %s was built. Consider --rebuild.", name)
 
 
 def _first_recipe(request: ImageRequest, *, cpu_only: bool) -> Recipe:
@@ -74,5 +79,3 @@ def _require_match(image: Image, recipe: Recipe, request: ImageRequest) -> None:
             f"{image.describe()}. That is not the build that these flags describe. "
             "Add --rebuild to replace it, or pass another name with -d."
         )
-    if image.labels.get(Label.REQUIREMENTS) != digest(requirements()):
-        log.warning("modeltests has other dependencies than when %s was built. Consider --rebuild.", image.name)

@@ -3,7 +3,7 @@
 import logging
 import os
 import shlex
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from modeltests.runner.settings import RERUN_VARIABLE, Settings
 from modeltests.suites import zoo
 from modeltests.suites.case import Case, Stores
 from modeltests.suites.catalogue import open_suites
-from modeltests.workflows.image_choice import ImageRequest, choose_image
+from modeltests.workflows.image_choice import ImageRequest, announce, choose_image
 from modeltests.workflows.run import recording
 from modeltests.workflows.workspace import open_stores
 
@@ -50,13 +50,14 @@ class Job:
 
 
 def run_pipeline(job: Job) -> int:
-    Policy([*job.settings.tolerances, *job.settings.skips])  # a bad rule file should not wait for a build
+    _reject_bad_usage(job)
     with open_stores(job.settings) as stores, ExitStack() as at_the_end:
         (suite,) = open_suites([job.spec], job.settings.patterns, stores)
         with job.results.claimed():
             at_the_end.callback(_collect, job)
             with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:
                 choice = choose_image(client, job.image, job.settings.targets)
+                announce(job.image.name, choice)
                 if choice.needs_gpu:
                     engine.require_gpu_runtime(client)
                 cases = suite.obtain(suite.cases)
@@ -68,6 +69,13 @@ def run_pipeline(job: Job) -> int:
                 launch = _launch(job, image, suite.spec, cases, stores, choice.needs_gpu)
         with engine.connect() as client:
             return _run(client, launch, job.results)
+
+
+def _reject_bad_usage(job: Job) -> None:
+    """Before earlier results are replaced, and before hours go into a build."""
+    Policy([*job.settings.tolerances, *job.settings.skips])
+    with suppress(MachineError), engine.connect() as client:
+        choose_image(client, job.image, job.settings.targets)
 
 
 def _launch(job: Job, image: Image, spec: str, cases: list[Case], stores: Stores, gpus: bool) -> Launch:

@@ -1,0 +1,92 @@
+"""What an image build decides before it reaches the engine."""
+
+import zipfile
+
+import pytest
+
+from modeltests.backends.nvidia_libraries import Gpu
+from modeltests.common.errors import MachineError, UserError
+from modeltests.containers import context, cuda_stack
+from modeltests.containers.recipe import Recipe, image_name, require_image_name
+from modeltests.containers.source import check_out
+from tests.support.fake_ort_repository import Repository
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "repository")
+
+
+def lay_out(tmp_path, **recipe):
+    (tmp_path / "context").mkdir()
+    return context.lay_out(Recipe(**recipe), tmp_path / "context")
+
+
+def test_a_branch_a_tag_and_a_commit_resolve(repository, tmp_path):
+    first = repository.commit("1.0")
+    repository.git("tag", "-am", "tag", "v1")
+    repository.git("tag", "fix/a=b")
+    repository.git("checkout", "-qb", "fix/a=b")
+    second = repository.commit("2.0")
+    revisions = {"main": first, "v1": first, "fix/a=b": second, first: first, first[:8]: first}
+    for number, (revision, commit) in enumerate(revisions.items()):
+        folder = tmp_path / str(number)
+        assert check_out(str(repository.path), revision, folder).sha == commit
+        assert (folder / "VERSION_NUMBER").read_text() == ("1.0" if commit == first else "2.0")
+
+
+@pytest.mark.parametrize("revision", ["mian", "--upload-pack=x", "deadbeef"])
+def test_an_unknown_revision_is_bad_usage(repository, tmp_path, revision):
+    repository.commit("1.0")
+    with pytest.raises(UserError, match="no branch, tag or commit") as error:
+        check_out(str(repository.path), revision, tmp_path / "checkout")
+    assert error.value.exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda"), [("1.32.0", "13.0"), ("1.27.0", "13.0"), ("1.26.0", "12"), ("1.19", "12")]
+)
+def test_cuda_and_tensorrt_follow_the_checkouts_version(repository, tmp_path, version, cuda):
+    commit = repository.commit(version)
+    arguments = lay_out(tmp_path, repository=str(repository.path)).arguments
+    assert arguments["CUDA_IMAGE_VERSION"].startswith(cuda) and f"+cuda{cuda}" in arguments["TENSORRT_PACKAGE_VERSION"]
+    assert arguments["ONNXRUNTIME_COMMIT_ID"] == commit
+
+
+def test_a_wheel_gets_the_cuda_that_it_names(tmp_path):
+    wheel = tmp_path / "onnxruntime_gpu-1.30.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("onnxruntime/capi/build_and_package_info.py", "cuda_version = '12.8'")
+    assert lay_out(tmp_path, wheel=wheel).arguments["CUDA_IMAGE_VERSION"].startswith("12")
+
+
+def test_a_version_too_old_for_the_default_images_says_so(tmp_path):
+    with pytest.raises(UserError, match="--base-image"):
+        lay_out(tmp_path, release="1.17.1")
+
+
+def test_no_label_holds_a_password_and_no_requirement_is_a_runtime(tmp_path):
+    secret = "https://me:hunter2@example.com/x"
+    laid_out = lay_out(tmp_path, release="1.30.0", repository=secret, build_args={"PIP_INDEX_URL": secret})
+    assert "hunter2" not in str(laid_out.labels)
+    needs = (laid_out.folder / "requirements.txt").read_text()
+    assert "numpy" in needs and "onnxruntime" not in needs
+
+
+def test_architectures_come_from_the_host():
+    assert cuda_stack.architectures_for([Gpu("H100", 90), Gpu("T4", 75), Gpu("T4", 75)]) == "75;90"
+    assert cuda_stack.architectures_for([]) == "75;86;90"
+
+
+@pytest.mark.parametrize(("built_for", "capability"), [("75;86;90", 80), ("75;86;90", 100), ("90-virtual", 86)])
+def test_an_image_for_another_architecture_is_refused(built_for, capability):
+    cuda_stack.require_architecture("image", built_for, [Gpu("fits", 90)])
+    with pytest.raises(MachineError, match=f"--cuda-arch {capability}"):
+        cuda_stack.require_architecture("image", built_for, [Gpu("other", capability)])
+
+
+def test_every_branch_has_a_valid_name_of_its_own():
+    names = [image_name(branch) for branch in ("main", "fix/a", "fix-a", "Fix-a", "a=b", "é", "x" * 200, "x" * 201)]
+    for name in names:
+        require_image_name(name)
+    assert names[0] == "ort-main" and len(set(names)) == len(names) and max(map(len, names)) <= 128

@@ -1,0 +1,265 @@
+"""The two shell entry points, against a real Docker engine. They share it, so they run one at a time."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import models
+from tests.support.command import ROOT, Command, read_results, wait_for
+from tests.support.fake_ort_repository import Repository
+
+pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("docker")]
+
+FRONT_DOOR, BUILD_IMAGE = [ROOT / "run_perf_docker.sh"], [ROOT / "scripts/build_image.sh"]
+BASE = ["--base-image", os.environ.get("MODELTESTS_TEST_BASE_IMAGE")]
+IMAGE = "modeltests-test-wheel"
+
+
+def docker(*arguments, **options):
+    return subprocess.run(["docker", *map(str, arguments)], capture_output=True, text=True, **options).stdout.split()
+
+
+def remains(cli):
+    """What a run must not add to: containers, dangling layers, volumes and temporary files."""
+    lists = (["ps", "-aq"], ["images", "-qf", "dangling=true"], ["volume", "ls", "-q"])
+    return [*(entry for arguments in lists for entry in docker(*arguments)), *cli.scratch.iterdir()]
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing_behind(cli):
+    before = remains(cli)
+    yield
+    wait_for(lambda: remains(cli) == before, 10)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    base_python = docker("run", "--rm", "--network=none", BASE[1], "python3", "--version")[1]
+    download = ["download", "-q", "--no-deps", "--python-version", base_python, "-d", folder, "onnxruntime"]
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory, wheel):
+    command = Command(tmp_path_factory.mktemp("build"))
+    done = command("-p", "dockerfiles/Dockerfile.cpu", "--wheel", wheel, "-i", IMAGE, *BASE, program=BUILD_IMAGE)
+    assert done.code == 0, done.text
+    yield IMAGE
+    docker("rmi", IMAGE)
+
+
+@pytest.fixture
+def name():
+    yield "ort-modeltests-test"
+    docker("rmi", "ort-modeltests-test")
+
+
+def start(cli, image, *arguments, group="group", **options):
+    cli.folder = cli.home / "result" / group
+    options.setdefault("program", FRONT_DOOR)
+    return cli.start("-d", image, "-o", group, "-p", cli.home, "-t", 3, *arguments, **options)
+
+
+def run(cli, *arguments, **options):
+    return cli.finish(start(cli, *arguments, **options))
+
+
+def artifacts(cli, group="group"):
+    return read_results(cli.home / "Artifact/result" / group)
+
+
+def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo):
+    done = run(cli, image, "-m", zoo)
+    assert done.code == 0, done.text
+    assert list(done.statuses.values()) == ["pass"] * 3
+    assert all(result["timing"] for result in done.data["results"])
+    assert artifacts(cli) == done.data and "built" in done.err
+    left = {path.relative_to(cli.home).as_posix() for path in cli.home.rglob("*") if path.is_file()}
+    assert {path for path in left if not path.startswith("cache/")} == {
+        f"{top}result/group/{file}"
+        for top in ("", "Artifact/")
+        for file in ("results.json", "junit.xml", "journal.jsonl")
+    }
+
+
+def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_it(cli, image, tmp_path):
+    suite = tmp_path / "odd: suite, é"
+    models.off_by(suite / "wrong", 0.05)
+    models.off_by(suite / "excused", 0.05)
+    (suite / "linked").symlink_to(models.with_external_weights(tmp_path / "elsewhere/net"))
+    rules = models.write_rules(tmp_path / "rules.json", {"case": "excused", "rtol": 0.1})
+    done = run(cli, image, "-m", suite, "--tolerances", rules)
+    assert (done.code, done.statuses) == (1, {"excused": "pass", "linked": "pass", "wrong": "mismatch"})
+    assert (cli.home / "Artifact/result/group" / done.result("wrong")["log"]).exists()
+    assert cli(program=shlex.split(done.result("wrong")["reproduce"])).code == 1
+    assert [result["case"] for result in artifacts(cli, "rerun")["results"]] == ["wrong"]
+
+
+def test_the_zoo_is_downloaded_outside_the_container(cli, image, mirror, suite):
+    mirror.add("present", models.good(suite))
+    mirror.add("absent", models.off_by(suite, 1)).unlink()
+    done = run(cli, image, group="onnx-zoo-models", env=mirror.env)
+    assert (done.code, done.statuses) == (1, {"present": "pass", "absent": "error"})
+    assert "HTTP 404" in done.result("absent")["message"]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_stops_this_container_only_and_keeps_partial_results(cli, image, suite, number, code):
+    models.good(suite / "a")
+    models.endless(suite / "b")
+    (bystander,) = docker("run", "-d", "--network=none", image, "sleep", "600")
+    env = {"ALLOW_RELEASED_ONNX_OPSET_ONLY": "0", "FROM_HOST": "h", "PRIVATE": "p"}
+    process = start(cli, image, "-m", suite, "--env", "GIVEN=a=b", "--env", "FROM_HOST", env=env)
+    try:
+        wait_for(cli.journalled)
+        (ours,) = docker("ps", "-qf", "name=modeltests-")
+        inside = set(docker("exec", ours, "env"))
+        assert {"ALLOW_RELEASED_ONNX_OPSET_ONLY=0", "FROM_HOST=h", "GIVEN=a=b"} <= inside and "PRIVATE=p" not in inside
+        assert docker("inspect", "-f", "{{.HostConfig.NetworkMode}}", ours) == ["none"]
+        assert "Read-only" in docker("exec", ours, "sh", "-c", f"touch {suite}/new 2>&1")
+        process.send_signal(number)
+        done = cli.finish(process)
+        assert docker("inspect", "-f", "{{.State.Running}}", bystander) == ["true"]
+    finally:
+        docker("rm", "-f", bystander)
+    assert (done.code, done.statuses, artifacts(cli)["run"]["complete"]) == (code, {"a": "pass"}, False)
+    done = run(cli, image, "-m", suite, "--resume", "--timeout", 2, env=env)
+    assert (done.code, done.data["run"]["reused"]) == (1, 1)
+
+
+def test_an_out_of_memory_kill_costs_one_result(cli, image, suite):
+    greedy = "g (int64[1] n) => (float[m] y) { y = ConstantOfShape <value = float[1] {1}> (n) }"
+    models.write_case(suite / "a", greedy, ([np.array([500_000_000])], [models.X]))
+    models.good(suite / "b")
+    done = run(cli, image, "-m", suite, "--memory", "600m")
+    assert (done.code, done.statuses) == (1, {"a": "crash", "b": "pass"})
+    assert "SIGKILL (out of memory)" in done.result("a")["message"]
+
+
+def test_a_container_that_is_killed_is_no_pass(cli, image, suite):
+    models.good(suite / "a")
+    models.endless(suite / "b")
+    process = start(cli, image, "-m", suite)
+    wait_for(cli.journalled)
+    docker("kill", *docker("ps", "-qf", "name=modeltests-"))
+    done = cli.finish(process)
+    assert (done.code, artifacts(cli)["run"]["complete"]) == (3, False) and "--resume" in done.err
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+def test_files_belong_to_the_caller_after_a_failure_too(image):
+    """The interpreter may lie where another user cannot read, so that user keeps the right to read."""
+    with tempfile.TemporaryDirectory() as folder:
+        cli = Command(Path(folder))
+        models.off_by(cli.home / "suite", 1)
+        shutil.chown(cli.home, 4321, 4321)
+        shutil.chown(cli.scratch, 4321, 4321)
+        socket_group = Path(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")).stat().st_gid
+        caller = ["setpriv", "--reuid=4321", "--regid=4321", f"--groups={socket_group}"]
+        caller += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+        program = [*caller, sys.executable, "-m", "modeltests", "docker"]
+        assert run(cli, image, "-m", "suite", program=program, umask=0o077).code == 1
+        made = [path for top in ("result", "Artifact", "cache") for path in (cli.home / top).rglob("*")]
+        assert {path.stat().st_uid for path in made} == {4321} and not list(cli.scratch.iterdir())
+
+
+def test_a_missing_image_is_built_from_its_branch_and_rebuild_follows_the_head(cli, suite, wheel, tmp_path, name):
+    repository = Repository(tmp_path / "repository", wheel)
+    repository.commit("1.30.0+main")
+    repository.git("checkout", "-qb", "modeltests-test")
+    first = repository.commit("1.30.0+first")
+
+    def tested(done):
+        assert done.code == 0, done.text
+        (environment,) = done.data["environments"].values()
+        assert environment["onnxruntime_commit"] in done.err and environment["onnxruntime_branch"] == "modeltests-test"
+        assert [environment["image"]] == docker("inspect", "-f", "{{.Id}}", name)
+        return environment["onnxruntime"], environment["onnxruntime_commit"]
+
+    flags = ["-m", models.good(suite), "-e", "cpu", "--repo", repository.path, "--dockerfile", "Dockerfile.cpu", *BASE]
+    done = run(cli, name, *flags)
+    assert tested(done) == ("1.30.0+first", first)
+    assert done.err.index("will be built first") < done.err.index("compiler cache hits: 0")
+    assert docker("inspect", "-f", '{{index .Config.Labels "modeltests.onnxruntime.commit"}}', name) == [first]
+    assert "is up to date" in run(cli, name, "-m", suite, "--rebuild").err
+
+    second = repository.commit("1.30.0+second")
+    assert tested(run(cli, name, *flags)) == ("1.30.0+first", first)
+    done = run(cli, name, "-m", suite, "--rebuild", "--resume")
+    assert tested(done) == ("1.30.0+second", second)
+    assert "compiler cache hits: 1" in done.err and done.data["run"]["reused"] == 0
+
+    dockerfile = f"FROM {name}\nCOPY *.whl /\nRUN pip install --no-deps --force-reinstall /*.whl\n"
+    (wheel.parent / "Dockerfile").write_text(dockerfile)
+    subprocess.run(["docker", "build", "--network=none", "-t", "modeltests-test-pip", wheel.parent], check=True)
+    done = run(cli, "modeltests-test-pip", "-m", suite)
+    docker("rmi", "modeltests-test-pip")
+    assert done.code == 3 and "is not the build that this image was made with" in done.err
+
+
+@pytest.mark.no_gpu
+def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_path, name):
+    repository = Repository(tmp_path / "repository", wheel)
+    repository.commit("1.30.0+gpu")
+    done = run(cli, name, "-m", models.good(suite), "--repo", repository.path, *BASE)
+    assert done.code == 3 and "NVIDIA Container Toolkit" in done.err and "Step 1" not in done.err
+
+    flags = ["-p", ROOT / "dockerfiles/Dockerfile.tensorrt-perf", "-b", "main", "-i", name, "-r", repository.path]
+    done = cli(*flags, *BASE, program=BUILD_IMAGE)
+    assert done.code == 0, done.text
+    (given,) = (line for line in done.err.splitlines() if line.startswith("build.sh got"))
+    assert "--use_tensorrt" in given and "CMAKE_CUDA_ARCHITECTURES=75;86;90" in given
+    assert run(cli, name, "-m", suite, "-e", "cpu").code == 0
+    done = run(cli, name, "-m", suite)
+    assert (done.code, artifacts(cli)["results"]) == (3, [])
+    assert subprocess.run(["docker", "run", "--rm", "--network=none", name], capture_output=True).returncode == 3
+
+
+@pytest.mark.parametrize(("script", "code"), [("exit 1", 3), ("sleep 600", 130)])
+def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_path, name, script, code):
+    repository = Repository(tmp_path / "repository")
+    repository.commit("1.30.0", build=script)
+    flags = ["--repo", repository.path, "--branch", "main", "--dockerfile", "Dockerfile.cpu", *BASE]
+    process = start(cli, name, "-m", models.good(suite), *flags)
+    if code == 130:
+        wait_for(lambda: "build.sh" in docker("ps", "--no-trunc", "--format", "{{.Command}}"), 300)
+        process.send_signal(signal.SIGINT)
+    assert (cli.finish(process).code, artifacts(cli)["run"]["complete"]) == (code, False)
+    assert not docker("images", "-q", name)
+
+
+def test_a_release_stands_in_for_the_source_build(cli, image, suite, name):
+    done = run(cli, name, "-m", models.good(suite), "--release", "1.22.1", "--dockerfile", "Dockerfile.cpu", *BASE)
+    assert done.code == 0, done.text
+    assert [environment["onnxruntime"] for environment in done.data["environments"].values()] == ["1.22.1"]
+    other = run(cli, name, "-m", suite, "--release", "1.23.2")
+    assert other.code == 2 and "--rebuild" in other.err and other.statuses == {"suite": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("image_name", "group", "words"),
+    [
+        ("unknown", "builtin", "ort-<branch>"),
+        (BASE[1], "builtin", "was not built by"),
+        ("ort-main", "../up", "not a path"),
+        ("ort-main", "mine", "with -m"),
+    ],
+)
+def test_bad_usage_exits_2(cli, image_name, group, words):
+    done = run(cli, image_name, group=group)
+    assert done.code == 2 and words in done.err and not (cli.home / "result").exists()
+
+
+def test_no_engine_exits_3(cli, tmp_path):
+    done = run(cli, "ort-main", group="builtin", env={"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"})
+    assert done.code == 3 and "no Docker engine answers" in done.err

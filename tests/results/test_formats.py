@@ -1,0 +1,66 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from modeltests.common.codec import encode
+from modeltests.common.errors import UserError
+from modeltests.results import journal
+from modeltests.results.folder import ResultFolder
+from tests.support import models
+from tests.support.command import ROOT
+
+SAMPLE = ResultFolder(Path(__file__).parents[1] / "samples/result-1")
+SCHEMA = json.loads((ROOT / "modeltests/results/results.schema.json").read_text())
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def closed(schema):
+    """The schema, refusing any key that it does not describe."""
+    if isinstance(schema, dict):
+        extra = {"additionalProperties": False} if "properties" in schema else {}
+        return {key: closed(value) for key, value in schema.items()} | extra
+    return schema
+
+
+def test_format_1_opens_whole():
+    stored = json.loads((SAMPLE.path / "results.json").read_text())
+    jsonschema.validate(stored, SCHEMA)
+    assert holds({"format": 1, **encode(SAMPLE.read())}, stored)
+    assert list(journal.read(SAMPLE.journal).values()) == SAMPLE.read().results
+
+
+def test_the_schema_describes_all_that_a_run_writes(cli, suite):
+    models.good(suite / "good")
+    models.write_case(suite / "nan", models.DOUBLE, ([models.X], [models.X * float("nan")]))
+    rules = models.write_rules(cli.home / "rules.json", {"atol": 0.1})
+    done = cli("run", suite, "-e", "cpu", "-t", 3, "--tolerances", rules)
+    assert done.statuses == {"good": "pass", "nan": "mismatch"}
+    jsonschema.validate(done.data, closed(SCHEMA))
+
+
+def test_a_line_that_was_cut_off_costs_only_itself(tmp_path):
+    run = SAMPLE.read()
+    first, second, *_ = run.results
+    journal.append(tmp_path / "journal", first, run.environments[first.environment])
+    with (tmp_path / "journal").open("ab") as file:
+        file.write(b'{"format": 1, "result": {"sui')
+    journal.append(tmp_path / "journal", second, run.environments[second.environment])
+    assert list(journal.read(tmp_path / "journal").values()) == [first, second]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    folder = ResultFolder(tmp_path)
+    for name in ("results.json", "journal.jsonl"):
+        (tmp_path / name).write_text('{"format": 2}')
+    for read in (folder.read, lambda: journal.read(folder.journal)):
+        with pytest.raises(UserError, match="too new"):
+            read()

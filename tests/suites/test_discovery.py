@@ -1,0 +1,126 @@
+import io
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from modeltests.common.cache import Cache
+from modeltests.common.errors import UserError
+from modeltests.suites import archives
+from modeltests.suites.case import Stores
+from modeltests.suites.catalogue import open_suites
+from tests.support.models import DOUBLE, X, good, write_case, write_files
+
+
+@pytest.fixture
+def find(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    stores = Stores(tmp_path / "scratch", Cache(tmp_path / "cache"))
+    return lambda spec, *globs: {case.id: case for case in open_suites([str(spec)], globs, stores)[0].cases}
+
+
+def test_case_ids(find, suite):
+    good(suite)
+    good(suite / "vision/squeezenet1.1-7")
+    good(suite / "text", name="Bert.ONNX")
+    assert set(find(suite)) == {"suite", "vision/squeezenet1.1-7", "text/Bert"}
+    assert list(find(suite, "VIS*-7")) == ["vision/squeezenet1.1-7"]
+    assert not find(suite, "squeezenet")
+    assert list(find(suite / "vision/squeezenet1.1-7/model.onnx")) == ["squeezenet1.1-7"]
+    assert len(find(suite / "text/Bert.ONNX")["Bert"].data_sets) == 1
+
+
+def test_two_cases_with_one_id_are_refused(find, suite):
+    good(suite / "a/net")
+    write_case(suite / "a", name="net.onnx")
+    with pytest.raises(UserError, match="have the id 'a/net'"):
+        find(suite)
+
+
+def test_data_sets_are_in_numeric_order_and_junk_is_ignored(find, suite):
+    write_case(suite / "net", DOUBLE, *[([X], [X])] * 12)
+    for junk in ("._model.onnx", "._test_data_set_0", "test_data_set_0/._input_0.pb"):
+        (suite / "net" / junk).write_text("junk")
+    (case,) = find(suite).values()
+    assert [folder.name for folder in case.data_sets] == [f"test_data_set_{number}" for number in range(12)]
+    assert len(case.data_files()) == 24
+
+
+def test_data_is_found_above_below_or_beside_its_model(find, suite):
+    write_case(suite / "above/model")
+    write_files(suite / "above/test_data_set_0", "input", [X])
+    write_case(suite / "below")
+    write_files(suite / "below/test_data/first", "input", [X])
+    write_files(write_case(suite / "flat"), "input", [X])
+    found = {name: (len(case.data_sets), case.problem) for name, case in find(suite).items()}
+    assert found == {"above/model": (1, ""), "below": (1, ""), "flat": (1, "")}
+
+
+def test_data_that_cannot_be_used_is_never_passed_over(find, suite):
+    (good(suite / "lost") / "model.onnx").unlink()
+    write_case(good(suite / "two", name="a.onnx"), name="b.onnx")
+    (write_case(suite / "numpy") / "test_data_0.npz").touch()
+    (good(suite / "link") / "test_data_set_1").symlink_to("nowhere")
+    problems = {name: case.problem for name, case in find(suite).items()}
+    assert "test data with no model" in problems["lost"]
+    assert "two/a.onnx, two/b.onnx" in problems["two/a"]
+    assert "test_data_0.npz" in problems["numpy"]
+    assert "cannot be reached" in problems["link"]
+    assert "cannot be reached" in find(suite / "link/model.onnx")["link"].problem
+
+
+def test_links_are_followed_but_not_in_a_circle(find, suite, tmp_path):
+    (suite / "linked").symlink_to(good(tmp_path / "elsewhere"))
+    (suite / "circle").symlink_to(suite)
+    assert list(find(suite)) == ["linked"]
+
+
+def test_a_model_list_of_format_1_still_opens(find, suite):
+    good(suite / "models/one")
+    good(suite / "models/two", name="net.onnx")
+    cases = find(shutil.copy(Path(__file__).parents[1] / "samples/model-list-1.json", suite))
+    assert {name: len(case.data_sets) for name, case in cases.items()} == {"first": 1, "second": 1}
+
+
+def test_a_wrong_path_in_a_list_is_that_models_problem(find, suite):
+    good(suite / "one")
+    entries = [
+        {"model_name": "fine", "model_path": "one\\model.onnx"},
+        {"model_name": "no-model", "model_path": "absent.onnx"},
+        {"model_name": "no-data", "model_path": "one/model.onnx", "test_data_path": "absent"},
+    ]
+    (suite / "list.json").write_text(json.dumps(entries))
+    cases = find(suite / "list.json")
+    assert not cases["fine"].problem
+    assert "[1].model_path" in cases["no-model"].problem
+    assert "[2].test_data_path" in cases["no-data"].problem
+
+
+@pytest.mark.parametrize("kind", ["gztar", "zip"])
+def test_an_archive_is_a_suite(find, suite, tmp_path, kind):
+    good(suite / "net")
+    assert len(find(shutil.make_archive(tmp_path / "models", kind, suite))["net"].data_sets) == 1
+
+
+@pytest.mark.parametrize(("name", "kind"), [("../../escaped", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
+def test_nothing_leaves_an_archives_folder(find, tmp_path, name, kind):
+    with tarfile.open(tmp_path / "bad.tar.gz", "w:gz") as tar:
+        member = tarfile.TarInfo(name)
+        member.type, member.linkname = kind, str(tmp_path)
+        tar.addfile(member, io.BytesIO())
+    assert "not a plain file inside" in find(tmp_path / "bad.tar.gz")["bad"].problem
+    assert not (tmp_path / "escaped").exists()
+
+
+@pytest.mark.parametrize("limit", ["MOST_FILES", "MOST_BYTES"])
+def test_an_archive_has_limits(find, suite, tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(archives, limit, 2)
+    assert "holds more than" in find(shutil.make_archive(tmp_path / "big", "gztar", good(suite)))["big"].problem
+
+
+@pytest.mark.parametrize(("spec", "words"), [("absent", "no such folder"), ("many-models", "MODELTESTS_MANY_MODELS")])
+def test_an_unknown_suite_says_what_to_do(find, spec, words):
+    with pytest.raises(UserError, match=words):
+        find(spec)

@@ -1,0 +1,113 @@
+"""Drive the installed command, and read what it left."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[2]
+_SCRIPT = Path(sys.executable).with_name("modeltests")
+PROGRAM = [str(_SCRIPT)] if _SCRIPT.exists() else [sys.executable, "-m", "modeltests"]
+
+
+def read_results(folder):
+    def refuse(constant):
+        raise AssertionError(f"results.json holds {constant}")
+
+    return json.loads((folder / "results.json").read_text(), parse_constant=refuse)
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+    folder: Path
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def data(self):
+        return read_results(self.folder)
+
+    @property
+    def statuses(self):
+        return {result["case"]: result["status"] for result in self.data["results"]}
+
+    def result(self, case, target=None):
+        (found,) = (r for r in self.data["results"] if r["case"] == case and target in (None, r["target"]))
+        return found
+
+
+class Command:
+    """Runs in its own folder, with its own temporary folder and cache."""
+
+    def __init__(self, home):
+        self.home, self.scratch, self.folder = home, home / "tmp", home / "result"
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        self.env = {**os.environ, "TMPDIR": str(self.scratch), "XDG_CACHE_HOME": str(home / "cache")}
+        self.started = []
+
+    def start(self, *arguments, program=PROGRAM, env=None, **options):
+        process = subprocess.Popen(
+            [*map(str, program), *map(str, arguments)],
+            cwd=self.home,
+            env=self.env | {name: str(value) for name, value in (env or {}).items()},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process):
+        out, err = process.communicate(timeout=900)
+        assert "Traceback" not in out + err, out + err
+        return Outcome(process.returncode, out, err, self.folder)
+
+    def __call__(self, *arguments, **options):
+        return self.finish(self.start(*arguments, **options))
+
+    def validate(self, *arguments, targets="cpu", **options):
+        return self("run", *arguments, "-e", targets, "--mode", "validate", **options)
+
+    def journalled(self):
+        journal = self.folder / "journal.jsonl"
+        return journal.read_bytes().count(b"\n") if journal.exists() else 0
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def busy_worker(process):
+    """The worker that is inside a pair's scratch folder."""
+
+    def find():
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if Path(child.cwd()).name.startswith("pair-") and Path(child.cwd()).exists():
+                    return child
+        return None
+
+    return wait_for(find)
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
