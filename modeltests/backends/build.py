@@ -8,6 +8,7 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,23 +38,23 @@ def build_hash(package: Path) -> str:
     return digest({path.name: sha256(path) for path in code})[:16]
 
 
-def installed_build() -> str:
+def _location() -> Path:
     spec = importlib.util.find_spec("onnxruntime")
     if not spec or not spec.origin:
         raise ImportError("No module named 'onnxruntime'")
-    origin = Path(spec.origin)
-    return build_hash(origin.parent if spec.submodule_search_locations else origin)
+    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+
+
+def installed_build() -> str:
+    return build_hash(_location())
 
 
 def installed_packages() -> list[str]:
-    """The distributions that claim the onnxruntime folder."""
+    """The distributions that claim the folder from which onnxruntime loads."""
     return sorted(
-        {
-            f"{package.metadata['Name']} {package.version}"
-            for package in importlib.metadata.distributions()
-            if (package.metadata["Name"] or "").lower().startswith(("onnxruntime", "ort"))
-            and "onnxruntime/__init__.py" in (package.read_text("RECORD") or "")
-        }
+        f"{package.metadata['Name']} {package.version}"
+        for package in importlib.metadata.distributions(path=[str(_location().parent)])
+        if re.search(r"^onnxruntime/__init__\.py,", package.read_text("RECORD") or "", re.MULTILINE)
     )
 
 

@@ -51,7 +51,8 @@ def lay_out(recipe: Recipe, folder: Path) -> Context:
     if recipe.wheel:
         cuda_major = cuda_stack.wheels_cuda_major(recipe.wheel)
         shutil.copy(recipe.wheel, folder / "wheels")
-        labels[Label.WHEEL_HASH], version_text = sha256(recipe.wheel), recipe.wheel.name
+        labels[Label.WHEEL_HASH] = sha256(recipe.wheel)
+        arguments["ONNXRUNTIME_WHEEL"] = version_text = recipe.wheel.name
     elif recipe.release:
         arguments["ONNXRUNTIME_RELEASE"] = version_text = recipe.release
     else:

@@ -232,9 +232,11 @@ def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_p
     flags = ["--repo", repository.path, "--branch", "main", "--dockerfile", "Dockerfile.cpu", *BASE]
     process = start(cli, name, "-m", models.good(suite), *flags)
     if code == 130:
-        wait_for(lambda: "build.sh" in docker("ps", "--no-trunc", "--format", "{{.Command}}"), 300)
+        running = ["ps", "--no-trunc", "--format", "{{.Command}}"]
+        wait_for(lambda: process.poll() is not None or "build.sh" in docker(*running), 300)
         process.send_signal(signal.SIGINT)
-    assert (cli.finish(process).code, artifacts(cli)["run"]["complete"]) == (code, False)
+    done = cli.finish(process)
+    assert (done.code, artifacts(cli)["run"]["complete"]) == (code, False) and "RUN bash build.sh" in done.err
     assert not docker("images", "-q", name)
 
 
