@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pynvml
 
-from modeltests.backends.nvidia_libraries import Gpu
+from modeltests.backends.cuda_driver import Gpu
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"

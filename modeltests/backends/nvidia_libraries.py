@@ -1,52 +1,24 @@
-"""Ask NVIDIA's own libraries what this process would use. For workers only."""
+"""Find and load NVIDIA's libraries, and ask their versions. For workers only."""
 
 import ctypes
 import ctypes.util
 import importlib.util
 import re
+import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # in CUdevice_attribute
 _TENSORRT_LIBRARIES = ("libnvinfer", "libnvinfer_plugin", "libnvonnxparser")
-
-
-@dataclass(frozen=True)
-class Gpu:
-    name: str
-    capability: int  # 86 for sm86
-    uuid: str = ""
-
-
-def cuda_device(ordinal: int = 0) -> Gpu:
-    """The GPU that CUDA means by `ordinal`, which NVML may number otherwise. Raises OSError with the cause."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise OSError("no NVIDIA driver is installed (libcuda.so.1 was not found)") from None
-
-    def call(function: str, *arguments: object) -> None:
-        if code := getattr(driver, function)(*arguments):
-            name = ctypes.c_char_p()
-            driver.cuGetErrorName(code, ctypes.byref(name))
-            cause = (name.value or b"error").decode()
-            raise OSError(f"the NVIDIA driver offers no usable GPU ({function} gave {cause} {code})")
-
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    name, uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
-    call("cuInit", 0)
-    call("cuDeviceGet", ctypes.byref(device), ordinal)
-    call("cuDeviceGetName", name, len(name), device)
-    call("cuDeviceGetUuid", uuid, device)
-    call("cuDeviceGetAttribute", ctypes.byref(major), _CAPABILITY_MAJOR, device)
-    call("cuDeviceGetAttribute", ctypes.byref(minor), _CAPABILITY_MINOR, device)
-    return Gpu(name.value.decode(), 10 * major.value + minor.value, uuid.raw.hex())
 
 
 def _tensorrt_package() -> Path | None:
     spec = importlib.util.find_spec("tensorrt_libs")
     return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def tensorrt_module_name() -> str | None:
+    """An image has only the bindings, because its libraries come from apt."""
+    return next((name for name in ("tensorrt", "tensorrt_bindings") if importlib.util.find_spec(name)), None)
 
 
 def tensorrt_installed() -> bool:
@@ -79,6 +51,8 @@ def loaded_versions() -> dict[str, str]:
         versions["cudnn"] = _dotted(cudnn.cudnnGetVersion())
     if tensorrt := _loaded("libnvinfer"):
         versions["tensorrt"] = _dotted(tensorrt.getInferLibVersion())
+    elif bindings := sys.modules.get(tensorrt_module_name() or ""):
+        versions["tensorrt"] = ".".join(bindings.__version__.split(".")[:3])
     return versions
 
 

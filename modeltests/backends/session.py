@@ -1,15 +1,30 @@
 """What the runner asks of a runtime."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-from modeltests.backends.targets import Target
+from modeltests.backends.profiles import Profile
+from modeltests.backends.targets import NATIVE, Target
+
+ENGINES = "engines"  # the folder in a pair's scratch that validation fills and timing reads
+
+
+class Mode(str, Enum):
+    END_TO_END = "end-to-end"  # from host inputs to host outputs
+    DEVICE = "device"  # inputs and outputs stay on the GPU
+    CUDA_GRAPH = "cuda-graph"  # likewise, replayed as one CUDA graph
 
 
 class ProviderLost(Exception):
     """The runtime went on without the provider that was asked for."""
+
+
+class ProfilesIncomplete(Exception):
+    """The provider split the graph at a dynamic tensor that no profile covers."""
 
 
 @dataclass(frozen=True)
@@ -19,27 +34,59 @@ class SessionRequest:
     scratch: Path
     options: dict[str, str] = field(default_factory=dict)
     optimise: bool = True
+    mode: Mode = Mode.END_TO_END
+    allow_tf32: bool = True
+    timing_cache: Path | None = None  # a file, in a folder of its own
+    profiles: list[Profile] = field(default_factory=list)
+    value_ranges: Profile = field(default_factory=dict)  # of small integer inputs, which may turn out to be shapes
+
+    @property
+    def device_id(self) -> int:
+        return int(self.options.get("device_id", 0))
+
+
+@dataclass(frozen=True)
+class Placement:
+    nodes: dict[str, dict[str, int]] = field(default_factory=dict)  # by provider, then by operator
+    time_share: dict[str, float] = field(default_factory=dict)  # by provider, in the last run
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {provider: sum(operators.values()) for provider, operators in self.nodes.items()}
+
+
+@dataclass(frozen=True)
+class Bound:
+    call: Callable[[], object]  # one inference and nothing else; it returns when the device has finished
+    outputs: Callable[[], list[Any]]  # what one more such call gives, into buffers that were wiped first
 
 
 class Session(Protocol):
     def run(self, inputs: dict[str, Any]) -> list[Any]:
         """The outputs in the graph's order, on the host."""
 
-    def bind(self, inputs: dict[str, Any]) -> Callable[[], object]:
-        """The call to time: one inference and nothing else. It returns when the device has finished."""
+    def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
+        """Make ready to time these inputs in the request's mode. The outputs will be shaped `like` these."""
 
-    def placement(self) -> dict[str, int]:
-        """Nodes by provider. Asked once, after the runs, of a session that was opened with `trace`."""
-
-
-def load_runtime(target: Target) -> None:
-    """Load a target's libraries ahead of time, so that this is not counted as creating a session."""
-    from modeltests.backends.ort import load_libraries
-
-    load_libraries(target)
+    def placement(self) -> Placement:
+        """Asked once, after the runs, of a session that was opened with `trace`."""
 
 
-def open_session(request: SessionRequest, *, trace: bool = False) -> Session:
-    from modeltests.backends.ort import OrtSession  # only a worker may load a runtime
+class Backend(Protocol):
+    """A module with these two functions."""
 
-    return OrtSession(request, trace=trace)
+    def load_libraries(self, target: Target) -> None:
+        """Done ahead of time, so that it is not counted as creating a session."""
+
+    def open_session(self, request: SessionRequest, *, trace: bool = False) -> Session: ...
+
+
+def backend_module(target: Target) -> str:
+    return f"modeltests.backends.{'native' if target.provider == NATIVE else 'ort'}.session"
+
+
+def load_backend(target: Target) -> Backend:
+    """For workers only: nothing else may load a runtime."""
+    backend = cast(Backend, importlib.import_module(backend_module(target)))
+    backend.load_libraries(target)
+    return backend

@@ -1,40 +1,55 @@
 """`modeltests doctor`."""
 
 import argparse
+from pathlib import Path
 
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.targets import TARGETS, Target
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.text import printable
 from modeltests.reports.console import describe
 from modeltests.runner import machine
 from modeltests.runner.pool import open_pool
+from modeltests.runner.settings import Settings
 from modeltests.workflows.workspace import open_stores
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits 3 if a target that -e names, or that a run would pick by default, does not work."
+    parser.epilog = "Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails."
     options.add_targets(parser)
+    parser.add_argument("--selftest", action="store_true", help="run each target that works, with planted faults")
     options.add_python(parser)
     options.add_stores(parser, downloads=False)
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
-    with open_stores(settings) as stores, open_pool(settings.python, stores.scratch) as pool:
+    with open_stores(settings) as stores, open_pool(settings, stores.scratch) as pool:
         facts = machine.survey(pool, settings.targets)
         defaults = machine.default_targets(facts, machine.has_gpu(facts))
         print(f"Python {facts.python} at {pool.python}")
         print(f"ONNX Runtime {facts.onnxruntime} in {facts.location}\n")
-        required, broken = settings.targets or defaults, False
+        required, broken, failed = settings.targets or defaults, False, False
         for target in settings.targets or dict.fromkeys([*TARGETS.values(), *defaults]):
             try:
-                setup = machine.set_up(pool, facts, target)
+                setup = machine.set_up(pool, facts, target, settings)
                 tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if target.uses_cuda else ""
                 print(f"{target.name} works: {describe(setup.environment)}{tf32}")
+                if arguments.selftest:
+                    failed |= not _passes_selftest(target, settings, stores.scratch / target.name)
             except MachineError as error:
                 print(printable(str(error)))
-                broken = broken or target in required
+                broken |= target in required
         if not settings.targets:
             print(f"\nWith no -e, a run uses: {', '.join(target.name for target in defaults)}")
-    return ExitCode.MACHINE if broken else ExitCode.OK
+    return ExitCode.MACHINE if broken else ExitCode.FAILED if failed else ExitCode.OK
+
+
+def _passes_selftest(target: Target, settings: Settings, folder: Path) -> bool:
+    from modeltests.workflows.selftest import selftest  # imports onnx
+
+    passed = True
+    for what, problem in selftest(target, settings, folder):
+        print(printable(f"  FAILED  {what}: {problem}" if problem else f"  ok      {what}"))
+        passed &= not problem
+    return passed

@@ -6,7 +6,7 @@ import logging
 import re
 from typing import Any
 
-from modeltests.backends.nvidia_libraries import Gpu
+from modeltests.backends.cuda_driver import Gpu
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode
 from modeltests.reports.table import table
@@ -49,6 +49,7 @@ def _row(pair: Pair) -> dict[str, Any]:
         "action": pair.decision.action,
         "atol": tolerance.atol,
         "rtol": tolerance.rtol,
+        "options": pair.options,
         "reason": pair.decision.reason,
     }
 

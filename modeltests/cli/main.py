@@ -20,6 +20,7 @@ COMMANDS = {
     "list": ("listing", "show what a run would do, and under which tolerances"),
     "doctor": ("doctor", "show which targets work here, and why the others do not"),
     "fetch": ("fetch", "download a suite's models"),
+    "timing-cache": ("timing_cache", "list, export or import TensorRT's timing caches"),
     "build-image": ("build_image", "build a Docker image that holds one build of ONNX Runtime"),
     "docker": ("docker", "run a group of models inside an image, and collect the results"),
 }
@@ -57,7 +58,7 @@ def _dispatch(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="modeltests",
         description="Accuracy and performance tests for ONNX Runtime.",
-        epilog="commands:\n" + "\n".join(f"  {name:13}{summary}" for name, (_, summary) in COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:14}{summary}" for name, (_, summary) in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"modeltests {__version__}")

@@ -8,6 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from modeltests.backends.options import check_options, parse_option
+from modeltests.backends.session import Mode
 from modeltests.backends.targets import TARGETS, parse_targets
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
@@ -49,6 +51,8 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="likewise, for skips and expected failures",
     )
+    add("--option", action="append", metavar="TARGET:KEY=VALUE", help="a provider option; or 'TARGET:K|V K|V'")
+    add("--tf32", choices=["on", "off"], help="for every GPU target (default: on from sm80, as in ONNX Runtime)")
     add("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts, counting from 1")
 
 
@@ -65,6 +69,10 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"for one timing (default: {Sampling.budget_s:g})",
     )
+    add("--timing-mode", choices=[mode.value for mode in Mode], help="on a GPU (default: end-to-end, with the copies)")
+    add("--batch-sizes", type=_counts, metavar="N,...", help="also check and time each model at these batch sizes")
+    add("--keep-engines", action="store_true", help="keep TensorRT's engines in the cache for later runs")
+    add("--measure-timing-cache", action="store_true", help="print build times without and with the timing cache")
     add("-t", "--runs", type=_count, metavar="N", help="time exactly N runs, after the warm-up")
 
 
@@ -75,7 +83,12 @@ def add_python(parser: argparse.ArgumentParser) -> None:
 def add_stores(parser: argparse.ArgumentParser, *, downloads: bool = True) -> None:
     add = parser.add_argument
     add("--scratch", type=absolute, metavar="DIR", help="for temporary files (default: the system's)")
-    add("--cache", type=absolute, metavar="DIR", help="for downloads (default: the user's cache folder)")
+    add(
+        "--cache",
+        type=absolute,
+        metavar="DIR",
+        help="for downloads and timing caches (default: the user's cache folder)",
+    )
     if downloads:
         add("--mirror", metavar="URL|DIR", help=f"where zoo archives come from (or set {MIRROR_VARIABLE})")
         add("--offline", action="store_true", help="download nothing")
@@ -87,11 +100,21 @@ def settings(arguments: argparse.Namespace) -> Settings:
     targets = parse_targets(given.get("targets", []))
     if "targets" in given and not targets:
         raise UserError(f"-e names no target. Choose from: {', '.join(TARGETS)}.")
+    options = [option for text in given.get("option", []) for option in parse_option(text)]
+    check_options(options)
+    if given.get("measure_timing_cache") and targets and not any(target.builds_engines for target in targets):
+        raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
     return Settings(
         targets=targets,
         patterns=given.get("patterns", []),
         tolerances=given.get("tolerances", []),
         skips=given.get("skips", []),
+        options=options,
+        tf32={"on": True, "off": False}.get(given.get("tf32", "")),
+        batch_sizes=given.get("batch_sizes", []),
+        keep_engines=given.get("keep_engines", False),
+        measure_timing_cache=given.get("measure_timing_cache", False),
+        timing_mode=Mode(given.get("timing_mode", Mode.END_TO_END)),
         timed=given.get("mode") != "validate",
         sampling=Sampling(given.get("time_budget", Sampling.budget_s), given.get("runs")),
         timeout_s=given.get("timeout", DEFAULT_TIMEOUT_S),
@@ -143,6 +166,10 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]*", text):
         raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not '{text}'")
     return int(text)
+
+
+def _counts(text: str) -> list[int]:
+    return list(dict.fromkeys(_count(word.strip()) for word in text.split(",")))
 
 
 def _shard(text: str) -> tuple[int, int]:

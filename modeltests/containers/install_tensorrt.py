@@ -1,5 +1,6 @@
 """Run inside an image build: `install_tensorrt.py VERSION PACKAGE...` installs TensorRT from NVIDIA's apt source."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ def succeeds(*command: str) -> bool:
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def main(version: str, *packages: str) -> None:
+def install_libraries(version: str, *packages: str) -> None:
     if succeeds("dpkg", "-s", *packages):
         print("The base image has TensorRT already, so its version is kept.")
         return
@@ -30,5 +31,15 @@ def apt_sources() -> "list[Path]":
     return [*Path("/etc/apt").glob("sources.list"), *Path("/etc/apt/sources.list.d").glob("*")]
 
 
+def install_bindings() -> None:
+    """For trt-native: the Python module alone, since pip's whole package would bring the libraries again."""
+    query = ["dpkg-query", "--show", "--showformat=${Version}", "libnvinfer10"]
+    if found := re.match(r"([0-9.]+)-.*\+cuda([0-9]+)", subprocess.run(query, capture_output=True, text=True).stdout):
+        bindings = f"tensorrt-cu{found[2]}-bindings=={found[1]}.*"
+        subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", bindings], check=True)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    install_libraries(*sys.argv[1:])
+    if "libnvinfer10" in sys.argv:
+        install_bindings()

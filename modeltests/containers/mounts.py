@@ -16,7 +16,8 @@ def folders_of(case: Case) -> set[Path]:
     paths = [case.model, *case.data_sets]
     with suppress(OSError, CaseError):  # the run inside reports it
         paths += [case.config, *case.data_files(), *external_files(case.model)]
-    return {place for path in paths if path.exists() for place in (path.parent, path.resolve().parent)}
+    folders = {place for path in paths if path.exists() for place in (path.parent, path.resolve().parent)}
+    return folders | folders_of(case.fp16) if case.fp16 else folders
 
 
 def bind_mounts(read_only: Iterable[Path], writable: Iterable[Path]) -> list[Mount]:

@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 from modeltests.common.text import printable
+from modeltests.reports import speed
 from modeltests.reports.table import table
 from modeltests.reports.wording import details, verdict
 from modeltests.results.records import Environment, Result, Run, Status
@@ -15,7 +16,7 @@ def render(run: Run, folder: Path) -> str:
     sections = [
         "\n".join(dict.fromkeys(map(describe, run.environments.values()))),
         _matrix(run.results),
-        _timings(run.results),
+        *speed.sections(list(zip(_names(run.results), run.results, strict=True))),
         "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
         *(_failure(result, folder) for result in run.results if result.failed),
         f"Results are in {folder}\n{verdict(run)}",
@@ -39,7 +40,7 @@ def describe(environment: Environment) -> str:
 
 def _names(results: list[Result]) -> list[str]:
     several = len({result.suite for result in results}) > 1
-    return [f"{result.suite}: {result.case}" if several else result.case for result in results]
+    return [f"{result.suite}: {result.label}" if several else result.label for result in results]
 
 
 def _matrix(results: list[Result]) -> str:
@@ -68,31 +69,8 @@ def _cell(result: Result | None) -> str:
     return status + ("*" if result.reference == "cpu" else "")
 
 
-def _timings(results: list[Result]) -> str:
-    rows = []
-    for name, result in zip(_names(results), results, strict=True):
-        if timing := result.timing:
-            latency = timing.latency_ms
-            times = (
-                timing.session_creation_ms,
-                timing.first_inference_ms,
-                latency.median,
-                latency.p90,
-                latency.p99,
-            )
-            rows.append([name, result.target, *map(milliseconds, times), str(latency.samples)])
-    if len({row[0] for row in rows}) > _MOST_ROWS:
-        return f"The {len(rows)} timings are in results.json."
-    header = ["times in ms", "target", "session", "first run", "median", "p90", "p99", "runs"]
-    return table([header, *rows]) if rows else ""
-
-
-def milliseconds(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
-
-
 def _notes(result: Result) -> list[str]:
-    pair = f"{result.case} on {result.target}"
+    pair = f"{result.label} on {result.target}"
     notes = [f"{result.status.value}: {pair}: {result.message}"] if result.message else []
     notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
     weak = dict.fromkeys(check.name for check in result.outputs if check.weak)
@@ -103,4 +81,4 @@ def _notes(result: Result) -> list[str]:
 
 def _failure(result: Result, folder: Path) -> str:
     text = details(result) + (f"\nlog: {folder / result.log}" if result.log else "")
-    return f"{result.status.value.upper()}: {result.case} on {result.target}\n{textwrap.indent(text, '  ')}"
+    return f"{result.status.value.upper()}: {result.label} on {result.target}\n{textwrap.indent(text, '  ')}"

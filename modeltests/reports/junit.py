@@ -22,7 +22,7 @@ def render(run: Run) -> bytes:
         results = list(group)
         builder.begin_context("testsuite", name)
         for result in results:
-            _begin_test(builder, name, result.case)
+            _begin_test(builder, name, result.label)
             if element := _element(result):
                 _outcome(builder, element, result.status.value, result.message, details(result))
             _end(builder, result.duration_s)

@@ -91,12 +91,43 @@ class Latency:
 
 
 @dataclass(frozen=True)
+class GpuState:
+    peak_memory_mib: float | None
+    sm_clock_mhz: list[int] | None  # the lowest and the highest
+    memory_clock_mhz: int | None
+    throttled: list[str]
+    other_processes: int | None
+
+
+@dataclass(frozen=True)
 class Timing:
     session_creation_ms: float
     first_inference_ms: float
     latency_ms: Latency
     warm_up_runs: int
     input_shapes: dict[str, list[int]] = field(default_factory=dict)
+    mode: str = "end-to-end"
+    warm_session_creation_ms: float | None = None
+    throughput_per_s: float | None = None
+    peak_host_memory_mib: float | None = None
+    others_cpu_share: float | None = None
+    gpu: GpuState | None = None
+    unstable: list[str] = field(default_factory=list)  # why, if it is
+
+
+@dataclass(frozen=True)
+class BuildTimes:
+    without_cache: float
+    with_cache: float
+
+
+@dataclass(frozen=True)
+class Build:
+    """Where a TensorRT engine came from. Cold start times compare only between equal builds."""
+
+    engine: str  # "built" or "kept"
+    timing_cache: str  # "off", "cold", "partial" (it knew other models only) or "warm"
+    seconds: BuildTimes | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +148,9 @@ class Result:
     message: str = ""
     reference: str | None = None
     placement: dict[str, int] = field(default_factory=dict)
+    time_share: dict[str, float] = field(default_factory=dict)
+    fell_back: dict[str, dict[str, int]] = field(default_factory=dict)
+    build: Build | None = None
     outputs: list[OutputCheck] = field(default_factory=list)
     timing: Timing | None = None
     rules: list[AppliedRule] = field(default_factory=list)
@@ -132,6 +166,11 @@ class Result:
     def key(self) -> str:
         """What tells this result from the others of its run."""
         return digest([self.suite, self.case, self.target, self.variant, self.environment])
+
+    @property
+    def label(self) -> str:
+        """The case, with its batch size in a sweep."""
+        return f"{self.case} [batch {self.variant['batch']}]" if "batch" in self.variant else self.case
 
     @property
     def failed(self) -> bool:

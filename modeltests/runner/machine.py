@@ -4,18 +4,19 @@ import logging
 import os
 import platform
 import re
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from modeltests import __version__
 from modeltests.backends import build, host
-from modeltests.backends.nvidia_libraries import Gpu
-from modeltests.backends.targets import TARGETS, Target, parse_targets
+from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends.options import for_the_probe, options_for
+from modeltests.backends.targets import CPU, CUDA, NATIVE, TARGETS, TENSORRT, Target, parse_targets
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.text import is_secret
 from modeltests.results.records import Environment, Status
 from modeltests.runner.pool import Pool
+from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Facts, Survey, TaskFailed, Try
 
 log = logging.getLogger(__name__)
@@ -33,11 +34,6 @@ class Setup:
     environment: Environment
     gpu: Gpu | None = None
     tf32: bool = False
-    options: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def variant(self) -> dict[str, Any]:
-        return {"tf32": self.tf32} if self.target.uses_cuda else {}
 
     @property
     def device(self) -> str:
@@ -49,7 +45,7 @@ def survey(pool: Pool, targets: list[Target]) -> Facts:
     printed: list[str] = []
     try:
         task = Survey(ask_gpu=targets != [TARGETS["cpu"]])
-        facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed, reuse="cpu")
+        facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed, reuse=True)
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
         remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or change --python."
@@ -73,24 +69,30 @@ def default_targets(facts: Facts | None, has_gpu: bool) -> list[Target]:
     """An image's own targets; else the CPU, and whatever else the machine has the parts for."""
     if named := parse_targets([os.environ.get(TARGETS_VARIABLE, "")]):
         return named
-    present = {"cuda": has_gpu, "tensorrt": bool(facts and facts.has_tensorrt)}
-    return [target for target in TARGETS.values() if all(present[need] for need in target.needs)]
+    present = {
+        CPU: True,
+        CUDA: has_gpu,
+        TENSORRT: has_gpu and facts and facts.has_tensorrt,
+        NATIVE: has_gpu and facts and facts.has_tensorrt_package,
+    }
+    return [target for target in TARGETS.values() if present[target.provider]]
 
 
 def has_gpu(facts: Facts | None) -> bool:
     return bool(facts and facts.gpu) or host.has_nvidia_gpu()
 
 
-def set_up(pool: Pool, facts: Facts, target: Target) -> Setup:
+def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setup:
     """Prove that a target works, or raise MachineError with the cause and the remedy."""
     printed: list[str] = []
     try:
         with temporary_folder(pool.scratch, "probe-") as folder:
-            reuse = "cpu" if target == TARGETS["cpu"] else None
-            trial = pool.call(Try(target, {}), folder, _PROBE_LIMIT_S, printed, reuse=reuse)
+            options = for_the_probe(target, options_for(target, settings.options))
+            task = Try(target, options, allow_tf32=settings.tf32 is not False)
+            trial = pool.call(task, folder, _PROBE_LIMIT_S, printed, target, reuse=target.provider == CPU)
     except TaskFailed as failure:
         raise MachineError(f"{target.name} does not work here: {_why(target, facts, failure, printed[0])}") from None
-    environment, gpu = _environment(facts), None if target == TARGETS["cpu"] else facts.gpu
+    environment, gpu = _environment(facts), None if target.provider == CPU else trial.gpu or facts.gpu
     if gpu:
         environment = replace(
             environment,
@@ -101,6 +103,9 @@ def set_up(pool: Pool, facts: Facts, target: Target) -> Setup:
             cudnn=trial.libraries.get("cudnn"),
             tensorrt=trial.libraries.get("tensorrt"),
         )
+    if target.uses_cuda and settings.tf32 not in (None, trial.tf32):
+        found = "on" if trial.tf32 else "off"
+        log.warning("%s: a probe shows that TF32 is %s despite --tf32, and the results say so", target.name, found)
     return Setup(target, environment, gpu, trial.tf32)
 
 
@@ -113,8 +118,9 @@ def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str
     if target.uses_cuda and facts.gpu_problem:
         causes.append(facts.gpu_problem)
         remedies.append("use a machine with an NVIDIA GPU and its driver (in Docker: --gpus all)")
-    if "tensorrt" in target.needs and not facts.has_tensorrt:
-        causes.append("TensorRT 10 is not installed (libnvinfer.so.10 was not found)")
+    if target.builds_engines and not (facts.has_tensorrt_package if target.provider == NATIVE else facts.has_tensorrt):
+        piece = "the Python package 'tensorrt'" if target.provider == NATIVE else "libnvinfer.so.10"
+        causes.append(f"TensorRT 10 is not installed ({piece} was not found)")
         remedies.append("install TensorRT (the 'tensorrt' extra)")
     if missing := [name for name in missing if facts.has_tensorrt or not name.startswith("libnv")]:
         causes.append(f"these libraries are missing: {', '.join(missing)}")

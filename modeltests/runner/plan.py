@@ -1,11 +1,13 @@
-"""The plan: every case on every target, with the rules resolved."""
+"""The plan: every case on every target, with the rules and the options resolved."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from modeltests.common.codec import digest
+from modeltests.backends.options import GRAPH_KEYS, Option, check_options, options_for, parse_option
+from modeltests.backends.session import Mode
 from modeltests.common.errors import CaseError, UserError
-from modeltests.common.files import sha256
 from modeltests.policy.decide import Decision, Policy
 from modeltests.policy.rules import Rule, read_model_config
 from modeltests.policy.selectors import Scope
@@ -14,6 +16,8 @@ from modeltests.runner.settings import Settings
 from modeltests.suites import model_file
 from modeltests.suites.case import Case, Suite
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -21,71 +25,103 @@ class Pair:
     case: Case
     setup: Setup
     decision: Decision
+    options: dict[str, str]
+    tf32: bool
+    mode: Mode
+    batch: int | None = None
+
+    @property
+    def fp16_case(self) -> Case | None:
+        return self.case.fp16 if self.setup.target.needs_fp16_model else None
+
+    @property
+    def variant(self) -> dict[str, Any]:
+        """What sets this result apart from others of its case and target. Defaults are left out."""
+        mode = None if self.mode is Mode.END_TO_END else self.mode.value
+        chosen = {"batch": self.batch, "timing_mode": mode, "options": self.options}
+        precision = {"tf32": self.tf32} if self.setup.target.uses_cuda else {}
+        return precision | {key: value for key, value in chosen.items() if value}
 
 
-def make_plan(
-    suites: Sequence[Suite], setups: Sequence[Setup], policy: Policy, shard: tuple[int, int] = (1, 1)
-) -> list[list[Pair]]:
-    """The pairs of each case. A case's pairs stay in one shard, because they share its reference."""
-    cases = [(suite.spec, case) for suite in suites for case in suite.cases]
-    return [_pairs(spec, case, setups, policy) for spec, case in cases[shard[0] - 1 :: shard[1]]]
+Plan = list[list[Pair]]  # the pairs of each case, which stay together because they share its reference
 
 
-def with_files(plan: list[list[Pair]], suites: Sequence[Suite], policy: Policy) -> list[list[Pair]]:
-    """The plan again, once the files of every case that will run are downloaded or generated."""
-    wanted = {(pair.spec, pair.case.id) for pairs in plan for pair in pairs if pair.decision.action != "skip"}
-    changed = {}
-    for suite in suites:
-        listed = [case for case in suite.cases if (suite.spec, case.id) in wanted]
-        for before, after in zip(listed, suite.obtain(listed), strict=True):
-            if after != before:
-                changed[suite.spec, after.id] = after
-    return [
-        _pairs(key[0], changed[key], [pair.setup for pair in pairs], policy)
-        if (key := (pairs[0].spec, pairs[0].case.id)) in changed
-        else pairs
-        for pairs in plan
-    ]
+def check_suite_options(suites: Sequence[Suite]) -> None:
+    for case in (case for suite in suites for case in suite.cases):
+        check_options(options := _own_options(case))
+        for option in options:
+            if option.key.endswith("device_id"):
+                raise option.error("a GPU is chosen for the whole run. Use --option TARGET:device_id=N.")
 
 
-def _pairs(spec: str, case: Case, setups: Sequence[Setup], policy: Policy) -> list[Pair]:
-    own: list[Rule] = []
-    try:
-        own = read_model_config(case.config) if case.config.is_file() else []
-    except UserError as error:
-        case = replace(case, problem=str(error))
-    opset = case.opset or (model_file.opset(case.model) if policy.selects_on("opset") else None)
-    return [Pair(spec, case, setup, policy.decide(_scope(case, opset, setup), own)) for setup in setups]
+@dataclass(frozen=True)
+class Planner:
+    setups: Sequence[Setup]
+    policy: Policy
+    settings: Settings
+
+    def plan(self, suites: Sequence[Suite]) -> Plan:
+        for option in self.settings.options:
+            if not any(setup.target.is_named_by(option.target) for setup in self.setups):
+                log.warning("--option %s is not used, because this run has no such target", option)
+        index, shards = self.settings.shard
+        cases = [(suite.spec, case) for suite in suites for case in suite.cases]
+        return [self._pairs(spec, case) for spec, case in cases[index - 1 :: shards]]
+
+    def with_files(self, plan: Plan, suites: Sequence[Suite]) -> Plan:
+        """The plan again, once the files of every case that will run are downloaded or generated."""
+        wanted = {(pair.spec, pair.case.id) for pairs in plan for pair in pairs if pair.decision.action != "skip"}
+        by_case = {(pairs[0].spec, pairs[0].case.id): pairs for pairs in plan}
+        for suite in suites:
+            listed = [case for case in suite.cases if (suite.spec, case.id) in wanted]
+            for before, case in zip(listed, suite.obtain(listed), strict=True):
+                pairs = by_case[suite.spec, case.id] if case == before else self._pairs(suite.spec, case)
+                sweep = [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
+                by_case[suite.spec, case.id] = pairs + sweep
+        return list(by_case.values())
+
+    def _pairs(self, spec: str, case: Case) -> list[Pair]:
+        own: list[Rule] = []
+        try:
+            own = read_model_config(case.config) if case.config.is_file() else []
+        except UserError as error:
+            case = replace(case, problem=str(error))
+        opset = case.opset or (model_file.opset(case.model) if self.policy.selects_on("opset") else None)
+        return [self._pair(spec, case, setup, own, opset) for setup in self.setups]
+
+    def _pair(self, spec: str, case: Case, setup: Setup, own: list[Rule], opset: int | None) -> Pair:
+        target = setup.target
+        options = options_for(target, [*_own_options(case), *self.settings.options])
+        tf32 = setup.tf32 and options.get("use_tf32") != "0"
+        as_graph = any(options.get(key) in ("1", "True") for key in GRAPH_KEYS)
+        mode = Mode.CUDA_GRAPH if as_graph else self.settings.timing_mode
+        scope = Scope(
+            case=case.id,
+            target=target.name,
+            target_aliases=target.aliases,
+            gpu=setup.gpu.name if setup.gpu else None,
+            capability=setup.gpu.capability if setup.gpu else None,
+            tf32=tf32,
+            onnxruntime=setup.environment.onnxruntime,
+            opset=opset,
+        )
+        mode = mode if target.uses_cuda and self.settings.timed else Mode.END_TO_END
+        return Pair(spec, case, setup, self.policy.decide(scope, own), options, tf32, mode)
+
+    def _batch_sizes(self, case: Case) -> list[int]:
+        if not self.settings.batch_sizes or case.problem:
+            return []
+        from modeltests.suites.batches import batched_inputs  # these import onnx
+        from modeltests.suites.data_sets import read_signature
+
+        try:
+            if batched_inputs(read_signature(case.model)):
+                return self.settings.batch_sizes
+            log.warning("%s has a fixed batch size, so it is not swept", case.id)
+        except (CaseError, OSError):
+            pass  # the case's own pairs report it
+        return []
 
 
-def _scope(case: Case, opset: int | None, setup: Setup) -> Scope:
-    return Scope(
-        case=case.id,
-        target=setup.target.name,
-        target_aliases=setup.target.aliases,
-        gpu=setup.gpu.name if setup.gpu else None,
-        capability=setup.gpu.capability if setup.gpu else None,
-        tf32=setup.tf32,
-        onnxruntime=setup.environment.onnxruntime,
-        opset=opset,
-    )
-
-
-def content_hash(case: Case) -> str:
-    """A hash of the model, its weights and its data, wherever they lie. Raises CaseError."""
-    if case.problem:
-        raise CaseError(case.problem)
-    try:
-        weights = [path for path in model_file.external_files(case.model) if path.is_file()]
-        data = [(path.parent.name, path.name, sha256(path)) for path in case.data_files()]
-        names = [folder.name for folder in case.data_sets]
-        return digest([sha256(case.model), [sha256(path) for path in weights], names, data])
-    except OSError as error:
-        raise CaseError(f"{error.filename}: cannot be read: {error.strerror}. Check the file.") from error
-
-
-def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
-    """Equal only if the pair would be judged the same way. The runtime is in the result's environment."""
-    rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules]
-    timing = settings.sampling if settings.timed else None
-    return digest([content, pair.setup.options, rules, timing, settings.fail_weak])[:32]
+def _own_options(case: Case) -> list[Option]:
+    return [option for text, place in case.options for option in parse_option(text, place)]

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from modeltests.backends.session import backend_module
+from modeltests.backends.targets import TARGETS, Target
 from modeltests.common.signals import uninterrupted
 from modeltests.runner.process import Worker
+from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Reply, Task
 
 _JANITOR = Path(__file__).with_name("janitor.py")
@@ -20,32 +23,46 @@ class Stopped(Exception):
 
 
 class Pool:
-    def __init__(self, python: str | None, scratch: Path, janitor: "subprocess.Popen[bytes]") -> None:
-        self.python = python or sys.executable
+    def __init__(self, settings: Settings, scratch: Path, janitor: "subprocess.Popen[bytes]") -> None:
+        self.python = settings.python or sys.executable
         self.scratch = scratch
         self._variables = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
         if self.python != sys.executable:  # these would hand it this interpreter's ONNX Runtime
             self._variables.pop("PYTHONPATH", None)
             self._variables.pop("PYTHONHOME", None)
+        if settings.tf32 is not None:  # the TensorRT provider has no option for it
+            self._variables.pop("NVIDIA_TF32_OVERRIDE", None)
+            self._variables |= {} if settings.tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}
         self._janitor = janitor
         self._lock = threading.Lock()
         self._live: set[Worker] = set()
-        self._idle: dict[str, list[Worker]] = {}
+        self._idle: dict[Target, list[Worker]] = {}
         self.stopped = False
 
     def call(
-        self, task: Task[Reply], folder: Path, timeout_s: float, log: list[str], *, reuse: str | None = None
+        self,
+        task: Task[Reply],
+        folder: Path,
+        timeout_s: float,
+        log: list[str],
+        target: Target = TARGETS["cpu"],
+        *,
+        reuse: bool,
     ) -> Reply:
-        """Do a task, and add what it printed to `log`. Tasks with the same `reuse` may share a worker."""
-        worker = self._take(reuse)
+        """Do a task, and add what it printed to `log`. With `reuse`, it may share a worker with its target's others."""
+        worker = (self._idle_worker(target) if reuse else None) or self._new_worker(target)
         try:
             return worker.call(task, folder, timeout_s)
         finally:
             log.append(worker.new_output())
             if reuse and worker.healthy:
-                self._idle.setdefault(reuse, []).append(worker)
+                self._idle.setdefault(target, []).append(worker)
             else:
                 self._retire(worker)
+
+    def retire_idle_gpu_workers(self) -> None:
+        """Before a timing: they would hold the GPU's memory, and count as other processes on it."""
+        self._retire_idle([target for target in self._idle if target.uses_cuda])
 
     def stop(self) -> None:
         with self._lock:
@@ -56,19 +73,25 @@ class Pool:
 
     def close(self) -> None:
         self.stop()
-        for idle in self._idle.values():
-            while idle:
-                self._retire(idle.pop())
+        self._retire_idle(list(self._idle))
 
-    def _take(self, reuse: str | None) -> Worker:
+    def _retire_idle(self, targets: list[Target]) -> None:
+        for target in targets:
+            while worker := self._idle_worker(target):
+                self._retire(worker)
+
+    def _idle_worker(self, target: Target) -> Worker | None:
         with suppress(KeyError, IndexError):
-            while not (worker := self._idle[reuse or ""].pop()).healthy:
+            while not (worker := self._idle[target].pop()).healthy:
                 self._retire(worker)
             return worker
+        return None
+
+    def _new_worker(self, target: Target) -> Worker:
         with self._lock, uninterrupted():
             if self.stopped:
                 raise Stopped
-            worker = Worker(self.python, self._variables, self.scratch)
+            worker = Worker(self.python, self._variables, self.scratch, backend_module(target))
             self._live.add(worker)
             self._tell_janitor(f"+{worker.pid}")
         return worker
@@ -86,12 +109,12 @@ class Pool:
 
 
 @contextmanager
-def open_pool(python: str | None, scratch: Path) -> Iterator[Pool]:
+def open_pool(settings: Settings, scratch: Path) -> Iterator[Pool]:
     command, quiet = [sys.executable, "-I", "-S", str(_JANITOR), str(scratch)], subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, start_new_session=True
     ) as janitor:
-        pool = Pool(python, scratch, janitor)
+        pool = Pool(settings, scratch, janitor)
         try:
             yield pool
         finally:

@@ -30,7 +30,7 @@ _GROWTH_LIMIT_BYTES = 200 << 20
 class Worker:
     """It leads its own process group, so that Ctrl-C does not reach it and its children die with it."""
 
-    def __init__(self, python: str, variables: dict[str, str], scratch: Path) -> None:
+    def __init__(self, python: str, variables: dict[str, str], scratch: Path, backend: str) -> None:
         self._log = tempfile.TemporaryFile("a+b", dir=scratch)  # noqa: SIM115
         self._log_read = 0
         self._connection, theirs = Pipe()
@@ -39,7 +39,7 @@ class Worker:
         try:
             with theirs:
                 self._process = subprocess.Popen(
-                    [python, "-u", str(_BOOT), str(theirs.fileno())],
+                    [python, "-u", str(_BOOT), str(theirs.fileno()), backend],
                     env=variables,
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,

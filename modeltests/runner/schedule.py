@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from modeltests.common.signals import uninterrupted
-from modeltests.runner.case_run import Finished, Resources, run_case
+from modeltests.runner.case_run import run_case
+from modeltests.runner.pair_run import Finished, Resources
 from modeltests.runner.plan import Pair
 
 

@@ -5,6 +5,8 @@ import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from modeltests.backends.options import Option
+from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.runner.tasks import Sampling
 
@@ -19,7 +21,13 @@ class Settings:
     patterns: list[str] = field(default_factory=list)
     tolerances: list[Path] = field(default_factory=list)
     skips: list[Path] = field(default_factory=list)
+    options: list[Option] = field(default_factory=list)
+    tf32: bool | None = None  # None: as ONNX Runtime has it
+    batch_sizes: list[int] = field(default_factory=list)
+    keep_engines: bool = False
+    measure_timing_cache: bool = False
     timed: bool = True
+    timing_mode: Mode = Mode.END_TO_END
     sampling: Sampling = field(default_factory=Sampling)
     timeout_s: float = DEFAULT_TIMEOUT_S
     fail_weak: bool = False
@@ -39,6 +47,12 @@ class Settings:
             *(("-k", pattern) for pattern in self.patterns),
             *(("--tolerances", path) for path in self.tolerances),
             *(("--skips", path) for path in self.skips),
+            *(("--option", option) for option in self.options),
+            ("--tf32", {True: "on", False: "off", None: None}[self.tf32]),
+            ("--batch-sizes", ",".join(map(str, self.batch_sizes)) or None),
+            ("--keep-engines", self.keep_engines or None),
+            ("--measure-timing-cache", self.measure_timing_cache or None),
+            ("--timing-mode", None if self.timing_mode is Mode.END_TO_END else self.timing_mode.value),
             ("--mode", None if self.timed else "validate"),
             ("--runs", self.sampling.runs),
             (
@@ -58,9 +72,18 @@ class Settings:
         ]
         return [word for flag, value in flags for word in _words(flag, value)]
 
-    def reproduce(self, command: list[str], case: str, target: Target) -> str:
+    def reproduce(self, command: list[str], case: str, target: Target, batch: int | None) -> str:
         """`command`, narrowed to one pair."""
-        one = replace(self, targets=[target], patterns=[glob.escape(case)], jobs=1, shard=(1, 1))
+        one = replace(
+            self,
+            targets=[target],
+            patterns=[glob.escape(case)],
+            options=[option for option in self.options if target.is_named_by(option.target)],
+            batch_sizes=[batch] if batch else [],
+            measure_timing_cache=self.measure_timing_cache and target.builds_engines,
+            jobs=1,
+            shard=(1, 1),
+        )
         plain = replace(one, resume=False, scratch=None, mirror=None, offline=False)  # a mirror may hold a password
         return shlex.join([*command, *plain.arguments()])
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from modeltests.backends.nvidia_libraries import Gpu
-from modeltests.backends.session import SessionRequest
+from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends.session import Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.records import OutputCheck, Status, Timing
 from modeltests.results.tolerances import Tolerances
@@ -35,6 +35,7 @@ class Facts:
     gpu: Gpu | None = None
     gpu_problem: str = ""
     has_tensorrt: bool = False
+    has_tensorrt_package: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Survey(Task[Facts]):
 class Trial:
     tf32: bool
     libraries: dict[str, str]
+    gpu: Gpu | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Try(Task[Trial]):
     reply = Trial
     target: Target
     options: dict[str, str]
+    allow_tf32: bool
 
 
 @dataclass(frozen=True)
@@ -76,21 +79,45 @@ class MakeReference(Task[Reference]):
     model: Path
     data_sets: tuple[Path, ...]
     folder: Path
+    batch: int | None = None
+
+
+@dataclass(frozen=True)
+class ConvertToFp16(Task[Path]):
+    reply = Path
+    model: Path
+    destination: Path
+
+
+@dataclass(frozen=True)
+class Check:
+    """What outputs are checked against."""
+
+    reference: Reference
+    tolerances: Tolerances
+    cast_floats: bool = False  # for a list's own FP16 model, whose ports may be FP16 while the data is FP32
+
+
+@dataclass(frozen=True)
+class Start:
+    session_creation_ms: float
+    first_inference_ms: float
 
 
 @dataclass(frozen=True)
 class Validation:
     outputs: list[OutputCheck]
-    placement: dict[str, int]
+    placement: Placement
     warnings: list[str]
+    session: SessionRequest  # with the profiles that were used, so that timing finds the same engine
+    start: Start
 
 
 @dataclass(frozen=True)
 class Validate(Task[Validation]):
     reply = Validation
     session: SessionRequest
-    reference: Reference
-    tolerances: Tolerances
+    check: Check
 
 
 @dataclass(frozen=True)
@@ -103,12 +130,13 @@ class Sampling:
 class Measurement:
     timing: Timing
     outputs: list[OutputCheck]
+    sampled_from: float  # on time.monotonic()
+    sampled_until: float
 
 
 @dataclass(frozen=True)
 class Measure(Task[Measurement]):
     reply = Measurement
     session: SessionRequest
-    reference: Reference
-    tolerances: Tolerances
+    check: Check
     sampling: Sampling

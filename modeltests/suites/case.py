@@ -17,10 +17,15 @@ class Case:
     data_sets: tuple[Path, ...] = ()
     problem: str = ""  # why it cannot run; this becomes its `error`
     opset: int | None = None  # where it is known without the model
+    fp16: "Case | None" = None  # a model list's own FP16 model, perhaps with data of its own
+    options: tuple[tuple[str, str], ...] = ()  # each as for --option, with the place where it was written
 
     @property
     def config(self) -> Path:
         return self.model.with_name("config.txt")
+
+    def has_outputs(self) -> bool:
+        return any(path.name.lower().startswith("output") for path in self.data_files())
 
     def data_files(self) -> list[Path]:
         return [

@@ -22,6 +22,7 @@ class Signature:
     inputs: Ports
     weights: Ports  # inputs with an initializer: a data set may override them by name
     outputs: Ports
+    inner: frozenset[str]  # the names of the tensors between nodes
 
 
 def read_signature(path: Path) -> Signature:
@@ -39,6 +40,7 @@ def read_signature(path: Path) -> Signature:
         inputs=copies(port for port in graph.input if port.name not in initialised),
         weights=copies(port for port in graph.input if port.name in initialised),
         outputs=copies(graph.output),
+        inner=frozenset(name for node in graph.node for name in node.output),
     )
 
 
@@ -49,9 +51,17 @@ class DataSet:
     folder: Path
     name: str
     signature: Signature
+    cast_floats: bool = False  # whether inputs take the model's float type, and its outputs the stored one
     warnings: list[str] = field(default_factory=list)
 
     def inputs(self) -> dict[str, Any]:
+        inputs = self._bound_inputs()
+        for port in self.signature.inputs if self.cast_floats else ():
+            if port.type.HasField("tensor_type"):
+                inputs[port.name] = as_float_type(inputs[port.name], dtype_of(port.type))
+        return inputs
+
+    def _bound_inputs(self) -> dict[str, Any]:
         ports = self.signature.inputs
         names, values = self._read("input", ports)
         optional = {port.name for port in ports if port.type.HasField("optional_type")}
@@ -95,10 +105,10 @@ class DataSet:
         )
 
 
-def open_data_sets(folders: Sequence[Path], signature: Signature) -> list[DataSet]:
+def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats: bool = False) -> list[DataSet]:
     """Each is named by its folder, with as much of the path as tells them apart."""
     top = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
-    return [DataSet(folder, folder.relative_to(top).as_posix(), signature) for folder in folders]
+    return [DataSet(folder, folder.relative_to(top).as_posix(), signature, cast_floats) for folder in folders]
 
 
 def files(folder: Path, role: str) -> list[Path]:
@@ -116,6 +126,13 @@ def files(folder: Path, role: str) -> list[Path]:
     return [path for _, path in numbered]
 
 
+def as_float_type(value: Any, dtype: np.dtype[Any]) -> Any:
+    """Turn FP32 into FP16 or back. Any other value is left as it is."""
+    if isinstance(value, np.ndarray) and {value.dtype.name, dtype.name} == {"float16", "float32"}:
+        return value.astype(dtype)
+    return value
+
+
 def _distinct(names: list[str]) -> bool:
     return len(set(names)) == len(names)
 
@@ -127,4 +144,4 @@ def _fits(value: Any, port: onnx.ValueInfoProto) -> bool:
     if dims is not None and len(dims) != value.ndim:
         return False
     sizes_fit = all(dim in (None, size) for dim, size in zip(dims or (), value.shape, strict=False))
-    return sizes_fit and value.dtype == dtype_of(port.type)
+    return sizes_fit and as_float_type(value, dtype_of(port.type)).dtype == dtype_of(port.type)

@@ -1,5 +1,7 @@
 """Model lists: JSON files that name models and their test data."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from modeltests.common.config import Node, read_json
@@ -9,7 +11,15 @@ from modeltests.suites.folders import case_with_data, data_beside, data_under
 
 FORMAT = 1
 _ROOT = "root_working_directory"
-_KEYS = ["model_name", "working_directory", "model_path", "test_data_path"]
+_KEYS = [
+    "model_name",
+    "working_directory",
+    "model_path",
+    "test_data_path",
+    "model_path_fp16",
+    "test_data_path_fp16",
+    "options",
+]
 
 
 def read_model_list(path: Path) -> list[Case]:
@@ -30,17 +40,43 @@ def read_model_list(path: Path) -> list[Case]:
 
 
 def _case(suite: str, root: Path, fields: dict[str, Node]) -> Case:
-    name = fields["model_name"].name()
+    named = Case(suite, fields["model_name"].name(), root)
     folder = _inside(root, fields["working_directory"]) if "working_directory" in fields else root
-    model = _inside(folder, fields["model_path"])
+    case = _with_files(named, folder, fields["model_path"], fields.get("test_data_path"))
+    if "test_data_path" not in fields and not case.problem:
+        case = case_with_data(suite, case.id, case.model, data_beside(case.model))
+    if "model_path_fp16" in fields:
+        fp16 = _with_files(named, folder, fields["model_path_fp16"], fields.get("test_data_path_fp16"))
+        if fp16.data_sets and not fp16.has_outputs():
+            problem = fields["test_data_path_fp16"].error("it holds no outputs. Add them, or remove the key.")
+            fp16 = replace(fp16, problem=str(problem))
+        case = replace(case, fp16=fp16)
+    elif "test_data_path_fp16" in fields:
+        raise fields["test_data_path_fp16"].error("it needs a model_path_fp16 beside it.")
+    return replace(case, options=tuple(_options(fields["options"])) if "options" in fields else ())
+
+
+def _with_files(case: Case, folder: Path, model_path: Node, data_path: Node | None) -> Case:
+    model = _inside(folder, model_path)
     if not model.is_file():
-        return Case(suite, name, model, problem=str(fields["model_path"].error(f"no file {model}. Fix the path.")))
-    if "test_data_path" not in fields:
-        return case_with_data(suite, name, model, data_beside(model))
-    data_folder = _inside(folder, fields["test_data_path"])
+        return replace(case, model=model, problem=str(model_path.error(f"no file {model}. Fix the path.")))
+    if data_path is None:
+        return replace(case, model=model)
+    data_folder = _inside(folder, data_path)
     data = data_under(data_folder) if data_folder.is_dir() else []
-    missing = f"no data set under {data_folder}. Fix the path, or remove the key to use seeded inputs."
-    return case_with_data(suite, name, model, data, "" if data else str(fields["test_data_path"].error(missing)))
+    missing = data_path.error(f"no data set under {data_folder}. Fix the path, or remove the key.")
+    return case_with_data(case.suite, case.id, model, data, "" if data else str(missing))
+
+
+def _options(by_target: Node) -> Iterator[tuple[str, str]]:
+    """`{"TARGET": {"KEY": VALUE}}`, or `{"TARGET": "KEY|VALUE KEY|VALUE"}`."""
+    for target, options in by_target.entries().items():
+        place = f"{options.file}: {options.place}:"
+        if isinstance(options.value, str):
+            yield f"{target}:{options.name()}", place
+            continue
+        for key, node in options.entries().items():
+            yield f"{target}:{key}={node.value if isinstance(node.value, int | float) else node.name()}", place
 
 
 def _inside(folder: Path, node: Node) -> Path:

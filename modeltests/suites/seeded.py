@@ -1,5 +1,6 @@
 """Draw inputs for a model that has no test data. docs/suites.md describes the draw."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,19 @@ from modeltests.common.errors import CaseError
 from modeltests.suites.values import dims_of, dtype_of
 
 _WORDS = np.array(["alpha", "bravo", "charlie", "delta", "echo", "foxtrot", "golf", "hotel"], object)
+_BATCH = ""  # the name under which the size of a free first axis is kept
 _ITEMS = 3  # in a sequence or a map
 
 
-def draw_inputs(ports: list[onnx.ValueInfoProto], seed: int) -> dict[str, Any]:
+def seeded_data_sets(ports: list[onnx.ValueInfoProto], batch: int = 1) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Two, so that a check which passes whatever the input can be told."""
+    for seed in range(2 if ports else 1):
+        yield f"seed_{seed}", draw_inputs(ports, seed, batch)
+
+
+def draw_inputs(ports: list[onnx.ValueInfoProto], seed: int, batch: int = 1) -> dict[str, Any]:
     random = np.random.RandomState(seed)  # numpy promises that this stream never changes
-    named_sizes: dict[str, int] = {}
+    named_sizes = {_BATCH: batch}
     inputs = {}
     for port in ports:
         try:
@@ -51,15 +59,13 @@ def _shape(kind: onnx.TypeProto, named_sizes: dict[str, int]) -> tuple[int, ...]
         return (32,)
     shape = []
     for axis, dim in enumerate(dims):
-        size = dim if dim is not None else _free_size(axis, dims)
+        size = dim if dim is not None else _free_size(axis, dims) if axis else named_sizes[_BATCH]
         name = kind.tensor_type.shape.dim[axis].dim_param
         shape.append(named_sizes.setdefault(name, size) if name.isidentifier() else size)
     return tuple(shape)
 
 
 def _free_size(axis: int, dims: list[int | None]) -> int:
-    if axis == 0:
-        return 1
     if len(dims) != 4:
         return 32
     return 3 if axis == 1 and dims[3] not in (1, 3) else 224

@@ -1,18 +1,22 @@
 """`modeltests list`: what a run would do, with no target loaded and nothing downloaded."""
 
 import logging
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 
-from modeltests.backends import host
-from modeltests.backends.nvidia_libraries import Gpu
+from modeltests.backends import host, profiles
+from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import TARGETS, Target
-from modeltests.common.errors import MachineError
+from modeltests.common.errors import CaseError, MachineError, UserError
 from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment
 from modeltests.runner import machine
-from modeltests.runner.plan import Pair, make_plan
+from modeltests.runner.plan import Pair, Planner, check_suite_options
 from modeltests.runner.pool import open_pool
 from modeltests.runner.settings import Settings
+from modeltests.suites.case import Case, Suite
 from modeltests.suites.catalogue import open_suites
 from modeltests.workflows.workspace import open_stores
 
@@ -23,21 +27,55 @@ _FIRST_WITH_TF32 = 80
 
 def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
     policy = Policy([*settings.tolerances, *settings.skips])
-    with open_stores(settings) as stores:
+    with open_stores(replace(settings, offline=True)) as stores:
         suites = open_suites(specs, settings.patterns, stores)
+        check_suite_options(suites)
         facts = None
         try:
-            with open_pool(settings.python, stores.scratch) as pool:
+            with open_pool(settings, stores.scratch) as pool:
                 facts = machine.survey(pool, settings.targets)
         except MachineError as error:
             log.warning("rules that select on the version of ONNX Runtime are left out, because %s", error)
         gpu = assumed or (facts and facts.gpu) or next(iter(host.gpus()), None)
         targets = settings.targets or machine.default_targets(facts, bool(assumed) or machine.has_gpu(facts))
         environment = Environment(onnxruntime=facts.onnxruntime if facts else None)
-        setups = [_expected(target, gpu, environment) for target in targets]
-        return [pair for pairs in make_plan(suites, setups, policy, settings.shard) for pair in pairs]
+        planner = Planner([_expected(target, gpu, environment, settings) for target in targets], policy, settings)
+        pairs = [pair for pairs in planner.plan(suites) for pair in pairs]
+        _check_profiles(pairs, suites)
+        return pairs
 
 
-def _expected(target: Target, gpu: Gpu | None, environment: Environment) -> machine.Setup:
-    tf32 = target.uses_cuda and gpu is not None and gpu.capability >= _FIRST_WITH_TF32
+def _expected(target: Target, gpu: Gpu | None, environment: Environment, settings: Settings) -> machine.Setup:
+    allowed = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0" if settings.tf32 is None else settings.tf32
+    tf32 = allowed and target.uses_cuda and gpu is not None and gpu.capability >= _FIRST_WITH_TF32
     return machine.Setup(target, environment, None if target == TARGETS["cpu"] else gpu, tf32)
+
+
+def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
+    """The check that a run makes before it builds. A model that is not downloaded yet cannot have it."""
+    obtain = {suite.spec: suite.obtain for suite in suites}
+    violations = []
+    for pair in pairs:
+        if pair.decision.action == "skip" or not any(key in pair.options for key in profiles.KEYS):
+            continue
+        (case,) = obtain[pair.spec]([pair.case])
+        try:
+            if case.problem:
+                log.warning("%s: its shape profiles were not checked", case.id)
+            else:
+                _check_pair(pair, case)
+        except CaseError as error:
+            violations.append(f"{case.id} on {pair.setup.target.name}: {error}")
+    if violations:
+        raise UserError("\n".join(violations))
+
+
+def _check_pair(pair: Pair, case: Case) -> None:
+    from modeltests.runner.shapes import with_profiles  # these import onnx
+    from modeltests.suites.data_sets import open_data_sets, read_signature
+    from modeltests.suites.seeded import seeded_data_sets
+
+    signature = read_signature(case.model)
+    stored = ((data.name, data.inputs()) for data in open_data_sets(case.data_sets, signature))
+    request = SessionRequest(case.model, pair.setup.target, case.model.parent, pair.options)
+    with_profiles(request, signature, stored if case.data_sets else seeded_data_sets(signature.inputs))

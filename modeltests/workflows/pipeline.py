@@ -21,6 +21,7 @@ from modeltests.containers.run import Launch, run_container
 from modeltests.policy.decide import Policy
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
+from modeltests.runner.plan import check_suite_options
 from modeltests.runner.settings import RERUN_VARIABLE, Settings
 from modeltests.suites import zoo
 from modeltests.suites.case import Case, Stores
@@ -53,6 +54,7 @@ def run_pipeline(job: Job) -> int:
     _reject_bad_usage(job)
     with open_stores(job.settings) as stores, ExitStack() as at_the_end:
         (suite,) = open_suites([job.spec], job.settings.patterns, stores)
+        check_suite_options([suite])
         with job.results.claimed():
             at_the_end.callback(_collect, job)
             with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:

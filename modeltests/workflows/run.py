@@ -17,9 +17,9 @@ from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, now
 from modeltests.runner import machine
-from modeltests.runner.case_run import Finished, Resources
 from modeltests.runner.gate import Gate
-from modeltests.runner.plan import Pair, make_plan, with_files
+from modeltests.runner.pair_run import Finished, Resources
+from modeltests.runner.plan import Plan, Planner, check_suite_options
 from modeltests.runner.pool import Pool, open_pool
 from modeltests.runner.schedule import execute
 from modeltests.runner.settings import Settings
@@ -35,6 +35,8 @@ def run_suites(
     folder: ResultFolder,
     command: Callable[[str], list[str]],
     run: Run,
+    *,
+    quiet: bool = False,
 ) -> None:
     """Fill `run` and the folder. `command` gives the start of a command line that runs a suite again.
 
@@ -43,14 +45,17 @@ def run_suites(
     policy = Policy([*settings.tolerances, *settings.skips])
     with open_stores(settings) as stores:
         suites = open_suites(specs, settings.patterns, stores)
+        check_suite_options(suites)
         with folder.claimed():
             earlier = journal.read(folder.journal) if settings.resume else {}
             with (
                 recording(run, folder, keep=settings.resume),
-                open_pool(settings.python, stores.scratch) as pool,
+                open_pool(settings, stores.scratch) as pool,
             ):
-                plan = with_files(make_plan(suites, _set_up(pool, settings), policy, settings.shard), suites, policy)
-                _execute(plan, Resources(pool, Gate(stores.cache), settings, earlier), folder, command, run)
+                planner = Planner(_set_up(pool, settings), policy, settings)
+                plan = planner.with_files(planner.plan(suites), suites)
+                resources = Resources(pool, Gate(stores.cache), stores.cache, settings, earlier)
+                _execute(plan, resources, folder, command, run, quiet)
                 run.run.complete, run.run.problem = True, None
 
 
@@ -76,15 +81,16 @@ def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
 def _set_up(pool: Pool, settings: Settings) -> list[machine.Setup]:
     facts = machine.survey(pool, settings.targets)
     targets = settings.targets or machine.default_targets(facts, machine.has_gpu(facts))
-    return [machine.set_up(pool, facts, target) for target in targets]
+    return [machine.set_up(pool, facts, target, settings) for target in targets]
 
 
 def _execute(
-    plan: list[list[Pair]],
+    plan: Plan,
     resources: Resources,
     folder: ResultFolder,
     command: Callable[[str], list[str]],
     run: Run,
+    quiet: bool,
 ) -> None:
     pairs = [pair for case in plan for pair in case]
     order = {id(pair): position for position, pair in enumerate(pairs)}
@@ -95,7 +101,7 @@ def _execute(
     def record(finished: Finished) -> None:
         pair, result = finished.pair, finished.result
         if result.failed:
-            again = resources.settings.reproduce(command(pair.spec), result.case, pair.setup.target)
+            again = resources.settings.reproduce(command(pair.spec), result.case, pair.setup.target, pair.batch)
             result = replace(result, reproduce=again)
         if result.failed and not finished.reused:
             result = replace(result, log=folder.write_log(result, f"{details(result)}\n\n{finished.log}"))
@@ -103,14 +109,14 @@ def _execute(
             journal.append(folder.journal, result, pair.setup.environment)
         results[order[id(pair)]] = result
         run.run.reused += finished.reused
-        progress = f"{result.case} on {result.target}: {result.status.value}"
+        progress = f"{result.label} on {result.target}: {result.status.value}"
         bar.set_postfix_str(printable(progress), refresh=False)
         bar.update()
-        if bar.disable and not finished.reused:
+        if bar.disable and not (quiet or finished.reused):
             log.info("[%d/%d] %s", len(results), len(pairs), progress)
 
     try:
-        with tqdm(total=len(pairs), unit="result", disable=None, leave=False) as bar:
+        with tqdm(total=len(pairs), unit="result", disable=quiet or None, leave=False) as bar:
             execute(plan, resources, record)
     finally:
         run.results = [results[position] for position in sorted(results)]

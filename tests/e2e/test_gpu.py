@@ -1,7 +1,12 @@
 """On a real NVIDIA GPU: `pytest -m gpu`."""
 
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 
+from modeltests.backends.cuda_driver import Buffer, Stream
 from tests.support import models
 
 pytestmark = pytest.mark.gpu
@@ -47,3 +52,77 @@ def test_tf32_is_recorded_as_measured(cli, suite):
     done = cli.validate(suite, targets="cuda")
     (environment,) = done.data["environments"].values()
     assert done.result("suite")["variant"]["tf32"] == (int(environment["compute_capability"][2:]) >= 80)
+
+
+def test_fp16_passes_builtin_and_an_overflow_fails_with_its_count(cli, suite):
+    square = "g (float[1,4] x) => (float[1,4] y) { s = Mul(x, x) \n y = Sqrt(s) }"
+    big = models.X * 100
+    models.write_case(suite / "overflow", square, ([models.X], [models.X]), ([big], [big]), ([models.X], [models.X]))
+    rules = models.write_rules(cli.home / "rules.json", {"case": "overflow", "atol": 1e6})
+    done = cli.validate("builtin", suite, "--tolerances", rules, targets="cuda,cuda-fp16")
+    failed = [(result["case"], result["target"]) for result in done.data["results"] if result["status"] != "pass"]
+    assert failed == [("overflow", "cuda-fp16")], done.text
+    assert "2 of 4 differ, 2 non-finite" in done.result("overflow", "cuda-fp16")["message"]
+
+
+def test_the_tf32_switch_and_option_reach_the_gpu(cli, suite):
+    models.write_case(suite, "g (float[512,512] x) => (float[512,512] y) { y = MatMul(x, x) }")
+    for flags in (["--tf32", "off"], ["--option", "cuda:use_tf32|0 cudnn_conv_algo_search|heuristic"]):
+        result = cli.validate(suite, *flags, targets="cuda").result("suite")
+        assert (result["status"], result["variant"]["tf32"], result["rules"]) == ("pass", False, [])
+        assert result["outputs"][0]["max_abs_error"] < 1e-3
+
+
+@pytest.mark.parametrize("mode", ["end-to-end", "device", "cuda-graph"])
+def test_each_timing_mode_is_validated_and_watched(cli, mode):
+    done = cli("run", "builtin", "-k", "cnn*", "-e", "cuda,cuda-fp16", "--timing-mode", mode, "--time-budget", 2)
+    assert done.code == 0, done.text
+    for result in done.data["results"]:
+        timing = result["timing"]
+        assert timing["mode"] == mode and timing["peak_host_memory_mib"] > 100
+        assert timing["gpu"]["peak_memory_mib"] > 100 and timing["gpu"]["sm_clock_mhz"][0] > 0
+
+
+def test_device_timing_waits_for_the_gpu(cli, suite):
+    """No GPU does these 1.1 TFLOP of FP32 in 2 ms, though launching them takes microseconds."""
+    model = """g (float[1,1] x) => (float y) <int64[2] size = {8192, 8192}> {
+        m = Expand(x, size) \n p = MatMul(m, m) \n y = ReduceMax <keepdims=0> (p) }"""
+    models.write_case(suite, model, ([np.float32([[0.5]])], [np.array(2048, np.float32)]))
+    done = cli("run", suite, "-e", "cuda", "--tf32", "off", "--timing-mode", "device", "-t", 5)
+    assert done.result("suite")["timing"]["latency_ms"]["median"] > 2
+
+
+def test_another_process_on_the_gpu_marks_a_timing_unstable(cli, suite):
+    code = "from modeltests.backends.cuda_driver import Stream; Stream(0); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        done = cli("run", models.good(suite), "-e", "cuda", "--time-budget", 1)
+        other.communicate(b"\n")
+    assert done.code == 0 and "other processes were on the GPU" in done.out
+
+
+def test_the_driver_calls_behind_trt_native():
+    stream, buffer, back = Stream(0), Buffer(), np.empty_like(models.X)
+    stream.upload(models.X, buffer)
+    replay = stream.capture(lambda: stream.wipe(buffer, 8))
+    stream.download(buffer, back)
+    stream.wait()
+    assert back.tolist() == [[1, 2, 3, 4]]
+    replay()
+    stream.download(buffer, back)
+    stream.wait()
+    assert back.tolist() == [[0, 0, 3, 4]]
+
+
+@pytest.mark.parametrize("target", ["tensorrt", "trt-native"])
+def test_a_tensorrt_target_runs_its_selftest_or_exits_3_without_tensorrt(cli, target):
+    done = cli("doctor", "--selftest", "-e", target)
+    if "TensorRT 10 is not installed" in done.out:
+        assert (done.code, cli("run", "-e", target).code) == (3, 3)
+    else:
+        assert done.code == 0, done.text
+
+
+def test_the_selftest_passes_on_cuda(cli):
+    done = cli("doctor", "--selftest", "-e", "cuda,cuda-fp16")
+    assert (done.code, done.out.count("  ok ")) == (0, 4), done.text

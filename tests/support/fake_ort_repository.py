@@ -13,7 +13,7 @@ echo "build.sh got: $*"
 $CMAKE_C_COMPILER_LAUNCHER cc -c kernel.c
 echo "compiler cache hits: $(ccache --print-stats | awk '/^(direct|preprocessed)_cache_hit/ {n += $2} END {print n}')"
 wheel unpack -d unpacked ./*.whl
-sed -i "s/^__version__ = .*/__version__ = '$(cat VERSION_NUMBER)'/" unpacked/*/onnxruntime/__init__.py
+echo "__version__ = '$(cat VERSION_NUMBER)'" >> "$(echo unpacked/*/onnxruntime)/__init__.py"
 mkdir -p build/Linux/Release/dist
 wheel pack -d build/Linux/Release/dist unpacked/*
 """

@@ -1,4 +1,4 @@
-"""Start a worker: `python boot.py DESCRIPTOR`.
+"""Start a worker: `python boot.py DESCRIPTOR BACKEND_MODULE`.
 
 It imports the modeltests package by its path, so an interpreter given with --python sees none of the
 packages that are installed beside it.
@@ -20,4 +20,4 @@ if __name__ == "__main__":
 
     from modeltests.runner.worker.serve import serve
 
-    serve(int(sys.argv[1]))
+    serve(int(sys.argv[1]), sys.argv[2])

@@ -1,18 +1,19 @@
 """Find out what this interpreter has, and whether a target works in it."""
 
 import platform
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from modeltests.backends import build, nvidia_libraries
-from modeltests.backends.session import ProviderLost, SessionRequest, load_runtime, open_session
+from modeltests.backends import build, cuda_driver, nvidia_libraries
+from modeltests.backends.session import ProviderLost, SessionRequest, load_backend
 from modeltests.runner.tasks import Facts, Survey, Trial, Try
 from modeltests.runner.worker.progress import Progress
 
-_SIZE = 256  # large enough that cuBLAS picks a tensor-core kernel
-_TF32_ERROR = 2e-5  # relative: FP32 stays near 1e-7 on this product, and TF32 near 3e-4
+_GPU_SIZE = 1024  # large enough that a tensor-core kernel is the fastest, and so is picked if it is allowed
+_TF32_ERROR = 2e-5  # relative: FP32 stays below 1e-6 on this product, and TF32 near 3e-4
 
 
 def survey(task: Survey, progress: Progress) -> Facts:
@@ -22,7 +23,7 @@ def survey(task: Survey, progress: Progress) -> Facts:
     if task.ask_gpu:
         progress("asking the NVIDIA driver for a GPU")
         try:
-            gpu = nvidia_libraries.cuda_device()
+            gpu = cuda_driver.describe_gpu()
         except OSError as error:
             gpu_problem = str(error)
     return Facts(
@@ -36,30 +37,35 @@ def survey(task: Survey, progress: Progress) -> Facts:
         gpu=gpu,
         gpu_problem=gpu_problem,
         has_tensorrt=task.ask_gpu and nvidia_libraries.tensorrt_installed(),
+        has_tensorrt_package=nvidia_libraries.tensorrt_module_name() is not None,
     )
 
 
 def try_target(task: Try, progress: Progress) -> Trial:
     """One matrix product shows that the target runs, and its error shows whether TF32 is really on."""
-    left, right = np.random.RandomState(0).standard_normal((2, _SIZE, _SIZE)).astype(np.float32)
+    target, size = task.target, _GPU_SIZE if task.target.uses_cuda else 16
+    left, right = np.random.RandomState(0).standard_normal((2, size, size)).astype(np.float32)
     model = Path("probe.onnx").absolute()
-    model.write_bytes(_product_model().SerializeToString())
+    model.write_bytes(_product_model(size).SerializeToString())
     progress("loading the provider")
-    load_runtime(task.target)
-    session = open_session(SessionRequest(model, task.target, model.parent, task.options), trace=True)
+    request = SessionRequest(model, replace(target, fp16=False), model.parent, task.options, allow_tf32=task.allow_tf32)
+    session = load_backend(target).open_session(request, trace=True)
     progress("running a small model")
     (product,) = session.run({"left": left, "right": right})
-    if task.target.uses_cuda and not session.placement().get(task.target.provider):
-        raise ProviderLost(f"{task.target.provider} loaded, but did not take a plain MatMul")
+    if not target.uses_cuda:
+        return Trial(False, {}, None)
+    if not session.placement().counts.get(target.provider):
+        raise ProviderLost(f"{target.provider} loaded, but did not take a plain MatMul")
     exact = left.astype(np.float64) @ right.astype(np.float64)
     error = np.linalg.norm(product - exact) / np.linalg.norm(exact)
-    return Trial(task.target.uses_cuda and bool(error > _TF32_ERROR), nvidia_libraries.loaded_versions())
+    gpu = cuda_driver.describe_gpu(request.device_id)
+    return Trial(bool(error > _TF32_ERROR), nvidia_libraries.loaded_versions(), gpu)
 
 
-def _product_model() -> onnx.ModelProto:
+def _product_model(size: int) -> onnx.ModelProto:
     helper = onnx.helper
     left, right, product = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [_SIZE, _SIZE])
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [size, size])
         for name in ("left", "right", "product")
     )
     node = helper.make_node("MatMul", ["left", "right"], ["product"])

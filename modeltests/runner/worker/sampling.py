@@ -4,7 +4,7 @@ import gc
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,37 +12,46 @@ from modeltests.results.records import Latency
 from modeltests.runner.tasks import Sampling
 
 Clock = Callable[[], float]
+T = TypeVar("T")
 
 _BLOCK_S = 0.05  # the clock is consulted for a decision once a block
 _STEADY = 0.02  # warm-up ends when a block is not this much faster than the best before it
 _STEADY_BLOCKS = 2
 _TIGHT = 0.01  # sampling ends when the median's confidence interval is within this share of it
-_LEAST_S = 1.0
+_LEAST_SHARE = 0.2  # of the budget is always spent
 _LEAST_SAMPLES = 5
 _BATCHES = 10
 _STUDENT_T = 2.262  # two-sided 95%, for _BATCHES - 1 degrees of freedom
 
 
-@dataclass(frozen=True)
-class Samples:
-    latency_ms: Latency
-    warm_up_runs: int
+def timed(call: Callable[[], T]) -> tuple[T, float]:
+    """What the call returns, and the milliseconds that it took."""
+    started = time.perf_counter()
+    return call(), 1000 * (time.perf_counter() - started)
 
 
-def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> Samples:
+def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> int:
+    """Call until it stops getting faster, for at most half the budget. Returns the number of runs."""
     gc.collect()
-    gc.disable()
-    try:
-        warm_up_runs = _warm_up(call, plan.budget_s / 2, clock)
-        if plan.runs:
-            return Samples(summarise(_block(call, clock, runs=plan.runs)), warm_up_runs)
-        started = clock()
-        seconds = _block(call, clock, min(_LEAST_S, plan.budget_s), _LEAST_SAMPLES)
-        while clock() - started < plan.budget_s and not _is_tight(seconds):
-            seconds += _block(call, clock, plan.budget_s / 20)
-        return Samples(summarise(seconds), warm_up_runs)
-    finally:
-        gc.enable()
+    gc.freeze()  # so that a collection during sampling has little to look at
+    budget_s = plan.budget_s / 2
+    started, best, steady, runs = clock(), math.inf, 0, 0
+    while not runs or (steady < _STEADY_BLOCKS and clock() - started < budget_s):
+        block = _block(call, clock, min(_BLOCK_S, budget_s))
+        median = float(np.median(block))
+        steady = steady + 1 if median > best * (1 - _STEADY) else 0
+        best, runs = min(best, median), runs + len(block)
+    return runs
+
+
+def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> Latency:
+    if plan.runs:
+        return summarise(_block(call, clock, runs=plan.runs))
+    started = clock()
+    seconds = _block(call, clock, plan.budget_s * _LEAST_SHARE, _LEAST_SAMPLES)
+    while clock() - started < plan.budget_s and not _is_tight(seconds):
+        seconds += _block(call, clock, plan.budget_s / 20)
+    return summarise(seconds)
 
 
 def summarise(seconds: list[float]) -> Latency:
@@ -60,16 +69,6 @@ def summarise(seconds: list[float]) -> Latency:
 def _is_tight(seconds: list[float]) -> bool:
     latency = summarise(seconds)
     return latency.samples >= 3 * _BATCHES and latency.median_high <= latency.median * (1 + _TIGHT)
-
-
-def _warm_up(call: Callable[[], object], budget_s: float, clock: Clock) -> int:
-    started, best, steady, runs = clock(), math.inf, 0, 0
-    while not runs or (steady < _STEADY_BLOCKS and clock() - started < budget_s):
-        block = _block(call, clock, min(_BLOCK_S, budget_s))
-        median = float(np.median(block))
-        steady = steady + 1 if median > best * (1 - _STEADY) else 0
-        best, runs = min(best, median), runs + len(block)
-    return runs
 
 
 def _block(call: Callable[[], object], clock: Clock, seconds: float = 0.0, runs: int = 1) -> list[float]:

@@ -1,6 +1,7 @@
 """A worker's loop. It answers over its own socket, and leaves stdout and stderr to the runtime."""
 
 import faulthandler
+import importlib
 import json
 import os
 import re
@@ -11,8 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from modeltests.backends.session import ProviderLost, load_runtime
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, encode
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
@@ -24,18 +24,19 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Survey: probe.survey,
     tasks.Try: probe.try_target,
     tasks.MakeReference: reference.make_reference,
+    tasks.ConvertToFp16: reference.convert_to_fp16,
     tasks.Validate: validation.validate,
     tasks.Measure: timing.measure,
 }
-_OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
+_OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, backend: str) -> None:
     os.set_inheritable(descriptor, False)
     faulthandler.enable()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should take a worker, not the run
-    load_runtime(TARGETS["cpu"])
+    importlib.import_module(backend)  # now, so that no task's time limit pays for it
     with Connection(descriptor) as parent, suppress(EOFError, ConnectionError):
 
         def send(**message: Any) -> None:

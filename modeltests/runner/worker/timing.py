@@ -1,34 +1,54 @@
-"""Time one pair on its first data set, and check that the timed session still gives the right answer."""
+"""Time one pair on its first data set, and check that the timed configuration gives the right answer."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
-from modeltests.backends.session import load_runtime, open_session
+from modeltests.backends import usage
+from modeltests.backends.session import Mode, load_backend
 from modeltests.results.records import Timing
 from modeltests.runner.tasks import Measure, Measurement
 from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.sampling import sample
+from modeltests.runner.worker.sampling import sample, timed, warm_up
 from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites.data_sets import open_data_sets, read_signature
 
 
 def measure(task: Measure, progress: Progress) -> Measurement:
-    model = task.session.model
-    progress(f"loading {model} to time it")
-    data = open_data_sets(task.reference.data_sets, read_signature(model))[0]
-    inputs = data.inputs()
-    load_runtime(task.session.target)
-    started = time.perf_counter()
-    session = open_session(task.session)
-    creation_s = time.perf_counter() - started
+    seen = _measure(task, progress)
+    if task.session.target.builds_engines:  # its engine was there already, so that start was the warm one
+        return seen
+    progress(f"loading {task.session.model} a second time")
+    _, warm_ms = timed(lambda: load_backend(task.session.target).open_session(task.session))
+    return replace(seen, timing=replace(seen.timing, warm_session_creation_ms=warm_ms))
 
-    progress(f"timing {model}")
-    call = session.bind(inputs)
-    started = time.perf_counter()
-    call()
-    first_s = time.perf_counter() - started
-    samples = sample(call, task.sampling)
-    shapes = {name: list(value.shape) for name, value in inputs.items() if isinstance(value, np.ndarray)}
-    timing = Timing(1000 * creation_s, 1000 * first_s, samples.latency_ms, samples.warm_up_runs, shapes)
-    return Measurement(timing, check_data_set(data, session.run(inputs), task.tolerances))
+
+def _measure(task: Measure, progress: Progress) -> Measurement:
+    request = task.session
+    progress(f"loading {request.model} to time it")
+    signature = read_signature(request.model)
+    data = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)[0]
+    inputs, backend = data.inputs(), load_backend(request.target)
+    usage.reset_peak_memory()
+    session, creation_ms = timed(lambda: backend.open_session(request))
+
+    progress(f"timing {request.model} ({request.mode.value})")
+    expected = {} if request.mode is Mode.END_TO_END else data.outputs()
+    bound = session.bind(inputs, [expected.get(port.name) for port in signature.outputs])
+    _, first_ms = timed(bound.call)
+    warm_up_runs = warm_up(bound.call, task.sampling)
+    start, load = time.monotonic(), usage.OthersLoad()
+    latency = sample(bound.call, task.sampling)
+    end = time.monotonic()
+    timing = Timing(
+        session_creation_ms=creation_ms,
+        first_inference_ms=first_ms,
+        latency_ms=latency,
+        warm_up_runs=warm_up_runs,
+        input_shapes={name: list(value.shape) for name, value in inputs.items() if isinstance(value, np.ndarray)},
+        mode=request.mode.value,
+        peak_host_memory_mib=usage.peak_memory_mib(),
+        others_cpu_share=load.share(),
+    )
+    return Measurement(timing, check_data_set(data, bound.outputs(), task.check.tolerances), start, end)

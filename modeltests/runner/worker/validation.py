@@ -2,30 +2,52 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from modeltests.accuracy.compare import check_output
-from modeltests.backends.session import load_runtime, open_session
+from modeltests.backends import profiles
+from modeltests.backends.session import ProfilesIncomplete, load_backend
+from modeltests.backends.targets import CPU
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.tasks import Validate, Validation
+from modeltests.runner.shapes import with_profiles
+from modeltests.runner.tasks import Start, Validate, Validation
 from modeltests.runner.worker.progress import Progress
-from modeltests.suites.data_sets import DataSet, open_data_sets, read_signature
+from modeltests.runner.worker.sampling import timed
+from modeltests.suites.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 
 
 def validate(task: Validate, progress: Progress) -> Validation:
-    model = task.session.model
+    request, reference, model = task.session, task.check.reference, task.session.model
     progress(f"loading {model}")
-    data_sets = open_data_sets(task.reference.data_sets, read_signature(model))
-    load_runtime(task.session.target)
-    session = open_session(task.session, trace=True)
-    checks = []
+    signature = read_signature(model)
+    data_sets = open_data_sets(reference.data_sets, signature, cast_floats=task.check.cast_floats)
+    warnings: list[str] = []
+    if request.target.builds_engines:
+        request, warnings = with_profiles(request, signature, ((data.name, data.inputs()) for data in data_sets))
+    backend = load_backend(request.target)
+    try:
+        session, creation_ms = timed(lambda: backend.open_session(request, trace=True))
+    except ProfilesIncomplete:
+        if profiles.from_options(task.session.options):
+            raise
+        warnings.append("the graph was split at a dynamic tensor, so the provider makes its own shape profiles")
+        request = replace(request, profiles=[])
+        session, creation_ms = timed(lambda: backend.open_session(request, trace=True))
+    checks, run_times_ms = [], []
     for data in data_sets:
         progress(f"running {model} on {data.name}")
-        outputs = session.run(data.inputs())
-        others = [other for other in data_sets if task.reference.seeded and other is not data]
-        checks += check_data_set(data, outputs, task.tolerances, others)
-    return Validation(checks, session.placement(), [text for data in data_sets for text in data.warnings])
+        outputs, run_ms = timed(partial(session.run, data.inputs()))
+        others = [other for other in data_sets if reference.seeded and other is not data]
+        checks += check_data_set(data, outputs, task.check.tolerances, others)
+        run_times_ms.append(run_ms)
+    if request.target.provider != CPU:
+        session.run(data_sets[-1].inputs())  # the shares of time come from the last run, which must be a warm one
+    warnings += dict.fromkeys(text for data in data_sets for text in data.warnings)
+    return Validation(checks, session.placement(), warnings, request, Start(creation_ms, run_times_ms[0]))
 
 
 def check_data_set(
@@ -34,6 +56,9 @@ def check_data_set(
     """One check for each output that is stored or was produced. `others` hold answers that must not pass."""
     expected = data.outputs()
     actual = dict(zip((port.name for port in data.signature.outputs), outputs, strict=False))
+    for name, stored in expected.items() if data.cast_floats else ():
+        if name in actual and isinstance(stored, np.ndarray):
+            actual[name] = as_float_type(actual[name], stored.dtype)
     decoys = [other.outputs() for other in others]
     checks = []
     for name in {**actual, **expected}:

@@ -1,0 +1,1 @@
+"""TensorRT through its own Python package, with no ONNX Runtime."""

@@ -1,0 +1,138 @@
+"""Run a TensorRT engine."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from modeltests.backends.cuda_driver import Buffer, Stream
+from modeltests.backends.native.build import build_engine
+from modeltests.backends.native.package import logger, tensorrt
+from modeltests.backends.session import ENGINES, Bound, Mode, Placement, SessionRequest
+from modeltests.backends.targets import NATIVE, Target
+from modeltests.common.errors import CaseError
+
+
+def load_libraries(target: Target) -> None:
+    tensorrt()
+
+
+class NativeSession:
+    def __init__(self, request: SessionRequest, *, trace: bool = False) -> None:
+        self._request, self._trt = request, tensorrt()
+        self._stream = Stream(request.device_id)
+        self._runtime = self._trt.Runtime(logger())
+        self._engine = self._runtime.deserialize_cuda_engine(_engine_bytes(request))
+        self._context = self._engine and self._engine.create_execution_context()
+        if self._context is None:
+            raise CaseError(f"{request.model}: TensorRT could not deserialize its engine. The log has its reason.")
+        names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
+        is_input = {name: self._engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT for name in names}
+        self._inputs = {name: Buffer() for name in names if is_input[name]}
+        self._outputs = {name: _allocator(self._trt) for name in names if not is_input[name]}
+        self._on_host: dict[str, Any] = {}
+        for name, allocator in self._outputs.items():
+            self._context.set_output_allocator(name, allocator)
+
+    def run(self, inputs: dict[str, Any]) -> list[Any]:
+        self._feed(inputs)
+        self._enqueue()
+        return self._fetch()
+
+    def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
+        if self._request.mode is Mode.END_TO_END:
+            return Bound(lambda: self.run(inputs), lambda: self.run(inputs))
+        self._feed(inputs)
+        replay = None
+
+        def call() -> None:
+            nonlocal replay
+            (replay or self._enqueue)()
+            self._stream.wait()
+            if self._request.mode is Mode.CUDA_GRAPH and not replay:  # after one plain run, as TensorRT asks
+                replay = self._stream.capture(self._enqueue)
+
+        def outputs() -> list[Any]:
+            for allocator, last in zip(self._outputs.values(), self._fetch(), strict=True):
+                self._stream.wipe(allocator.buffer, last.nbytes)
+            call()
+            return self._fetch()
+
+        return Bound(call, outputs)
+
+    def placement(self) -> Placement:
+        import onnx
+
+        graph = onnx.load(str(self._request.model), load_external_data=False).graph
+        return Placement({NATIVE: dict(Counter(node.op_type for node in graph.node))}, {NATIVE: 1.0})
+
+    def _feed(self, inputs: dict[str, Any]) -> None:
+        self._choose_profile(inputs)
+        for name, buffer in self._inputs.items():
+            array = self._on_host[name] = np.asarray(inputs[name], self._dtype(name), order="C")
+            if not self._context.set_input_shape(name, array.shape):
+                raise CaseError(f"TensorRT refused the shape {list(array.shape)} of input '{name}'.")
+            if self._engine.get_tensor_location(name) == self._trt.TensorLocation.HOST:  # it holds a shape
+                self._context.set_tensor_address(name, array.ctypes.data)
+            else:
+                self._stream.upload(array, buffer)
+                self._context.set_tensor_address(name, buffer.address)
+
+    def _choose_profile(self, inputs: dict[str, Any]) -> None:
+        if len(self._request.profiles) > 1:
+            for index, profile in enumerate(self._request.profiles):
+                if all(span.holds(list(inputs[name].shape)) for name, span in profile.items()):
+                    if index != self._context.active_optimization_profile:
+                        self._context.set_optimization_profile_async(index, self._stream.handle)
+                    return
+
+    def _enqueue(self) -> None:
+        if not self._context.execute_async_v3(self._stream.handle):
+            raise CaseError(f"{self._request.model}: TensorRT failed to run its engine. The log has its reason.")
+
+    def _fetch(self) -> list[Any]:
+        """The parser marks outputs in the graph's order, and the engine keeps it."""
+        arrays = []
+        for name, allocator in self._outputs.items():
+            shape = allocator.shape if allocator.shape is not None else self._context.get_tensor_shape(name)
+            arrays.append(np.empty(tuple(shape), self._dtype(name)))
+            self._stream.download(allocator.buffer, arrays[-1])
+        self._stream.wait()
+        return arrays
+
+    def _dtype(self, name: str) -> Any:
+        return self._trt.nptype(self._engine.get_tensor_dtype(name))
+
+
+open_session = NativeSession
+
+
+def _engine_bytes(request: SessionRequest) -> bytes:
+    path = request.scratch / ENGINES / "native.engine"
+    if path.exists():
+        return path.read_bytes()
+    engine = build_engine(request)
+    if request.options.get("trt_engine_cache_enable") != "False":
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(engine)
+    return engine
+
+
+def _allocator(trt: Any) -> Any:
+    """TensorRT asks it for an output's memory, so a size that depends on the data needs nothing special."""
+
+    class Allocator(trt.IOutputAllocator):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.IOutputAllocator.__init__(self)
+            self.buffer = Buffer()
+            self.shape: tuple[int, ...] | None = None
+
+        def reallocate_output(self, name: str, memory: int, size: int, alignment: int, stream: int = 0) -> int:
+            return self.buffer.reserve(size)
+
+        reallocate_output_async = reallocate_output
+
+        def notify_shape(self, name: str, shape: Any) -> None:
+            self.shape = tuple(shape)
+
+    return Allocator()

@@ -1,0 +1,98 @@
+"""Provider options as users give them, checked before any model loads."""
+
+import logging
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from modeltests.backends.option_table import TABLES
+from modeltests.backends.targets import NATIVE, TARGETS, Target, find_target
+from modeltests.common.errors import UserError, suggestion
+
+log = logging.getLogger(__name__)
+
+UNCHECKED = "+"  # before a key that is newer than our table
+GRAPH_KEYS = ("enable_cuda_graph", "trt_cuda_graph_enable")
+_OURS = {
+    "trt_engine_cache_path": "the provider would load a stale engine from it. --keep-engines keeps them safely",
+    "trt_timing_cache_path": "timing caches live in --cache, one for each GPU and TensorRT version",
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    target: str  # a name or a glob
+    key: str
+    value: str
+    source: str = "--option"
+
+    def __str__(self) -> str:
+        return f"{self.target}:{self.key}={self.value}"
+
+    def error(self, message: str) -> UserError:
+        return UserError(f"{self.source} {self}: {message}")
+
+
+def parse_option(text: str, source: str = "--option") -> list[Option]:
+    """`TARGET:KEY=VALUE`, or `TARGET:KEY|VALUE KEY|VALUE` as onnxruntime_perf_test spells them."""
+    target, _, rest = (part.strip() for part in text.partition(":"))
+    if found := re.fullmatch(r"([^=|\s]+)\s*=(.*)", rest, re.DOTALL):
+        options = [Option(target, found[1], found[2].strip(), source)]
+    elif re.fullmatch(r"([^=|\s]+\|[^|\s]*\s*)+", rest):
+        options = [Option(target, *word.partition("|")[::2], source) for word in rest.split()]
+    else:
+        raise UserError(f"{source} '{text}': write it as TARGET:KEY=VALUE, or as 'TARGET:KEY|VALUE KEY|VALUE'.")
+    return options
+
+
+def check_options(options: Iterable[Option]) -> None:
+    """Raise UserError for a bad target, key or value, whether or not that target is in the run."""
+    seen: dict[tuple[str, str], str] = {}
+    for option in options:
+        for target in _targets(option):
+            key, value = _checked(option, target)
+            if seen.setdefault((option.target.casefold(), key), value) != value:
+                raise option.error(f"{key} is given twice, with different values. Remove one.")
+        if option.key in _OURS:
+            log.warning("%s is not used: %s.", option.key, _OURS[option.key])
+
+
+def options_for(target: Target, options: Iterable[Option]) -> dict[str, str]:
+    """In the provider's own spelling. Of two for one key, the later wins."""
+    checked = dict(_checked(option, target) for option in options if target.is_named_by(option.target))
+    return {key: value for key, value in checked.items() if key not in _OURS}
+
+
+def for_the_probe(target: Target, options: dict[str, str]) -> dict[str, str]:
+    """Those that hold for any model. A profile or a least subgraph size would stop the probe's own."""
+    known = TABLES.get(target.provider, {})
+    return {key: value for key, value in options.items() if key in ("device_id", "use_tf32") or key not in known}
+
+
+def _targets(option: Option) -> list[Target]:
+    try:
+        return [target for target in TARGETS.values() if target.is_named_by(option.target)] or [
+            find_target(option.target)
+        ]
+    except UserError as error:
+        raise option.error(str(error)) from None
+
+
+def _checked(option: Option, target: Target) -> tuple[str, str]:
+    key, table = option.key.removeprefix(UNCHECKED), TABLES.get(target.provider)
+    if not option.value:
+        raise option.error("the value is empty. Give one, or leave the option out.")
+    if table is None or (key not in table and key != option.key and table and target.provider != NATIVE):
+        return key, option.value
+    if not table:
+        raise option.error(f"{target.name} takes no options.")
+    if key not in table:
+        newer = "" if target.provider == NATIVE else f" To pass a newer key unchecked, write {UNCHECKED}{key}."
+        raise option.error(f"{target.name} has no option '{key}'. {suggestion(key, table)}{newer}")
+    try:
+        value = table[key](option.value)
+    except ValueError as error:
+        raise option.error(f"{error}.") from None
+    if (key, value) == ("trt_fp16_enable", "False") and target.fp16:
+        raise option.error(f"FP32 would be judged by FP16's tolerances. Use {target.name.removesuffix('-fp16')}.")
+    return key, value

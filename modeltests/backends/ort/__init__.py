@@ -1,0 +1,1 @@
+"""ONNX Runtime, from 1.17 on."""

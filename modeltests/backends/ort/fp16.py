@@ -1,0 +1,70 @@
+"""Convert a model to FP16. Its inputs and outputs stay FP32, so its test data still fits."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+from onnxruntime.transformers import float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+_CONTROL_FLOW = ["If", "Loop", "Scan"]
+_QUANTISED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQuantizeMatMul MatMulIntegerToFloat QGemm
+    QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMatMul
+    QLinearMul QLinearSigmoid QLinearSoftmax""".split()  # noqa: SIM905
+
+
+def convert(source: Path, destination: Path) -> None:
+    model = onnx.load(str(source), load_external_data=False)
+    _stop_listing_weights_as_inputs(model)
+    model = onnx.shape_inference.infer_shapes(model)  # before the weights come, since it stops at 2 GB
+    onnx.load_external_data_for_model(model, str(source.parent))
+    captured = _list_captures_as_inputs(model.graph)
+    model = float16.convert_float_to_float16(
+        model,
+        keep_io_types=True,
+        disable_shape_infer=True,
+        op_block_list=[*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW],
+    )
+    OnnxModel.graph_topological_sort(model.graph)
+    _restore_captures(model.graph, captured)
+    onnx.save(model, str(destination), save_as_external_data=True, location="fp16-weights.bin")
+
+
+def _stop_listing_weights_as_inputs(model: onnx.ModelProto) -> None:
+    """The converter would keep such an input FP32 while it makes the weight FP16."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    for port in [port for port in model.graph.input if port.name in weights]:
+        model.graph.input.remove(port)
+    model.ir_version = max(model.ir_version, 4)
+
+
+def _list_captures_as_inputs(graph: onnx.GraphProto) -> dict[str, list[str]]:
+    """The converter cannot cast inside a subgraph, so subgraphs stay FP32.
+
+    What one reads from the main graph is listed as its node's input for a while, which earns it a cast back.
+    """
+    outer = {port.name for port in (*graph.input, *graph.initializer)}
+    outer |= {name for node in graph.node for name in node.output if name}
+    captured = {}
+    for index, node in enumerate(graph.node):
+        if node.op_type in _CONTROL_FLOW:
+            node.name = f"{node.name}#{index}"
+            captured[node.name] = sorted({name for inner in _inner_nodes(node) for name in inner.input} & outer)
+            node.input.extend(captured[node.name])
+    return captured
+
+
+def _restore_captures(graph: onnx.GraphProto, captured: dict[str, list[str]]) -> None:
+    for node in graph.node:
+        if names := captured.get(node.name):
+            renamed = dict(zip(names, node.input[-len(names) :], strict=True))
+            del node.input[-len(names) :]
+            for inner in _inner_nodes(node):
+                inner.input[:] = [renamed.get(name, name) for name in inner.input]
+
+
+def _inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield inner
+            yield from _inner_nodes(inner)

@@ -1,0 +1,73 @@
+"""Which provider ran which nodes, and for how long."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+
+from modeltests.backends.session import Placement, SessionRequest
+from modeltests.backends.targets import CPU
+
+_COPIES = ("MemcpyFromHost", "MemcpyToHost")  # added by the runtime, so no evidence that a provider did work
+_COMPILED = re.compile(r"TRTKernel_|-EP-subgraph|ExecutionProvider")  # many nodes that run as one
+
+
+def _records_assignments() -> bool:
+    return hasattr(onnxruntime.InferenceSession, "get_provider_graph_assignment_info")
+
+
+def _needs_profile(request: SessionRequest) -> bool:
+    return request.target.provider != CPU or not _records_assignments()
+
+
+def ask_for(settings: Any, request: SessionRequest) -> None:
+    if _records_assignments():
+        settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if _needs_profile(request):
+        settings.enable_profiling = True
+        settings.profile_file_prefix = str(request.scratch / "profile")
+
+
+def read(session: Any, request: SessionRequest) -> Placement:
+    events = json.loads(Path(session.end_profiling()).read_bytes()) if _needs_profile(request) else []
+    kernels = [event for event in events if event.get("cat") == "Node" and event["name"].endswith("_kernel_time")]
+    if _records_assignments():
+        parts = session.get_provider_graph_assignment_info()
+        placed = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
+    else:
+        placed = _from_profile(kernels, request)
+    nodes: dict[str, Counter[str]] = defaultdict(Counter)
+    for provider, operator in placed:
+        if operator not in _COPIES:
+            nodes[provider][operator] += 1
+    last_run = max((event["ts"] for event in events if event["name"] == "model_run"), default=0)
+    spent: Counter[str] = Counter()
+    for kernel in kernels:
+        if kernel["ts"] >= last_run:
+            spent[kernel["args"]["provider"]] += kernel["dur"]
+    shares = {provider: time / spent.total() for provider, time in spent.items() if spent.total()}
+    return Placement({provider: dict(counts) for provider, counts in nodes.items()}, shares)
+
+
+def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> list[tuple[str, str]]:
+    """A compiled subgraph shows as one node, so it is credited with all that no other node accounts for."""
+    distinct = {(event["name"], event["args"].get("node_index")): event["args"] for event in kernels}.values()
+    placed = [(node["provider"], node["op_name"]) for node in distinct if node["op_name"] not in _COPIES]
+    compiled = [node for node in placed if _COMPILED.search(node[1])]
+    return placed + compiled[:1] * (_nodes_before_partitioning(request) - len(placed)) if compiled else placed
+
+
+def _nodes_before_partitioning(request: SessionRequest) -> int:
+    folded = request.scratch / "folded.onnx"
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    settings.optimized_model_filepath = str(folded)
+    try:
+        onnxruntime.InferenceSession(str(request.model), settings, providers=[CPU])
+    except Exception:  # too large to save, or it has an operator that only the provider knows
+        folded = request.model
+    return sum(node.op_type != "Constant" for node in onnx.load(str(folded), load_external_data=False).graph.node)

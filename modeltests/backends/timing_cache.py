@@ -1,0 +1,86 @@
+"""TensorRT's timing caches, one for each GPU model and TensorRT version.
+
+Each is a zip of the cache and a note of what it is for. The zip's checksum catches a damaged cache, which
+TensorRT itself may replace with an empty one and say nothing.
+"""
+
+import json
+import re
+import zipfile
+import zlib
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from modeltests.common.cache import Cache
+from modeltests.common.codec import decode, encode
+from modeltests.common.errors import UserError
+from modeltests.common.files import replacing
+
+FORMAT = 1
+_KIND = "timing"
+_FILE = "cache.zip"
+
+
+class Damaged(UserError):
+    """A file is not a whole timing cache."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    gpu: str
+    compute_capability: str
+    tensorrt: str
+
+    @property
+    def key(self) -> str:
+        return re.sub(r"[^A-Za-z0-9.]+", "-", f"{self.gpu} {self.compute_capability} trt{self.tensorrt}").lstrip(".")
+
+
+@dataclass(frozen=True)
+class TimingCache:
+    owner: Owner
+    content: bytes
+    builds: tuple[str, ...] = ()  # the keys of the engines whose builds went into it
+
+
+def read_file(path: Path) -> TimingCache:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            about = json.loads(archive.read("about.json"))
+            if about["format"] > FORMAT:
+                raise Damaged(f"{path}: format {about['format']} is too new. Upgrade modeltests.")
+            return TimingCache(decode(Owner, about["for"]), archive.read("cache.timing"), tuple(about["builds"]))
+    except (
+        OSError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        remedy = "Use a file from 'modeltests timing-cache export'."
+        raise Damaged(f"{path}: not a whole timing cache ({error}). {remedy}") from error
+
+
+def write_file(path: Path, cache: TimingCache) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        about = {"format": FORMAT, "for": encode(cache.owner), "builds": cache.builds}
+        archive.writestr("about.json", json.dumps(about))
+        archive.writestr("cache.timing", cache.content)
+
+
+def path_for(cache: Cache, owner: Owner) -> Path:
+    return cache.hold(_KIND, owner.key) / _FILE
+
+
+def lock_for(cache: Cache, owner: Owner) -> AbstractContextManager[None]:
+    """Held from reading a cache to writing it back, so that no run loses another's entries."""
+    return cache.exclusively(f"{_KIND}.{owner.key}")
+
+
+def stored_files(cache: Cache) -> list[Path]:
+    return sorted(cache.root.glob(f"{_KIND}/*/{_FILE}"))

@@ -1,0 +1,90 @@
+"""The console's tables about speed: timings, where nodes ran, TensorRT's gains, and build times."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from modeltests.reports.table import table
+from modeltests.results.records import Result
+
+Named = Sequence[tuple[str, Result]]
+
+_MOST_MODELS = 60  # beyond this, the figures are left to results.json
+_MOST_OPERATORS = 5
+_BASELINES = {"tensorrt": ("cuda", "trt-native"), "tensorrt-fp16": ("cuda-fp16", "trt-native-fp16")}
+
+
+def sections(results: Named) -> list[str]:
+    if len({name for name, result in results if result.timing}) > _MOST_MODELS:
+        return ["The timings are in results.json.", _gains(results), _build_times(results)]
+    return [_timings(results), _placement(results), _gains(results), _build_times(results)]
+
+
+def gain(result: Result, baseline: Result) -> float | None:
+    """The share of the baseline's latency that is saved. None unless the two were timed alike."""
+    if not (result.timing and baseline.timing):
+        return None
+    conditions = [(each.variant.get("tf32"), each.timing and each.timing.mode) for each in (result, baseline)]
+    if conditions[0] != conditions[1] or result.timing.input_shapes != baseline.timing.input_shapes:
+        return None
+    return 1 - result.timing.latency_ms.median / baseline.timing.latency_ms.median
+
+
+def _timings(results: Named) -> str:
+    rows, notes = [], []
+    for name, result in results:
+        if timing := result.timing:
+            latency, memory = timing.latency_ms, timing.gpu.peak_memory_mib if timing.gpu else None
+            starts = (timing.session_creation_ms, timing.warm_session_creation_ms, timing.first_inference_ms)
+            median = _figure(latency.median) + ("~" if timing.unstable else "")
+            rest = (latency.p90, latency.p99, timing.throughput_per_s, timing.peak_host_memory_mib, memory)
+            rows.append([name, result.target, *map(_figure, starts), median, *map(_figure, rest)])
+            notes += [f"~ {name} on {result.target}: {'; '.join(timing.unstable)}"] if timing.unstable else []
+    modes = sorted({result.timing.mode for _, result in results if result.timing})
+    header = [f"ms, {' and '.join(modes)}", "target", "session", "warm", "first run", "median", "p90", "p99"]
+    header += ["per second", "host MiB", "GPU MiB"]
+    return "\n".join([table([header, *rows]), *notes]) if rows else ""
+
+
+def _placement(results: Named) -> str:
+    """Only pairs in which something fell back: in the others, one provider has it all."""
+    rows = []
+    for name, result in results:
+        for provider, count in result.placement.items() if result.fell_back else ():
+            operators = Counter(result.fell_back.get(provider, {}))
+            common = [f"{operator} x{times}" for operator, times in operators.most_common(_MOST_OPERATORS)]
+            nodes = f"{count} ({count / sum(result.placement.values()):.0%})"
+            time = f"{result.time_share.get(provider, 0):.0%}"
+            listed = ", ".join(common + ["..."] * (len(operators) > _MOST_OPERATORS))
+            rows.append([name, result.target, provider.removesuffix("ExecutionProvider"), nodes, time, listed])
+    return table([["placement", "target", "provider", "nodes", "time", "fell back"], *rows]) if rows else ""
+
+
+def _gains(results: Named) -> str:
+    by_pair = {(name, result.target): result for name, result in results}
+    rows = []
+    for name, result in results:
+        cells = [_gain_cell(result, by_pair.get((name, target))) for target in _BASELINES.get(result.target, ())]
+        if set(cells) - {"-"}:
+            rows.append([name, result.target, *cells])
+    return table([["latency saved", "target", "against CUDA", "against native"], *rows]) if rows else ""
+
+
+def _gain_cell(result: Result, baseline: Result | None) -> str:
+    saved = gain(result, baseline) if baseline else None
+    unstable = any(each and each.timing and each.timing.unstable for each in (result, baseline))
+    return "-" if saved is None else f"{saved:+.1%}{'~' if unstable else ''}"
+
+
+def _build_times(results: Named) -> str:
+    rows = [
+        [name, result.target, f"{seconds.without_cache:.2f}", f"{seconds.with_cache:.2f}"]
+        for name, result in results
+        if result.build and (seconds := result.build.seconds)
+    ]
+    return table([["build seconds", "target", "without timing cache", "with it"], *rows]) if rows else ""
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"

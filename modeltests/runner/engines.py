@@ -1,0 +1,114 @@
+"""What a TensorRT build may take from earlier builds, and what it leaves for later ones."""
+
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.backends import timing_cache
+from modeltests.backends.session import ENGINES, SessionRequest
+from modeltests.backends.timing_cache import Owner, TimingCache
+from modeltests.common.cache import Cache
+from modeltests.common.codec import digest
+from modeltests.results.records import Build, BuildTimes
+from modeltests.runner.plan import Pair
+from modeltests.runner.tasks import TaskFailed, Validation
+
+_KIND = "engines"
+_REFUSED = re.compile(r"timing cache|deserializ", re.IGNORECASE)
+_DROPPED = re.compile(r"timing cache will not be used|(failed|unable) to \w+ (the )?timing cache", re.IGNORECASE)
+
+Validator = Callable[[SessionRequest], Validation]
+
+
+class Engines:
+    def __init__(self, pair: Pair, content: str, cache: Cache, *, keep: bool) -> None:
+        environment = pair.setup.environment
+        self._cache = cache
+        self._owner = Owner(*map(str, (environment.gpu, environment.compute_capability, environment.tensorrt)))
+        self._with_timing_cache = pair.options.get("trt_timing_cache_enable") != "False"
+        # The provider's own key ignores the weights, so ours holds all that can change an engine. The content
+        # covers the test data too, since profiles are derived from it.
+        self._build_key = digest([content, pair.setup.target, pair.options, pair.batch, pair.tf32])[:16]
+        self._kept = cache.hold(_KIND, digest([self._build_key, environment])[:32]) if keep else None
+        self.build = Build("built", "off")
+        self.warnings: list[str] = []
+
+    def validate(self, request: SessionRequest, validate: Validator, log: list[str]) -> Validation:
+        """Validate with the caches. If TensorRT refuses them, build once more without."""
+        request = self._with_cache_file(request) if self._with_timing_cache else request
+        with timing_cache.lock_for(self._cache, self._owner):
+            earlier = self._restore(request)
+            try:
+                seen = validate(request)
+            except TaskFailed as failure:
+                if not ((earlier or self.build.engine == "kept") and _REFUSED.search(str(failure))):
+                    raise
+                self.warnings.append(f"a cache was refused, so the engine was built again without it: {failure}")
+                earlier, seen = None, validate(self._forget(request))
+            if earlier and _DROPPED.search(log[-1]):
+                self.warnings.append("TensorRT could not use the timing cache, and started a new one")
+                earlier, self.build = None, replace(self.build, timing_cache="cold")
+            if request.timing_cache and request.timing_cache.exists() and self.build.engine == "built":
+                builds = tuple(dict.fromkeys([*(earlier.builds if earlier else ()), self._build_key]))
+                grown = TimingCache(self._owner, request.timing_cache.read_bytes(), builds)
+                timing_cache.write_file(timing_cache.path_for(self._cache, self._owner), grown)
+        return seen
+
+    def keep(self, request: SessionRequest) -> None:
+        """For an engine that has passed."""
+        if self._kept and self.build.engine == "built" and any((request.scratch / ENGINES).glob("*")):
+            with timing_cache.lock_for(self._cache, self._owner):
+                shutil.rmtree(self._kept, ignore_errors=True)
+                shutil.copytree(request.scratch / ENGINES, self._kept / "partial")
+                (self._kept / "partial").rename(self._kept / ENGINES)
+            self._cache.trim()
+
+    def measure_timing_cache(self, request: SessionRequest, validate: Validator) -> None:
+        """Build twice more: from an empty timing cache, then from the one that this leaves."""
+        trial = self._with_cache_file(replace(request, scratch=request.scratch / "trial"))
+        seconds = []
+        for _ in range(2):
+            shutil.rmtree(trial.scratch / ENGINES, ignore_errors=True)
+            start = validate(trial).start
+            seconds.append((start.session_creation_ms + start.first_inference_ms) / 1000)
+        shutil.rmtree(trial.scratch)
+        self.build = replace(self.build, seconds=BuildTimes(*seconds))
+
+    def _with_cache_file(self, request: SessionRequest) -> SessionRequest:
+        """The name is the one that the provider looks for."""
+        path = request.scratch / "timing" / f"TensorrtExecutionProvider_cache_{self._owner.compute_capability}.timing"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return replace(request, timing_cache=path)
+
+    def _restore(self, request: SessionRequest) -> TimingCache | None:
+        if self._kept and (self._kept / ENGINES).is_dir():
+            shutil.copytree(self._kept / ENGINES, request.scratch / ENGINES)
+            self.build = replace(self.build, engine="kept")
+        if not request.timing_cache:
+            return None
+        earlier = self._read(timing_cache.path_for(self._cache, self._owner))
+        if earlier:
+            request.timing_cache.write_bytes(earlier.content)
+        warmth = "cold" if not earlier else "warm" if self._build_key in earlier.builds else "partial"
+        self.build = replace(self.build, timing_cache=warmth)
+        return earlier
+
+    def _read(self, path: Path) -> TimingCache | None:
+        try:
+            found = timing_cache.read_file(path) if path.exists() else None
+        except timing_cache.Damaged:
+            self.warnings.append(f"{path} was damaged, so the timing cache was started again")
+            return None
+        if found and found.owner != self._owner:
+            self.warnings.append(f"{path} was made for {found.owner.key}, so the timing cache was started again")
+            return None
+        return found
+
+    def _forget(self, request: SessionRequest) -> SessionRequest:
+        shutil.rmtree(request.scratch / ENGINES, ignore_errors=True)
+        if request.timing_cache:
+            request.timing_cache.unlink(missing_ok=True)
+        self.build = Build("built", "cold" if request.timing_cache else "off")
+        return request

@@ -1,0 +1,33 @@
+"""Hashes that change whenever a result could."""
+
+from modeltests.common.codec import digest
+from modeltests.common.errors import CaseError
+from modeltests.common.files import sha256
+from modeltests.runner.plan import Pair
+from modeltests.runner.settings import Settings
+from modeltests.suites import model_file
+from modeltests.suites.case import Case
+
+
+def content_hash(pair: Pair) -> str:
+    """Of the model, its weights and its data, wherever they lie. Raises CaseError."""
+    return digest([_content(case) for case in (pair.case, pair.fp16_case) if case])
+
+
+def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
+    """Equal only if the pair would be judged the same way. The runtime is in the result's environment."""
+    rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules]
+    timing = settings.sampling if settings.timed else None
+    extra_builds = settings.measure_timing_cache and pair.setup.target.builds_engines
+    return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds])[:32]
+
+
+def _content(case: Case) -> object:
+    if case.problem:
+        raise CaseError(case.problem)
+    try:
+        weights = [sha256(path) for path in model_file.external_files(case.model) if path.is_file()]
+        data = [(path.parent.name, path.name, sha256(path)) for path in case.data_files()]
+        return [sha256(case.model), weights, [folder.name for folder in case.data_sets], data]
+    except OSError as error:
+        raise CaseError(f"{error.filename}: cannot be read: {error.strerror}. Check the file.") from error

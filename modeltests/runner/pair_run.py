@@ -1,0 +1,178 @@
+"""One case on one target: validate it, then time it, in one scratch folder."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from modeltests.backends import gpu_monitor
+from modeltests.backends.options import GRAPH_KEYS
+from modeltests.backends.session import ENGINES, SessionRequest
+from modeltests.common.cache import Cache
+from modeltests.common.scratch import temporary_folder
+from modeltests.results.records import Result, Status, now
+from modeltests.runner import stability, verdict
+from modeltests.runner.engines import Engines
+from modeltests.runner.fingerprints import fingerprint
+from modeltests.runner.gate import Gate
+from modeltests.runner.plan import Pair
+from modeltests.runner.pool import Pool
+from modeltests.runner.references import References
+from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import Check, ConvertToFp16, Measure, Reply, Task, TaskFailed, Validate, Validation
+
+
+@dataclass(frozen=True)
+class Resources:
+    pool: Pool
+    gate: Gate
+    cache: Cache
+    settings: Settings
+    earlier: Mapping[str, Result]  # by key, from the run that is being resumed
+
+
+@dataclass(frozen=True)
+class Finished:
+    pair: Pair
+    result: Result
+    log: str = ""
+    reused: bool = False
+
+
+class PairRun:
+    """`result` grows with each step, so a failure keeps what the steps before it found."""
+
+    def __init__(self, pair: Pair, content: str, resources: Resources) -> None:
+        self._pair, self._content, self._target = pair, content, pair.setup.target
+        self._resources, self._settings = resources, resources.settings
+        self._timeout_s = pair.decision.timeout or resources.settings.timeout_s
+        self._started = time.monotonic()
+        self._log: list[str] = []
+        self.result = Result(
+            suite=pair.case.suite,
+            case=pair.case.id,
+            target=self._target.name,
+            variant=pair.variant,
+            environment=pair.setup.environment.id,
+            fingerprint=fingerprint(pair, content, resources.settings),
+            status=Status.ERROR,
+            strict=pair.decision.strict,
+            timeout_s=self._timeout_s,
+        )
+
+    def could_reuse(self, earlier: Result) -> bool:
+        timed_out = Status.TIMEOUT in (earlier.status, self._pair.decision.expect)
+        same_limit = earlier.timeout_s == self._timeout_s
+        return earlier.fingerprint == self.result.fingerprint and (same_limit or not timed_out)
+
+    def run(self, references: References) -> Finished:
+        gate, device = self._resources.gate, self._pair.setup.device
+        try:
+            with temporary_folder(self._resources.pool.scratch, "pair-") as folder:
+                with gate.shared():
+                    check = self._check(references)
+                    request = self._request(folder)
+                # TensorRT times its kernels as it builds, so a build needs the device to itself too.
+                with gate.alone(device) if self._target.builds_engines else gate.shared():
+                    seen = (
+                        self._build(request, check) if self._target.builds_engines else self._validate(request, check)
+                    )
+                if self._settings.timed:
+                    with gate.alone(device):
+                        self._time(seen, check)
+        except TaskFailed as failure:
+            return self.finish(failure.status, str(failure))
+        return self.finish(Status.PASS, "")
+
+    def finish(self, status: Status, message: str) -> Finished:
+        decision = self._pair.decision
+        status, message = verdict.with_expectation(status, message, decision)
+        result = replace(
+            self.result,
+            status=status,
+            message=message,
+            rules=decision.applied([check.name for check in self.result.outputs]),
+            finished=now(),
+            duration_s=round(time.monotonic() - self._started, 3),
+        )
+        return Finished(self._pair, result, "".join(self._log))
+
+    def _call(self, task: Task[Reply], folder: Path, *, reuse: bool) -> Reply:
+        return self._resources.pool.call(task, folder, self._timeout_s, self._log, self._target, reuse=reuse)
+
+    def _check(self, references: References) -> Check:
+        reference = references.get(self._pair, self._timeout_s, self._log)
+        self.result = replace(self.result, reference=reference.source, warnings=reference.warnings)
+        return Check(reference, self._pair.decision.tolerances, cast_floats=self._pair.fp16_case is not None)
+
+    def _request(self, folder: Path) -> SessionRequest:
+        model = (self._pair.fp16_case or self._pair.case).model
+        if self._target.needs_fp16_model and not self._pair.fp16_case:
+            model = self._call(ConvertToFp16(model, folder / f"{model.stem}-fp16.onnx"), folder, reuse=True)
+        options = {key: value for key, value in self._pair.options.items() if key not in GRAPH_KEYS}
+        return SessionRequest(model, self._target, folder, options, allow_tf32=self._settings.tf32 is not False)
+
+    def _validate(self, request: SessionRequest, check: Check) -> Validation:
+        return self._judge(self._call(Validate(request, check), request.scratch, reuse=True))
+
+    def _build(self, request: SessionRequest, check: Check) -> Validation:
+        """Validate in a fresh worker, because this is also the cold start that gets reported."""
+        engines = Engines(self._pair, self._content, self._resources.cache, keep=self._settings.keep_engines)
+
+        def validate(session: SessionRequest) -> Validation:
+            return self._call(Validate(session, check), session.scratch, reuse=False)
+
+        try:
+            seen = self._judge(engines.validate(request, validate, self._log))
+            engines.keep(request)
+            if self._settings.measure_timing_cache:
+                engines.measure_timing_cache(request, validate)
+        finally:
+            self.result = replace(self.result, build=engines.build, warnings=self.result.warnings + engines.warnings)
+        return seen
+
+    def _judge(self, seen: Validation) -> Validation:
+        placement, provider = seen.placement, self._target.provider
+        self.result = replace(
+            self.result,
+            outputs=seen.outputs,
+            placement=placement.counts,
+            time_share=placement.time_share,
+            fell_back={other: operators for other, operators in placement.nodes.items() if other != provider},
+            warnings=self.result.warnings + seen.warnings,
+        )
+        verdict.require_placement(placement.counts, provider, self._pair.decision.min_share)
+        verdict.require_agreement(seen.outputs)
+        if self._settings.fail_weak:
+            verdict.require_proof(seen.outputs)
+        return seen
+
+    def _time(self, validation: Validation, check: Check) -> None:
+        request, gpu = replace(validation.session, mode=self._pair.mode), self._pair.setup.gpu
+        self._resources.pool.retire_idle_gpu_workers()
+        engines_before = _listing(request.scratch / ENGINES)
+        with gpu_monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
+            seen = self._call(Measure(request, check, self._settings.sampling), request.scratch, reuse=False)
+        wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if each.message]
+        self.result = replace(self.result, outputs=self.result.outputs + wrong)
+        verdict.require_agreement(seen.outputs, f"after timing ({request.mode.value}), ")
+        timing = replace(seen.timing, gpu=watch.state(seen.sampled_from, seen.sampled_until))
+        if self._target.builds_engines:
+            cold = validation.start
+            timing = replace(
+                timing,
+                session_creation_ms=cold.session_creation_ms,
+                first_inference_ms=cold.first_inference_ms,
+                warm_session_creation_ms=timing.session_creation_ms,
+            )
+        rebuilt = _listing(request.scratch / ENGINES) != engines_before
+        timing = replace(
+            timing,
+            throughput_per_s=1000 * (self._pair.batch or 1) / timing.latency_ms.median,
+            unstable=stability.disturbances(timing, on_gpu=self._target.uses_cuda, rebuilt=rebuilt),
+        )
+        self.result = replace(self.result, timing=timing)
+
+
+def _listing(folder: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*.engine")}

@@ -1,0 +1,47 @@
+"""The shape profiles of one pair: the user's, checked against the model and its data, or else derived."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from modeltests.backends import profiles
+from modeltests.backends.session import SessionRequest
+from modeltests.backends.targets import NATIVE
+from modeltests.common.errors import CaseError
+from modeltests.suites.data_sets import Signature
+from modeltests.suites.values import dims_of
+
+_MOST_DIMENSIONS = 8  # of a TensorRT tensor, so a longer list of integers cannot be a shape
+
+
+def with_profiles(
+    request: SessionRequest, signature: Signature, data_sets: Iterable[tuple[str, Mapping[str, Any]]]
+) -> tuple[SessionRequest, list[str]]:
+    """The request with its profiles in place of the options that gave them, and any warnings. Raises CaseError."""
+    native = request.target.provider == NATIVE
+    inputs = {port.name: dims_of(port.type) for port in signature.inputs if port.type.HasField("tensor_type")}
+    shapes: dict[str, dict[str, list[int]]] = {}
+    values: dict[str, list[list[int]]] = {}
+    for data_set, fed in data_sets:
+        tensors = {name: value for name, value in fed.items() if isinstance(value, np.ndarray)}
+        shapes[data_set] = {name: list(value.shape) for name, value in tensors.items()}
+        for name, value in tensors.items():
+            if value.dtype.kind == "i" and value.ndim <= 1 and value.size <= _MOST_DIMENSIONS:
+                values.setdefault(name, []).append(value.reshape(-1).tolist())
+    given, warnings = profiles.from_options(request.options), []
+    if given:
+        profiles.check(given, inputs, () if native else signature.inner, shapes)
+    chosen = given or profiles.derive(inputs, list(shapes.values()))
+    if not native and (unreadable := profiles.name_the_provider_cannot_read(chosen)):
+        why = f"ONNX Runtime cannot take a profile for input '{unreadable}', with a colon or comma in its name"
+        if given:
+            raise CaseError(f"{why}. Rename the input, leave the profiles out, or use trt-native.")
+        chosen, warnings = [], [f"{why}, so the provider makes its own from the inputs it sees"]
+    return replace(
+        request,
+        options={key: value for key, value in request.options.items() if key not in profiles.KEYS},
+        profiles=chosen,
+        value_ranges={name: profiles.span_of(rows) for name, rows in values.items() if len(set(map(len, rows))) == 1},
+    ), warnings

@@ -1,0 +1,70 @@
+"""`modeltests doctor --selftest`: put a target through a real run, with faults planted that it must catch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from modeltests.backends import profiles
+from modeltests.backends.options import Option
+from modeltests.backends.targets import Target
+from modeltests.results.folder import ResultFolder
+from modeltests.results.records import Result, Run, Status
+from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import Sampling
+from modeltests.suites.builtin.models import cnn_classifier
+from modeltests.suites.builtin.suite import write_case
+from modeltests.suites.data_sets import open_data_sets, read_signature
+from modeltests.suites.values import write_data_set
+from modeltests.workflows.run import run_suites
+
+Finding = tuple[str, str]  # what was tried, and what went wrong, if anything
+
+
+def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Finding]:
+    """Everything, the caches too, stays inside `folder`."""
+    suite = _write_suite(folder / "suite")
+    settings = replace(
+        settings, targets=[target], scratch=folder, cache=folder / "cache", keep_engines=True, sampling=Sampling(0.2)
+    )
+
+    def run(most_batch: int = 4, *, case: str = "*", timed: bool = False) -> list[Result]:
+        shapes = zip(profiles.KEYS, (1, 1, most_batch), strict=True)
+        options = [Option(target.name, key, f"image:{batch}x3x32x32") for key, batch in shapes]
+        chosen = replace(settings, patterns=[case], timed=timed, options=options if target.builds_engines else [])
+        run_suites([str(suite)], chosen, ResultFolder(folder / "result"), lambda _: [], done := Run(), quiet=True)
+        return done.results
+
+    right, wrong = run(timed=True)
+    yield "passes a right answer, and times it", _unless(right.passed and right.timing is not None, right)
+    yield "catches a planted wrong answer", _unless(wrong.status is Status.MISMATCH, wrong)
+    if target.builds_engines:
+        rebuilt = right.timing is None or any("engine" in reason for reason in right.timing.unstable)
+        yield "builds one engine with a profile, and times that one", _unless(not rebuilt, right)
+        yield "shares the timing cache", _unless(bool(wrong.build and wrong.build.timing_cache == "partial"), wrong)
+        (again,) = run(case="right")
+        yield (
+            "reuses a kept engine",
+            _unless(again.passed and bool(again.build and again.build.engine == "kept"), again),
+        )
+        (narrow,) = run(1, case="right")
+        yield "refuses data outside the profile", _unless("out of range" in narrow.message, narrow)
+
+
+def _unless(as_expected: bool, result: Result) -> str:
+    return "" if as_expected else f"got {result.status.value} ({result.message or result.build})"
+
+
+def _write_suite(suite: Path) -> Path:
+    generated = cnn_classifier()
+    for port in (*generated.model.graph.input, *generated.model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    generated.inputs[1:] = [{"image": np.concatenate([inputs["image"] for inputs in generated.inputs[1:]])}]
+    write_case(generated, suite / "right/model.onnx")
+    folders = write_case(generated, suite / "wrong/model.onnx")
+    data = open_data_sets(folders, read_signature(suite / "wrong/model.onnx"))[-1]
+    outputs = [value.copy() for value in data.outputs().values()]
+    outputs[0].flat[-1] += 1
+    write_data_set(data.folder, "output", data.signature.outputs, outputs)
+    return suite
