@@ -55,6 +55,10 @@ def main(root):
     resnet.load_state_dict(load_file(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors")))
     export_classifier(resnet, root / "resnet50", images)
 
+    (root / "resnet50-batch32").mkdir(exist_ok=True)
+    shutil.copyfile(root / "resnet50/model.onnx", root / "resnet50-batch32/model.onnx")
+    write_inputs(root / "resnet50-batch32", [{"image": images.repeat(8, 1, 1, 1).numpy()}])
+
     mobilenet = torchvision.models.mobilenet_v2().train()
     with torch.no_grad():
         for _ in range(60):

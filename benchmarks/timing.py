@@ -1,4 +1,4 @@
-"""Our median beside a bare loop's and Polygraphy's: python benchmarks/timing.py TARGET MODEL_FOLDER... [--batch N]
+"""Our median beside a bare loop's and Polygraphy's: python benchmarks/timing.py TARGET MODEL_FOLDER...
 
 TARGET is cpu or cuda. The three take turns for five rounds, each in a fresh process, on the first data set.
 Polygraphy is left out if it is not installed.
@@ -15,21 +15,19 @@ from pathlib import Path
 
 from common import run
 
-from modeltests.suites.batches import batched_inputs, with_batch
 from modeltests.suites.data_sets import open_data_sets, read_signature
 
 PROVIDERS = {"cpu": ["CPUExecutionProvider"], "cuda": ["CUDAExecutionProvider", "CPUExecutionProvider"]}
-WARM_UP_S, LOOP_S = 0.5, 1.5
+WARM_UP_S, LOOP_S = 0.5, 3
 
 
-def loop(tool, target, folder, batch):
+def loop(tool, target, folder):
     """Print the median in milliseconds."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     signature = read_signature(folder / "model.onnx")
-    data = [each.inputs() for each in open_data_sets(sorted(folder.glob("test_data_set_*")), signature)]
-    inputs = with_batch(data, batched_inputs(signature), batch) if batch else data[0]
+    inputs = open_data_sets([folder / "test_data_set_0"], signature)[0].inputs()
     if target == "cuda":
         onnxruntime.preload_dlls()
     session = onnxruntime.InferenceSession(str(folder / "model.onnx"), providers=PROVIDERS[target])
@@ -55,24 +53,25 @@ def loop(tool, target, folder, batch):
         while time.perf_counter() < end:
             times.append(once())
     print(1000 * statistics.median(times))
+    if tool == "polygraphy":
+        runner.deactivate()
 
 
-def median_of(tool, target, folder, batch):
+def median_of(tool, target, folder):
     if tool == "modeltests":
-        sweep = ["--batch-sizes", batch] if batch else []
-        return run(folder, "-e", target, *sweep)[-1]["timing"]["latency_ms"]["median"]
-    command = [sys.executable, __file__, target, folder, "--batch", str(batch), "--loop", tool]
+        return run(folder, "-e", target)[-1]["timing"]["latency_ms"]["median"]
+    command = [sys.executable, __file__, target, folder, "--loop", tool]
     return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
 
 
-def compare(target, folder, batch):
+def compare(target, folder):
     tools = ["modeltests", "bare", *(["polygraphy"] if importlib.util.find_spec("polygraphy") else [])]
-    rounds = [[median_of(tool, target, folder, batch) for tool in tools] for _ in range(5)]
+    rounds = [[median_of(tool, target, folder) for tool in tools] for _ in range(5)]
     columns = dict(zip(tools, zip(*rounds, strict=True), strict=True))
     for tool, medians in columns.items():
         middle = statistics.median(medians)
         print(
-            f"{folder.name} batch {batch or 1} {tool:11}{middle:8.3f} ms, "
+            f"{folder.name} {tool:11}{middle:8.3f} ms, "
             f"{middle / statistics.median(columns['bare']):.3f} of the bare loop, "
             f"repeats span {(max(medians) - min(medians)) / middle:.1%}:",
             *(f"{median:.3f}" for median in medians),
@@ -84,11 +83,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=PROVIDERS)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--batch", type=int, default=0)
     parser.add_argument("--loop", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     for each in arguments.folders:
         if arguments.loop:
-            loop(arguments.loop, arguments.target, each, arguments.batch)
+            loop(arguments.loop, arguments.target, each)
         else:
-            compare(arguments.target, each, arguments.batch)
+            compare(arguments.target, each)

@@ -31,7 +31,8 @@ def check_output(
         total=found.total,
         max_abs_error=found.max_abs_error if math.isfinite(found.max_abs_error) else None,
         tolerance_used=found.tolerance_used if math.isfinite(found.tolerance_used) else None,
-        weak=any(not compare(expected, decoy, tolerance).worst for decoy in (_zeros(expected), *decoys)),
+        weak=any(not compare(expected, decoy, tolerance).worst for decoy in (_zeros(expected), *decoys))
+        or _all_nan(expected),
         non_finite=found.non_finite,
         message=message,
     )
@@ -111,3 +112,7 @@ def _zeros(value: Any) -> Any:
         return None
     zero = np.array("", object) if value.dtype.kind in "OSU" else np.zeros((), value.dtype)
     return np.broadcast_to(zero, value.shape)
+
+
+def _all_nan(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).all())

@@ -41,12 +41,17 @@ def preload_tensorrt() -> None:
 
 
 def loaded_versions() -> dict[str, str]:
-    """The versions of CUDA, cuDNN and TensorRT in this process."""
+    """The versions of CUDA, cuBLAS, cuDNN and TensorRT in this process."""
     versions = {}
     if runtime := _loaded("libcudart"):
         number = ctypes.c_int()
         runtime.cudaRuntimeGetVersion(ctypes.byref(number))
         versions["cuda"] = f"{number.value // 1000}.{number.value % 1000 // 10}"
+    if cublas := _loaded("libcublas"):
+        parts = [ctypes.c_int() for _ in range(3)]
+        for index, part in enumerate(parts):  # major, minor and patch
+            cublas.cublasGetProperty(index, ctypes.byref(part))
+        versions["cublas"] = ".".join(str(part.value) for part in parts)
     if cudnn := _loaded("libcudnn"):
         versions["cudnn"] = _dotted(cudnn.cudnnGetVersion())
     if tensorrt := _loaded("libnvinfer"):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from modeltests import __version__
 from modeltests.common.errors import Interrupted, UserError, machine_error
-from modeltests.common.signals import raise_on_signals
+from modeltests.common.signals import end_with_parent, raise_on_signals
 from modeltests.common.text import printable, without_credentials
 
 # A command's module is imported only when it runs. It has `configure(parser)` and `main(arguments)`.
@@ -44,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         raise_on_signals()
+        end_with_parent()
         return _dispatch(sys.argv[1:] if argv is None else list(argv))
     except BrokenPipeError:  # the reader left, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -104,6 +104,9 @@ def settings(arguments: argparse.Namespace) -> Settings:
     check_options(options)
     if given.get("measure_timing_cache") and targets and not any(target.builds_engines for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
+    mirror = given.get("mirror") or os.environ.get(MIRROR_VARIABLE) or None
+    if mirror and "://" not in mirror and not Path(mirror).is_dir():
+        raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
     return Settings(
         targets=targets,
         patterns=given.get("patterns", []),
@@ -125,7 +128,7 @@ def settings(arguments: argparse.Namespace) -> Settings:
         python=given.get("python"),
         scratch=given.get("scratch"),
         cache=given.get("cache"),
-        mirror=given.get("mirror") or os.environ.get(MIRROR_VARIABLE) or None,
+        mirror=mirror,
         offline=given.get("offline", False),
     )
 

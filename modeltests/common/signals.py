@@ -1,13 +1,17 @@
 """Turn the signals that end a program into one exception, so that clean-up code runs."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
 
 from modeltests.common.errors import Interrupted
+from modeltests.common.locks import locked
 
+PARENT_LOCK_VARIABLE = "MODELTESTS_PARENT_LOCK"
 ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -23,6 +27,22 @@ def raise_on_signals() -> None:
         under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
         if not under_nohup:
             signal.signal(number, interrupt)
+
+
+def end_with_parent() -> None:
+    """In a container: stop as on SIGTERM when the command outside dies, and so lets go of its lock."""
+    if not (name := os.environ.get(PARENT_LOCK_VARIABLE)):
+        return
+
+    def watch() -> None:
+        with locked(Path(name)):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    try:
+        with locked(Path(name), wait=False):
+            pass  # locks do not cross this kind of mount
+    except BlockingIOError:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_CREDENTIALS = re.compile(r"(?<=://)(?:(?<!ssh://)|(?=[^/\s]*:[^/\s]*@))[^/\s]*@")  # ssh's user is no secret
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:
@@ -32,7 +32,9 @@ def without_credentials(text: str) -> str:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable's value must stay out of reports."""
-    return bool(re.search("PASS|PWD|TOKEN|SECRET|KEY|AUTH|CREDENTIAL", name.upper()) or _CREDENTIALS.search(value))
+    return bool(
+        re.search("PASS|PWD|TOKEN|SECRET|KEY|AUTH|CREDENTIAL", name.upper()) or re.search(r"://[^/]*@|:[^/]*@", value)
+    )
 
 
 def counted(number: int, noun: str) -> str:

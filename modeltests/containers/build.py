@@ -31,7 +31,8 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
     require_image_name(name)
     before = find_image(client, name)
     with temporary_folder(stores.scratch, "build-") as folder:
-        context = lay_out(recipe, folder)
+        base = find_image(client, recipe.base_image) if recipe.base_image else None
+        context = lay_out(recipe, folder, base.id if base else None)
         if before and before.labels.get(Label.INPUTS) == context.labels[Label.INPUTS]:
             log.info("%s is up to date", name)
             return before
@@ -41,11 +42,9 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
         traces = _Traces(client)
         try:
             _build(client, name, context, recipe.network or build_network(client), traces)
-            for layer in traces.layers:
-                if path := client.images.get(layer).labels.get(Label.COMPILER_CACHE):
-                    compiler_cache.save(client, stores.cache, cache_key, layer, path)
         finally:
             with uninterrupted():
+                _save_compiler_cache(client, traces.layers, stores, cache_key)
                 traces.remove()
     if before and Label.FORMAT in before.labels:
         _remove_if_dangling(client, before.id)
@@ -53,6 +52,16 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
     if not image or image.labels.get(Label.INPUTS) != context.labels[Label.INPUTS]:
         raise MachineError(f"the build of {name} ended early. Check that Docker is running, and try again.")
     return image
+
+
+def _save_compiler_cache(client: docker.DockerClient, layers: list[str], stores: Stores, key: str) -> None:
+    """Whenever the compile finished, even if a later step did not."""
+    try:
+        for layer in layers:
+            if path := client.images.get(layer).labels.get(Label.COMPILER_CACHE):
+                compiler_cache.save(client, stores.cache, key, layer, path)
+    except OSError as error:  # the engine's errors are of this kind too
+        log.warning("the compiler cache was not saved, so the next build starts cold: %s", error)
 
 
 class _Traces:

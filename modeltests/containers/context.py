@@ -3,10 +3,12 @@
 import importlib.metadata
 import json
 import logging
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from packaging.requirements import Requirement
 
 from modeltests.backends import host
@@ -22,6 +24,7 @@ from modeltests.containers.source import check_out
 log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
+_BYTES_A_JOB = 4 << 30  # with less, nvcc is killed on the largest kernels
 _FIRST_FOR_NUMPY_2 = (1, 19)
 
 
@@ -43,7 +46,7 @@ def copy_package(destination: Path) -> None:
     shutil.copytree(_PACKAGE, destination, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copy)
 
 
-def lay_out(recipe: Recipe, folder: Path) -> Context:
+def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> Context:
     (folder / "Dockerfile").write_text(recipe.dockerfile_text())
     (folder / "wheels").mkdir()
     labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: json.dumps(encode(recipe.public()))}
@@ -61,6 +64,7 @@ def lay_out(recipe: Recipe, folder: Path) -> Context:
         record = ImageRecord(branch=recipe.branch, commit=commit.sha, commit_date=commit.date)
         labels |= {Label.BRANCH: recipe.branch, Label.COMMIT: commit.sha, Label.COMMIT_DATE: commit.date}
         arguments["ONNXRUNTIME_COMMIT_ID"] = commit.sha  # so that no cached layer serves another commit
+        arguments["BUILD_JOBS"] = str(max(1, min(host.cpu_count(), psutil.virtual_memory().total // _BYTES_A_JOB)))
         version_text = "".join(path.read_text() for path in folder.glob("source/VERSION_NUMBER"))
     version = cuda_stack.version_of(version_text)
     if recipe.base_image:
@@ -76,9 +80,9 @@ def lay_out(recipe: Recipe, folder: Path) -> Context:
     (folder / "requirements.txt").write_text("\n".join([*requirements(), *pins]))
     copy_package(folder / "harness/src/modeltests")
     (folder / "harness/image.json").write_text(json.dumps(encode(record)))
-    ours = [folder / "Dockerfile", folder / "requirements.txt", *sorted(folder.glob("harness/**/*"))]
     labels[Label.REQUIREMENTS] = digest(requirements())
-    labels[Label.INPUTS] = digest([labels, arguments, [sha256(path) for path in ours if path.is_file()]])
+    # Our own code is left out: runs mount the checkout's over it, so an edit is no reason to compile again.
+    labels[Label.INPUTS] = digest([labels, arguments, recipe.dockerfile_text(), base_image_id])
     return Context(folder, "from-source" if recipe.from_source else "prebuilt", arguments, labels)
 
 
@@ -96,4 +100,7 @@ def _cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, cuda_major:
     }
     if recipe.from_source:
         arguments["CMAKE_CUDA_ARCHITECTURES"] = recipe.cuda_arch or cuda_stack.architectures_for(host.gpus())
+        oldest = min(map(int, re.findall("[0-9]+", arguments["CMAKE_CUDA_ARCHITECTURES"])))
+        if oldest < 75 and stack.cuda.startswith("13") and not recipe.base_image:
+            raise UserError(f"CUDA 13 cannot compile for sm{oldest}. Pass --cuda-arch, or a CUDA 12 --base-image.")
     return arguments

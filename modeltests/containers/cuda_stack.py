@@ -1,6 +1,7 @@
 """The CUDA and TensorRT versions and the GPU architectures that suit a build of ONNX Runtime."""
 
 import re
+import shlex
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,10 +58,10 @@ def architectures_for(gpus: Sequence[Gpu]) -> str:
 def require_architecture(image: str, built_for: str, gpus: Sequence[Gpu]) -> None:
     """Machine code runs on later GPUs of its own generation only; PTX (`-virtual`) runs on all later ones."""
     built = [(int(number), kind) for number, kind in re.findall(r"([0-9]+)[af]?(-virtual)?", built_for)]
-    for gpu in gpus:
-        own = gpu.capability
-        if built and not any(number <= own and (kind or number // 10 == own // 10) for number, kind in built):
-            raise MachineError(
-                f"{image} was compiled for the architectures {built_for}, and this {gpu.name} is sm{own}. "
-                f"Build it again with --rebuild --cuda-arch {own}."
-            )
+    capabilities = [gpu.capability for gpu in gpus]
+    fits = (number <= own and (kind or number // 10 == own // 10) for number, kind in built for own in capabilities)
+    if built and gpus and not any(fits):  # on a mixed host, the run's own probe judges the GPU that it gets
+        raise MachineError(
+            f"{image} was compiled for the architectures {built_for}, and this {gpus[0].name} is "
+            f"sm{capabilities[0]}. Build it again with --rebuild --cuda-arch {shlex.quote(architectures_for(gpus))}."
+        )

@@ -50,7 +50,7 @@ def require_gpu_runtime(client: docker.DockerClient) -> None:
             finally:
                 container.remove(force=True)
         except APIError as error:
-            if any(sign in str(error.explanation).lower() for sign in ("device driver", "gpu vendor", "nvml")):
+            if f"/{name}" not in str(error.explanation):
                 raise no_gpu(error) from error
         finally:
             client.api.remove_image(name, force=True)
@@ -59,7 +59,7 @@ def require_gpu_runtime(client: docker.DockerClient) -> None:
 def no_gpu(error: APIError) -> MachineError:
     return MachineError(
         f"Docker cannot give a container a GPU: {error.explanation}. Most likely the NVIDIA Container Toolkit "
-        "or the NVIDIA driver is missing: install them and restart Docker. To test the CPU alone, pass -e cpu."
+        "or the NVIDIA driver is missing or too old: install them and restart Docker. To test the CPU alone, pass -e cpu."
     )
 
 

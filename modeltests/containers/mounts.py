@@ -1,12 +1,13 @@
 """Which host folders a container needs. Each keeps its path, so messages and model lists hold inside and out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from docker.types import Mount
 
 from modeltests.common.errors import CaseError, UserError
+from modeltests.common.files import absolute
 from modeltests.suites.case import Case
 from modeltests.suites.model_file import external_files
 
@@ -16,8 +17,15 @@ def folders_of(case: Case) -> set[Path]:
     paths = [case.model, *case.data_sets]
     with suppress(OSError, CaseError):  # the run inside reports it
         paths += [case.config, *case.data_files(), *external_files(case.model)]
-    folders = {place for path in paths if path.exists() for place in (path.parent, path.resolve().parent)}
+    folders = {place.parent for path in paths if path.exists() for place in _hops(path)}
     return folders | folders_of(case.fp16) if case.fp16 else folders
+
+
+def _hops(path: Path) -> Iterator[Path]:
+    """A path, and what it becomes as each link in it is followed."""
+    yield path
+    if link := next((part for part in (*reversed(path.parents), path) if part.is_symlink()), None):
+        yield from _hops(absolute(link.parent / link.readlink() / path.relative_to(link)))
 
 
 def bind_mounts(read_only: Iterable[Path], writable: Iterable[Path]) -> list[Mount]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.common.errors import UserError
-from modeltests.common.text import without_credentials
+from modeltests.common.text import is_secret, without_credentials
 
 GPU_DOCKERFILE = "Dockerfile.tensorrt-perf"
 CPU_DOCKERFILE = "Dockerfile.cpu"
 DEFAULT_REPOSITORY = "https://github.com/microsoft/onnxruntime.git"
+WITHHELD = "(withheld)"
 _PREFIX = "ort-"
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE_NAME = re.compile(rf"(?:[\w.-]+(?::[0-9]+)?/)?{_WORD}(?:/{_WORD})*(?::\w[\w.-]{{0,127}})?", re.ASCII)
@@ -47,11 +48,13 @@ class Recipe:
 
     @property
     def for_gpu(self) -> bool:
-        return "CMAKE_CUDA_ARCHITECTURES" in self.dockerfile_text()
+        return bool(
+            re.search(r"^[^#\n]*MODELTESTS_TARGETS=\S*(cuda|tensorrt|trt)", self.dockerfile_text(), re.MULTILINE)
+        )
 
     def public(self) -> "Recipe":
         """The recipe with no password in it."""
-        arguments = {name: without_credentials(value) for name, value in self.build_args.items()}
+        arguments = {name: WITHHELD if is_secret(name, value) else value for name, value in self.build_args.items()}
         return replace(self, repository=without_credentials(self.repository), build_args=arguments)
 
 

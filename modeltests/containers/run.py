@@ -70,7 +70,7 @@ def _attend(client: docker.DockerClient, name: str, gpus: bool) -> int:
         try:
             client.api.start(name)
         except APIError as error:
-            if gpus and any(sign in str(error.explanation).lower() for sign in ("gpu", "nvidia")):
+            if gpus and "nvidia" in str(error.explanation).lower():  # such as a driver too old for this image
                 raise no_gpu(error) from error
             raise
         with suppress(APIError):

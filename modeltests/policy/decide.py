@@ -25,6 +25,14 @@ class Decision:
     tolerances: Tolerances
     rules: tuple[Rule, ...]
 
+    def unmatched(self, outputs: Sequence[str]) -> list[str]:
+        """Warnings for rules that name this case, but none of its outputs."""
+        return [
+            f"{rule.source} matches no output; the model has {', '.join(dict.fromkeys(outputs))}"
+            for rule in self.rules
+            if rule.outputs and "case" in rule.selectors and not any(matches(name, rule.outputs) for name in outputs)
+        ]
+
     def applied(self, outputs: Sequence[str]) -> list[AppliedRule]:
         """The rules that had a say, given the names of the model's outputs."""
         return [
@@ -42,6 +50,10 @@ class Policy:
 
     def selects_on(self, key: str) -> bool:
         return any(key in rule.selectors for rule in (*self._shipped, *self._given))
+
+    def target_globs(self) -> list[tuple[str, str]]:
+        """Each with the rule that it is in."""
+        return [(glob, rule.source) for rule in self._given for glob in rule.targets]
 
     def decide(self, scope: Scope, models_own: Sequence[Rule] = ()) -> Decision:
         rules = [rule for rule in (*self._shipped, *models_own, *self._given) if rule.applies(scope)]

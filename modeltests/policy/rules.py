@@ -25,6 +25,7 @@ class Rule:
     reason: str
     settings: dict[str, Any]
     outputs: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()  # as written, so that a misspelt one can be pointed out
     selectors: dict[str, list[Selector]] = field(default_factory=dict)
 
     def applies(self, scope: Scope) -> bool:
@@ -80,6 +81,7 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
         reason=fields["reason"].text(),
         settings=settings,
         outputs=tuple(map(Node.name, fields["output"].one_or_more())) if "output" in fields else (),
+        targets=tuple(map(Node.name, fields["target"].one_or_more())) if "target" in fields else (),
         selectors={
             key: [read(choice) for choice in fields[key].one_or_more()]
             for key, read in SELECTORS.items()
@@ -110,7 +112,10 @@ _CONFIG_KEYS = {
 def read_model_config(path: Path) -> list[Rule]:
     """The `key: value` lines that ONNX Runtime's own model tests keep beside a model."""
     settings: dict[str, float] = {}
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    text = read_text(path)
+    if not re.search("tolerance|post_processing", text, re.IGNORECASE):  # some other program's file
+        return []
+    for number, line in enumerate(text.splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         key, value = [*re.split(r"\s*:\s*", line.strip().lower(), maxsplit=1), ""][:2]

@@ -20,7 +20,7 @@ def verdict(run: Run) -> str:
         done = f" ({len(run.results)} of {run.run.planned} results: {tally})" if tally else ""
         return f"INCOMPLETE{done}: {run.run.problem}"
     if run.exit_code is ExitCode.NOTHING_SHOWN:
-        return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite and -k.'}"
+        return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite, -k and --shard.'}"
     return f"{'FAILED' if run.exit_code else 'PASSED'}: {tally}"
 
 

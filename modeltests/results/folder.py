@@ -1,6 +1,8 @@
 """A result folder. Only the files named here are ever replaced or deleted in it."""
 
+import itertools
 import json
+import logging
 import re
 import shutil
 from collections.abc import Iterator
@@ -14,9 +16,12 @@ from modeltests.common.files import replacing, write_atomically
 from modeltests.common.locks import locked
 from modeltests.results.records import FORMAT, Result, Run
 
+log = logging.getLogger(__name__)
+
 RESULTS = "results.json"
 JOURNAL = "journal.jsonl"
 JUNIT = "junit.xml"
+_SIGNS = {RESULTS: b'"complete"', JUNIT: b'name="modeltests"'}  # near the start of a file that is ours
 _LOGS = "logs"
 _LOG_GLOB = f"{_LOGS}/*.{'[0-9a-f]' * 12}.log"
 
@@ -47,6 +52,15 @@ class ResultFolder:
         named = [self.path / name for name in (RESULTS, JUNIT, JOURNAL)]
         return [path for path in named if path.is_file()] + sorted(self.path.glob(_LOG_GLOB))
 
+    def set_aside_foreign_files(self) -> None:
+        """Another tool's results.json or junit.xml is renamed, since ours needs the name."""
+        for name, sign in _SIGNS.items():
+            path = self.path / name
+            if path.is_file() and sign not in path.read_bytes()[:1000]:
+                spare = next(other for n in itertools.count(1) if not (other := self.path / f"{name}.{n}").exists())
+                path.rename(spare)
+                log.warning("%s was not written by modeltests, so it is kept as %s", path, spare.name)
+
     def clear(self) -> None:
         for path in self.own_files():
             path.unlink()
@@ -57,6 +71,7 @@ class ResultFolder:
         other.path.mkdir(parents=True, exist_ok=True)
         if other.path.samefile(self.path):
             return
+        other.set_aside_foreign_files()
         other.clear()
         for path in self.own_files():
             copy = other.path / path.relative_to(self.path)

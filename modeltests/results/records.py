@@ -44,6 +44,7 @@ class Environment:
     compute_capability: str | None = None
     driver: str | None = None
     cuda: str | None = None
+    cublas: str | None = None
     cudnn: str | None = None
     tensorrt: str | None = None
     cpu: str | None = None

@@ -20,7 +20,7 @@ def run_case(pairs: list[Pair], resources: Resources) -> Iterator[Finished]:
                 with resources.gate.shared():
                     job = PairRun(pair, content_hash(pair), resources)
             except CaseError as error:
-                yield PairRun(pair, "", resources).finish(Status.ERROR, str(error))
+                yield PairRun(pair, "", resources).finish(Status.ERROR, str(error), ran=False)
                 continue
             earlier = resources.earlier.get(job.result.key)
             yield Finished(pair, earlier, reused=True) if earlier and job.could_reuse(earlier) else job.run(references)

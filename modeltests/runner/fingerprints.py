@@ -1,5 +1,8 @@
 """Hashes that change whenever a result could."""
 
+import functools
+from pathlib import Path
+
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256
@@ -19,7 +22,7 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules]
     timing = settings.sampling if settings.timed else None
     extra_builds = settings.measure_timing_cache and pair.setup.target.builds_engines
-    return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds])[:32]
+    return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds, _our_code()])[:32]
 
 
 def _content(case: Case) -> object:
@@ -31,3 +34,9 @@ def _content(case: Case) -> object:
         return [sha256(case.model), weights, [folder.name for folder in case.data_sets], data]
     except OSError as error:
         raise CaseError(f"{error.filename}: cannot be read: {error.strerror}. Check the file.") from error
+
+
+@functools.cache
+def _our_code() -> str:
+    """So that a pass from before a fix to a check is not kept."""
+    return digest([sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 TARGETS_VARIABLE = "MODELTESTS_TARGETS"
 _PROBE_LIMIT_S = 300
-_SWAYS_RESULTS = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|OMP_|NVIDIA_TF32_|CUBLAS_|CUDA_MODULE_|ALLOW_RELEASED_")
+_SWAYS_RESULTS = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|OMP_|NVIDIA_TF32_|CUBLAS_|CUDNN_|CUDA_MODULE_|ALLOW_RELEASED_")
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,7 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
             compute_capability=f"sm{gpu.capability}",
             driver=host.driver_version(),
             cuda=trial.libraries.get("cuda"),
+            cublas=trial.libraries.get("cublas"),
             cudnn=trial.libraries.get("cudnn"),
             tensorrt=trial.libraries.get("tensorrt"),
         )

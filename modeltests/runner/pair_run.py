@@ -61,6 +61,8 @@ class PairRun:
         )
 
     def could_reuse(self, earlier: Result) -> bool:
+        if earlier.status is Status.CRASH or "out of memory" in earlier.message:  # the machine may have been at fault
+            return False
         timed_out = Status.TIMEOUT in (earlier.status, self._pair.decision.expect)
         same_limit = earlier.timeout_s == self._timeout_s
         return earlier.fingerprint == self.result.fingerprint and (same_limit or not timed_out)
@@ -84,9 +86,10 @@ class PairRun:
             return self.finish(failure.status, str(failure))
         return self.finish(Status.PASS, "")
 
-    def finish(self, status: Status, message: str) -> Finished:
+    def finish(self, status: Status, message: str, *, ran: bool = True) -> Finished:
+        """A rule that expects a failure excuses only a model that was there to be run."""
         decision = self._pair.decision
-        status, message = verdict.with_expectation(status, message, decision)
+        status, message = verdict.with_expectation(status, message, decision) if ran else (status, message)
         result = replace(
             self.result,
             status=status,
@@ -102,7 +105,8 @@ class PairRun:
 
     def _check(self, references: References) -> Check:
         reference = references.get(self._pair, self._timeout_s, self._log)
-        self.result = replace(self.result, reference=reference.source, warnings=reference.warnings)
+        unread = [f"{path} looks like test data, but is not read" for path in self._pair.case.unread[:3]]
+        self.result = replace(self.result, reference=reference.source, warnings=reference.warnings + unread)
         return Check(reference, self._pair.decision.tolerances, cast_floats=self._pair.fp16_case is not None)
 
     def _request(self, folder: Path) -> SessionRequest:
@@ -139,7 +143,9 @@ class PairRun:
             placement=placement.counts,
             time_share=placement.time_share,
             fell_back={other: operators for other, operators in placement.nodes.items() if other != provider},
-            warnings=self.result.warnings + seen.warnings,
+            warnings=self.result.warnings
+            + seen.warnings
+            + self._pair.decision.unmatched([each.name for each in seen.outputs]),
         )
         verdict.require_placement(placement.counts, provider, self._pair.decision.min_share)
         verdict.require_agreement(seen.outputs)

@@ -7,7 +7,8 @@ from typing import Any
 
 from modeltests.backends.options import GRAPH_KEYS, Option, check_options, options_for, parse_option
 from modeltests.backends.session import Mode
-from modeltests.common.errors import CaseError, UserError
+from modeltests.backends.targets import TARGETS
+from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.policy.decide import Decision, Policy
 from modeltests.policy.rules import Rule, read_model_config
 from modeltests.policy.selectors import Scope
@@ -64,6 +65,10 @@ class Planner:
         for option in self.settings.options:
             if not any(setup.target.is_named_by(option.target) for setup in self.setups):
                 log.warning("--option %s is not used, because this run has no such target", option)
+        known = [*TARGETS.values(), *(setup.target for setup in self.setups)]
+        for glob, source in self.policy.target_globs():
+            if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
+                log.warning("%s: no target is named '%s'. %s", source, glob, suggestion(glob, TARGETS))
         index, shards = self.settings.shard
         cases = [(suite.spec, case) for suite in suites for case in suite.cases]
         return [self._pairs(spec, case) for spec, case in cases[index - 1 :: shards]]

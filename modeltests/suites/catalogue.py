@@ -1,5 +1,6 @@
 """Turn what a user typed into suites."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,6 +13,8 @@ from modeltests.common.text import matches
 from modeltests.suites import archives, folders
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.suites.model_list import read_model_list
+
+log = logging.getLogger(__name__)
 
 
 def _builtin(stores: Stores) -> Suite:
@@ -41,9 +44,17 @@ def open_suites(specs: Sequence[str], patterns: Sequence[str], stores: Stores) -
                     f"{suite.spec}: two cases of the suite '{case.suite}' have the id '{case.id}': "
                     f"{first.model} and {case.model}. Rename or remove one."
                 )
-    return [
-        replace(suite, cases=[case for case in suite.cases if matches(case.id, patterns or ["*"])]) for suite in suites
-    ]
+    for pattern in patterns:
+        if not any(matches(case.id, [pattern]) for case in seen.values()):
+            log.warning("-k %s matches no case", pattern)
+    return [_narrowed(suite, patterns, alone=not seen) for suite in suites]
+
+
+def _narrowed(suite: Suite, patterns: Sequence[str], *, alone: bool) -> Suite:
+    if suite.cases or alone:
+        return replace(suite, cases=[case for case in suite.cases if matches(case.id, patterns or ["*"])])
+    path = Path(suite.spec)  # perhaps a share that is not mounted: the other suites' passes must not hide it
+    return Suite(suite.spec, [Case(path.name, path.name, path, problem=f"{path}: holds no model. Check the path.")])
 
 
 def _open(spec: str, stores: Stores) -> Suite:

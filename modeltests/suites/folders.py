@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.common.text import natural_order
 from modeltests.suites.case import Case
 
 DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz])", re.IGNORECASE)
+_DATA_SUFFIXES = (".pb", ".npy", ".npz")
+_NOTES = (".md", ".txt", ".json", ".log", ".jpg", ".png")  # neither a model nor its data
 
 
 @dataclass
@@ -57,8 +59,17 @@ def single(model: Path) -> Case:
 
 
 def data_beside(model: Path) -> list[Path]:
-    entries = _entries(model.parent) if os.access(model.parent, os.R_OK) else []
-    return [path for path in entries if _is_data_set(path) or _is_unread(path) or _is_lost(path)]
+    """The data in the model's folder; else one folder down or up, where no other model could own it."""
+
+    def inside(folder: Path, *, unless_owned: bool) -> list[Path]:
+        entries = _readable_entries(folder)
+        if unless_owned:
+            named = [path for path in entries if path.name.lower().startswith("test_data")]
+            entries = [] if any(map(_is_model, entries)) else named
+        return [path for path in entries if _is_data_set(path) or _is_unread(path) or _is_lost(path)]
+
+    below = (data for path in _readable_entries(model.parent) for data in inside(path, unless_owned=True))
+    return inside(model.parent, unless_owned=False) or list(below) or inside(model.parent.parent, unless_owned=True)
 
 
 def data_under(folder: Path) -> list[Path]:
@@ -74,7 +85,21 @@ def case_with_data(suite: str, name: str, model: Path, data: list[Path], problem
         problem = f"{data[0]}: this form of test data is not read. Save it as test_data_set_N/input_N.pb."
     for lost in filter(_is_lost, data):
         problem = f"{lost}: this test data cannot be reached. Check the link or the permissions."
-    return Case(suite, name, model, data_sets, problem)
+    case = Case(suite, name, model, data_sets, problem)
+    unread = [] if problem else [path for path in data if not path.is_dir() and path.parent not in data_sets]
+    unread += [] if problem else [path for path in case.data_files() if _is_stray(path, case)]
+    if unread and not case.has_outputs():  # the CPU's answers must not stand in for stored ones
+        remedy = "Save expected outputs as output_N.pb in the data set's folder, or remove the file."
+        return replace(case, problem=f"{unread[0]}: this test data is not read. {remedy}")
+    near = [path for path in _readable_entries(model.parent) if path.suffix.lower() in _DATA_SUFFIXES]
+    return replace(case, unread=tuple(dict.fromkeys(unread if data_sets else near)))
+
+
+def _is_stray(path: Path, case: Case) -> bool:
+    if path.parent in case.data_sets and DATA_FILE.fullmatch(path.name):
+        return False
+    named_as_output = path.name.lower().startswith("output") and not path.with_suffix(".pb").exists()
+    return path.suffix.lower() in _DATA_SUFFIXES or (named_as_output and path.suffix.lower() not in _NOTES)
 
 
 def _find(root: Path) -> _Found:
@@ -103,13 +128,17 @@ def _walk(folder: Path, above: frozenset[Path], broken: dict[Path, str]) -> Iter
             continue
         if path.is_dir() and not _is_data_set(path):
             yield from _walk(path, above | {real}, broken)
-        elif not path.exists() and not path.suffix:
+        elif not path.exists() and path.suffix.lower() not in (".onnx", *_NOTES):
             broken[path] = "a broken link. Restore its target, or remove it"
 
 
 def _entries(folder: Path) -> list[Path]:
     visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
     return sorted(visible, key=lambda path: natural_order(path.name))
+
+
+def _readable_entries(folder: Path) -> list[Path]:
+    return _entries(folder) if folder.is_dir() and os.access(folder, os.R_OK | os.X_OK) else []
 
 
 def _is_model(path: Path) -> bool:
@@ -122,7 +151,8 @@ def _is_data_set(path: Path) -> bool:
     entries = _entries(path)
     if any(map(_is_model, entries)):
         return False
-    named = path.name.lower().startswith("test_data") and not any(entry.is_dir() for entry in entries)
+    holds_data = any(entry.suffix.lower() in _DATA_SUFFIXES for entry in entries)
+    named = path.name.lower().startswith("test_data") and (holds_data or not any(map(Path.is_dir, entries)))
     return named or _holds_data_files(path)
 
 
@@ -132,7 +162,9 @@ def _holds_data_files(folder: Path) -> bool:
 
 def _is_unread(path: Path) -> bool:
     """A file of test data that lies outside any data set's folder."""
-    return bool(re.fullmatch(r"test_data.*\.np[yz]", path.name.lower()) or DATA_FILE.fullmatch(path.name))
+    return bool(
+        re.fullmatch(r"test_data.*\.(np[yz]|pb|tar|gz|tgz|zip)", path.name.lower()) or DATA_FILE.fullmatch(path.name)
+    )
 
 
 def _is_lost(path: Path) -> bool:

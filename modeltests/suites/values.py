@@ -22,6 +22,10 @@ def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
     message = _MESSAGES.get(kind.WhichOneof("value") or "", onnx.TensorProto)()
     what = f"a {message.DESCRIPTOR.name}"
     parse(path, message, what)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    if message.ByteSize() != size and not isinstance(message, onnx.TensorProto):  # a tensor would read as empty
+        raise CaseError(f"{path}: the model needs {what} here, and this is something else. Store it as one.")
     try:
         return message.name, _value(message, path.parent)
     except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:

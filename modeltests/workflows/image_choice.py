@@ -14,7 +14,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers.context import requirements
 from modeltests.containers.image import Image, Label, find_image
-from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, branch_of, require_image_name
+from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ def choose_image(client: docker.DockerClient, request: ImageRequest, targets: Se
     if image and not request.rebuild:
         _require_match(image, recipe, request)
         return Choice(recipe, image, any(target.uses_cuda for target in targets or image.targets))
+    if withheld := [name for name, value in recipe.build_args.items() if value == WITHHELD]:
+        raise UserError(f"{request.name} was built with a secret in {withheld[0]}. Pass its --build-arg flags again.")
     return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu)
 
 

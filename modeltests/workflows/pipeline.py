@@ -13,7 +13,8 @@ from modeltests.backends import host
 from modeltests.backends.build import IMAGE_VARIABLE
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.files import absolute
-from modeltests.common.signals import ENDING, uninterrupted
+from modeltests.common.locks import locked
+from modeltests.common.signals import ENDING, PARENT_LOCK_VARIABLE, uninterrupted
 from modeltests.containers import context, cuda_stack, engine, mounts
 from modeltests.containers.build import build_image
 from modeltests.containers.image import Image, Label
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")
 _SCRATCH = "/modeltests/scratch"
+_ALIVE = "host-is-alive"
 _HARNESS = "/modeltests/src/modeltests"
 _EARLY_ENDS = (ExitCode.USAGE, ExitCode.MACHINE, *(128 + number for number in ENDING))
 
@@ -62,15 +64,16 @@ def run_pipeline(job: Job) -> int:
                 announce(job.image.name, choice)
                 if choice.needs_gpu:
                     engine.require_gpu_runtime(client)
-                cases = suite.obtain(suite.cases)
+                index, shards = job.settings.shard
+                cases = suite.obtain(suite.cases[index - 1 :: shards])
                 image = choice.existing or build_image(client, job.image.name, choice.recipe, stores)
                 log.info("%s", image.describe())
                 if choice.needs_gpu:
                     built_for = image.labels.get(Label.ARCHITECTURES, "")
                     cuda_stack.require_architecture(image.name, built_for, host.gpus())
                 launch = _launch(job, image, suite.spec, cases, stores, choice.needs_gpu)
-        with engine.connect() as client:
-            return _run(client, launch, job.results)
+        with engine.connect() as client, locked(stores.scratch / "container" / _ALIVE):
+            return _run(client, launch, job.results, {case.id for case in cases})
 
 
 def _reject_bad_usage(job: Job) -> None:
@@ -90,6 +93,7 @@ def _launch(job: Job, image: Image, spec: str, cases: list[Case], stores: Stores
     variables = {name: os.environ[name] for name in _PASSED_IN if name in os.environ}
     variables |= {"HOME": _SCRATCH, "TMPDIR": _SCRATCH, **job.variables}
     variables |= {IMAGE_VARIABLE: image.id, RERUN_VARIABLE: shlex.join(job.rerun)}
+    variables[PARENT_LOCK_VARIABLE] = f"{_SCRATCH}/{_ALIVE}"
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}
     read_only |= {*settings.tolerances, *settings.skips, stores.cache.root / zoo.CACHE_KIND}
     if Path(spec).is_absolute():
@@ -113,10 +117,16 @@ def _launch(job: Job, image: Image, spec: str, cases: list[Case], stores: Stores
     )
 
 
-def _run(client: docker.DockerClient, launch: Launch, results: ResultFolder) -> int:
+def _run(client: docker.DockerClient, launch: Launch, results: ResultFolder, expected: set[str]) -> int:
     """The container's exit code counts only if the results that it left say the same."""
     code = run_container(client, launch)
-    if code in _EARLY_ENDS or code == results.read().exit_code:
+    if code in _EARLY_ENDS:
+        return code
+    run = results.read()
+    if code == run.exit_code:
+        with recording(run, results, keep=True):
+            if unseen := expected - {result.case for result in run.results}:
+                raise MachineError(f"the container did not see {', '.join(sorted(unseen))}. Check links and mounts.")
         return code
     cause = " It was killed, perhaps for want of memory." if code == 137 else ""
     raise MachineError(

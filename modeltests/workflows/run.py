@@ -62,6 +62,7 @@ def run_suites(
 @contextmanager
 def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
     """Mark the folder as unfinished at once, so that no earlier pass can be taken for this run's."""
+    folder.set_aside_foreign_files()
     if not keep:
         folder.clear()
     publish(run, folder)

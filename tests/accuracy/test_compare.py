@@ -98,7 +98,9 @@ def test_a_fault_at_the_end_of_a_large_output_is_found():
     assert "idx=300000. 1 of 300001 differ" in check(expected, actual).message
 
 
-@pytest.mark.parametrize("value", [f32(), f32(0, 1e-4), np.array([0]), np.array([""], object), [], [f32(0)], None])
+@pytest.mark.parametrize(
+    "value", [f32(), f32(NAN), f32(0, 1e-4), np.array([0]), np.array([""], object), [], [f32(0)], None]
+)
 def test_a_check_that_zeros_would_pass_is_weak(value):
     assert check(value, value).weak
 

@@ -67,8 +67,14 @@ def test_a_version_too_old_for_the_default_images_says_so(tmp_path):
 
 def test_no_label_holds_a_password_and_no_requirement_is_a_runtime(tmp_path):
     secret = "https://me:hunter2@example.com/x"
-    laid_out = lay_out(tmp_path, release="1.30.0", repository=secret, build_args={"PIP_INDEX_URL": secret})
+    laid_out = lay_out(
+        tmp_path,
+        release="1.30.0",
+        repository=secret,
+        build_args={"PIP_INDEX_URL": secret, "TOKEN": "hunter2", "HTTPS_PROXY": "me:hunter2@proxy:1"},
+    )
     assert "hunter2" not in str(laid_out.labels)
+    assert Recipe(repository="ssh://git@host/r.git").public().repository == "ssh://git@host/r.git"
     needs = (laid_out.folder / "requirements.txt").read_text()
     assert "numpy" in needs and "onnxruntime" not in needs
 

@@ -96,7 +96,8 @@ def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_i
     suite = tmp_path / "odd: suite, é"
     models.off_by(suite / "wrong", 0.05)
     models.off_by(suite / "excused", 0.05)
-    (suite / "linked").symlink_to(models.with_external_weights(tmp_path / "elsewhere/net"))
+    (tmp_path / "current").symlink_to(models.with_external_weights(tmp_path / "elsewhere/net").parent)
+    (suite / "linked").symlink_to(tmp_path / "current/net")
     rules = models.write_rules(tmp_path / "rules.json", {"case": "excused", "rtol": 0.1})
     done = run(cli, image, "-m", suite, "--tolerances", rules)
     assert (done.code, done.statuses) == (1, {"excused": "pass", "linked": "pass", "wrong": "mismatch"})
@@ -144,6 +145,17 @@ def test_an_out_of_memory_kill_costs_one_result(cli, image, suite):
     done = run(cli, image, "-m", suite, "--memory", "600m")
     assert (done.code, done.statuses) == (1, {"a": "crash", "b": "pass"})
     assert "SIGKILL (out of memory)" in done.result("a")["message"]
+
+
+def test_the_container_does_not_outlive_a_front_door_that_is_killed_outright(cli, image, suite):
+    models.good(suite / "a")
+    models.endless(suite / "b")
+    process = start(cli, image, "-m", suite)
+    wait_for(cli.journalled)
+    process.kill()
+    cli.finish(process)
+    wait_for(lambda: not docker("ps", "-aqf", "name=modeltests-"), 30)
+    assert run(cli, image, "-m", suite, "--resume", "--timeout", 1).data["run"]["reused"] == 1
 
 
 def test_a_container_that_is_killed_is_no_pass(cli, image, suite):

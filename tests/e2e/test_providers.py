@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support import models
+from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant
 
 PRETEND_CUDA = """
@@ -42,9 +43,10 @@ def test_a_provider_that_the_build_lacks_exits_3(cli, suite):
     assert done.code == 3 and "has no NoSuchExecutionProvider" in done.err
 
 
+@pytest.mark.no_gpu
 @pytest.mark.parametrize(("lost_after", "words"), [(0, "dropped CUDA"), (1, "dropped CUDA"), (99, "ran 0 of 1 nodes")])
 def test_a_quiet_fall_back_to_the_cpu_is_no_pass(cli, suite, tmp_path, lost_after, words):
-    env = plant(tmp_path / "fault", PRETEND_CUDA.format(lost_after=lost_after))
+    env = FakeGpu(tmp_path / "gpu").env | plant(tmp_path / "fault", PRETEND_CUDA.format(lost_after=lost_after))
     done = cli("run", models.good(suite), "-e", "cuda", env=env)
     assert (done.code, done.statuses, done.result("suite")["timing"]) == (1, {"suite": "fallback"}, None)
     assert words in done.result("suite")["message"]

@@ -23,12 +23,13 @@ def stuck(cli, suite):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
-def test_a_killed_worker_costs_one_result(cli, stuck, number):
+def test_a_killed_worker_costs_one_result(cli, suite, stuck, number):
     process, worker = stuck
     worker.send_signal(number)
     done = cli.finish(process)
     assert (done.code, done.statuses) == (1, {"a": "pass", "b": "crash", "c": "pass"})
     assert number.name in done.result("b")["message"]
+    assert cli.validate(suite, "--resume", "--timeout", 1).statuses["b"] == "timeout"  # a crash is tried again
     assert not list(cli.scratch.iterdir())
 
 
@@ -172,3 +173,10 @@ def test_nothing_else_runs_during_a_timing(cli, suite, tmp_path):
     for run, worker, _, start, end in (call for call in calls if call[1] in timers):
         rivals = (call for call in calls if call[1] != worker and (call[0] == run or call[1] in timers))
         assert not any(start < rival[4] and rival[3] < end for rival in rivals)
+
+
+def test_another_tools_report_is_kept(cli, suite):
+    cli.folder.mkdir()
+    (cli.folder / "junit.xml").write_text("<theirs/>")
+    assert cli.validate(models.good(suite)).code == 0
+    assert (cli.folder / "junit.xml.1").read_text() == "<theirs/>"

@@ -48,6 +48,8 @@ def test_every_case_is_in_exactly_one_shard(cli):
         (["--timeout", "nan"], "--timeout"),
         (["--shard", "0/2"], "--shard"),
         (["--jobs", "0"], "--jobs"),
+        (["-e", "tensorrt", "--option", "tensorrt:trt_fp61_enable=1"], "Did you mean 'trt_fp16_enable'"),
+        (["--mirror", "absent"], "neither a URL nor a folder"),
         (["--python", "absent"], "--python"),
         (["-o", "bad.json"], "results need a folder"),
     ],

@@ -37,7 +37,7 @@ FAULTS = {
     "unknown-operator": (data(DOUBLE.replace("Add", "Nope"), [X]), "error", "model.onnx"),
     "wrong-input-shape": (data(DOUBLE, [X], [X.T]), "error", "test_data_set_0"),
     "lost-weights": (lambda f: (models.with_external_weights(f) / "weights.bin").unlink(), "error", "weights.bin"),
-    "bad-config": (lambda f: (models.good(f) / "config.txt").write_text("x"), "error", "config.txt: line 1"),
+    "bad-config": (lambda f: (models.good(f) / "config.txt").write_text("tolerance"), "error", "config.txt: line 1"),
 }
 
 
@@ -196,3 +196,17 @@ def test_the_printed_command_reproduces_just_that_failure(cli, suite):
     assert len(first.statuses) == 2
     again.folder /= "rerun"
     assert (again.code, again.statuses) == (1, {name: "mismatch"})
+
+
+def test_one_suites_passes_hide_neither_an_empty_suite_nor_a_typo(cli, suite, tmp_path):
+    (tmp_path / "unmounted").mkdir()
+    rules = write_rules(cli.home / "r.json", {"target": "cpuu", "atol": 0}, {"case": "*", "output": "yy", "atol": 0})
+    done = cli.validate(models.good(suite), tmp_path / "unmounted", "-k", "suite", "-k", "typo", "--tolerances", rules)
+    assert (done.code, done.statuses) == (1, {"suite": "pass", "unmounted": "error"})
+    assert all(words in done.text for words in ("-k typo matches no", "Did you mean 'cpu'", "matches no output"))
+
+
+def test_an_expected_error_does_not_excuse_a_missing_model(cli, suite):
+    (models.good(suite) / "model.onnx").unlink()
+    rules = write_rules(cli.home / "rules.json", {"action": "xfail", "expect": "error"})
+    assert cli.validate(suite, "--skips", rules).statuses == {"suite": "error"}

@@ -67,3 +67,9 @@ def test_seeded_inputs_repeat_vary_and_fill_free_dimensions():
     assert [value.shape for value in first.values()] == [(1, 3, 224, 224), (1, 32), (), (32,)]
     assert all(np.array_equal(first[name], again[name]) for name in first)
     assert not any(np.array_equal(first[name], second[name]) for name in first)
+
+
+def test_a_tensor_stored_for_a_sequence_does_not_read_as_empty(tmp_path):
+    data = data_set(tmp_path, "g (float[1,4] x) => (seq(float[1,4]) y) { y = SequenceEmpty() }", [X], [X[0]])
+    with pytest.raises(CaseError, match="SequenceProto"):
+        data.outputs()

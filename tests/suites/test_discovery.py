@@ -124,3 +124,27 @@ def test_an_archive_has_limits(find, suite, tmp_path, monkeypatch, limit):
 def test_an_unknown_suite_says_what_to_do(find, spec, words):
     with pytest.raises(UserError, match=words):
         find(spec)
+
+
+def test_a_broken_link_with_a_dot_in_its_name_is_reported(find, suite):
+    (good(suite) / "squeezenet1.1-7").symlink_to("nowhere")
+    assert "broken link" in find(suite)["squeezenet1.1-7"].problem
+
+
+@pytest.mark.parametrize(
+    "stray", ["set/expected_0.pb", "set/outputs/output_0.pb", "set/output_0.pb.gz", "test_data_set_1.tar.gz"]
+)
+def test_unread_data_is_an_error_in_place_of_stored_outputs_and_a_warning_beside_them(find, suite, stray):
+    for name, outputs in (("without", []), ("with", [X])):
+        path = write_case(suite / name, DOUBLE, ([X], outputs)) / stray.replace("set/", "test_data_set_0/")
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    cases = find(suite)
+    assert "is not read" in cases["without"].problem and not cases["with"].problem
+    assert bool(cases["with"].unread) == (not stray.endswith("pb.gz"))
+
+
+def test_a_single_file_finds_the_data_that_its_folder_would(find, suite):
+    write_files(write_case(suite / "a") / "data/test_data_set_0", "input", [X])
+    write_files(write_case(suite / "b/onnx").parent / "test_data_set_0", "input", [X])
+    assert find(suite / "a/model.onnx")["a"].data_sets and find(suite / "b/onnx/model.onnx")["onnx"].data_sets

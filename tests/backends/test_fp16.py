@@ -1,0 +1,27 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from modeltests.backends.ort.fp16 import convert
+from tests.support import models
+
+CAPTURING = """g (float[1,4] x) => (float[1,4] y) <float w = {0.5}, bool yes = {1}> {
+    scaled = Mul(x, w)
+    chosen = If (yes) <then_branch = a () => (float[1,4] p) { p = Add(scaled, w) },
+                       else_branch = b () => (float[1,4] q) { q = Neg(x) }>
+    y = Mul(chosen, scaled)
+}"""
+QUANTISED = """g (float[1,4] x) => (float[1,4] y) <float s = {0.25}> {
+    q = QuantizeLinear(x, s) \n d = DequantizeLinear(q, s) \n y = Add(d, d) }"""
+WEIGHT_AS_INPUT = "g (float[1,4] x, float[1] w) => (float[1,4] y) <float[1] w = {3}> { y = Mul(x, w) }"
+
+
+@pytest.mark.parametrize("text", [CAPTURING, QUANTISED, WEIGHT_AS_INPUT, None])
+def test_a_converted_model_is_valid_computes_in_fp16_and_keeps_fp32_ports(tmp_path, text):
+    source = (models.write_case(tmp_path, text) if text else models.with_external_weights(tmp_path)) / "model.onnx"
+    convert(source, half := tmp_path / "half.onnx")
+    onnx.checker.check_model(half, full_check=True)
+    assert any(port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for port in onnx.load(half).graph.value_info)
+    sessions = (onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]) for path in (source, half))
+    np.testing.assert_array_equal(*(session.run(None, {"x": models.X})[0] for session in sessions), strict=True)

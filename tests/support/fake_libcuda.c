@@ -1,0 +1,24 @@
+/* A CUDA driver with one GPU, whose memory is the host's. A graph replays nothing, as if it had gone stale. */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+int cuInit(unsigned flags) { return 0; }
+int cuGetErrorName(int code, const char **name) { *name = "CUDA_ERROR_INVALID_DEVICE"; return 0; }
+int cuDeviceGet(int *device, int ordinal) { *device = 0; return ordinal ? 101 : 0; }
+int cuDeviceGetName(char *name, int size, int device) { strncpy(name, getenv("FAKE_GPU"), size - 1); return 0; }
+int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, 7, 16); return 0; }
+int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 8 : 6; return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { return 0; }
+int cuCtxSetCurrent(void *context) { return 0; }
+int cuStreamCreate(void **stream, unsigned flags) { *stream = (void *)1; return 0; }
+int cuStreamSynchronize(void *stream) { return 0; }
+int cuMemAlloc_v2(void **address, size_t size) { *address = malloc(size); return 0; }
+int cuMemFree_v2(void *address) { free(address); return 0; }
+int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t size, void *stream) { memcpy(to, from, size); return 0; }
+int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t size, void *stream) { memcpy(to, from, size); return 0; }
+int cuMemsetD8Async(void *to, unsigned char value, size_t size, void *stream) { memset(to, value, size); return 0; }
+int cuStreamBeginCapture_v2(void *stream, int mode) { return 0; }
+int cuStreamEndCapture(void *stream, void **graph) { return 0; }
+int cuGraphInstantiateWithFlags(void **executable, void *graph, uint64_t flags) { return 0; }
+int cuGraphLaunch(void *executable, void *stream) { return 0; }

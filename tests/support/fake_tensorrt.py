@@ -1,0 +1,84 @@
+"""Stands in for the `tensorrt` package: TensorRT-RTX's real parser and builder, and a runtime on the CPU."""
+
+import ctypes
+import json
+import sys
+
+import numpy as np
+import onnx
+import tensorrt_rtx as real
+from onnx.reference import ReferenceEvaluator
+from tensorrt_rtx import *  # noqa: F403
+
+__version__ = real.__version__
+_parsed = {}
+
+
+class OnnxParser(real.OnnxParser):
+    def parse_from_file(self, path):
+        _parsed["model"] = path
+        return super().parse_from_file(path)
+
+
+class Builder(real.Builder):
+    def build_serialized_network(self, network, config):
+        assert "onnxruntime" not in sys.modules
+        if super().build_serialized_network(network, config) is None:
+            return None
+        inputs = [network.get_input(index) for index in range(network.num_inputs)]
+        return json.dumps({**_parsed, "shapes": [each.name for each in inputs if each.is_shape_tensor]}).encode()
+
+
+class Runtime:
+    def __init__(self, logger):
+        pass
+
+    def deserialize_cuda_engine(self, content):
+        return _Engine(**json.loads(content)) if content.startswith(b"{") else None
+
+
+class _Engine:
+    active_optimization_profile = 0
+
+    def __init__(self, model, shapes):
+        loaded = onnx.load(model)
+        self._evaluator, self._on_host = ReferenceEvaluator(loaded), shapes
+        self._ports = {port.name: port.type.tensor_type for port in (*loaded.graph.input, *loaded.graph.output)}
+        self._shapes, self._addresses, self._allocators = {}, {}, {}
+        self.num_io_tensors = len(self._ports)
+        self.set_tensor_address, self.set_output_allocator = self._addresses.__setitem__, self._allocators.__setitem__
+
+    def create_execution_context(self):
+        return self
+
+    def get_tensor_name(self, index):
+        return list(self._ports)[index]
+
+    def get_tensor_mode(self, name):
+        return real.TensorIOMode.INPUT if name in self._evaluator.input_names else real.TensorIOMode.OUTPUT
+
+    def get_tensor_location(self, name):
+        return real.TensorLocation.HOST if name in self._on_host else real.TensorLocation.DEVICE
+
+    def get_tensor_dtype(self, name):
+        return {1: real.float32, 7: real.int64}[self._ports[name].elem_type]
+
+    def set_optimization_profile_async(self, index, stream):
+        print("profile", index)
+        self.active_optimization_profile = index
+
+    def set_input_shape(self, name, shape):
+        self._shapes[name] = shape
+        return True
+
+    def execute_async_v3(self, stream):
+        inputs = {
+            name: np.empty(shape, real.nptype(self.get_tensor_dtype(name))) for name, shape in self._shapes.items()
+        }
+        for name, array in inputs.items():
+            ctypes.memmove(array.ctypes.data, self._addresses[name], array.nbytes)
+        for name, value in zip(self._evaluator.output_names, self._evaluator.run(None, inputs), strict=True):
+            address = self._allocators[name].reallocate_output_async(name, 0, value.nbytes, 256, stream)
+            ctypes.memmove(address, value.tobytes(), value.nbytes)
+            self._allocators[name].notify_shape(name, value.shape)
+        return True
