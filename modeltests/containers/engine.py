@@ -59,7 +59,8 @@ def require_gpu_runtime(client: docker.DockerClient) -> None:
 def no_gpu(error: APIError) -> MachineError:
     return MachineError(
         f"Docker cannot give a container a GPU: {error.explanation}. Most likely the NVIDIA Container Toolkit "
-        "or the NVIDIA driver is missing or too old: install them and restart Docker. To test the CPU alone, pass -e cpu."
+        "or the NVIDIA driver is missing or too old: install them, and restart Docker. "
+        "To test the CPU alone, pass -e cpu."
     )
 
 

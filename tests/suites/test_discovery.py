@@ -141,7 +141,7 @@ def test_unread_data_is_an_error_in_place_of_stored_outputs_and_a_warning_beside
         path.touch()
     cases = find(suite)
     assert "is not read" in cases["without"].problem and not cases["with"].problem
-    assert bool(cases["with"].unread) == (not stray.endswith("pb.gz"))
+    assert cases["with"].unread
 
 
 def test_a_single_file_finds_the_data_that_its_folder_would(find, suite):

@@ -46,7 +46,7 @@ _PROVIDERS = """
             if self.names[0] != NAMES[2] and not probe:
                 with open(os.environ["FAKE_LOG"], "a") as log:
                     print(json.dumps({"model": path, "options": options, "built": built}), file=log)
-            super().__init__(pathlib.Path(source).read_bytes() if source != path else path, settings, providers=NAMES[2:])
+            super().__init__(path if source == path else source.read_bytes(), settings, providers=NAMES[2:])
             self.is_probe = probe
 
         def get_providers(self):
