@@ -35,7 +35,7 @@ def build_hash(package: Path) -> str:
     """A hash of the runtime's code. The C library is left out, since the Python module has its own copy."""
     files = [*package.glob("*.py"), *package.glob("capi/*")] if package.is_dir() else [package]
     code = [path for path in files if path.is_file() and not path.name.startswith("libonnxruntime.")]
-    return digest({path.name: sha256(path) for path in code})[:16]
+    return digest({str(path.relative_to(package.parent)): sha256(path) for path in code})[:16]
 
 
 def _location() -> Path:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from modeltests.backends.profiles import KEYS as PROFILE_KEYS
 from modeltests.backends.profiles import format_shapes, parse_shapes
 from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT
+from modeltests.common.files import absolute
 
 # Returns a value as the provider spells it, or raises ValueError with what is expected.
 Kind = Callable[[str], str]
@@ -37,6 +38,11 @@ def _one_of(*words: str) -> Kind:
         raise ValueError(f"expected one of {', '.join(words)}")
 
     return read
+
+
+def _paths(text: str) -> str:
+    """Absolute, because a worker runs in its scratch folder."""
+    return ";".join(str(absolute(path)) for path in text.split(";"))
 
 
 def _refused(why: str) -> Kind:
@@ -83,10 +89,14 @@ _TENSORRT = {
     ),
     **_named(
         "trt_",
-        """int8_calibration_table_name engine_cache_path engine_cache_prefix engine_decryption_lib_path
-        timing_cache_path onnx_model_folder_path ep_context_file_path tactic_sources extra_plugin_lib_paths
+        """engine_cache_path engine_cache_prefix timing_cache_path ep_context_file_path tactic_sources
         op_types_to_exclude preview_features""",
         str,
+    ),
+    **_named(
+        "trt_",
+        "int8_calibration_table_name engine_decryption_lib_path onnx_model_folder_path extra_plugin_lib_paths",
+        _paths,
     ),
     **_named(
         "trt_",

@@ -89,6 +89,8 @@ def _checked(option: Option, target: Target) -> tuple[str, str]:
     if key not in table:
         newer = "" if target.provider == NATIVE else f" To pass a newer key unchecked, write {UNCHECKED}{key}."
         raise option.error(f"{target.name} has no option '{key}'. {suggestion(key, table)}{newer}")
+    if re.search(r"\s\w+[=|]", option.value):
+        raise option.error("this looks like two options. Give each its own --option, or write 'K|V K|V'.")
     try:
         value = table[key](option.value)
     except ValueError as error:

@@ -83,11 +83,15 @@ def check(
             if name not in profile and _is_dynamic(dims):
                 raise _violation(name, "it is dynamic, and has no profile. Add it to all three options")
     for data_set, shapes in data.items():
-        if not any(_outside(profile, shapes) is None for profile in profiles):
+        if not any(covers(profile, shapes) for profile in profiles):
             name = _outside(profiles[-1], shapes) or ""
             spans = " or ".join(f"{_text(each[name].low)} to {_text(each[name].high)}" for each in profiles)
             where = f"dimension {profiles[-1][name].first_outside(shapes[name])} of {data_set}"
             raise _violation(name, f"{where} is out of range: {_text(shapes[name])} against {spans}. Widen it")
+
+
+def covers(profile: Profile, shapes: Mapping[str, Shape]) -> bool:
+    return _outside(profile, shapes) is None
 
 
 def derive(inputs: Mapping[str, Dims], data: Sequence[Mapping[str, Shape]]) -> list[Profile]:

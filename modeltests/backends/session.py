@@ -39,6 +39,7 @@ class SessionRequest:
     timing_cache: Path | None = None  # a file, in a folder of its own
     profiles: list[Profile] = field(default_factory=list)
     value_ranges: Profile = field(default_factory=dict)  # of small integer inputs, which may turn out to be shapes
+    output_names: tuple[str, ...] = ()  # in the graph's order, which an engine need not keep
 
     @property
     def device_id(self) -> int:

@@ -60,7 +60,10 @@ class Policy:
         whole = [rule for rule in rules if not rule.outputs]
         settings = {key: value for rule in whole for key, value in rule.settings.items()}
         deciding = [rule for rule in whole if "action" in rule.settings] or whole
-        overrides = (Override(rule.settings.get("atol"), rule.settings.get("rtol"), rule.outputs) for rule in rules)
+        overrides = (
+            Override(rule.settings.get("atol"), rule.settings.get("rtol"), rule.outputs, rule.settings.get("compare"))
+            for rule in rules
+        )
         return Decision(
             action=settings.get("action", "run"),
             expect=Status(settings.get("expect", Status.MISMATCH)),

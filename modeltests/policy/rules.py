@@ -41,7 +41,7 @@ def _seconds(node: Node) -> float:
 _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
     "atol": Node.number,
     "rtol": Node.number,
-    "compare": lambda node: node.choice(["elementwise"]),
+    "compare": lambda node: node.choice(["elementwise", "rows"]),
 }
 _SETTINGS: dict[str, Callable[[Node], Any]] = {
     **_FOR_OUTPUTS,

@@ -9,6 +9,7 @@ from modeltests.common.text import matches
 class Tolerance:
     atol: float = 1e-3
     rtol: float = 1e-3
+    compare: str = "elementwise"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Override:
     atol: float | None = None
     rtol: float | None = None
     outputs: tuple[str, ...] = ()
+    compare: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,10 @@ class Tolerances:
 
     def of(self, output: str | None = None) -> Tolerance:
         """An output's tolerance; with None, the one before any rule for a single output."""
-        atol, rtol = Tolerance.atol, Tolerance.rtol
+        atol, rtol, compare = Tolerance.atol, Tolerance.rtol, Tolerance.compare
         for override in self.overrides:
             if not override.outputs or (output is not None and matches(output, override.outputs)):
                 atol = atol if override.atol is None else override.atol
                 rtol = rtol if override.rtol is None else override.rtol
-        return Tolerance(atol, rtol)
+                compare = override.compare or compare
+        return Tolerance(atol, rtol, compare)

@@ -67,7 +67,8 @@ class Engines:
 
     def measure_timing_cache(self, request: SessionRequest, validate: Validator) -> None:
         """Build twice more: from an empty timing cache, then from the one that this leaves."""
-        trial = self._with_cache_file(replace(request, scratch=request.scratch / "trial"))
+        options = {key: value for key, value in request.options.items() if key != "trt_timing_cache_enable"}
+        trial = self._with_cache_file(replace(request, scratch=request.scratch / "trial", options=options))
         seconds = []
         for _ in range(2):
             shutil.rmtree(trial.scratch / ENGINES, ignore_errors=True)

@@ -76,9 +76,7 @@ class PairRun:
                     request = self._request(folder)
                 # TensorRT times its kernels as it builds, so a build needs the device to itself too.
                 with gate.alone(device) if self._target.builds_engines else gate.shared():
-                    seen = (
-                        self._build(request, check) if self._target.builds_engines else self._validate(request, check)
-                    )
+                    seen = (self._build if self._target.builds_engines else self._validate)(request, check)
                 if self._settings.timed:
                     with gate.alone(device):
                         self._time(seen, check)
@@ -112,7 +110,11 @@ class PairRun:
     def _request(self, folder: Path) -> SessionRequest:
         model = (self._pair.fp16_case or self._pair.case).model
         if self._target.needs_fp16_model and not self._pair.fp16_case:
-            model = self._call(ConvertToFp16(model, folder / f"{model.stem}-fp16.onnx"), folder, reuse=True)
+            source, model = model, folder / f"{model.stem}-fp16.onnx"
+            share = self._call(ConvertToFp16(source, model), folder, reuse=True)
+            if share < 0.5:
+                warning = f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were"
+                self.result = replace(self.result, warnings=[*self.result.warnings, warning])
         options = {key: value for key, value in self._pair.options.items() if key not in GRAPH_KEYS}
         return SessionRequest(model, self._target, folder, options, allow_tf32=self._settings.tf32 is not False)
 
@@ -121,18 +123,20 @@ class PairRun:
 
     def _build(self, request: SessionRequest, check: Check) -> Validation:
         """Validate in a fresh worker, because this is also the cold start that gets reported."""
-        engines = Engines(self._pair, self._content, self._resources.cache, keep=self._settings.keep_engines)
 
         def validate(session: SessionRequest) -> Validation:
             return self._call(Validate(session, check), session.scratch, reuse=False)
 
-        try:
-            seen = self._judge(engines.validate(request, validate, self._log))
-            engines.keep(request)
-            if self._settings.measure_timing_cache:
-                engines.measure_timing_cache(request, validate)
-        finally:
-            self.result = replace(self.result, build=engines.build, warnings=self.result.warnings + engines.warnings)
+        with Cache(self._resources.cache.root) as cache:  # so that its entries are held for this pair only
+            engines = Engines(self._pair, self._content, cache, keep=self._settings.keep_engines)
+            try:
+                seen = self._judge(engines.validate(request, validate, self._log))
+                engines.keep(request)
+                if self._settings.measure_timing_cache:
+                    engines.measure_timing_cache(request, validate)
+            finally:
+                warnings = self.result.warnings + engines.warnings
+                self.result = replace(self.result, build=engines.build, warnings=warnings)
         return seen
 
     def _judge(self, seen: Validation) -> Validation:
@@ -171,7 +175,8 @@ class PairRun:
                 first_inference_ms=cold.first_inference_ms,
                 warm_session_creation_ms=timing.session_creation_ms,
             )
-        rebuilt = _listing(request.scratch / ENGINES) != engines_before
+        uncached = request.options.get("trt_engine_cache_enable") == "False"
+        rebuilt = uncached or _listing(request.scratch / ENGINES) != engines_before
         timing = replace(
             timing,
             throughput_per_s=1000 * (self._pair.batch or 1) / timing.latency_ms.median,

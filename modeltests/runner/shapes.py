@@ -31,8 +31,19 @@ def with_profiles(
             if value.dtype.kind == "i" and value.ndim <= 1 and value.size <= _MOST_DIMENSIONS:
                 values.setdefault(name, []).append(value.reshape(-1).tolist())
     given, warnings = profiles.from_options(request.options), []
+    for name, rows in values.items() if given and not native else ():
+        # For an input that holds a shape, the provider reads a profile's numbers as its values.
+        span = given[0].get(name)
+        if span and inputs.get(name) in ([], [len(span.low)]) and span.low != inputs[name] and len(rows) == len(shapes):
+            inputs[name] = None
+            for data_set, row in zip(shapes, rows, strict=True):
+                shapes[data_set][name] = row
     if given:
         profiles.check(given, inputs, () if native else signature.inner, shapes)
+    if given and not native:
+        given.sort(key=lambda profile: not all(profiles.covers(profile, each) for each in shapes.values()))
+        if not all(profiles.covers(given[0], each) for each in shapes.values()):
+            warnings.append("no one profile holds all the data, and ONNX Runtime may never leave its first")
     chosen = given or profiles.derive(inputs, list(shapes.values()))
     if not native and (unreadable := profiles.name_the_provider_cannot_read(chosen)):
         why = f"ONNX Runtime cannot take a profile for input '{unreadable}', with a colon or comma in its name"
@@ -43,5 +54,6 @@ def with_profiles(
         request,
         options={key: value for key, value in request.options.items() if key not in profiles.KEYS},
         profiles=chosen,
+        output_names=tuple(port.name for port in signature.outputs),
         value_ranges={name: profiles.span_of(rows) for name, rows in values.items() if len(set(map(len, rows))) == 1},
     ), warnings

@@ -83,8 +83,10 @@ class MakeReference(Task[Reference]):
 
 
 @dataclass(frozen=True)
-class ConvertToFp16(Task[Path]):
-    reply = Path
+class ConvertToFp16(Task[float]):
+    """Replies with the share of nodes that were converted."""
+
+    reply = float
     model: Path
     destination: Path
 

@@ -20,7 +20,8 @@ WEIGHT_AS_INPUT = "g (float[1,4] x, float[1] w) => (float[1,4] y) <float[1] w = 
 @pytest.mark.parametrize("text", [CAPTURING, QUANTISED, WEIGHT_AS_INPUT, None])
 def test_a_converted_model_is_valid_computes_in_fp16_and_keeps_fp32_ports(tmp_path, text):
     source = (models.write_case(tmp_path, text) if text else models.with_external_weights(tmp_path)) / "model.onnx"
-    convert(source, half := tmp_path / "half.onnx")
+    half = tmp_path / "half.onnx"
+    assert convert(source, half) == (0.4 if text == CAPTURING else 1)
     onnx.checker.check_model(half, full_check=True)
     assert any(port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for port in onnx.load(half).graph.value_info)
     sessions = (onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]) for path in (source, half))

@@ -32,6 +32,7 @@ def test_both_spellings_give_the_providers_own_form():
         ("cuda:use_tf32|0 use_tf32|1", "given twice"),
         ("cuda:cudnn_conv_algo_search=fast", "EXHAUSTIVE"),
         ("cuda:user_compute_stream=1", "another process"),
+        ("tensorrt:trt_op_types_to_exclude=Conv trt_fp16_enable=1", "two options"),
         ("cpu:use_tf32=0", "takes no options"),
         ("tensorrt:trt_max_workspace_size=4GB", "whole number"),
         ("tensorrt:trt_builder_optimization_level=6", "0 to 5"),
@@ -58,3 +59,8 @@ def test_every_key_is_in_the_real_binary(provider, library):
         pytest.skip("onnxruntime-gpu is not installed")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
         assert [key for key in TABLES[provider] if binary.find(key.encode() + b"\0") < 0] == []
+
+
+def test_a_relative_path_is_made_absolute():
+    (value,) = options_for(TARGETS["tensorrt"], parse_option("tensorrt:trt_extra_plugin_lib_paths=p.so")).values()
+    assert value == str(Path.cwd() / "p.so")

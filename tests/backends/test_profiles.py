@@ -57,3 +57,17 @@ def test_a_colon_in_a_name_is_handled_natively_and_never_passed_to_the_provider(
 def test_a_timing_cache_of_format_1_still_opens():
     found = timing_cache.read_file(Path(__file__).parents[1] / "samples/timing-cache-1.zip")
     assert found == timing_cache.TimingCache(timing_cache.Owner("NVIDIA A10", "sm86", "10.14.1"), b"sample", ("0f",))
+
+
+def test_the_provider_gets_first_the_profile_that_holds_all_the_data():
+    request, warnings = resolve(f"{GOOD},{GOOD}", f"{GOOD},{GOOD}", f"{GOOD},a:8x4,b:1")
+    assert (request.profiles[0]["a"].high, warnings) == ([8, 4], [])
+
+
+def test_the_profile_of_an_input_that_holds_a_shape_is_checked_against_its_values():
+    ports = list(parse("g (int64[2] s) => (float[a,b] y) { y = ConstantOfShape(s) }").graph.input)
+    options = dict(zip(profiles.KEYS, ["s:1x3", "s:1x3", "s:4x3"], strict=True))
+    request, signature = SessionRequest(Path(), TARGETS["tensorrt"], Path(), options), Signature(ports, [], [], set())
+    assert with_profiles(request, signature, [("set", {"s": np.array([4, 3])})])[0].profiles
+    with pytest.raises(CaseError, match="out of range"):
+        with_profiles(request, signature, [("set", {"s": np.array([5, 3])})])

@@ -43,7 +43,7 @@ class _Engine:
     def __init__(self, model, shapes):
         loaded = onnx.load(model)
         self._evaluator, self._on_host = ReferenceEvaluator(loaded), shapes
-        self._ports = {port.name: port.type.tensor_type for port in (*loaded.graph.input, *loaded.graph.output)}
+        self._ports = {port.name: port.type.tensor_type for port in (*loaded.graph.input, *loaded.graph.output)[::-1]}
         self._shapes, self._addresses, self._allocators = {}, {}, {}
         self.num_io_tensors = len(self._ports)
         self.set_tensor_address, self.set_output_allocator = self._addresses.__setitem__, self._allocators.__setitem__

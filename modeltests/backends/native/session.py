@@ -29,7 +29,7 @@ class NativeSession:
         names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
         is_input = {name: self._engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT for name in names}
         self._inputs = {name: Buffer() for name in names if is_input[name]}
-        self._outputs = {name: _allocator(self._trt) for name in names if not is_input[name]}
+        self._outputs = {name: _allocator(self._trt) for name in request.output_names or names if not is_input[name]}
         self._on_host: dict[str, Any] = {}
         for name, allocator in self._outputs.items():
             self._context.set_output_allocator(name, allocator)
@@ -91,7 +91,6 @@ class NativeSession:
             raise CaseError(f"{self._request.model}: TensorRT failed to run its engine. The log has its reason.")
 
     def _fetch(self) -> list[Any]:
-        """The parser marks outputs in the graph's order, and the engine keeps it."""
         arrays = []
         for name, allocator in self._outputs.items():
             shape = allocator.shape if allocator.shape is not None else self._context.get_tensor_shape(name)

@@ -13,21 +13,27 @@ _QUANTISED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQua
     QLinearMul QLinearSigmoid QLinearSoftmax""".split()  # noqa: SIM905
 
 
-def convert(source: Path, destination: Path) -> None:
+def convert(source: Path, destination: Path) -> float:
+    """Returns the share of nodes, quantisation aside, that are not kept in FP32. Those in subgraphs count."""
     model = onnx.load(str(source), load_external_data=False)
     _stop_listing_weights_as_inputs(model)
     model = onnx.shape_inference.infer_shapes(model)  # before the weights come, since it stops at 2 GB
     onnx.load_external_data_for_model(model, str(source.parent))
+    blocked = [*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW]
+    nodes = [node for node in model.graph.node if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
+    total = len(nodes) + sum(1 for node in nodes for _ in _inner_nodes(node))
+    share = sum(node.op_type not in blocked for node in nodes) / max(total, 1)
     captured = _list_captures_as_inputs(model.graph)
     model = float16.convert_float_to_float16(
         model,
         keep_io_types=True,
         disable_shape_infer=True,
-        op_block_list=[*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW],
+        op_block_list=blocked,
     )
     OnnxModel.graph_topological_sort(model.graph)
     _restore_captures(model.graph, captured)
     onnx.save(model, str(destination), save_as_external_data=True, location="fp16-weights.bin")
+    return share
 
 
 def _stop_listing_weights_as_inputs(model: onnx.ModelProto) -> None:

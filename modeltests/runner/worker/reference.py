@@ -1,7 +1,6 @@
 """Make what a pair lacks: answers for a model that has no stored outputs, or the model in FP16."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from modeltests.backends.session import SessionRequest, load_backend
@@ -38,10 +37,9 @@ def _inputs(stored: list[DataSet], signature: Signature, batch: int | None) -> I
         yield from ((data.name, data.inputs()) for data in stored)
 
 
-def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> Path:
+def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> float:
     from modeltests.backends.ort.fp16 import convert
 
     progress(f"converting {task.model} to FP16")
     read_signature(task.model)  # for its clear words about a damaged file
-    convert(task.model, task.destination)
-    return task.destination
+    return convert(task.model, task.destination)

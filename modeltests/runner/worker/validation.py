@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.compare import check_output
+from modeltests.accuracy.rows import in_expected_order
 from modeltests.backends import profiles
 from modeltests.backends.session import ProfilesIncomplete, load_backend
 from modeltests.backends.targets import CPU
@@ -59,6 +60,8 @@ def check_data_set(
     for name, stored in expected.items() if data.cast_floats else ():
         if name in actual and isinstance(stored, np.ndarray):
             actual[name] = as_float_type(actual[name], stored.dtype)
+    table = {name: tolerances.of(name) for name in actual if tolerances.of(name).compare == "rows"}
+    actual |= in_expected_order(expected, actual, table)
     decoys = [other.outputs() for other in others]
     checks = []
     for name in {**actual, **expected}:
