@@ -60,7 +60,7 @@ def check_options(options: Iterable[Option]) -> None:
 def options_for(target: Target, options: Iterable[Option]) -> dict[str, str]:
     """In the provider's own spelling. Of two for one key, the later wins."""
     checked = dict(_checked(option, target) for option in options if target.is_named_by(option.target))
-    return {key: value for key, value in checked.items() if key not in _OURS}
+    return {key: value for key, value in sorted(checked.items()) if key not in _OURS}
 
 
 def for_the_probe(target: Target, options: dict[str, str]) -> dict[str, str]:

@@ -130,6 +130,8 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> Node:
     """Read JSON that may have comments and trailing commas."""
     text = read_text(path)
+    if not text.strip():
+        raise UserError(f"{path}: the file is empty, so it is not JSON. Fill it in, or leave it out.")
     try:
         return Node(json.loads(text, object_pairs_hook=_Object), path)
     except (ValueError, RecursionError):

@@ -213,7 +213,8 @@ def test_an_expected_error_does_not_excuse_a_missing_model(cli, suite):
 
 
 def test_whole_rows_may_come_in_any_order_only_where_a_rule_says_so(cli, suite):
-    detector = """g (float[1,3,4] b, int64[1,3] l, float[1,3] s) => (float[1,3,4] box, int64[1,3] label, float[1,3] score)
+    detector = """g (float[1,3,4] b, int64[1,3] l, float[1,3] s)
+        => (float[1,3,4] box, int64[1,3] label, float[1,3] score)
         { box = Identity(b) \n label = Identity(l) \n score = Identity(s) }"""
     rows = [np.arange(12, dtype=np.float32).reshape(1, 3, 4), np.array([[7, 1, 63]]), np.float32([[0.9, 0.5, 0.5]])]
     swapped = [column[:, [0, 2, 1]] for column in rows]

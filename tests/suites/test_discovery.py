@@ -82,6 +82,7 @@ def test_a_model_list_of_format_1_still_opens(find, suite):
     good(suite / "models/two", name="net.onnx")
     cases = find(shutil.copy(Path(__file__).parents[1] / "samples/model-list-1.json", suite))
     assert {name: len(case.data_sets) for name, case in cases.items()} == {"first": 1, "second": 1}
+    assert (len(cases["second"].fp16.data_sets), len(cases["second"].options)) == (1, 2)
 
 
 def test_a_wrong_path_in_a_list_is_that_models_problem(find, suite):
