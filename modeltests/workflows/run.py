@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
-from modeltests.common.errors import Interrupted, UserError, machine_error
+from modeltests.common.errors import Interrupted, MachineError, UserError, machine_error
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import printable, without_credentials
 from modeltests.policy.decide import Policy
@@ -82,6 +82,8 @@ def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
 def _set_up(pool: Pool, settings: Settings) -> list[machine.Setup]:
     facts = machine.survey(pool, settings.targets)
     targets = settings.targets or machine.default_targets(facts, machine.has_gpu(facts))
+    if settings.measure_timing_cache and not any(target.builds_engines for target in targets):
+        raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
     return [machine.set_up(pool, facts, target, settings) for target in targets]
 
 

@@ -88,3 +88,9 @@ def test_doctor_says_what_works_and_why_the_rest_does_not(cli):
     assert done.code == 0 and "cpu works" in done.out and "a run uses: cpu\n" in done.out
     assert "cuda does not work here: no NVIDIA driver" in done.out
     assert cli("doctor", "-e", "cuda").code == 3
+
+
+@pytest.mark.no_gpu
+def test_a_measurement_that_cannot_be_made_is_not_left_out_in_silence(cli, suite):
+    assert cli("run", models.good(suite), "--measure-timing-cache").code == 3
+    assert cli("run", suite, "-e", "cpu", "--measure-timing-cache").code == 2
