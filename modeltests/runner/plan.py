@@ -69,9 +69,8 @@ class Planner:
         for glob, source in self.policy.target_globs():
             if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
                 log.warning("%s: no target is named '%s'. %s", source, glob, suggestion(glob, TARGETS))
-        index, shards = self.settings.shard
         cases = [(suite.spec, case) for suite in suites for case in suite.cases]
-        return [self._pairs(spec, case) for spec, case in cases[index - 1 :: shards]]
+        return [self._pairs(spec, case) for spec, case in self.settings.in_shard(cases)]
 
     def with_files(self, plan: Plan, suites: Sequence[Suite]) -> Plan:
         """The plan again, once the files of every case that will run are downloaded or generated."""

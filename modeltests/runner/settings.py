@@ -4,11 +4,14 @@ import glob
 import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from modeltests.backends.options import Option
 from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.runner.tasks import Sampling
+
+T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 1800.0
 RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the results of the whole run alone
@@ -39,6 +42,10 @@ class Settings:
     cache: Path | None = None
     mirror: str | None = None
     offline: bool = False
+
+    def in_shard(self, cases: list[T]) -> list[T]:
+        index, shards = self.shard
+        return cases[index - 1 :: shards]
 
     def arguments(self) -> list[str]:
         """The flags for whatever differs from the defaults."""

@@ -64,8 +64,7 @@ def run_pipeline(job: Job) -> int:
                 announce(job.image.name, choice)
                 if choice.needs_gpu:
                     engine.require_gpu_runtime(client)
-                index, shards = job.settings.shard
-                cases = suite.obtain(suite.cases[index - 1 :: shards])
+                cases = suite.obtain(job.settings.in_shard(suite.cases))
                 image = choice.existing or build_image(client, job.image.name, choice.recipe, stores)
                 log.info("%s", image.describe())
                 if choice.needs_gpu:
