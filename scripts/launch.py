@@ -13,6 +13,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
@@ -59,15 +60,24 @@ def install(extras: "set[str]") -> None:
 
 def main(extras: str, program: str, *arguments: str) -> None:
     wanted = {extra for extra in extras.split(",") if extra != "-" and (extra != "gpu" or has_nvidia_driver())}
-    with Path(__file__).open() as lock:  # two first runs must not install at once
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        install(wanted)
+    try:
+        with Path(__file__).open() as lock:  # two first runs must not install at once
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            install(wanted)
+    except KeyboardInterrupt:
+        sys.exit(130)
     path = str(VENV / "bin" / program)
     os.execv(path, [path, *arguments])
 
 
+def legacy(script: str) -> None:
+    """The old scripts tested the ONNX Runtime of the interpreter that ran them, so that holds where it has one."""
+    if all(map(find_spec, ["modeltests", "xmlrunner"])):
+        os.execv(sys.executable, [sys.executable, "-m", "modeltests", "legacy", script, *sys.argv[1:]])
+    runs_models = script.startswith("benchmark")
+    theirs = ["--python", sys.executable] if runs_models and find_spec("onnxruntime") else []
+    main("gpu" if runs_models and not theirs else "-", "modeltests", "legacy", script, *theirs, *sys.argv[1:])
+
+
 if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except KeyboardInterrupt:
-        sys.exit(130)
+    main(*sys.argv[1:])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors
+from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance
 
@@ -115,4 +115,4 @@ def _zeros(value: Any) -> Any:
 
 
 def _all_nan(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).all())
+    return isinstance(value, np.ndarray) and is_float(value.dtype) and bool(np.isnan(value).all())

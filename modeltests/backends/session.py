@@ -11,6 +11,7 @@ from modeltests.backends.profiles import Profile
 from modeltests.backends.targets import NATIVE, Target
 
 ENGINES = "engines"  # the folder in a pair's scratch that validation fills and timing reads
+OPTIMISATIONS = ("disable", "basic", "extended", "layout", "all")
 
 
 class Mode(str, Enum):
@@ -33,7 +34,7 @@ class SessionRequest:
     target: Target
     scratch: Path
     options: dict[str, str] = field(default_factory=dict)
-    optimise: bool = True
+    optimisation: str = "all"
     mode: Mode = Mode.END_TO_END
     allow_tf32: bool = True
     timing_cache: Path | None = None  # a file, in a folder of its own
@@ -50,6 +51,7 @@ class SessionRequest:
 class Placement:
     nodes: dict[str, dict[str, int]] = field(default_factory=dict)  # by provider, then by operator
     time_share: dict[str, float] = field(default_factory=dict)  # by provider, in the last run
+    kernel_time_us: int | None = None  # of all providers, in that run
 
     @property
     def counts(self) -> dict[str, int]:

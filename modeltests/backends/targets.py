@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.text import matches
+from modeltests.legacy.names import ACL, ACL_LABEL, LABELS
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -41,21 +42,27 @@ class Target:
         return matches(self.name, [glob]) or glob.casefold() in map(str.casefold, self.aliases)
 
 
+def _target(name: str, providers: tuple[str, ...], *, fp16: bool = False) -> Target:
+    by_provider = () if fp16 or providers == (NATIVE,) else providers[:1]
+    return Target(name, providers, (LABELS[name], *by_provider), fp16)
+
+
 TARGETS = {
     target.name: target
     for target in (
-        Target("cpu", (CPU,), ("ORT-CPUFp32", CPU)),
-        Target("cuda", (CUDA, CPU), ("ORT-CUDAFp32", CUDA)),
-        Target("cuda-fp16", (CUDA, CPU), ("ORT-CUDAFp16",), fp16=True),
-        Target("tensorrt", (TENSORRT, CUDA, CPU), ("ORT-TRTFp32", TENSORRT)),
-        Target("tensorrt-fp16", (TENSORRT, CUDA, CPU), ("ORT-TRTFp16",), fp16=True),
-        Target("trt-native", (NATIVE,), ("TRTFp32",)),
-        Target("trt-native-fp16", (NATIVE,), ("TRTFp16",), fp16=True),
+        _target("cpu", (CPU,)),
+        _target("cuda", (CUDA, CPU)),
+        _target("cuda-fp16", (CUDA, CPU), fp16=True),
+        _target("tensorrt", (TENSORRT, CUDA, CPU)),
+        _target("tensorrt-fp16", (TENSORRT, CUDA, CPU), fp16=True),
+        _target("trt-native", (NATIVE,)),
+        _target("trt-native-fp16", (NATIVE,), fp16=True),
     )
 }
 
 
 def find_target(name: str) -> Target:
+    name = ACL if name.casefold() == ACL_LABEL.casefold() else name
     for target in TARGETS.values():
         if name.casefold() in map(str.casefold, (target.name, *target.aliases)):
             return target

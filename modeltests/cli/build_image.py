@@ -7,19 +7,26 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from modeltests.cli import options
+from modeltests.cli import options, values
 from modeltests.common.errors import ExitCode, UserError
-from modeltests.common.files import absolute
-from modeltests.containers import engine
-from modeltests.containers.build import build_image
-from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, image_name
+from modeltests.common.files import absolute, write_atomically
+from modeltests.containers import engine, registry
+from modeltests.containers.build import build_image, write_context
+from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, PINNED, Recipe, image_name, require_image_name
+from modeltests.legacy import builders
 from modeltests.workflows.workspace import open_stores
 
 log = logging.getLogger(__name__)
 
+translate = builders.shell_builder
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-i", "--image", help="the image's name (default: ort-<branch>)")
+    add = parser.add_argument
+    add("--push", metavar="REPOSITORY", help="push it there, for other machines to pull by digest")
+    add("--reference-file", type=absolute, metavar="FILE", help="write the image's digest there, as -d takes it")
+    add("--write-context", type=absolute, metavar="DIR", help="lay out this empty folder for `docker build`, and stop")
     add_recipe(parser, short=True)
     options.add_stores(parser, downloads=False)
 
@@ -27,8 +34,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     recipe = Recipe(**given_recipe(arguments))
     name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
+    if arguments.write_context:
+        write_context(recipe, arguments.write_context)
+        return ExitCode.OK
+    require_image_name(arguments.push or name)
     with open_stores(options.settings(arguments)) as stores, engine.connect() as client:
-        print(build_image(client, name, recipe, stores).describe())
+        image = build_image(client, name, recipe, stores)
+        print(image.describe())
+        reference = registry.push(client, image, arguments.push) if arguments.push else image.id
+    log.info("Its digest is %s", reference)
+    if arguments.reference_file:
+        arguments.reference_file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(arguments.reference_file, f"{reference}\n".encode())
     return ExitCode.OK
 
 
@@ -50,7 +67,7 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
         type=_repository,
     )
     add("", "--release", "VERSION", "install this released version instead", type=_release)
-    add("", "--wheel", "FILE", "install this wheel instead", type=_wheel)
+    add("", "--wheel", "FILE", "install this wheel instead", type=values.wheel)
     add("", "--base-image", "IMAGE", "a Debian or Ubuntu image to start from")
     add(
         "-c",
@@ -59,7 +76,9 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
         "such as '80;90' (default: the host's GPUs, else 75;86;90)",
         type=_architectures,
     )
-    add("-t", "--tensorrt", "VERSION", "an apt version, such as 10.14.1.48-1+cuda13.0")
+    add("-t", "--tensorrt", "VERSION", "such as 10.14, or apt's 10.14.1.48-1+cuda13.0")
+    add("", "--tensorrt-archive", "FILE", "install TensorRT from NVIDIA's tarball instead", type=_file)
+    add("", "--oss-parser", "COMMIT", f"compile in onnx-tensorrt's parser; '{PINNED}' for ONNX Runtime's choice")
     add(
         "",
         "--build-arg",
@@ -67,7 +86,7 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
         "for the Dockerfile",
         dest="build_args",
         action="append",
-        type=options.variable,
+        type=values.variable,
     )
     add("", "--network", "NAME", "Docker's network during the build")
 
@@ -99,16 +118,16 @@ def _repository(text: str) -> str:
     return str(absolute(text)) if absolute(text).is_dir() else text
 
 
+def _file(text: str) -> Path:
+    if not absolute(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return absolute(text)
+
+
 def _release(text: str) -> str:
     if not re.fullmatch(r"v?[0-9]+\.[0-9]+[\w.+]*", text):
         raise argparse.ArgumentTypeError(f"expected a version such as 1.23.2, not '{text}'")
     return text.removeprefix("v")
-
-
-def _wheel(text: str) -> Path:
-    if not text.endswith(".whl") or not absolute(text).is_file():
-        raise argparse.ArgumentTypeError(f"{text} is not a .whl file")
-    return absolute(text)
 
 
 def _architectures(text: str) -> str:

@@ -7,7 +7,7 @@ from modeltests.backends.targets import TARGETS, Target
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.text import printable
-from modeltests.reports.console import describe
+from modeltests.reports.wording import describe
 from modeltests.runner import machine
 from modeltests.runner.pool import open_pool
 from modeltests.runner.settings import Settings

@@ -5,8 +5,7 @@ import argparse
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted
-from modeltests.suites.catalogue import open_suites
-from modeltests.workflows.workspace import open_stores
+from modeltests.workflows.workspace import chosen_suites, open_stores
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
     with open_stores(settings) as stores:
-        suites = open_suites(arguments.suites, settings.patterns, stores)
+        suites = chosen_suites(arguments.suites, settings, stores)
         cases = [case for suite in suites for case in suite.obtain(suite.cases)]
     failed = [case.id for case in cases if case.problem]
     print(f"{len(cases) - len(failed)} of {counted(len(cases), 'model')} ready")

@@ -14,15 +14,20 @@ from modeltests.common.errors import Interrupted, UserError, machine_error
 from modeltests.common.signals import end_with_parent, raise_on_signals
 from modeltests.common.text import printable, without_credentials
 
-# A command's module is imported only when it runs. It has `configure(parser)` and `main(arguments)`.
+# A command's module is imported only when it runs. It has `configure(parser)` and `main(arguments)`,
+# and `translate(argv)` if it takes flags of the old harness.
 COMMANDS = {
     "run": ("run", "check accuracy, then measure performance"),
     "list": ("listing", "show what a run would do, and under which tolerances"),
     "doctor": ("doctor", "show which targets work here, and why the others do not"),
     "fetch": ("fetch", "download a suite's models"),
+    "record": ("record", "save a model's current outputs as a new data set"),
+    "bundle": ("bundle", "pack one failing case for a bug report"),
     "timing-cache": ("timing_cache", "list, export or import TensorRT's timing caches"),
     "build-image": ("build_image", "build a Docker image that holds one build of ONNX Runtime"),
     "docker": ("docker", "run a group of models inside an image, and collect the results"),
+    "clean": ("clean", "delete old images, and what killed commands left"),
+    "legacy": ("legacy", "run a script of ONNX Runtime's former harness, with its flags"),
 }
 
 
@@ -45,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         raise_on_signals()
         end_with_parent()
-        return _dispatch(sys.argv[1:] if argv is None else list(argv))
+        return dispatch(sys.argv[1:] if argv is None else list(argv))
     except BrokenPipeError:  # the reader left, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
@@ -55,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.exit_code
 
 
-def _dispatch(argv: list[str]) -> int:
+def dispatch(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="modeltests",
         description="Accuracy and performance tests for ONNX Runtime.",
@@ -69,4 +74,4 @@ def _dispatch(argv: list[str]) -> int:
     command = importlib.import_module(f"modeltests.cli.{module_name}")
     parser = argparse.ArgumentParser(prog=f"modeltests {name}", description=summary, allow_abbrev=False)
     command.configure(parser)
-    return int(command.main(parser.parse_intermixed_args(argv[1:])))
+    return int(command.main(parser.parse_intermixed_args(getattr(command, "translate", list)(argv[1:]))))

@@ -1,23 +1,24 @@
 """The flags that several commands share, and their translation into Settings."""
 
 import argparse
-import math
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
 
 from modeltests.backends.options import check_options, parse_option
-from modeltests.backends.session import Mode
-from modeltests.backends.targets import TARGETS, parse_targets
+from modeltests.backends.session import OPTIMISATIONS, Mode
+from modeltests.backends.targets import TARGETS, Target, parse_targets
+from modeltests.cli import values
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
-from modeltests.runner.settings import DEFAULT_TIMEOUT_S, Settings
+from modeltests.legacy.names import gtest_name, split_gtest_name
+from modeltests.runner.settings import DEFAULT_TIMEOUT_S, MIRROR_VARIABLE, Settings
 from modeltests.runner.tasks import Sampling
+from modeltests.suites.catalogue import NAMED, USERS_OWN
+from modeltests.suites.selection import Filters
 
-MIRROR_VARIABLE = "MODELTESTS_MIRROR"
-SUITE_HELP = "a folder, an .onnx file, an archive, a model list (.json), builtin or onnx-zoo-models"
+SUITE_HELP = "a folder, an .onnx file, an archive, a model list (.json), or a name: " + ", ".join([*NAMED, *USERS_OWN])
 
 
 def add_suites(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,20 @@ def add_suites(parser: argparse.ArgumentParser) -> None:
 
 
 def add_patterns(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-k", dest="patterns", action="append", metavar="GLOB", help="only cases whose id matches")
+    add = parser.add_argument
+    add("-k", dest="patterns", action="append", metavar="GLOB", help="only cases whose id or gtest name matches")
+    add("--tag", dest="tags", action="append", metavar="GLOB", help="only cases with this tag, such as 'text'")
+    add("--opset", type=values.opsets, metavar="RANGE", help="only models of these opsets: 13, 7-12 or '>=13'")
+    add("--min-size", type=values.size, metavar="SIZE", help="only models this large, such as 500MB")
+    add("--max-size", type=values.size, metavar="SIZE", help="only models this small")
+    add(
+        "--models-root",
+        dest="roots",
+        action="append",
+        type=absolute,
+        metavar="DIR",
+        help="a list's paths may start here",
+    )
 
 
 def add_targets(parser: argparse.ArgumentParser) -> None:
@@ -51,33 +65,52 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="likewise, for skips and expected failures",
     )
+    add(
+        "--rules",
+        dest="frozen_rules",
+        metavar="JSON",
+        help="a list of rules in place of the shipped ones and config.txt",
+    )
+    add("--atol", type=values.tolerance, metavar="X", help="for every output, over any rule")
+    add("--rtol", type=values.tolerance, metavar="X", help="likewise")
+    add("--optimisation", choices=OPTIMISATIONS, help="ONNX Runtime's graph optimisation (default: all)")
     add("--option", action="append", metavar="TARGET:KEY=VALUE", help="a provider option; or 'TARGET:K|V K|V'")
     add("--tf32", choices=["on", "off"], help="for every GPU target (default: on from sm80, as in ONNX Runtime)")
-    add("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts, counting from 1")
+    add("--shard", type=values.shard, metavar="I/N", help="only the I-th of N parts, counting from 1")
 
 
 def add_execution(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--mode", choices=["validate", "both", "benchmark"], help="validate only, or time too (default: both)")
-    add("--timeout", type=_seconds, metavar="SECONDS", help=f"for each task (default: {DEFAULT_TIMEOUT_S:g})")
-    add("--jobs", type=_count, metavar="N", help="validations at a time; timings run alone (default: 1)")
+    add_timeout(parser)
+    add("--jobs", type=values.count, metavar="N", help="validations at a time; timings run alone (default: 1)")
     add("--resume", action="store_true", help="keep the finished results that still hold")
     add("--fail-weak", action="store_true", help="fail a case whose checks all prove nothing")
     add(
         "--time-budget",
-        type=_seconds,
+        type=values.seconds,
         metavar="SECONDS",
         help=f"for one timing (default: {Sampling.budget_s:g})",
     )
     add("--timing-mode", choices=[mode.value for mode in Mode], help="on a GPU (default: end-to-end, with the copies)")
-    add("--batch-sizes", type=_counts, metavar="N,...", help="also check and time each model at these batch sizes")
+    add(
+        "--batch-sizes", type=values.counts, metavar="N,...", help="also check and time each model at these batch sizes"
+    )
     add("--keep-engines", action="store_true", help="keep TensorRT's engines in the cache for later runs")
     add("--measure-timing-cache", action="store_true", help="print build times without and with the timing cache")
-    add("-t", "--runs", type=_count, metavar="N", help="time exactly N runs, after the warm-up")
+    add("--stream", action="store_true", help="download each model as its turn comes, and delete it afterwards")
+    add("--keep-outputs", type=values.size, metavar="SIZE", help="of wrong outputs, in the results (default: 200MB)")
+    add("--test-names", choices=["id", "gtest"], help="in junit.xml (default: id)")
+    add("-t", "--runs", type=values.count, metavar="N", help="time exactly N runs, after the warm-up")
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    text = f"for each task (default: {DEFAULT_TIMEOUT_S:g})"
+    parser.add_argument("--timeout", type=values.seconds, metavar="SECONDS", help=text)
 
 
 def add_python(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--python", type=interpreter, metavar="EXE", help="test this interpreter's ONNX Runtime")
+    parser.add_argument("--python", type=values.interpreter, metavar="EXE", help="test this interpreter's ONNX Runtime")
 
 
 def add_stores(parser: argparse.ArgumentParser, *, downloads: bool = True) -> None:
@@ -100,6 +133,7 @@ def settings(arguments: argparse.Namespace) -> Settings:
     targets = parse_targets(given.get("targets", []))
     if "targets" in given and not targets:
         raise UserError(f"-e names no target. Choose from: {', '.join(TARGETS)}.")
+    targets = targets or _targets_in(given.get("patterns", []))
     options = [option for text in given.get("option", []) for option in parse_option(text)]
     check_options(options)
     if given.get("measure_timing_cache") and targets and not any(target.builds_engines for target in targets):
@@ -107,6 +141,7 @@ def settings(arguments: argparse.Namespace) -> Settings:
     mirror = given.get("mirror") or os.environ.get(MIRROR_VARIABLE) or None
     if mirror and "://" not in mirror and not Path(mirror).is_dir():
         raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
+    mirror = mirror if not mirror or "://" in mirror else str(absolute(mirror))
     return Settings(
         targets=targets,
         patterns=given.get("patterns", []),
@@ -130,7 +165,23 @@ def settings(arguments: argparse.Namespace) -> Settings:
         cache=given.get("cache"),
         mirror=mirror,
         offline=given.get("offline", False),
+        stream=given.get("stream", False),
+        filters=Filters(tuple(given.get("tags", ())), given.get("opset"), given.get("min_size"), given.get("max_size")),
+        roots=given.get("roots", []),
+        frozen_rules=given.get("frozen_rules"),
+        atol=given.get("atol"),
+        rtol=given.get("rtol"),
+        optimisation=given.get("optimisation", "all"),
+        test_names=given.get("test_names", "id"),
+        keep_outputs_bytes=given.get("keep_outputs", Settings.keep_outputs_bytes),
     )
+
+
+def _targets_in(patterns: list[str]) -> list[Target]:
+    """Where every -k is a gtest name, they say what to run on. A GPU's name must not end in a run on no target."""
+    providers = [(split_gtest_name(pattern) or ("",))[0].lower() for pattern in patterns]
+    known = {gtest_name(name, "")[:-1]: target for name, target in TARGETS.items()}
+    return [known[name] for name in dict.fromkeys(providers)] if known.keys() >= set(providers) else []
 
 
 def program() -> list[str]:
@@ -140,43 +191,3 @@ def program() -> list[str]:
         return [sys.executable, "-m", "modeltests"]
     on_path = shutil.which("modeltests")
     return ["modeltests" if on_path and Path(on_path).samefile(script) else str(script)]
-
-
-def interpreter(text: str) -> str:
-    if not (found := shutil.which(text)):
-        raise argparse.ArgumentTypeError(f"{text} is not a program. Give the path of a Python interpreter")
-    return str(absolute(found))  # not resolved: a virtual environment's python is a link
-
-
-def variable(text: str) -> tuple[str, str]:
-    """NAME=VALUE, or NAME alone for the value that it has here."""
-    name, equals, value = text.partition("=")
-    if not name or not (equals or name in os.environ):
-        raise argparse.ArgumentTypeError(f"'{name}' is not set here. Set it, or write NAME=VALUE")
-    return name, value if equals else os.environ[name]
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]*", text):
-        raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not '{text}'")
-    return int(text)
-
-
-def _counts(text: str) -> list[int]:
-    return list(dict.fromkeys(_count(word.strip()) for word in text.split(",")))
-
-
-def _shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, such as 1/4, not '{text}'")
-    return int(found[1]), int(found[2])

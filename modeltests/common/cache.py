@@ -23,14 +23,26 @@ class Cache(ExitStack):
         super().__init__()
         self.root = absolute(root or platformdirs.user_cache_dir("modeltests"))
         self._limit_bytes = _limit_gb() * 1e9
+        self._holds: dict[Path, list[ExitStack]] = {}
 
     def hold(self, kind: str, key: str) -> Path:
         """The entry's folder, which may not exist yet. It is safe until this cache is closed."""
         lock = self._lock_file(f"{kind}.{key}.use")
-        self.enter_context(locked(lock, shared=True))
+        hold = self.enter_context(ExitStack())
+        hold.enter_context(locked(lock, shared=True))
+        self._holds.setdefault(lock, []).append(hold)
         with suppress(OSError):  # another user's lock: the entry only looks older than it is
             lock.touch()
         return self.root / kind / key
+
+    def release(self, kind: str, key: str, *, delete: bool = False) -> None:
+        """Undo one `hold`. With `delete` the entry goes too, unless it is still held here or by another run."""
+        lock = self._lock_file(f"{kind}.{key}.use")
+        if self._holds.get(lock):
+            self._holds[lock].pop().close()
+        if delete:
+            with suppress(OSError), locked(lock, wait=False):
+                shutil.rmtree(self.root / kind / key)
 
     def exclusively(self, name: str) -> AbstractContextManager[None]:
         """Keep out every other holder of `name`, in this run or another."""

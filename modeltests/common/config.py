@@ -21,7 +21,7 @@ class Node:
     """A value with its place in a file."""
 
     value: Any
-    file: Path
+    file: Path | str
     place: str = ""
 
     def error(self, message: str) -> UserError:
@@ -96,12 +96,24 @@ class Node:
             raise self._expected("true or false")
         return word == "true"
 
-    def number(self, most: float = math.inf) -> float:
+    def number(self, most: float = math.inf, least: float = 0) -> float:
         if isinstance(self.value, int | float | str) and not isinstance(self.value, bool):
             with suppress(ValueError, OverflowError):
-                if math.isfinite(number := float(self.value)) and 0 <= number <= most:
+                if math.isfinite(number := float(self.value)) and least <= number <= most:
                     return number
-        raise self._expected("a finite number, 0 or more" if most == math.inf else f"a number from 0 to {most:g}")
+        if most < math.inf:
+            raise self._expected(f"a number from {least:g} to {most:g}")
+        raise self._expected(f"a finite number, {least:g} or more" if least > -math.inf else "a finite number")
+
+    def whole_number(self, least: int = 0) -> int:
+        if not self.number(least=least).is_integer():
+            raise self._expected("a whole number")
+        return int(self.number())
+
+    def sha256(self) -> str:
+        if not re.fullmatch(r"[0-9a-f]{64}", checksum := self.text().lower()):
+            raise self.error("expected the 64 hexadecimal digits of a SHA-256.")
+        return checksum
 
     def require_format(self, newest: int) -> None:
         if self.number() not in range(1, newest + 1):
@@ -129,7 +141,11 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path) -> Node:
     """Read JSON that may have comments and trailing commas."""
-    text = read_text(path)
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, path: Path | str) -> Node:
+    """`path` is what errors call the text."""
     if not text.strip():
         raise UserError(f"{path}: the file is empty, so it is not JSON. Fill it in, or leave it out.")
     try:
@@ -138,7 +154,7 @@ def read_json(path: Path) -> Node:
         return Node(_read_relaxed(path, text), path)
 
 
-def _read_relaxed(path: Path, text: str) -> Any:
+def _read_relaxed(path: Path | str, text: str) -> Any:
     import json5  # slow to import, and plain JSON does without it
 
     try:

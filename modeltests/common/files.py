@@ -16,6 +16,18 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
+def in_any_case(path: Path) -> Path:
+    """For a path that was written on Windows: the one file that it names in some letter case, or else itself."""
+    if os.path.lexists(path) or path.parent == path:
+        return path
+    parent = in_any_case(path.parent)
+    try:
+        alike = [entry for entry in parent.iterdir() if entry.name.casefold() == path.name.casefold()]
+    except OSError:
+        alike = []
+    return parent / (alike[0] if len(alike) == 1 else path).name
+
+
 def sha256(path: Path) -> str:
     """The file's hash. A file that has not changed is read once in a process."""
     stat = path.stat()

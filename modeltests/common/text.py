@@ -39,3 +39,12 @@ def is_secret(name: str, value: str) -> bool:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def shown_url(url: str) -> str:
+    """Without its password, or a query that may be a signature."""
+    return without_credentials(url).partition("?")[0]

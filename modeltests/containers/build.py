@@ -13,13 +13,13 @@ from docker.errors import APIError
 from docker.utils import tar
 
 from modeltests.common.codec import digest
-from modeltests.common.errors import MachineError
+from modeltests.common.errors import MachineError, UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import without_credentials
-from modeltests.containers import compiler_cache
+from modeltests.containers import commands, compiler_cache
 from modeltests.containers.context import Context, lay_out
-from modeltests.containers.engine import build_network
+from modeltests.containers.engine import build_network, connect
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import Recipe, require_image_name
 from modeltests.suites.case import Stores
@@ -52,6 +52,19 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
     if not image or image.labels.get(Label.INPUTS) != context.labels[Label.INPUTS]:
         raise MachineError(f"the build of {name} ended early. Check that Docker is running, and try again.")
     return image
+
+
+def write_context(recipe: Recipe, folder: Path) -> None:
+    """For a build by hand, which has no compiler cache."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise UserError(f"{folder}: a context needs an empty folder. Choose another.")
+    network = recipe.network
+    with suppress(MachineError), connect() as client:
+        network = network or build_network(client)
+    options = commands.build_options(lay_out(recipe, folder), network)
+    (folder / "ccache").mkdir()
+    (folder / commands.BUILD_OPTIONS).write_text("".join(f"{option}\0" for option in options))
 
 
 def _save_compiler_cache(client: docker.DockerClient, layers: list[str], stores: Stores, key: str) -> None:

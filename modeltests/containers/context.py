@@ -18,7 +18,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers import cuda_stack
 from modeltests.containers.image import FORMAT, Label
-from modeltests.containers.recipe import Recipe
+from modeltests.containers.recipe import GPU_DOCKERFILE, PARSER_REPOSITORY, PINNED, Recipe
 from modeltests.containers.source import check_out
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,10 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
     else:
         log.info("Fetching %s from %s", recipe.branch, recipe.repository)
         commit = check_out(recipe.repository, recipe.branch, folder / "source")
+        if not (folder / "source/build.sh").is_file():
+            raise UserError(
+                f"{recipe.repository}: '{recipe.branch}' has no build.sh. Name a repository of ONNX Runtime."
+            )
         record = ImageRecord(branch=recipe.branch, commit=commit.sha, commit_date=commit.date)
         labels |= {Label.BRANCH: recipe.branch, Label.COMMIT: commit.sha, Label.COMMIT_DATE: commit.date}
         arguments["ONNXRUNTIME_COMMIT_ID"] = commit.sha  # so that no cached layer serves another commit
@@ -73,6 +77,7 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
         arguments |= _cuda_arguments(recipe, version, cuda_major)
         shutil.copy(Path(__file__).with_name("install_tensorrt.py"), folder)
     arguments |= recipe.build_args
+    _add_tensorrt_parts(recipe, folder, arguments, labels)
     if "CMAKE_CUDA_ARCHITECTURES" in arguments:
         labels[Label.ARCHITECTURES] = arguments["CMAKE_CUDA_ARCHITECTURES"]
 
@@ -86,6 +91,35 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
     return Context(folder, "from-source" if recipe.from_source else "prebuilt", arguments, labels)
 
 
+def _add_tensorrt_parts(recipe: Recipe, folder: Path, arguments: dict[str, str], labels: dict[str, str]) -> None:
+    (folder / "tensorrt").mkdir()
+    if recipe.tensorrt_archive:
+        if "COPY tensorrt " not in recipe.dockerfile_text():
+            raise UserError(f"{recipe.dockerfile} cannot install a TensorRT archive. Use {GPU_DOCKERFILE}.")
+        shutil.copy(recipe.tensorrt_archive, folder / "tensorrt/tensorrt.tar.gz")
+        labels[Label.TENSORRT_HASH] = sha256(recipe.tensorrt_archive)
+    if recipe.oss_parser:
+        if not (recipe.from_source and recipe.for_gpu):
+            raise UserError(f"--oss-parser is compiled into ONNX Runtime. Build a branch, with {GPU_DOCKERFILE}.")
+        flags = [arguments.get("BUILD_FLAGS", ""), "--use_tensorrt_oss_parser"]
+        if recipe.oss_parser != PINNED:  # CMake then takes this folder in place of its own download
+            labels[Label.PARSER] = check_out(PARSER_REPOSITORY, recipe.oss_parser, folder / "source/onnx-tensorrt").sha
+            flags.append("--cmake_extra_defines FETCHCONTENT_SOURCE_DIR_ONNX_TENSORRT=/onnxruntime/onnx-tensorrt")
+        arguments["BUILD_FLAGS"] = " ".join(flags).strip()
+
+
+def _apt_version(recipe: Recipe, stack: cuda_stack.Stack) -> str:
+    """A bare version such as 10.9 means its newest package for the image's CUDA."""
+    if not (recipe.tensorrt and re.fullmatch(r"[0-9.]+", recipe.tensorrt)):
+        return recipe.tensorrt or stack.tensorrt
+    if not recipe.tensorrt.startswith("10") and not recipe.base_image:
+        raise UserError(
+            f"TensorRT {recipe.tensorrt}: the image installs TensorRT 10. Pass a --base-image that has yours."
+        )
+    cuda = recipe.build_args.get("CUDA_IMAGE_VERSION", stack.cuda).partition(".")[0]
+    return f"{recipe.tensorrt}{'-' if recipe.tensorrt.count('.') == 3 else '.'}*+cuda{cuda}.*"
+
+
 def _cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, cuda_major: str) -> dict[str, str]:
     stack = cuda_stack.stack_for(version, cuda_major)
     if not stack and not recipe.base_image:
@@ -96,7 +130,7 @@ def _cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, cuda_major:
     stack = stack or cuda_stack.STACKS[-1]
     arguments = {
         "CUDA_IMAGE_VERSION": stack.cuda,
-        "TENSORRT_PACKAGE_VERSION": recipe.tensorrt or stack.tensorrt,
+        "TENSORRT_PACKAGE_VERSION": _apt_version(recipe, stack),
     }
     if recipe.from_source:
         arguments["CMAKE_CUDA_ARCHITECTURES"] = recipe.cuda_arch or cuda_stack.architectures_for(host.gpus())

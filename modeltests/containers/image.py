@@ -25,6 +25,8 @@ class Label:
     COMMIT = "modeltests.onnxruntime.commit"
     COMMIT_DATE = "modeltests.onnxruntime.commit-date"
     WHEEL_HASH = "modeltests.onnxruntime.wheel-sha256"
+    TENSORRT_HASH = "modeltests.tensorrt.archive-sha256"
+    PARSER = "modeltests.tensorrt.parser-commit"
     ARCHITECTURES = "modeltests.cuda-architectures"
     COMPILER_CACHE = "modeltests.compiler-cache"
 
@@ -36,6 +38,12 @@ class Image:
     created: datetime
     labels: dict[str, str]
     variables: dict[str, str]
+    digests: tuple[str, ...] = ()  # REPOSITORY@DIGEST, for each registry that it is known to be in
+
+    @property
+    def reference(self) -> str:
+        """A name that cannot move. One in a registry serves on other machines too."""
+        return self.name if self.name in self.digests else next((each for each in self.digests if "/" in each), self.id)
 
     @property
     def recipe(self) -> Recipe:
@@ -76,4 +84,5 @@ def find_image(client: docker.DockerClient, name: str) -> Image | None:
         created=datetime.fromisoformat(found.get("Created") or "1970-01-01T00:00:00Z"),
         labels=config.get("Labels") or {},
         variables=dict(entry.partition("=")[::2] for entry in config.get("Env") or []),
+        digests=tuple(found.get("RepoDigests") or ()),
     )

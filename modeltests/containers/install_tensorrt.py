@@ -1,9 +1,14 @@
-"""Run inside an image build: `install_tensorrt.py VERSION PACKAGE...` installs TensorRT from NVIDIA's apt source."""
+"""Run inside an image build: `install_tensorrt.py VERSION PACKAGE...` installs TensorRT from NVIDIA's apt source.
 
+NVIDIA's tarball is used instead if the context has one.
+"""
+
+import platform
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 
@@ -39,7 +44,25 @@ def install_bindings() -> None:
         subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", bindings], check=True)
 
 
+def install_archive(archive: Path, *, bindings: bool) -> None:
+    """Into the folders that apt would use, which is where build.sh and the loader look."""
+    system = f"{platform.machine()}-linux-gnu"
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-xf", archive, "-C", folder, "--strip-components=1"], check=True)
+        if not any(Path(folder).glob("lib/libnvinfer.so*")):
+            sys.exit("The TensorRT archive has no lib/libnvinfer.so.")
+        for part in ("lib", "include"):
+            subprocess.run(["cp", "-a", f"{folder}/{part}/.", f"/usr/{part}/{system}/"], check=True)
+        wheels = Path(folder).glob("python/tensorrt-*-cp{}{}-*.whl".format(*sys.version_info))
+        for wheel in wheels if bindings else ():
+            subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", wheel], check=True)
+    subprocess.run(["ldconfig"], check=True)
+
+
 if __name__ == "__main__":
-    install_libraries(*sys.argv[1:])
-    if "libnvinfer10" in sys.argv:
-        install_bindings()
+    if (tarball := Path(__file__).with_name("tensorrt") / "tensorrt.tar.gz").exists():
+        install_archive(tarball, bindings="libnvinfer10" in sys.argv)
+    else:
+        install_libraries(*sys.argv[1:])
+        if "libnvinfer10" in sys.argv:
+            install_bindings()

@@ -11,6 +11,8 @@ from modeltests.common.text import is_secret, without_credentials
 GPU_DOCKERFILE = "Dockerfile.tensorrt-perf"
 CPU_DOCKERFILE = "Dockerfile.cpu"
 DEFAULT_REPOSITORY = "https://github.com/microsoft/onnxruntime.git"
+PARSER_REPOSITORY = "https://github.com/onnx/onnx-tensorrt.git"
+PINNED = "pinned"
 WITHHELD = "(withheld)"
 _PREFIX = "ort-"
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -31,6 +33,8 @@ class Recipe:
     tensorrt: str | None = None
     build_args: dict[str, str] = field(default_factory=dict)
     network: str | None = None
+    tensorrt_archive: Path | None = None
+    oss_parser: str | None = None  # a commit of onnx-tensorrt, or PINNED for the one that ONNX Runtime names
 
     @property
     def from_source(self) -> bool:
@@ -51,6 +55,15 @@ class Recipe:
         return bool(
             re.search(r"^[^#\n]*MODELTESTS_TARGETS=\S*(cuda|tensorrt|trt)", self.dockerfile_text(), re.MULTILINE)
         )
+
+    def arguments(self) -> list[str]:
+        """The flags of build-image that give this recipe. Secrets are left to the environment."""
+        flags = {"repository": "--repo"}
+        unused = ("build_args", *(() if self.from_source else ("repository", "branch")))
+        given = {name: value for name, value in vars(self.public()).items() if value and name not in unused}
+        words = [f"{flags.get(name) or '--' + name.replace('_', '-')}={value}" for name, value in given.items()]
+        arguments = self.public().build_args.items()
+        return words + [f"--build-arg={name}" + f"={value}" * (value != WITHHELD) for name, value in arguments]
 
     def public(self) -> "Recipe":
         """The recipe with no password in it."""

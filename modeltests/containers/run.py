@@ -1,10 +1,9 @@
-"""Run one command in a container: as the caller, with no network, and removed however it ends."""
+"""Run one command in a container: as the caller, and removed however it ends."""
 
 import shutil
 import sys
-import threading
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from docker.types import Mount
 
 from modeltests.common.errors import Interrupted
 from modeltests.common.signals import uninterrupted
+from modeltests.common.threads import in_background
 from modeltests.containers.engine import ALL_GPUS, callers_ids, no_gpu
 
 _GRACE_S = 60  # for the run inside to write its reports after a signal
@@ -30,6 +30,7 @@ class Launch:
     working_directory: str
     gpus: bool
     memory: str | None = None
+    network: str = "none"
 
 
 def run_container(client: docker.DockerClient, launch: Launch) -> int:
@@ -47,7 +48,7 @@ def run_container(client: docker.DockerClient, launch: Launch) -> int:
                 environment=launch.variables,
                 mounts=launch.mounts,
                 working_dir=launch.working_directory,
-                network_mode="none",
+                network_mode=launch.network,
                 security_opt=["no-new-privileges"],
                 device_requests=ALL_GPUS if launch.gpus else None,
                 mem_limit=launch.memory,
@@ -63,9 +64,9 @@ def run_container(client: docker.DockerClient, launch: Launch) -> int:
 
 def _attend(client: docker.DockerClient, name: str, gpus: bool) -> int:
     # Both are set going before the start, because a container that has ended is gone.
-    ended = _in_background(lambda: client.api.wait(name, condition="removed")["StatusCode"])
+    ended: Future[Any] = in_background(lambda: client.api.wait(name, condition="removed")["StatusCode"])
     output = client.api.attach(name, stream=True, demux=True)
-    relayed = _in_background(lambda: _relay(output))
+    relayed: Future[Any] = in_background(lambda: _relay(output))
     try:
         try:
             client.api.start(name)
@@ -94,17 +95,3 @@ def _relay(output: Iterable[tuple[bytes | None, bytes | None]]) -> None:
             with suppress(OSError):  # with nobody listening, the run still has to finish
                 stream.buffer.write(chunk or b"")
                 stream.buffer.flush()
-
-
-def _in_background(work: Callable[[], Any]) -> "Future[Any]":
-    """Unlike an executor's thread, this one cannot keep the program from exiting."""
-    future: Future[Any] = Future()
-
-    def attempt() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    return future

@@ -23,6 +23,7 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
     listing = (line.split("\t") for line in _git(folder, "ls-remote", "origin").splitlines())
     references = {name: sha for sha, name in listing}
     names = [f"refs/heads/{revision}", f"refs/tags/{revision}", f"refs/{revision}", revision]
+    names.append(f"refs/remotes/origin/{revision}")  # a CI agent's clone has no branches of its own
     if name := next((name for name in names if name in references), None):
         _fetch(folder, name)
         wanted = "FETCH_HEAD"
@@ -37,8 +38,6 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
     _git(folder, "checkout", "--quiet", "--detach", sha)
     _git(folder, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
     _git(folder, "remote", "remove", "origin")
-    if not (folder / "build.sh").is_file():
-        raise UserError(f"{repository}: '{revision}' has no build.sh. Name a repository of ONNX Runtime.")
     return Commit(sha, _git(folder, "show", "--no-patch", "--no-show-signature", "--format=%cI", sha))
 
 

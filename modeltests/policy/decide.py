@@ -6,12 +6,14 @@ from datetime import date
 from pathlib import Path
 
 from modeltests.common.text import matches
-from modeltests.policy.rules import Rule, read_rules
+from modeltests.policy.rules import ON_THE_COMMAND_LINE, Rule, parse_rules, read_rules
 from modeltests.policy.selectors import Scope
 from modeltests.results.records import AppliedRule, Status
 from modeltests.results.tolerances import Override, Tolerances
 
-SHIPPED = [Path(__file__).with_name(name) for name in ("tolerance_overrides.json", "skip_list.json")]
+SHIPPED = [
+    Path(__file__).with_name(name) for name in ("tolerance_overrides.json", "skip_list.json", "conformance.json")
+]
 
 
 @dataclass(frozen=True)
@@ -34,36 +36,50 @@ class Decision:
         ]
 
     def applied(self, outputs: Sequence[str]) -> list[AppliedRule]:
-        """The rules that had a say, given the names of the model's outputs."""
+        """The rules that had a say, given the names of the model's outputs, if it got as far as giving any."""
         return [
-            AppliedRule(rule.source, rule.reason)
+            AppliedRule(rule.source, rule.reason, rule.as_written)
             for rule in self.rules
-            if not rule.outputs or any(matches(output, rule.outputs) for output in outputs)
+            if not (rule.outputs and outputs) or any(matches(output, rule.outputs) for output in outputs)
         ]
 
 
 class Policy:
-    def __init__(self, files: Sequence[Path] = (), today: date | None = None) -> None:
-        today = today or date.today()
-        self._shipped = [rule for path in SHIPPED for rule in read_rules(path, today, path.name)]
+    def __init__(
+        self,
+        files: Sequence[Path] = (),
+        today: date | None = None,
+        *,
+        frozen: str | None = None,
+        last: dict[str, float] | None = None,
+    ) -> None:
+        """`frozen` stands in for the shipped files and each model's own. `last` outranks every rule."""
+        today, self._frozen = today or date.today(), frozen is not None
+        if frozen is None:
+            self._shipped = [rule for path in SHIPPED for rule in read_rules(path, today, path.name)]
+        else:
+            self._shipped = parse_rules(frozen, today, "--rules")
         self._given = [rule for path in files for rule in read_rules(path, today)]
+        self._given += [Rule(f"--{key}", ON_THE_COMMAND_LINE, {key: value}) for key, value in (last or {}).items()]
 
-    def selects_on(self, key: str) -> bool:
-        return any(key in rule.selectors for rule in (*self._shipped, *self._given))
+    def needs_opset(self, suite: str) -> bool:
+        """Finding a model's opset means reading it."""
+        scope = Scope("", "", suite=suite)
+        return any(
+            "opset" in rule.selectors and any(selects(scope) for selects in rule.selectors.get("suite", [bool]))
+            for rule in (*self._shipped, *self._given)
+        )
 
     def target_globs(self) -> list[tuple[str, str]]:
         """Each with the rule that it is in."""
         return [(glob, rule.source) for rule in self._given for glob in rule.targets]
 
     def decide(self, scope: Scope, models_own: Sequence[Rule] = ()) -> Decision:
-        rules = [rule for rule in (*self._shipped, *models_own, *self._given) if rule.applies(scope)]
+        in_order = (*self._shipped, *(() if self._frozen else models_own), *self._given)
+        rules = [rule for rule in in_order if rule.applies(scope)]
         whole = [rule for rule in rules if not rule.outputs]
         settings = {key: value for rule in whole for key, value in rule.settings.items()}
         deciding = [rule for rule in whole if "action" in rule.settings] or whole
-        overrides = (
-            Override(rule.settings.get("atol"), rule.settings.get("rtol"), rule.outputs, rule.settings.get("compare"))
-            for rule in rules
-        )
         return Decision(
             action=settings.get("action", "run"),
             expect=Status(settings.get("expect", Status.MISMATCH)),
@@ -71,6 +87,6 @@ class Policy:
             reason=deciding[-1].reason if deciding else "",
             min_share=settings.get("min_share", 0.0),
             timeout=settings.get("timeout"),
-            tolerances=Tolerances(tuple(overrides)),
+            tolerances=Tolerances(tuple(Override(rule.settings, rule.outputs) for rule in rules)),
             rules=tuple(rules),
         )

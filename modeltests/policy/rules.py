@@ -8,8 +8,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from modeltests.common.config import Node, read_json, read_text
+from modeltests.common.config import Node, parse_json, read_json, read_text
 from modeltests.common.errors import suggestion
+from modeltests.legacy.rule_files import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
 from modeltests.results.records import FAILURES
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 WARNING_DAYS = 14
+ON_THE_COMMAND_LINE = "given on the command line"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Rule:
     outputs: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()  # as written, so that a misspelt one can be pointed out
     selectors: dict[str, list[Selector]] = field(default_factory=dict)
+
+    @property
+    def as_written(self) -> dict[str, Any]:
+        """Without its selectors and its reason."""
+        return ({"output": list(self.outputs)} if self.outputs else {}) | self.settings
 
     def applies(self, scope: Scope) -> bool:
         return all(any(selects(scope) for selects in choices) for choices in self.selectors.values())
@@ -42,6 +49,7 @@ _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
     "atol": Node.number,
     "rtol": Node.number,
     "compare": lambda node: node.choice(["elementwise", "rows"]),
+    "post_processing": Node.flag,
 }
 _SETTINGS: dict[str, Callable[[Node], Any]] = {
     **_FOR_OUTPUTS,
@@ -55,13 +63,30 @@ _SETTINGS: dict[str, Callable[[Node], Any]] = {
 
 def read_rules(path: Path, today: date, label: str | None = None) -> list[Rule]:
     """The rules of a file that are in force today. Results name the file by `label`."""
-    top = read_json(path).fields(["format", "rules", "$schema"], required=["rules"])
+    content = read_json(path)
+    if (old := old_rules(content)) is not None:
+        return [_translated(rule, f"{label or path}: {rule.place}") for rule in old]
+    top = content.fields(["format", "rules", "$schema"], required=["rules"])
     if "format" in top:
         top["format"].require_format(FORMAT)
+    return _rules(top["rules"], today, label or str(path), required=["reason"])
+
+
+def parse_rules(text: str, today: date, flag: str) -> list[Rule]:
+    """A list of rules on the command line, where they need no reason."""
+    return _rules(parse_json(text, flag), today, flag, required=[])
+
+
+def _translated(old: OldRule, source: str) -> Rule:
+    selects: list[Selector] = [lambda scope: old.selects(scope.case, scope.target, scope.opset)]
+    return Rule(source, old.reason, old.settings, selectors={"opset" if old.opset else "case": selects})
+
+
+def _rules(listed: Node, today: date, label: str, required: list[str]) -> list[Rule]:
     rules = []
-    for node in top["rules"].items():
-        fields = node.fields([*SELECTORS, "output", *_SETTINGS, "until", "reason"], required=["reason"])
-        rule = _rule(node, fields, f"{label or path}: {node.place}")
+    for node in listed.items():
+        fields = node.fields([*SELECTORS, "output", *_SETTINGS, "until", "reason"], required)
+        rule = _rule(node, fields, f"{label}: {node.place}")
         if "until" not in fields or _in_force(rule, fields["until"], today):
             rules.append(rule)
     return rules
@@ -78,7 +103,7 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
             raise node.error(f"'{key}' holds for a whole case, not for one output. Remove 'output'.")
     return Rule(
         source=source,
-        reason=fields["reason"].text(),
+        reason=fields["reason"].text() if "reason" in fields else ON_THE_COMMAND_LINE,
         settings=settings,
         outputs=tuple(map(Node.name, fields["output"].one_or_more())) if "output" in fields else (),
         targets=tuple(map(Node.name, fields["target"].one_or_more())) if "target" in fields else (),
@@ -105,13 +130,13 @@ def _in_force(rule: Rule, until: Node, today: date) -> bool:
 _CONFIG_KEYS = {
     "per_sample_tolerance": "atol",
     "relative_per_sample_tolerance": "rtol",
-    "post_processing": "",
+    "post_processing": "post_processing",
 }
 
 
 def read_model_config(path: Path) -> list[Rule]:
     """The `key: value` lines that ONNX Runtime's own model tests keep beside a model."""
-    settings: dict[str, float] = {}
+    settings: dict[str, Any] = {}
     text = read_text(path)
     if not re.search("tolerance|post_processing", text, re.IGNORECASE):  # some other program's file
         return []
@@ -124,8 +149,5 @@ def read_model_config(path: Path) -> list[Rule]:
             raise node.error(f"unknown key '{key}'. {suggestion(key, _CONFIG_KEYS)}")
         if _CONFIG_KEYS[key] in settings:
             raise node.error(f"the key '{key}' appears twice. Remove one.")
-        if _CONFIG_KEYS[key]:
-            settings[_CONFIG_KEYS[key]] = node.number()
-        elif node.flag():
-            log.warning("%s: post_processing is not applied: outputs are compared unclamped", path)
+        settings[_CONFIG_KEYS[key]] = _SETTINGS[_CONFIG_KEYS[key]](node)
     return [Rule(str(path), "the model's own config.txt", settings)] if settings else []

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.specifiers import SpecifierSet
 
 from modeltests.common.config import Node
+from modeltests.common.ranges import opset_range, version_range, within
 from modeltests.common.text import matches
 
 
@@ -24,6 +24,7 @@ class Scope:
     tf32: bool = False
     onnxruntime: str | None = None
     opset: int | None = None
+    suite: str = ""
 
 
 Selector = Callable[[Scope], bool]
@@ -43,6 +44,11 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 def _case(node: Node) -> Selector:
     glob = node.path()
     return lambda scope: matches(scope.case, [glob])
+
+
+def _suite(node: Node) -> Selector:
+    glob = node.name()
+    return lambda scope: matches(scope.suite, [glob])
 
 
 def _target(node: Node) -> Selector:
@@ -72,35 +78,24 @@ def _tf32(node: Node) -> Selector:
 def _onnxruntime(node: Node) -> Selector:
     if not isinstance(node.value, str):  # as a number, 1.20 would read as 1.2
         raise node.error('write a version range in quotes, such as ">=1.20,<1.23".')
-    text = node.text()
-    versions = _range(node, f"=={text}.*" if re.fullmatch(r"[0-9.]+", text) else text, ">=1.20,<1.23")
-    return lambda scope: _within(scope.onnxruntime, versions)
+    versions = _range(node, version_range)
+    return lambda scope: within(scope.onnxruntime, versions)
 
 
 def _opset(node: Node) -> Selector:
-    text = str(node.value).strip()
-    text = re.sub(r"^([0-9]+) *- *([0-9]+)$", r">=\1,<=\2", text)
-    opsets = _range(node, f"=={text}" if text.isdigit() else text, ">=13,<18")
-    return lambda scope: scope.opset is not None and _within(str(scope.opset), opsets)
+    opsets = _range(node, opset_range)
+    return lambda scope: within(scope.opset, opsets)
 
 
-def _range(node: Node, text: str, example: str) -> SpecifierSet:
+def _range(node: Node, read: Callable[[str], SpecifierSet]) -> SpecifierSet:
     try:
-        if specifiers := SpecifierSet(text):
-            return specifiers
-    except InvalidSpecifier:
-        pass
-    raise node.error(f"'{node.value}' is not a range. Write it like \"{example}\".")
-
-
-def _within(version: str | None, allowed: SpecifierSet) -> bool:
-    try:
-        return version is not None and allowed.contains(Version(version).base_version)
-    except InvalidVersion:
-        return False
+        return read(str(node.value).strip())
+    except ValueError as error:
+        raise node.error(f"{error}.") from None
 
 
 SELECTORS: dict[str, Callable[[Node], Selector]] = {
+    "suite": _suite,
     "case": _case,
     "target": _target,
     "gpu": _gpu,

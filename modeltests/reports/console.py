@@ -6,8 +6,8 @@ from pathlib import Path
 from modeltests.common.text import printable
 from modeltests.reports import speed
 from modeltests.reports.table import table
-from modeltests.reports.wording import details, verdict
-from modeltests.results.records import Environment, Result, Run, Status
+from modeltests.reports.wording import describe, details, verdict
+from modeltests.results.records import Result, Run, Status
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
 
@@ -15,8 +15,8 @@ _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results
 def render(run: Run, folder: Path) -> str:
     sections = [
         "\n".join(dict.fromkeys(map(describe, run.environments.values()))),
-        _matrix(run.results),
-        *speed.sections(list(zip(_names(run.results), run.results, strict=True))),
+        _matrix(run.names(), run.results),
+        *speed.sections(list(zip(run.names(), run.results, strict=True))),
         "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
         *(_failure(result, folder) for result in run.results if result.failed),
         f"Results are in {folder}\n{verdict(run)}",
@@ -24,29 +24,10 @@ def render(run: Run, folder: Path) -> str:
     return printable("\n\n".join(filter(None, sections)))
 
 
-def describe(environment: Environment) -> str:
-    commit = environment.onnxruntime_commit
-    source = f" ({environment.onnxruntime_branch}, commit {commit[:12]})" if commit else ""
-    device = f"{environment.gpu} ({environment.compute_capability})" if environment.gpu else environment.cpu
-    versions = {
-        "driver": environment.driver,
-        "CUDA": environment.cuda,
-        "cuDNN": environment.cudnn,
-        "TensorRT": environment.tensorrt,
-    }
-    libraries = "".join(f", {name} {version}" for name, version in versions.items() if version)
-    return f"ONNX Runtime {environment.onnxruntime}{source} on {device}{libraries}"
-
-
-def _names(results: list[Result]) -> list[str]:
-    several = len({result.suite for result in results}) > 1
-    return [f"{result.suite}: {result.label}" if several else result.label for result in results]
-
-
-def _matrix(results: list[Result]) -> str:
+def _matrix(names: list[str], results: list[Result]) -> str:
     targets = list(dict.fromkeys(result.target for result in results))
     rows: dict[str, dict[str, Result]] = {}
-    for name, result in zip(_names(results), results, strict=True):
+    for name, result in zip(names, results, strict=True):
         rows.setdefault(name, {})[result.target] = result
     shown = {
         name: row

@@ -8,6 +8,7 @@ from itertools import groupby
 from xmlrunner.builder import TestXMLBuilder, replace_nontext
 
 from modeltests.common.errors import ExitCode
+from modeltests.legacy.names import GTEST_CLASS, GTEST_METHOD
 from modeltests.reports.wording import details, verdict
 from modeltests.results.records import Result, Run, Status
 
@@ -22,7 +23,7 @@ def render(run: Run) -> bytes:
         results = list(group)
         builder.begin_context("testsuite", name)
         for result in results:
-            _begin_test(builder, name, result.label)
+            _begin_result(builder, name, result, as_gtest=run.run.test_names == "gtest")
             if element := _element(result):
                 _outcome(builder, element, result.status.value, result.message, details(result))
             _end(builder, result.duration_s)
@@ -48,6 +49,20 @@ def _element(result: Result) -> str | None:
     if result.failed:
         return "failure" if result.status in _WRONG_ANSWERS else "error"
     return None if result.passed else "skipped"
+
+
+def _begin_result(builder: TestXMLBuilder, class_name: str, result: Result, *, as_gtest: bool) -> None:
+    if as_gtest and result.test_name:
+        _begin_test(builder, GTEST_CLASS, f"{GTEST_METHOD}/{result.test_name}{result.label.removeprefix(result.case)}")
+    else:
+        _begin_test(builder, class_name, result.label)
+    if result.test_name:
+        test = builder.current_context().element
+        named = test.appendChild(test.ownerDocument.createElement("properties")).appendChild(
+            test.ownerDocument.createElement("property")
+        )
+        named.setAttribute("name", "gtest_name")
+        named.setAttribute("value", replace_nontext(result.test_name))
 
 
 def _begin_test(builder: TestXMLBuilder, class_name: str, name: str) -> None:

@@ -4,9 +4,23 @@ from collections import Counter
 
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted
-from modeltests.results.records import Result, Run, Status
+from modeltests.results.records import Environment, Result, Run, Status
 
 _MOST_OUTPUTS = 10
+
+
+def describe(environment: Environment) -> str:
+    commit = environment.onnxruntime_commit
+    source = f" ({environment.onnxruntime_branch}, commit {commit[:12]})" if commit else ""
+    device = f"{environment.gpu} ({environment.compute_capability})" if environment.gpu else environment.cpu
+    versions = {
+        "driver": environment.driver,
+        "CUDA": environment.cuda,
+        "cuDNN": environment.cudnn,
+        "TensorRT": environment.tensorrt,
+    }
+    libraries = "".join(f", {name} {version}" for name, version in versions.items() if version)
+    return f"ONNX Runtime {environment.onnxruntime}{source} on {device}{libraries}"
 
 
 def verdict(run: Run) -> str:

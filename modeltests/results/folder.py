@@ -3,7 +3,6 @@
 import itertools
 import json
 import logging
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,16 +13,28 @@ from modeltests.common.codec import decode, encode
 from modeltests.common.errors import UserError
 from modeltests.common.files import replacing, write_atomically
 from modeltests.common.locks import locked
-from modeltests.results.records import FORMAT, Result, Run
+from modeltests.results import evidence
+from modeltests.results.records import FORMAT, Run
 
 log = logging.getLogger(__name__)
 
 RESULTS = "results.json"
 JOURNAL = "journal.jsonl"
 JUNIT = "junit.xml"
-_SIGNS = {RESULTS: b'"complete"', JUNIT: b'name="modeltests"'}  # near the start of a file that is ours
-_LOGS = "logs"
-_LOG_GLOB = f"{_LOGS}/*.{'[0-9a-f]' * 12}.log"
+SUMMARY = "summary.md"
+_SIGNS = {  # near the start of a file that is ours
+    RESULTS: b'"complete"',
+    JUNIT: b'name="modeltests"',
+    SUMMARY: b"<!-- modeltests -->",
+    "status.csv": b"Model,ORT-CPUFp32,",
+    "latency.csv": b'Model,"ORT-CPUFp32',
+    "session.csv": b'Model,"ORT-CPUFp32',
+    "fail.csv": b"model,ep,error type,",
+    "success.csv": b"engine,version,device,",
+    "metrics.csv": b"Model,% CUDA operators",
+    "op_metrics.csv": b"Model,Ep,op percentage",
+    "specs.csv": b".,Spec,Version",
+}
 
 
 @dataclass(frozen=True)
@@ -49,23 +60,31 @@ class ResultFolder:
             yield
 
     def own_files(self) -> list[Path]:
-        named = [self.path / name for name in (RESULTS, JUNIT, JOURNAL)]
-        return [path for path in named if path.is_file()] + sorted(self.path.glob(_LOG_GLOB))
+        named = [self.path / name for name in (*_SIGNS, JOURNAL)]
+        kept = [path for glob in evidence.GLOBS for path in sorted(self.path.glob(glob))]
+        return [path for path in named if path.is_file()] + kept
 
     def set_aside_foreign_files(self) -> None:
-        """Another tool's results.json or junit.xml is renamed, since ours needs the name."""
-        for name, sign in _SIGNS.items():
+        """Another tool's file is renamed, since ours needs the name. The old harness's CSV files look like ours."""
+        ours = self._has_sign(RESULTS)
+        for name in _SIGNS:
             path = self.path / name
-            if path.is_file() and sign not in path.read_bytes()[:1000]:
+            if path.is_file() and not (self._has_sign(name) and (ours or path.suffix != ".csv")):
                 spare = next(other for n in itertools.count(1) if not (other := self.path / f"{name}.{n}").exists())
                 path.rename(spare)
                 log.warning("%s was not written by modeltests, so it is kept as %s", path, spare.name)
 
+    def _has_sign(self, name: str) -> bool:
+        with suppress(OSError), (self.path / name).open("rb") as file:
+            return _SIGNS[name] in file.read(1000)
+        return False
+
     def clear(self) -> None:
-        for path in self.own_files():
+        for path in reversed(self.own_files()):  # results.json last, since it shows whose the others are
             path.unlink()
-        with suppress(OSError):
-            (self.path / _LOGS).rmdir()
+            for parent in path.relative_to(self.path).parents[:-1]:
+                with suppress(OSError):
+                    (self.path / parent).rmdir()
 
     def copy_to(self, other: "ResultFolder") -> None:
         other.path.mkdir(parents=True, exist_ok=True)
@@ -75,17 +94,9 @@ class ResultFolder:
         other.clear()
         for path in self.own_files():
             copy = other.path / path.relative_to(self.path)
-            copy.parent.mkdir(exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             with path.open("rb") as source, replacing(copy) as target:
                 shutil.copyfileobj(source, target)
-
-    def write_log(self, result: Result, text: str) -> str:
-        """Store a failure's log, and return its path inside the folder."""
-        readable = re.sub(r"[^A-Za-z0-9_-]+", "_", f"{result.case}-{result.target}")[-100:]
-        name = f"{_LOGS}/{readable}.{result.key[:12]}.log"
-        (self.path / _LOGS).mkdir(exist_ok=True)
-        write_atomically(self.path / name, text.encode(errors="backslashreplace"))
-        return name
 
     def write(self, run: Run) -> None:
         text = json.dumps({"format": FORMAT, **encode(run)}, indent=1, allow_nan=False)

@@ -1,5 +1,6 @@
 """What a run finds out. These records are the content of the journal and of results.json."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from enum import Enum
@@ -135,6 +136,7 @@ class Build:
 class AppliedRule:
     source: str
     reason: str
+    as_written: dict[str, Any] = field(default_factory=dict)  # what it sets, and for which outputs
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,11 @@ class Result:
     duration_s: float = 0.0
     log: str | None = None
     reproduce: str | None = None
+    evidence: str | None = None
+    source: str | None = None  # its suite, as one would name it to run it
+    content: str | None = None  # a hash of the model and its data
+    test_name: str | None = None
+    kernel_time_us: int | None = None
 
     @property
     def key(self) -> str:
@@ -172,6 +179,11 @@ class Result:
     def label(self) -> str:
         """The case, with its batch size in a sweep."""
         return f"{self.case} [batch {self.variant['batch']}]" if "batch" in self.variant else self.case
+
+    @property
+    def frozen_rules(self) -> str:
+        """For --rules: the same judgement, whatever becomes of the rule files."""
+        return json.dumps([rule.as_written for rule in self.rules], separators=(",", ":"), ensure_ascii=False)
 
     @property
     def failed(self) -> bool:
@@ -190,6 +202,7 @@ class RunInfo:
     problem: str | None = "the run did not finish"
     planned: int = 0
     reused: int = 0
+    test_names: str = "id"  # in JUnit
 
 
 @dataclass
@@ -197,6 +210,11 @@ class Run:
     run: RunInfo = field(default_factory=RunInfo)
     environments: dict[str, Environment] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
+
+    def names(self) -> list[str]:
+        """For each result, what reports call its model."""
+        several = len({result.suite for result in self.results}) > 1
+        return [f"{result.suite}: {result.label}" if several else result.label for result in self.results]
 
     @property
     def exit_code(self) -> ExitCode:

@@ -1,25 +1,30 @@
 """The tolerances of one case on one target, as the policy hands them to a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 from modeltests.common.text import matches
 
 
 @dataclass(frozen=True)
 class Tolerance:
+    """How one output is judged. Each field is a key of a rule."""
+
     atol: float = 1e-3
     rtol: float = 1e-3
     compare: str = "elementwise"
+    post_processing: bool = False  # whether actual values are clamped to 0..255 first
+
+
+KEYS = tuple(field.name for field in fields(Tolerance))
 
 
 @dataclass(frozen=True)
 class Override:
     """What one rule sets. With no `outputs` it holds for them all."""
 
-    atol: float | None = None
-    rtol: float | None = None
+    settings: dict[str, Any]
     outputs: tuple[str, ...] = ()
-    compare: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,10 +33,8 @@ class Tolerances:
 
     def of(self, output: str | None = None) -> Tolerance:
         """An output's tolerance; with None, the one before any rule for a single output."""
-        atol, rtol, compare = Tolerance.atol, Tolerance.rtol, Tolerance.compare
+        settings: dict[str, Any] = {}
         for override in self.overrides:
             if not override.outputs or (output is not None and matches(output, override.outputs)):
-                atol = atol if override.atol is None else override.atol
-                rtol = rtol if override.rtol is None else override.rtol
-                compare = override.compare or compare
-        return Tolerance(atol, rtol, compare)
+                settings |= override.settings
+        return Tolerance(**{key: settings[key] for key in KEYS if key in settings})

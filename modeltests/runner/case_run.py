@@ -10,6 +10,17 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.references import References
 
 
+def needs_files(pairs: list[Pair], resources: Resources) -> bool:
+    """A download is spared where every pair is skipped, or has a result that still holds."""
+    running = [pair for pair in pairs if pair.decision.action != "skip"]
+    if not (pairs[0].case.pinned and resources.earlier) or resources.settings.batch_sizes:
+        return bool(running)
+    try:
+        return not all(PairRun(pair, content_hash(pair), resources).reusable() for pair in running)
+    except CaseError:
+        return True
+
+
 def run_case(pairs: list[Pair], resources: Resources) -> Iterator[Finished]:
     with References(resources.pool) as references:
         for pair in pairs:
@@ -22,5 +33,4 @@ def run_case(pairs: list[Pair], resources: Resources) -> Iterator[Finished]:
             except CaseError as error:
                 yield PairRun(pair, "", resources).finish(Status.ERROR, str(error), ran=False)
                 continue
-            earlier = resources.earlier.get(job.result.key)
-            yield Finished(pair, earlier, reused=True) if earlier and job.could_reuse(earlier) else job.run(references)
+            yield Finished(pair, earlier, reused=True) if (earlier := job.reusable()) else job.run(references)

@@ -82,6 +82,14 @@ def has_gpu(facts: Facts | None) -> bool:
     return bool(facts and facts.gpu) or host.has_nvidia_gpu()
 
 
+def set_up_all(pool: Pool, settings: Settings) -> list[Setup]:
+    facts = survey(pool, settings.targets)
+    targets = settings.targets or default_targets(facts, has_gpu(facts))
+    if settings.measure_timing_cache and not any(target.builds_engines for target in targets):
+        raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
+    return [set_up(pool, facts, target, settings) for target in targets]
+
+
 def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setup:
     """Prove that a target works, or raise MachineError with the cause and the remedy."""
     printed: list[str] = []

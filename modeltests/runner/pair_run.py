@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modeltests.backends import gpu_monitor
-from modeltests.backends.options import GRAPH_KEYS
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.common.cache import Cache
 from modeltests.common.scratch import temporary_folder
+from modeltests.legacy.names import gtest_name
 from modeltests.results.records import Result, Status, now
 from modeltests.runner import stability, verdict
 from modeltests.runner.engines import Engines
@@ -18,8 +18,9 @@ from modeltests.runner.gate import Gate
 from modeltests.runner.plan import Pair
 from modeltests.runner.pool import Pool
 from modeltests.runner.references import References
+from modeltests.runner.sessions import session_for
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import Check, ConvertToFp16, Measure, Reply, Task, TaskFailed, Validate, Validation
+from modeltests.runner.tasks import Check, Keep, Measure, Reply, Task, TaskFailed, Validate, Validation
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Finished:
     result: Result
     log: str = ""
     reused: bool = False
+    outputs: Path | None = None  # a scratch folder of those that were wrong, for the receiver to delete
 
 
 class PairRun:
@@ -58,14 +60,20 @@ class PairRun:
             status=Status.ERROR,
             strict=pair.decision.strict,
             timeout_s=self._timeout_s,
+            source=pair.spec,
+            content=content or None,
+            test_name=gtest_name(self._target.name, pair.case.test_path),
         )
+        self._wrong_outputs = resources.pool.scratch / f"wrong-{self.result.key[:12]}"  # made only if there are any
 
-    def could_reuse(self, earlier: Result) -> bool:
-        if earlier.status is Status.CRASH or "out of memory" in earlier.message:  # the machine may have been at fault
-            return False
+    def reusable(self) -> Result | None:
+        """The result of the run that is being resumed, if it still holds."""
+        earlier = self._resources.earlier.get(self.result.key)
+        if not earlier or earlier.status is Status.CRASH or "out of memory" in earlier.message:  # maybe the machine's
+            return None
         timed_out = Status.TIMEOUT in (earlier.status, self._pair.decision.expect)
         same_limit = earlier.timeout_s == self._timeout_s
-        return earlier.fingerprint == self.result.fingerprint and (same_limit or not timed_out)
+        return earlier if earlier.fingerprint == self.result.fingerprint and (same_limit or not timed_out) else None
 
     def run(self, references: References) -> Finished:
         gate, device = self._resources.gate, self._pair.setup.device
@@ -96,7 +104,8 @@ class PairRun:
             finished=now(),
             duration_s=round(time.monotonic() - self._started, 3),
         )
-        return Finished(self._pair, result, "".join(self._log))
+        outputs = self._wrong_outputs if self._wrong_outputs.exists() else None
+        return Finished(self._pair, result, "".join(self._log), outputs=outputs)
 
     def _call(self, task: Task[Reply], folder: Path, *, reuse: bool) -> Reply:
         return self._resources.pool.call(task, folder, self._timeout_s, self._log, self._target, reuse=reuse)
@@ -105,18 +114,15 @@ class PairRun:
         reference = references.get(self._pair, self._timeout_s, self._log)
         unread = [f"{path} looks like test data, but is not read" for path in self._pair.case.unread[:3]]
         self.result = replace(self.result, reference=reference.source, warnings=reference.warnings + unread)
-        return Check(reference, self._pair.decision.tolerances, cast_floats=self._pair.fp16_case is not None)
+        keep = Keep(self._wrong_outputs, self._settings.keep_outputs_bytes)
+        return Check(reference, self._pair.decision.tolerances, self._pair.fp16_case is not None, keep)
 
     def _request(self, folder: Path) -> SessionRequest:
-        model = (self._pair.fp16_case or self._pair.case).model
-        if self._target.needs_fp16_model and not self._pair.fp16_case:
-            source, model = model, folder / f"{model.stem}-fp16.onnx"
-            share = self._call(ConvertToFp16(source, model), folder, reuse=True)
-            if share < 0.5:
-                warning = f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were"
-                self.result = replace(self.result, warnings=[*self.result.warnings, warning])
-        options = {key: value for key, value in self._pair.options.items() if key not in GRAPH_KEYS}
-        return SessionRequest(model, self._target, folder, options, allow_tf32=self._settings.tf32 is not False)
+        request, warnings = session_for(
+            self._pair, folder, self._settings, lambda task: self._call(task, folder, reuse=True)
+        )
+        self.result = replace(self.result, warnings=self.result.warnings + warnings)
+        return request
 
     def _validate(self, request: SessionRequest, check: Check) -> Validation:
         return self._judge(self._call(Validate(request, check), request.scratch, reuse=True))
@@ -146,6 +152,7 @@ class PairRun:
             outputs=seen.outputs,
             placement=placement.counts,
             time_share=placement.time_share,
+            kernel_time_us=placement.kernel_time_us,
             fell_back={other: operators for other, operators in placement.nodes.items() if other != provider},
             warnings=self.result.warnings
             + seen.warnings

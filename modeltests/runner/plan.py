@@ -7,7 +7,7 @@ from typing import Any
 
 from modeltests.backends.options import GRAPH_KEYS, Option, check_options, options_for, parse_option
 from modeltests.backends.session import Mode
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.targets import NATIVE, TARGETS
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.policy.decide import Decision, Policy
 from modeltests.policy.rules import Rule, read_model_config
@@ -29,6 +29,7 @@ class Pair:
     options: dict[str, str]
     tf32: bool
     mode: Mode
+    optimisation: str = "all"
     batch: int | None = None
 
     @property
@@ -39,7 +40,8 @@ class Pair:
     def variant(self) -> dict[str, Any]:
         """What sets this result apart from others of its case and target. Defaults are left out."""
         mode = None if self.mode is Mode.END_TO_END else self.mode.value
-        chosen = {"batch": self.batch, "timing_mode": mode, "options": self.options}
+        level = None if self.optimisation == "all" else self.optimisation
+        chosen = {"batch": self.batch, "timing_mode": mode, "optimisation": level, "options": self.options}
         precision = {"tf32": self.tf32} if self.setup.target.uses_cuda else {}
         return precision | {key: value for key, value in chosen.items() if value}
 
@@ -70,19 +72,12 @@ class Planner:
             if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
                 log.warning("%s: no target is named '%s'. %s", source, glob, suggestion(glob, TARGETS))
         cases = [(suite.spec, case) for suite in suites for case in suite.cases]
-        return [self._pairs(spec, case) for spec, case in self.settings.in_shard(cases)]
+        return list(filter(None, (self._pairs(spec, case) for spec, case in self.settings.in_shard(cases))))
 
-    def with_files(self, plan: Plan, suites: Sequence[Suite]) -> Plan:
-        """The plan again, once the files of every case that will run are downloaded or generated."""
-        wanted = {(pair.spec, pair.case.id) for pairs in plan for pair in pairs if pair.decision.action != "skip"}
-        by_case = {(pairs[0].spec, pairs[0].case.id): pairs for pairs in plan}
-        for suite in suites:
-            listed = [case for case in suite.cases if (suite.spec, case.id) in wanted]
-            for before, case in zip(listed, suite.obtain(listed), strict=True):
-                pairs = by_case[suite.spec, case.id] if case == before else self._pairs(suite.spec, case)
-                sweep = [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
-                by_case[suite.spec, case.id] = pairs + sweep
-        return list(by_case.values())
+    def with_files(self, pairs: list[Pair], case: Case) -> list[Pair]:
+        """A case's pairs again, now that its files are downloaded or generated."""
+        pairs = pairs if case == pairs[0].case else self._pairs(pairs[0].spec, case)
+        return pairs + [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
 
     def _pairs(self, spec: str, case: Case) -> list[Pair]:
         own: list[Rule] = []
@@ -90,8 +85,9 @@ class Planner:
             own = read_model_config(case.config) if case.config.is_file() else []
         except UserError as error:
             case = replace(case, problem=str(error))
-        opset = case.opset or (model_file.opset(case.model) if self.policy.selects_on("opset") else None)
-        return [self._pair(spec, case, setup, own, opset) for setup in self.setups]
+        opset = case.opset or (model_file.opset(case.model) if self.policy.needs_opset(case.suite) else None)
+        setups = (setup for setup in self.setups if self.settings.wants(case, setup.target))
+        return [self._pair(spec, case, setup, own, opset) for setup in setups]
 
     def _pair(self, spec: str, case: Case, setup: Setup, own: list[Rule], opset: int | None) -> Pair:
         target = setup.target
@@ -108,9 +104,11 @@ class Planner:
             tf32=tf32,
             onnxruntime=setup.environment.onnxruntime,
             opset=opset,
+            suite=case.suite,
         )
         mode = mode if target.uses_cuda and self.settings.timed else Mode.END_TO_END
-        return Pair(spec, case, setup, self.policy.decide(scope, own), options, tf32, mode)
+        optimisation = "all" if target.provider == NATIVE else self.settings.optimisation
+        return Pair(spec, case, setup, self.policy.decide(scope, own), options, tf32, mode, optimisation)
 
     def _batch_sizes(self, case: Case) -> list[int]:
         if not self.settings.batch_sizes or case.problem:

@@ -60,7 +60,11 @@ class Worker:
         request = {"task": type(task).__name__, "body": encode(task), "folder": str(folder)}
         with suppress(ConnectionError):  # a dead worker is reported below
             self._connection.send_bytes(json.dumps(request).encode())
-        reply = self._await_reply("starting the task", timeout_s)
+        try:
+            reply = self._await_reply("starting the task", timeout_s)
+        except TaskFailed as failure:
+            self._failed = not failure.harmless
+            raise
         self._failed = False
         return cast(Reply, decode(task.reply, reply))
 
@@ -109,7 +113,7 @@ class Worker:
             if "done" in message:
                 return message["done"]
             if "status" in message:
-                raise TaskFailed(Status(message["status"]), message["message"])
+                raise TaskFailed(Status(message["status"]), message["message"], harmless=message.get("harmless", False))
             if "disk_full" in message:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), message["disk_full"])
             phase = message["phase"]

@@ -22,6 +22,6 @@ class References(ExitStack):
                 return Reference(case.data_sets, "stored")
         if pair.batch not in self._made:
             folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
-            task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch)
+            task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch, pair.case.hints)
             self._made[pair.batch] = self._pool.call(task, folder, timeout_s, log, reuse=True)
         return self._made[pair.batch]

@@ -2,35 +2,36 @@
 
 import queue
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
 from modeltests.common.signals import uninterrupted
 from modeltests.runner.case_run import run_case
 from modeltests.runner.pair_run import Finished, Resources
-from modeltests.runner.plan import Pair
+from modeltests.runner.supply import Supply
 
 
-def execute(plan: list[list[Pair]], resources: Resources, record: Callable[[Finished], None]) -> None:
+def execute(supply: Supply, resources: Resources, record: Callable[[Finished], None]) -> None:
     """Call `record` for each result as it finishes, one call at a time."""
-    waiting = deque(plan)
     recording = threading.Lock()
     ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
     def work() -> None:
         try:
-            while pairs := _next(waiting):
+            while pairs := supply.take():
                 for finished in run_case(pairs, resources):
                     with recording:
                         if resources.pool.stopped:  # its worker may have been killed by us
                             return
                         record(finished)
+                supply.give_back(pairs)
             ended.put(None)
         except BaseException as error:
             ended.put(error)
 
-    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(resources.settings.jobs, len(plan)))]
+    threads = [
+        threading.Thread(target=work, daemon=True) for _ in range(min(resources.settings.jobs, len(supply.order)))
+    ]
     try:
         for thread in threads:
             thread.start()
@@ -43,12 +44,6 @@ def execute(plan: list[list[Pair]], resources: Resources, record: Callable[[Fini
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(1)  # one may be waiting for another run's lock
         raise
-
-
-def _next(waiting: deque[list[Pair]]) -> list[Pair]:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return []
 
 
 def _wait(ended: "queue.SimpleQueue[BaseException | None]") -> BaseException | None:

@@ -1,7 +1,6 @@
 """The choices that a user makes for a run, and the command line that makes them again."""
 
 import glob
-import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -9,13 +8,22 @@ from typing import TypeVar
 from modeltests.backends.options import Option
 from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
+from modeltests.policy.decide import Policy
+from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
 from modeltests.runner.tasks import Sampling
+from modeltests.suites.case import Case
+from modeltests.suites.selection import Filters, is_named
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 1800.0
+MIRROR_VARIABLE = "MODELTESTS_MIRROR"
 RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the results of the whole run alone
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
+_OF_THE_WHOLE_RUN = (  # a mirror is among them because it may hold a password
+    *("tolerances", "skips", "atol", "rtol", "filters", "jobs", "shard", "resume"),
+    *("scratch", "mirror", "offline", "stream", "test_names"),
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,26 @@ class Settings:
     cache: Path | None = None
     mirror: str | None = None
     offline: bool = False
+    stream: bool = False
+    filters: Filters = field(default_factory=Filters)
+    roots: list[Path] = field(default_factory=list)
+    frozen_rules: str | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    optimisation: str = "all"
+    test_names: str = "id"
+    keep_outputs_bytes: int = DEFAULT_LIMIT_BYTES
+
+    def policy(self) -> Policy:
+        last = {key: value for key, value in {"atol": self.atol, "rtol": self.rtol}.items() if value is not None}
+        return Policy([*self.tolerances, *self.skips], frozen=self.frozen_rules, last=last)
+
+    def wants(self, case: Case, target: Target) -> bool:
+        """A gtest name picks a target as well as a case."""
+        return not self.patterns or case.stands_in or is_named(case, self.patterns, target.name)
+
+    def wants_any(self, case: Case) -> bool:
+        return not self.targets or any(self.wants(case, target) for target in self.targets)
 
     def in_shard(self, cases: list[T]) -> list[T]:
         index, shards = self.shard
@@ -76,23 +104,33 @@ class Settings:
             ("--cache", self.cache),
             ("--mirror", self.mirror),
             ("--offline", self.offline or None),
+            ("--stream", self.stream or None),
+            *(("--tag", tag) for tag in self.filters.tags),
+            ("--opset", self.filters.opset),
+            ("--min-size", self.filters.min_bytes),
+            ("--max-size", self.filters.max_bytes),
+            *(("--models-root", root) for root in self.roots),
+            ("--rules", self.frozen_rules),
+            ("--atol", self.atol),
+            ("--rtol", self.rtol),
+            ("--optimisation", None if self.optimisation == "all" else self.optimisation),
+            ("--test-names", None if self.test_names == "id" else self.test_names),
+            ("--keep-outputs", None if self.keep_outputs_bytes == DEFAULT_LIMIT_BYTES else self.keep_outputs_bytes),
         ]
         return [word for flag, value in flags for word in _words(flag, value)]
 
-    def reproduce(self, command: list[str], case: str, target: Target, batch: int | None) -> str:
-        """`command`, narrowed to one pair."""
-        one = replace(
+    def narrowed(self, case: str, target: Target, batch: int | None, rules: str) -> "Settings":
+        """For one pair alone, under these frozen rules."""
+        return replace(
             self,
             targets=[target],
             patterns=[glob.escape(case)],
             options=[option for option in self.options if target.is_named_by(option.target)],
             batch_sizes=[batch] if batch else [],
             measure_timing_cache=self.measure_timing_cache and target.builds_engines,
-            jobs=1,
-            shard=(1, 1),
+            frozen_rules=rules,
+            **{name: getattr(Settings(), name) for name in _OF_THE_WHOLE_RUN},
         )
-        plain = replace(one, resume=False, scratch=None, mirror=None, offline=False)  # a mirror may hold a password
-        return shlex.join([*command, *plain.arguments()])
 
 
 def _words(flag: str, value: object) -> list[str]:

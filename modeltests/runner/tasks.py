@@ -9,6 +9,7 @@ from modeltests.backends.session import Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.records import OutputCheck, Status, Timing
 from modeltests.results.tolerances import Tolerances
+from modeltests.suites.case import InputHint
 
 Reply = TypeVar("Reply")
 
@@ -18,9 +19,10 @@ class Task(Generic[Reply]):
 
 
 class TaskFailed(Exception):
-    def __init__(self, status: Status, message: str) -> None:
+    def __init__(self, status: Status, message: str, *, harmless: bool = False) -> None:
         super().__init__(message)
         self.status = status
+        self.harmless = harmless  # the runtime refused the model before any kernel ran, so its worker is still good
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,25 @@ class MakeReference(Task[Reference]):
     data_sets: tuple[Path, ...]
     folder: Path
     batch: int | None = None
+    hints: dict[str, InputHint] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recording:
+    placement: Placement
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Record(Task[Recording]):
+    """Write one data set: stored inputs, or else drawn ones, with the outputs that a target gives for them."""
+
+    reply = Recording
+    session: SessionRequest
+    inputs: Path | None
+    seed: int
+    hints: dict[str, InputHint]
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -92,12 +113,21 @@ class ConvertToFp16(Task[float]):
 
 
 @dataclass(frozen=True)
+class Keep:
+    """Where outputs that are wrong are written."""
+
+    folder: Path
+    most_bytes: int
+
+
+@dataclass(frozen=True)
 class Check:
     """What outputs are checked against."""
 
     reference: Reference
     tolerances: Tolerances
     cast_floats: bool = False  # for a list's own FP16 model, whose ports may be FP16 while the data is FP32
+    keep: Keep | None = None
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ MOST_FILES = 100_000
 MOST_BYTES = 50 * 10**9
 
 
-def unpack(archive: Path, folder: Path, shown_as: str) -> None:
+def unpack(archive: Path, folder: Path, shown_as: str, *, zipped: bool = False) -> None:
     with archive.open("rb") as file:
         reject_lfs_pointer(shown_as, file.read(100))
     folder.mkdir(parents=True, exist_ok=True)
     total = 0
     try:
-        for count, (name, size, content) in enumerate(_members(archive), 1):
+        for count, (name, size, content) in enumerate(_members(archive, zipped or archive.suffix.lower() == ".zip"), 1):
             inside, total = PurePosixPath(name.replace("\\", "/")), total + size
             if content is None or inside.is_absolute() or ".." in inside.parts:
                 raise CaseError(f"{shown_as}: '{name}' is not a plain file inside the archive. Repack it.")
@@ -39,9 +39,9 @@ def unpack(archive: Path, folder: Path, shown_as: str) -> None:
         raise CaseError(f"{shown_as}: cannot be unpacked ({cause}). Get a fresh copy.") from error
 
 
-def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+def _members(archive: Path, is_zip: bool) -> Iterator[tuple[str, int, IO[bytes] | None]]:
     """Each member's name, size and content. Links and devices have no content."""
-    if archive.suffix.lower() == ".zip":
+    if is_zip:
         with zipfile.ZipFile(archive) as zipped:
             for info in zipped.infolist():
                 if not info.is_dir():

@@ -1,13 +1,43 @@
 """A case is a model with its data sets. A suite is a named list of cases."""
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlparse
 
-if TYPE_CHECKING:  # a worker imports this module, and lacks what the cache needs
+from modeltests.legacy.names import model_path
+from modeltests.suites.layout import holds_outputs
+
+if TYPE_CHECKING:  # a worker imports this module, and lacks what these need
     from modeltests.common.cache import Cache
+    from modeltests.suites.remote import Downloads
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A model, or an archive of one, that has to be downloaded."""
+
+    url: str
+    sha256: str
+    bytes: int | None = None
+    member: str = ""  # the model's path inside an archive that holds several
+
+    @property
+    def local_path(self) -> Path | None:
+        """Where it lies, if it comes from a folder."""
+        if self.url.startswith(("http://", "https://")):
+            return None
+        return Path(unquote(urlparse(self.url).path) if self.url.startswith("file:") else self.url)
+
+
+@dataclass(frozen=True)
+class InputHint:
+    """How to draw one input of a model that has no test data."""
+
+    shape: list[int] | None = None
+    range: list[float] | None = None  # the least and the greatest value
+    value: Any = None  # a number for every element, or nested lists of them
 
 
 @dataclass(frozen=True)
@@ -21,21 +51,31 @@ class Case:
     unread: tuple[Path, ...] = ()  # files that look like test data, but are not checked against
     fp16: "Case | None" = None  # a model list's own FP16 model, perhaps with data of its own
     options: tuple[tuple[str, str], ...] = ()  # each as for --option, with the place where it was written
+    remote: Remote | None = None
+    pinned: bool = False  # whether the remote's hash stands for all of its files
+    hints: dict[str, InputHint] = field(default_factory=dict, hash=False)
+    tags: tuple[str, ...] = ()
+    stands_in: bool = False  # for a suite that holds no model, which no -k may hide
+    zoo_folder: str = ""  # where ONNX Runtime's own tests keep it, such as opset12/SSD
 
     @property
     def config(self) -> Path:
         return self.model.with_name("config.txt")
 
+    @property
+    def test_path(self) -> str:
+        """The path from which its gtest names are made."""
+        return model_path(f"zoo/{self.zoo_folder}" if self.zoo_folder else self.suite, self.id)
+
     def has_outputs(self) -> bool:
-        files = (path for folder in self.data_sets for path in folder.iterdir())
-        return any(re.fullmatch(r"output.*\.(pb|np[yz])", path.name.lower()) for path in files)
+        return any(holds_outputs(data_set, self.model) for data_set in self.data_sets)
 
     def data_files(self) -> list[Path]:
         """At any depth, since a tensor may keep its content in another file."""
         return [
             path
-            for folder in self.data_sets
-            for path in sorted(folder.glob("*") if folder == self.model.parent else folder.rglob("*"))
+            for data in self.data_sets
+            for path in ([data] if data.is_file() else sorted(data.glob("*" if data == self.model.parent else "**/*")))
             if not path.name.startswith(".") and not path.is_dir()
         ]
 
@@ -48,10 +88,17 @@ class Stores:
     cache: "Cache"
     mirror: str | None = None
     offline: bool = False
+    roots: tuple[Path, ...] = ()  # where a model list's paths may start, besides its own folder
 
 
 @dataclass(frozen=True)
 class Suite:
     spec: str  # what to type to get this suite again
     cases: list[Case]
-    obtain: Callable[[list[Case]], list[Case]] = list  # downloads or generates the files of these cases
+    generate: Callable[[list[Case]], list[Case]] = list  # writes the files of these cases
+    more: list[Case] = field(default_factory=list)  # cases that run only when -k names them
+    downloads: "Downloads | None" = None
+
+    def obtain(self, cases: list[Case]) -> list[Case]:
+        """These cases, with their files generated or downloaded."""
+        return self.downloads.obtain(self.generate(cases)) if self.downloads else self.generate(cases)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,10 +10,11 @@ from pathlib import Path
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
-from modeltests.common.text import matches
-from modeltests.suites import archives, folders
+from modeltests.suites import archives, conformance, folders, zoo
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.suites.model_list import read_model_list
+from modeltests.suites.remote import Downloads
+from modeltests.suites.selection import Filters, is_named
 
 log = logging.getLogger(__name__)
 
@@ -23,19 +25,31 @@ def _builtin(stores: Stores) -> Suite:
     return open_builtin(stores)
 
 
-def _zoo(stores: Stores) -> Suite:
-    from modeltests.suites.zoo import open_zoo  # imports requests
-
-    return open_zoo(stores)
+def _hugging_face(stores: Stores) -> Suite:
+    return Suite("huggingface", read_model_list(Path(__file__).with_name("huggingface.json"), stores))
 
 
-NAMED: dict[str, Callable[[Stores], Suite]] = {"builtin": _builtin, "onnx-zoo-models": _zoo}
+NAMED: dict[str, Callable[[Stores], Suite]] = {
+    "builtin": _builtin,
+    zoo.NAME: zoo.open_zoo,
+    zoo.WHOLE: zoo.open_whole_zoo,
+    "huggingface": _hugging_face,
+    conformance.NAME: conformance.open_conformance,
+}
+GENERATED = ("builtin", conformance.NAME)  # by the onnx and numpy at hand, so they vary between machines
 USERS_OWN = {"many-models": "MODELTESTS_MANY_MODELS", "partner-models": "MODELTESTS_PARTNER_MODELS"}
 
 
-def open_suites(specs: Sequence[str], patterns: Sequence[str], stores: Stores) -> list[Suite]:
-    """The suites, each cut down to the cases that match one of the patterns, if there are any."""
-    suites = [_open(spec, stores) for spec in specs]
+def is_set(name: str) -> bool:
+    """Whether the user has said where one of their own suites is."""
+    return bool(name in USERS_OWN and os.environ.get(USERS_OWN[name]))
+
+
+def open_suites(
+    specs: Sequence[str], patterns: Sequence[str], stores: Stores, filters: Filters | None = None
+) -> list[Suite]:
+    """The suites, each cut down to the cases that match one of the patterns, if there are any, and the filters."""
+    suites = [_with_named_extras(_open(spec, stores), patterns) for spec in specs]
     seen: dict[tuple[str, str], Case] = {}
     for suite in suites:
         for case in suite.cases:
@@ -45,23 +59,34 @@ def open_suites(specs: Sequence[str], patterns: Sequence[str], stores: Stores) -
                     f"{first.model} and {case.model}. Rename or remove one."
                 )
     for pattern in patterns:
-        if not any(matches(case.id, [pattern]) for case in seen.values()):
+        if not any(is_named(case, [pattern]) for case in seen.values()):
             log.warning("-k %s matches no case", pattern)
-    return [_narrowed(suite, patterns, alone=not seen) for suite in suites]
+    downloads = Downloads(stores)
+    narrowed = (_narrowed(suite, patterns, filters or Filters(), alone=not seen) for suite in suites)
+    return [replace(suite, downloads=downloads) for suite in narrowed]
 
 
-def _narrowed(suite: Suite, patterns: Sequence[str], *, alone: bool) -> Suite:
+def _with_named_extras(suite: Suite, patterns: Sequence[str]) -> Suite:
+    exact = [pattern for pattern in patterns if not re.search(r"[*?[]", pattern)]
+    return replace(suite, cases=suite.cases + [case for case in suite.more if is_named(case, exact)])
+
+
+def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone: bool) -> Suite:
     if suite.cases or alone:
-        return replace(suite, cases=[case for case in suite.cases if matches(case.id, patterns or ["*"])])
+        named = (case for case in suite.cases if not patterns or is_named(case, patterns))
+        return replace(suite, cases=list(filter(filters.keep, named)))
     path = Path(suite.spec)  # perhaps a share that is not mounted: the other suites' passes must not hide it
-    return Suite(suite.spec, [Case(path.name, path.name, path, problem=f"{path}: holds no model. Check the path.")])
+    problem = f"{path}: holds no model. Check the path."
+    return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)])
 
 
 def _open(spec: str, stores: Stores) -> Suite:
     if spec in NAMED:
         return NAMED[spec](stores)
-    if spec in USERS_OWN and not os.environ.get(USERS_OWN[spec]):
-        raise UserError(f"{spec} is your own folder or model list. Set {USERS_OWN[spec]} to its path.")
+    if spec in USERS_OWN and not is_set(spec):
+        raise UserError(
+            f"{spec} is your own folder or model list. Set {USERS_OWN[spec]} to its path, or give the path."
+        )
     path = absolute(os.environ[USERS_OWN[spec]] if spec in USERS_OWN else spec)
     if not spec or not path.exists():
         names = ", ".join([*NAMED, *USERS_OWN])
@@ -76,7 +101,7 @@ def _cases(path: Path, stores: Stores) -> list[Case]:
     if name.endswith(".onnx"):
         return [folders.single(path)]
     if name.endswith((".json", ".jsonc", ".json5")):
-        return read_model_list(path)
+        return read_model_list(path, stores)
     for suffix in archives.SUFFIXES:
         if name.endswith(suffix):
             return _unpacked(path, path.name[: -len(suffix)], stores)

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 
 from modeltests.common.errors import CaseError
-from modeltests.suites import model_file
-from modeltests.suites.folders import DATA_FILE
-from modeltests.suites.values import dims_of, dtype_of, read_value
+from modeltests.suites import arrays, model_file
+from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES
+from modeltests.suites.values import as_declared, dims_of, dtype_of, read_value
 
 Ports = list[onnx.ValueInfoProto]
 
@@ -48,14 +48,14 @@ def read_signature(path: Path) -> Signature:
 class DataSet:
     """Files are read when asked for, so that one data set at a time is in memory."""
 
-    folder: Path
+    folder: Path  # or a .npz file
     name: str
     signature: Signature
     cast_floats: bool = False  # whether inputs take the model's float type, and its outputs the stored one
     warnings: list[str] = field(default_factory=list)
 
     def inputs(self) -> dict[str, Any]:
-        inputs = self._bound_inputs()
+        inputs = _as_declared(self._bound_inputs(), self.signature.inputs)
         for port in self.signature.inputs if self.cast_floats else ():
             if port.type.HasField("tensor_type"):
                 inputs[port.name] = as_float_type(inputs[port.name], dtype_of(port.type))
@@ -75,6 +75,9 @@ class DataSet:
 
     def outputs(self) -> dict[str, Any]:
         """The stored outputs. They may be more or fewer than the model's: that is for the check to find."""
+        return _as_declared(self._bound_outputs(), self.signature.outputs)
+
+    def _bound_outputs(self) -> dict[str, Any]:
         ports = self.signature.outputs
         names, values = self._read("output", ports)
         if _distinct(names) and set(names) <= {port.name for port in ports}:
@@ -85,11 +88,18 @@ class DataSet:
         return self._by_position("output", names, values, ports)
 
     def _read(self, role: str, ports: Ports) -> tuple[list[str], list[Any]]:
-        kinds = [port.type for port in ports]
-        stored = [
-            read_value(path, kinds[index] if index < len(kinds) else onnx.TypeProto())
-            for index, path in enumerate(files(self.folder, role))
-        ]
+        stored: arrays.Stored = []
+        if self.folder.is_file():
+            inputs = {port.name for port in self.signature.inputs + self.signature.weights}
+            outputs = {port.name for port in self.signature.outputs}
+            stored = arrays.in_order(arrays.by_role(self.folder, inputs, outputs)[role], ports)
+        for path in files(self.folder, role) if self.folder.is_dir() else ():
+            if path.suffix.lower() == ".pb":
+                stored.append(
+                    read_value(path, ports[len(stored)].type if len(stored) < len(ports) else onnx.TypeProto())
+                )
+            else:
+                stored += arrays.in_order(arrays.load_arrays(path), ports)
         return [name for name, _ in stored], [value for _, value in stored]
 
     def _by_position(self, role: str, names: list[str], values: list[Any], ports: Ports) -> dict[str, Any]:
@@ -112,18 +122,25 @@ def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats
 
 
 def files(folder: Path, role: str) -> list[Path]:
-    numbered = []
-    for path in folder.iterdir():
-        if path.name.lower().startswith(role) and path.suffix.lower() in (".pb", ".npy", ".npz"):
+    numbered: dict[int, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if path.name.lower().startswith(role) and path.suffix.lower() in DATA_SUFFIXES:
             found = DATA_FILE.fullmatch(path.name)
-            if not found or found[2] is None or found[3].lower() != "pb":
-                raise CaseError(f"{path}: this form of test data is not read. Save it as {role}_N.pb.")
-            numbered.append((int(found[2]), path))
-    numbered.sort()
-    for position, (number, path) in enumerate(numbered):
+            if not found or path.name.lower() == f"{role}s.pb":
+                raise CaseError(f"{path}: this form of test data is not read. Save it as {role}_N.pb or {role}_N.npy.")
+            if (other := numbered.setdefault(int(found[2] or 0), path)) != path:
+                raise CaseError(f"{path}: {other.name} stands for the same {role}. Remove one.")
+    for position, number in enumerate(sorted(numbered)):
         if number != position and role == "input":
-            raise CaseError(f"{path}: expected {role}_{position}.pb here. Number the files from 0, with no gap.")
-    return [path for _, path in numbered]
+            path = numbered[number]
+            raise CaseError(
+                f"{path}: expected {role}_{position}{path.suffix} here. Number the files from 0, with no gap."
+            )
+    return [numbered[number] for number in sorted(numbered)]
+
+
+def _as_declared(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
+    return values | {port.name: as_declared(values[port.name], port.type) for port in ports if port.name in values}
 
 
 def as_float_type(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -144,4 +161,4 @@ def _fits(value: Any, port: onnx.ValueInfoProto) -> bool:
     if dims is not None and len(dims) != value.ndim:
         return False
     sizes_fit = all(dim in (None, size) for dim, size in zip(dims or (), value.shape, strict=False))
-    return sizes_fit and as_float_type(value, dtype_of(port.type)).dtype == dtype_of(port.type)
+    return sizes_fit and as_float_type(as_declared(value, port.type), dtype_of(port.type)).dtype == dtype_of(port.type)

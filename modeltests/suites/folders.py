@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from modeltests.common.files import sha256
 from modeltests.common.text import natural_order
 from modeltests.suites.case import Case
+from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES, RECORDED, holds_outputs, is_packed
 
-DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz])", re.IGNORECASE)
-_DATA_SUFFIXES = (".pb", ".npy", ".npz")
 _NOTES = (".md", ".txt", ".json", ".log", ".jpg", ".png")  # neither a model nor its data
 
 
@@ -73,33 +74,53 @@ def data_beside(model: Path) -> list[Path]:
 
 
 def data_under(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        return [folder] if is_packed(folder) else []
     found = _find(folder)
     return [folder] if _holds_data_files(folder) and not found.data_sets else found.data_sets + found.unread
 
 
 def case_with_data(suite: str, name: str, model: Path, data: list[Path], problem: str = "") -> Case:
-    data_sets = tuple(path for path in data if path.is_dir())
+    data_sets = tuple(path for path in data if path.is_dir() or is_packed(path))
     if data and not data_sets and _holds_data_files(model.parent):
         data_sets = (model.parent,)
     if data and not data_sets:
-        problem = f"{data[0]}: this form of test data is not read. Save it as test_data_set_N/input_N.pb."
+        why = (
+            "it holds pickled objects, which are never loaded" if data[0].suffix == ".npz" else "this form is not read"
+        )
+        problem = f"{data[0]}: {why}. Save the data as test_data_set_N/input_N.pb or input_N.npy."
     for lost in filter(_is_lost, data):
         problem = f"{lost}: this test data cannot be reached. Check the link or the permissions."
-    case = Case(suite, name, model, data_sets, problem)
-    unread = [] if problem else [path for path in data if not path.is_dir() and path.parent not in data_sets]
+    case = Case(suite, name, model, data_sets if problem else _without_superseded(data_sets, model), problem)
+    unread = [] if problem else [path for path in data if path not in data_sets and path.parent not in data_sets]
     unread += [] if problem else [path for path in case.data_files() if _is_stray(path, case)]
     if unread and not case.has_outputs():  # the CPU's answers must not stand in for stored ones
         remedy = "Save expected outputs as output_N.pb in the data set's folder, or remove the file."
         return replace(case, problem=f"{unread[0]}: this test data is not read. {remedy}")
-    near = [path for path in _readable_entries(model.parent) if path.suffix.lower() in _DATA_SUFFIXES]
+    near = [path for path in _readable_entries(model.parent) if path.suffix.lower() in DATA_SUFFIXES]
     return replace(case, unread=tuple(dict.fromkeys(unread if data_sets else near)))
 
 
+def _without_superseded(data_sets: tuple[Path, ...], model: Path) -> tuple[Path, ...]:
+    """A folder of inputs alone has nothing to add once `record` has stored the same inputs with outputs."""
+    bare = [data for data in data_sets if data.is_dir() and not holds_outputs(data, model)]
+    if len(bare) in (0, len(data_sets)):
+        return data_sets
+
+    def inputs(folder: Path) -> dict[str, str]:
+        return {path.name: sha256(path) for path in _entries(folder) if path.name.lower().startswith("input")}
+
+    with suppress(OSError):  # reading the data reports it
+        answered = [inputs(data) for data in data_sets if data not in bare and (data / RECORDED).is_file()]
+        return tuple(data for data in data_sets if data not in bare or not inputs(data) or inputs(data) not in answered)
+    return data_sets
+
+
 def _is_stray(path: Path, case: Case) -> bool:
-    if path.parent in case.data_sets and DATA_FILE.fullmatch(path.name):
+    if path in case.data_sets or (path.parent in case.data_sets and DATA_FILE.fullmatch(path.name)):
         return False
     named_as_output = path.name.lower().startswith("output") and not path.with_suffix(".pb").exists()
-    return path.suffix.lower() in _DATA_SUFFIXES or (named_as_output and path.suffix.lower() not in _NOTES)
+    return path.suffix.lower() in DATA_SUFFIXES or (named_as_output and path.suffix.lower() not in _NOTES)
 
 
 def _find(root: Path) -> _Found:
@@ -147,11 +168,13 @@ def _is_model(path: Path) -> bool:
 
 def _is_data_set(path: Path) -> bool:
     if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
-        return False
+        return is_packed(path)
     entries = _entries(path)
     if any(map(_is_model, entries)):
         return False
-    holds_data = any(entry.suffix.lower() in _DATA_SUFFIXES for entry in entries)
+    if any(map(is_packed, entries)) and not _holds_data_files(path):
+        return False
+    holds_data = any(entry.suffix.lower() in DATA_SUFFIXES for entry in entries)
     named = path.name.lower().startswith("test_data") and (holds_data or not any(map(Path.is_dir, entries)))
     return named or _holds_data_files(path)
 

@@ -11,6 +11,7 @@ from modeltests.common.files import absolute
 if TYPE_CHECKING:
     import onnx
 
+_MOST_BYTES = 2**31
 _LFS_POINTER = b"version https://git-lfs"
 _EXTERNAL_DATA_KEY = b"\x0a\x08location"  # how the key of an external tensor's file is serialised
 
@@ -25,6 +26,8 @@ def parse(path: Path, message: Any, what: str) -> None:
     from google.protobuf.message import DecodeError
 
     try:
+        if path.stat().st_size >= _MOST_BYTES:
+            raise CaseError(f"{path}: protobuf cannot hold 2 GB or more. Save it with its tensors as external data.")
         content = path.read_bytes()
         reject_lfs_pointer(path, content)
         message.ParseFromString(content)
@@ -50,6 +53,13 @@ def opset(path: Path) -> int | None:
         return next((entry.version for entry in load(path).opset_import if entry.domain in ("", "ai.onnx")), None)
     except CaseError:
         return None
+
+
+def input_names(path: Path) -> set[str]:
+    try:
+        return {port.name for port in load(path).graph.input}
+    except CaseError:
+        return set()
 
 
 def external_files(path: Path) -> list[Path]:

@@ -1,13 +1,18 @@
 """Model lists: JSON files that name models and their test data."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from modeltests.common.config import Node, read_json
-from modeltests.common.files import absolute
-from modeltests.suites.case import Case
-from modeltests.suites.folders import case_with_data, data_beside, data_under
+from modeltests.common.files import absolute, in_any_case
+from modeltests.legacy.paths import outside_the_container, zoo_model_in
+from modeltests.suites import archives, zoo
+from modeltests.suites.case import Case, InputHint, Remote, Stores
+from modeltests.suites.folders import case_with_data, data_beside, data_under, scan
+from modeltests.suites.remote import file_name, not_downloaded
 
 FORMAT = 1
 _ROOT = "root_working_directory"
@@ -18,33 +23,47 @@ _KEYS = [
     "test_data_path",
     "model_path_fp16",
     "test_data_path_fp16",
+    "url",
+    "sha256",
+    "bytes",
+    "inputs",
     "options",
+    "tags",
 ]
 
+Fields = dict[str, Node]
 
-def read_model_list(path: Path) -> list[Case]:
+
+def read_model_list(path: Path, stores: Stores) -> list[Case]:
     top = read_json(path)
     if not top.is_list():
         fields = top.fields(["format", "models", "$schema"], required=["models"])
         if "format" in fields:
             fields["format"].require_format(FORMAT)
         top = fields["models"]
-    root = path.parent
-    cases = []
+    root, cases = ".", []
     for entry in top.items():
-        if _ROOT in map(str.lower, entry.entries()):
-            root = _inside(path.parent, entry.fields([_ROOT])[_ROOT])
-        else:
-            cases.append(_case(path.stem, root, entry.fields(_KEYS, required=["model_name", "model_path"])))
+        written = {key.strip().lower() for key in entry.entries()}
+        if _ROOT in written:
+            root = entry.fields([_ROOT])[_ROOT].path()
+            continue
+        fields = entry.fields(_KEYS, required=["model_name", "sha256" if "url" in written else "model_path"])
+        relative = Path(root, fields["working_directory"].path() if "working_directory" in fields else ".")
+        named = Case(path.stem, fields["model_name"].name(), path)
+        folders = [path.parent / relative, *(top / outside_the_container(relative) for top in stores.roots)]
+        cases.append(_case(named, [in_any_case(absolute(folder)) for folder in folders], fields, stores))
     return cases
 
 
-def _case(suite: str, root: Path, fields: dict[str, Node]) -> Case:
-    named = Case(suite, fields["model_name"].name(), root)
-    folder = _inside(root, fields["working_directory"]) if "working_directory" in fields else root
-    case = _with_files(named, folder, fields["model_path"], fields.get("test_data_path"))
-    if "test_data_path" not in fields and not case.problem:
-        case = case_with_data(suite, case.id, case.model, data_beside(case.model))
+def _case(named: Case, folders: list[Path], fields: Fields, stores: Stores) -> Case:
+    """`folders` are the places that its working directory may be."""
+    if stray := next((key for key in ("sha256", "bytes") if key in fields and "url" not in fields), None):
+        raise fields[stray].error("it needs a url beside it.")
+    if "url" in fields:
+        folder = next((folder for folder in folders if folder.is_dir()), folders[0])
+        case = _remote(named, folder, fields, stores)
+    else:
+        folder, case = _local(named, folders, fields, stores)
     if "model_path_fp16" in fields:
         fp16 = _with_files(named, folder, fields["model_path_fp16"], fields.get("test_data_path_fp16"))
         if fp16.data_sets and not fp16.has_outputs():
@@ -53,19 +72,81 @@ def _case(suite: str, root: Path, fields: dict[str, Node]) -> Case:
         case = replace(case, fp16=fp16)
     elif "test_data_path_fp16" in fields:
         raise fields["test_data_path_fp16"].error("it needs a model_path_fp16 beside it.")
-    return replace(case, options=tuple(_options(fields["options"])) if "options" in fields else ())
+    return replace(
+        case,
+        options=tuple(_options(fields["options"])) if "options" in fields else (),
+        hints={name: _hint(node) for name, node in fields["inputs"].entries().items()} if "inputs" in fields else {},
+        tags=tuple(tag.name() for tag in fields["tags"].one_or_more()) if "tags" in fields else case.tags,
+    )
+
+
+def _local(named: Case, folders: list[Path], fields: Fields, stores: Stores) -> tuple[Path, Case]:
+    holding = {
+        model.resolve(): folder for folder in folders if (model := _inside(folder, fields["model_path"])).is_file()
+    }
+    if len(holding) > 1:
+        problem = f"it could be {' or '.join(map(str, holding))}. Give an absolute {_ROOT}."
+        return folders[0], replace(named, problem=str(fields["model_path"].error(problem)))
+    folder = next(iter(holding.values()), None) or next((each for each in folders if each.is_dir()), folders[0])
+    if not holding and (case := _from_the_zoo(named, folder, stores)):
+        return folder, case
+    case = _with_files(named, folder, fields["model_path"], fields.get("test_data_path"))
+    if "test_data_path" not in fields and not case.problem:
+        case = case_with_data(case.suite, case.id, case.model, data_beside(case.model))
+    return folder, case
+
+
+def _from_the_zoo(named: Case, folder: Path, stores: Stores) -> Case | None:
+    """ONNX Runtime's own list names zoo models that someone had to unpack, by inner paths that have changed since."""
+    entry = next((each for each in zoo.read_index() if each.name == named.id), None) if zoo_model_in(folder) else None
+    if entry and not folder.exists():
+        return replace(zoo.case_of(entry, stores), suite=named.suite)
+    found = scan(folder, named.suite) if entry else []
+    return replace(found[0], id=named.id) if len(found) == 1 else None
+
+
+def _remote(named: Case, folder: Path, fields: Fields, stores: Stores) -> Case:
+    url = fields["url"].name()
+    if not url.startswith(("http://", "https://", "file:")):
+        raise fields["url"].error("it must start with https://, http:// or file:. For a local file, use model_path.")
+    if "model_path" in fields and not file_name(url).lower().endswith(archives.SUFFIXES):
+        raise fields["model_path"].error("beside a url, it names a model inside an archive. Remove it.")
+    size = int(fields["bytes"].number()) if "bytes" in fields else None
+    remote = Remote(url, fields["sha256"].sha256(), size, fields["model_path"].path() if "model_path" in fields else "")
+    case = replace(named, model=not_downloaded(stores))
+    if "test_data_path" in fields:
+        case = _with_data(case, folder, fields["test_data_path"])
+    return replace(case, remote=remote, pinned="test_data_path" not in fields)
 
 
 def _with_files(case: Case, folder: Path, model_path: Node, data_path: Node | None) -> Case:
-    model = _inside(folder, model_path)
-    if not model.is_file():
-        return replace(case, model=model, problem=str(model_path.error(f"no file {model}. Fix the path.")))
-    if data_path is None:
-        return replace(case, model=model)
-    data_folder = _inside(folder, data_path)
-    data = data_under(data_folder) if data_folder.is_dir() else []
+    case = replace(case, model=_inside(folder, model_path))
+    if not case.model.is_file():
+        return replace(case, problem=str(model_path.error(f"no file {case.model}. Fix the path.")))
+    return _with_data(case, folder, data_path) if data_path else case
+
+
+def _with_data(case: Case, folder: Path, data_path: Node) -> Case:
+    data = data_under(data_folder := _inside(folder, data_path))
     missing = data_path.error(f"no data set under {data_folder}. Fix the path, or remove the key.")
-    return case_with_data(case.suite, case.id, model, data, "" if data else str(missing))
+    return case_with_data(case.suite, case.id, case.model, data, "" if data else str(missing))
+
+
+def _hint(node: Node) -> InputHint:
+    fields = node.fields(["shape", "range", "value"])
+    if not fields or {"range", "value"} <= fields.keys():
+        raise node.error("give it a shape, and either a range or a value.")
+    span = [bound.number(least=-math.inf) for bound in fields["range"].items()] if "range" in fields else None
+    if span is not None and (len(span) != 2 or span[0] > span[1]):
+        raise fields["range"].error("expected the least and the greatest value, such as [0, 255].")
+    shape = [size.whole_number() for size in fields["shape"].items()] if "shape" in fields else None
+    return InputHint(shape, span, _numbers(fields["value"]) if "value" in fields else None)
+
+
+def _numbers(node: Node) -> Any:
+    if node.is_list():
+        return [_numbers(item) for item in node.items()]
+    return node.value if isinstance(node.value, int) else node.number(least=-math.inf)
 
 
 def _options(by_target: Node) -> Iterator[tuple[str, str]]:
@@ -80,4 +161,6 @@ def _options(by_target: Node) -> Iterator[tuple[str, str]]:
 
 
 def _inside(folder: Path, node: Node) -> Path:
-    return absolute(folder / node.path())
+    """Lists that were made by a script on macOS's leftovers name `._model.onnx` for `model.onnx`."""
+    path = absolute(folder / node.path())
+    return in_any_case(path.with_name(path.name.removeprefix("._")) if path.name.startswith("._") else path)

@@ -1,12 +1,13 @@
 """Draw inputs for a model that has no test data. docs/suites.md describes the draw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 
-from modeltests.common.errors import CaseError
+from modeltests.common.errors import CaseError, suggestion
+from modeltests.suites.case import InputHint
 from modeltests.suites.values import dims_of, dtype_of
 
 _WORDS = np.array(["alpha", "bravo", "charlie", "delta", "echo", "foxtrot", "golf", "hotel"], object)
@@ -14,22 +15,70 @@ _BATCH = ""  # the name under which the size of a free first axis is kept
 _ITEMS = 3  # in a sequence or a map
 
 
-def seeded_data_sets(ports: list[onnx.ValueInfoProto], batch: int = 1) -> Iterator[tuple[str, dict[str, Any]]]:
+def seeded_data_sets(
+    ports: list[onnx.ValueInfoProto], batch: int = 1, hints: Mapping[str, InputHint] | None = None
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Two, so that a check which passes whatever the input can be told."""
     for seed in range(2 if ports else 1):
-        yield f"seed_{seed}", draw_inputs(ports, seed, batch)
+        yield f"seed_{seed}", draw_inputs(ports, seed, batch, hints)
 
 
-def draw_inputs(ports: list[onnx.ValueInfoProto], seed: int, batch: int = 1) -> dict[str, Any]:
+def draw_inputs(
+    ports: list[onnx.ValueInfoProto], seed: int, batch: int = 1, hints: Mapping[str, InputHint] | None = None
+) -> dict[str, Any]:
     random = np.random.RandomState(seed)  # numpy promises that this stream never changes
-    named_sizes = {_BATCH: batch}
+    named_sizes, hints = {_BATCH: batch}, hints or {}
+    kinds = {port.name: port.type for port in ports}
+    for name, hint in hints.items():
+        if name not in kinds:
+            raise CaseError(f"its list entry describes the input '{name}', which it lacks. {suggestion(name, kinds)}")
+        kinds[name] = _with_shape(name, kinds[name], hint, named_sizes)
     inputs = {}
-    for port in ports:
+    for name, kind in kinds.items():
         try:
-            inputs[port.name] = _draw(port.type, random, seed, named_sizes)
-        except (KeyError, TypeError, ValueError) as error:
-            raise CaseError(f"no values can be drawn for input '{port.name}'. Give it test data.") from error
+            drawn = _draw(kind, random, seed, named_sizes)
+            inputs[name] = _as_hinted(drawn, hints[name], random) if name in hints else drawn
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            remedy = f"Check its list entry: {error}" if name in hints else "Give it test data"
+            raise CaseError(f"no values can be drawn for input '{name}'. {remedy}.") from error
     return inputs
+
+
+def _with_shape(name: str, kind: onnx.TypeProto, hint: InputHint, named_sizes: dict[str, int]) -> onnx.TypeProto:
+    """A dimension that has a name takes this size in the other inputs too. A batch sweep outranks the shape."""
+    if not kind.HasField("tensor_type"):
+        raise CaseError(f"its list entry describes the input '{name}', which is not a tensor. Give it test data.")
+    shape = list(np.shape(hint.value)) if hint.shape is None and isinstance(hint.value, list) else hint.shape
+    if shape is None:
+        return kind
+    dims = dims_of(kind)
+    if dims is not None and (
+        len(dims) != len(shape) or any(a not in (None, b) for a, b in zip(dims, shape, strict=True))
+    ):
+        declared = [dim or "free" for dim in dims]
+        raise CaseError(
+            f"its list entry gives '{name}' the shape {shape}, and the model has {declared}. Fix the entry."
+        )
+    if dims and dims[0] is None and named_sizes[_BATCH] > 1:
+        shape = [named_sizes[_BATCH], *shape[1:]]
+    for dim, size in zip(kind.tensor_type.shape.dim, shape, strict=False):
+        if dim.dim_param:
+            named_sizes.setdefault(dim.dim_param, size)
+    return onnx.helper.make_tensor_type_proto(kind.tensor_type.elem_type, shape)
+
+
+def _as_hinted(drawn: Any, hint: InputHint, random: np.random.RandomState) -> Any:
+    whole = drawn.dtype.kind in "biu" or "int" in drawn.dtype.name
+    given = np.asarray(hint.range if hint.value is None else hint.value)
+    if hint.value is None and hint.range is None:
+        return drawn
+    if whole and not np.array_equal(given.astype(drawn.dtype), given):
+        raise ValueError(f"{drawn.dtype.name} cannot hold {given.tolist()}")
+    if hint.value is not None:
+        return np.broadcast_to(given, drawn.shape).astype(drawn.dtype)
+    low, high = given.tolist()
+    values = random.randint(int(low), int(high) + 1, drawn.shape) if whole else random.uniform(low, high, drawn.shape)
+    return np.asarray(values).astype(drawn.dtype)
 
 
 def _draw(kind: onnx.TypeProto, random: np.random.RandomState, seed: int, named_sizes: dict[str, int]) -> Any:

@@ -48,12 +48,18 @@ def write_data_set(folder: Path, role: str, ports: list[onnx.ValueInfoProto], va
     """Write `input_N.pb` or `output_N.pb`, as `role` says."""
     folder.mkdir(parents=True, exist_ok=True)
     for index, (port, value) in enumerate(zip(ports, values, strict=True)):
-        message = _message(value, port.type)
-        message.name = port.name
-        (folder / f"{role}_{index}.pb").write_bytes(message.SerializeToString())
+        write_value(folder / f"{role}_{index}.pb", port, value)
+
+
+def write_value(path: Path, port: onnx.ValueInfoProto, value: Any) -> None:
+    message = _message(value, port.type)
+    message.name = port.name
+    path.write_bytes(message.SerializeToString())
 
 
 def _message(value: Any, kind: onnx.TypeProto) -> Any:
+    if isinstance(value, onnx.TensorProto):
+        return value
     if kind.HasField("optional_type"):
         optional = onnx.OptionalProto()
         if value is not None:
@@ -69,7 +75,9 @@ def _message(value: Any, kind: onnx.TypeProto) -> Any:
             keys = [key.encode() for key in value]
             return onnx.MapProto(key_type=kind.map_type.key_type, string_keys=keys, values=values)
         return onnx.MapProto(key_type=kind.map_type.key_type, keys=list(value), values=values)
-    return numpy_helper.from_array(np.asarray(value, None if isinstance(value, np.ndarray) else dtype_of(kind)))
+    return numpy_helper.from_array(
+        np.asarray(value, None if isinstance(value, np.ndarray | np.generic) else dtype_of(kind))
+    )
 
 
 def _sequence(items: list[Any]) -> onnx.SequenceProto:
@@ -81,6 +89,15 @@ def _sequence(items: list[Any]) -> onnx.SequenceProto:
 
 def _family(message: Any) -> str:
     return str(message.DESCRIPTOR.name).removesuffix("Proto").lower()
+
+
+def as_declared(value: Any, kind: onnx.TypeProto) -> Any:
+    """numpy's files and older onnx keep a bfloat16 or a float8 as its bits, in an integer or a void of that size."""
+    if not (isinstance(value, np.ndarray) and kind.tensor_type.elem_type >= onnx.TensorProto.BFLOAT16):
+        return value
+    dtype = dtype_of(kind)
+    bits = value.dtype.type is np.void or (value.dtype.name in ("uint8", "uint16") and "float" in dtype.name)
+    return value.view(dtype) if bits and value.itemsize == dtype.itemsize else value
 
 
 def dtype_of(kind: onnx.TypeProto) -> np.dtype[Any]:

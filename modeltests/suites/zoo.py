@@ -1,29 +1,18 @@
-"""`onnx-zoo-models`: archives of the ONNX Model Zoo, downloaded, verified and kept in the cache."""
+"""The ONNX Model Zoo: its index, and its archives as cases."""
 
-import json
-import logging
 import os
-import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.common.config import read_json
-from modeltests.common.errors import CaseError, MachineError
-from modeltests.common.files import sha256, write_atomically
-from modeltests.suites import archives, folders
-from modeltests.suites.case import Case, Stores, Suite
-from modeltests.suites.download import Unreachable, download
+from modeltests.suites.case import Case, Remote, Stores, Suite
+from modeltests.suites.remote import not_downloaded
 
-log = logging.getLogger(__name__)
-
-NAME = "onnx-zoo-models"
+NAME, WHOLE = "onnx-zoo-models", "onnx-zoo-all"
 HOST = "https://huggingface.co/onnxmodelzoo/legacy_models/resolve/main"
 INDEX_VARIABLE = "MODELTESTS_ZOO_INDEX"
 FORMAT = 1
-CACHE_KIND = "zoo"
-_GIVE_UP_AFTER = 3  # downloads that found no host: then the fault is the machine's, not a model's
-_CONTENTS = "contents.json"  # the hash of each unpacked file; written last, so it marks a whole entry
-_PROBLEM = "problem.txt"  # why the last download failed, for a run that is offline
+_REQUIRED = ["name", "path", "bytes", "sha256", "opset"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +22,9 @@ class Entry:
     bytes: int
     sha256: str
     opset: int
+    title: str = ""  # the zoo's name for it, which several entries may share
+    tags: tuple[str, ...] = ()
+    nightly: bool = True
 
 
 def index_path() -> Path:
@@ -42,86 +34,40 @@ def index_path() -> Path:
 def read_index() -> list[Entry]:
     top = read_json(index_path()).fields(["format", "models"], required=["format", "models"])
     top["format"].require_format(FORMAT)
-    entries = []
-    for node in top["models"].items():
-        row = node.fields(Entry.__annotations__, required=Entry.__annotations__)
-        checksum = row["sha256"].text().lower()
-        if len(checksum) != 64 or checksum.strip("0123456789abcdef"):
-            raise row["sha256"].error("expected 64 hexadecimal digits.")
-        size, opset = int(row["bytes"].number()), int(row["opset"].number())
-        entries.append(Entry(row["name"].name(), row["path"].path(), size, checksum, opset))
-    return entries
+    rows = (node.fields(Entry.__annotations__, required=_REQUIRED) for node in top["models"].items())
+    return [
+        Entry(
+            name=row["name"].name(),
+            path=row["path"].path(),
+            bytes=int(row["bytes"].number()),
+            sha256=row["sha256"].sha256(),
+            opset=int(row["opset"].number()),
+            title=row["title"].name() if "title" in row else "",
+            tags=tuple(tag.name() for tag in row["tags"].items()) if "tags" in row else (),
+            nightly=row["nightly"].flag() if "nightly" in row else True,
+        )
+        for row in rows
+    ]
+
+
+def case_of(entry: Entry, stores: Stores) -> Case:
+    return Case(
+        NAME,
+        entry.name,
+        not_downloaded(stores),
+        opset=entry.opset,
+        remote=Remote(f"{(stores.mirror or HOST).rstrip('/')}/{entry.path}", entry.sha256, entry.bytes),
+        pinned=True,
+        tags=entry.tags,
+        zoo_folder=f"opset{entry.opset}/{entry.title or entry.name}",
+    )
 
 
 def open_zoo(stores: Stores) -> Suite:
     index = read_index()
-    entries = {entry.name: entry for entry in index}
-
-    def obtain(cases: list[Case]) -> list[Case]:
-        places = [stores.cache.hold(CACHE_KIND, entries[case.id].sha256) for case in cases]
-        obtained, unreachable = [], 0
-        for case, place in zip(cases, places, strict=True):
-            try:
-                _fill(place, entries[case.id], stores)
-                obtained.append(_case(case, place / "files"))
-            except CaseError as error:
-                unreachable += isinstance(error, Unreachable)
-                if unreachable == min(len(cases), _GIVE_UP_AFTER):
-                    raise MachineError(str(error)) from error
-                log.warning("%s", error)
-                obtained.append(replace(case, problem=str(error)))
-        return obtained
-
-    absent = stores.cache.root / CACHE_KIND / "not-downloaded.onnx"
-    return Suite(NAME, [Case(NAME, entry.name, absent, opset=entry.opset) for entry in index], obtain)
+    nightly = [case_of(entry, stores) for entry in index if entry.nightly]
+    return Suite(NAME, nightly, more=[case_of(entry, stores) for entry in index if not entry.nightly])
 
 
-def _case(listed: Case, folder: Path) -> Case:
-    found = folders.scan(folder, NAME)
-    if len(found) != 1:
-        names = ", ".join(str(case.model.relative_to(folder)) for case in found) or "none"
-        raise CaseError(f"{folder}: expected one model in the archive, found {names}. Use a model list.")
-    return replace(found[0], id=listed.id, opset=listed.opset)
-
-
-def _fill(place: Path, entry: Entry, stores: Stores) -> None:
-    with stores.cache.exclusively(f"{CACHE_KIND}.{entry.sha256}"):
-        if _is_whole(place):
-            return
-        if stores.offline:
-            absent = f"{entry.name} is not in the cache. Run 'modeltests fetch {NAME}' with a network."
-            raise CaseError((place / _PROBLEM).read_text() if (place / _PROBLEM).exists() else absent)
-        if (place / _CONTENTS).exists():
-            log.warning("%s: the cached copy is damaged, so it is fetched again", entry.name)
-        shutil.rmtree(place, ignore_errors=True)
-        place.mkdir(parents=True)
-        try:
-            _fetch(place, entry, f"{(stores.mirror or HOST).rstrip('/')}/{entry.path}")
-        except BaseException as error:
-            shutil.rmtree(place)
-            if isinstance(error, CaseError):
-                place.mkdir()
-                (place / _PROBLEM).write_text(str(error))
-            raise
-    stores.cache.trim()
-
-
-def _fetch(place: Path, entry: Entry, source: str) -> None:
-    log.info("Downloading %s (%.1f MB)", entry.name, entry.bytes / 1e6)
-    archive = place / f"archive{Path(entry.path).suffix}"
-    download(source, archive, entry.bytes, entry.sha256)
-    archives.unpack(archive, place / "files", entry.path)
-    archive.unlink()
-    write_atomically(place / _CONTENTS, json.dumps({"format": FORMAT, "files": _hashes(place)}).encode())
-
-
-def _hashes(place: Path) -> dict[str, str]:
-    files = (path for path in (place / "files").rglob("*") if path.is_file())
-    return {path.relative_to(place).as_posix(): sha256(path) for path in files}
-
-
-def _is_whole(place: Path) -> bool:
-    try:
-        return bool(json.loads((place / _CONTENTS).read_bytes())["files"] == _hashes(place))
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+def open_whole_zoo(stores: Stores) -> Suite:
+    return Suite(WHOLE, [case_of(entry, stores) for entry in read_index()])

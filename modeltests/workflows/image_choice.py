@@ -1,9 +1,11 @@
 """Whether the main job uses an image as it is, or builds it, and from what."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import docker
 
@@ -12,11 +14,16 @@ from modeltests.backends.targets import Target
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
+from modeltests.containers import cuda_stack, engine, registry
+from modeltests.containers.build import build_image
 from modeltests.containers.context import requirements
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
+from modeltests.suites.case import Stores
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _SOURCES = {"branch", "repository", "release", "wheel"}
 
@@ -26,6 +33,19 @@ class ImageRequest:
     name: str
     given: dict[str, Any]  # the fields of a Recipe that the user set
     rebuild: bool = False
+    commit: str | None = None  # of ONNX Runtime, which the image must hold
+    like: str | None = None  # another image, whose recipe it follows where nothing is given
+
+    @property
+    def by_digest(self) -> bool:
+        return bool(re.fullmatch(r"(\S+@)?sha256:[0-9a-f]{64}", self.name))
+
+    def with_wheel(self, wheel: Path) -> "ImageRequest":
+        """An image like this one around another build. This one stays as it is."""
+        if self.by_digest:
+            raise UserError("-b False builds a new image, which a digest cannot name. Pass a name with -d.")
+        name = f"{self.name}{'-' if ':' in self.name.rpartition('/')[2] else ':'}dist"
+        return ImageRequest(name, self.given | {"release": None, "wheel": wheel}, rebuild=True, like=self.name)
 
 
 @dataclass(frozen=True)
@@ -35,9 +55,14 @@ class Choice:
     needs_gpu: bool
 
 
-def choose_image(client: docker.DockerClient, request: ImageRequest, targets: Sequence[Target]) -> Choice:
+def choose_image(
+    client: docker.DockerClient | None, request: ImageRequest, targets: Sequence[Target], *, pull: bool = True
+) -> Choice:
+    """With no client, no image exists."""
+    if request.by_digest:
+        return _by_digest(client, request, targets, pull=pull)
     require_image_name(request.name)
-    image = find_image(client, request.name)
+    image = find_image(client, request.like or request.name) if client else None
     wants_gpu = any(target.uses_cuda for target in targets)
     if image:
         dropped: dict[str, Any] = {"release": None, "wheel": None} if _SOURCES & request.given.keys() else {}
@@ -46,13 +71,55 @@ def choose_image(client: docker.DockerClient, request: ImageRequest, targets: Se
         recipe = _first_recipe(request, cpu_only=bool(targets) and not wants_gpu)
     if image and not request.rebuild:
         _require_match(image, recipe, request)
+        _require_commit(image, request)
         return Choice(recipe, image, any(target.uses_cuda for target in targets or image.targets))
     if withheld := [name for name, value in recipe.build_args.items() if value == WITHHELD]:
         raise UserError(f"{request.name} was built with a secret in {withheld[0]}. Pass its --build-arg flags again.")
     return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu)
 
 
-def announce(name: str, choice: Choice) -> None:
+def ready_image(
+    client: docker.DockerClient, request: ImageRequest, choice: Choice, stores: Stores, before_building: Callable[[], T]
+) -> tuple[Image, T]:
+    """What is quick to fail comes before a build that takes hours."""
+    _announce(request.name, choice)
+    if choice.needs_gpu:
+        engine.require_gpu_runtime(client)
+    prepared = before_building()
+    image = choice.existing or build_image(client, request.name, choice.recipe, stores)
+    _require_commit(image, request)
+    log.info("%s", image.describe())
+    if choice.needs_gpu:
+        cuda_stack.require_architecture(image.name, image.labels.get(Label.ARCHITECTURES, ""), host.gpus())
+    return image, prepared
+
+
+def _by_digest(
+    client: docker.DockerClient | None, request: ImageRequest, targets: Sequence[Target], *, pull: bool
+) -> Choice:
+    if request.rebuild or request.given:
+        raise UserError(
+            "a digest names one build, which cannot be changed. Leave out the build's flags, or pass a name."
+        )
+    image = find_image(client, request.name) if client else None
+    if not image and client and pull and "@" in request.name:
+        registry.pull(client, request.name)
+        image = find_image(client, request.name)
+    if image:
+        _require_commit(image, request)
+        return Choice(image.recipe, image, any(target.uses_cuda for target in targets or image.targets))
+    if client and pull:
+        commit = request.commit and f"; or build its commit, with -d ort-{request.commit} in its place"
+        raise UserError(f"the image {request.name} is not on this machine. Copy it with `docker save`{commit or ''}.")
+    return Choice(Recipe(), None, not targets or any(target.uses_cuda for target in targets))
+
+
+def _require_commit(image: Image, request: ImageRequest) -> None:
+    if request.commit and not image.labels.get(Label.COMMIT, "").startswith(request.commit):
+        raise UserError(f"{image.describe()}. That is not the commit {request.commit}. Pass -d ort-{request.commit}.")
+
+
+def _announce(name: str, choice: Choice) -> None:
     recipe = choice.recipe
     if not choice.existing:
         source = f"{recipe.branch}, which can take hours" if recipe.from_source else recipe.wheel or recipe.release

@@ -10,15 +10,13 @@ from modeltests.backends.cuda_driver import Gpu
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import TARGETS, Target
 from modeltests.common.errors import CaseError, MachineError, UserError
-from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment
 from modeltests.runner import machine
-from modeltests.runner.plan import Pair, Planner, check_suite_options
+from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.pool import open_pool
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case, Suite
-from modeltests.suites.catalogue import open_suites
-from modeltests.workflows.workspace import open_stores
+from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +24,9 @@ _FIRST_WITH_TF32 = 80
 
 
 def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
-    policy = Policy([*settings.tolerances, *settings.skips])
+    policy = settings.policy()
     with open_stores(replace(settings, offline=True)) as stores:
-        suites = open_suites(specs, settings.patterns, stores)
-        check_suite_options(suites)
+        suites = chosen_suites(specs, settings, stores)
         facts = None
         try:
             with open_pool(settings, stores.scratch) as pool:
@@ -78,4 +75,4 @@ def _check_pair(pair: Pair, case: Case) -> None:
     signature = read_signature(case.model)
     stored = ((data.name, data.inputs()) for data in open_data_sets(case.data_sets, signature))
     request = SessionRequest(case.model, pair.setup.target, case.model.parent, pair.options)
-    with_profiles(request, signature, stored if case.data_sets else seeded_data_sets(signature.inputs))
+    with_profiles(request, signature, stored if case.data_sets else seeded_data_sets(signature.inputs, 1, case.hints))

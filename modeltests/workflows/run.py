@@ -1,30 +1,32 @@
 """`modeltests run`: plan, validate, time and report."""
 
 import logging
+import shlex
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from tqdm import tqdm
 
-from modeltests.common.errors import Interrupted, MachineError, UserError, machine_error
+from modeltests.common.errors import Interrupted, UserError, machine_error
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import printable, without_credentials
-from modeltests.policy.decide import Policy
 from modeltests.reports.files import publish
 from modeltests.reports.wording import details
 from modeltests.results import journal
+from modeltests.results.evidence import Evidence
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, now
 from modeltests.runner import machine
 from modeltests.runner.gate import Gate
 from modeltests.runner.pair_run import Finished, Resources
-from modeltests.runner.plan import Plan, Planner, check_suite_options
-from modeltests.runner.pool import Pool, open_pool
+from modeltests.runner.plan import Planner
+from modeltests.runner.pool import open_pool
 from modeltests.runner.schedule import execute
 from modeltests.runner.settings import Settings
-from modeltests.suites.catalogue import open_suites
-from modeltests.workflows.workspace import open_stores
+from modeltests.runner.supply import Supply
+from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)
 
@@ -42,20 +44,20 @@ def run_suites(
 
     Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
     """
-    policy = Policy([*settings.tolerances, *settings.skips])
+    policy, run.run.test_names = settings.policy(), settings.test_names
     with open_stores(settings) as stores:
-        suites = open_suites(specs, settings.patterns, stores)
-        check_suite_options(suites)
+        suites = chosen_suites(specs, settings, stores)
         with folder.claimed():
             earlier = journal.read(folder.journal) if settings.resume else {}
             with (
                 recording(run, folder, keep=settings.resume),
                 open_pool(settings, stores.scratch) as pool,
             ):
-                planner = Planner(_set_up(pool, settings), policy, settings)
-                plan = planner.with_files(planner.plan(suites), suites)
+                setups = machine.set_up_all(pool, settings)
+                run.environments = {setup.environment.id: setup.environment for setup in setups}
                 resources = Resources(pool, Gate(stores.cache), stores.cache, settings, earlier)
-                _execute(plan, resources, folder, command, run, quiet)
+                supply = Supply(Planner(setups, policy, settings), suites, resources)
+                _execute(supply, resources, folder, command, run, quiet)
                 run.run.complete, run.run.problem = True, None
 
 
@@ -79,47 +81,48 @@ def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
         publish(run, folder)
 
 
-def _set_up(pool: Pool, settings: Settings) -> list[machine.Setup]:
-    facts = machine.survey(pool, settings.targets)
-    targets = settings.targets or machine.default_targets(facts, machine.has_gpu(facts))
-    if settings.measure_timing_cache and not any(target.builds_engines for target in targets):
-        raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
-    return [machine.set_up(pool, facts, target, settings) for target in targets]
-
-
 def _execute(
-    plan: Plan,
+    supply: Supply,
     resources: Resources,
     folder: ResultFolder,
     command: Callable[[str], list[str]],
     run: Run,
     quiet: bool,
 ) -> None:
-    pairs = [pair for case in plan for pair in case]
-    order = {id(pair): position for position, pair in enumerate(pairs)}
-    results: dict[int, Result] = {}
-    run.run.planned = len(pairs)
-    run.environments = {pair.setup.environment.id: pair.setup.environment for case in plan[:1] for pair in case}
+    settings, results = resources.settings, list[Result]()
+    evidence = Evidence(folder.path, settings.keep_outputs_bytes)
 
     def record(finished: Finished) -> None:
         pair, result = finished.pair, finished.result
         if result.failed:
-            again = resources.settings.reproduce(command(pair.spec), result.case, pair.setup.target, pair.batch)
-            result = replace(result, reproduce=again)
-        if result.failed and not finished.reused:
-            result = replace(result, log=folder.write_log(result, f"{details(result)}\n\n{finished.log}"))
+            alone = settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
+            result = replace(result, reproduce=shlex.join([*command(pair.spec), *alone.arguments()]))
         if not finished.reused:
+            result = _with_evidence(result, finished, evidence, resumed=settings.resume)
             journal.append(folder.journal, result, pair.setup.environment)
-        results[order[id(pair)]] = result
+        results.append(replace(result, source=pair.spec))
         run.run.reused += finished.reused
         progress = f"{result.label} on {result.target}: {result.status.value}"
+        bar.total = supply.planned
         bar.set_postfix_str(printable(progress), refresh=False)
         bar.update()
         if bar.disable and not (quiet or finished.reused):
-            log.info("[%d/%d] %s", len(results), len(pairs), progress)
+            log.info("[%d/%d] %s", len(results), supply.planned, progress)
 
     try:
-        with tqdm(total=len(pairs), unit="result", disable=quiet or None, leave=False) as bar:
-            execute(plan, resources, record)
+        with tqdm(total=supply.planned, unit="result", disable=quiet or None, leave=False) as bar:
+            execute(supply, resources, record)
     finally:
-        run.results = [results[position] for position in sorted(results)]
+        run.run.planned = supply.planned
+        run.results = sorted(results, key=lambda result: supply.order[str(result.source), result.case])
+
+
+def _with_evidence(result: Result, finished: Finished, evidence: Evidence, *, resumed: bool) -> Result:
+    if resumed:
+        evidence.forget(result)
+    if result.failed:
+        result = replace(result, evidence=evidence.keep(result, finished.outputs))
+        result = replace(result, log=evidence.write_log(result, f"{details(result)}\n\n{finished.log}"))
+    if finished.outputs:
+        shutil.rmtree(finished.outputs)
+    return result

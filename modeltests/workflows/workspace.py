@@ -1,15 +1,23 @@
 """What every command that looks at suites needs: a scratch folder and the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from modeltests.common.cache import Cache
 from modeltests.common.scratch import scratch_root
+from modeltests.runner.plan import check_suite_options
 from modeltests.runner.settings import Settings
-from modeltests.suites.case import Stores
+from modeltests.suites.case import Stores, Suite
+from modeltests.suites.catalogue import open_suites
 
 
 @contextmanager
 def open_stores(settings: Settings) -> Iterator[Stores]:
     with Cache(settings.cache) as cache, scratch_root(settings.scratch) as scratch:
-        yield Stores(scratch, cache, settings.mirror, settings.offline)
+        yield Stores(scratch, cache, settings.mirror, settings.offline, tuple(settings.roots))
+
+
+def chosen_suites(specs: Sequence[str], settings: Settings, stores: Stores) -> list[Suite]:
+    suites = open_suites(specs, settings.patterns, stores, settings.filters)
+    check_suite_options(suites)
+    return suites

@@ -1,9 +1,11 @@
 """The two shell entry points, against a real Docker engine. They share it, so they run one at a time."""
 
+import json
 import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -12,15 +14,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from modeltests.containers.recipe import PARSER_REPOSITORY
+from tests.e2e.test_old_interface import HEADERS, old_list, tables
 from tests.support import models
 from tests.support.command import ROOT, Command, read_results, wait_for
 from tests.support.fake_ort_repository import Repository
+from tests.support.pipelines import run_azure
 
 pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("docker")]
 
 FRONT_DOOR, BUILD_IMAGE = [ROOT / "run_perf_docker.sh"], [ROOT / "scripts/build_image.sh"]
 BASE = ["--base-image", os.environ.get("MODELTESTS_TEST_BASE_IMAGE")]
 IMAGE = "modeltests-test-wheel"
+CSV_FILES = [f"{name}.csv" for name in HEADERS if name != "fail"]
 
 
 def docker(*arguments, **options):
@@ -88,7 +94,7 @@ def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo)
     assert {path for path in left if not path.startswith("cache/")} == {
         f"{top}result/group/{file}"
         for top in ("", "Artifact/")
-        for file in ("results.json", "junit.xml", "journal.jsonl")
+        for file in ("results.json", "junit.xml", "journal.jsonl", "summary.md", *CSV_FILES)
     }
 
 
@@ -102,7 +108,15 @@ def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_i
     done = run(cli, image, "-m", suite, "--tolerances", rules)
     assert (done.code, done.statuses) == (1, {"excused": "pass", "linked": "pass", "wrong": "mismatch"})
     assert (cli.home / "Artifact/result/group" / done.result("wrong")["log"]).exists()
-    assert cli(program=shlex.split(done.result("wrong")["reproduce"])).code == 1
+    assert list((cli.home / "Artifact/result/group" / done.result("wrong")["evidence"]).glob("actual.*.pb"))
+    again = shlex.split(done.result("wrong")["reproduce"])
+    assert [again[again.index("-d") + 1]] == docker("inspect", "-f", "{{.Id}}", image)
+    assert cli(program=again).code == 1
+    planned = cli("--dry-run", program=again)
+    by_hand = cli(program=["bash", "-ec", planned.out])
+    assert by_hand.code == 1 and "MISMATCH: wrong on cpu" in by_hand.out and "docker run" in planned.out
+    shell = cli.start("--shell", program=again, stdin=subprocess.PIPE)
+    assert "model.onnx" in shell.communicate(f"ls {shlex.quote(str(suite))}/wrong; exit 7")[0] and shell.returncode == 7
     assert [result["case"] for result in artifacts(cli, "rerun")["results"]] == ["wrong"]
 
 
@@ -112,6 +126,84 @@ def test_the_zoo_is_downloaded_outside_the_container(cli, image, mirror, suite):
     done = run(cli, image, group="onnx-zoo-models", env=mirror.env)
     assert (done.code, done.statuses) == (1, {"present": "pass", "absent": "error"})
     assert "HTTP 404" in done.result("absent")["message"]
+    shutil.rmtree(cli.home / "cache")
+    done = run(cli, image, "--stream", group="onnx-zoo-models", env=mirror.env)
+    assert done.statuses == {"present": "pass", "absent": "error"} and not list(cli.home.glob("cache/**/*.onnx"))
+
+
+def test_the_old_command_line_runs_unchanged(cli, image, wheel, tmp_path):
+    models.good(tmp_path / "volume/group/0")
+    old_list(cli.home / "model_list.json", "net")
+    (cli.home / "Release/dist").mkdir(parents=True)
+    shutil.copy(wheel, cli.home / "Release/dist")
+    line = ["-m", "/perf/model_list.json", "-v", tmp_path / "volume", "-e", "ORT-CPUFp32", "-a", "-a -z -g basic"]
+    done = run(cli, image, *line, "-b", "False")
+    built = docker("inspect", "-f", "{{.Id}}", f"{image}:dist")
+    docker("rmi", f"{image}:dist")
+    assert done.code == 0, done.text
+    assert [environment["image"] for environment in done.data["environments"].values()] == built
+    assert tables(cli.home / "Artifact/result/group")["success"][0][5:8] == ["basic", "False", "net"]
+
+
+def test_a_dry_run_changes_nothing_and_its_commands_build_and_run(cli, image, wheel, suite, name):
+    flags = ["--wheel", wheel, "--dockerfile", "Dockerfile.cpu", *BASE, "--env", "MY_TOKEN=hunter2", "--dry-run"]
+    planned = run(cli, name, "-m", models.good(suite), *flags)
+    assert (planned.code, docker("images", "-q", name), cli.folder.exists()) == (0, [], False)
+    done = cli(program=["bash", "-ec", planned.out])
+    assert (done.code, done.statuses) == (0, {"suite": "pass"}) and "hunter2" not in planned.text
+
+
+@pytest.fixture
+def registry(tmp_path):
+    if not shutil.which("docker-registry"):
+        pytest.skip("docker-registry is not installed")
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        host, port = spare.getsockname()
+    settings = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(tmp_path / "registry")}}}
+    (tmp_path / "registry.yml").write_text(json.dumps(settings | {"http": {"addr": f"{host}:{port}"}}))
+    with subprocess.Popen(
+        ["docker-registry", "serve", tmp_path / "registry.yml"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
+        yield f"{host}:{port}"
+        server.terminate()
+
+
+def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
+    cli, image, wheel, mirror, registry, tmp_path
+):
+    commit = Repository(tmp_path / "repository", wheel).commit("1.30.0+nightly")
+    mirror.add("wrong", models.off_by(tmp_path / "zoo", 1))
+    for old in range(1, 4):
+        docker("build", "--network=none", "-t", f"ort-nightly:{old}", "-", input=f"FROM {image}\nENV OLD={old}")
+    variables = {
+        "Agent.TempDirectory": str(cli.scratch),
+        "Build.ArtifactStagingDirectory": str(staging := tmp_path / "staging"),
+        "Build.BuildId": "4",
+        "IMAGE_FLAGS": f"--repo {tmp_path}/repository -p Dockerfile.cpu {' '.join(BASE)}",
+        "MODELTESTS_PARTNER_MODELS": str(models.good(tmp_path / "partner")),
+    }
+    environment = cli.env | {name: str(value) for name, value in mirror.env.items()}
+    ran = run_azure({"targets": "cpu", "pushTo": f"{registry}/ort"}, variables, environment)
+    tags = docker("images", "--format", "{{.Tag}}", "ort-nightly")
+    docker(
+        "rmi",
+        *(f"ort-nightly:{tag}" for tag in tags),
+        *docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{registry}/ort"),
+    )
+    assert [done.returncode for done in ran.values()] == [0, 0, 1, 2, 0, 0, 0], ran
+    assert "MODELTESTS_MANY_MODELS" in ran["Test many-models"].stderr and sorted(tags) == ["2", "3", "4"]
+    assert ran["Publish the summaries"].stdout.count("summary.md") == len(list(staging.glob("result/*/junit.xml"))) == 2
+    reference = (staging / "result/image.txt").read_text().strip()
+    zoo = read_results(staging / "result/onnx-zoo-models")
+    assert f"-d {reference} --commit {commit}" in zoo["results"][0]["reproduce"] and "@sha256:" in reference
+    assert [each["variables"] for each in zoo["environments"].values()] == [{"ALLOW_RELEASED_ONNX_OPSET_ONLY": "1"}]
+
+    ran = run_azure({"targets": "cpu", "image": reference, "groups": ["partner-models"]}, variables, environment)
+    other = run(cli, reference, "--commit", "0" * 40, group="builtin")
+    docker("rmi", reference)
+    assert not any(done.returncode for done in ran.values()) and "Pulling" in ran["Self-test of the targets"].stderr
+    assert other.code == 2 and "is not the commit" in other.err
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
@@ -226,11 +318,26 @@ def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_p
     done = run(cli, name, "-m", models.good(suite), "--repo", repository.path, *BASE)
     assert done.code == 3 and "NVIDIA Container Toolkit" in done.err and "Step 1" not in done.err
 
-    flags = ["-p", ROOT / "dockerfiles/Dockerfile.tensorrt-perf", "-b", "main", "-i", name, "-r", repository.path]
-    done = cli(*flags, *BASE, program=BUILD_IMAGE)
+    for part in ("lib/libnvinfer.so.10", "include/NvInfer.h"):
+        (tmp_path / "TensorRT" / part).parent.mkdir(parents=True)
+        (tmp_path / "TensorRT" / part).write_text("from-the-archive")
+    shutil.make_archive(tmp_path / "TensorRT-10.9.0.34.Linux.x86_64-gnu.cuda-12.8", "gztar", tmp_path, "TensorRT")
+    parser = Repository(tmp_path / "parser")
+    flags = ["-r", repository.path, "-i", name, "--use_tensorrt_oss_parser", "-o", parser.commit("parser")]
+    flags += ["--install_bin", "-t", "10.9.0.34", "--tar_cuda_version", "12.8", "--trt_bins_dir", tmp_path]
+    local = {
+        "GIT_CONFIG_COUNT": 1,
+        "GIT_CONFIG_KEY_0": f"url.{parser.path}.insteadOf",
+        "GIT_CONFIG_VALUE_0": PARSER_REPOSITORY,
+    }
+    done = cli(*flags, *BASE, program=[sys.executable, ROOT / "scripts/build_image.py"], env=local)
     assert done.code == 0, done.text
     (given,) = (line for line in done.err.splitlines() if line.startswith("build.sh got"))
     assert "--use_tensorrt" in given and "CMAKE_CUDA_ARCHITECTURES=75;86;90" in given
+    assert "--use_tensorrt_oss_parser" in given and "SOURCE_DIR_ONNX_TENSORRT=/onnxruntime/onnx-tensorrt" in given
+    assert docker("run", "--rm", "--network=none", name, "sh", "-c", "cat /usr/lib/*/libnvinfer*") == [
+        "from-the-archive"
+    ]
     assert run(cli, name, "-m", suite, "-e", "cpu").code == 0
     done = run(cli, name, "-m", suite)
     assert (done.code, artifacts(cli)["results"]) == (3, [])

@@ -4,6 +4,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from modeltests.common.cache import Cache
@@ -61,7 +62,7 @@ def test_data_is_found_above_below_or_beside_its_model(find, suite):
 def test_data_that_cannot_be_used_is_never_passed_over(find, suite):
     (good(suite / "lost") / "model.onnx").unlink()
     write_case(good(suite / "two", name="a.onnx"), name="b.onnx")
-    (write_case(suite / "numpy") / "test_data_0.npz").touch()
+    np.savez(write_case(suite / "numpy") / "test_data_0.npz", inputs=np.array([X, None], object))
     (good(suite / "link") / "test_data_set_1").symlink_to("nowhere")
     problems = {name: case.problem for name, case in find(suite).items()}
     assert "test data with no model" in problems["lost"]
@@ -149,3 +150,29 @@ def test_a_single_file_finds_the_data_that_its_folder_would(find, suite):
     write_files(write_case(suite / "a") / "data/test_data_set_0", "input", [X])
     write_files(write_case(suite / "b/onnx").parent / "test_data_set_0", "input", [X])
     assert find(suite / "a/model.onnx")["a"].data_sets and find(suite / "b/onnx/model.onnx")["onnx"].data_sets
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_list_that_was_edited_on_windows_reads_the_same(find, suite, encoding):
+    good(suite / "Odd: dir, é/net")
+    text = '// mine\r\n[{"Model_Name": "a", "MODEL_PATH": "odd: DIR, é\\\\Net\\\\Model.onnx",'
+    text += '"inputs": {"x": {"range": ["-1", "1e-3"],},},},]'
+    (suite / "list.json").write_text(text, encoding, newline="")
+    case = find(suite / "list.json")["a"]
+    assert (case.problem, len(case.data_sets), case.hints["x"].range) == ("", 1, [-1, 0.001])
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"url": "https://host/a.onnx"}, r"\[0\]: the key 'sha256' is required"),
+        ({"url": "https://host/a.onnx", "sha256": "abc"}, r"\[0\].sha256: expected the 64"),
+        ({"model_path": "a.onnx", "sha256": "0" * 64}, "needs a url"),
+        ({"model_path": "a.onnx", "inputs": {"x": {"range": [2, 1]}}}, r"inputs.x.range: expected the least"),
+        ({"model_path": "a.onnx", "inputs": {"x": {"shape": [-1]}}}, r"inputs.x.shape\[0\]"),
+    ],
+)
+def test_a_bad_list_entry_is_named(find, suite, entry, words):
+    (suite / "list.json").write_text(json.dumps([{"model_name": "a", **entry}]))
+    with pytest.raises(UserError, match=words):
+        find(suite / "list.json")

@@ -50,7 +50,7 @@ def read(session: Any, request: SessionRequest) -> Placement:
         if kernel["ts"] >= last_run:
             spent[kernel["args"]["provider"]] += kernel["dur"]
     shares = {provider: time / spent.total() for provider, time in spent.items() if spent.total()}
-    return Placement({provider: dict(counts) for provider, counts in nodes.items()}, shares)
+    return Placement({provider: dict(counts) for provider, counts in nodes.items()}, shares, spent.total() or None)
 
 
 def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> list[tuple[str, str]]:

@@ -1,15 +1,16 @@
 """Sessions of ONNX Runtime that prove which provider they use."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from modeltests.backends import nvidia_libraries, profiles
-from modeltests.backends.ort import placement
+from modeltests.backends import nvidia_libraries
+from modeltests.backends.ort import narrow, placement
+from modeltests.backends.ort.providers import level_name, provider_options
 from modeltests.backends.session import (
-    ENGINES,
     Bound,
     Mode,
     Placement,
@@ -39,11 +40,12 @@ class OrtSession:
             lacking = f"this build of ONNX Runtime has no {request.target.provider}"
             raise ProviderLost(f"{lacking}, only {', '.join(available)}")
         settings = onnxruntime.SessionOptions()
-        if not request.optimise:
-            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        settings.graph_optimization_level = _level(request.optimisation)
         if trace:
             placement.ask_for(settings, request)
-        providers = [(name, _provider_options(name, request)) for name in request.target.providers]
+        providers = [
+            (name, provider_options(name, request, onnxruntime.__version__)) for name in request.target.providers
+        ]
         try:
             self._session = onnxruntime.InferenceSession(
                 str(request.model), settings, providers=providers, enable_fallback=0
@@ -54,17 +56,31 @@ class OrtSession:
             raise
         self._session.disable_fallback()
         self._require_provider()
+        self._narrow_inputs = {port.name for port in self._session.get_inputs() if narrow.is_narrow(port.type)}
+        self._narrow_outputs = any(narrow.is_narrow(port.type) for port in self._session.get_outputs())
+        if self._narrow_inputs or self._narrow_outputs:
+            narrow.require_support()
 
     def run(self, inputs: dict[str, Any]) -> list[Any]:
-        outputs: list[Any] = self._session.run(None, _feeds(inputs))
+        outputs = self._call(inputs)()
         self._require_provider()
-        return outputs
+        return [narrow.from_runtime(value) for value in outputs] if self._narrow_outputs else list(outputs)
+
+    def _call(self, inputs: dict[str, Any]) -> Callable[[], Any]:
+        feeds = {
+            name: narrow.to_runtime(value) if self._narrow_outputs or name in self._narrow_inputs else _feed(value)
+            for name, value in inputs.items()
+            if value is not None
+        }
+        run = self._session.run_with_ort_values if self._narrow_outputs else self._session.run
+        return functools.partial(run, None, feeds)
 
     def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
         if self._request.mode is Mode.END_TO_END:
-            return Bound(functools.partial(self._session.run, None, _feeds(inputs)), lambda: self.run(inputs))
-        if not all(isinstance(value, np.ndarray) and value.dtype.kind != "O" for value in (*inputs.values(), *like)):
-            raise CaseError("only tensors of numbers can stay on the GPU. Use --timing-mode end-to-end.")
+            return Bound(self._call(inputs), lambda: self.run(inputs))
+        plain = (isinstance(value, np.ndarray) and value.dtype.kind != "O" for value in (*inputs.values(), *like))
+        if not all(plain) or self._narrow_inputs or self._narrow_outputs:
+            raise CaseError("only tensors of numpy's own numbers can stay on the GPU. Use --timing-mode end-to-end.")
         ports, binding = self._session.get_outputs(), self._session.io_binding()
         blanks = [
             np.zeros(value.shape, _NUMPY_NAMES.get(port.type, value.dtype))
@@ -105,26 +121,11 @@ class OrtSession:
 open_session = OrtSession
 
 
-def _provider_options(provider: str, request: SessionRequest) -> dict[str, str]:
-    under_test, as_graph = provider == request.target.provider, request.mode is Mode.CUDA_GRAPH
-    options = {}
-    if provider == CUDA:
-        options["device_id"] = str(request.device_id)
-        if not request.allow_tf32 and not onnxruntime.__version__.startswith("1.17."):  # 1.17 lacks the key
-            options["use_tf32"] = "0"
-        if as_graph and under_test:
-            options["enable_cuda_graph"] = "1"
-    if provider == TENSORRT:
-        options = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(request.scratch / ENGINES)}
-        options |= {"trt_fp16_enable": str(request.target.fp16), "trt_cuda_graph_enable": str(as_graph)}
-        if request.timing_cache:
-            options |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(request.timing_cache.parent)}
-        options |= profiles.as_options(request.profiles)
-    return options | request.options if under_test else options
-
-
-def _feeds(inputs: dict[str, Any]) -> dict[str, Any]:
-    return {name: _feed(value) for name, value in inputs.items() if value is not None}
+def _level(name: str) -> Any:
+    member = level_name(name)
+    if not hasattr(onnxruntime.GraphOptimizationLevel, member):
+        raise CaseError(f"ONNX Runtime {onnxruntime.__version__} has no optimisation level '{name}'. Choose another.")
+    return getattr(onnxruntime.GraphOptimizationLevel, member)
 
 
 def _feed(value: Any) -> Any:

@@ -24,11 +24,13 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Survey: probe.survey,
     tasks.Try: probe.try_target,
     tasks.MakeReference: reference.make_reference,
+    tasks.Record: reference.record,
     tasks.ConvertToFp16: reference.convert_to_fp16,
     tasks.Validate: validation.validate,
     tasks.Measure: timing.measure,
 }
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
+_REFUSAL = re.compile(r"Could not find an implementation for|Load model from .* failed:")
 
 
 def serve(descriptor: int, backend: str) -> None:
@@ -62,5 +64,10 @@ def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
         traceback.print_exc()
         cause = " ".join(str(error).split()) or type(error).__name__
         exhausted = isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(cause)
+        harmless = not exhausted and bool(_REFUSAL.search(cause))
         what = "out of memory" if exhausted else "failed"
-        return {"status": Status.ERROR.value, "message": f"{what} while {progress.phase}: {cause}"}
+        return {
+            "status": Status.ERROR.value,
+            "message": f"{what} while {progress.phase}: {cause}",
+            "harmless": harmless,
+        }

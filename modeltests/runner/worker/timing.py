@@ -51,4 +51,4 @@ def _measure(task: Measure, progress: Progress) -> Measurement:
         peak_host_memory_mib=usage.peak_memory_mib(),
         others_cpu_share=load.share(),
     )
-    return Measurement(timing, check_data_set(data, bound.outputs(), task.check.tolerances), start, end)
+    return Measurement(timing, check_data_set(data, bound.outputs(), task.check), start, end)

@@ -1,6 +1,7 @@
 """Run every data set of a case on one target, and check every output."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +13,14 @@ from modeltests.accuracy.rows import in_expected_order
 from modeltests.backends import profiles
 from modeltests.backends.session import ProfilesIncomplete, load_backend
 from modeltests.backends.targets import CPU
+from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
-from modeltests.results.tolerances import Tolerances
 from modeltests.runner.shapes import with_profiles
-from modeltests.runner.tasks import Start, Validate, Validation
+from modeltests.runner.tasks import Check, Keep, Start, Validate, Validation
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import timed
 from modeltests.suites.data_sets import DataSet, as_float_type, open_data_sets, read_signature
+from modeltests.suites.values import write_value
 
 
 def validate(task: Validate, progress: Progress) -> Validation:
@@ -43,7 +45,7 @@ def validate(task: Validate, progress: Progress) -> Validation:
         progress(f"running {model} on {data.name}")
         outputs, run_ms = timed(partial(session.run, data.inputs()))
         others = [other for other in data_sets if reference.seeded and other is not data]
-        checks += check_data_set(data, outputs, task.check.tolerances, others)
+        checks += check_data_set(data, outputs, task.check, others)
         run_times_ms.append(run_ms)
     if request.target.provider != CPU:
         session.run(data_sets[-1].inputs())  # the shares of time come from the last run, which must be a warm one
@@ -52,14 +54,17 @@ def validate(task: Validate, progress: Progress) -> Validation:
 
 
 def check_data_set(
-    data: DataSet, outputs: list[Any], tolerances: Tolerances, others: Sequence[DataSet] = ()
+    data: DataSet, outputs: list[Any], against: Check, others: Sequence[DataSet] = ()
 ) -> list[OutputCheck]:
     """One check for each output that is stored or was produced. `others` hold answers that must not pass."""
-    expected = data.outputs()
+    expected, tolerances = data.outputs(), against.tolerances
     actual = dict(zip((port.name for port in data.signature.outputs), outputs, strict=False))
     for name, stored in expected.items() if data.cast_floats else ():
         if name in actual and isinstance(stored, np.ndarray):
             actual[name] = as_float_type(actual[name], stored.dtype)
+    for name, value in actual.items():
+        if tolerances.of(name).post_processing and isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            actual[name] = np.where(np.isfinite(value), value.clip(0, 255), value)
     table = {name: tolerances.of(name) for name in actual if tolerances.of(name).compare == "rows"}
     actual |= in_expected_order(expected, actual, table)
     decoys = [other.outputs() for other in others]
@@ -72,4 +77,18 @@ def check_data_set(
             counts = f"output count mismatch, expected {len(expected)}, got {len(outputs)}"
             check = replace(check, message=f"{counts}: {lacking}", max_abs_error=None, tolerance_used=None)
         checks.append(check)
+    if against.keep:
+        _keep(data, outputs, {check.name for check in checks if check.message}, against.keep)
     return checks
+
+
+def _keep(data: DataSet, outputs: list[Any], wrong: set[str], keep: Keep) -> None:
+    for index, (port, value) in enumerate(zip(data.signature.outputs, outputs, strict=False)):
+        if port.name in wrong:
+            keep.folder.mkdir(exist_ok=True)
+            if (
+                sum(path.stat().st_size for path in keep.folder.iterdir()) + getattr(value, "nbytes", 0)
+                < keep.most_bytes
+            ):
+                with suppress(ValueError, TypeError, AttributeError):  # it is not of the type that the graph declares
+                    write_value(keep.folder / output_file(data.name, index), port, value)

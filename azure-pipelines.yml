@@ -1,0 +1,125 @@
+# The nightly job: build ONNX Runtime into an image, test the model groups in it, publish, and clean up.
+# The agent needs Python 3.11, git, and a Docker engine that its user may use. See docs/pipelines.md.
+# Azure reads every value as text, and its schema asks for some numbers and booleans in quotes.
+trigger: none
+pr: none
+
+schedules:
+  - cron: "0 2 * * *"
+    displayName: Nightly
+    branches:
+      include: [main]
+    always: "true"
+
+parameters:
+  - name: branch
+    displayName: ONNX Runtime's branch, tag or commit
+    type: string
+    default: main
+  - name: groups
+    displayName: Model groups
+    type: object
+    default: [onnx-zoo-models, many-models, partner-models]
+  - name: targets
+    displayName: Targets, with commas
+    type: string
+    default: cpu,cuda,cuda-fp16,tensorrt,tensorrt-fp16,trt-native,trt-native-fp16
+  - name: pool
+    displayName: Agent pool
+    type: string
+    default: onnxruntime-gpu
+  - name: pushTo
+    displayName: Repository to push the image to, for other pools
+    type: string
+    default: none
+  - name: image
+    displayName: REPOSITORY@DIGEST from another pool's run, in place of a build
+    type: string
+    default: none
+
+variables:
+  ALLOW_RELEASED_ONNX_OPSET_ONLY: "1"
+  ORT_BRANCH: ${{ parameters.branch }}
+  TARGETS: ${{ parameters.targets }}
+  PUSH_TO: ${{ parameters.pushTo }}
+  GIVEN_IMAGE: ${{ parameters.image }}
+  # Set these in the pipeline's settings: MODELTESTS_MANY_MODELS and MODELTESTS_PARTNER_MODELS for those groups,
+  # and IMAGE_FLAGS for more flags of scripts/build_image.sh.
+
+jobs:
+  - job: modeltests
+    timeoutInMinutes: "3000"
+    cancelTimeoutInMinutes: "10"
+    pool:
+      name: ${{ parameters.pool }}
+    workspace:
+      clean: outputs
+    variables:
+      BUILD_DIRECTORY: $(Agent.TempDirectory)/modeltests-build
+      ARTIFACTS: $(Build.ArtifactStagingDirectory)
+    steps:
+      - checkout: self
+        clean: "true"
+
+      - bash: |
+          set -euo pipefail
+          image=$GIVEN_IMAGE
+          if [[ $image == none ]]; then
+            read -ra flags <<<"${IMAGE_FLAGS:-}"
+            [[ $PUSH_TO == none ]] || flags+=(--push "$PUSH_TO")
+            scripts/build_image.sh --branch "$ORT_BRANCH" --image "ort-nightly:$BUILD_BUILDID" \
+              --scratch "$BUILD_DIRECTORY" --reference-file "$ARTIFACTS/result/image.txt" "${flags[@]}"
+            image=$(<"$ARTIFACTS/result/image.txt")
+          fi
+          echo "##vso[task.setvariable variable=IMAGE]$image"
+        displayName: Build the image
+
+      - bash: |
+          set -euo pipefail
+          ./run_perf_docker.sh -d "$IMAGE" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
+          echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
+        displayName: Self-test of the targets
+
+      - ${{ each group in parameters.groups }}:
+          - bash: |
+              exec ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" \
+                -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY"
+            displayName: Test ${{ group }}
+            condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
+            env:
+              GROUP: ${{ group }}
+
+      - bash: |
+          set -euo pipefail
+          shopt -s nullglob
+          mkdir -p "$ARTIFACTS/result"
+          for summary in "$ARTIFACTS"/result/*/summary.md; do
+            echo "##vso[task.addattachment type=Distributedtask.Core.Summary;name=$(basename "${summary%/*}");]$summary"
+          done
+        displayName: Publish the summaries
+        condition: always()
+
+      - task: PublishTestResults@2
+        displayName: Publish the test results
+        condition: always()
+        inputs:
+          testResultsFormat: JUnit
+          testResultsFiles: result/*/junit.xml
+          searchFolder: $(Build.ArtifactStagingDirectory)
+          failTaskOnFailedTests: true
+          failTaskOnMissingResultsFile: true
+          testRunTitle: ONNX Runtime ${{ parameters.branch }} on ${{ parameters.pool }}
+
+      - task: PublishPipelineArtifact@1
+        displayName: Publish the results
+        condition: always()
+        inputs:
+          targetPath: $(Build.ArtifactStagingDirectory)/result
+          artifact: result
+
+      - bash: |
+          scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \
+            --images "ort-nightly:*" --images "${PUSH_TO}[:@]*" --images "${GIVEN_IMAGE%@*}@*" &&
+            rmdir "$BUILD_DIRECTORY"
+        displayName: Clean the build directory and old images
+        condition: always()

@@ -1,0 +1,42 @@
+"""`modeltests legacy`, which the old scripts' names launch."""
+
+import argparse
+import logging
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+
+from modeltests.cli.main import dispatch
+from modeltests.common.files import write_atomically
+from modeltests.legacy import builders, command_lines
+from modeltests.legacy.command_lines import Translation
+
+log = logging.getLogger(__name__)
+
+SCRIPTS: dict[str, Callable[[list[str], str], Translation]] = {
+    "benchmark.py": command_lines.benchmark,
+    "benchmark_wrapper.py": command_lines.benchmark,
+    "perf.sh": command_lines.perf,
+    "run_perf_machine.sh": command_lines.perf,
+    "build_image.py": builders.python_builder,
+}
+
+
+def translate(argv: list[str]) -> list[str]:
+    """All after the script's name is the script's, --help too."""
+    return [argv[0], *(f"--word={word}" for word in argv[1:])] if argv[:1] and argv[0] in SCRIPTS else argv[:1]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("script", choices=SCRIPTS, help="followed by its flags")
+    parser.add_argument("--word", action="append", default=[], help=argparse.SUPPRESS)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    translation = SCRIPTS[arguments.script](arguments.word, arguments.script)
+    log.info("This runs as: modeltests %s", shlex.join(translation.arguments))
+    code = dispatch(translation.arguments)
+    for ours, theirs in translation.copies.items():
+        with suppress(FileNotFoundError):  # there is no fail.csv after a pass, so an earlier copy must not stay
+            theirs.unlink() if not ours.exists() else write_atomically(theirs, ours.read_bytes())
+    return code

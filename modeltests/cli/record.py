@@ -1,0 +1,41 @@
+"""`modeltests record`."""
+
+import argparse
+import logging
+from dataclasses import replace
+
+from modeltests.backends.targets import TARGETS
+from modeltests.cli import options, values
+from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.files import absolute
+from modeltests.common.text import printable
+from modeltests.workflows.record import record
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It runs on the CPU unless -e names another target. No data set that exists is changed."
+    add = parser.add_argument
+    add("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP)
+    add(
+        "-o", "--output", type=absolute, metavar="DIR", help="copy each model here and record there (default: in place)"
+    )
+    add("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones")
+    options.add_selection(parser)
+    options.add_python(parser)
+    options.add_stores(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    settings = options.settings(arguments)
+    if len(settings.targets) > 1:
+        raise UserError("a data set holds the outputs of one target. Name only one with -e.")
+    settings, made = replace(settings, targets=settings.targets or [TARGETS["cpu"]]), []
+    for folder in record(arguments.suites, settings, arguments.output, arguments.seed):
+        made.append(folder)
+        if folder:
+            print(printable(f"Recorded {folder}"))
+    if not made:
+        log.error("nothing was recorded. Check the suite and -k.")
+    return ExitCode.FAILED if None in made else ExitCode.OK if made else ExitCode.NOTHING_SHOWN

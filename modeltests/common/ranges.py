@@ -1,0 +1,31 @@
+"""Ranges of versions and opsets, as users write them."""
+
+import re
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+
+def version_range(text: str) -> SpecifierSet:
+    return _range(f"=={text}.*" if re.fullmatch(r"[0-9.]+", text) else text, text, ">=1.20,<1.23")
+
+
+def opset_range(text: str) -> SpecifierSet:
+    spelled = re.sub(r"^([0-9]+) *- *([0-9]+)$", r">=\1,<=\2", text.strip())
+    return _range(f"=={spelled}" if spelled.isdigit() else spelled, text, ">=13,<18")
+
+
+def within(version: str | int | None, allowed: SpecifierSet) -> bool:
+    try:
+        return version is not None and allowed.contains(Version(str(version)).base_version)
+    except InvalidVersion:
+        return False
+
+
+def _range(spelled: str, written: str, example: str) -> SpecifierSet:
+    try:
+        if specifiers := SpecifierSet(spelled):
+            return specifiers
+    except InvalidSpecifier:
+        pass
+    raise ValueError(f"'{written}' is not a range. Write it like \"{example}\"")

@@ -1,0 +1,58 @@
+"""The plain `docker` commands for what modeltests does through the engine's API."""
+
+import csv
+import io
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+from docker.types import Mount
+
+from modeltests.common.errors import MachineError
+from modeltests.common.text import is_secret
+from modeltests.containers.context import Context
+from modeltests.containers.run import Launch
+
+BUILD_OPTIONS = "docker-options"  # a file in a written context: the flags for `docker build`, each ending in NUL
+
+
+def run_command(launch: Launch, user: tuple[str, list[str]], *flags: str) -> list[str]:
+    """A secret is named without its value, so docker takes it from its own environment."""
+    words = ["docker", "run", "--rm", *flags, f"--user={user[0]}", *(f"--group-add={group}" for group in user[1])]
+    words += [f"--network={launch.network}", "--security-opt=no-new-privileges", *["--gpus=all"] * launch.gpus]
+    words += [f"--memory={launch.memory}", f"--memory-swap={launch.memory}"] if launch.memory else []
+    words += [
+        f"--env={name}{'' if is_secret(name, value) else f'={value}'}" for name, value in launch.variables.items()
+    ]
+    words += [f"--mount={_mount(mount)}" for mount in launch.mounts]
+    return [*words, f"--workdir={launch.working_directory}", launch.image, *launch.command]
+
+
+def build_options(context: Context, network: str | None) -> list[str]:
+    arguments = (f"--build-arg={name}={value}" for name, value in context.arguments.items())
+    labels = (f"--label={name}={value}" for name, value in context.labels.items())
+    return [f"--target={context.stage}", *arguments, *labels, *([f"--network={network}"] if network else [])]
+
+
+def open_shell(launch: Launch, user: tuple[str, list[str]]) -> int:
+    """Through the docker program, which knows how to hand a terminal over."""
+    if not shutil.which("docker"):
+        raise MachineError("--shell needs the program 'docker'. Install Docker's client, and put it on PATH.")
+    command = run_command(launch, user, "--interactive", *["--tty"] * sys.stdin.isatty())
+    with subprocess.Popen(
+        command, env=os.environ | {n: v for n, v in launch.variables.items() if is_secret(n, v)}
+    ) as shell:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for what runs in the shell
+        try:
+            return shell.wait()
+        finally:
+            shell.terminate()
+
+
+def _mount(mount: Mount) -> str:
+    """docker reads the flag as a row of CSV, which lets a path hold commas and colons."""
+    fields = ["type=bind", f"source={mount['Source']}", f"target={mount['Target']}", *["readonly"] * mount["ReadOnly"]]
+    csv.writer(row := io.StringIO()).writerow(fields)
+    return row.getvalue().removesuffix("\r\n")

@@ -1,0 +1,185 @@
+"""The eight CSV files of the old harness, with its headers."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from modeltests.common.errors import ExitCode
+from modeltests.common.text import printable
+from modeltests.legacy.names import LABELS, label
+from modeltests.results.records import Result, Run, Status, Timing
+
+Rows = Iterator[Sequence[Any]]
+
+_CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
+_NATIVE = [target for target in LABELS if target.startswith("trt-native")]
+_IN_ORT = [target for target in LABELS if target not in _NATIVE]
+_MISSING = "  "
+_SUCCESS = """engine version device fp16 io_binding graph_optimizations enable_cache model_name inputs batch_size
+    sequence_length datetime test_times QPS average_latency_ms latency_variance latency_90_percentile
+    latency_95_percentile latency_99_percentile"""
+
+
+def _by_model(run: Run) -> dict[str, dict[str, Result]]:
+    models: dict[str, dict[str, Result]] = {}
+    for name, result in zip(run.names(), run.results, strict=True):
+        models.setdefault(name, {})[result.target] = result
+    return models
+
+
+def _timing(results: dict[str, Result], target: str) -> Timing | None:
+    return results[target].timing if target in results else None
+
+
+def _status(run: Run) -> Rows:
+    yield ["Model", *LABELS.values()]
+    for name, results in _by_model(run).items():
+        cells = {target: "Fail" if each.failed else "Pass" if each.passed else "" for target, each in results.items()}
+        yield [name, *(cells.get(target) for target in LABELS)]
+
+
+def _latency(run: Run) -> Rows:
+    figures: dict[str, Callable[[Timing], object]] = {
+        "mean (ms)": lambda timing: f"{timing.latency_ms.mean:.2f}",
+        "90th percentile (ms)": lambda timing: f"{timing.latency_ms.p90:.2f}",
+        "peak memory usage (MiB)": lambda timing: (
+            timing.gpu and timing.gpu.peak_memory_mib and round(timing.gpu.peak_memory_mib)
+        ),
+    }
+    columns = [(target, title) for target in LABELS for title in figures if target != "cpu" or "memory" not in title]
+    yield ["Model", *(f"{LABELS[target]} \n{title}" for target, title in columns)]
+    for name, results in _by_model(run).items():
+        if any(result.timing for result in results.values()):
+            yield [
+                name,
+                *((timing := _timing(results, target)) and figures[title](timing) for target, title in columns),
+            ]
+
+
+def _session(run: Run) -> Rows:
+    yield [
+        "Model",
+        *(f"{LABELS[target]} \n {which}session creation time (s)" for which in ("", "second ") for target in _IN_ORT),
+    ]
+    for name, results in _by_model(run).items():
+        if any(timings := [_timing(results, target) for target in _IN_ORT]):
+            cold = [timing and timing.session_creation_ms for timing in timings]
+            warm = [timing and timing.warm_session_creation_ms for timing in timings]
+            yield [name, *(ms and round(ms / 1000, 6) for ms in cold + warm)]
+
+
+def _fail(run: Run) -> Rows:
+    kinds = {Status.MISMATCH: "result accuracy issue", Status.XPASS: "script error"}
+    yield ["model", "ep", "error type", "error message"]
+    for name, result in zip(run.names(), run.results, strict=True):
+        if result.failed:
+            again = f" Reproduce: {result.reproduce}" if result.reproduce else ""
+            yield [name, label(result.target), kinds.get(result.status, "runtime error"), result.message + again]
+    if run.exit_code in (ExitCode.MACHINE, ExitCode.NOTHING_SHOWN):
+        yield ["", "", "script error", run.run.problem or "nothing was shown to work"]
+
+
+def _success(run: Run) -> Rows:
+    yield _SUCCESS.split()
+    for name, result in zip(run.names(), run.results, strict=True):
+        if (timing := result.timing) and result.target not in _NATIVE:
+            latency, batch, variant = timing.latency_ms, result.variant.get("batch", 1), result.variant
+            cached = variant.get("options", {}).get("trt_engine_cache_enable") != "False"
+            figures = (
+                1000 * batch / latency.mean,
+                latency.mean,
+                latency.stdev**2,
+                latency.p90,
+                latency.p95,
+                latency.p99,
+            )
+            yield [
+                *("onnxruntime", run.environments[result.environment].onnxruntime, label(result.target)),
+                *(result.target.endswith("-fp16"), timing.mode != "end-to-end", variant.get("optimisation", "all")),
+                *(cached and result.target.startswith("tensorrt"), name, len(timing.input_shapes), batch, 1),
+                *((result.finished or "").replace("T", " ").removesuffix("Z"), latency.samples),
+                *(f"{figure:.2f}" for figure in figures),
+            ]
+
+
+def _placed(results: dict[str, Result], precision: str) -> tuple[float | None, int | None, int | None]:
+    """CUDA's share of the nodes; how many of them TensorRT took; and how many there are, counted in the CUDA run."""
+    cuda, tensorrt = (results.get(target + precision) for target in ("cuda", "tensorrt"))
+    if not cuda or not (total := sum(cuda.placement.values())):
+        return None, None, None
+    share = cuda.placement.get(_CUDA, 0) / total
+    if not tensorrt or not tensorrt.placement:
+        return share, None, None
+    return share, max(0, total - sum(n for provider, n in tensorrt.placement.items() if provider != _TENSORRT)), total
+
+
+def _metrics(run: Run) -> Rows:
+    yield [
+        *("Model", "% CUDA operators (not fall back to CPU)", "Total TRT operators", "Total operators"),
+        *("% TRT operator", "Total TRT execution time", "Total execution time", "% TRT execution time"),
+    ]
+    for name, results in _by_model(run).items():
+        for precision, ending in (("", ""), ("-fp16", " (FP16)")):
+            cuda_share, taken, total = _placed(results, precision)
+            cells = [cuda_share, taken, total, (taken or 0) / total if total else None, None, None, None]
+            if (tensorrt := results.get(f"tensorrt{precision}")) and (spent := tensorrt.kernel_time_us):
+                share = tensorrt.time_share.get(_TENSORRT, 0.0)
+                cells[4:] = [round(share * spent), spent, share]
+            if any(cell is not None for cell in cells):
+                yield [name + ending, *(_MISSING if cell is None else cell for cell in cells)]
+
+
+def _op_metrics(run: Run) -> Rows:
+    yield ["Model", "Ep", "op percentage in each ep"]
+    for name, results in _by_model(run).items():
+        for precision in ("", "-fp16"):
+            cuda_share, taken, total = _placed(results, precision)
+            if cuda_share is not None:
+                yield [name, LABELS[f"cuda{precision}"], cuda_share]
+            if total:
+                yield [name, LABELS[f"tensorrt{precision}"], (taken or 0) / total]
+
+
+def _specs(run: Run) -> Rows:
+    yield [".", "Spec", "Version"]
+    facts = {"CPU": "cpu", "GPU": "gpu", "TensorRT": "tensorrt", "CUDA": "cuda", "CuDNN": "cudnn"}
+    for number, (title, key) in enumerate(facts.items(), 1):
+        known = filter(None, (getattr(environment, key) for environment in run.environments.values()))
+        yield [number, title, "; ".join(dict.fromkeys(known))]
+    options: dict[str, dict[str, str]] = {}
+    for result in run.results:
+        provider = {"cuda": _CUDA, "tensorrt": _TENSORRT}.get(result.target.removesuffix("-fp16"), result.target)
+        if given := result.variant.get("options"):
+            options.setdefault(provider, {}).update(given)
+    yield [6, "EPOptionOverrides", json.dumps(options)]
+
+
+_TABLES = {
+    "status.csv": _status,
+    "latency.csv": _latency,
+    "session.csv": _session,
+    "fail.csv": _fail,
+    "success.csv": _success,
+    "metrics.csv": _metrics,
+    "op_metrics.csv": _op_metrics,
+    "specs.csv": _specs,
+}
+NAMES = tuple(_TABLES)
+
+
+def render(name: str, run: Run) -> bytes | None:
+    """None for a file that this run does not have."""
+    header, *rows = _TABLES[name](run)
+    if name == "fail.csv" and not rows:
+        return None
+    csv.writer(text := io.StringIO()).writerows([header, *(map(_as_text, row) for row in rows)])
+    return text.getvalue().encode()
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    if not isinstance(cell, str):
+        return cell
+    return ("'" if cell.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(cell)

@@ -1,0 +1,36 @@
+"""The names that ONNX Runtime's tests gave to providers and to models."""
+
+import re
+
+# By our targets' names, in the order of the old CSV columns.
+LABELS = {
+    "cpu": "ORT-CPUFp32",
+    "cuda": "ORT-CUDAFp32",
+    "tensorrt": "ORT-TRTFp32",
+    "trt-native": "TRTFp32",
+    "cuda-fp16": "ORT-CUDAFp16",
+    "tensorrt-fp16": "ORT-TRTFp16",
+    "trt-native-fp16": "TRTFp16",
+}
+ACL, ACL_LABEL = "ACLExecutionProvider", "ORT-ACLFp32"
+GTEST_CLASS, GTEST_METHOD = "ModelTests/ModelTest", "Run"
+
+
+def label(target: str) -> str:
+    return ACL_LABEL if target == ACL else LABELS.get(target, target)
+
+
+def model_path(folder: str, case: str) -> str:
+    """The C++ tests found all their models under ../models."""
+    return f"../models/{case}" if folder == "models" else f"../models/{folder}/{case}"
+
+
+def gtest_name(target: str, path: str) -> str:
+    provider = target.removesuffix("ExecutionProvider").lower()
+    return re.sub(r"[.:()-]", "", re.sub(r"[/\\ ]", "_", f"{provider}_{path}"))
+
+
+def split_gtest_name(pattern: str) -> tuple[str, str] | None:
+    """A glob over gtest names as two: one for the provider, and one for the rest. None for any other glob."""
+    found = re.fullmatch(rf"(?:\*|{GTEST_CLASS})?(?:\.?{GTEST_METHOD})?/?([^_/]*)(__models.*)", pattern, re.IGNORECASE)
+    return (found[1] or "*", found[2]) if found else None

@@ -1,0 +1,36 @@
+"""Paths as the old container saw them: the harness at /perf, and each group of models in a folder below it."""
+
+import os
+from pathlib import Path
+
+ZOO_LIST = "model_list.json"
+ZOO_GROUP = "onnx-zoo-models"
+_PARTNER_LIST = "partner/partner_model_list.json"
+
+
+def outside_the_container(path: Path) -> Path:
+    """Relative to what was mounted at /perf, if it lay there."""
+    return path.relative_to("/perf") if path.is_relative_to("/perf") else path
+
+
+def zoo_model_in(folder: Path) -> bool:
+    """Whether a folder is one that the old set-up script unpacked a zoo archive into."""
+    return folder.parent.name in (ZOO_GROUP, "models")
+
+
+def find_models(given: str, roots: list[Path]) -> str:
+    """What an old -m means here. The old list of zoo models lay beside the harness, and is now the named suite."""
+    inside = outside_the_container(Path(given))
+    places = [root / each for root in roots for each in (inside, Path(*inside.parts[inside.parts[:1] == ("perf",) :]))]
+    if os.path.lexists(given):
+        return given
+    if found := next((place for place in places if place.exists()), None):
+        return str(found)
+    return ZOO_GROUP if str(inside).removeprefix("perf/") == ZOO_LIST else given
+
+
+def default_models(group: str, harness: Path | None, volume: Path | None) -> str | None:
+    """With no -m: the group's folder under -v, or the place where the partner list was kept."""
+    places = [volume / group] if volume else []
+    places += [harness / _PARTNER_LIST] if harness and group == "partner-models" else []
+    return next((str(place) for place in places if place.exists()), None)

@@ -1,0 +1,78 @@
+"""summary.md: the verdict and the failures, short enough for a CI system's summary page."""
+
+import re
+from collections import Counter
+
+from modeltests.common.text import counted, printable
+from modeltests.reports.wording import describe, verdict
+from modeltests.results.records import Result, Run, Status
+
+_MOST_FAILURES = 25
+_MOST_ROWS = 60
+_LONGEST_MESSAGE = 600
+
+
+def render(run: Run) -> bytes:
+    named = list(zip(run.names(), run.results, strict=True))
+    failed = [(name, result) for name, result in named if result.failed]
+    sections = [
+        f"<!-- modeltests -->\n## {_text(verdict(run))}",
+        "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values()))),
+        _counts(run.results),
+        *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
+        f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see results.json." * (len(failed) > _MOST_FAILURES),
+        _matrix(named),
+        _excused(named),
+    ]
+    return ("\n\n".join(filter(None, sections)) + "\n").encode()
+
+
+def _counts(results: list[Result]) -> str:
+    counts = Counter((result.target, result.status) for result in results)
+    statuses = [status for status in Status if any(status is seen for _, seen in counts)]
+    targets = dict.fromkeys(target for target, _ in counts)
+    rows = [[target, *(str(counts[target, status] or "") for status in statuses)] for target in targets]
+    return _table(["Target", *(status.value for status in statuses)], rows)
+
+
+def _failure(name: str, result: Result) -> str:
+    message = result.message[:_LONGEST_MESSAGE] + "..." * (len(result.message) > _LONGEST_MESSAGE)
+    text = f"### {result.status.value}: {_text(name)} on {_text(result.target)}\n\n{_text(message)}"
+    if not result.reproduce:
+        return text
+    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", result.reproduce)))
+    return f"{text}\n\n{fence}sh\n{printable(result.reproduce)}\n{fence}"
+
+
+def _matrix(named: list[tuple[str, Result]]) -> str:
+    targets = list(dict.fromkeys(result.target for _, result in named))
+    cells: dict[str, dict[str, str]] = {}
+    for name, result in named:
+        timing = result.timing
+        median = timing and f"{timing.latency_ms.median:.3g} ms{' (unstable)' if timing.unstable else ''}"
+        cells.setdefault(name, {})[result.target] = (
+            result.status.value.upper() if result.failed else median or result.status.value
+        )
+    rows = [[name, *(row.get(target, "") for target in targets)] for name, row in cells.items()]
+    return _table(["Model", *targets], rows) if len(rows) <= _MOST_ROWS else ""
+
+
+def _excused(named: list[tuple[str, Result]]) -> str:
+    rows = [
+        [name, result.target, result.status.value, result.message[-_LONGEST_MESSAGE:]]
+        for name, result in named
+        if not result.failed and result.status is not Status.PASS
+    ]
+    more = f"\n\n{len(rows) - _MOST_ROWS} more: see results.json." * (len(rows) > _MOST_ROWS)
+    return _table(["Excused", "Target", "Status", "Reason"], rows[:_MOST_ROWS]) + more
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [map(_text, header), ["---"] * len(header), *(map(_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
+
+
+def _text(text: str) -> str:
+    """Entities, since every flavour of Markdown reads them, and not every one reads backslashes."""
+    marks = r"[\\`*\[\]<>|&~$#@!]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(marks, lambda found: f"&#{ord(found[0])};", " ".join(printable(text).split()))

@@ -1,0 +1,64 @@
+"""What a result folder keeps of a failure: its log, the rules that judged it, and the outputs that were wrong."""
+
+import json
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from modeltests.common.files import replacing, write_atomically
+from modeltests.results.records import Result
+
+LOGS, FAILURES = "logs", "failures"
+_KEY = "[0-9a-f]" * 12
+_OUTPUTS = f"{FAILURES}/*.{_KEY}/actual.*.pb"
+GLOBS = (f"{LOGS}/*.{_KEY}.log", f"{FAILURES}/*.{_KEY}/rules.json", _OUTPUTS)
+DEFAULT_LIMIT_BYTES = 200 * 10**6
+
+
+def output_file(data_set: str, index: int) -> str:
+    """Not named like test data, so that a result folder inside a suite is not taken for a part of it."""
+    return f"actual.{_plain(data_set)}.output_{index}.pb"
+
+
+class Evidence:
+    def __init__(self, folder: Path, limit_bytes: int) -> None:
+        self._folder = folder
+        self._room = limit_bytes - sum(path.stat().st_size for path in folder.glob(_OUTPUTS))
+
+    def write_log(self, result: Result, text: str) -> str:
+        """Returns its path inside the result folder."""
+        name = f"{LOGS}/{_stem(result)}.log"
+        (self._folder / LOGS).mkdir(exist_ok=True)
+        write_atomically(self._folder / name, text.encode(errors="backslashreplace"))
+        return name
+
+    def keep(self, result: Result, outputs: Path | None) -> str:
+        """Store the rules, and the files in `outputs` that there is room for. Returns the path of their folder."""
+        place = self._folder / (name := f"{FAILURES}/{_stem(result)}")
+        place.mkdir(parents=True, exist_ok=True)
+        rules = [{**rule.as_written, "reason": f"{rule.source}: {rule.reason}"} for rule in result.rules]
+        write_atomically(place / "rules.json", json.dumps({"format": 1, "rules": rules}, indent=1).encode())
+        for path in sorted(outputs.iterdir()) if outputs else ():
+            if (size := path.stat().st_size) <= self._room:
+                self._room -= size
+                with path.open("rb") as source, replacing(place / path.name) as target:
+                    shutil.copyfileobj(source, target)
+        return name
+
+    def forget(self, result: Result) -> None:
+        """What an earlier attempt at this pair left."""
+        place = self._folder / FAILURES / _stem(result)
+        for path in (self._folder / LOGS / f"{_stem(result)}.log", place / "rules.json", *place.glob("actual.*.pb")):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            place.rmdir()
+
+
+def _stem(result: Result) -> str:
+    readable = _plain(f"{result.case}-{result.target}")[-100:]
+    return f"{re.sub('(?i)^test_data', 'testdata', readable)}.{result.key[:12]}"
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text)

@@ -1,0 +1,31 @@
+"""Copy a model, with all that it needs to load, into a folder in the zoo's layout."""
+
+import shutil
+from pathlib import Path
+
+from modeltests.common.errors import CaseError
+from modeltests.common.files import sha256
+from modeltests.suites.model_file import external_files
+
+
+def copy_model(model: Path, folder: Path) -> Path:
+    """Files that are there already must be the same ones. Raises CaseError."""
+    copies = {model: folder / "model.onnx"}
+    for weights in external_files(model):
+        if not weights.is_relative_to(model.parent):
+            raise CaseError(f"{weights}: these weights lie outside their model's folder. Move them beside it.")
+        copies[weights] = folder / weights.relative_to(model.parent)
+    for source, copy in copies.items():
+        if copy.exists() and sha256(copy) != sha256(source):
+            raise CaseError(f"{copy}: this is another model's file. Choose another folder.")
+    for source, copy in copies.items():
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, partial := copy.with_name(f".{copy.name}.partial"))
+            partial.replace(copy)
+    return copies[model]
+
+
+def folder_for(case: str, parent: Path) -> Path:
+    """An id is a user's text, and must not lead out of `parent`."""
+    return parent.joinpath(*(part.lstrip(".") or "_" for part in case.split("/")))

@@ -1,0 +1,41 @@
+"""What the files of a data set are called, and what they hold as far as that shows without loading them.
+
+A data set is a folder of `input_N` and `output_N` files, or one `test_data*.npz` file.
+"""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+from modeltests.suites import model_file
+
+DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz])", re.IGNORECASE)
+DATA_SUFFIXES = (".pb", ".npy", ".npz")
+RECORDED = "recorded.json"  # in a data set that `record` wrote: where its outputs came from
+ARRAY_KEY = re.compile(r"(input|output)(s|_?[0-9]+)?", re.IGNORECASE)
+
+
+def is_packed(path: Path) -> bool:
+    """Whether it is a whole data set in one file. One that needs unpickling is not, since it is never read."""
+    if not (re.fullmatch(r"test_data.*\.npz", path.name, re.IGNORECASE) and path.is_file()):
+        return False
+    return not any(b"'|O'" in header for header in _headers(path).values())
+
+
+def holds_outputs(data_set: Path, model: Path) -> bool:
+    if data_set.is_dir():
+        return any(re.fullmatch(r"output.*\.(pb|np[yz])", path.name.lower()) for path in data_set.iterdir())
+    keys = _headers(data_set)
+    if all(ARRAY_KEY.fullmatch(key) for key in keys):
+        return any(key.lower().startswith("output") for key in keys)
+    return not model_file.input_names(model).issuperset(keys)
+
+
+def _headers(archive: Path) -> dict[str, bytes]:
+    """A damaged file gives none; whoever loads it says what is wrong."""
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            return {name.removesuffix(".npy"): zipped.open(name).readline(4096) for name in zipped.namelist()}
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        return {}

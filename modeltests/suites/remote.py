@@ -1,0 +1,192 @@
+"""Cases that have to be downloaded: their entries in the cache, which is safe to share and to run out of."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlparse
+
+from modeltests.common.errors import CaseError, MachineError, is_disk_full
+from modeltests.common.files import sha256, write_atomically
+from modeltests.common.text import gigabytes, shown_url
+from modeltests.common.threads import in_parallel
+from modeltests.suites import archives, folders
+from modeltests.suites.case import Case, Remote, Stores
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+CACHE_KIND = "zoo"
+_AT_A_TIME = 4
+_GIVE_UP_AFTER = 3  # downloads that found no host: then the fault is the machine's, not a model's
+_MARGIN = 1.3  # for what an archive grows by as it is unpacked; weights hardly compress
+_CONTENTS = "contents.json"  # the hash of each file; written last, so it marks a whole entry
+_PROBLEM = "problem.txt"  # why the last download failed, for a run that is offline
+_PART = "download.part"
+
+
+def not_downloaded(stores: Stores) -> Path:
+    """The model of a case that is only listed so far."""
+    return stores.cache.root / CACHE_KIND / "not-downloaded.onnx"
+
+
+class Downloads:
+    def __init__(self, stores: Stores) -> None:
+        self._stores, self._cache = stores, stores.cache
+        self._fetched: set[str] = set()
+        self._unreachable = 0
+        self.streaming = False
+
+    def choose_streaming(self, cases: Sequence[Case], *, always: bool) -> bool:
+        """Whether these cases will be asked for one by one, because the user or the disk wants it."""
+        shortage = self.shortage(cases, with_margin=True)
+        if shortage and not always:
+            log.info("%s, so each model is fetched when its turn comes, and deleted afterwards", shortage)
+        self.streaming = (always and any(case.remote for case in cases)) or bool(shortage)
+        return self.streaming
+
+    def shortage(self, cases: Iterable[Case], *, with_margin: bool = False) -> str:
+        """Why these cases cannot all be in the cache at once; empty if they can."""
+        remotes = {case.remote.sha256: case.remote for case in cases if case.remote}
+        missing = [remote for remote in remotes.values() if not (self._place(remote) / _CONTENTS).exists()]
+        if self._stores.offline or not missing:
+            return ""
+        archive_sizes = sorted(self._still_to_come(remote) for remote in missing if _archive_suffix(remote))
+        plain = sum(self._still_to_come(remote) for remote in missing if not _archive_suffix(remote))
+        unpacked = sum(remote.bytes or 0 for remote in missing if _archive_suffix(remote))
+        needed = (plain + unpacked + sum(archive_sizes[-_AT_A_TIME:])) * (_MARGIN if with_margin else 1)
+        self._cache.root.mkdir(parents=True, exist_ok=True)
+        free = shutil.disk_usage(self._cache.root).free
+        if needed <= free:
+            return ""
+        return (
+            f"{self._cache.root}: the downloads need about {gigabytes(needed)}, and the disk has {gigabytes(free)} free"
+        )
+
+    def obtain(self, cases: Sequence[Case]) -> list[Case]:
+        """The cases with their files, which stay until `release`. One that cannot have them says why."""
+        wanted = [case for case in cases if case.remote and not case.problem]
+        if shortage := self.shortage(wanted):
+            remedy = "Free some space, point --cache at another disk, or pick fewer models"
+            raise MachineError(
+                f"{shortage}. {remedy}{'' if self.streaming else '; `run --stream` keeps two at a time'}."
+            )
+        for case in wanted:  # all before any is fetched, so that none is evicted to make room for another
+            self._cache.hold(CACHE_KIND, _remote(case).sha256)
+        if not wanted:
+            return list(cases)
+        from modeltests.suites.download import Unreachable  # imports requests
+
+        ready = {}
+        with closing(in_parallel(self._attempt, wanted, _AT_A_TIME)) as outcomes:
+            for case, outcome in zip(wanted, outcomes, strict=True):
+                self._unreachable += isinstance(outcome, Unreachable)
+                if self._unreachable >= (_GIVE_UP_AFTER if self.streaming else min(len(cases), _GIVE_UP_AFTER)):
+                    raise MachineError(str(outcome))
+                if isinstance(outcome, CaseError):
+                    log.warning("%s", outcome)
+                ready[case.id] = replace(case, problem=str(outcome)) if isinstance(outcome, CaseError) else outcome
+        return [ready.get(case.id, case) for case in cases]
+
+    def release(self, case: Case) -> None:
+        """Let go of a case's files. What this run fetched is deleted, unless another run is using it."""
+        if case.remote:
+            self._cache.release(CACHE_KIND, case.remote.sha256, delete=case.remote.sha256 in self._fetched)
+
+    def _place(self, remote: Remote) -> Path:
+        return self._cache.root / CACHE_KIND / remote.sha256
+
+    def _still_to_come(self, remote: Remote) -> int:
+        with suppress(OSError):
+            return max(0, (remote.bytes or 0) - (self._place(remote) / _PART).stat().st_size)
+        return remote.bytes or 0
+
+    def _attempt(self, case: Case) -> Case | CaseError:
+        try:
+            return _with_files(case, self._fill(case) / "files")
+        except CaseError as error:
+            return error
+
+    def _fill(self, case: Case) -> Path:
+        remote, place = _remote(case), self._place(_remote(case))
+        with self._cache.exclusively(f"{CACHE_KIND}.{remote.sha256}"):
+            if _is_whole(place):
+                return place
+            if self._stores.offline:
+                absent = f"{case.id} is not in the cache. Run 'modeltests fetch' for it, with a network."
+                raise CaseError((place / _PROBLEM).read_text() if (place / _PROBLEM).exists() else absent)
+            if (place / _CONTENTS).exists():
+                log.warning("%s: the cached copy is damaged, so it is fetched again", case.id)
+            log.info("Downloading %s%s", case.id, f" ({remote.bytes / 1e6:.1f} MB)" if remote.bytes else "")
+            _fetch(place, remote)
+            self._fetched.add(remote.sha256)
+        self._cache.trim()
+        return place
+
+
+def _remote(case: Case) -> Remote:
+    assert case.remote
+    return case.remote
+
+
+def file_name(url: str) -> str:
+    return PurePosixPath(unquote(urlparse(url).path) if "://" in url else url).name
+
+
+def _archive_suffix(remote: Remote) -> str:
+    return next((suffix for suffix in archives.SUFFIXES if file_name(remote.url).lower().endswith(suffix)), "")
+
+
+def _fetch(place: Path, remote: Remote) -> None:
+    from modeltests.suites.download import download
+
+    part, files = place / _PART, place / "files"
+    for stale in (_CONTENTS, _PROBLEM):
+        (place / stale).unlink(missing_ok=True)
+    shutil.rmtree(files, ignore_errors=True)
+    try:
+        files.mkdir(parents=True)
+        download(remote, part)
+        if suffix := _archive_suffix(remote):
+            archives.unpack(part, files, shown_url(remote.url), zipped=suffix == ".zip")
+            part.unlink()
+        else:
+            part.rename(files / "model.onnx")
+        write_atomically(place / _CONTENTS, json.dumps({"format": FORMAT, "files": _hashes(place)}).encode())
+    except (CaseError, OSError) as error:
+        shutil.rmtree(place if is_disk_full(error) else files, ignore_errors=True)
+        if isinstance(error, CaseError):
+            (place / _PROBLEM).write_text(str(error))
+        else:
+            error.filename = error.filename or str(place)
+        raise
+
+
+def _with_files(listed: Case, folder: Path) -> Case:
+    found, member = folders.scan(folder, listed.suite), _remote(listed).member
+    names = ", ".join(str(case.model.relative_to(folder)) for case in found if case.model.exists()) or "none"
+    if member:
+        found = [folders.single(case.model) for case in found if case.model == folder / member]
+    if len(found) != 1:
+        wanted = f"the model {member}" if member else "one model"
+        remedy = "Name one with model_path in a model list."
+        raise CaseError(f"{shown_url(_remote(listed).url)}: expected {wanted} in the archive, found {names}. {remedy}")
+    if not listed.pinned:  # its list gave it data of its own
+        return replace(listed, model=found[0].model)
+    (own,) = found
+    return replace(listed, model=own.model, data_sets=own.data_sets, unread=own.unread, problem=own.problem)
+
+
+def _hashes(place: Path) -> dict[str, str]:
+    files = (path for path in (place / "files").rglob("*") if path.is_file())
+    return {path.relative_to(place).as_posix(): sha256(path) for path in files}
+
+
+def _is_whole(place: Path) -> bool:
+    try:
+        return bool(json.loads((place / _CONTENTS).read_bytes())["files"] == _hashes(place))
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

@@ -1,0 +1,58 @@
+"""Which of a suite's cases a user asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from modeltests.common.errors import CaseError
+from modeltests.common.ranges import opset_range, within
+from modeltests.common.text import matches
+from modeltests.legacy.names import gtest_name, split_gtest_name
+from modeltests.suites import model_file
+from modeltests.suites.case import Case
+
+
+@dataclass(frozen=True)
+class Filters:
+    """A case must pass all that are set. A fact that is not known passes none."""
+
+    tags: tuple[str, ...] = ()  # one of them is enough
+    opset: str | None = None
+    min_bytes: int | None = None
+    max_bytes: int | None = None
+
+    def keep(self, case: Case) -> bool:
+        if self.tags and not any(matches(_plain(tag), map(_plain, self.tags)) for tag in case.tags):
+            return False
+        if case.problem:  # it may be one that was meant
+            return True
+        if self.opset and not within(case.opset or model_file.opset(case.model), opset_range(self.opset)):
+            return False
+        if self.min_bytes is None and self.max_bytes is None:
+            return True
+        size = _size(case)
+        return size is not None and (self.min_bytes or 0) <= size and (self.max_bytes is None or size <= self.max_bytes)
+
+
+def is_named(case: Case, patterns: Sequence[str], target: str | None = None) -> bool:
+    """By its id, or by a gtest name, which also says on which target. With no target given, on any."""
+    if matches(case.id, patterns):
+        return True
+    return any(
+        matches(gtest_name("", case.test_path), [rest])
+        and (target is None or matches(gtest_name(target, "")[:-1], [provider]))
+        for provider, rest in filter(None, map(split_gtest_name, patterns))
+    )
+
+
+def _plain(tag: str) -> str:
+    return tag.replace("-", " ").replace("_", " ")
+
+
+def _size(case: Case) -> int | None:
+    """Of its download, or else of the model and its weights."""
+    if case.remote:
+        return case.remote.bytes
+    try:
+        return sum(path.stat().st_size for path in (case.model, *model_file.external_files(case.model)))
+    except (OSError, CaseError):
+        return None

@@ -1,0 +1,1 @@
+"""`modeltests bundle`: one failing case as a zip for a bug report."""

@@ -1,0 +1,92 @@
+"""The files of a bundle."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from modeltests.backends.ort.providers import level_name, provider_options
+from modeltests.backends.session import SessionRequest
+from modeltests.common.codec import encode
+from modeltests.reports.wording import describe, details
+from modeltests.results.records import Environment, Result, Status
+from modeltests.results.tolerances import Tolerances
+from modeltests.suites.data_sets import DataSet
+from modeltests.suites.values import write_data_set
+
+FORMAT = 1
+
+
+def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any]]:
+    """Twice: in the zoo's layout for other tools, and as .npy files for a script that has no onnx."""
+    numbers, described = count(), []
+    (folder / "arrays").mkdir()
+
+    def store(value: Any) -> Any:
+        if value is None or isinstance(value, list):
+            return value and [store(item) for item in value]
+        if isinstance(value, dict):
+            return {"map": [[key, np.asarray(item).item()] for key, item in value.items()]}
+        stored: dict[str, Any] = {"file": f"arrays/{next(numbers)}.npy"}
+        if value.dtype.isbuiltin == 2:  # not one of numpy's own types
+            tensor = numpy_helper.from_array(value)
+            stored |= {"onnx_type": tensor.data_type, "shape": list(value.shape)}
+            value = np.frombuffer(tensor.raw_data, np.uint8)
+        np.save(folder / stored["file"], value.astype(str) if value.dtype.kind == "O" else value, allow_pickle=False)
+        return stored
+
+    for number, data in enumerate(data_sets):
+        signature, entry = data.signature, {"name": f"test_data_set_{number}"}
+        roles = (
+            ("input", data.inputs(), signature.inputs + signature.weights),
+            ("output", data.outputs(), signature.outputs),
+        )
+        for role, values, ports in roles:
+            present = [port for port in ports if port.name in values]
+            write_data_set(folder / entry["name"], role, present, [values[port.name] for port in present])
+        described.append(entry | {f"{role}s": {n: store(v) for n, v in values.items()} for role, values, _ in roles})
+    return described
+
+
+def write_script(
+    folder: Path, request: SessionRequest, environment: Environment, tolerances: Tolerances, data: list[dict[str, Any]]
+) -> None:
+    providers = [
+        (name, provider_options(name, request, environment.onnxruntime or "")) for name in request.target.providers
+    ]
+    case = {
+        "format": FORMAT,
+        "onnxruntime": environment.onnxruntime,
+        "providers": [
+            (name, {k: v for k, v in options.items() if "engine_cache" not in k}) for name, options in providers
+        ],
+        "optimisation": level_name(request.optimisation),
+        "variables": environment.variables | ({} if request.allow_tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}),
+        "tolerances": {name: encode(tolerances.of(name)) for each in data for name in each["outputs"]},
+        "data_sets": data,
+    }
+    (folder / "case.json").write_text(json.dumps(case, indent=1))
+    shutil.copyfile(Path(__file__).with_name("repro.py"), folder / "repro.py")
+
+
+def write_notes(folder: Path, result: Result, environment: Environment, notes: Sequence[str]) -> None:
+    (folder / "environment.json").write_text(json.dumps({"format": FORMAT, **encode(environment)}, indent=1))
+    (folder / "result.json").write_text(json.dumps({"format": FORMAT, **encode(result)}, indent=1))
+    if result.status is Status.FALLBACK:
+        notes = [*notes, "repro.py checks outputs only. The nodes that each provider ran are in result.json."]
+    if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
+        notes = [*notes, "repro.py compares element by element, which is stricter than the rule that failed."]
+    source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
+    text = [
+        f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",
+        details(result),
+        "To see it, with ONNX Runtime alone installed:\n\n    python repro.py",
+        f"The expected outputs are {source}." if result.reference else "",
+        *notes,
+    ]
+    (folder / "README.txt").write_text("\n\n".join(filter(None, text)) + "\n", "utf-8", "backslashreplace")

@@ -1,0 +1,109 @@
+"""Find the failure, gather its files, and zip them."""
+
+import shutil
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.backends.session import SessionRequest
+from modeltests.backends.targets import NATIVE, TARGETS, Target, find_target
+from modeltests.common.errors import CaseError, UserError
+from modeltests.common.files import replacing
+from modeltests.common.scratch import scratch_root, temporary_folder
+from modeltests.common.text import matches
+from modeltests.results.folder import RESULTS, ResultFolder
+from modeltests.results.records import Environment, Result, Run
+from modeltests.runner.fingerprints import content_hash
+from modeltests.runner.plan import Pair
+from modeltests.runner.references import References
+from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import TaskFailed
+from modeltests.suites.catalogue import GENERATED
+from modeltests.suites.copying import copy_model
+from modeltests.suites.data_sets import open_data_sets, read_signature
+from modeltests.suites.seeded import seeded_data_sets
+from modeltests.suites.values import write_data_set
+from modeltests.workflows.bench import Bench, open_bench, require_one
+from modeltests.workflows.bundle import contents
+from modeltests.workflows.run import run_suites
+
+
+def bundle(spec: str, settings: Settings, destination: Path, suite: str | None = None) -> Result | None:
+    """`spec` is a result folder, or a suite that is run first. None if nothing failed."""
+    with scratch_root(settings.scratch) as scratch:
+        if Path(spec, RESULTS).is_file():
+            results = ResultFolder(Path(spec))
+            run = results.read()
+        else:
+            results, run = ResultFolder(scratch / "result"), Run()
+            run_suites([spec], replace(settings, timed=False), results, lambda _: [], run, quiet=True)
+        failed = [result for result in run.results if result.failed and _is_meant(result, settings)]
+        if not failed:
+            return None
+        require_one([f"{result.label} on {result.target}" for result in failed], "failures")
+        result, folder = replace(failed[0], reproduce=None), scratch / destination.stem
+        folder.mkdir(exist_ok=True)
+        _gather(result, run.environments[result.environment], suite, settings, folder)
+        for path in (results.path / result.evidence).glob("*") if result.evidence else ():
+            shutil.copyfile(path, folder / path.name)
+        if result.log and (results.path / result.log).is_file():
+            shutil.copyfile(results.path / result.log, folder / "log.txt")
+        with (
+            replacing(destination) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped,
+        ):
+            for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+                zipped.write(path, path.relative_to(scratch))
+        return result
+
+
+def _is_meant(result: Result, settings: Settings) -> bool:
+    named = any(
+        matches(name, settings.patterns or ["*"]) for name in (result.case, result.label, result.test_name or "")
+    )
+    return named and (not settings.targets or find_target(result.target) in settings.targets)
+
+
+def _gather(result: Result, environment: Environment, suite: str | None, settings: Settings, folder: Path) -> None:
+    """Only the CPU is used, so a failure from a GPU machine can be packed on any other."""
+    target = find_target(result.target)
+    if target.provider == NATIVE:
+        raise UserError(f"{target.name} does not use ONNX Runtime, so a bundle cannot run it. Report it with trtexec.")
+    if not (spec := suite or result.source):
+        raise UserError("these results do not say where their models are. Name the suite with --suite.")
+    alone = settings.narrowed(result.case, TARGETS["cpu"], result.variant.get("batch"), result.frozen_rules)
+    chosen = replace(alone, options=[], mirror=settings.mirror, offline=settings.offline, scratch=settings.scratch)
+    with open_bench([spec], chosen) as bench, temporary_folder(bench.stores.scratch, "bundle-") as scratch:
+        pair = _as_on(bench.only_pair(), target, result)
+        try:
+            if content_hash(pair) != result.content and spec not in GENERATED:
+                raise CaseError(f"{pair.case.model}: the model or its data has changed since it failed. Run it again.")
+            request = replace(bench.session(pair, scratch), allow_tf32=result.variant.get("tf32", True))
+            _write(bench, pair, request, result, environment, folder)
+        except (CaseError, TaskFailed) as error:
+            raise UserError(f"{result.case} cannot be packed: {error}") from None
+
+
+def _as_on(pair: Pair, target: Target, result: Result) -> Pair:
+    options, level = result.variant.get("options", {}), result.variant.get("optimisation", "all")
+    return replace(pair, setup=replace(pair.setup, target=target), options=options, optimisation=level)
+
+
+def _write(
+    bench: Bench, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
+) -> None:
+    signature, notes = read_signature(copy_model(request.model, folder)), []
+    with References(bench.pool) as references:
+        try:
+            sources = references.get(pair, bench.settings.timeout_s, bench.log).data_sets
+        except TaskFailed as failure:  # that may be the very fault, and inputs alone can show it
+            notes.append(f"There are no expected outputs, since the CPU reference failed too: {failure}")
+            sources = pair.case.data_sets or (request.scratch / "drawn",)
+            if not pair.case.data_sets:
+                _, drawn = next(seeded_data_sets(signature.inputs, 1, pair.case.hints))
+                write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
+        data_sets = open_data_sets(sources, signature, cast_floats=pair.fp16_case is not None)
+        contents.write_script(
+            folder, request, environment, pair.decision.tolerances, contents.write_data(folder, data_sets)
+        )
+    contents.write_notes(folder, result, environment, notes)

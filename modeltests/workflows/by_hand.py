@@ -1,0 +1,75 @@
+"""The main job's container for other ends: a shell in it, its self-test, or the docker commands alone."""
+
+import logging
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import docker
+
+from modeltests.common.errors import MachineError
+from modeltests.common.locks import locked
+from modeltests.containers import commands, engine
+from modeltests.containers.run import Launch, run_container
+from modeltests.runner.settings import Settings
+from modeltests.workflows.image_choice import choose_image, ready_image
+from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
+from modeltests.workflows.workspace import chosen_suites, open_stores
+
+log = logging.getLogger(__name__)
+
+
+def open_shell(job: Job) -> int:
+    with _ready(job) as (client, launch):
+        job.results.path.mkdir(parents=True, exist_ok=True)
+        log.info("The job would run: %s", shlex.join(launch.command))
+        return commands.open_shell(replace(launch, command=["bash"]), engine.callers_ids(client))
+
+
+def run_selftest(job: Job) -> int:
+    with _ready(replace(job, spec="builtin", settings=replace(job.settings, patterns=[]))) as (client, launch):
+        command = ["modeltests", "doctor", "--selftest", *Settings(targets=job.settings.targets).arguments()]
+        mounts = [mount for mount in launch.mounts if mount["Source"] != str(job.results.path)]
+        return run_container(client, replace(launch, command=command, mounts=mounts))
+
+
+@contextmanager
+def _ready(job: Job) -> Iterator[tuple[docker.DockerClient, Launch]]:
+    job.settings.policy()
+    with open_stores(job.settings) as stores, engine.connect() as client:
+        (suite,) = chosen_suites([job.spec], job.settings, stores)
+        choice = choose_image(client, job.image, job.settings.targets)
+        image, cases = ready_image(client, job.image, choice, stores, lambda: cases_for(job, suite))
+        stores.cache.root.mkdir(parents=True, exist_ok=True)
+        launch = attended(launch_for(job, image, suite, cases, stores, choice.needs_gpu), stores)
+        with locked(stores.scratch / ALIVE):
+            yield client, launch
+
+
+def dry_run(job: Job, program: list[str]) -> list[str]:
+    """Lines for a shell. Nothing is built, downloaded or run, and with no engine the image counts as missing."""
+    job.settings.policy()
+    try:
+        with engine.connect() as client:
+            choice, user = choose_image(client, job.image, job.settings.targets, pull=False), engine.callers_ids(client)
+    except MachineError as error:
+        log.warning("%s", error)
+        choice, user = choose_image(None, job.image, job.settings.targets), (f"{os.getuid()}:{os.getgid()}", [])
+    with open_stores(job.settings) as stores:
+        (suite,) = chosen_suites([job.spec], job.settings, stores)
+        cases = cases_for(job, suite, fetch=False)
+        launch = launch_for(job, choice.existing or job.image.name, suite, cases, stores, choice.needs_gpu)
+    lines = [shlex.join(["mkdir", "-p", str(job.results.path), str(stores.cache.root)])]
+    if launch.network == "none" and any(case.remote for case in cases):
+        own = job.settings
+        fetching = Settings(patterns=own.patterns, filters=own.filters, roots=own.roots, cache=stores.cache.root)
+        lines.append(shlex.join([*program, "fetch", suite.spec, *fetching.arguments()]))
+    if not choice.existing and not job.image.by_digest:
+        write = shlex.join([*program, "build-image", *choice.recipe.arguments(), "--write-context"])
+        build = (
+            f'xargs -0 docker build --tag {shlex.quote(job.image.name)} "$context" <"$context/{commands.BUILD_OPTIONS}"'
+        )
+        lines += ["context=$(mktemp -d)", f'{write} "$context"', build, 'rm -rf "$context"']
+    return [*lines, shlex.join(commands.run_command(launch, user))]

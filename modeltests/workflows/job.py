@@ -1,0 +1,118 @@
+"""A job for a container, and how it is handed over: the command, the variables and the mounts."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from docker.types import Mount
+
+from modeltests.backends.build import IMAGE_VARIABLE
+from modeltests.common.files import absolute
+from modeltests.common.signals import PARENT_LOCK_VARIABLE
+from modeltests.containers import context, mounts
+from modeltests.containers.image import Image, Label
+from modeltests.containers.run import Launch
+from modeltests.results.folder import ResultFolder
+from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
+from modeltests.suites import remote, zoo
+from modeltests.suites.case import Case, Stores, Suite
+from modeltests.workflows.image_choice import ImageRequest
+
+ALIVE = "container/host-is-alive"  # in the host's scratch folder
+_PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_CERTIFICATES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_FOR_DOWNLOADS = ("HF_TOKEN", "HF_ENDPOINT", *_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES)
+_SCRATCH = "/modeltests/scratch"
+_SOURCE = "/modeltests/src"
+
+
+@dataclass(frozen=True)
+class Job:
+    image: ImageRequest
+    spec: str
+    settings: Settings
+    results: ResultFolder
+    artifacts: ResultFolder
+    rerun: list[str]  # the command that runs a suite this way again, less the image and the suite
+    variables: dict[str, str] = field(default_factory=dict)
+    memory: str | None = None
+
+
+def cases_for(job: Job, suite: Suite, *, fetch: bool = True) -> list[Case]:
+    """Downloaded here, so that the container needs no network, unless they have to be streamed."""
+    cases = list(filter(job.settings.wants_any, job.settings.in_shard(suite.cases)))
+    streamed = suite.downloads and suite.downloads.choose_streaming(cases, always=job.settings.stream)
+    return suite.obtain(cases) if fetch and not streamed else cases
+
+
+def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case], stores: Stores, gpus: bool) -> Launch:
+    """It stands on its own, with the container's /tmp as scratch. An image that is only named is yet to be built."""
+    streamed = bool(suite.downloads and suite.downloads.streaming)
+    settings = replace(
+        job.settings,
+        scratch=None,
+        cache=stores.cache.root,
+        mirror=None,
+        offline=job.settings.offline or not streamed,
+        stream=streamed,
+        roots=job.settings.roots if Path(suite.spec).is_file() else [],
+    )
+    variables = {name: os.environ[name] for name in _PASSED_IN + _FOR_DOWNLOADS * streamed if name in os.environ}
+    variables |= {"HOME": "/tmp", **job.variables, RERUN_VARIABLE: shlex.join([*job.rerun, *_pinned(image), "-m"])}
+    variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
+    read_only = {folder for case in cases for folder in mounts.folders_of(case)}
+    read_only |= {*settings.tolerances, *settings.skips, *settings.roots, *filter(Path.is_absolute, [Path(suite.spec)])}
+    if os.environ.get(zoo.INDEX_VARIABLE):
+        variables[zoo.INDEX_VARIABLE] = str(absolute(zoo.index_path()))
+        read_only.add(absolute(zoo.index_path()))
+    if streamed:
+        variables |= {MIRROR_VARIABLE: job.settings.mirror} if job.settings.mirror else {}
+        read_only |= {absolute(variables[name]) for name in _CERTIFICATES if variables.get(name)}
+        read_only |= {path for case in cases if case.remote and (path := case.remote.local_path)}
+    else:
+        read_only.add(stores.cache.root / remote.CACHE_KIND)
+    outside_scratch = (path for path in read_only if not path.is_relative_to(stores.scratch))
+    return Launch(
+        image=image if isinstance(image, str) else image.id,
+        command=["modeltests", "run", suite.spec, "-o", str(job.results.path), *settings.arguments()],
+        variables=variables,
+        mounts=[*mounts.bind_mounts(outside_scratch, [job.results.path, stores.cache.root]), _our_code()],
+        working_directory="/tmp",
+        gpus=gpus,
+        memory=job.memory,
+        network="host" if streamed else "none",
+    )
+
+
+def attended(launch: Launch, stores: Stores) -> Launch:
+    """With scratch on the host's disk, a copy of our code that no edit can disturb, and a tie to this process."""
+    scratch, harness = (stores.scratch / ALIVE).parent, stores.scratch / "harness"
+    scratch.mkdir(exist_ok=True)
+    if not harness.exists():
+        context.copy_package(harness)
+    ours = [
+        mounts.bind(scratch, _SCRATCH, read_only=False),
+        mounts.bind(harness, f"{_SOURCE}/modeltests", read_only=True),
+    ]
+    home = {"HOME": _SCRATCH} if launch.variables.get("HOME") == "/tmp" else {}
+    variables = {"TMPDIR": _SCRATCH, **launch.variables, **home, PARENT_LOCK_VARIABLE: f"{_SCRATCH}/{Path(ALIVE).name}"}
+    theirs = [mount for mount in launch.mounts if mount != _our_code()]
+    return replace(launch, variables=variables, mounts=theirs + ours, working_directory=_SCRATCH)
+
+
+def _our_code() -> Mount:
+    """The host's modeltests and rule files go over the image's, so an edit needs no new build."""
+    package = Path(context.__file__).parents[1]
+    if (package.parent / "skip_list.json").exists():  # a checkout, whose package links to files beside it
+        return mounts.bind(package.parent, _SOURCE, read_only=True)
+    return mounts.bind(package, f"{_SOURCE}/modeltests", read_only=True)
+
+
+def _pinned(image: Image | str) -> list[str]:
+    """A tag moves, so a reproduction names the content."""
+    if isinstance(image, str):
+        return ["-d", image]
+    return ["-d", image.reference, *(["--commit", image.labels[Label.COMMIT]] if Label.COMMIT in image.labels else [])]

@@ -1,0 +1,96 @@
+"""`modeltests record`: save a model's current outputs as a new data set."""
+
+import json
+import logging
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from modeltests.common.codec import encode
+from modeltests.common.errors import CaseError
+from modeltests.common.locks import locked
+from modeltests.common.scratch import temporary_folder
+from modeltests.results.records import now
+from modeltests.runner import verdict
+from modeltests.runner.plan import Pair
+from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import Record, TaskFailed
+from modeltests.suites.case import Case
+from modeltests.suites.copying import copy_model, folder_for
+from modeltests.suites.layout import RECORDED, holds_outputs
+from modeltests.workflows.bench import Bench, open_bench
+
+log = logging.getLogger(__name__)
+
+
+def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: int | None) -> Iterator[Path | None]:
+    """Each data set as it is written; None for a model that could not be recorded."""
+    with open_bench(specs, settings) as bench:
+        for pair in bench.pairs():
+            try:
+                if pair.decision.action == "skip":
+                    log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)
+                elif pair.case.problem:
+                    raise CaseError(pair.case.problem)
+                else:
+                    yield from (_record(bench, pair, inputs, seed or 0, output) for inputs in _sources(pair.case, seed))
+            except (CaseError, TaskFailed) as error:
+                log.error("%s: %s", pair.case.id, error)
+                yield None
+
+
+def _sources(case: Case, seed: int | None) -> Sequence[Path | None]:
+    """The data sets that still lack outputs; else the first; else None, for drawn inputs."""
+    if seed is not None or not case.data_sets:
+        return [None]
+    return [data for data in case.data_sets if not holds_outputs(data, case.model)] or case.data_sets[:1]
+
+
+def _record(bench: Bench, pair: Pair, inputs: Path | None, seed: int, output: Path | None) -> Path:
+    case = pair.case
+    home = folder_for(case.id, output) if output else _home(case, bench)
+    with temporary_folder(bench.stores.scratch, "record-") as folder:
+        made = folder / "data"
+        seen = bench.call(Record(bench.session(pair, folder), inputs, seed, case.hints, made), folder, pair)
+        verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
+        for warning in seen.warnings:
+            log.warning("%s: %s", case.id, warning)
+        if (
+            inputs and inputs.is_dir() and inputs != case.model.parent
+        ):  # as they are, which shows whose answers these are
+            for path in made.glob("input_*"):
+                path.unlink()
+            shutil.copytree(inputs, made, ignore=_outputs, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            made.chmod(0o755)
+        origin = {"format": 1, "recorded": now(), "target": pair.setup.target.name, "variant": pair.variant}
+        (made / RECORDED).write_text(json.dumps(origin | {"environment": encode(pair.setup.environment)}, indent=1))
+        if output:
+            copy_model(case.model, home)
+        return _add(made, home)
+
+
+def _outputs(_folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if name.lower().startswith(("output", "."))]
+
+
+def _home(case: Case, bench: Bench) -> Path:
+    """Where a later run will find the new data set, and know whose it is."""
+    remedy = "Name a folder for it with -o."
+    if any(case.model.is_relative_to(place) for place in (bench.stores.cache.root, bench.stores.scratch)):
+        raise CaseError(f"this model is generated, downloaded or unpacked, so nothing beside it would last. {remedy}")
+    if case.data_sets == (case.model.parent,):
+        raise CaseError(f"its data lies beside it with no folder of its own, which a new data set would hide. {remedy}")
+    models = [path for path in case.model.parent.iterdir() if re.fullmatch(r"(?i)[^.].*\.onnx", path.name)]
+    if len(models) > 1 and not case.data_sets:
+        raise CaseError(f"{case.model.parent} holds other models too, so the data would have no clear owner. {remedy}")
+    return case.data_sets[0].parent if case.data_sets else case.model.parent
+
+
+def _add(made: Path, home: Path) -> Path:
+    """It appears whole or not at all, after the highest number there."""
+    with locked(home), temporary_folder(home, ".recording-") as hidden:
+        shutil.copytree(made, hidden / "data")
+        taken = (re.fullmatch(r"(?i)test_data_set_([0-9]+)", path.name) for path in home.iterdir())
+        number = max((int(found[1]) for found in taken if found), default=-1) + 1
+        return (hidden / "data").rename(home / f"test_data_set_{number}")
