@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float
+from modeltests.accuracy.elementwise import Difference, Tensor, is_float
+from modeltests.accuracy.lenient import METHODS, compare_by_method
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance
 
@@ -17,8 +18,17 @@ def check_output(
 ) -> OutputCheck:
     """Judge one output. `decoys` are wrong answers: if one would pass, the check is weak."""
     found = compare(expected, actual, tolerance)
+    wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
+    wrong.append(_against_zeros(expected, found, tolerance))
+    headroom = min(each.tolerance_used for each in wrong)
+    all_nan = found.expected_non_finite > 0 and _all_nan(expected)
+    weak = all_nan or any(not each.worst for each in wrong)
+    return replace(as_check(data_set, name, found, tolerance), weak=weak, headroom=_finite(headroom))
+
+
+def as_check(data_set: str, name: str, found: Difference, tolerance: Tolerance) -> OutputCheck:
     message = found.worst
-    if message and found.comparable:
+    if message and found.counted:
         message += f". {found.differing} of {found.total} differ"
     if found.non_finite:
         message += f", {found.non_finite} non-finite (NaN or infinity)"
@@ -29,13 +39,29 @@ def check_output(
         rtol=tolerance.rtol,
         differing=found.differing,
         total=found.total,
-        max_abs_error=found.max_abs_error if math.isfinite(found.max_abs_error) else None,
-        tolerance_used=found.tolerance_used if math.isfinite(found.tolerance_used) else None,
-        weak=any(not compare(expected, decoy, tolerance).worst for decoy in (_zeros(expected), *decoys))
-        or _all_nan(expected),
+        max_abs_error=_finite(found.max_abs_error),
+        tolerance_used=_finite(found.tolerance_used),
+        weak=False,
         non_finite=found.non_finite,
         message=message,
+        compare=tolerance.compare,
+        mean_abs_error=_finite(found.mean_abs_error),
+        cosine=_finite(found.cosine),
+        expected_non_finite=found.expected_non_finite,
+        largest=found.largest,
+        note=found.note,
     )
+
+
+def _against_zeros(expected: Any, found: Difference, tolerance: Tolerance) -> Difference:
+    """Element by element, the largest expected value decides it, which spares a second pass."""
+    if found.largest is not None and not found.expected_non_finite and tolerance.compare not in METHODS:
+        expected = np.array(found.largest)
+    return compare(expected, _zeros(expected), tolerance)
+
+
+def _finite(figure: float | None) -> float | None:
+    return figure if figure is not None and math.isfinite(figure) else None
 
 
 def compare(expected: Any, actual: Any, tolerance: Tolerance) -> Difference:
@@ -52,7 +78,7 @@ def compare(expected: Any, actual: Any, tolerance: Tolerance) -> Difference:
         return _join({f"element {index}": compare(want, got, tolerance) for index, (want, got) in pairs})
     if expected.shape != actual.shape:
         return _unlike(expected, f"shape mismatch, expected {_shape(expected)}, got {_shape(actual)}")
-    return compare_tensors(expected, actual, tolerance)
+    return compare_by_method(expected, actual, tolerance)
 
 
 def _compare_maps(expected: dict[Any, Any], actual: dict[Any, Any], tolerance: Tolerance) -> Difference:
@@ -78,13 +104,15 @@ def _join(parts: dict[str, Difference]) -> Difference:
         differing=sum(part.differing for part in parts.values()),
         max_abs_error=max(part.max_abs_error for part in parts.values()),
         non_finite=sum(part.non_finite for part in parts.values()),
+        largest=None,
+        expected_non_finite=sum(part.expected_non_finite for part in parts.values()),
         worst=worst.worst and f"{label}: {worst.worst}",
     )
 
 
 def _unlike(expected: Any, why: str) -> Difference:
     size = _size(expected)
-    return Difference(size, size, math.inf, math.inf, worst=why, comparable=False)
+    return Difference(size, size, math.inf, math.inf, worst=why, counted=False)
 
 
 def _type_name(value: Any) -> str:

@@ -1,6 +1,7 @@
-"""Compare two tensors of one shape and type, element by element."""
+"""Compare two tensors of one shape and type, element by element, a cache-sized piece at a time."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 from modeltests.results.tolerances import Tolerance
 
 Tensor = NDArray[Any]
-_CHUNK = 1 << 16  # elements at a time, so that a large output needs no large temporaries
+CHUNK = 1 << 15
+_BORDER = 1e-4  # a share of the tolerance this near to 1 is too close to call in float32
+_SAFE = (1e-15, 1e15)  # values whose squares float32 can hold and add up
 
 
 @dataclass(frozen=True)
@@ -21,51 +24,131 @@ class Difference:
     differing: int = 0
     max_abs_error: float = 0.0
     tolerance_used: float = 0.0
-    non_finite: int = 0
+    non_finite: int = 0  # where a number was expected
     worst: str = ""
-    comparable: bool = True  # False when the shapes or types leave no elements to set side by side
+    counted: bool = True  # whether `worst` should be followed by how many differ
+    mean_abs_error: float | None = None  # these three are over the elements that are finite on both sides
+    cosine: float | None = None
+    largest: float | None = None  # of the expected magnitudes
+    expected_non_finite: int = 0
+    note: str = ""  # what a lenient method let through
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "fc" or "float" in dtype.name  # bfloat16 and float8 are not of numpy's own kinds
 
 
+def flat(tensor: Tensor) -> Tensor:
+    """A complex number counts as its two parts."""
+    tensor = tensor.reshape(-1)
+    return np.ascontiguousarray(tensor).view(tensor.real.dtype) if tensor.dtype.kind == "c" else tensor
+
+
+def pieces(expected: Tensor, actual: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+    for start in range(0, expected.size, CHUNK):
+        yield start, expected[start : start + CHUNK], actual[start : start + CHUNK]
+
+
 def compare_tensors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
-    expected, actual = expected.reshape(-1), actual.reshape(-1)
-    if expected.dtype.kind == "c":
-        parts = expected.real.dtype
-        expected, actual = (
-            np.ascontiguousarray(expected).view(parts),
-            np.ascontiguousarray(actual).view(parts),
-        )
+    expected, actual = flat(expected), flat(actual)
     if is_float(expected.dtype):
         with np.errstate(all="ignore"):
             return _compare_floats(expected, actual, tolerance)
     return _compare_exactly(expected, actual)
 
 
-def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
-    differing = non_finite = 0
-    max_error = 0.0
-    worst = (0.0, 0.0, 0)  # share of the tolerance used, error, minus the index
-    for start in range(0, expected.size, _CHUNK):
-        want = expected[start : start + _CHUNK].astype(np.float64)
-        got = actual[start : start + _CHUNK].astype(np.float64)
+def errors(want: Tensor, got: Tensor, tolerance: Tolerance) -> tuple[Tensor, Tensor]:
+    """In float64: each element's error, and that as a share of its tolerance. Equal non-finite values agree."""
+    with np.errstate(all="ignore"):
+        want, got = want.astype(np.float64), got.astype(np.float64)
         error = np.abs(want - got)
         allowed = tolerance.atol + tolerance.rtol * np.abs(want)
-        special = ~np.isfinite(error)
-        if special.any():
+        if (special := ~np.isfinite(error)).any():
             same = (want == got) | (np.isnan(want) & np.isnan(got))
-            error[special] = np.where(same[special], 0.0, np.inf)
-            allowed[special] = 0.0
-            non_finite += int(np.count_nonzero(np.isfinite(want) & ~np.isfinite(got)))
-        differing += int(np.count_nonzero(error > allowed))
-        max_error = max(max_error, float(error.max()))
+            error[special], allowed[special] = np.where(same[special], 0.0, np.inf), 0.0
         used = np.where(error == 0, 0.0, error / allowed)
-        index = int(np.where(used == used.max(), error, -1.0).argmax())
-        worst = max(worst, (float(used[index]), float(error[index]), -(start + index)))
-    text = _describe(expected, actual, -worst[2], tolerance) if differing else ""
-    return Difference(expected.size, differing, max_error, worst[0], non_finite, text)
+        return error, np.where(error > allowed, np.maximum(used, np.nextafter(1, 2)), used)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    differing: int
+    worst: tuple[float, float, int]  # share of the tolerance used, error, minus the index
+    max_error: float
+    largest: float
+    sums: tuple[float, float, float, float]  # of the errors, then the products e.e, e.d and d.d, where d = e - a
+    finite: int
+    non_finite: int = 0
+    expected_non_finite: int = 0
+
+
+def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
+    if not expected.size:
+        return Difference(0)
+    parts = [_quickly(*piece, tolerance) or _carefully(*piece, tolerance) for piece in pieces(expected, actual)]
+    differing, finite = sum(part.differing for part in parts), sum(part.finite for part in parts)
+    index = -max(part.worst for part in parts)[2]
+    used = float(errors(expected[index : index + 1], actual[index : index + 1], tolerance)[1][0])
+    error_sum, ee, ed, dd = np.sum([part.sums for part in parts], axis=0).tolist()
+    lengths = math.sqrt(ee) * math.sqrt(max(0.0, ee - 2 * ed + dd))
+    return Difference(
+        total=expected.size,
+        differing=differing,
+        max_abs_error=max(part.max_error for part in parts),
+        tolerance_used=used,
+        non_finite=sum(part.non_finite for part in parts),
+        worst=_describe(expected, actual, index, tolerance) if differing else "",
+        mean_abs_error=error_sum / finite if finite else None,
+        cosine=max(-1.0, min(1.0, (ee - ed) / lengths)) if 0 < lengths < math.inf else None,
+        largest=max(part.largest for part in parts),
+        expected_non_finite=sum(part.expected_non_finite for part in parts),
+    )
+
+
+def _quickly(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece | None:
+    """In the tensor's own precision. None wherever that could give another verdict than float64 would."""
+    if want.dtype != np.float64:
+        want, got = want.astype(np.float32, copy=False), got.astype(np.float32, copy=False)
+    difference, allowed = want - got, np.abs(want)
+    error, largest = np.abs(difference), float(allowed.max())
+    max_error = float(error.max())
+    if not (_SAFE[0] < largest < _SAFE[1] and max_error < _SAFE[1]):
+        return None
+    allowed *= tolerance.rtol
+    allowed += tolerance.atol
+    if tolerance.atol < _SAFE[0] and allowed.min() < _SAFE[0] and max_error:
+        return None
+    used = np.divide(error, allowed, out=allowed) if max_error else error
+    index, differing = int(used.argmax()), 0
+    if used[index] > 1 - _BORDER:
+        differing = int(np.count_nonzero(used > 1 + _BORDER))
+        near = np.flatnonzero((used > 1 - _BORDER) & (used <= 1 + _BORDER))
+        if used[index] <= 1 + _BORDER:
+            return None
+        differing += int(np.count_nonzero(errors(want[near], got[near], tolerance)[1] > 1)) if near.size else 0
+    sums = (float(error.sum()), float(want @ want), float(want @ difference), float(difference @ difference))
+    return _Piece(
+        differing, (float(used[index]), float(error[index]), -start - index), max_error, largest, sums, want.size
+    )
+
+
+def _carefully(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece:
+    want, got = want.astype(np.float64), got.astype(np.float64)
+    error, used = errors(want, got, tolerance)
+    index = int(np.where(used == used.max(), error, -1.0).argmax())
+    numbers = np.isfinite(want)
+    finite = numbers & np.isfinite(got)
+    kept, difference = want[finite], want[finite] - got[finite]
+    return _Piece(
+        differing=int(np.count_nonzero(used > 1)),
+        worst=(float(used[index]), float(error[index]), -start - index),
+        max_error=float(error.max()),
+        largest=float(np.abs(want[numbers]).max(initial=0)),
+        sums=(float(error[finite].sum()), float(kept @ kept), float(kept @ difference), float(difference @ difference)),
+        finite=kept.size,
+        non_finite=int(np.count_nonzero(numbers)) - kept.size,
+        expected_non_finite=int(np.count_nonzero(~numbers)),
+    )
 
 
 def _describe(expected: Tensor, actual: Tensor, index: int, tolerance: Tolerance) -> str:
@@ -82,12 +165,16 @@ def _bits(tensor: Tensor, index: int) -> str:
 
 
 def _compare_exactly(expected: Tensor, actual: Tensor) -> Difference:
-    wrong = np.flatnonzero(expected != actual)
-    if not wrong.size:
+    differing, worst = 0, (0.0, 0)  # the error, and minus the index
+    for start, want, got in pieces(expected, actual):
+        if (wrong := np.flatnonzero(want != got)).size:
+            differing += wrong.size
+            if expected.dtype.kind in "OSU":
+                worst = max(worst, (math.inf, -start - int(wrong[0])))
+            else:
+                sizes = np.abs(want[wrong].astype(np.float64) - got[wrong].astype(np.float64))
+                worst = max(worst, (max(1.0, float(sizes.max())), -start - int(wrong[sizes.argmax()])))
+    if not differing:
         return Difference(expected.size)
-    index, max_error = int(wrong[0]), math.inf
-    if expected.dtype.kind not in "OSU":
-        errors = np.abs(expected[wrong].astype(np.float64) - actual[wrong].astype(np.float64))
-        index, max_error = int(wrong[errors.argmax()]), max(1.0, float(errors.max()))
-    text = f"expected {expected.item(index)!r}, got {actual.item(index)!r} idx={index}"
-    return Difference(expected.size, wrong.size, max_error, math.inf, worst=text)
+    text = f"expected {expected.item(-worst[1])!r}, got {actual.item(-worst[1])!r} idx={-worst[1]}"
+    return Difference(expected.size, differing, worst[0], math.inf, worst=text)

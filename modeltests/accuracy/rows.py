@@ -4,13 +4,13 @@ This only finds the order. The verdict still comes from the elementwise comparis
 """
 
 import functools
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from modeltests.accuracy.elementwise import Tensor, is_float
+from modeltests.accuracy.matching import match
 from modeltests.results.tolerances import Tolerance
 
 
@@ -39,7 +39,9 @@ def in_expected_order(
             fitting = fitting[_agree(want[row], got[fitting], tolerance).all(axis=1)]
         return sorted(fitting.tolist(), key=lambda other: other != row)
 
-    order = _match(count, candidates)
+    partner = match(range(count), candidates)
+    spare = iter(sorted(set(range(count)) - set(partner.values())))
+    order = [partner[row] if row in partner else next(spare) for row in range(count)]
     return {name: np.take(actual[name], order, axis) for name in tolerances}
 
 
@@ -53,26 +55,3 @@ def _agree(want: Tensor, got: Tensor, tolerance: Tolerance) -> Tensor:
         return np.asarray(want == got)
     wide = np.result_type(want.dtype, np.float64)
     return np.asarray(np.isclose(got.astype(wide), want.astype(wide), tolerance.rtol, tolerance.atol, equal_nan=True))
-
-
-def _match(count: int, candidates: Callable[[int], list[int]]) -> list[int]:
-    """For each expected row, an actual row of its own: as many as can be are ones that agree with it."""
-    taken_by: dict[int, int] = {}
-    partner: dict[int, int] = {}
-    for row in range(count):
-        reached_from: dict[int, int] = {}
-        waiting, free = deque([row]), None
-        while waiting and free is None:
-            seeker = waiting.popleft()
-            for other in candidates(seeker):
-                if other not in reached_from:
-                    reached_from[other] = seeker
-                    if other not in taken_by:
-                        free = other
-                        break
-                    waiting.append(taken_by[other])
-        while free is not None:  # each row on the path moves over by one
-            seeker, given_up = reached_from[free], partner.get(reached_from[free])
-            taken_by[free], partner[seeker], free = seeker, free, given_up
-    spare = (other for other in range(count) if other not in taken_by)
-    return [partner[row] if row in partner else next(spare) for row in range(count)]

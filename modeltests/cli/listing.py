@@ -49,6 +49,7 @@ def _row(pair: Pair) -> dict[str, Any]:
         "action": pair.decision.action,
         "atol": tolerance.atol,
         "rtol": tolerance.rtol,
+        "compare": tolerance.compare,
         "options": pair.options,
         "reason": pair.decision.reason,
     }

@@ -21,6 +21,8 @@ COMMANDS = {
     "list": ("listing", "show what a run would do, and under which tolerances"),
     "doctor": ("doctor", "show which targets work here, and why the others do not"),
     "fetch": ("fetch", "download a suite's models"),
+    "explain": ("explain", "find the first node that goes wrong"),
+    "tolerances": ("tolerances", "propose rules from results, or audit the rules against them"),
     "record": ("record", "save a model's current outputs as a new data set"),
     "bundle": ("bundle", "pack one failing case for a bug report"),
     "timing-cache": ("timing_cache", "list, export or import TensorRT's timing caches"),

@@ -71,8 +71,8 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="JSON",
         help="a list of rules in place of the shipped ones and config.txt",
     )
-    add("--atol", type=values.tolerance, metavar="X", help="for every output, over any rule")
-    add("--rtol", type=values.tolerance, metavar="X", help="likewise")
+    add("--atol", type=values.amount, metavar="X", help="for every output, over any rule")
+    add("--rtol", type=values.amount, metavar="X", help="likewise")
     add("--optimisation", choices=OPTIMISATIONS, help="ONNX Runtime's graph optimisation (default: all)")
     add("--option", action="append", metavar="TARGET:KEY=VALUE", help="a provider option; or 'TARGET:K|V K|V'")
     add("--tf32", choices=["on", "off"], help="for every GPU target (default: on from sm80, as in ONNX Runtime)")
@@ -100,6 +100,8 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     add("--measure-timing-cache", action="store_true", help="print build times without and with the timing cache")
     add("--stream", action="store_true", help="download each model as its turn comes, and delete it afterwards")
     add("--keep-outputs", type=values.size, metavar="SIZE", help="of wrong outputs, in the results (default: 200MB)")
+    add("--diagnose-budget", type=values.amount, metavar="SECONDS", help="for a mismatch's experiments (default: 30)")
+    add("--run-skipped", action="store_true", help="run skipped cases too, as evidence; they still count as skipped")
     add("--test-names", choices=["id", "gtest"], help="in junit.xml (default: id)")
     add("-t", "--runs", type=values.count, metavar="N", help="time exactly N runs, after the warm-up")
 
@@ -165,6 +167,8 @@ def settings(arguments: argparse.Namespace) -> Settings:
         cache=given.get("cache"),
         mirror=mirror,
         offline=given.get("offline", False),
+        diagnose_budget_s=given.get("diagnose_budget", Settings.diagnose_budget_s),
+        run_skipped=given.get("run_skipped", False),
         stream=given.get("stream", False),
         filters=Filters(tuple(given.get("tags", ())), given.get("opset"), given.get("min_size"), given.get("max_size")),
         roots=given.get("roots", []),

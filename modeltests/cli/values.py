@@ -58,7 +58,7 @@ def size(text: str) -> int:
     return round(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))  # type: ignore[no-any-return]
 
 
-def tolerance(text: str) -> float:
+def amount(text: str) -> float:
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
             return float(text)

@@ -12,7 +12,7 @@ from typing import Any
 
 from modeltests.common.errors import UserError, suggestion
 
-_STRING_OR_COMMENT = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
+STRING_OR_COMMENT = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 _BACKSLASH_REMEDY = "Write / or \\\\ in place of a single backslash."
 
 
@@ -162,7 +162,7 @@ def _read_relaxed(path: Path | str, text: str) -> Any:
     except (ValueError, RecursionError) as error:
         cause = re.sub(r"^<string>:(\d+) ", r"line \1: ", str(error))
         raise UserError(f"{path}: {cause}. It is not JSON: check the commas, quotes and brackets.") from error
-    for token in _STRING_OR_COMMENT.finditer(text):
+    for token in STRING_OR_COMMENT.finditer(text):
         escapes = [] if token[0].startswith("/") else re.findall(r"\\(.)", token[0], re.DOTALL)
         if set(escapes) - set("\"'\\/bfnrtu"):  # json5 would drop the backslash without a word
             line = text.count("\n", 0, token.start()) + 1

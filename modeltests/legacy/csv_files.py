@@ -169,7 +169,7 @@ _TABLES = {
 NAMES = tuple(_TABLES)
 
 
-def render(name: str, run: Run) -> bytes | None:
+def render(name: str, run: Run, _folder: object = None) -> bytes | None:
     """None for a file that this run does not have."""
     header, *rows = _TABLES[name](run)
     if name == "fail.csv" and not rows:

@@ -62,14 +62,6 @@ class Policy:
         self._given = [rule for path in files for rule in read_rules(path, today)]
         self._given += [Rule(f"--{key}", ON_THE_COMMAND_LINE, {key: value}) for key, value in (last or {}).items()]
 
-    def needs_opset(self, suite: str) -> bool:
-        """Finding a model's opset means reading it."""
-        scope = Scope("", "", suite=suite)
-        return any(
-            "opset" in rule.selectors and any(selects(scope) for selects in rule.selectors.get("suite", [bool]))
-            for rule in (*self._shipped, *self._given)
-        )
-
     def target_globs(self) -> list[tuple[str, str]]:
         """Each with the rule that it is in."""
         return [(glob, rule.source) for rule in self._given for glob in rule.targets]

@@ -1,6 +1,7 @@
 """Read rules: from rule files, and from the config.txt beside a model."""
 
 import logging
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from modeltests.common.errors import suggestion
 from modeltests.legacy.rule_files import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
 from modeltests.results.records import FAILURES
+from modeltests.results.tolerances import METHODS
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,10 @@ class Rule:
     outputs: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()  # as written, so that a misspelt one can be pointed out
     selectors: dict[str, list[Selector]] = field(default_factory=dict)
+    until: date | None = None
+
+    def expired(self, today: date) -> bool:
+        return self.until is not None and self.until < today
 
     @property
     def as_written(self) -> dict[str, Any]:
@@ -48,8 +54,17 @@ def _seconds(node: Node) -> float:
 _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
     "atol": Node.number,
     "rtol": Node.number,
-    "compare": lambda node: node.choice(["elementwise", "rows"]),
+    "compare": lambda node: node.choice(METHODS),
     "post_processing": Node.flag,
+    "k": lambda node: node.whole_number(least=1),
+    "min_cosine": lambda node: node.number(most=1),
+    "outlier_share": lambda node: node.number(most=1),
+    "outlier_cap": lambda node: node.number(least=1),
+    "min_iou": lambda node: node.number(least=0.01, most=1),
+    "box_format": lambda node: node.choice(["corners", "centre-size", "corner-size"]),
+    "score_threshold": lambda node: node.number(least=-math.inf),
+    "score_margin": Node.number,
+    "max_detections": lambda node: node.whole_number(least=1),
 }
 _SETTINGS: dict[str, Callable[[Node], Any]] = {
     **_FOR_OUTPUTS,
@@ -63,18 +78,22 @@ _SETTINGS: dict[str, Callable[[Node], Any]] = {
 
 def read_rules(path: Path, today: date, label: str | None = None) -> list[Rule]:
     """The rules of a file that are in force today. Results name the file by `label`."""
+    return [rule for rule in read_all_rules(path, label) if _in_force(rule, today)]
+
+
+def read_all_rules(path: Path, label: str | None = None) -> list[Rule]:
     content = read_json(path)
     if (old := old_rules(content)) is not None:
         return [_translated(rule, f"{label or path}: {rule.place}") for rule in old]
     top = content.fields(["format", "rules", "$schema"], required=["rules"])
     if "format" in top:
         top["format"].require_format(FORMAT)
-    return _rules(top["rules"], today, label or str(path), required=["reason"])
+    return _rules(top["rules"], label or str(path), required=["reason"])
 
 
 def parse_rules(text: str, today: date, flag: str) -> list[Rule]:
     """A list of rules on the command line, where they need no reason."""
-    return _rules(parse_json(text, flag), today, flag, required=[])
+    return [rule for rule in _rules(parse_json(text, flag), flag, required=[]) if _in_force(rule, today)]
 
 
 def _translated(old: OldRule, source: str) -> Rule:
@@ -82,14 +101,9 @@ def _translated(old: OldRule, source: str) -> Rule:
     return Rule(source, old.reason, old.settings, selectors={"opset" if old.opset else "case": selects})
 
 
-def _rules(listed: Node, today: date, label: str, required: list[str]) -> list[Rule]:
-    rules = []
-    for node in listed.items():
-        fields = node.fields([*SELECTORS, "output", *_SETTINGS, "until", "reason"], required)
-        rule = _rule(node, fields, f"{label}: {node.place}")
-        if "until" not in fields or _in_force(rule, fields["until"], today):
-            rules.append(rule)
-    return rules
+def _rules(listed: Node, label: str, required: list[str]) -> list[Rule]:
+    known = [*SELECTORS, "output", *_SETTINGS, "until", "reason"]
+    return [_rule(node, node.fields(known, required), f"{label}: {node.place}") for node in listed.items()]
 
 
 def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
@@ -99,6 +113,11 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
     for key in settings:
         if key in ("expect", "strict") and settings.get("action") != "xfail":
             raise node.error(f'\'{key}\' needs "action": "xfail" in the same rule.')
+        if (method := next((name for name, keys in METHODS.items() if key in keys), None)) not in (
+            None,
+            settings.get("compare"),
+        ):
+            raise node.error(f'\'{key}\' needs "compare": "{method}" in the same rule.')
         if "output" in fields and key not in _FOR_OUTPUTS:
             raise node.error(f"'{key}' holds for a whole case, not for one output. Remove 'output'.")
     return Rule(
@@ -107,6 +126,7 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
         settings=settings,
         outputs=tuple(map(Node.name, fields["output"].one_or_more())) if "output" in fields else (),
         targets=tuple(map(Node.name, fields["target"].one_or_more())) if "target" in fields else (),
+        until=_date(fields["until"]) if "until" in fields else None,
         selectors={
             key: [read(choice) for choice in fields[key].one_or_more()]
             for key, read in SELECTORS.items()
@@ -115,16 +135,19 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
     )
 
 
-def _in_force(rule: Rule, until: Node, today: date) -> bool:
+def _date(node: Node) -> date:
     try:
-        last_day = date.fromisoformat(until.text())
+        return date.fromisoformat(node.text())
     except ValueError:
-        raise until.error(f"'{until.value}' is not a date. Write it as YYYY-MM-DD.") from None
-    if last_day < today:
-        log.warning("%s: expired on %s and no longer applies. Renew or remove it.", rule.source, last_day)
-    elif (last_day - today).days <= WARNING_DAYS:
-        log.warning("%s: expires on %s.", rule.source, last_day)
-    return today <= last_day
+        raise node.error(f"'{node.value}' is not a date. Write it as YYYY-MM-DD.") from None
+
+
+def _in_force(rule: Rule, today: date) -> bool:
+    if rule.expired(today):
+        log.warning("%s: expired on %s and no longer applies. Renew or remove it.", rule.source, rule.until)
+    elif rule.until and (rule.until - today).days <= WARNING_DAYS:
+        log.warning("%s: expires on %s.", rule.source, rule.until)
+    return not rule.expired(today)
 
 
 _CONFIG_KEYS = {

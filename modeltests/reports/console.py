@@ -54,6 +54,7 @@ def _notes(result: Result) -> list[str]:
     pair = f"{result.label} on {result.target}"
     notes = [f"{result.status.value}: {pair}: {result.message}"] if result.message else []
     notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
+    notes += dict.fromkeys(f"note: {pair}: {check.name}: {check.note}" for check in result.outputs if check.note)
     weak = dict.fromkeys(check.name for check in result.outputs if check.weak)
     if weak and result.passed:
         notes.append(f"weak: {pair}: a wrong answer could pass too for {', '.join(weak)}")

@@ -2,16 +2,29 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 from modeltests.common.files import write_atomically
 from modeltests.legacy import csv_files
 from modeltests.reports import junit, markdown
-from modeltests.results.folder import JUNIT, SUMMARY, ResultFolder
+from modeltests.results.folder import JUNIT, PAGE, SUMMARY, ResultFolder
 from modeltests.results.records import Run
 
-REPORTS: dict[str, Callable[[Run], bytes | None]] = {
-    JUNIT: junit.render,
-    SUMMARY: markdown.render,
+
+def _html(run: Run, folder: Path) -> bytes | None:
+    """An image from before this report lacks Jinja. The host then writes the page, as it does all the others again."""
+    if not find_spec("jinja2"):
+        return None
+    from modeltests.reports.html.report import render
+
+    return render(run, folder)
+
+
+REPORTS: dict[str, Callable[[Run, Path], bytes | None]] = {
+    JUNIT: lambda run, _: junit.render(run),
+    SUMMARY: lambda run, _: markdown.render(run),
+    PAGE: _html,
     **{name: partial(csv_files.render, name) for name in csv_files.NAMES},
 }
 
@@ -19,7 +32,7 @@ REPORTS: dict[str, Callable[[Run], bytes | None]] = {
 def publish(run: Run, folder: ResultFolder) -> None:
     folder.write(run)
     for name, render in REPORTS.items():
-        if (content := render(run)) is None:
+        if (content := render(run, folder.path)) is None:
             (folder.path / name).unlink(missing_ok=True)
         else:
             write_atomically(folder.path / name, content)

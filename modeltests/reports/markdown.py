@@ -20,7 +20,7 @@ def render(run: Run) -> bytes:
         "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values()))),
         _counts(run.results),
         *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
-        f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see results.json." * (len(failed) > _MOST_FAILURES),
+        f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html." * (len(failed) > _MOST_FAILURES),
         _matrix(named),
         _excused(named),
     ]
@@ -63,7 +63,7 @@ def _excused(named: list[tuple[str, Result]]) -> str:
         for name, result in named
         if not result.failed and result.status is not Status.PASS
     ]
-    more = f"\n\n{len(rows) - _MOST_ROWS} more: see results.json." * (len(rows) > _MOST_ROWS)
+    more = f"\n\n{len(rows) - _MOST_ROWS} more: see report.html." * (len(rows) > _MOST_ROWS)
     return _table(["Excused", "Target", "Status", "Reason"], rows[:_MOST_ROWS]) + more
 
 

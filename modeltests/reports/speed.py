@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from modeltests.reports.table import table
+from modeltests.reports.wording import figure
 from modeltests.results.records import Result
 
 Named = Sequence[tuple[str, Result]]
@@ -19,11 +20,13 @@ def sections(results: Named) -> list[str]:
     return [_timings(results), _placement(results), _gains(results), _build_times(results)]
 
 
-def gain(result: Result, baseline: Result) -> float | None:
+def gain(result: Result, baseline: Result, *, any_precision: bool = False) -> float | None:
     """The share of the baseline's latency that is saved. None unless the two were timed alike."""
     if not (result.timing and baseline.timing):
         return None
-    conditions = [(each.variant.get("tf32"), each.timing and each.timing.mode) for each in (result, baseline)]
+    conditions = [
+        (any_precision or each.variant.get("tf32"), each.timing and each.timing.mode) for each in (result, baseline)
+    ]
     if conditions[0] != conditions[1] or result.timing.input_shapes != baseline.timing.input_shapes:
         return None
     return 1 - result.timing.latency_ms.median / baseline.timing.latency_ms.median
@@ -35,9 +38,9 @@ def _timings(results: Named) -> str:
         if timing := result.timing:
             latency, memory = timing.latency_ms, timing.gpu.peak_memory_mib if timing.gpu else None
             starts = (timing.session_creation_ms, timing.warm_session_creation_ms, timing.first_inference_ms)
-            median = _figure(latency.median) + ("~" if timing.unstable else "")
+            median = figure(latency.median) + ("~" if timing.unstable else "")
             rest = (latency.p90, latency.p99, timing.throughput_per_s, timing.peak_host_memory_mib, memory)
-            rows.append([name, result.target, *map(_figure, starts), median, *map(_figure, rest)])
+            rows.append([name, result.target, *map(figure, starts), median, *map(figure, rest)])
             notes += [f"~ {name} on {result.target}: {'; '.join(timing.unstable)}"] if timing.unstable else []
     modes = sorted({result.timing.mode for _, result in results if result.timing})
     header = [f"ms, {' and '.join(modes)}", "target", "session", "warm", "first run", "median", "p90", "p99"]
@@ -82,9 +85,3 @@ def _build_times(results: Named) -> str:
         if result.build and (seconds := result.build.seconds)
     ]
     return table([["build seconds", "target", "without timing cache", "with it"], *rows]) if rows else ""
-
-
-def _figure(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"

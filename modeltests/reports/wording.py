@@ -48,3 +48,9 @@ def details(result: Result) -> str:
     if result.reproduce:
         lines.append(f"reproduce: {result.reproduce}")
     return "\n".join(lines)
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if 99.95 <= value < 1e9 else f"{value:#.3g}"

@@ -22,10 +22,12 @@ RESULTS = "results.json"
 JOURNAL = "journal.jsonl"
 JUNIT = "junit.xml"
 SUMMARY = "summary.md"
+PAGE = "report.html"
 _SIGNS = {  # near the start of a file that is ours
     RESULTS: b'"complete"',
     JUNIT: b'name="modeltests"',
     SUMMARY: b"<!-- modeltests -->",
+    PAGE: b'content="modeltests"',
     "status.csv": b"Model,ORT-CPUFp32,",
     "latency.csv": b'Model,"ORT-CPUFp32',
     "session.csv": b'Model,"ORT-CPUFp32',

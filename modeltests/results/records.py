@@ -62,6 +62,35 @@ class Environment:
         return digest(self)[:12]
 
 
+HISTOGRAM_EDGES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)  # error over tolerance; there is a bin below and one above
+
+
+@dataclass(frozen=True)
+class Element:
+    index: int
+    expected: str  # as text, since it may not be finite
+    actual: str
+    tolerance_used: float | None
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """Of a float tensor that failed."""
+
+    shape: list[int]
+    histogram: list[int]
+    worst: list[Element]
+    changes_class: bool
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What an experiment showed about a mismatch."""
+
+    kind: str
+    text: str
+
+
 @dataclass(frozen=True)
 class OutputCheck:
     """One output of one data set. An error figure with no finite value is None."""
@@ -77,6 +106,14 @@ class OutputCheck:
     weak: bool
     non_finite: int = 0
     message: str = ""
+    compare: str = "elementwise"
+    mean_abs_error: float | None = None
+    cosine: float | None = None
+    expected_non_finite: int = 0
+    largest: float | None = None  # of the expected magnitudes
+    headroom: float | None = None  # how many times wider the tolerance could be before the check is weak
+    note: str = ""
+    portrait: Portrait | None = None
 
 
 @dataclass(frozen=True)
@@ -169,6 +206,9 @@ class Result:
     content: str | None = None  # a hash of the model and its data
     test_name: str | None = None
     kernel_time_us: int | None = None
+    opset: int | None = None
+    causes: list[Cause] = field(default_factory=list)
+    unskipped: Status | None = None  # what it gave when --run-skipped ran it
 
     @property
     def key(self) -> str:
@@ -203,6 +243,8 @@ class RunInfo:
     planned: int = 0
     reused: int = 0
     test_names: str = "id"  # in JUnit
+    rule_files: list[str] = field(default_factory=list)  # that the user gave
+    narrowed: bool = False  # whether some of its suites' cases were left out
 
 
 @dataclass

@@ -14,8 +14,25 @@ class Tolerance:
     rtol: float = 1e-3
     compare: str = "elementwise"
     post_processing: bool = False  # whether actual values are clamped to 0..255 first
+    k: int = 5
+    min_cosine: float = 0.999
+    outlier_share: float = 0.001
+    outlier_cap: float = 10.0  # times the tolerance
+    min_iou: float = 0.9
+    box_format: str = "corners"
+    score_threshold: float | None = None
+    score_margin: float | None = None  # None: the tolerance of a score
+    max_detections: int | None = None
 
 
+METHODS = {  # each with the keys that tune it
+    "elementwise": (),
+    "rows": (),
+    "top-k": ("k",),
+    "cosine": ("min_cosine",),
+    "outliers": ("outlier_share", "outlier_cap"),
+    "detections": ("min_iou", "box_format", "score_threshold", "score_margin", "max_detections"),
+}
 KEYS = tuple(field.name for field in fields(Tolerance))
 
 

@@ -12,7 +12,7 @@ from modeltests.runner.references import References
 
 def needs_files(pairs: list[Pair], resources: Resources) -> bool:
     """A download is spared where every pair is skipped, or has a result that still holds."""
-    running = [pair for pair in pairs if pair.decision.action != "skip"]
+    running = [pair for pair in pairs if pair.decision.action != "skip" or resources.settings.run_skipped]
     if not (pairs[0].case.pinned and resources.earlier) or resources.settings.batch_sizes:
         return bool(running)
     try:
@@ -24,7 +24,7 @@ def needs_files(pairs: list[Pair], resources: Resources) -> bool:
 def run_case(pairs: list[Pair], resources: Resources) -> Iterator[Finished]:
     with References(resources.pool) as references:
         for pair in pairs:
-            if pair.decision.action == "skip":
+            if pair.decision.action == "skip" and not resources.settings.run_skipped:
                 yield PairRun(pair, "", resources).finish(Status.SKIPPED, pair.decision.reason)
                 continue
             try:

@@ -1,7 +1,7 @@
 """One case on one target: validate it, then time it, in one scratch folder."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.legacy.names import gtest_name
 from modeltests.results.records import Result, Status, now
 from modeltests.runner import stability, verdict
+from modeltests.runner.diagnosis import Diagnosis
 from modeltests.runner.engines import Engines
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.gate import Gate
@@ -50,6 +51,7 @@ class PairRun:
         self._timeout_s = pair.decision.timeout or resources.settings.timeout_s
         self._started = time.monotonic()
         self._log: list[str] = []
+        self._judged: SessionRequest | None = None  # the session whose outputs were checked
         self.result = Result(
             suite=pair.case.suite,
             case=pair.case.id,
@@ -61,6 +63,7 @@ class PairRun:
             strict=pair.decision.strict,
             timeout_s=self._timeout_s,
             source=pair.spec,
+            opset=pair.opset,
             content=content or None,
             test_name=gtest_name(self._target.name, pair.case.test_path),
         )
@@ -84,8 +87,10 @@ class PairRun:
                     request = self._request(folder)
                 # TensorRT times its kernels as it builds, so a build needs the device to itself too.
                 with gate.alone(device) if self._target.builds_engines else gate.shared():
-                    seen = (self._build if self._target.builds_engines else self._validate)(request, check)
-                if self._settings.timed:
+                    seen = self._diagnosed(
+                        self._build if self._target.builds_engines else self._validate, request, check
+                    )
+                if self._settings.timed and self._pair.decision.action != "skip":
                     with gate.alone(device):
                         self._time(seen, check)
         except TaskFailed as failure:
@@ -96,8 +101,13 @@ class PairRun:
         """A rule that expects a failure excuses only a model that was there to be run."""
         decision = self._pair.decision
         status, message = verdict.with_expectation(status, message, decision) if ran else (status, message)
+        unskipped = None
+        if decision.action == "skip" and status is not Status.SKIPPED:
+            found = f"{status.value}{message and ': '}{message}"
+            unskipped, status, message = status, Status.SKIPPED, f"{decision.reason} [run all the same: {found}]"
         result = replace(
             self.result,
+            unskipped=unskipped,
             status=status,
             message=message,
             rules=decision.applied([check.name for check in self.result.outputs]),
@@ -124,6 +134,21 @@ class PairRun:
         self.result = replace(self.result, warnings=self.result.warnings + warnings)
         return request
 
+    def _diagnosed(
+        self, validate: Callable[[SessionRequest, Check], Validation], request: SessionRequest, check: Check
+    ) -> Validation:
+        try:
+            return validate(request, check)
+        except TaskFailed as failure:
+            decision, budget_s = self._pair.decision, self._settings.diagnose_budget_s
+            expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
+            if failure.status is not Status.MISMATCH or expected or not budget_s or not self._judged:
+                raise
+            diagnosis = Diagnosis(self._pair, self._judged, check, self._resources.pool, budget_s, self._log)
+            self.result = replace(self.result, causes=diagnosis.causes(self.result.outputs))
+            causes = "; ".join(cause.text for cause in self.result.causes)
+            raise TaskFailed(failure.status, f"{failure}{causes and '. Cause: '}{causes}") from None
+
     def _validate(self, request: SessionRequest, check: Check) -> Validation:
         return self._judge(self._call(Validate(request, check), request.scratch, reuse=True))
 
@@ -146,7 +171,7 @@ class PairRun:
         return seen
 
     def _judge(self, seen: Validation) -> Validation:
-        placement, provider = seen.placement, self._target.provider
+        placement, provider, self._judged = seen.placement, self._target.provider, seen.session
         self.result = replace(
             self.result,
             outputs=seen.outputs,

@@ -30,6 +30,7 @@ class Pair:
     tf32: bool
     mode: Mode
     optimisation: str = "all"
+    opset: int | None = None
     batch: int | None = None
 
     @property
@@ -85,7 +86,7 @@ class Planner:
             own = read_model_config(case.config) if case.config.is_file() else []
         except UserError as error:
             case = replace(case, problem=str(error))
-        opset = case.opset or (model_file.opset(case.model) if self.policy.needs_opset(case.suite) else None)
+        opset = case.opset or model_file.opset(case.model)
         setups = (setup for setup in self.setups if self.settings.wants(case, setup.target))
         return [self._pair(spec, case, setup, own, opset) for setup in setups]
 
@@ -108,7 +109,7 @@ class Planner:
         )
         mode = mode if target.uses_cuda and self.settings.timed else Mode.END_TO_END
         optimisation = "all" if target.provider == NATIVE else self.settings.optimisation
-        return Pair(spec, case, setup, self.policy.decide(scope, own), options, tf32, mode, optimisation)
+        return Pair(spec, case, setup, self.policy.decide(scope, own), options, tf32, mode, optimisation, opset)
 
     def _batch_sizes(self, case: Case) -> list[int]:
         if not self.settings.batch_sizes or case.problem:

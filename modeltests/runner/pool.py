@@ -48,9 +48,11 @@ class Pool:
         target: Target = TARGETS["cpu"],
         *,
         reuse: bool,
+        variables: dict[str, str] | None = None,
     ) -> Reply:
         """Do a task, and add what it printed to `log`. With `reuse`, it may share a worker with its target's others."""
-        worker = (self._idle_worker(target) if reuse else None) or self._new_worker(target)
+        reuse = reuse and not variables
+        worker = (self._idle_worker(target) if reuse else None) or self._new_worker(target, variables or {})
         try:
             return worker.call(task, folder, timeout_s)
         finally:
@@ -87,11 +89,11 @@ class Pool:
             return worker
         return None
 
-    def _new_worker(self, target: Target) -> Worker:
+    def _new_worker(self, target: Target, variables: dict[str, str]) -> Worker:
         with self._lock, uninterrupted():
             if self.stopped:
                 raise Stopped
-            worker = Worker(self.python, self._variables, self.scratch, backend_module(target))
+            worker = Worker(self.python, self._variables | variables, self.scratch, backend_module(target))
             self._live.add(worker)
             self._tell_janitor(f"+{worker.pid}")
         return worker

@@ -1,6 +1,7 @@
 """What a worker is told to open for a pair."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.options import GRAPH_KEYS
@@ -10,15 +11,22 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import ConvertToFp16
 
 
+def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionRequest:
+    """On the model as it is stored."""
+    options = {key: value for key, value in pair.options.items() if key not in GRAPH_KEYS}
+    model, allow_tf32 = (pair.fp16_case or pair.case).model, settings.tf32 is not False
+    return SessionRequest(model, pair.setup.target, folder, options, pair.optimisation, allow_tf32=allow_tf32)
+
+
 def session_for(
     pair: Pair, folder: Path, settings: Settings, convert: Callable[[ConvertToFp16], float]
 ) -> tuple[SessionRequest, list[str]]:
     """With any warnings. An FP16 model that has to be made goes into `folder`."""
-    target, model, warnings = pair.setup.target, (pair.fp16_case or pair.case).model, []
-    if target.needs_fp16_model and not pair.fp16_case:
-        source, model = model, folder / f"{model.stem}-fp16.onnx"
-        if (share := convert(ConvertToFp16(source, model))) < 0.5:
-            warnings.append(f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were")
-    options = {key: value for key, value in pair.options.items() if key not in GRAPH_KEYS}
-    allow_tf32 = settings.tf32 is not False
-    return SessionRequest(model, target, folder, options, pair.optimisation, allow_tf32=allow_tf32), warnings
+    request = plain_session(pair, folder, settings)
+    if not request.target.needs_fp16_model or pair.fp16_case:
+        return request, []
+    converted = replace(request, model=folder / f"{request.model.stem}-fp16.onnx")
+    share = convert(ConvertToFp16(request.model, converted.model))
+    return converted, [f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were"] * (
+        share < 0.5
+    )

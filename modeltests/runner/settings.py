@@ -59,6 +59,12 @@ class Settings:
     optimisation: str = "all"
     test_names: str = "id"
     keep_outputs_bytes: int = DEFAULT_LIMIT_BYTES
+    diagnose_budget_s: float = 30.0
+    run_skipped: bool = False
+
+    @property
+    def leaves_cases_out(self) -> bool:
+        return bool(self.patterns) or self.filters != Filters() or self.shard != (1, 1)
 
     def policy(self) -> Policy:
         last = {key: value for key, value in {"atol": self.atol, "rtol": self.rtol}.items() if value is not None}
@@ -104,6 +110,11 @@ class Settings:
             ("--cache", self.cache),
             ("--mirror", self.mirror),
             ("--offline", self.offline or None),
+            (
+                "--diagnose-budget",
+                None if self.diagnose_budget_s == Settings.diagnose_budget_s else self.diagnose_budget_s,
+            ),
+            ("--run-skipped", self.run_skipped or None),
             ("--stream", self.stream or None),
             *(("--tag", tag) for tag in self.filters.tags),
             ("--opset", self.filters.opset),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from modeltests.backends.cuda_driver import Gpu
 from modeltests.backends.session import Placement, SessionRequest
 from modeltests.backends.targets import Target
+from modeltests.results.explanation import Explanation
 from modeltests.results.records import OutputCheck, Status, Timing
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.case import InputHint
@@ -150,6 +151,42 @@ class Validate(Task[Validation]):
     reply = Validation
     session: SessionRequest
     check: Check
+
+
+@dataclass
+class Finding:
+    """Each holds for every data set."""
+
+    passes: bool = True
+    like_the_first: bool = True  # whether it agrees with the first experiment; the rest are of that one only
+    repeats: bool = True
+    passes_as_rows: bool = True
+    answers_of: str = ""  # another data set, whose stored outputs a failing one gave
+
+
+@dataclass(frozen=True)
+class Experiment(Task[Finding]):
+    """The first keeps its outputs, for the later ones to be compared with."""
+
+    reply = Finding
+    session: SessionRequest
+    check: Check
+    first_outputs: Path
+    first: bool
+    evaluator: bool  # onnx's own, in place of the session
+
+
+@dataclass(frozen=True)
+class Explain(Task[Explanation]):
+    reply = Explanation
+    session: SessionRequest
+    convert_to_fp16: bool
+    reduced_precision: bool
+    reference_model: Path
+    data_sets: tuple[Path, ...]
+    stored: bool  # whether the data sets' outputs came with the model
+    tolerances: Tolerances
+    folder: Path  # for the smallest model that fails
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
 """Read a model file with the onnx package. No runtime is involved."""
 
+import io
 import mmap
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modeltests.common.errors import CaseError
 from modeltests.common.files import absolute
+from modeltests.suites import wire
 
 if TYPE_CHECKING:
     import onnx
 
+_OPSET_IMPORT = 8  # its field in ModelProto, whose own are 1 for the domain and 2 for the version
 _MOST_BYTES = 2**31
 _LFS_POINTER = b"version https://git-lfs"
 _EXTERNAL_DATA_KEY = b"\x0a\x08location"  # how the key of an external tensor's file is serialised
@@ -49,10 +53,15 @@ def load(path: Path) -> "onnx.ModelProto":
 
 
 def opset(path: Path) -> int | None:
-    try:
-        return next((entry.version for entry in load(path).opset_import if entry.domain in ("", "ai.onnx")), None)
-    except CaseError:
-        return None
+    """Found without reading the graph, or importing onnx."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        for field in [field for field in wire.fields(file) if field.number == _OPSET_IMPORT]:
+            entry = io.BytesIO(wire.read(file, field.content, field.end))
+            parts = {part.number: part for part in wire.fields(entry)}
+            domain = wire.read(entry, parts[1].content, parts[1].end) if 1 in parts else b""
+            if domain in (b"", b"ai.onnx") and 2 in parts:
+                return parts[2].value
+    return None
 
 
 def input_names(path: Path) -> set[str]:

@@ -1,15 +1,22 @@
 """Values in the zoo's .pb files: tensors, sequences, maps and optionals."""
 
+import math
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from modeltests.common.errors import CaseError
+from modeltests.suites import wire
 from modeltests.suites.model_file import parse
 
+_LARGE_BYTES = 1 << 20
+_MOST_FIELDS = 100  # a tensor of strings has one for each
 _MESSAGES = {
     "sequence_type": onnx.SequenceProto,
     "map_type": onnx.MapProto,
@@ -20,6 +27,8 @@ _MESSAGES = {
 def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
     """The name stored in a file, and its value. The graph's type says what the file holds."""
     message = _MESSAGES.get(kind.WhichOneof("value") or "", onnx.TensorProto)()
+    if isinstance(message, onnx.TensorProto) and (large := _large_tensor(path)):
+        return large
     what = f"a {message.DESCRIPTOR.name}"
     parse(path, message, what)
     size = message.ByteSize()
@@ -30,6 +39,20 @@ def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
         return message.name, _value(message, path.parent)
     except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
         raise CaseError(f"{path}: not {what} that can be read ({error}). Get a fresh copy.") from error
+
+
+def _large_tensor(path: Path) -> tuple[str, Any] | None:
+    """Straight from the file into one array, where protobuf would make three copies. None for any other file."""
+    with suppress(OSError, ValueError, KeyError, DecodeError), path.open("rb") as file:
+        parts = list(islice(wire.fields(file), _MOST_FIELDS)) if path.stat().st_size > _LARGE_BYTES else []
+        (raw,) = (part for part in parts if part.number == onnx.TensorProto.RAW_DATA_FIELD_NUMBER)
+        head = onnx.TensorProto.FromString(
+            b"".join(wire.read(file, part.start, part.end) for part in parts if part != raw)
+        )
+        dtype, count = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(head.data_type)), math.prod(head.dims)
+        if len(parts) < _MOST_FIELDS and dtype.kind in "biufc" and raw.end - raw.content == count * dtype.itemsize:
+            return head.name, np.fromfile(path, dtype.newbyteorder("<"), count, offset=raw.content).reshape(head.dims)
+    return None
 
 
 def _value(message: Any, folder: Path) -> Any:

@@ -11,6 +11,7 @@ from modeltests.suites.remote import not_downloaded
 NAME, WHOLE = "onnx-zoo-models", "onnx-zoo-all"
 HOST = "https://huggingface.co/onnxmodelzoo/legacy_models/resolve/main"
 INDEX_VARIABLE = "MODELTESTS_ZOO_INDEX"
+SHIPPED_INDEX = Path(__file__).with_name("zoo_index.json")
 FORMAT = 1
 _REQUIRED = ["name", "path", "bytes", "sha256", "opset"]
 
@@ -28,11 +29,11 @@ class Entry:
 
 
 def index_path() -> Path:
-    return Path(os.environ.get(INDEX_VARIABLE) or Path(__file__).with_name("zoo_index.json"))
+    return Path(os.environ.get(INDEX_VARIABLE) or SHIPPED_INDEX)
 
 
-def read_index() -> list[Entry]:
-    top = read_json(index_path()).fields(["format", "models"], required=["format", "models"])
+def read_index(path: Path | None = None) -> list[Entry]:
+    top = read_json(path or index_path()).fields(["format", "models"], required=["format", "models"])
     top["format"].require_format(FORMAT)
     rows = (node.fields(Entry.__annotations__, required=_REQUIRED) for node in top["models"].items())
     return [

@@ -45,6 +45,10 @@ def run_suites(
     Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
     """
     policy, run.run.test_names = settings.policy(), settings.test_names
+    run.run.rule_files, run.run.narrowed = (
+        list(map(str, settings.tolerances + settings.skips)),
+        settings.leaves_cases_out,
+    )
     with open_stores(settings) as stores:
         suites = chosen_suites(specs, settings, stores)
         with folder.claimed():

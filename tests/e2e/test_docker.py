@@ -94,7 +94,7 @@ def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo)
     assert {path for path in left if not path.startswith("cache/")} == {
         f"{top}result/group/{file}"
         for top in ("", "Artifact/")
-        for file in ("results.json", "junit.xml", "journal.jsonl", "summary.md", *CSV_FILES)
+        for file in ("results.json", "junit.xml", "journal.jsonl", "summary.md", "report.html", *CSV_FILES)
     }
 
 

@@ -142,12 +142,11 @@ def test_shipped_rules_let_yolov3s_known_drift_pass_on_an_a10_only():
     assert not passes(gpu="NVIDIA A100", capability=80, tf32=True)
 
 
-def test_shipped_rules_expect_ssd_to_mismatch_under_tf32_and_hide_nothing():
+def test_shipped_rules_match_ssds_detections_on_a_gpu_and_hide_nothing():
     decision = Policy().decide(Scope("ssd-12", "cuda", **A10))
-    assert (decision.action, decision.expect, decision.strict) == ("xfail", Status.MISMATCH, False)
+    assert (decision.action, decision.tolerances.of().compare) == ("run", "detections")
     assert decision.tolerances.of().atol < 0.1
-    t4 = Policy().decide(Scope("ssd-12", "cuda", gpu="Tesla T4", capability=75))
-    assert (t4.action, t4.tolerances.of()) == ("run", Tolerance(1e-3, 1e-3))
+    assert Policy().decide(Scope("ssd-12", "cpu")).tolerances.of() == Tolerance(1e-3, 1e-3)
 
 
 def test_format_1_still_opens():

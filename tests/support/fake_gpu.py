@@ -55,6 +55,8 @@ _PROVIDERS = """
         def run(self, names, inputs):
             if self.is_probe and self.tf32 and self.names[0] != NAMES[2]:
                 inputs = {name: value.astype(np.float16).astype(np.float32) for name, value in inputs.items()}
+            if FAULT == "coarse-tf32" and self.tf32 and self.names[0] != NAMES[2] and not self.is_probe:
+                return [output * np.float32(1.025) for output in super().run(names, inputs)]
             return super().run(names, inputs)
 
         def get_provider_graph_assignment_info(self):

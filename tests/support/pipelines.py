@@ -9,7 +9,7 @@ from tests.support.command import ROOT
 
 
 def run_azure(parameters, variables, environment):
-    """Each script step that ran, by name, with its exit code and output. The tasks are Azure's own, and are left out."""
+    """Each script step that ran, by name, with its exit code and output. Azure's own tasks are left out."""
     pipeline = yaml.safe_load((ROOT / "azure-pipelines.yml").read_text())
     (job,) = pipeline["jobs"]
     known = {

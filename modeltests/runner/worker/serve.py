@@ -17,7 +17,8 @@ from modeltests.common.codec import decode, encode
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
 from modeltests.runner import tasks
-from modeltests.runner.worker import probe, reference, timing, validation
+from modeltests.runner.worker import experiment, probe, reference, timing, validation
+from modeltests.runner.worker.explain import search
 from modeltests.runner.worker.progress import Progress
 
 _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
@@ -27,6 +28,8 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Record: reference.record,
     tasks.ConvertToFp16: reference.convert_to_fp16,
     tasks.Validate: validation.validate,
+    tasks.Experiment: experiment.experiment,
+    tasks.Explain: search.explain,
     tasks.Measure: timing.measure,
 }
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.compare import check_output
-from modeltests.accuracy.rows import in_expected_order
+from modeltests.accuracy.outputs import check_outputs
 from modeltests.backends import profiles
 from modeltests.backends.session import ProfilesIncomplete, load_backend
 from modeltests.backends.targets import CPU
@@ -57,29 +56,19 @@ def check_data_set(
     data: DataSet, outputs: list[Any], against: Check, others: Sequence[DataSet] = ()
 ) -> list[OutputCheck]:
     """One check for each output that is stored or was produced. `others` hold answers that must not pass."""
-    expected, tolerances = data.outputs(), against.tolerances
+    expected, decoys = data.outputs(), [other.outputs() for other in others]
+    checks = check_outputs(data.name, expected, named_outputs(data, outputs, expected), against.tolerances, decoys)
+    if against.keep:
+        _keep(data, outputs, {check.name for check in checks if check.message}, against.keep)
+    return checks
+
+
+def named_outputs(data: DataSet, outputs: list[Any], expected: dict[str, Any]) -> dict[str, Any]:
     actual = dict(zip((port.name for port in data.signature.outputs), outputs, strict=False))
     for name, stored in expected.items() if data.cast_floats else ():
         if name in actual and isinstance(stored, np.ndarray):
             actual[name] = as_float_type(actual[name], stored.dtype)
-    for name, value in actual.items():
-        if tolerances.of(name).post_processing and isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            actual[name] = np.where(np.isfinite(value), value.clip(0, 255), value)
-    table = {name: tolerances.of(name) for name in actual if tolerances.of(name).compare == "rows"}
-    actual |= in_expected_order(expected, actual, table)
-    decoys = [other.outputs() for other in others]
-    checks = []
-    for name in {**actual, **expected}:
-        wrong = [decoy[name] for decoy in decoys]
-        check = check_output(data.name, name, expected.get(name), actual.get(name), tolerances.of(name), wrong)
-        if name not in expected or name not in actual:
-            lacking = "the model gave no such output" if name in expected else "the data set has no file for it"
-            counts = f"output count mismatch, expected {len(expected)}, got {len(outputs)}"
-            check = replace(check, message=f"{counts}: {lacking}", max_abs_error=None, tolerance_used=None)
-        checks.append(check)
-    if against.keep:
-        _keep(data, outputs, {check.name for check in checks if check.message}, against.keep)
-    return checks
+    return actual
 
 
 def _keep(data: DataSet, outputs: list[Any], wrong: set[str], keep: Keep) -> None:

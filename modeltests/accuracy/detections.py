@@ -1,0 +1,149 @@
+"""`"compare": "detections"`: boxes, labels and scores match as whole rows, in any order, the boxes by their overlap."""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, errors, is_float
+from modeltests.accuracy.layouts import Layout, Outputs, Table
+from modeltests.accuracy.matching import match
+from modeltests.results.tolerances import Tolerance
+
+_SAME_PLACE = Tolerance(1e-5, 1e-5)  # for a box with no area, which overlaps nothing
+
+
+def compare_detections(
+    layout: Layout, expected: Outputs, actual: Outputs, tolerances: Mapping[str, Tolerance]
+) -> Difference:
+    """`total` counts the expected detections that had to be found, so it is 0 where the check proves nothing."""
+    want = layout.read(expected)
+    for name in layout.names:
+        if not isinstance(actual.get(name), np.ndarray) or actual[name].dtype != expected[name].dtype:
+            return _unreadable(want, f"{name} is not of the type {expected[name].dtype}")
+        if is_float(actual[name].dtype) and np.isfinite(expected[name]).all() and not np.isfinite(actual[name]).all():
+            bad = int(np.count_nonzero(~np.isfinite(actual[name])))
+            return replace(_unreadable(want, f"{name} is not finite"), non_finite=bad)
+    try:
+        got = layout.read(actual)
+    except (ValueError, IndexError) as error:
+        return _unreadable(want, str(error))
+    return _Pairing(want, got, tolerances[layout.names[0]], tolerances[layout.scores], tolerances).judge()
+
+
+def _unreadable(want: Table, why: str) -> Difference:
+    rows = max(1, len(want.scores))
+    return Difference(rows, rows, math.inf, math.inf, worst=f"the outputs are not detections: {why}", counted=False)
+
+
+class _Pairing:
+    def __init__(
+        self, want: Table, got: Table, rule: Tolerance, score: Tolerance, extras: Mapping[str, Tolerance]
+    ) -> None:
+        self._want, self._got, self._rule, self._score, self._extras = want, got, rule, score, extras
+        self._corners = _corners(want.boxes, rule.box_format), _corners(got.boxes, rule.box_format)
+
+    def judge(self) -> Difference:
+        want, got = self._want, self._got
+        needed, needless = ~self._at_the_edge(want, got), self._at_the_edge(got, want)
+        partner = match(
+            np.argsort(-want.scores.astype(float), kind="stable").tolist(), functools.cache(self._candidates)
+        )
+        lost = [row for row in range(len(want.scores)) if row not in partner]
+        extra = sorted(set(range(len(got.scores))) - set(partner.values()))
+        missing, spurious = [row for row in lost if needed[row]], [row for row in extra if not needless[row]]
+        rows, others = np.array(list(partner), int), np.array(list(partner.values()), int)
+        overlaps = [float(self._overlaps(row)[other]) for row, other in partner.items()]
+        used = max(
+            (1 - min(overlaps, default=1)) / max(1 - self._rule.min_iou, 1e-12),
+            float(errors(want.scores[rows], got.scores[others], self._score)[1].max(initial=0)),
+        )
+        excused = len(lost) + len(extra) - len(missing) - len(spurious)
+        found = replace(
+            compare_tensors(want.boxes[rows], got.boxes[others], self._rule),
+            total=int(needed.sum()),
+            differing=max(len(missing), len(spurious)),
+            tolerance_used=used,
+            worst="",
+            counted=False,
+            note=f"{excused} unmatched at the edge of the list are allowed" * bool(excused),
+        )
+        if not (missing or spurious):
+            return found
+        first = (
+            self._why_lost(max(missing, key=want.scores.__getitem__), extra)
+            if missing
+            else f"unexpected {_row(got, spurious[0])}"
+        )
+        tally = f"{len(missing)} of {len(want.scores)} detections are missing, and {len(spurious)} are unexpected"
+        return replace(found, tolerance_used=math.inf, worst=f"{first}. {tally}")
+
+    def _at_the_edge(self, table: Table, other: Table) -> Tensor:
+        """The rows that rounding could have pushed out of the other list: by its threshold, or by its being full."""
+        floor = np.full(
+            len(table.scores), -np.inf if self._rule.score_threshold is None else self._rule.score_threshold
+        )
+        for image in np.unique(other.images) if self._rule.max_detections else ():
+            if len(rivals := other.scores[other.images == image]) == self._rule.max_detections:
+                ours = table.images == image
+                floor[ours] = np.maximum(
+                    floor[ours], min(float(rivals.min()), float(table.scores[ours].min(initial=np.inf)))
+                )
+        margin = self._rule.score_margin
+        with np.errstate(invalid="ignore"):
+            edge = floor + (self._score.atol + self._score.rtol * np.abs(floor) if margin is None else margin)
+            return np.asarray(table.scores.astype(float) <= edge)
+
+    def _overlaps(self, row: int) -> Tensor:
+        box, boxes = self._corners[0][row], self._corners[1]
+        shared = np.clip(np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2]), 0, None).prod(axis=1)
+        union = (box[2:] - box[:2]).prod() + (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) - shared
+        same = (errors(np.broadcast_to(box, boxes.shape), boxes, _SAME_PLACE)[1] <= 1).all(axis=1)
+        return np.where(same, 1.0, shared / np.where(union > 0, union, 1))
+
+    def _candidates(self, row: int) -> list[int]:
+        want, got = self._want, self._got
+        fits = (
+            (got.images == want.images[row])
+            & (got.labels == want.labels[row])
+            & (self._overlaps(row) >= self._rule.min_iou)
+        )
+        fits &= errors(np.full(len(got.scores), want.scores[row]), got.scores, self._score)[1] <= 1
+        fitting = (other for other in np.flatnonzero(fits).tolist() if not self._other_column(row, other))
+        return sorted(fitting, key=lambda other: -float(got.scores[other]))
+
+    def _other_column(self, row: int, other: int) -> str:
+        for name, column in self._want.extras.items():
+            if text := compare_tensors(column[row], self._got.extras[name][other], self._extras[name]).worst:
+                return f"{name} differs: {text}"
+        return ""
+
+    def _why_lost(self, row: int, spare: list[int]) -> str:
+        overlaps = self._overlaps(row)
+        near = [other for other in spare if overlaps[other] > 0 and self._got.images[other] == self._want.images[row]]
+        if not near:
+            return f"expected {_row(self._want, row)}, and no spare detection overlaps it"
+        other = max(near, key=overlaps.__getitem__)
+        detail = f"IoU {overlaps[other]:.3f}, min_iou={self._rule.min_iou:g}"
+        column = self._other_column(row, other)
+        return f"expected {_row(self._want, row)}, got {_row(self._got, other)} ({detail}{column and '; '}{column})"
+
+
+def _corners(boxes: Tensor, form: str) -> Tensor:
+    """Low and high corners, whichever axis comes first."""
+    first, second = np.nan_to_num(boxes[:, :2].astype(np.float64)), np.nan_to_num(boxes[:, 2:].astype(np.float64))
+    if form != "corners":
+        first = first - second / 2 if form == "centre-size" else first
+        second = first + second
+    return (
+        np.hstack([first, second])
+        if form != "corners"
+        else np.hstack([np.minimum(first, second), np.maximum(first, second)])
+    )
+
+
+def _row(table: Table, row: int) -> str:
+    box = ", ".join(f"{float(value):.4g}" for value in table.boxes[row])
+    return f"label {float(table.labels[row]):g} at [{box}] with score {float(table.scores[row]):.4g}"

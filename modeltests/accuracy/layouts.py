@@ -1,0 +1,126 @@
+"""Read a detector's outputs as a table, one row a detection."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy.elementwise import Tensor, is_float
+
+Outputs = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+    images: Tensor  # which one of the batch each row is from
+    extras: dict[str, Tensor] = field(default_factory=dict)  # whatever else each row has, such as a mask
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`read` raises ValueError or IndexError for outputs that do not fit."""
+
+    read: Callable[[Outputs], Table]
+    names: tuple[str, ...]  # the outputs that the table is made of; the boxes come first
+    scores: str
+
+
+def find_layout(outputs: Outputs) -> Layout | None:
+    tensors = {
+        name: value for name, value in outputs.items() if isinstance(value, np.ndarray) and value.dtype.kind != "O"
+    }
+    floats = {name: value for name, value in tensors.items() if is_float(value.dtype)}
+    boxes = _best([name for name, value in floats.items() if value.ndim in (2, 3) and value.shape[-1] == 4], "box")
+    layout = (_triples(tensors, boxes) or _columns(tensors, boxes)) if boxes else _packed(floats)
+    try:
+        return layout if layout and layout.read(outputs) else None
+    except (ValueError, IndexError):
+        return None
+
+
+def _best(names: list[str], hint: str) -> str | None:
+    return next((name for name in names if re.search(hint, name, re.IGNORECASE)), names[0] if names else None)
+
+
+def _triples(tensors: Outputs, boxes: str) -> Layout | None:
+    """YOLOv3: all boxes [B,N,4], all scores [B,C,N], and the chosen (image, class, box) triples."""
+    shape = tensors[boxes].shape
+    dense = [
+        n for n, v in tensors.items() if n != boxes and is_float(v.dtype) and (v.shape[::2], v.ndim) == (shape[:2], 3)
+    ]
+    chosen = [n for n, v in tensors.items() if v.dtype.kind in "iu" and v.ndim in (2, 3) and v.shape[-1] == 3]
+    if not (len(shape) == 3 and dense and chosen):
+        return None
+
+    def read(outputs: Outputs) -> Table:
+        image, label, box = triples = outputs[chosen[0]].reshape(-1, 3).T
+        if (triples < 0).any() or outputs[boxes].shape != shape or outputs[dense[0]].shape != tensors[dense[0]].shape:
+            raise ValueError("the indices are negative, or the tensors that they index have another shape")
+        return Table(outputs[boxes][image, box], outputs[dense[0]][image, label, box], label, image)
+
+    return Layout(read, (boxes, dense[0], chosen[0]), dense[0])
+
+
+def _columns(tensors: Outputs, boxes: str) -> Layout | None:
+    """SSD and the R-CNNs: boxes [N,4] or [B,N,4], and beside them an output for each column, and perhaps a count."""
+    lead = tensors[boxes].shape[:-1]
+    others = {name: value for name, value in tensors.items() if name != boxes}
+    count = next(
+        (n for n, v in others.items() if re.search("num|count|valid", n.lower()) and v.size == np.prod(lead[:-1])), None
+    )
+    rows = {name: value for name, value in others.items() if name != count and value.shape[: len(lead)] == lead}
+    single = [name for name, value in rows.items() if value.shape[len(lead) :] in ((), (1,))]
+    floats = [
+        name
+        for name in single
+        if is_float(rows[name].dtype) and not re.search("label|class(?!.*(score|prob|conf))", name.lower())
+    ]
+    scores = _best(sorted(floats, key=lambda name: bool((rows[name] % 1 == 0).all())), "score|conf|prob")
+    labels = _best(
+        [name for name in single if name != scores and (rows[name].astype(float) % 1 == 0).all()], "label|class"
+    )
+    if not scores:
+        return None
+
+    def read(outputs: Outputs) -> Table:
+        own = outputs[boxes].shape[:-1]
+        if own[:-1] != lead[:-1] or any(
+            outputs[n].shape != own + tensors[n].shape[len(lead) :] for n in (boxes, *rows)
+        ):
+            raise ValueError("their shapes are " + ", ".join(f"{n} {list(outputs[n].shape)}" for n in (boxes, *rows)))
+        images, places = np.indices((int(np.prod(own[:-1])), own[-1])).reshape(2, -1)
+        counts = outputs[count].reshape(-1) if count else np.full(int(np.prod(own[:-1])), own[-1])
+        if not ((counts >= 0) & (counts <= own[-1]) & (counts % 1 == 0)).all():
+            raise ValueError(f"{count} is {counts.tolist()}, and there are {own[-1]} rows")
+        kept = places < counts[images]
+
+        def column(name: str) -> Tensor:
+            return np.asarray(outputs[name].reshape(images.size, int(np.prod(outputs[name].shape[len(own) :])))[kept])
+
+        classes = column(labels)[:, 0] if labels else np.zeros(int(kept.sum()), int)
+        extras = {name: column(name) for name in rows if name not in (scores, labels)}
+        return Table(column(boxes), column(scores)[:, 0], classes, images[kept], extras)
+
+    return Layout(read, (boxes, *rows, *filter(None, [count])), scores)
+
+
+def _packed(floats: Outputs) -> Layout | None:
+    """One output [N,6] or [B,N,6] of four coordinates, the score and the label; with five columns, no label."""
+    name = next((name for name, value in floats.items() if value.ndim in (2, 3) and value.shape[-1] in (5, 6)), None)
+    if name is None or (floats[name][..., 5:] % 1 != 0).any():
+        return None
+    shape = floats[name].shape
+
+    def read(outputs: Outputs) -> Table:
+        value = outputs[name]
+        if (value.shape[:-2], value.shape[-1], value.ndim) != (shape[:-2], shape[-1], len(shape)):
+            raise ValueError(f"the shape of {name} is {list(value.shape)}")
+        rows = value.reshape(-1, shape[-1])
+        return Table(rows[:, :4], rows[:, 4], rows[:, 5:].sum(axis=1), np.arange(len(rows)) // max(1, value.shape[-2]))
+
+    return Layout(read, (name,), name)

@@ -1,0 +1,99 @@
+"""Methods that judge one float tensor by less than all of its elements: top-k, cosine and outliers.
+
+Each starts from the elementwise comparison, and keeps its figures. None lets a NaN or an infinity through.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from modeltests.accuracy.elementwise import CHUNK, Difference, Tensor, compare_tensors, errors, is_float
+from modeltests.results.tolerances import Tolerance
+
+Method = Callable[[Tensor, Tensor, Tolerance, Difference], Difference]
+
+
+def compare_by_method(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
+    found, method = compare_tensors(expected, actual, tolerance), METHODS.get(tolerance.compare)
+    if (
+        not (method and is_float(expected.dtype) and expected.dtype.kind != "c" and expected.size > 1)
+        or found.non_finite
+    ):
+        return found
+    if found.expected_non_finite and found.max_abs_error == np.inf:
+        return found
+    with np.errstate(all="ignore"):
+        return method(expected, actual, tolerance, found)
+
+
+def vectors(expected: Tensor, actual: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """Rows along the last axis that is longer than 1, in float64, in batches, each with its first row's number."""
+    width = next((size for size in reversed(expected.shape) if size > 1), 1)
+    want, got, step = expected.reshape(-1, width), actual.reshape(-1, width), max(1, CHUNK // width)
+    for start in range(0, len(want), step):
+        yield start, want[start : start + step].astype(np.float64), got[start : start + step].astype(np.float64)
+
+
+def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
+    """The class at each of the first k places must be the expected one, or tie with it within the tolerance."""
+    total = differing = 0
+    worst, text = 0.0, ""
+    for start, want, got in vectors(expected, actual):
+        want, got = np.where(np.isnan(want), -np.inf, want), np.where(np.isnan(got), -np.inf, got)
+        right = np.argsort(-want, axis=1, kind="stable")[:, : tolerance.k]
+        chosen = np.lexsort((want, -got), axis=1)[
+            :, : tolerance.k
+        ]  # an output that cannot tell two apart has not ranked them
+        scores = np.take_along_axis(want, right, 1), np.take_along_axis(want, chosen, 1)
+        used = errors(*scores, tolerance)[1]
+        total, differing = total + len(want), differing + int((used > 1).any(axis=1).sum())
+        worst = max(worst, float(used.max()))
+        if not text and (used > 1).any():
+            row, place = np.argwhere(used > 1)[0]
+            wanted, given = (f"class {each[row, place]}" for each in (right, chosen))
+            text = f"top-{tolerance.k} of row {start + row}: expected {wanted} at place {place + 1}, got {given}"
+            text += f", whose expected score is {scores[1][row, place]:g} against {scores[0][row, place]:g}"
+    return replace(found, total=total, differing=differing, tolerance_used=worst, worst=text)
+
+
+def _cosine(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
+    total = differing = 0
+    lowest = (np.inf, 0)
+    for start, want, got in vectors(expected, actual):
+        want, got = _directions(want), _directions(got)
+        cosines = np.where((want == got).all(axis=1), 1.0, np.einsum("ij,ij->i", want, got))
+        total, differing = total + len(want), differing + int((cosines < tolerance.min_cosine).sum())
+        lowest = min(lowest, (float(cosines.min()), start + int(cosines.argmin())))
+    text = f"cosine similarity {lowest[0]:.6f} in row {lowest[1]}, below {tolerance.min_cosine:g}" if differing else ""
+    used = _share(1 - lowest[0], 1 - tolerance.min_cosine)
+    return replace(found, total=total, differing=differing, tolerance_used=used, worst=text)
+
+
+def _directions(rows: Tensor) -> Tensor:
+    """A row of zeros stays one."""
+    rows = np.where(np.isfinite(rows), rows, 0)
+    rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny))
+
+
+def _outliers(_expected: Tensor, _actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
+    allowed = int(tolerance.outlier_share * found.total + 1e-9)
+    by_count = _share(found.differing, allowed) if allowed else found.tolerance_used
+    used = max(by_count, found.tolerance_used / tolerance.outlier_cap)
+    if used <= 1:
+        note = f"{found.differing} of {found.total} are outliers, of {allowed} allowed" * bool(found.differing)
+        return replace(found, tolerance_used=used, worst="", note=note)
+    why = (
+        f"past the cap of {tolerance.outlier_cap:g} times the tolerance"
+        if by_count <= 1
+        else f"{allowed} outliers are allowed"
+    )
+    return replace(found, tolerance_used=used, worst=f"{found.worst} ({why})")
+
+
+def _share(part: float, whole: float) -> float:
+    return 0.0 if part <= 0 else part / whole if whole else np.inf
+
+
+METHODS: dict[str, Method] = {"top-k": _top_k, "cosine": _cosine, "outliers": _outliers}

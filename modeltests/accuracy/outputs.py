@@ -1,0 +1,78 @@
+"""Judge all the outputs of one data set, each by the method that its rules choose."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy.compare import as_check, check_output
+from modeltests.accuracy.detections import compare_detections
+from modeltests.accuracy.elementwise import Difference, is_float
+from modeltests.accuracy.layouts import find_layout
+from modeltests.accuracy.portrait import portray
+from modeltests.accuracy.rows import in_expected_order
+from modeltests.results.records import OutputCheck
+from modeltests.results.tolerances import Tolerance, Tolerances
+
+Values = Mapping[str, Any]
+
+
+def check_outputs(
+    data_set: str,
+    expected: Values,
+    actual: Values,
+    tolerances: Tolerances,
+    decoys: Sequence[Values] = (),
+    *,
+    portraits: bool = True,
+) -> list[OutputCheck]:
+    """One check for each output that is stored or was produced. `decoys` are answers that must not pass."""
+    rules = {name: tolerances.of(name) for name in {**actual, **expected}}
+    got = {name: _clamped(value) if rules[name].post_processing else value for name, value in actual.items()}
+    got |= in_expected_order(expected, got, {name: rules[name] for name in got if rules[name].compare == "rows"})
+    detections, checks = _as_detections(data_set, expected, got, rules, decoys), []
+    for name in {**detections, **rules}:
+        rule, wrong = rules[name], [decoy.get(name) for decoy in decoys]
+        check = detections.get(name) or check_output(data_set, name, expected.get(name), got.get(name), rule, wrong)
+        if rule.compare == "detections" and name not in detections:
+            check = replace(check, compare="elementwise", note="it is no part of a known layout of detections")
+        if name not in expected or name not in got:
+            lacking = "the model gave no such output" if name in expected else "the data set has no file for it"
+            counts = f"output count mismatch, expected {len(expected)}, got {len(actual)}"
+            check = replace(check, message=f"{counts}: {lacking}", max_abs_error=None, tolerance_used=None)
+        elif portraits and check.message and name not in detections and _two_floats(expected[name], got[name]):
+            check = replace(check, portrait=portray(expected[name], got[name], rule))
+        checks.append(check)
+    return checks
+
+
+def _two_floats(expected: Any, actual: Any) -> bool:
+    tensors = isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)
+    return bool(
+        tensors and is_float(expected.dtype) and (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+    )
+
+
+def _clamped(value: Any) -> Any:
+    floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return np.where(np.isfinite(value), value.clip(0, 255), value) if floats else value
+
+
+def _as_detections(
+    data_set: str, expected: Values, actual: Values, rules: Mapping[str, Tolerance], decoys: Sequence[Values]
+) -> dict[str, OutputCheck]:
+    """The outputs of the table share one verdict, which is told once, under the boxes."""
+    layout = find_layout({name: value for name, value in expected.items() if rules[name].compare == "detections"})
+    if not layout:
+        return {}
+    found = compare_detections(layout, expected, actual, rules)
+    weak = not found.total or any(not compare_detections(layout, expected, decoy, rules).worst for decoy in decoys)
+    boxes, *others = layout.names
+    shared = replace(as_check(data_set, boxes, found, rules[boxes]), weak=weak)
+    verdict = Difference(found.total, found.differing, math.inf, found.tolerance_used, counted=False)
+    verdict = replace(verdict, worst=found.worst and f"see {boxes}")
+    return {boxes: shared} | {
+        name: replace(as_check(data_set, name, verdict, rules[name]), weak=weak) for name in others
+    }

@@ -1,0 +1,112 @@
+"""Rules that the results show to be stale. A rule that the runs could not have used is left alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from modeltests.common.text import counted, matches
+from modeltests.policy.rules import Rule
+from modeltests.policy.selectors import Scope
+from modeltests.results.records import OutputCheck, Result, Status
+from modeltests.results.tolerances import Tolerance
+
+_TOO_LOOSE = 10
+_MOST_NAMES = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    source: str
+    kind: str  # expired, unmatched, loose or passes
+    text: str
+
+
+@dataclass(frozen=True)
+class Seen:
+    result: Result
+    scope: Scope
+    whole: bool  # whether its run left no case out
+
+
+@dataclass(frozen=True)
+class Audit:
+    shipped: Sequence[Rule]
+    given: Sequence[Rule]
+    seen: Sequence[Seen]
+    elsewhere: Sequence[str]  # the cases of well-known suites that these runs did not include
+    today: date
+
+    def findings(self) -> Iterator[Finding]:
+        rules = [*self.shipped, *self.given]
+        live = [rule for rule in rules if not rule.expired(self.today)]
+        applying = [(each, [rule for rule in live if rule.applies(each.scope)]) for each in self.seen]
+        for rule in rules:
+            matched = [(each.result, others) for each, others in applying if any(other is rule for other in others)]
+            if rule.expired(self.today):
+                yield Finding(rule.source, "expired", f"it expired on {rule.until}. Renew or remove it.")
+            elif text := self._unmatched(rule, [result for result, _ in matched]):
+                yield Finding(rule.source, "unmatched", text)
+            elif text := _passes(rule, matched):
+                yield Finding(rule.source, "passes", text)
+            # A shipped rule for every model is as wide as its neediest, which these runs may not hold.
+            elif ("case" in rule.selectors or not any(rule is each for each in self.shipped)) and (
+                text := _loose(rule, matched)
+            ):
+                yield Finding(rule.source, "loose", text)
+
+    def _unmatched(self, rule: Rule, matched: list[Result]) -> str:
+        names = list(dict.fromkeys(check.name for result in matched for check in result.outputs))
+        if matched:
+            unused = rule.outputs and names and not any(matches(name, rule.outputs) for name in names)
+            in_scope = "case" in rule.selectors or any(each.whole for each in self.seen)
+            return f"it matches no output of {_listed(names)}. Fix or remove it." if unused and in_scope else ""
+        by_case = replace(rule, selectors={"case": rule.selectors.get("case", [])})
+        by_the_rest = replace(
+            rule, selectors={key: each for key, each in rule.selectors.items() if key not in ("case", "opset")}
+        )
+        known = [*(each.scope.case for each in self.seen), *self.elsewhere]
+        if "case" not in rule.selectors or any(by_case.applies(Scope(case, "")) for case in known):
+            return ""
+        in_scope = any(each.whole and by_the_rest.applies(each.scope) for each in self.seen)
+        return 'it matches no case. Fix or remove it, or give it a "suite" if it is for another.' if in_scope else ""
+
+
+def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
+    """Only a case that passed wherever this rule excused it."""
+    if rule.settings.get("action") not in ("skip", "xfail"):
+        return ""
+    by_case: dict[str, list[Status]] = {}
+    for result, others in matched:
+        deciding = [other for other in others if "action" in other.settings][-1] is rule
+        if deciding and (status := result.unskipped or result.status) is not Status.SKIPPED:
+            by_case.setdefault(result.case, []).append(status)
+    passing = [case for case, statuses in by_case.items() if set(statuses) <= {Status.PASS, Status.XPASS}]
+    verb = "skips" if rule.settings["action"] == "skip" else "expects a failure of"
+    return f"it {verb} what now passes: {_listed(passing)}. Narrow or remove it." if passing else ""
+
+
+def _loose(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
+    limits = {key: rule.settings[key] for key in ("atol", "rtol") if key in rule.settings}
+    if not any(value > getattr(Tolerance, key) for key, value in limits.items()):
+        return ""
+
+    def is_decided_by_it(check: OutputCheck, others: list[Rule]) -> bool:
+        speaking = [other for other in others if not other.outputs or matches(check.name, other.outputs)]
+        last = {key: other for other in speaking for key in limits if key in other.settings}
+        return any(other is rule and getattr(check, key) == limits[key] for key, other in last.items())
+
+    checks = [check for result, others in matched for check in result.outputs if is_decided_by_it(check, others)]
+    shares = [check.tolerance_used for check in checks if check.compare in ("elementwise", "rows")]
+    if not shares or None in shares or (used := max(filter(None, shares), default=0.0)) * _TOO_LOOSE >= 1:
+        return ""
+    enough = ", ".join(f"{key}={value * used:.2g}" for key, value in limits.items())
+    need = (
+        f"is {1 / used:.0f} times looser than needed: {enough} would pass"
+        if used
+        else "is looser than needed: there is no error in"
+    )
+    return f"it {need} its {counted(len(shares), 'check')}. Tighten or remove it."
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)

@@ -1,0 +1,113 @@
+"""From mismatches to the tightest rules that pass them, or to the reason why no tolerance should."""
+
+import glob
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from modeltests.common.text import counted
+from modeltests.results.records import Environment, OutputCheck, Result, Run, Status
+
+_XFAIL = 'expect the failure with "action": "xfail" until it is mended'
+
+
+@dataclass(frozen=True)
+class Proposal:
+    subject: str
+    rule: dict[str, Any] | None
+    refusal: str = ""
+
+
+@dataclass(frozen=True)
+class _Seen:
+    check: OutputCheck
+    result: Result
+    environment: Environment
+
+
+def propose(runs: Sequence[Run], margin: float) -> Iterator[Proposal]:
+    """One for each output that failed, by case, target and GPU. Its passing data sets count as evidence too."""
+    groups: dict[tuple[Any, ...], list[_Seen]] = defaultdict(list)
+    for run in runs:
+        for result in run.results:
+            environment = run.environments[result.environment]
+            place = (result.case, result.target, environment.compute_capability, result.variant.get("tf32"))
+            for check in result.outputs:
+                groups[(*place, check.name)].append(_Seen(check, result, environment))
+    for (case, target, gpu, tf32, output), seen in groups.items():
+        failed = [each for each in seen if each.check.message and each.result.status is Status.MISMATCH]
+        if failed and not failed[0].check.message.startswith("see "):
+            subject = f"{case} on {target}{f' ({gpu})' if gpu else ''}: {output}"
+            selectors = {"case": glob.escape(case), "target": target, "gpu": gpu, "tf32": tf32 if gpu else None}
+            selectors = {key: value for key, value in selectors.items() if value is not None}
+            yield _proposal(subject, selectors | {"output": glob.escape(output)}, failed, seen, margin)
+
+
+def _proposal(
+    subject: str, selectors: dict[str, Any], failed: list[_Seen], seen: list[_Seen], margin: float
+) -> Proposal:
+    if refusal := next(filter(None, map(_beyond_tolerances, failed)), ""):
+        return Proposal(subject, None, refusal)
+    needs = [_needs(each.check) for each in failed]
+    atol, rtol = (_rounded_up(max(column) * (1 + margin)) for column in zip(*needs, strict=True))
+    if any(_becomes_weak(each.check, atol, rtol) for each in seen):
+        advice = f'Use "compare": "top-k" for class scores or "cosine" for an embedding, or {_XFAIL}.'
+        return Proposal(
+            subject, None, f"it needs atol={atol:g} and rtol={rtol:g}, at which a wrong answer would pass too. {advice}"
+        )
+    worst = max(failed, key=lambda each: each.check.tolerance_used or math.inf)
+    check, machine = worst.check, worst.environment
+    used = (
+        f"{check.tolerance_used:.3g} times atol={check.atol:g}, rtol={check.rtol:g}"
+        if check.tolerance_used
+        else "no tolerance"
+    )
+    evidence = [
+        f"On {machine.gpu or machine.cpu} with ONNX Runtime {machine.onnxruntime}, {check.differing} of {check.total} "
+        f"values differed by up to {check.max_abs_error:.3g} ({used}), the worst of {counted(len(seen), 'check')}",
+        *(cause.text[:1].upper() + cause.text[1:] for cause in worst.result.causes),
+        f"The margin is {margin:.0%}",
+    ]
+    return Proposal(subject, selectors | {"atol": atol, "rtol": rtol, "reason": ". ".join(evidence) + "."})
+
+
+def _beyond_tolerances(seen: _Seen) -> str:
+    check, trace = seen.check, f"Find the node with `explain`, or {_XFAIL}."
+    if any(cause.kind == "order" for cause in seen.result.causes):
+        return 'the same rows came in another order. Use "compare": "detections" for boxes, or "rows".'
+    if check.compare not in ("elementwise", "rows"):
+        return f"it fails under {check.compare}, which already allows for rounding. {trace}"
+    if check.non_finite:
+        return f"it holds NaN or infinity, which no tolerance passes. {trace}"
+    if check.max_abs_error is None or check.mean_abs_error is None:
+        advice = f'For a detector, use "compare": "detections"; or {_XFAIL}.'
+        return f"a shape, a type or an exact value differs, which no tolerance passes. {advice}"
+    if check.portrait and check.portrait.changes_class:
+        return f"the highest score is at another index, so a tolerance would hide a changed class. {trace}"
+    return ""
+
+
+def _needs(check: OutputCheck) -> tuple[float, float]:
+    """Both grow by one factor, so they keep their balance."""
+    if check.tolerance_used is None:  # the tolerance was zero
+        return max(check.atol, check.max_abs_error or 0.0), check.rtol
+    return check.atol * check.tolerance_used, check.rtol * check.tolerance_used
+
+
+def _becomes_weak(check: OutputCheck, atol: float, rtol: float) -> bool:
+    if check.weak and not check.message:
+        return False
+    if check.weak or rtol >= 1 or (check.largest is not None and check.largest <= atol + rtol * check.largest):
+        return True
+    widening = max((new / old for new, old in ((atol, check.atol), (rtol, check.rtol)) if old), default=0.0)
+    return check.headroom is not None and widening >= check.headroom
+
+
+def _rounded_up(value: float) -> float:
+    """To two digits, and past any rounding in the figure itself."""
+    if not value:
+        return 0.0
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{math.ceil(value * (1 + 1e-5) / step) * step:.2g}")

@@ -1,0 +1,56 @@
+"""What `modeltests explain` prints."""
+
+import math
+
+from modeltests.common.text import counted, printable
+from modeltests.reports.table import table
+from modeltests.results.explanation import Explanation, Step
+
+_MOST_ROWS = 30
+_CONCLUSIONS = {
+    "node": "The first node that goes wrong is {node} ({op_type}). It is wrong even on the reference's own inputs.",
+    "overflow": "FP16 overflows at {node} ({op_type}). Even on the reference's own inputs, its output is not finite.",
+    "rounding": "No node is wrong on the reference's inputs, so rounding has accumulated. "
+    "The error first grows too large at {node} ({op_type}).",
+    "fusion": "The fault vanishes when every tensor is exposed, as a fusion would. "
+    "Bisection narrows it to {listed}, starting at {node} ({op_type}).",
+    "data": "No node goes wrong: the target agrees with the reference, and both differ from the stored outputs. "
+    "Suspect the stored data, or name the model that they came from with --against.",
+    "none": "Nothing to explain: the target agrees with the reference on every data set.",
+    "unknown": "No node was found: the two models share no tensor's name, or the fault did not come again.",
+}
+
+
+def render(found: Explanation) -> str:
+    conclusion = _CONCLUSIONS[found.cause].format(node=found.node, op_type=found.op_type, listed=", ".join(found.nodes))
+    shared = len(found.growth)
+    sections = [
+        f"{found.data_set}: {found.mismatch}" if found.mismatch else "",
+        _growth(found),
+        f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before."
+        * (0 < shared < found.tensors),
+        conclusion + (f"\nWrong by themselves too: {', '.join(found.also)}." if found.also else ""),
+        f"A model of {counted(found.sub_model_nodes or 0, 'node')} still fails:\n  {found.reproduce}"
+        if found.reproduce
+        else "",
+    ]
+    return printable("\n\n".join(filter(None, sections)))
+
+
+def _growth(found: Explanation) -> str:
+    """Where the error at least doubles, with the named node and the last."""
+    shown, highest = list[Step](), 0.0
+    for step in found.growth:
+        error = math.inf if step.error is None else step.error
+        if (error > 2 * highest and len(shown) < _MOST_ROWS) or step.tensor == found.tensor or step is found.growth[-1]:
+            shown.append(step)
+            highest = max(highest, error)
+    rows = [
+        [step.node, step.op_type, *map(_figure, (step.error, step.own_error)), "<--" * (step.tensor == found.tensor)]
+        for step in shown
+    ]
+    return table([["node", "operator", "error", "on its own", ""], *rows]) if rows else ""
+
+
+def _figure(error: float | None) -> str:
+    return "not finite" if error is None else f"{error:.1e}"

@@ -1,0 +1,1 @@
+"""Pages that need no network: a run's report, from components that other pages share."""

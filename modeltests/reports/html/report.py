@@ -1,0 +1,99 @@
+"""report.html: the verdict, a matrix of models by targets, each failure in depth, and the charts."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modeltests.reports.html.pages import page
+from modeltests.reports.speed import gain
+from modeltests.reports.wording import describe, verdict
+from modeltests.results.records import HISTOGRAM_EDGES, Result, Run, Status
+
+_LOG_BYTES = (400, 6000)  # of each log's end, at least and at most
+_ALL_LOGS_BYTES = 2 * 10**6
+_MOST_CHARTED = 100  # models
+
+
+@dataclass
+class Row:
+    name: str
+    cells: dict[str, tuple[int, Result]] = field(default_factory=dict)  # by target, each with its number on the page
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for _, result in self.cells.values()]
+
+    @property
+    def rank(self) -> int:
+        return min(0 if result.failed else 1 if result.status is not Status.PASS else 2 for result in self.results)
+
+    @property
+    def slowest(self) -> float:
+        return max((result.timing.latency_ms.median for result in self.results if result.timing), default=0.0)
+
+
+def render(run: Run, folder: Path) -> bytes:
+    by_name: dict[str, Row] = {}
+    for number, (name, result) in enumerate(zip(run.names(), run.results, strict=True)):
+        by_name.setdefault(name, Row(name)).cells[result.target] = (number, result)
+    rows = sorted(by_name.values(), key=lambda row: row.rank)
+    failures = [(number, row.name, result) for row in rows for number, result in row.cells.values() if result.failed]
+    log_bytes = max(_LOG_BYTES[0], min(_LOG_BYTES[1], _ALL_LOGS_BYTES // max(1, len(failures))))
+    timed = sorted((row for row in rows if row.slowest), key=lambda row: -row.slowest)
+    placed = [row for row in rows if any(result.fell_back for result in row.results)]
+    counts = Counter(result.status for result in run.results)
+    headline, _, tally = verdict(run).partition(": ")
+    return page(
+        "report.html",
+        run=run,
+        headline=headline,
+        tally=tally,
+        counts={status.value: counts[status] for status in Status if counts[status]},
+        machines={describe(environment): environment for environment in run.environments.values()},
+        targets=list(dict.fromkeys(result.target for result in run.results)),
+        rows=rows,
+        failures=failures,
+        remarks=[
+            (number, row.name, result) for row in rows for number, result in row.cells.values() if _remarks(result)
+        ],
+        remarks_of=_remarks,
+        log_of=lambda result: _log_end(folder, result, log_bytes),
+        edges=HISTOGRAM_EDGES,
+        timed=timed[:_MOST_CHARTED],
+        placed=placed[:_MOST_CHARTED],
+        left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
+        speed_ups=_speed_ups,
+    )
+
+
+def _remarks(result: Result) -> list[str]:
+    if result.failed:
+        return []
+    weak = dict.fromkeys(check.name for check in result.outputs if check.weak and result.passed)
+    return [
+        *filter(None, [result.message, *result.warnings]),
+        *dict.fromkeys(f"{check.name}: {check.note}" for check in result.outputs if check.note),
+        *([f"weak: a wrong answer could pass too for {', '.join(weak)}"] if weak else []),
+    ]
+
+
+def _speed_ups(row: Row) -> tuple[str, dict[str, float]]:
+    """Against the first target that was timed, for those that were timed in the same way."""
+    baseline, *others = [result for result in row.results if result.timing]
+    saved = {result.target: gain(result, baseline, any_precision=True) for result in others}
+    return baseline.target, {target: 1 / (1 - share) for target, share in saved.items() if share is not None}
+
+
+def _log_end(folder: Path, result: Result, size: int) -> str:
+    """What the runtime printed, which follows the first blank line. No path may lead out of the folder."""
+    path = folder / (result.log or "")
+    with suppress(OSError):
+        if result.log and path.resolve().is_relative_to(folder.resolve()):
+            with path.open("rb") as file:
+                start = file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+                text = file.read().decode(errors="replace")
+            _, gap, printed = text.partition("\n\n")
+            return (f"...{text}" if start else printed if gap else text).strip()
+    return ""

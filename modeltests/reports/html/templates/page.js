@@ -1,0 +1,70 @@
+"use strict";
+const PAGE = 200;
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+// The body of a closed <details> is kept as inert text, which costs the browser nothing until it is opened.
+function fill(details) {
+  const inert = details.querySelector(":scope > script");
+  if (inert) inert.outerHTML = inert.textContent;
+}
+
+function reveal() {
+  const target = location.hash && document.getElementById(location.hash.slice(1));
+  if (!target || target.tagName === "SECTION") return;
+  target.hidden = false;
+  if (target.tagName === "DETAILS") {
+    fill(target);
+    target.open = true;
+  }
+  (target.querySelector("summary") || target).focus();
+  target.scrollIntoView();
+}
+
+// A section with a list shows a page of the items that pass its filters.
+for (const section of all("section[data-list]")) {
+  const parent = section.querySelector("[data-items]");
+  const [text, status] = ["input", "select"].map((tag) => section.querySelector(`.controls ${tag}`));
+  const [count, more] = [".count", "[data-more]"].map((selector) => section.querySelector(selector));
+  let items = [...parent.children];
+  let limit = PAGE;
+  const show = () => {
+    const words = (text?.value || "").toLowerCase().split(/\s+/);
+    let found = 0;
+    for (const item of items) {
+      const name = (item.dataset.name || "").toLowerCase();
+      const fits = words.every((word) => name.includes(word)) &&
+        (!status?.value || item.dataset.statuses.split(" ").includes(status.value));
+      const hidden = !fits || ++found > limit;
+      if (item.hidden !== hidden) item.hidden = hidden;
+    }
+    if (count) count.textContent = `${Math.min(found, limit)} of ${found === items.length ? "" : found + " found in "}${items.length}`;
+    more.hidden = found <= limit;
+  };
+  for (const control of [text, status]) control?.addEventListener("input", () => { limit = PAGE; show(); });
+  more.addEventListener("click", () => { limit *= 5; show(); });
+  for (const button of all("thead button", section)) {
+    button.addEventListener("click", () => {
+      const head = button.parentElement;
+      const sign = head.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+      for (const other of head.parentElement.children) other.removeAttribute("aria-sort");
+      head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+      const key = (row) => (head.cellIndex ? Number(row.cells[head.cellIndex].dataset.key ?? 1e300) : row.dataset.name);
+      const order = head.cellIndex ? (a, b) => a - b : new Intl.Collator(undefined, { numeric: true }).compare;
+      items = items.map((row) => [key(row), row]).sort((a, b) => sign * order(a[0], b[0])).map((pair) => pair[1]);
+      parent.replaceChildren(...items);
+      show();
+    });
+  }
+  show();
+}
+
+document.addEventListener("toggle", (event) => event.target.open && fill(event.target), true);
+document.addEventListener("click", async ({ target }) => {
+  if (target.matches("a[href^='#']")) setTimeout(reveal);
+  if (!target.matches("[data-copy]")) return;
+  getSelection().selectAllChildren(target.previousElementSibling);
+  const copied = navigator.clipboard?.writeText(target.previousElementSibling.textContent) ?? Promise.reject();
+  target.textContent = await copied.then(() => "Copied", () => "Selected: press Ctrl-C");
+});
+addEventListener("hashchange", reveal);
+reveal();

@@ -1,0 +1,31 @@
+"""What `modeltests explain` finds out."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Step:
+    """One tensor. An error is a share of the reference's largest value, and None where it is not finite."""
+
+    node: str
+    op_type: str
+    tensor: str
+    error: float | None  # in a whole run
+    own_error: float | None  # when the node is given the reference's inputs
+
+
+@dataclass(frozen=True)
+class Explanation:
+    cause: str = ""  # node, overflow, rounding, fusion, data, none or unknown
+    node: str | None = None
+    op_type: str | None = None
+    tensor: str | None = None
+    nodes: list[str] = field(default_factory=list)  # of a fusion
+    also: list[str] = field(default_factory=list)  # later nodes that are wrong by themselves
+    data_set: str | None = None
+    mismatch: str | None = None
+    tensors: int = 0  # that the target's model makes; `growth` has those that the reference makes too
+    growth: list[Step] = field(default_factory=list)
+    sub_model_nodes: int | None = None
+    suite: str | None = None
+    reproduce: str | None = None

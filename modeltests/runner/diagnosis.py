@@ -1,0 +1,115 @@
+"""After a mismatch, a few cheap experiments. Each sentence states what one of them showed, and no more."""
+
+import time
+from dataclasses import replace
+from itertools import count
+
+from modeltests.backends.session import SessionRequest
+from modeltests.backends.targets import CPU, NATIVE, TARGETS
+from modeltests.results.records import Cause, OutputCheck
+from modeltests.runner.plan import Pair
+from modeltests.runner.pool import Pool
+from modeltests.runner.tasks import Check, Experiment, Finding, TaskFailed
+
+_EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
+
+
+class Diagnosis:
+    def __init__(
+        self, pair: Pair, request: SessionRequest, check: Check, pool: Pool, budget_s: float, log: list[str]
+    ) -> None:
+        self._pair, self._request, self._check, self._pool, self._log = (
+            pair,
+            request,
+            replace(check, keep=None),
+            pool,
+            log,
+        )
+        self._deadline, self._numbers = time.monotonic() + budget_s, count()
+
+    def causes(self, checks: list[OutputCheck]) -> list[Cause]:
+        again = self._try("the same again", self._request, first=True)
+        if not again:
+            return []
+        if again.passes or not again.repeats:
+            how = "it passed when it was run again" if again.passes else "two runs on the same inputs differ"
+            return [Cause("non-deterministic", f"{how}, so it is non-deterministic")]
+        found = [Cause("order", "the same rows came in another order")] if again.passes_as_rows else []
+        if again.answers_of:
+            found.append(
+                Cause("data", f"its answers are those stored in {again.answers_of}, so suspect the stored data")
+            )
+        found += self._precision(checks) or self._optimisation()
+        return found or self._data()
+
+    def _precision(self, checks: list[OutputCheck]) -> list[Cause]:
+        pair, request = self._pair, self._request
+        if request.target.fp16:
+            plain = replace(request, model=pair.case.model, target=TARGETS[request.target.name.removesuffix("-fp16")])
+            if not self._passes("FP32", plain):
+                return []
+            if bad := sum(check.non_finite for check in checks):
+                return [Cause("overflow", f"FP16 overflowed: it gave {bad} non-finite values, and it passes in FP32")]
+            return [Cause("fp16", "it passes in FP32")]
+        options = {key: value for key, value in request.options.items() if key != "use_tf32"}
+        if pair.tf32 and self._passes("TF32 off", replace(request, options=options, allow_tf32=False)):
+            return [Cause("tf32", "it passes with TF32 off")]
+        return []
+
+    def _optimisation(self) -> list[Cause]:
+        request = self._request
+        if request.optimisation == "disable" or request.target.provider == NATIVE:
+            return []
+        passes = self._passes("graph optimisation off", replace(request, optimisation="disable"))
+        return [Cause("optimisation", "it passes with graph optimisation off")] if passes else []
+
+    def _data(self) -> list[Cause]:
+        if self._check.reference.source != "stored":
+            return []
+        target = self._request.target
+        on_cpu = SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch, optimisation="disable")
+        agreeing, cpu = [target.name], self._try("the CPU with graph optimisation off", on_cpu)
+        if cpu and cpu.passes:
+            return [Cause("provider", "the CPU provider gives the stored answer")]
+        if not cpu or not cpu.like_the_first:
+            return []
+        agreeing.append("the CPU provider with optimisation off")
+        evaluated = self._try("onnx's reference evaluator", on_cpu, evaluator=True)
+        if evaluated and evaluated.passes:
+            return [Cause("runtime", "onnx's reference evaluator gives the stored answer, so suspect ONNX Runtime")]
+        if evaluated and evaluated.like_the_first:
+            agreeing.append("onnx's reference evaluator")
+        elif evaluated:
+            return []
+        elif target.provider == CPU:  # one provider agreeing with itself clears nobody
+            return [
+                Cause("data", "it gives the same answer with optimisation off; check the stored data and the model")
+            ]
+        agreed = f"all providers agree with each other ({', '.join(agreeing)})"
+        return [Cause("data", f"{agreed}, so suspect the stored data, or a change to the model")]
+
+    def _passes(self, what: str, request: SessionRequest) -> bool:
+        finding = self._try(what, request)
+        return bool(finding and finding.passes)
+
+    def _try(
+        self, what: str, request: SessionRequest, *, first: bool = False, evaluator: bool = False
+    ) -> Finding | None:
+        """None if it failed or ran out of time, which shows nothing."""
+        left_s, home = self._deadline - time.monotonic(), self._request.scratch
+        if left_s <= 0:
+            self._log.append(f"\nexperiment, {what}: no time was left (--diagnose-budget)\n")
+            return None
+        if not first:  # an engine that was built another way must not be found
+            request = replace(request, scratch=home / f"experiment-{next(self._numbers)}", timing_cache=None)
+            request.scratch.mkdir()
+        task = Experiment(request, self._check, home / "first", first, evaluator)
+        no_tf32 = {"NVIDIA_TF32_OVERRIDE": "0"} if request.target.builds_engines and not request.allow_tf32 else None
+        limit_s = min(left_s, _EVALUATOR_LIMIT_S) if evaluator else left_s
+        try:
+            finding = self._pool.call(task, request.scratch, limit_s, [], request.target, reuse=True, variables=no_tf32)
+        except (TaskFailed, OSError) as failure:
+            self._log.append(f"\nexperiment, {what}: {failure}\n")
+            return None
+        self._log.append(f"\nexperiment, {what}: {'passes' if finding.passes else 'fails'}\n")
+        return finding

@@ -1,0 +1,1 @@
+"""Find the node at which a target parts from its reference."""

@@ -1,0 +1,121 @@
+"""Models cut from a model: with every tensor exposed, with every node on its own, or a stretch of its nodes."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from modeltests.common.errors import CaseError
+
+Values = Mapping[str, Any]
+OWN = "::own"  # after the name of a node's output, where its readers are given the reference's value instead
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, and whatever its subgraphs use."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for graph in (attribute.g, *attribute.graphs):
+            yield from (name for inner in graph.node for name in reads(inner))
+            yield from (port.name for port in graph.output)
+
+
+class Graph:
+    """A model whose weights lie in one file in `folder`, which all the models that are cut from it share."""
+
+    def __init__(self, path: Path, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir()
+        onnx.save(onnx.load(str(path)), str(folder / "whole.onnx"), save_as_external_data=True, location="weights.bin")
+        self._model = onnx.load(str(folder / "whole.onnx"), load_external_data=False)
+        self.nodes = _in_order(self._model.graph.node, path)
+        self.maker = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
+        self.weights = {tensor.name for tensor in self._model.graph.initializer}
+        self.inputs = [port.name for port in self._model.graph.input if port.name not in self.weights]
+        self.outputs = [port.name for port in self._model.graph.output]
+        self._types = {port.name: port for port in (*self._model.graph.input, *self._model.graph.output)}
+        self.varying = set(self.inputs)  # the other tensors are constants, which an optimiser may fold
+        for node in self.nodes:
+            if node.op_type.startswith(_RANDOM) or not self.varying.isdisjoint(reads(node)):
+                self.varying.update(node.output)
+
+    def label(self, index: int) -> str:
+        return str(self.nodes[index].name or self.nodes[index].output[0])
+
+    def exposed(self, inputs: Values, like: Values) -> onnx.ModelProto:
+        """The graph's own outputs come first. `like` gives the tensors' types, where they are known."""
+        names = dict.fromkeys([*self.outputs, *self.maker])
+        return self._build(self.nodes, inputs, {name: like.get(name) for name in names})
+
+    def each_alone(self, inputs: Values, fed: Values) -> onnx.ModelProto:
+        """Every node reads the values in `fed`, so no error travels. Its own outputs are those, with OWN appended."""
+        nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in self.nodes]
+        for node in nodes:
+            node.output[:] = [name + OWN if name in fed else name for name in node.output]
+        return self._build(nodes, {**inputs, **fed}, {name + OWN: value for name, value in fed.items()})
+
+    def leaving(self, start: int, end: int, known: Collection[str]) -> list[str]:
+        """The known tensors that these nodes make for the rest of the graph, or for nodes whose own are not known."""
+        wanted = {*self.outputs, *(name for node in self.nodes[end:] for name in reads(node))}
+        wanted |= {
+            name
+            for node in self.nodes[start:end]
+            if not any(map(known.__contains__, node.output))
+            for name in reads(node)
+        }
+        return [name for node in self.nodes[start:end] for name in node.output if name in wanted and name in known]
+
+    def needed(self, start: int, outputs: Sequence[str], known: Collection[str]) -> tuple[list[int], list[str]]:
+        """The nodes that make these outputs from what is known before `start`, and the tensors that they begin with."""
+        indices, fed, waiting = set[int](), dict[str, None](), list(outputs)
+        while waiting:
+            index = self.maker.get(name := waiting.pop())
+            if name in self.inputs or (index is not None and index < start and name in known and name in self.varying):
+                fed[name] = None
+            elif index is not None and index not in indices:
+                indices.add(index)
+                waiting += reads(self.nodes[index])
+        return sorted(indices), list(fed)
+
+    def stretch(self, indices: Sequence[int], inputs: Values, outputs: Values) -> onnx.ModelProto:
+        return self._build([self.nodes[index] for index in indices], inputs, outputs)
+
+    def _build(self, nodes: Sequence[onnx.NodeProto], inputs: Values, outputs: Values) -> onnx.ModelProto:
+        used = {*outputs, *(name for node in nodes for name in reads(node))}
+        graph = helper.make_graph(
+            nodes,
+            "part",
+            [self._port(name, value, shaped=True) for name, value in inputs.items() if name in used],
+            [self._port(name, value, shaped=False) for name, value in outputs.items()],
+            [tensor for tensor in self._model.graph.initializer if tensor.name in used and tensor.name not in inputs],
+            sparse_initializer=[each for each in self._model.graph.sparse_initializer if each.values.name in used],
+        )
+        versions = {"opset_imports": self._model.opset_import, "ir_version": max(4, self._model.ir_version)}
+        return helper.make_model(graph, functions=self._model.functions, **versions)
+
+    def _port(self, name: str, value: Any, *, shaped: bool) -> onnx.ValueInfoProto:
+        if not isinstance(value, np.ndarray) or self._types.get(name, onnx.ValueInfoProto()).type.HasField(
+            "optional_type"
+        ):
+            return self._types.get(name) or onnx.ValueInfoProto(name=name)
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if shaped else None
+        )
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto]:
+    """As in the file, if that is an order in which they can run."""
+    maker = {name: index for index, node in enumerate(nodes) for name in node.output}
+    before = {
+        index: {maker[name] for name in reads(node) if name in maker} - {index} for index, node in enumerate(nodes)
+    }
+    try:
+        ordered = all(other < index for index, others in before.items() for other in others)
+        return [nodes[index] for index in (before if ordered else TopologicalSorter(before).static_order())]
+    except CycleError:
+        raise CaseError(f"{path}: its graph has a cycle. Get a fresh copy.") from None

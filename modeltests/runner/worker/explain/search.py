@@ -1,0 +1,271 @@
+"""The search itself: trace the error along the graph, test each node alone, and bisect where that hides the fault."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from modeltests.accuracy.compare import compare
+from modeltests.accuracy.elementwise import compare_tensors, is_float
+from modeltests.accuracy.outputs import check_outputs
+from modeltests.backends.profiles import KEYS as PROFILE_KEYS
+from modeltests.backends.session import SessionRequest, load_backend
+from modeltests.backends.targets import TARGETS
+from modeltests.results.explanation import Explanation, Step
+from modeltests.results.tolerances import Tolerance
+from modeltests.runner.shapes import with_profiles
+from modeltests.runner.tasks import Explain
+from modeltests.runner.worker.explain.graphs import OWN, Graph, Values
+from modeltests.runner.worker.progress import Progress
+from modeltests.suites.data_sets import as_float_type, open_data_sets, read_signature
+from modeltests.suites.values import dtype_of, write_data_set
+
+# The most that one sound node adds, as a share of its output's largest value.
+_ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16
+_MINOR = 0.1  # beside the worst node, one with less than this share of its error is not the cause
+
+
+def explain(task: Explain, progress: Progress) -> Explanation:
+    progress(f"loading {task.session.model}")
+    return _Search(task, progress).run()
+
+
+def relative_error(reference: Any, actual: Any) -> float:
+    """The largest error over the reference's largest value, which means the same at any depth of a graph."""
+    if reference.shape != actual.shape:
+        return math.inf
+    if not is_float(reference.dtype):
+        found = compare_tensors(reference, actual, Tolerance())
+        tied = (
+            reference.itemsize == 1 and reference.dtype.kind in "iu" and found.max_abs_error <= 1
+        )  # a quantiser's rounding
+        return 0.0 if tied and found.differing < 0.01 * found.total else found.differing / max(1, found.total)
+    found = compare_tensors(reference, actual.astype(reference.dtype), Tolerance())
+    return found.max_abs_error / (found.largest or 1.0)
+
+
+class _Search:
+    def __init__(self, task: Explain, progress: Progress) -> None:
+        self._task, self._progress, self._numbers = task, progress, count()
+        self._graph = Graph(task.session.model, task.session.scratch / "target")
+        self._noise = _ROUNDING[task.reduced_precision]
+        self._inputs: Values = {}
+        self._fed: dict[str, Any] = {}  # the reference's tensors that the target has too, in the target's types
+        self._reference: Values = {}
+
+    def run(self) -> Explanation:
+        found = self._first_failure()
+        if found.cause:
+            return found
+        graph = self._graph
+        self._progress("running the reference with every tensor exposed")
+        original = Graph(self._task.reference_model, graph.folder.with_name("reference"))
+        inputs = _for(self._inputs, self._task.reference_model, graph.inputs)
+        self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, on_target=False)
+        self._progress("running the target with every tensor exposed")
+        like = self._run(graph.exposed(self._inputs, {}), self._inputs, graph.folder, on_target=False)
+        seen = self._run(graph.exposed(self._inputs, like), self._inputs, graph.folder, on_target=True)
+        with np.errstate(over="ignore"):
+            self._fed = {
+                name: value.astype(like[name].dtype)
+                for name, value in self._reference.items()
+                if name in graph.maker and _alike(value, like[name])
+            }
+        if self._agree(
+            {name: self._reference[name] for name in original.outputs}, self._renamed(seen, original.outputs)
+        ):
+            return self._bisect(found)
+        self._progress("running each node on the reference's inputs")
+        alone = self._run(
+            graph.each_alone(self._inputs, self._fed), {**self._inputs, **self._fed}, graph.folder, on_target=True
+        )
+        errors = {name: relative_error(self._reference[name], seen[name]) for name in graph.maker if name in self._fed}
+        own = {name: relative_error(self._reference[name], alone[name + OWN]) for name in errors}
+        growth = [self._step(name, errors[name], own[name]) for name in errors]
+        return self._conclude(replace(found, growth=growth, tensors=len(graph.maker)), errors, own)
+
+    def _first_failure(self) -> Explanation:
+        """It has a cause already if there is no node to look for."""
+        task, cpu = self._task, TARGETS["cpu"]
+        signature, original = read_signature(task.session.model), read_signature(task.reference_model)
+        reference = load_backend(cpu).open_session(
+            SessionRequest(task.reference_model, cpu, task.session.scratch, optimisation="disable")
+        )
+        data_sets = open_data_sets(task.data_sets, signature, cast_floats=True)
+        session, names, stale = (
+            self._open(task.session.model, [data.inputs() for data in data_sets]),
+            [port.name for port in original.outputs],
+            None,
+        )
+        for data in data_sets:
+            self._progress(f"running {task.session.model} on {data.name}")
+            self._inputs = data.inputs()
+            actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
+            right = dict(
+                zip(names, reference.run(_for(self._inputs, task.reference_model, self._graph.inputs)), strict=True)
+            )
+            if problem := self._problem(right, self._renamed(actual, names)):
+                return Explanation(data_set=data.name, mismatch=problem)
+            if not stale and task.stored and (problem := self._problem(data.outputs(), actual)):
+                stale = Explanation("data", data_set=data.name, mismatch=problem)
+        return stale or Explanation("none")
+
+    def _conclude(self, found: Explanation, errors: dict[str, float], own: dict[str, float]) -> Explanation:
+        worst, graph = max(own.values(), default=0.0), self._graph
+        faulty = [name for name, error in own.items() if error > self._noise and error >= _MINOR * worst]
+        if not errors:
+            return replace(found, cause="unknown")
+        if faulty:
+            name, index = faulty[0], graph.maker[faulty[0]]
+            overflow = own[name] == math.inf and self._task.session.target.fp16
+            others = [graph.label(graph.maker[other]) for other in faulty[1:] if graph.maker[other] != index]
+            found = replace(found, cause="overflow" if overflow else "node", also=list(dict.fromkeys(others))[:10])
+            return self._blame(found, name, self._smallest(index))
+        limit = max(self._noise, self._task.tolerances.of().rtol)
+        name = next((name for name, error in errors.items() if error > limit), max(errors, key=errors.__getitem__))
+        return self._blame(replace(found, cause="rounding"), name, self._smallest(None))
+
+    def _bisect(self, found: Explanation) -> Explanation:
+        """Only the ends of a stretch are exposed, so the fusions inside it stay."""
+        self._progress("bisecting, since exposing every tensor hides the fault")
+        total = len(self._graph.nodes)
+
+        def goes_wrong(start: int, end: int) -> list[str]:
+            return self._wrong(
+                start, end, lambda name, value: relative_error(self._reference[name], value) > self._noise
+            )
+
+        def fails(start: int, end: int) -> list[str]:
+            return goes_wrong(start, end) or self._wrong(start, end, self._out_of_tolerance)
+
+        if not fails(0, total):
+            return replace(found, cause="unknown")
+        end = 1 + bisect_left(range(1, total), True, key=lambda end: bool(fails(0, end)))
+        start = bisect_left(range(1, end), True, key=lambda start: not fails(start, end))
+        wrong = fails(start, end)
+        indices = [
+            i
+            for i in self._graph.needed(start, wrong[:1], self._fed)[0]
+            if self._graph.varying & {*self._graph.nodes[i].output}
+        ]
+        found = replace(found, cause="fusion", nodes=[self._graph.label(index) for index in indices])
+        first = next((name for name in self._graph.nodes[indices[0]].output if name), wrong[0]) if indices else wrong[0]
+        return self._blame(found, first, self._smallest(start, end))
+
+    def _smallest(self, start: int | None, end: int | None = None) -> tuple[int, list[str]] | None:
+        """The shortest stretch from the faulty node that fails under the run's tolerance, or else the shortest tail."""
+        self._progress("looking for the smallest model that still fails")
+        total = len(self._graph.nodes)
+
+        def fails(start: int, end: int) -> list[str]:
+            return self._wrong(start, end, self._out_of_tolerance)
+
+        if start is not None:
+            end = end or start + 1
+            if not fails(start, end) and fails(start, total):
+                end += bisect_left(range(end, total), True, key=lambda end: bool(fails(start, end)))
+            if wrong := fails(start, end):
+                return start, wrong[:1]
+        if not fails(0, total):
+            return None
+        tail = bisect_left(range(1, total), True, key=lambda start: not fails(start, total))
+        return tail, fails(tail, total)[:1]
+
+    def _blame(self, found: Explanation, tensor: str, smallest: tuple[int, list[str]] | None) -> Explanation:
+        graph, index = self._graph, self._graph.maker[tensor]
+        found = replace(found, node=graph.label(index), op_type=graph.nodes[index].op_type, tensor=tensor)
+        if not smallest:
+            return found
+        model, inputs = self._cut(*smallest)
+        folder = self._task.folder
+        folder.mkdir()
+        onnx.load_external_data_for_model(model, str(graph.folder))
+        large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > 1 << 30
+        onnx.save(model, str(folder / "model.onnx"), save_as_external_data=large, location="weights.bin")
+        for role, ports, values in (("input", model.graph.input, inputs), ("output", model.graph.output, self._fed)):
+            write_data_set(folder / "test_data_set_0", role, list(ports), [values[port.name] for port in ports])
+        return replace(found, sub_model_nodes=len(model.graph.node))
+
+    def _cut(self, start: int, outputs: list[str]) -> tuple[onnx.ModelProto, Values]:
+        indices, names = self._graph.needed(start, outputs, self._fed)
+        inputs = {name: self._fed[name] if name in self._fed else self._inputs[name] for name in names}
+        return self._graph.stretch(indices, inputs, {name: self._fed[name] for name in outputs}), inputs
+
+    def _wrong(self, start: int, end: int, is_wrong: Callable[[str, Any], bool]) -> list[str]:
+        """Of the tensors that leave these nodes."""
+        if not (outputs := self._graph.leaving(start, end, self._fed)):
+            return []
+        values = self._run(*self._cut(start, outputs), self._graph.folder, on_target=True)
+        return [name for name in outputs if is_wrong(name, values[name])]
+
+    def _out_of_tolerance(self, name: str, value: Any) -> bool:
+        usual = self._task.tolerances.of()
+        return bool(compare(self._fed[name], value, Tolerance(usual.atol, usual.rtol)).worst)
+
+    def _run(self, model: onnx.ModelProto, values: Values, folder: Path, *, on_target: bool) -> dict[str, Any]:
+        path = folder / f"part-{next(self._numbers)}.onnx"
+        path.write_bytes(model.SerializeToString())
+        inputs, cpu = {port.name: values[port.name] for port in model.graph.input}, TARGETS["cpu"]
+        plain = SessionRequest(path, cpu, folder, optimisation="disable")
+        session = self._open(path, [inputs]) if on_target else load_backend(cpu).open_session(plain)
+        return dict(zip((port.name for port in model.graph.output), session.run(inputs), strict=True))
+
+    def _open(self, path: Path, inputs: list[dict[str, Any]]) -> Any:
+        """As the target would run this model, in a folder of its own so that it finds no other's engine."""
+        task = self._task
+        (scratch := task.session.scratch / f"session-{next(self._numbers)}").mkdir()
+        options = {key: value for key, value in task.session.options.items() if key not in PROFILE_KEYS}
+        request = replace(task.session, model=path, scratch=scratch, options=options)
+        if task.convert_to_fp16:
+            from modeltests.backends.ort.fp16 import convert
+
+            convert(path, scratch / "fp16.onnx")
+            request = replace(request, model=scratch / "fp16.onnx")
+        if request.target.builds_engines:
+            request, _ = with_profiles(request, read_signature(path), ((str(n), each) for n, each in enumerate(inputs)))
+        return load_backend(request.target).open_session(request)
+
+    def _renamed(self, values: Values, names: list[str]) -> dict[str, Any]:
+        """The target's outputs under the reference's names, by position where a converter has renamed them."""
+        ours = self._graph.outputs
+        return {name: values[name if set(names) <= set(ours) else own] for name, own in zip(names, ours, strict=False)}
+
+    def _problem(self, expected: Values, actual: Values) -> str:
+        cast = {
+            n: as_float_type(v, expected[n].dtype) if isinstance(expected.get(n), np.ndarray) else v
+            for n, v in actual.items()
+        }
+        checks = check_outputs("", expected, cast, self._task.tolerances, portraits=False)
+        return next((f"{check.name}: {check.message}" for check in checks if check.message), "")
+
+    def _agree(self, expected: Values, actual: Values) -> bool:
+        return not self._problem(expected, actual)
+
+    def _step(self, tensor: str, error: float, own: float) -> Step:
+        index = self._graph.maker[tensor]
+        finite = [each if each < math.inf else None for each in (error, own)]
+        return Step(self._graph.label(index), self._graph.nodes[index].op_type, tensor, *finite)
+
+
+def _alike(reference: Any, target: Any) -> bool:
+    if not (isinstance(reference, np.ndarray) and isinstance(target, np.ndarray)):
+        return False
+    return bool(reference.dtype == target.dtype or (is_float(reference.dtype) and is_float(target.dtype)))
+
+
+def _for(inputs: Values, model: Path, names: list[str]) -> dict[str, Any]:
+    """The same inputs for another model, by position where its names differ, in its float type."""
+    ports = read_signature(model).inputs
+    by_name = all(port.name in inputs for port in ports)
+    values = {port.name: inputs[port.name if by_name else name] for port, name in zip(ports, names, strict=False)}
+    return values | {
+        port.name: as_float_type(values[port.name], dtype_of(port.type))
+        for port in ports
+        if port.type.HasField("tensor_type")
+    }

@@ -1,0 +1,97 @@
+"""`modeltests explain`: the first node that goes wrong, and the smallest model that shows it."""
+
+import json
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.backends.session import SessionRequest
+from modeltests.backends.targets import TARGETS
+from modeltests.common.codec import encode
+from modeltests.common.errors import CaseError, UserError
+from modeltests.common.scratch import temporary_folder
+from modeltests.results.explanation import Explanation
+from modeltests.runner.plan import Pair
+from modeltests.runner.references import References
+from modeltests.runner.sessions import plain_session
+from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import Explain, TaskFailed
+from modeltests.workflows.bench import Bench, open_bench
+
+FORMAT = 1
+_RECORD = "explanation.json"
+_OURS = (_RECORD, "model.onnx", "weights.bin", "config.txt", "test_data_set_0")
+
+
+def explain(spec: str, settings: Settings, against: Path | None, output: Path, program: list[str]) -> Explanation:
+    """Raises CaseError if the case does not even run."""
+    if output.exists() and not (output / _RECORD).is_file() and (output.is_file() or any(output.iterdir())):
+        raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
+    with open_bench([spec], settings) as bench, temporary_folder(bench.stores.scratch, "explain-") as folder:
+        pair = bench.only_pair()
+        if pair.case.problem:
+            raise CaseError(pair.case.problem)
+        if any(model.is_relative_to(output) for model in filter(None, (pair.case.model, against))):
+            raise UserError(f"{output}: the model itself lies here. Choose another folder with -o.")
+        try:
+            found = _search(bench, pair, plain_session(pair, folder, settings), against)
+        except TaskFailed as failure:
+            raise CaseError(f"{pair.case.id} cannot be explained: {failure}") from None
+        _clear(output)
+        if found.sub_model_nodes:
+            found = _keep(found, folder / "smallest", output, pair, settings, program)
+    if found.node:
+        output.mkdir(parents=True, exist_ok=True)
+        (output / _RECORD).write_text(json.dumps({"format": FORMAT, **encode(found)}, indent=1))
+    return found
+
+
+def _search(bench: Bench, pair: Pair, session: SessionRequest, against: Path | None) -> Explanation:
+    target = pair.setup.target
+    with References(bench.pool) as references:
+        data = references.get(pair, bench.settings.timeout_s, bench.log)
+        task = Explain(
+            session=session,
+            convert_to_fp16=target.needs_fp16_model and not pair.fp16_case,
+            reduced_precision=target.fp16 or pair.tf32,
+            reference_model=against or pair.case.model,
+            data_sets=data.data_sets,
+            stored=data.source == "stored",
+            tolerances=pair.decision.tolerances,
+            folder=session.scratch / "smallest",
+        )
+        return bench.call(task, session.scratch, pair)
+
+
+def _clear(output: Path) -> None:
+    for path in (output / name for name in reversed(_OURS)):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def _keep(
+    found: Explanation, made: Path, output: Path, pair: Pair, settings: Settings, program: list[str]
+) -> Explanation:
+    """The case's tolerance goes with it, since no rule names the new case."""
+    tolerance = pair.decision.tolerances.of()
+    (made / "config.txt").write_text(
+        f"per_sample_tolerance: {tolerance.atol}\nrelative_per_sample_tolerance: {tolerance.rtol}\n"
+    )
+    output.mkdir(parents=True, exist_ok=True)
+    (output / _RECORD).touch()  # so that an interrupted copy is still known as ours
+    shutil.copytree(made, output, dirs_exist_ok=True)
+    target = TARGETS["cuda"] if pair.fp16_case else pair.setup.target  # a list's own FP16 model is converted already
+    options = [
+        replace(option, target=target.name)
+        for option in settings.options
+        if pair.setup.target.is_named_by(option.target)
+    ]
+    again = Settings(
+        [target],
+        options=options,
+        tf32=settings.tf32,
+        timed=False,
+        python=settings.python,
+        optimisation=settings.optimisation,
+    )
+    return replace(found, suite=str(output), reproduce=shlex.join([*program, "run", str(output), *again.arguments()]))

@@ -1,0 +1,85 @@
+"""`modeltests tolerances`: propose rules from results, and audit the rules against them."""
+
+import difflib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from modeltests.backends.targets import find_target
+from modeltests.common.config import read_text
+from modeltests.policy import editing
+from modeltests.policy.audit import Audit, Finding, Seen
+from modeltests.policy.decide import SHIPPED
+from modeltests.policy.propose import Proposal, propose
+from modeltests.policy.rules import read_all_rules
+from modeltests.policy.selectors import Scope
+from modeltests.results.records import Environment, Result, Run
+from modeltests.suites import zoo
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Edit:
+    proposals: list[Proposal]
+    diff: str
+    text: str
+
+
+def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
+    before = read_text(path) if path.exists() else editing.EMPTY
+    reasons = {(rule.reason, rule.outputs) for rule in read_all_rules(path)} if path.exists() else set()
+    proposals = list(propose(runs, margin))
+    new = [
+        rule
+        for each in proposals
+        if (rule := each.rule) and not ((rule["reason"], (rule["output"],)) in reasons and rule["case"] in before)
+    ]
+    after = editing.with_rules(before, new, path)
+    lines = difflib.unified_diff(
+        before.splitlines() if path.exists() else [], after.splitlines(), str(path), str(path), lineterm=""
+    )
+    return Edit(proposals, "\n".join(lines) if new else "", after)
+
+
+def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[Finding]:
+    """The shipped rules, the files that the runs were given, and these."""
+    used = [Path(name) for run in runs for name in run.run.rule_files]
+    for path in dict.fromkeys(
+        path for path in used if not path.exists() and path.name not in {each.name for each in files}
+    ):
+        log.warning("%s was used by a run, and is not here. Name it with --tolerances or --skips.", path)
+    shipped = {path.resolve() for path in SHIPPED}
+    given = dict.fromkeys(
+        path.resolve() for path in (*filter(Path.exists, used), *files) if path.resolve() not in shipped
+    )
+    seen = [
+        Seen(result, _scope(result, run.environments[result.environment]), run.run.complete and not run.run.narrowed)
+        for run in runs
+        for result in run.results
+    ]
+    return list(
+        Audit(
+            shipped=[rule for path in SHIPPED for rule in read_all_rules(path, path.name)],
+            given=[rule for path in given for rule in read_all_rules(path)],
+            seen=seen,
+            elsewhere=[entry.name for entry in zoo.read_index(zoo.SHIPPED_INDEX)],
+            today=date.today(),
+        ).findings()
+    )
+
+
+def _scope(result: Result, environment: Environment) -> Scope:
+    return Scope(
+        case=result.case,
+        target=result.target,
+        target_aliases=find_target(result.target).aliases,
+        gpu=environment.gpu,
+        capability=int(environment.compute_capability[2:]) if environment.compute_capability else None,
+        tf32=bool(result.variant.get("tf32")),
+        onnxruntime=environment.onnxruntime,
+        opset=result.opset,
+        suite=result.suite,
+    )
