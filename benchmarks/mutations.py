@@ -20,7 +20,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-from polygraphy.comparator import CompareFunc, IterationResult
+from polygraphy.comparator import IterationResult, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
 from modeltests.suites.builtin.models import MODELS
@@ -107,7 +107,7 @@ def changes_the_answer(right, given):
 
 def polygraphy_objects(right, given):
     pair = (IterationResult({"y": value}, runner_name=name) for name, value in (("a", right), ("b", given)))
-    return not all(CompareFunc.simple()(*pair).values())
+    return not all(SimpleCompareFunc()(*pair).values())
 
 
 def the_old_rule_objects(right, given):
@@ -165,6 +165,7 @@ def main():
     parser.add_argument("--faults", type=int, default=240, help="that change the answer")
     parser.add_argument("--explained", type=int, default=40)
     arguments = parser.parse_args()
+    np.seterr(all="ignore")  # Polygraphy divides by zero
     G_LOGGER.module_severity = G_LOGGER.CRITICAL
     onnxruntime.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as name:

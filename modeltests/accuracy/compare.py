@@ -7,14 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, is_float
-from modeltests.accuracy.lenient import METHODS, compare_by_method
+from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float
+from modeltests.accuracy.lenient import METHODS, compare_by_method, vectors
+from modeltests.accuracy.portrait import portray
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance
 
 
 def check_output(
-    data_set: str, name: str, expected: Any, actual: Any, tolerance: Tolerance, decoys: Sequence[Any] = ()
+    data_set: str,
+    name: str,
+    expected: Any,
+    actual: Any,
+    tolerance: Tolerance,
+    decoys: Sequence[Any] = (),
+    *,
+    portrait: bool = True,
 ) -> OutputCheck:
     """Judge one output. `decoys` are wrong answers: if one would pass, the check is weak."""
     found = compare(expected, actual, tolerance)
@@ -23,7 +31,12 @@ def check_output(
     headroom = min(each.tolerance_used for each in wrong)
     all_nan = found.expected_non_finite > 0 and _all_nan(expected)
     weak = all_nan or any(not each.worst for each in wrong)
-    return replace(as_check(data_set, name, found, tolerance), weak=weak, headroom=_finite(headroom))
+    shown = (
+        portray(expected, actual, tolerance, found.worst_pieces)
+        if portrait and found.worst and found.worst_pieces
+        else None
+    )
+    return replace(as_check(data_set, name, found, tolerance), weak=weak, headroom=_finite(headroom), portrait=shown)
 
 
 def as_check(data_set: str, name: str, found: Difference, tolerance: Tolerance) -> OutputCheck:
@@ -54,9 +67,16 @@ def as_check(data_set: str, name: str, found: Difference, tolerance: Tolerance) 
 
 
 def _against_zeros(expected: Any, found: Difference, tolerance: Tolerance) -> Difference:
-    """Element by element, the largest expected value decides it, which spares a second pass."""
-    if found.largest is not None and not found.expected_non_finite and tolerance.compare not in METHODS:
-        expected = np.array(found.largest)
+    """A part of the tensor can nearly always show that zeros would fail, which spares a second pass."""
+    if found.largest is not None and not found.expected_non_finite:
+        largest = compare_tensors(np.array(found.largest), np.array(0.0), tolerance)
+        capped = tolerance.compare == "outliers" and largest.tolerance_used > tolerance.outlier_cap
+        if capped or tolerance.compare not in METHODS:
+            return largest
+        if tolerance.compare != "outliers" and expected.dtype.kind != "c":
+            _, first, _ = next(vectors(expected, expected))
+            if (part := compare(first, _zeros(first), tolerance)).worst:
+                return part
     return compare(expected, _zeros(expected), tolerance)
 
 
@@ -105,6 +125,7 @@ def _join(parts: dict[str, Difference]) -> Difference:
         max_abs_error=max(part.max_abs_error for part in parts.values()),
         non_finite=sum(part.non_finite for part in parts.values()),
         largest=None,
+        worst_pieces=(),
         expected_non_finite=sum(part.expected_non_finite for part in parts.values()),
         worst=worst.worst and f"{label}: {worst.worst}",
     )

@@ -1,5 +1,6 @@
 """Compare two tensors of one shape and type, element by element, a cache-sized piece at a time."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from modeltests.results.tolerances import Tolerance
 
 Tensor = NDArray[Any]
 CHUNK = 1 << 15
+MOST_SHOWN = 8  # of the worst elements
 _BORDER = 1e-4  # a share of the tolerance this near to 1 is too close to call in float32
-_SAFE = (1e-15, 1e15)  # values whose squares float32 can hold and add up
+SAFE = (1e-15, 1e15)  # values whose squares float32 can hold and add up
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Difference:
     cosine: float | None = None
     largest: float | None = None  # of the expected magnitudes
     expected_non_finite: int = 0
+    worst_pieces: tuple[int, ...] = ()  # where those start that hold the worst elements
     note: str = ""  # what a lenient method let through
 
 
@@ -101,6 +104,9 @@ def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> D
         mean_abs_error=error_sum / finite if finite else None,
         cosine=max(-1.0, min(1.0, (ee - ed) / lengths)) if 0 < lengths < math.inf else None,
         largest=max(part.largest for part in parts),
+        worst_pieces=tuple(
+            -worst[2] // CHUNK * CHUNK for worst in heapq.nlargest(MOST_SHOWN, (part.worst for part in parts))
+        ),
         expected_non_finite=sum(part.expected_non_finite for part in parts),
     )
 
@@ -112,11 +118,11 @@ def _quickly(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Pi
     difference, allowed = want - got, np.abs(want)
     error, largest = np.abs(difference), float(allowed.max())
     max_error = float(error.max())
-    if not (_SAFE[0] < largest < _SAFE[1] and max_error < _SAFE[1]):
+    if not (SAFE[0] < largest < SAFE[1] and max_error < SAFE[1]):
         return None
     allowed *= tolerance.rtol
     allowed += tolerance.atol
-    if tolerance.atol < _SAFE[0] and allowed.min() < _SAFE[0] and max_error:
+    if tolerance.atol < SAFE[0] and allowed.min() < SAFE[0] and max_error:
         return None
     used = np.divide(error, allowed, out=allowed) if max_error else error
     index, differing = int(used.argmax()), 0

@@ -8,8 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import CHUNK, Difference, Tensor, compare_tensors, errors, is_float
+from modeltests.accuracy.elementwise import CHUNK, SAFE, Difference, Tensor, compare_tensors, errors, is_float
 from modeltests.results.tolerances import Tolerance
+
+_FEW = 16
 
 Method = Callable[[Tensor, Tensor, Tolerance, Difference], Difference]
 
@@ -28,11 +30,16 @@ def compare_by_method(expected: Tensor, actual: Tensor, tolerance: Tolerance) ->
 
 
 def vectors(expected: Tensor, actual: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Rows along the last axis that is longer than 1, in float64, in batches, each with its first row's number."""
+    """Rows along the last axis that is longer than 1, in batches, each with its first row's number."""
     width = next((size for size in reversed(expected.shape) if size > 1), 1)
-    want, got, step = expected.reshape(-1, width), actual.reshape(-1, width), max(1, CHUNK // width)
+    want, got, step = expected.reshape(-1, width), actual.reshape(-1, width), max(1, 4 * CHUNK // width)
+    wide = np.float64 if expected.itemsize > 4 else np.float32
     for start in range(0, len(want), step):
-        yield start, want[start : start + step].astype(np.float64), got[start : start + step].astype(np.float64)
+        yield (
+            start,
+            want[start : start + step].astype(wide, copy=False),
+            got[start : start + step].astype(wide, copy=False),
+        )
 
 
 def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
@@ -40,11 +47,13 @@ def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Differ
     total = differing = 0
     worst, text = 0.0, ""
     for start, want, got in vectors(expected, actual):
-        want, got = np.where(np.isnan(want), -np.inf, want), np.where(np.isnan(got), -np.inf, got)
-        right = np.argsort(-want, axis=1, kind="stable")[:, : tolerance.k]
-        chosen = np.lexsort((want, -got), axis=1)[
-            :, : tolerance.k
-        ]  # an output that cannot tell two apart has not ranked them
+        if found.expected_non_finite:
+            want, got = np.where(np.isnan(want), -np.inf, want), np.where(np.isnan(got), -np.inf, got)
+        k = min(tolerance.k, want.shape[1])
+        right, leaders = _highest(want, k), _highest(got, min(k + 1, want.shape[1]))
+        chosen, led = leaders[:, :k], np.take_along_axis(got, leaders, 1)
+        if (tied := (led[:, 1:] == led[:, :-1]).any(axis=1)).any():  # it has not ranked these, so take the worst order
+            chosen[tied] = np.lexsort((want[tied], -got[tied]), axis=1)[:, :k]
         scores = np.take_along_axis(want, right, 1), np.take_along_axis(want, chosen, 1)
         used = errors(*scores, tolerance)[1]
         total, differing = total + len(want), differing + int((used > 1).any(axis=1).sum())
@@ -57,12 +66,32 @@ def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Differ
     return replace(found, total=total, differing=differing, tolerance_used=worst, worst=text)
 
 
+def _highest(rows: Tensor, count: int) -> Tensor:
+    """Each row's indices, best first. A few passes for the maximum are much faster than a sort."""
+    if count > _FEW or np.isneginf(rows.min()):
+        return np.argsort(-rows, axis=1, kind="stable")[:, :count]
+    rows, indices = rows.copy(), np.empty((len(rows), count), int)
+    for place in range(count):
+        indices[:, place] = rows.argmax(axis=1)
+        rows[np.arange(len(rows)), indices[:, place]] = -np.inf
+    return indices
+
+
+def _cosines(want: Tensor, got: Tensor) -> Tensor:
+    """From the difference, which keeps the digits near 1. Rows of extreme or non-finite values take the slow way."""
+    ee, aa, dd = (np.einsum("ij,ij->i", rows, rows).astype(np.float64) for rows in (want, got, want - got))
+    cosines = 1 - (dd - (np.sqrt(ee) - np.sqrt(aa)) ** 2) / (2 * np.sqrt(ee * aa))
+    if (odd := ~((ee > SAFE[0]) & (ee < SAFE[1]) & (aa > ee / 4) & (aa < 4 * ee))).any():
+        first, second = _directions(want[odd].astype(np.float64)), _directions(got[odd].astype(np.float64))
+        cosines[odd] = np.where((first == second).all(axis=1), 1.0, np.einsum("ij,ij->i", first, second))
+    return np.asarray(cosines)
+
+
 def _cosine(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
     total = differing = 0
     lowest = (np.inf, 0)
     for start, want, got in vectors(expected, actual):
-        want, got = _directions(want), _directions(got)
-        cosines = np.where((want == got).all(axis=1), 1.0, np.einsum("ij,ij->i", want, got))
+        cosines = _cosines(want, got)
         total, differing = total + len(want), differing + int((cosines < tolerance.min_cosine).sum())
         lowest = min(lowest, (float(cosines.min()), start + int(cosines.argmin())))
     text = f"cosine similarity {lowest[0]:.6f} in row {lowest[1]}, below {tolerance.min_cosine:g}" if differing else ""

@@ -9,9 +9,8 @@ import numpy as np
 
 from modeltests.accuracy.compare import as_check, check_output
 from modeltests.accuracy.detections import compare_detections
-from modeltests.accuracy.elementwise import Difference, is_float
+from modeltests.accuracy.elementwise import Difference
 from modeltests.accuracy.layouts import find_layout
-from modeltests.accuracy.portrait import portray
 from modeltests.accuracy.rows import in_expected_order
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance, Tolerances
@@ -35,24 +34,17 @@ def check_outputs(
     detections, checks = _as_detections(data_set, expected, got, rules, decoys), []
     for name in {**detections, **rules}:
         rule, wrong = rules[name], [decoy.get(name) for decoy in decoys]
-        check = detections.get(name) or check_output(data_set, name, expected.get(name), got.get(name), rule, wrong)
+        check = detections.get(name) or check_output(
+            data_set, name, expected.get(name), got.get(name), rule, wrong, portrait=portraits
+        )
         if rule.compare == "detections" and name not in detections:
             check = replace(check, compare="elementwise", note="it is no part of a known layout of detections")
         if name not in expected or name not in got:
             lacking = "the model gave no such output" if name in expected else "the data set has no file for it"
             counts = f"output count mismatch, expected {len(expected)}, got {len(actual)}"
             check = replace(check, message=f"{counts}: {lacking}", max_abs_error=None, tolerance_used=None)
-        elif portraits and check.message and name not in detections and _two_floats(expected[name], got[name]):
-            check = replace(check, portrait=portray(expected[name], got[name], rule))
         checks.append(check)
     return checks
-
-
-def _two_floats(expected: Any, actual: Any) -> bool:
-    tensors = isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)
-    return bool(
-        tensors and is_float(expected.dtype) and (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
-    )
 
 
 def _clamped(value: Any) -> Any:

@@ -1,43 +1,36 @@
 """A closer look at a float tensor that has failed: the spread of its errors, its worst elements, and its class."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor, errors, flat, pieces
+from modeltests.accuracy.elementwise import CHUNK, MOST_SHOWN, Tensor, errors, flat
 from modeltests.accuracy.lenient import vectors
 from modeltests.results.records import HISTOGRAM_EDGES, Element, Portrait
 from modeltests.results.tolerances import Tolerance
 
-_MOST_ELEMENTS = 8
+_MOST_PIECES = 256  # the histogram of a larger tensor is of pieces spread evenly over it
 
 
-def portray(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Portrait:
-    above, worst = np.zeros(len(HISTOGRAM_EDGES), int), list[tuple[float, int]]()
-    want_all, got_all = flat(expected), flat(actual)
-    with np.errstate(all="ignore"):
-        for start, want, got in pieces(want_all, got_all):
-            used = _shares(want, got, tolerance)
-            above += [np.count_nonzero(used > edge) for edge in HISTOGRAM_EDGES]
-            bar = worst[-1][0] if len(worst) == _MOST_ELEMENTS else 1.0
-            if (found := np.flatnonzero(used > bar)).size:
-                found = found[np.argsort(-used[found], kind="stable")[:_MOST_ELEMENTS]]
-                worst += [(float(used[index]), start + int(index)) for index in found]
-                worst = sorted(worst, key=lambda each: (-each[0], each[1]))[:_MOST_ELEMENTS]
-    counts = [want_all.size, *above.tolist(), 0]
+def portray(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces: Iterable[int]) -> Portrait:
+    want, got = flat(expected), flat(actual)
+
+    def shares(start: int) -> Tensor:
+        return errors(want[start : start + CHUNK], got[start : start + CHUNK], tolerance)[1]
+
+    histogram, worst = np.zeros(len(HISTOGRAM_EDGES) + 1, int), list[tuple[float, int]]()
+    for start in range(0, want.size, CHUNK * math.ceil(want.size / CHUNK / _MOST_PIECES)):
+        histogram += np.bincount(np.searchsorted(HISTOGRAM_EDGES, shares(start)), minlength=histogram.size)
+    for start in worst_pieces:
+        used = shares(start)
+        worst += [(-float(used[index]), start + int(index)) for index in np.argsort(-used, kind="stable")[:MOST_SHOWN]]
     elements = [
-        Element(index, f"{float(want_all[index]):g}", f"{float(got_all[index]):g}", used if used < np.inf else None)
-        for used, index in worst
+        Element(index, f"{float(want[index]):g}", f"{float(got[index]):g}", -used if used > -np.inf else None)
+        for used, index in sorted(worst)[:MOST_SHOWN]
+        if used < -1
     ]
-    return Portrait(
-        list(expected.shape), (-np.diff(counts)).tolist(), elements, _changes_class(expected, actual, tolerance)
-    )
-
-
-def _shares(want: Tensor, got: Tensor, tolerance: Tolerance) -> Tensor:
-    if want.dtype == np.float32:  # good enough for a picture, and three times as fast
-        used = np.abs(want - got) / (tolerance.atol + tolerance.rtol * np.abs(want))
-        if np.isfinite(used.max()):
-            return np.asarray(used)
-    return errors(want, got, tolerance)[1]
+    return Portrait(list(expected.shape), histogram.tolist(), elements, _changes_class(expected, actual, tolerance))
 
 
 def _changes_class(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> bool:

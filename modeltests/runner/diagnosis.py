@@ -44,6 +44,8 @@ class Diagnosis:
 
     def _precision(self, checks: list[OutputCheck]) -> list[Cause]:
         pair, request = self._pair, self._request
+        options = {key: value for key, value in request.options.items() if key != "use_tf32"}
+        request = replace(request, options=options, allow_tf32=False)
         if request.target.fp16:
             plain = replace(request, model=pair.case.model, target=TARGETS[request.target.name.removesuffix("-fp16")])
             if not self._passes("FP32", plain):
@@ -51,8 +53,7 @@ class Diagnosis:
             if bad := sum(check.non_finite for check in checks):
                 return [Cause("overflow", f"FP16 overflowed: it gave {bad} non-finite values, and it passes in FP32")]
             return [Cause("fp16", "it passes in FP32")]
-        options = {key: value for key, value in request.options.items() if key != "use_tf32"}
-        if pair.tf32 and self._passes("TF32 off", replace(request, options=options, allow_tf32=False)):
+        if pair.tf32 and self._passes("TF32 off", request):
             return [Cause("tf32", "it passes with TF32 off")]
         return []
 

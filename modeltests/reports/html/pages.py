@@ -1,6 +1,9 @@
 """The template engine, which escapes all that it is given."""
 
+import base64
 import functools
+import gzip
+import json
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +26,19 @@ def _engine() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    engine.filters |= {"figure": figure, "counted": counted, "sign": lambda status: _SIGNS.get(status, "✕")}
+    engine.filters |= {
+        "figure": figure,
+        "counted": counted,
+        "packed": _packed,
+        "sign": lambda status: _SIGNS.get(status, "✕"),
+    }
     return engine
+
+
+def _packed(parts: dict[str, str]) -> str:
+    """Markup that is escaped already, for page.js to unpack."""
+    text = json.dumps({key: printable(markup) for key, markup in parts.items()})
+    return base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
 
 
 def page(template: str, **values: Any) -> bytes:

@@ -2,20 +2,23 @@
 const PAGE = 200;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-// The body of a closed <details> is kept as inert text, which costs the browser nothing until it is opened.
-function fill(details) {
-  const inert = details.querySelector(":scope > script");
-  if (inert) inert.outerHTML = inert.textContent;
+// Beyond the first few, the bodies of <details> come packed, and cost the browser nothing until one is opened.
+let later;
+async function fill(details) {
+  if (details.children.length > 1) return;
+  later ??= new Response(
+    new Blob([Uint8Array.from(atob(document.getElementById("later").textContent), (letter) => letter.charCodeAt(0))])
+      .stream().pipeThrough(new DecompressionStream("gzip")),
+  ).json();
+  const body = (await later)[details.id];
+  if (details.children.length === 1) details.insertAdjacentHTML("beforeend", body);
 }
 
 function reveal() {
   const target = location.hash && document.getElementById(location.hash.slice(1));
   if (!target || target.tagName === "SECTION") return;
   target.hidden = false;
-  if (target.tagName === "DETAILS") {
-    fill(target);
-    target.open = true;
-  }
+  if (target.tagName === "DETAILS") target.open = true;
   (target.querySelector("summary") || target).focus();
   target.scrollIntoView();
 }
