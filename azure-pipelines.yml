@@ -44,6 +44,7 @@ variables:
   PUSH_TO: ${{ parameters.pushTo }}
   GIVEN_IMAGE: ${{ parameters.image }}
   # Set these in the pipeline's settings: MODELTESTS_MANY_MODELS and MODELTESTS_PARTNER_MODELS for those groups,
+  # MODELTESTS_DB and the secret DASHBOARD_MYSQL_ORT_PASSWORD for the history (default: SQLite on the agent),
   # and IMAGE_FLAGS for more flags of scripts/build_image.sh.
 
 jobs:
@@ -91,6 +92,17 @@ jobs:
 
       - bash: |
           set -euo pipefail
+          scripts/modeltests.sh post "$ARTIFACTS/result" --commit "$BUILD_SOURCEVERSION" \
+            --url "$SYSTEM_COLLECTIONURI$SYSTEM_TEAMPROJECTID/_build/results?buildId=$BUILD_BUILDID"
+          echo "##vso[task.setvariable variable=POSTED]true"
+          scripts/modeltests.sh dashboard -o "$ARTIFACTS/result/dashboard"
+        displayName: Post to the dashboard
+        condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
+        env:
+          DASHBOARD_MYSQL_ORT_PASSWORD: $(DASHBOARD_MYSQL_ORT_PASSWORD)
+
+      - bash: |
+          set -euo pipefail
           shopt -s nullglob
           mkdir -p "$ARTIFACTS/result"
           for summary in "$ARTIFACTS"/result/*/summary.md; do
@@ -123,3 +135,9 @@ jobs:
             rmdir "$BUILD_DIRECTORY"
         displayName: Clean the build directory and old images
         condition: always()
+
+      - bash: scripts/modeltests.sh history --latest-branch
+        displayName: Perf gate
+        condition: and(succeededOrFailed(), eq(variables['POSTED'], 'true'))
+        env:
+          DASHBOARD_MYSQL_ORT_PASSWORD: $(DASHBOARD_MYSQL_ORT_PASSWORD)

@@ -37,6 +37,7 @@ jobs:
       PUSH_TO: ${{ inputs.push-to }}
       GIVEN_IMAGE: ${{ inputs.image }}
       IMAGE_FLAGS: ${{ vars.IMAGE_FLAGS }}
+      MODELTESTS_DB: ${{ vars.MODELTESTS_DB }}
       MODELTESTS_MANY_MODELS: ${{ vars.MODELTESTS_MANY_MODELS }}
       MODELTESTS_PARTNER_MODELS: ${{ vars.MODELTESTS_PARTNER_MODELS }}
     defaults:
@@ -68,6 +69,16 @@ jobs:
           done
           exit "$status"
 
+      - name: Post to the dashboard
+        id: post
+        if: ${{ !cancelled() }}
+        env:
+          DASHBOARD_MYSQL_ORT_PASSWORD: ${{ secrets.DASHBOARD_MYSQL_ORT_PASSWORD }}
+        run: |
+          scripts/modeltests.sh post Artifact/result --commit "$GITHUB_SHA" \
+            --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"
+          scripts/modeltests.sh dashboard -o Artifact/result/dashboard
+
       - name: Publish the summaries
         if: always()
         run: |
@@ -88,3 +99,9 @@ jobs:
         run: |
           scripts/modeltests.sh clean --scratch "$RUNNER_TEMP/build" --keep 3 \
             --images "ort-nightly:*" --images "${PUSH_TO}[:@]*" --images "${GIVEN_IMAGE%@*}@*"
+
+      - name: Perf gate
+        if: ${{ !cancelled() && steps.post.outcome == 'success' }}
+        env:
+          DASHBOARD_MYSQL_ORT_PASSWORD: ${{ secrets.DASHBOARD_MYSQL_ORT_PASSWORD }}
+        run: scripts/modeltests.sh history --latest-branch

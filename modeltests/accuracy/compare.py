@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float
-from modeltests.accuracy.lenient import METHODS, compare_by_method, vectors
+from modeltests.accuracy.lenient import METHODS, class_axis, compare_by_method, vectors
 from modeltests.accuracy.portrait import portray
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance
@@ -27,8 +27,8 @@ def check_output(
     """Judge one output. `decoys` are wrong answers: if one would pass, the check is weak."""
     found = compare(expected, actual, tolerance)
     wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
+    headroom = min((each.tolerance_used for each in wrong), default=None)
     wrong.append(_against_zeros(expected, found, tolerance))
-    headroom = min(each.tolerance_used for each in wrong)
     all_nan = found.expected_non_finite > 0 and _all_nan(expected)
     weak = all_nan or any(not each.worst for each in wrong)
     shown = (
@@ -73,9 +73,13 @@ def _against_zeros(expected: Any, found: Difference, tolerance: Tolerance) -> Di
         capped = tolerance.compare == "outliers" and largest.tolerance_used > tolerance.outlier_cap
         if capped or tolerance.compare not in METHODS:
             return largest
-        if tolerance.compare != "outliers" and expected.dtype.kind != "c":
-            _, first, _ = next(vectors(expected, expected))
-            if (part := compare(first, _zeros(first), tolerance)).worst:
+        if (
+            tolerance.compare != "outliers"
+            and expected.dtype.kind != "c"
+            and class_axis(expected.shape, tolerance) is not None
+        ):
+            _, first, _ = next(vectors(expected, expected, tolerance))
+            if (part := compare(first, _zeros(first), replace(tolerance, axis=1))).worst:
                 return part
     return compare(expected, _zeros(expected), tolerance)
 

@@ -12,6 +12,7 @@ from modeltests.accuracy.layouts import Layout, Outputs, Table
 from modeltests.accuracy.matching import match
 from modeltests.results.tolerances import Tolerance
 
+_CONFIDENT = 0.5  # a full list excuses no detection above this
 _SAME_PLACE = Tolerance(1e-5, 1e-5)  # for a box with no area, which overlaps nothing
 
 
@@ -43,7 +44,8 @@ class _Pairing:
         self, want: Table, got: Table, rule: Tolerance, score: Tolerance, extras: Mapping[str, Tolerance]
     ) -> None:
         self._want, self._got, self._rule, self._score, self._extras = want, got, rule, score, extras
-        self._corners = _corners(want.boxes, rule.box_format), _corners(got.boxes, rule.box_format)
+        forms = {rule.box_format, "centre-size"}
+        self._corners = {form: (_corners(want.boxes, form), _corners(got.boxes, form)) for form in forms}
 
     def judge(self) -> Difference:
         want, got = self._want, self._got
@@ -88,16 +90,25 @@ class _Pairing:
         for image in np.unique(other.images) if self._rule.max_detections else ():
             if len(rivals := other.scores[other.images == image]) == self._rule.max_detections:
                 ours = table.images == image
-                floor[ours] = np.maximum(
-                    floor[ours], min(float(rivals.min()), float(table.scores[ours].min(initial=np.inf)))
-                )
+                floor[ours] = np.maximum(floor[ours], min(float(rivals.min()), _CONFIDENT))
         margin = self._rule.score_margin
         with np.errstate(invalid="ignore"):
             edge = floor + (self._score.atol + self._score.rtol * np.abs(floor) if margin is None else margin)
             return np.asarray(table.scores.astype(float) <= edge)
 
     def _overlaps(self, row: int) -> Tensor:
-        box, boxes = self._corners[0][row], self._corners[1]
+        """Corners must point the same way. Backward ones may be a centre and a size, so both readings must fit."""
+        overlaps = self._overlaps_as(row, self._rule.box_format)
+        if self._rule.box_format != "corners":
+            return overlaps
+        backwards = self._want.boxes[row, 2:] < self._want.boxes[row, :2]
+        turned = ((self._got.boxes[:, 2:] < self._got.boxes[:, :2]) != backwards).any(axis=1)
+        if backwards.any():
+            overlaps = np.minimum(overlaps, self._overlaps_as(row, "centre-size"))
+        return np.where(turned, 0.0, overlaps)
+
+    def _overlaps_as(self, row: int, form: str) -> Tensor:
+        box, boxes = self._corners[form][0][row], self._corners[form][1]
         shared = np.clip(np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2]), 0, None).prod(axis=1)
         union = (box[2:] - box[:2]).prod() + (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) - shared
         same = (errors(np.broadcast_to(box, boxes.shape), boxes, _SAME_PLACE)[1] <= 1).all(axis=1)
@@ -116,7 +127,9 @@ class _Pairing:
 
     def _other_column(self, row: int, other: int) -> str:
         for name, column in self._want.extras.items():
-            if text := compare_tensors(column[row], self._got.extras[name][other], self._extras[name]).worst:
+            if text := compare_tensors(
+                column[row], self._got.extras[name][other], self._extras.get(name, self._rule)
+            ).worst:
                 return f"{name} differs: {text}"
         return ""
 

@@ -11,6 +11,10 @@ from modeltests.accuracy.elementwise import Tensor, is_float
 
 Outputs = Mapping[str, Any]
 
+_COUNT = re.compile(r"(num|valid)\w*(det|box|obj|pred)|^(num|count|valid)$|(det|box)\w*(num|count)", re.IGNORECASE)
+_PARTS = {"b": "its boxes", "s": "its scores", "l": "its labels", "i": "its images"}
+_ORDERS = ("bbbbs", "sbbbb", "bbbbsl", "bbbbls", "lsbbbb", "ibbbbls", "ilsbbbb")  # of the columns of one output
+
 
 @dataclass(frozen=True)
 class Table:
@@ -26,8 +30,9 @@ class Layout:
     """`read` raises ValueError or IndexError for outputs that do not fit."""
 
     read: Callable[[Outputs], Table]
-    names: tuple[str, ...]  # the outputs that the table is made of; the boxes come first
+    names: tuple[str, ...]  # the outputs that the table is made of; the first speaks for all
     scores: str
+    indexed: tuple[str, ...] = ()  # those of them that keep their order, and so are still compared element by element
 
 
 def find_layout(outputs: Outputs) -> Layout | None:
@@ -36,7 +41,7 @@ def find_layout(outputs: Outputs) -> Layout | None:
     }
     floats = {name: value for name, value in tensors.items() if is_float(value.dtype)}
     boxes = _best([name for name, value in floats.items() if value.ndim in (2, 3) and value.shape[-1] == 4], "box")
-    layout = (_triples(tensors, boxes) or _columns(tensors, boxes)) if boxes else _packed(floats)
+    layout = (_triples(tensors, boxes) or _columns(tensors, boxes)) if boxes else _packed(tensors)
     try:
         return layout if layout and layout.read(outputs) else None
     except (ValueError, IndexError):
@@ -63,16 +68,14 @@ def _triples(tensors: Outputs, boxes: str) -> Layout | None:
             raise ValueError("the indices are negative, or the tensors that they index have another shape")
         return Table(outputs[boxes][image, box], outputs[dense[0]][image, label, box], label, image)
 
-    return Layout(read, (boxes, dense[0], chosen[0]), dense[0])
+    return Layout(read, (chosen[0], boxes, dense[0]), dense[0], (boxes, dense[0]))
 
 
 def _columns(tensors: Outputs, boxes: str) -> Layout | None:
     """SSD and the R-CNNs: boxes [N,4] or [B,N,4], and beside them an output for each column, and perhaps a count."""
     lead = tensors[boxes].shape[:-1]
     others = {name: value for name, value in tensors.items() if name != boxes}
-    count = next(
-        (n for n, v in others.items() if re.search("num|count|valid", n.lower()) and v.size == np.prod(lead[:-1])), None
-    )
+    count = next((n for n, v in others.items() if _COUNT.search(n) and v.size == np.prod(lead[:-1])), None)
     rows = {name: value for name, value in others.items() if name != count and value.shape[: len(lead)] == lead}
     single = [name for name, value in rows.items() if value.shape[len(lead) :] in ((), (1,))]
     floats = [
@@ -109,18 +112,42 @@ def _columns(tensors: Outputs, boxes: str) -> Layout | None:
     return Layout(read, (boxes, *rows, *filter(None, [count])), scores)
 
 
-def _packed(floats: Outputs) -> Layout | None:
-    """One output [N,6] or [B,N,6] of four coordinates, the score and the label; with five columns, no label."""
-    name = next((name for name, value in floats.items() if value.ndim in (2, 3) and value.shape[-1] in (5, 6)), None)
-    if name is None or (floats[name][..., 5:] % 1 != 0).any():
+def _packed(tensors: Outputs) -> Layout | None:
+    """One output holds several columns, and others may lie beside it. Its values must suit the order that is taken."""
+    wide = (
+        name
+        for name, value in tensors.items()
+        if is_float(value.dtype) and value.ndim in (2, 3) and 5 <= value.shape[-1] <= 7
+    )
+    if (name := next(wide, None)) is None:
         return None
-    shape = floats[name].shape
+    shape = tensors[name].shape
 
-    def read(outputs: Outputs) -> Table:
-        value = outputs[name]
-        if (value.shape[:-2], value.shape[-1], value.ndim) != (shape[:-2], shape[-1], len(shape)):
-            raise ValueError(f"the shape of {name} is {list(value.shape)}")
-        rows = value.reshape(-1, shape[-1])
-        return Table(rows[:, :4], rows[:, 4], rows[:, 5:].sum(axis=1), np.arange(len(rows)) // max(1, value.shape[-2]))
+    def columns(outputs: Outputs, order: str) -> dict[str, Any]:
+        if outputs[name].shape[-1:] != shape[-1:]:
+            raise ValueError(f"the shape of {name} is {list(outputs[name].shape)}")
+        parts = {_PARTS[letter]: outputs[name][..., order.index(letter)] for letter in order if letter != "b"}
+        parts[_PARTS["b"]] = outputs[name][..., order.index("b") : order.index("b") + 4]
+        return parts | {other: outputs.get(other) for other in tensors if other != name}
 
-    return Layout(read, (name,), name)
+    def suits(parts: Outputs) -> bool:
+        whole = all((parts[_PARTS[letter]] % 1 == 0).all() for letter in "li" if _PARTS[letter] in parts)
+        return whole and bool(((parts[_PARTS["s"]] >= 0) & (parts[_PARTS["s"]] <= 1)).all())
+
+    def inverted(order: str) -> int:
+        boxes = columns(tensors, order)[_PARTS["b"]]
+        return int((boxes[..., 2:] < boxes[..., :2]).sum())
+
+    order = min(
+        (each for each in _ORDERS if len(each) == shape[-1] and suits(columns(tensors, each))),
+        key=inverted,
+        default=None,
+    )
+    inner = _columns(columns(tensors, order), _PARTS["b"]) if order else None
+    if not (order and inner):
+        return None
+    return Layout(
+        lambda outputs: inner.read(columns(outputs, order)),
+        (name, *(each for each in inner.names if each in tensors)),
+        name,
+    )

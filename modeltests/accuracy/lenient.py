@@ -25,13 +25,25 @@ def compare_by_method(expected: Tensor, actual: Tensor, tolerance: Tolerance) ->
         return found
     if found.expected_non_finite and found.max_abs_error == np.inf:
         return found
+    if tolerance.compare != "outliers" and class_axis(expected.shape, tolerance) is None:
+        return replace(found, note=f"it has no axis for {tolerance.compare}, so it is compared element by element")
     with np.errstate(all="ignore"):
         return method(expected, actual, tolerance, found)
 
 
-def vectors(expected: Tensor, actual: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Rows along the last axis that is longer than 1, in batches, each with its first row's number."""
-    width = next((size for size in reversed(expected.shape) if size > 1), 1)
+def class_axis(shape: tuple[int, ...], tolerance: Tolerance) -> int | None:
+    """The rule's; else the channels of [N,C,H,W]; else the last that is longer than 1, which is never a batch."""
+    if tolerance.axis is not None:
+        axes = [tolerance.axis]
+    else:
+        axes = [1] if len(shape) == 4 and shape[1] > 1 else list(range(len(shape) - 1, 0, -1)) or [0]
+    return next((axis for axis in axes if axis < len(shape) and shape[axis] > 1), None)
+
+
+def vectors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """Rows along the class axis, in batches, each with its first row's number."""
+    axis = class_axis(expected.shape, tolerance) or 0
+    width, expected, actual = expected.shape[axis], np.moveaxis(expected, axis, -1), np.moveaxis(actual, axis, -1)
     want, got, step = expected.reshape(-1, width), actual.reshape(-1, width), max(1, 4 * CHUNK // width)
     wide = np.float64 if expected.itemsize > 4 else np.float32
     for start in range(0, len(want), step):
@@ -46,7 +58,7 @@ def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Differ
     """The class at each of the first k places must be the expected one, or tie with it within the tolerance."""
     total = differing = 0
     worst, text = 0.0, ""
-    for start, want, got in vectors(expected, actual):
+    for start, want, got in vectors(expected, actual, tolerance):
         if found.expected_non_finite:
             want, got = np.where(np.isnan(want), -np.inf, want), np.where(np.isnan(got), -np.inf, got)
         k = min(tolerance.k, want.shape[1])
@@ -90,7 +102,7 @@ def _cosines(want: Tensor, got: Tensor) -> Tensor:
 def _cosine(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
     total = differing = 0
     lowest = (np.inf, 0)
-    for start, want, got in vectors(expected, actual):
+    for start, want, got in vectors(expected, actual, tolerance):
         cosines = _cosines(want, got)
         total, differing = total + len(want), differing + int((cosines < tolerance.min_cosine).sum())
         lowest = min(lowest, (float(cosines.min()), start + int(cosines.argmin())))

@@ -55,16 +55,20 @@ def _clamped(value: Any) -> Any:
 def _as_detections(
     data_set: str, expected: Values, actual: Values, rules: Mapping[str, Tolerance], decoys: Sequence[Values]
 ) -> dict[str, OutputCheck]:
-    """The outputs of the table share one verdict, which is told once, under the boxes."""
+    """The outputs of the table share one verdict, which is told once, under the first."""
     layout = find_layout({name: value for name, value in expected.items() if rules[name].compare == "detections"})
     if not layout:
         return {}
     found = compare_detections(layout, expected, actual, rules)
     weak = not found.total or any(not compare_detections(layout, expected, decoy, rules).worst for decoy in decoys)
-    boxes, *others = layout.names
+    boxes, *others = (name for name in layout.names if name not in layout.indexed)
     shared = replace(as_check(data_set, boxes, found, rules[boxes]), weak=weak)
     verdict = Difference(found.total, found.differing, math.inf, found.tolerance_used, counted=False)
     verdict = replace(verdict, worst=found.worst and f"see {boxes}")
-    return {boxes: shared} | {
-        name: replace(as_check(data_set, name, verdict, rules[name]), weak=weak) for name in others
-    }
+    plain = {name: replace(rules[name], compare="elementwise") for name in layout.indexed if name in actual}
+    indexed = {name: check_output(data_set, name, expected[name], actual[name], rule) for name, rule in plain.items()}
+    return (
+        {boxes: shared}
+        | indexed
+        | {name: replace(as_check(data_set, name, verdict, rules[name]), weak=weak) for name in others}
+    )

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
 from modeltests.accuracy.elementwise import CHUNK, MOST_SHOWN, Tensor, errors, flat
-from modeltests.accuracy.lenient import vectors
+from modeltests.accuracy.lenient import class_axis, vectors
 from modeltests.results.records import HISTOGRAM_EDGES, Element, Portrait
 from modeltests.results.tolerances import Tolerance
 
@@ -34,10 +35,14 @@ def portray(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces
 
 
 def _changes_class(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> bool:
-    """For what is shaped like class scores: whether a row's winner is another, which did not tie with it."""
-    if not 1 <= np.squeeze(expected).ndim <= 2 or expected.dtype.kind == "c" or expected.size > 1 << 24:
+    """Whether a row's winner is another, which did not tie with it; or a lone probability has crossed one half."""
+    if expected.dtype.kind == "c":
         return False
-    for _, want, got in vectors(expected, actual):
+    if class_axis(expected.shape, tolerance) is None:
+        want, got = flat(expected)[:CHUNK].astype(np.float64), flat(actual)[:CHUNK].astype(np.float64)
+        crossed = ((want > 0.5) != (got > 0.5)) & (errors(want, np.full_like(want, 0.5), tolerance)[1] > 1)
+        return bool(((want >= 0) & (want <= 1)).all() and crossed.any())
+    for _, want, got in islice(vectors(expected, actual, tolerance), _MOST_PIECES):
         winners = np.take_along_axis(want, got.argmax(axis=1)[:, None], 1)[:, 0]
         if (errors(want.max(axis=1), winners, tolerance)[1] > 1).any():
             return True

@@ -41,6 +41,7 @@ class SessionRequest:
     profiles: list[Profile] = field(default_factory=list)
     value_ranges: Profile = field(default_factory=dict)  # of small integer inputs, which may turn out to be shapes
     output_names: tuple[str, ...] = ()  # in the graph's order, which an engine need not keep
+    takes_turns: bool = False  # with another process, so its threads must not spin on after a call
 
     @property
     def device_id(self) -> int:

@@ -91,8 +91,10 @@ def _image(arguments: argparse.Namespace) -> ImageRequest:
 
 
 def _rerun(arguments: argparse.Namespace) -> list[str]:
-    command = [str(_LAUNCHER)] if _LAUNCHER.exists() else [*options.program(), "docker"]
-    command += ["-o", RERUN_FOLDER, "-p", str(arguments.home), "--artifacts", str(arguments.artifacts)]
+    """It names none of this machine's folders that it can do without, since it may be run on another."""
+    launcher = f"./{_LAUNCHER.name}" if _LAUNCHER.parent == Path.cwd() else str(_LAUNCHER)
+    command = [launcher] if _LAUNCHER.exists() else [*options.program(), "docker"]
+    command += ["-o", RERUN_FOLDER, "-p", ".", *(["--cache", str(arguments.cache)] if arguments.cache else [])]
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
     return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]

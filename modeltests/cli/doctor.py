@@ -27,7 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
     with open_stores(settings) as stores, open_pool(settings, stores.scratch) as pool:
         facts = machine.survey(pool, settings.targets)
         defaults = machine.default_targets(facts, machine.has_gpu(facts))
-        print(f"Python {facts.python} at {pool.python}")
+        print(f"Python {facts.python} at {pool.launcher.name}")
         print(f"ONNX Runtime {facts.onnxruntime} in {facts.location}\n")
         required, broken, failed = settings.targets or defaults, False, False
         for target in settings.targets or dict.fromkeys([*TARGETS.values(), *defaults]):

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from modeltests.cli.main import dispatch
 from modeltests.common.files import write_atomically
-from modeltests.legacy import builders, command_lines
+from modeltests.common.text import is_secret
+from modeltests.legacy import builders, command_lines, poster
 from modeltests.legacy.command_lines import Translation
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,7 @@ SCRIPTS: dict[str, Callable[[list[str], str], Translation]] = {
     "benchmark_wrapper.py": command_lines.benchmark,
     "perf.sh": command_lines.perf,
     "run_perf_machine.sh": command_lines.perf,
+    "post.py": poster.poster,
     "build_image.py": builders.python_builder,
 }
 
@@ -34,9 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     translation = SCRIPTS[arguments.script](arguments.word, arguments.script)
-    log.info("This runs as: modeltests %s", shlex.join(translation.arguments))
+    log.info("This runs as: modeltests %s", shlex.join(map(_public, translation.arguments)))
     code = dispatch(translation.arguments)
     for ours, theirs in translation.copies.items():
         with suppress(FileNotFoundError):  # there is no fail.csv after a pass, so an earlier copy must not stay
             theirs.unlink() if not ours.exists() else write_atomically(theirs, ours.read_bytes())
     return code
+
+
+def _public(word: str) -> str:
+    name, equals, value = word.removeprefix("--build-arg=").partition("=")
+    return word.removesuffix(value) + "..." if equals and is_secret(name, value) else word

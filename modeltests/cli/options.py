@@ -86,13 +86,9 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     add("--jobs", type=values.count, metavar="N", help="validations at a time; timings run alone (default: 1)")
     add("--resume", action="store_true", help="keep the finished results that still hold")
     add("--fail-weak", action="store_true", help="fail a case whose checks all prove nothing")
-    add(
-        "--time-budget",
-        type=values.seconds,
-        metavar="SECONDS",
-        help=f"for one timing (default: {Sampling.budget_s:g})",
-    )
-    add("--timing-mode", choices=[mode.value for mode in Mode], help="on a GPU (default: end-to-end, with the copies)")
+    add_timing(parser)
+    add("--baseline", type=absolute, metavar="DIR", help="fail on what is worse than in these results")
+    add("--min-effect", type=values.share, metavar="SHARE", help="the smallest slowdown that counts")
     add(
         "--batch-sizes", type=values.counts, metavar="N,...", help="also check and time each model at these batch sizes"
     )
@@ -104,6 +100,17 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     add("--run-skipped", action="store_true", help="run skipped cases too, as evidence; they still count as skipped")
     add("--test-names", choices=["id", "gtest"], help="in junit.xml (default: id)")
     add("-t", "--runs", type=values.count, metavar="N", help="time exactly N runs, after the warm-up")
+
+
+def add_timing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--time-budget",
+        type=values.seconds,
+        metavar="SECONDS",
+        help=f"for one timing (default: {Sampling.budget_s:g})",
+    )
+    add("--timing-mode", choices=[mode.value for mode in Mode], help="on a GPU (default: end-to-end, with the copies)")
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:
@@ -169,6 +176,8 @@ def settings(arguments: argparse.Namespace) -> Settings:
         offline=given.get("offline", False),
         diagnose_budget_s=given.get("diagnose_budget", Settings.diagnose_budget_s),
         run_skipped=given.get("run_skipped", False),
+        baseline=given.get("baseline"),
+        min_effect=given.get("min_effect"),
         stream=given.get("stream", False),
         filters=Filters(tuple(given.get("tags", ())), given.get("opset"), given.get("min_size"), given.get("max_size")),
         roots=given.get("roots", []),

@@ -50,12 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
 def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:
     if len(arguments.files) > 1:
         raise UserError("propose adds to one file. Give --tolerances once.")
-    used = [
-        Path(name)
-        for run in runs
-        for name in run.run.rule_files
-        if "skip" not in Path(name).name and name.endswith(".json")
-    ]
+    used = [Path(name) for run in runs for name in run.run.rule_files.get("tolerances", []) if name.endswith(".json")]
     path = next(iter(arguments.files or list(filter(Path.exists, used))[-1:]), absolute(_USUAL))
     edit = proposed_edit(runs, path, arguments.margin)
     refused = [each for each in edit.proposals if each.refusal]
@@ -68,6 +63,10 @@ def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:
         write_like_the_original(path, edit.text)
         shipped = path.resolve() in map(Path.resolve, SHIPPED)
         log.info("Wrote %s.%s", path, "" if shipped else " Give it to a run with --tolerances.")
+        sources = (rule.source for run in runs for result in run.results if result.failed for rule in result.rules)
+        later = ("config.txt", "--atol", "--rtol") if shipped else ("--atol", "--rtol")
+        for source in dict.fromkeys(source for source in sources if source.endswith(later)):
+            log.warning("%s outranks this file. Change that too.", source)
     elif edit.diff:
         log.info("Add --write to apply this.")
     return ExitCode.FAILED if refused else ExitCode.OK

@@ -83,3 +83,10 @@ def whole_number(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text):
         raise argparse.ArgumentTypeError(f"expected a whole number of up to nine digits, not '{text}'")
     return int(text)
+
+
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (value := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return value
+    raise argparse.ArgumentTypeError(f"expected a share above 0 and up to 1, such as 0.03 or 3%, not '{text}'")

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
 _BYTES_A_JOB = 4 << 30  # with less, nvcc is killed on the largest kernels
+_NOT_IN_AN_IMAGE = ("onnxruntime", "docker", "sqlalchemy", "pymysql")
 _FIRST_FOR_NUMPY_2 = (1, 19)
 
 
@@ -39,7 +40,7 @@ class Context:
 def requirements() -> list[str]:
     """What modeltests needs in an image. ONNX Runtime is left out: the build under test must be the only one."""
     needed = map(Requirement, importlib.metadata.requires("modeltests") or [])
-    return [str(need) for need in needed if not need.marker and not need.name.startswith(("onnxruntime", "docker"))]
+    return [str(need) for need in needed if not need.marker and not need.name.lower().startswith(_NOT_IN_AN_IMAGE)]
 
 
 def copy_package(destination: Path) -> None:

@@ -41,6 +41,23 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
     return Commit(sha, _git(folder, "show", "--no-patch", "--no-show-signature", "--format=%cI", sha))
 
 
+def commits_between(repository: str, good: str, bad: str, folder: Path) -> list[str]:
+    """From the good one to the bad one, whichever is older, along first parents."""
+    _git(folder, "clone", "--quiet", "--bare", "--filter=tree:0", "--", repository, ".")
+    ends = []
+    for revision in (good, bad):
+        try:
+            ends.append(_git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"))
+        except MachineError:
+            raise UserError(f"{repository}: it has no branch, tag or commit '{revision}'. Check the name.") from None
+    for older, newer in (ends, ends[::-1]):
+        if later := _git(
+            folder, "rev-list", "--first-parent", "--ancestry-path", "--reverse", f"{older}..{newer}"
+        ).split():
+            return [older, *later][:: 1 if older == ends[0] else -1]
+    raise UserError(f"{repository}: neither of '{good}' and '{bad}' descends from the other. Pick two on one branch.")
+
+
 def _fetch(folder: Path, name: str, *, or_everything: bool = False) -> None:
     try:
         _git(folder, "fetch", "--quiet", "--depth=1", "origin", name)

@@ -11,6 +11,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.legacy.names import ACL
 from modeltests.legacy.paths import ZOO_LIST, default_models, find_models
+from modeltests.results.folder import OWN_NAMES
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ def benchmark(argv: list[str], program: str = "benchmark.py") -> Translation:
     models = str(inside) if old.workspace and inside.exists() else find_models(given, [workspace / "perf"])
     root = ["--models-root", str(workspace / "perf")] if (workspace / "perf").is_dir() else []
     copies = {output / name: output / getattr(old, flag) for flag, name in _CSV_FLAGS.items() if getattr(old, flag)}
+    if taken := next((new for ours, new in copies.items() if new != ours and new.name in OWN_NAMES), None):
+        raise UserError(f"{taken}: another result file has this name. Choose a new one.")
     return Translation(["run", _operand(models), "-o", str(output), *root, *_run_flags(old), *rest], copies)
 
 

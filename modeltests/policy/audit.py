@@ -11,6 +11,7 @@ from modeltests.results.records import OutputCheck, Result, Status
 from modeltests.results.tolerances import Tolerance
 
 _TOO_LOOSE = 10
+_LOOSER = {"min_cosine": -1, "min_iou": -1, "outlier_share": 1, "outlier_cap": 1}  # which way each loosens
 _MOST_NAMES = 5
 
 
@@ -88,7 +89,7 @@ def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
 def _loose(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
     limits = {key: rule.settings[key] for key in ("atol", "rtol") if key in rule.settings}
     if not any(value > getattr(Tolerance, key) for key, value in limits.items()):
-        return ""
+        return _loose_method(rule, [result for result, _ in matched])
 
     def is_decided_by_it(check: OutputCheck, others: list[Rule]) -> bool:
         speaking = [other for other in others if not other.outputs or matches(check.name, other.outputs)]
@@ -106,6 +107,23 @@ def _loose(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
         else "is looser than needed: there is no error in"
     )
     return f"it {need} its {counted(len(shares), 'check')}. Tighten or remove it."
+
+
+def _loose_method(rule: Rule, matched: list[Result]) -> str:
+    loosened = [
+        key
+        for key, sign in _LOOSER.items()
+        if key in rule.settings and sign * (rule.settings[key] - getattr(Tolerance, key)) > 0
+    ]
+    checks = (check for result in matched for check in result.outputs if check.compare == rule.settings.get("compare"))
+    shares = [check.tolerance_used for check in checks if not rule.outputs or matches(check.name, rule.outputs)]
+    if (
+        not (loosened and shares)
+        or None in shares
+        or (used := max(filter(None, shares), default=0.0)) * _TOO_LOOSE >= 1
+    ):
+        return ""
+    return f"its {counted(len(shares), 'check')} used at most {used:.1%} of what {loosened[0]} allows. Tighten it."
 
 
 def _listed(names: list[str]) -> str:

@@ -30,17 +30,30 @@ class _Seen:
 def propose(runs: Sequence[Run], margin: float) -> Iterator[Proposal]:
     """One for each output that failed, by case, target and GPU. Its passing data sets count as evidence too."""
     groups: dict[tuple[Any, ...], list[_Seen]] = defaultdict(list)
+    several = any(len({result.suite for result in run.results}) > 1 for run in runs)
     for run in runs:
         for result in run.results:
             environment = run.environments[result.environment]
-            place = (result.case, result.target, environment.compute_capability, result.variant.get("tf32"))
+            place = (
+                result.suite if several else None,
+                result.case,
+                result.target,
+                environment.compute_capability,
+                result.variant.get("tf32"),
+            )
             for check in result.outputs:
                 groups[(*place, check.name)].append(_Seen(check, result, environment))
-    for (case, target, gpu, tf32, output), seen in groups.items():
+    for (suite, case, target, gpu, tf32, output), seen in groups.items():
         failed = [each for each in seen if each.check.message and each.result.status is Status.MISMATCH]
         if failed and not failed[0].check.message.startswith("see "):
             subject = f"{case} on {target}{f' ({gpu})' if gpu else ''}: {output}"
-            selectors = {"case": glob.escape(case), "target": target, "gpu": gpu, "tf32": tf32 if gpu else None}
+            selectors = {
+                "suite": suite and glob.escape(suite),
+                "case": glob.escape(case),
+                "target": target,
+                "gpu": gpu,
+                "tf32": tf32 if gpu else None,
+            }
             selectors = {key: value for key, value in selectors.items() if value is not None}
             yield _proposal(subject, selectors | {"output": glob.escape(output)}, failed, seen, margin)
 
@@ -50,8 +63,7 @@ def _proposal(
 ) -> Proposal:
     if refusal := next(filter(None, map(_beyond_tolerances, failed)), ""):
         return Proposal(subject, None, refusal)
-    needs = [_needs(each.check) for each in failed]
-    atol, rtol = (_rounded_up(max(column) * (1 + margin)) for column in zip(*needs, strict=True))
+    atol, rtol = _tightest([each.check for each in failed], margin)
     if any(_becomes_weak(each.check, atol, rtol) for each in seen):
         advice = f'Use "compare": "top-k" for class scores or "cosine" for an embedding, or {_XFAIL}.'
         return Proposal(
@@ -81,6 +93,8 @@ def _beyond_tolerances(seen: _Seen) -> str:
         return f"it fails under {check.compare}, which already allows for rounding. {trace}"
     if check.non_finite:
         return f"it holds NaN or infinity, which no tolerance passes. {trace}"
+    if seen.result.content is None:
+        return "these results are from an earlier modeltests, and lack figures that a safe rule needs. Run it again."
     if check.max_abs_error is None or check.mean_abs_error is None:
         advice = f'For a detector, use "compare": "detections"; or {_XFAIL}.'
         return f"a shape, a type or an exact value differs, which no tolerance passes. {advice}"
@@ -89,11 +103,18 @@ def _beyond_tolerances(seen: _Seen) -> str:
     return ""
 
 
-def _needs(check: OutputCheck) -> tuple[float, float]:
-    """Both grow by one factor, so they keep their balance."""
-    if check.tolerance_used is None:  # the tolerance was zero
-        return max(check.atol, check.max_abs_error or 0.0), check.rtol
-    return check.atol * check.tolerance_used, check.rtol * check.tolerance_used
+def _tightest(checks: list[OutputCheck], margin: float) -> tuple[float, float]:
+    """Both grow by one factor, unless `atol` alone allows the largest value much less."""
+    largest = max(check.largest or 0.0 for check in checks)
+    alone = (
+        _rounded_up(max(check.max_abs_error or 0.0 for check in checks) * (1 + margin)),
+        max(check.rtol for check in checks),
+    )
+    if any(check.tolerance_used is None for check in checks):  # the tolerance was zero
+        return alone
+    needs = ((check.atol * (check.tolerance_used or 0), check.rtol * (check.tolerance_used or 0)) for check in checks)
+    atol, rtol = (_rounded_up(max(column) * (1 + margin)) for column in zip(*needs, strict=True))
+    return alone if 2 * (alone[0] + alone[1] * largest) < atol + rtol * largest else (atol, rtol)
 
 
 def _becomes_weak(check: OutputCheck, atol: float, rtol: float) -> bool:

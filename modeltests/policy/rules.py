@@ -57,6 +57,7 @@ _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
     "compare": lambda node: node.choice(METHODS),
     "post_processing": Node.flag,
     "k": lambda node: node.whole_number(least=1),
+    "axis": Node.whole_number,
     "min_cosine": lambda node: node.number(most=1),
     "outlier_share": lambda node: node.number(most=1),
     "outlier_cap": lambda node: node.number(least=1),
@@ -113,11 +114,9 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
     for key in settings:
         if key in ("expect", "strict") and settings.get("action") != "xfail":
             raise node.error(f'\'{key}\' needs "action": "xfail" in the same rule.')
-        if (method := next((name for name, keys in METHODS.items() if key in keys), None)) not in (
-            None,
-            settings.get("compare"),
-        ):
-            raise node.error(f'\'{key}\' needs "compare": "{method}" in the same rule.')
+        methods = [name for name, keys in METHODS.items() if key in keys]
+        if methods and settings.get("compare") not in methods:
+            raise node.error(f'\'{key}\' needs "compare": "{methods[0]}" in the same rule.')
         if "output" in fields and key not in _FOR_OUTPUTS:
             raise node.error(f"'{key}' holds for a whole case, not for one output. Remove 'output'.")
     return Rule(

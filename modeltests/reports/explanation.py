@@ -17,7 +17,7 @@ _CONCLUSIONS = {
     "data": "No node goes wrong: the target agrees with the reference, and both differ from the stored outputs. "
     "Suspect the stored data, or name the model that they came from with --against.",
     "none": "Nothing to explain: the target agrees with the reference on every data set.",
-    "unknown": "No node was found: the two models share no tensor's name, or the fault did not come again.",
+    "unknown": "No node was found: the tensors that both models have agree, or the fault did not come again.",
 }
 
 

@@ -28,6 +28,13 @@ def render(run: Run) -> bytes:
                 _outcome(builder, element, result.status.value, result.message, details(result))
             _end(builder, result.duration_s)
         _end(builder, sum(result.duration_s for result in results))
+    if run.baseline:
+        builder.begin_context("testsuite", "baseline")
+        for change in (change for change in run.baseline.changes if change.effect == "worse"):
+            _begin_test(builder, f"baseline.{change.target}", f"{change.case}: {change.kind}")
+            _outcome(builder, "failure", change.kind, change.text, change.text)
+            _end(builder, 0)
+        _end(builder, 0)
     if run.exit_code in (
         ExitCode.MACHINE,
         ExitCode.NOTHING_SHOWN,

@@ -21,6 +21,7 @@ def render(run: Run) -> bytes:
         _counts(run.results),
         *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
         f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html." * (len(failed) > _MOST_FAILURES),
+        _against_the_baseline(run),
         _matrix(named),
         _excused(named),
     ]
@@ -55,6 +56,12 @@ def _matrix(named: list[tuple[str, Result]]) -> str:
         )
     rows = [[name, *(row.get(target, "") for target in targets)] for name, row in cells.items()]
     return _table(["Model", *targets], rows) if len(rows) <= _MOST_ROWS else ""
+
+
+def _against_the_baseline(run: Run) -> str:
+    changes = run.baseline.changes[:_MOST_ROWS] if run.baseline else []
+    rows = [[each.effect, each.case, each.target, f"{each.kind}: {each.text[:_LONGEST_MESSAGE]}"] for each in changes]
+    return _table(["Against the baseline", "Model", "Target", "Change"], rows)
 
 
 def _excused(named: list[tuple[str, Result]]) -> str:

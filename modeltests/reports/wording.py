@@ -28,6 +28,12 @@ def verdict(run: Run) -> str:
     tally = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
     if weak := sum(check.weak for result in run.results if result.passed for check in result.outputs):
         tally += f"; {counted(weak, 'weak check')}"
+    for effect in ("worse", "inconclusive") if run.baseline else ():
+        tally += (
+            f"; {count} {effect} against the baseline"
+            if run.baseline and (count := run.baseline.counts[effect])
+            else ""
+        )
     if run.run.reused:
         tally += f"; {run.run.reused} reused"
     if run.exit_code is ExitCode.MACHINE:
@@ -43,6 +49,7 @@ def details(result: Result) -> str:
     lines = [result.message]
     wrong = [check for check in result.outputs if check.message]
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
+    lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
     lines += [f"warning: {warning}" for warning in result.warnings]
     lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.rules]
     if result.reproduce:

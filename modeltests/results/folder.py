@@ -37,6 +37,7 @@ _SIGNS = {  # near the start of a file that is ours
     "op_metrics.csv": b"Model,Ep,op percentage",
     "specs.csv": b".,Spec,Version",
 }
+OWN_NAMES = (*_SIGNS, JOURNAL)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ResultFolder:
             yield
 
     def own_files(self) -> list[Path]:
-        named = [self.path / name for name in (*_SIGNS, JOURNAL)]
+        named = [self.path / name for name in OWN_NAMES]
         kept = [path for glob in evidence.GLOBS for path in sorted(self.path.glob(glob))]
         return [path for path in named if path.is_file()] + kept
 

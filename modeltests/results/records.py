@@ -8,6 +8,7 @@ from typing import Any
 
 from modeltests.common.codec import digest
 from modeltests.common.errors import ExitCode
+from modeltests.results.changes import Comparison
 
 FORMAT = 1
 
@@ -111,7 +112,7 @@ class OutputCheck:
     cosine: float | None = None
     expected_non_finite: int = 0
     largest: float | None = None  # of the expected magnitudes
-    headroom: float | None = None  # how many times wider the tolerance could be before the check is weak
+    headroom: float | None = None  # how many times wider the tolerance could be before a decoy passes
     note: str = ""
     portrait: Portrait | None = None
 
@@ -123,10 +124,10 @@ class Latency:
     p99: float
     mean: float
     samples: int
-    p95: float
-    stdev: float
-    median_low: float
-    median_high: float
+    p95: float = 0.0
+    stdev: float = 0.0
+    median_low: float | None = None
+    median_high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ class Timing:
     session_creation_ms: float
     first_inference_ms: float
     latency_ms: Latency
-    warm_up_runs: int
+    warm_up_runs: int = 0
     input_shapes: dict[str, list[int]] = field(default_factory=dict)
     mode: str = "end-to-end"
     warm_session_creation_ms: float | None = None
@@ -243,8 +244,9 @@ class RunInfo:
     planned: int = 0
     reused: int = 0
     test_names: str = "id"  # in JUnit
-    rule_files: list[str] = field(default_factory=list)  # that the user gave
-    narrowed: bool = False  # whether some of its suites' cases were left out
+    rule_files: dict[str, list[str]] = field(default_factory=dict)  # that the user gave: "tolerances" and "skips"
+    narrowed: bool | None = None  # whether some of its suites' cases were left out; None if that is not known
+    python: str | None = None  # whose ONNX Runtime was tested, outside a container
 
 
 @dataclass
@@ -252,6 +254,7 @@ class Run:
     run: RunInfo = field(default_factory=RunInfo)
     environments: dict[str, Environment] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
+    baseline: Comparison | None = None
 
     def names(self) -> list[str]:
         """For each result, what reports call its model."""
@@ -262,6 +265,6 @@ class Run:
     def exit_code(self) -> ExitCode:
         if not self.run.complete:
             return ExitCode.MACHINE
-        if any(result.failed for result in self.results):
+        if any(result.failed for result in self.results) or (self.baseline and self.baseline.counts["worse"]):
             return ExitCode.FAILED
         return ExitCode.OK if any(result.passed for result in self.results) else ExitCode.NOTHING_SHOWN

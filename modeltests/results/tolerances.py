@@ -15,6 +15,7 @@ class Tolerance:
     compare: str = "elementwise"
     post_processing: bool = False  # whether actual values are clamped to 0..255 first
     k: int = 5
+    axis: int | None = None  # None: by the shape
     min_cosine: float = 0.999
     outlier_share: float = 0.001
     outlier_cap: float = 10.0  # times the tolerance
@@ -28,8 +29,8 @@ class Tolerance:
 METHODS = {  # each with the keys that tune it
     "elementwise": (),
     "rows": (),
-    "top-k": ("k",),
-    "cosine": ("min_cosine",),
+    "top-k": ("k", "axis"),
+    "cosine": ("min_cosine", "axis"),
     "outliers": ("outlier_share", "outlier_cap"),
     "detections": ("min_iou", "box_format", "score_threshold", "score_margin", "max_detections"),
 }

@@ -22,7 +22,7 @@ def needs_files(pairs: list[Pair], resources: Resources) -> bool:
 
 
 def run_case(pairs: list[Pair], resources: Resources) -> Iterator[Finished]:
-    with References(resources.pool) as references:
+    with References(resources.references) as references:
         for pair in pairs:
             if pair.decision.action == "skip" and not resources.settings.run_skipped:
                 yield PairRun(pair, "", resources).finish(Status.SKIPPED, pair.decision.reason)

@@ -49,8 +49,8 @@ def survey(pool: Pool, targets: list[Target]) -> Facts:
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
         remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or change --python."
-        raise MachineError(f"{pool.python} cannot run tests: {cause}. {remedy}") from None
-    record = build.image_record()
+        raise MachineError(f"{pool.launcher.name} cannot run tests: {cause}. {remedy}") from None
+    record = facts.image
     if record and record.build != facts.build:
         raise MachineError(
             f"the ONNX Runtime in {facts.location} ({facts.onnxruntime}) is not the build that this image was "
@@ -100,7 +100,10 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
             trial = pool.call(task, folder, _PROBE_LIMIT_S, printed, target, reuse=target.provider == CPU)
     except TaskFailed as failure:
         raise MachineError(f"{target.name} does not work here: {_why(target, facts, failure, printed[0])}") from None
-    environment, gpu = _environment(facts), None if target.provider == CPU else trial.gpu or facts.gpu
+    environment, gpu = (
+        _environment(facts, pool.launcher.image),
+        None if target.provider == CPU else trial.gpu or facts.gpu,
+    )
     if gpu:
         environment = replace(
             environment,
@@ -144,15 +147,15 @@ def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str
     return f"{'; '.join(causes)}. To mend it, {', and '.join(remedies)}; or leave it out with -e."
 
 
-def _environment(facts: Facts) -> Environment:
-    record = build.image_record() or build.ImageRecord()
+def _environment(facts: Facts, image: str | None) -> Environment:
+    record = facts.image or build.ImageRecord()
     return Environment(
         onnxruntime=facts.onnxruntime,
         onnxruntime_build=facts.build,
         onnxruntime_branch=record.branch,
         onnxruntime_commit=record.commit,
         onnxruntime_commit_date=record.commit_date,
-        image=os.environ.get(build.IMAGE_VARIABLE),
+        image=image or os.environ.get(build.IMAGE_VARIABLE),
         cpu=host.cpu_name(),
         cpu_count=host.cpu_count(),
         system=f"{platform.system()} {platform.machine()}",

@@ -1,5 +1,6 @@
 """One case on one target: validate it, then time it, in one scratch folder."""
 
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ class Resources:
     cache: Cache
     settings: Settings
     earlier: Mapping[str, Result]  # by key, from the run that is being resumed
+    references: Pool  # for the cases that have no stored outputs
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,20 @@ class PairRun:
             raise TaskFailed(failure.status, f"{failure}{causes and '. Cause: '}{causes}") from None
 
     def _validate(self, request: SessionRequest, check: Check) -> Validation:
-        return self._judge(self._call(Validate(request, check), request.scratch, reuse=True))
+        """A model is not blamed for what an earlier one may have left behind on the GPU."""
+        before, shared = self.result, self._target.uses_cuda and self._resources.pool.has_idle_worker(self._target)
+        try:
+            return self._judge(self._call(Validate(request, check), request.scratch, reuse=True))
+        except TaskFailed as failure:
+            if not shared or failure.harmless or failure.status in (Status.FALLBACK, Status.TIMEOUT):
+                raise
+            self._log.append(f"\nin a worker that other models had used: {failure}\nin a fresh one:\n")
+            warning = f"in a worker that other models had used, it gave {failure.status.value}: {failure}"
+        self.result = before
+        shutil.rmtree(self._wrong_outputs, ignore_errors=True)
+        seen = self._judge(self._call(Validate(request, check), request.scratch, reuse=False))
+        self.result = replace(self.result, warnings=[*self.result.warnings, warning])
+        return seen
 
     def _build(self, request: SessionRequest, check: Check) -> Validation:
         """Validate in a fresh worker, because this is also the cold start that gets reported."""

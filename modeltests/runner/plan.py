@@ -37,6 +37,11 @@ class Pair:
     def fp16_case(self) -> Case | None:
         return self.case.fp16 if self.setup.target.needs_fp16_model else None
 
+    def timed_as(self, mode: Mode) -> "Pair":
+        """Only a GPU has modes, and an option for CUDA graphs chooses its own."""
+        as_graph = any(self.options.get(key) in ("1", "True") for key in GRAPH_KEYS)
+        return replace(self, mode=Mode.CUDA_GRAPH if as_graph else mode) if self.setup.target.uses_cuda else self
+
     @property
     def variant(self) -> dict[str, Any]:
         """What sets this result apart from others of its case and target. Defaults are left out."""
@@ -94,8 +99,6 @@ class Planner:
         target = setup.target
         options = options_for(target, [*_own_options(case), *self.settings.options])
         tf32 = setup.tf32 and options.get("use_tf32") != "0"
-        as_graph = any(options.get(key) in ("1", "True") for key in GRAPH_KEYS)
-        mode = Mode.CUDA_GRAPH if as_graph else self.settings.timing_mode
         scope = Scope(
             case=case.id,
             target=target.name,
@@ -107,9 +110,11 @@ class Planner:
             opset=opset,
             suite=case.suite,
         )
-        mode = mode if target.uses_cuda and self.settings.timed else Mode.END_TO_END
         optimisation = "all" if target.provider == NATIVE else self.settings.optimisation
-        return Pair(spec, case, setup, self.policy.decide(scope, own), options, tf32, mode, optimisation, opset)
+        pair = Pair(
+            spec, case, setup, self.policy.decide(scope, own), options, tf32, Mode.END_TO_END, optimisation, opset
+        )
+        return pair.timed_as(self.settings.timing_mode) if self.settings.timed else pair
 
     def _batch_sizes(self, case: Case) -> list[int]:
         if not self.settings.batch_sizes or case.problem:

@@ -1,6 +1,5 @@
 """All the workers of one run. None outlives it."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -11,6 +10,7 @@ from pathlib import Path
 from modeltests.backends.session import backend_module
 from modeltests.backends.targets import TARGETS, Target
 from modeltests.common.signals import uninterrupted
+from modeltests.runner.launcher import Interpreter, Launcher
 from modeltests.runner.process import Worker
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Reply, Task
@@ -23,16 +23,13 @@ class Stopped(Exception):
 
 
 class Pool:
-    def __init__(self, settings: Settings, scratch: Path, janitor: "subprocess.Popen[bytes]") -> None:
-        self.python = settings.python or sys.executable
-        self.scratch = scratch
-        self._variables = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
-        if self.python != sys.executable:  # these would hand it this interpreter's ONNX Runtime
-            self._variables.pop("PYTHONPATH", None)
-            self._variables.pop("PYTHONHOME", None)
+    def __init__(
+        self, settings: Settings, scratch: Path, janitor: "subprocess.Popen[bytes]", launcher: Launcher
+    ) -> None:
+        self.launcher, self.scratch = launcher, scratch
+        self._variables: dict[str, str | None] = {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
         if settings.tf32 is not None:  # the TensorRT provider has no option for it
-            self._variables.pop("NVIDIA_TF32_OVERRIDE", None)
-            self._variables |= {} if settings.tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}
+            self._variables["NVIDIA_TF32_OVERRIDE"] = None if settings.tf32 else "0"
         self._janitor = janitor
         self._lock = threading.Lock()
         self._live: set[Worker] = set()
@@ -61,6 +58,18 @@ class Pool:
                 self._idle.setdefault(target, []).append(worker)
             else:
                 self._retire(worker)
+
+    @contextmanager
+    def own_worker(self, target: Target) -> Iterator[Worker]:
+        """A fresh one, for several tasks that belong together."""
+        worker = self._new_worker(target, {})
+        try:
+            yield worker
+        finally:
+            self._retire(worker)
+
+    def has_idle_worker(self, target: Target) -> bool:
+        return bool(self._idle.get(target))
 
     def retire_idle_gpu_workers(self) -> None:
         """Before a timing: they would hold the GPU's memory, and count as other processes on it."""
@@ -93,7 +102,13 @@ class Pool:
         with self._lock, uninterrupted():
             if self.stopped:
                 raise Stopped
-            worker = Worker(self.python, self._variables | variables, self.scratch, backend_module(target))
+            worker = Worker(
+                self.launcher,
+                {**self._variables, **variables},
+                self.scratch,
+                backend_module(target),
+                on_gpu=target.uses_cuda,
+            )
             self._live.add(worker)
             self._tell_janitor(f"+{worker.pid}")
         return worker
@@ -111,12 +126,12 @@ class Pool:
 
 
 @contextmanager
-def open_pool(settings: Settings, scratch: Path) -> Iterator[Pool]:
+def open_pool(settings: Settings, scratch: Path, launcher: Launcher | None = None) -> Iterator[Pool]:
     command, quiet = [sys.executable, "-I", "-S", str(_JANITOR), str(scratch)], subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, start_new_session=True
     ) as janitor:
-        pool = Pool(settings, scratch, janitor)
+        pool = Pool(settings, scratch, janitor, launcher or Interpreter(settings.python or sys.executable))
         try:
             yield pool
         finally:

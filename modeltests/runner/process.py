@@ -4,11 +4,12 @@ import errno
 import json
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import time
 from contextlib import suppress
-from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,39 +17,32 @@ import psutil
 
 from modeltests.backends.host import out_of_memory_kills
 from modeltests.common.codec import decode, encode
-from modeltests.common.errors import MachineError
 from modeltests.common.text import printable
 from modeltests.results.records import Status
+from modeltests.runner.launcher import Launcher
 from modeltests.runner.tasks import Reply, Task, TaskFailed
 
 _BOOT = Path(__file__).parent / "worker" / "boot.py"
 _START_LIMIT_S = 300
 _LOG_LIMIT_BYTES = 1 << 20
-_GROWTH_LIMIT_BYTES = 200 << 20
+_GROWTH_LIMITS_BYTES = {False: 200 << 20, True: 3 << 30}  # on a GPU, CUDA's libraries alone take over a gigabyte
 
 
 class Worker:
     """It leads its own process group, so that Ctrl-C does not reach it and its children die with it."""
 
-    def __init__(self, python: str, variables: dict[str, str], scratch: Path, backend: str) -> None:
+    def __init__(
+        self, launcher: Launcher, variables: dict[str, str | None], scratch: Path, backend: str, *, on_gpu: bool = False
+    ) -> None:
         self._log = tempfile.TemporaryFile("a+b", dir=scratch)  # noqa: SIM115
         self._log_read = 0
-        self._connection, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        self._connection, self._launcher = Connection(ours.detach()), launcher
         self._first_memory: int | None = None
         self._failed = False
-        try:
-            with theirs:
-                self._process = subprocess.Popen(
-                    [python, "-u", str(_BOOT), str(theirs.fileno()), backend],
-                    env=variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=self._log,
-                    stderr=self._log,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise MachineError(f"{python}: cannot be started: {error.strerror}. Check --python.") from error
+        self._allowance = _GROWTH_LIMITS_BYTES[on_gpu]
+        with theirs:
+            self._process = launcher.start([str(_BOOT), backend], variables, theirs, self._log)
         self.pid = self._process.pid
 
     def call(self, task: Task[Reply], folder: Path, timeout_s: float) -> Reply:
@@ -73,7 +67,7 @@ class Worker:
         """Whether another model can trust it: nothing failed in it, and it has not leaked."""
         if self._failed or self._first_memory is None or self._process.poll() is not None:
             return False
-        return self._memory() - self._first_memory < _GROWTH_LIMIT_BYTES
+        return self._memory() - self._first_memory < self._allowance
 
     def new_output(self) -> str:
         """What the worker printed since this was last asked."""
@@ -86,6 +80,7 @@ class Worker:
             os.killpg(self.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):  # one stuck in a driver must not hold up the run
             self._process.wait(30)
+        self._launcher.stop(self._process)
 
     def close(self) -> None:
         self.kill()

@@ -22,7 +22,7 @@ RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the res
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
 _OF_THE_WHOLE_RUN = (  # a mirror is among them because it may hold a password
     *("tolerances", "skips", "atol", "rtol", "filters", "jobs", "shard", "resume"),
-    *("scratch", "mirror", "offline", "stream", "test_names"),
+    *("scratch", "mirror", "offline", "stream", "test_names", "baseline", "min_effect"),
 )
 
 
@@ -61,6 +61,8 @@ class Settings:
     keep_outputs_bytes: int = DEFAULT_LIMIT_BYTES
     diagnose_budget_s: float = 30.0
     run_skipped: bool = False
+    baseline: Path | None = None
+    min_effect: float | None = None
 
     @property
     def leaves_cases_out(self) -> bool:
@@ -115,6 +117,8 @@ class Settings:
                 None if self.diagnose_budget_s == Settings.diagnose_budget_s else self.diagnose_budget_s,
             ),
             ("--run-skipped", self.run_skipped or None),
+            ("--baseline", self.baseline),
+            ("--min-effect", self.min_effect),
             ("--stream", self.stream or None),
             *(("--tag", tag) for tag in self.filters.tags),
             ("--opset", self.filters.opset),

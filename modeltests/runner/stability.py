@@ -10,7 +10,8 @@ _ORDINARY = "power cap"  # a busy GPU sits at its cap; what matters then is whet
 
 def disturbances(timing: Timing, *, on_gpu: bool, rebuilt: bool = False) -> list[str]:
     latency, found = timing.latency_ms, []
-    margin = max(latency.median_high - latency.median, latency.median - latency.median_low) / latency.median
+    bounds = (bound for bound in (latency.median_low, latency.median_high) if bound is not None)
+    margin = max((abs(bound - latency.median) for bound in bounds), default=0.0) / latency.median
     if latency.samples < 5:
         found.append("too few runs to judge")
     elif margin > _WIDEST_INTERVAL:

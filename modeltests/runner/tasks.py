@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from modeltests.backends.build import ImageRecord
 from modeltests.backends.cuda_driver import Gpu
 from modeltests.backends.session import Placement, SessionRequest
 from modeltests.backends.targets import Target
@@ -39,6 +40,7 @@ class Facts:
     gpu_problem: str = ""
     has_tensorrt: bool = False
     has_tensorrt_package: bool = False
+    image: ImageRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -209,3 +211,16 @@ class Measure(Task[Measurement]):
     session: SessionRequest
     check: Check
     sampling: Sampling
+
+
+@dataclass(frozen=True)
+class Hold(Measure):
+    """Measure briefly, then keep the session for turns."""
+
+
+@dataclass(frozen=True)
+class TakeTurn(Task[float]):
+    """Replies with the median latency of the session that is held, in milliseconds."""
+
+    reply = float
+    seconds: float

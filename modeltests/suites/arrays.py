@@ -35,11 +35,11 @@ def load_arrays(path: Path) -> dict[str, Any]:
         raise CaseError(f"{path}: not a numpy file that can be read ({error}). Get a fresh copy.") from error
 
 
-def in_order(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto]) -> Stored:
+def in_order(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto], stacked: bool | None = None) -> Stored:
     """The arrays of one role. Keys such as `arr_0` and `input_1` give a position, and `inputs` may hold them all."""
     named = {port.name for port in ports}
     if len(arrays) == 1 and (key := next(iter(arrays))).lower() in {"inputs", "outputs"} - named:
-        return [("", array) for array in _unstacked(arrays[key], ports)]
+        return [("", array) for array in _unstacked(arrays[key], ports, stacked)]
     if not named.issuperset(arrays) and all(ARRAY_KEY.fullmatch(key) or key[:4] in ("", "arr_") for key in arrays):
         return [("", arrays[key]) for key in sorted(arrays, key=natural_order)]
     return list(arrays.items())
@@ -59,10 +59,15 @@ def by_role(path: Path, inputs: set[str], outputs: set[str]) -> dict[str, dict[s
     return roles
 
 
-def _unstacked(array: Any, ports: list[onnx.ValueInfoProto]) -> list[Any]:
-    """`numpy.savez(inputs=[x])` adds an axis and `inputs=x` does not. The graph's rank tells which it was."""
-    dims = dims_of(ports[0].type) if ports else None
-    stacked = array.shape[:1] == (len(ports),) if dims is None else array.ndim == len(dims) + 1
+def is_stacked(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto]) -> bool | None:
+    """`numpy.savez(inputs=[x])` adds an axis and `inputs=x` does not. A rank in the graph tells which it was."""
+    dims = dims_of(ports[0].type) if ports and len(arrays) == 1 else None
+    return None if dims is None else bool(next(iter(arrays.values())).ndim == len(dims) + 1)
+
+
+def _unstacked(array: Any, ports: list[onnx.ValueInfoProto], like_the_inputs: bool | None) -> list[Any]:
+    guesses = (is_stacked({"": array}, ports), like_the_inputs, array.shape[:1] == (len(ports),))
+    stacked = next(guess for guess in guesses if guess is not None)
     return [np.asarray(item, array.dtype) for item in array] if stacked or (len(ports) > 1 and array.ndim) else [array]
 
 

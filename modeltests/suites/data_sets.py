@@ -92,7 +92,8 @@ class DataSet:
         if self.folder.is_file():
             inputs = {port.name for port in self.signature.inputs + self.signature.weights}
             outputs = {port.name for port in self.signature.outputs}
-            stored = arrays.in_order(arrays.by_role(self.folder, inputs, outputs)[role], ports)
+            roles = arrays.by_role(self.folder, inputs, outputs)
+            stored = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
         for path in files(self.folder, role) if self.folder.is_dir() else ():
             if path.suffix.lower() == ".pb":
                 stored.append(

@@ -1,18 +1,29 @@
 """Find the models in a folder, and the data sets that belong to each."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
-from modeltests.common.files import sha256
 from modeltests.common.text import natural_order
+from modeltests.results.evidence import FAILURES
 from modeltests.suites.case import Case
-from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES, RECORDED, holds_outputs, is_packed
+from modeltests.suites.layout import (
+    DATA_FILE,
+    DATA_SUFFIXES,
+    RECORDED,
+    fits_no_input,
+    holds_outputs,
+    inputs_hash,
+    is_packed,
+)
 
-_NOTES = (".md", ".txt", ".json", ".log", ".jpg", ".png")  # neither a model nor its data
+_PICTURES_AND_PROSE = (".md", ".log", ".jpg", ".png")
+_NOTES = (*_PICTURES_AND_PROSE, ".txt", ".json")  # neither a model nor its data
 
 
 @dataclass
@@ -60,7 +71,7 @@ def single(model: Path) -> Case:
 
 
 def data_beside(model: Path) -> list[Path]:
-    """The data in the model's folder; else one folder down or up, where no other model could own it."""
+    """The data in the model's folder; else one folder down or two up, where no other model could own it."""
 
     def inside(folder: Path, *, unless_owned: bool) -> list[Path]:
         entries = _readable_entries(folder)
@@ -70,7 +81,8 @@ def data_beside(model: Path) -> list[Path]:
         return [path for path in entries if _is_data_set(path) or _is_unread(path) or _is_lost(path)]
 
     below = (data for path in _readable_entries(model.parent) for data in inside(path, unless_owned=True))
-    return inside(model.parent, unless_owned=False) or list(below) or inside(model.parent.parent, unless_owned=True)
+    above = (inside(folder, unless_owned=True) for folder in takewhile(_has_no_model, model.parents[1:3]))
+    return inside(model.parent, unless_owned=False) or list(below) or next(filter(None, above), [])
 
 
 def data_under(folder: Path) -> list[Path]:
@@ -91,36 +103,50 @@ def case_with_data(suite: str, name: str, model: Path, data: list[Path], problem
         problem = f"{data[0]}: {why}. Save the data as test_data_set_N/input_N.pb or input_N.npy."
     for lost in filter(_is_lost, data):
         problem = f"{lost}: this test data cannot be reached. Check the link or the permissions."
-    case = Case(suite, name, model, data_sets if problem else _without_superseded(data_sets, model), problem)
-    unread = [] if problem else [path for path in data if path not in data_sets and path.parent not in data_sets]
-    unread += [] if problem else [path for path in case.data_files() if _is_stray(path, case)]
-    if unread and not case.has_outputs():  # the CPU's answers must not stand in for stored ones
+    if problem:
+        return Case(suite, name, model, data_sets, problem)
+    usable = tuple(data for data in data_sets if len(data_sets) == 1 or not fits_no_input(data, model)) or data_sets
+    case = Case(suite, name, model, _without_superseded(usable, model))
+    unread = [path for path in data if path not in usable and path.parent not in usable]
+    unread += [path for path in case.data_files() if _is_stray(path, case)]
+    near = [path for path in _loose_data(model.parent, {*data_sets, *data}, 2) if path.parent not in usable]
+    if (unread or (near and data_sets)) and not case.has_outputs():  # the CPU's answers must not replace stored ones
         remedy = "Save expected outputs as output_N.pb in the data set's folder, or remove the file."
-        return replace(case, problem=f"{unread[0]}: this test data is not read. {remedy}")
-    near = [path for path in _readable_entries(model.parent) if path.suffix.lower() in DATA_SUFFIXES]
-    return replace(case, unread=tuple(dict.fromkeys(unread if data_sets else near)))
+        return replace(case, problem=f"{(unread or near)[0]}: this test data is not read. {remedy}")
+    return replace(case, unread=tuple(dict.fromkeys(unread + near)))
 
 
 def _without_superseded(data_sets: tuple[Path, ...], model: Path) -> tuple[Path, ...]:
-    """A folder of inputs alone has nothing to add once `record` has stored the same inputs with outputs."""
-    bare = [data for data in data_sets if data.is_dir() and not holds_outputs(data, model)]
-    if len(bare) in (0, len(data_sets)):
-        return data_sets
-
-    def inputs(folder: Path) -> dict[str, str]:
-        return {path.name: sha256(path) for path in _entries(folder) if path.name.lower().startswith("input")}
-
+    """Inputs alone have nothing to add once `record` has stored them with outputs."""
+    answered = set()
+    for data in data_sets if len(data_sets) > 1 else ():
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            answered.add(json.loads((data / RECORDED).read_bytes())["inputs"])
     with suppress(OSError):  # reading the data reports it
-        answered = [inputs(data) for data in data_sets if data not in bare and (data / RECORDED).is_file()]
-        return tuple(data for data in data_sets if data not in bare or not inputs(data) or inputs(data) not in answered)
+        return tuple(
+            data
+            for data in data_sets
+            if not answered or holds_outputs(data, model) or inputs_hash(data) not in answered
+        )
     return data_sets
 
 
 def _is_stray(path: Path, case: Case) -> bool:
     if path in case.data_sets or (path.parent in case.data_sets and DATA_FILE.fullmatch(path.name)):
         return False
-    named_as_output = path.name.lower().startswith("output") and not path.with_suffix(".pb").exists()
-    return path.suffix.lower() in DATA_SUFFIXES or (named_as_output and path.suffix.lower() not in _NOTES)
+    named_as_output = re.match("output|expected|golden", path.name.lower()) and not path.with_suffix(".pb").exists()
+    return path.suffix.lower() in DATA_SUFFIXES or bool(
+        named_as_output and path.suffix.lower() not in _PICTURES_AND_PROSE
+    )
+
+
+def _loose_data(folder: Path, known: set[Path], depth: int) -> Iterator[Path]:
+    """Files that could be test data, in a model's folder and in those below it that hold no other model."""
+    for path in (path for path in _readable_entries(folder) if path not in known):
+        if path.suffix.lower() in DATA_SUFFIXES:
+            yield path
+        elif depth and path.is_dir() and _has_no_model(path):
+            yield from () if _is_data_set(path) or path.name == FAILURES else _loose_data(path, known, depth - 1)
 
 
 def _find(root: Path) -> _Found:
@@ -160,6 +186,10 @@ def _entries(folder: Path) -> list[Path]:
 
 def _readable_entries(folder: Path) -> list[Path]:
     return _entries(folder) if folder.is_dir() and os.access(folder, os.R_OK | os.X_OK) else []
+
+
+def _has_no_model(folder: Path) -> bool:
+    return not any(map(_is_model, _readable_entries(folder)))
 
 
 def _is_model(path: Path) -> bool:

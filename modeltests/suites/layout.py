@@ -8,6 +8,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from modeltests.common.codec import digest
+from modeltests.common.files import sha256
 from modeltests.suites import model_file
 
 DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz])", re.IGNORECASE)
@@ -30,6 +32,21 @@ def holds_outputs(data_set: Path, model: Path) -> bool:
     if all(ARRAY_KEY.fullmatch(key) for key in keys):
         return any(key.lower().startswith("output") for key in keys)
     return not model_file.input_names(model).issuperset(keys)
+
+
+def fits_no_input(data_set: Path, model: Path) -> bool:
+    """Whether a packed file is for some other program, such as one of `images` and `labels`."""
+    keys = _headers(data_set) if data_set.is_file() else {}
+    return bool(keys) and not any(map(ARRAY_KEY.fullmatch, keys)) and model_file.input_names(model).isdisjoint(keys)
+
+
+def inputs_hash(data_set: Path) -> str:
+    files = (
+        [data_set]
+        if data_set.is_file()
+        else [path for path in data_set.iterdir() if path.name.lower().startswith("input")]
+    )
+    return digest({path.name: sha256(path) for path in files if path.is_file()})
 
 
 def _headers(archive: Path) -> dict[str, bytes]:

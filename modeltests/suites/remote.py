@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlparse
 
 from modeltests.common.errors import CaseError, MachineError, is_disk_full
-from modeltests.common.files import sha256, write_atomically
+from modeltests.common.files import in_any_case, sha256, write_atomically
 from modeltests.common.text import gigabytes, shown_url
 from modeltests.common.threads import in_parallel
 from modeltests.suites import archives, folders
@@ -169,7 +169,8 @@ def _with_files(listed: Case, folder: Path) -> Case:
     found, member = folders.scan(folder, listed.suite), _remote(listed).member
     names = ", ".join(str(case.model.relative_to(folder)) for case in found if case.model.exists()) or "none"
     if member:
-        found = [folders.single(case.model) for case in found if case.model == folder / member]
+        named = (case for case in found if case.model == in_any_case(folder / member))
+        found = [folders.single(case.model) if case.problem else case for case in named]
     if len(found) != 1:
         wanted = f"the model {member}" if member else "one model"
         remedy = "Name one with model_path in a model list."

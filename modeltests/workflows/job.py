@@ -21,7 +21,7 @@ from modeltests.suites.case import Case, Stores, Suite
 from modeltests.workflows.image_choice import ImageRequest
 
 ALIVE = "container/host-is-alive"  # in the host's scratch folder
-_PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")
+PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CERTIFICATES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _FOR_DOWNLOADS = ("HF_TOKEN", "HF_ENDPOINT", *_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES)
@@ -60,11 +60,17 @@ def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case]
         stream=streamed,
         roots=job.settings.roots if Path(suite.spec).is_file() else [],
     )
-    variables = {name: os.environ[name] for name in _PASSED_IN + _FOR_DOWNLOADS * streamed if name in os.environ}
+    variables = {name: os.environ[name] for name in PASSED_IN + _FOR_DOWNLOADS * streamed if name in os.environ}
     variables |= {"HOME": "/tmp", **job.variables, RERUN_VARIABLE: shlex.join([*job.rerun, *_pinned(image), "-m"])}
     variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}
-    read_only |= {*settings.tolerances, *settings.skips, *settings.roots, *filter(Path.is_absolute, [Path(suite.spec)])}
+    read_only |= {
+        *settings.tolerances,
+        *settings.skips,
+        *settings.roots,
+        *filter(None, [settings.baseline]),
+        *filter(Path.is_absolute, [Path(suite.spec)]),
+    }
     if os.environ.get(zoo.INDEX_VARIABLE):
         variables[zoo.INDEX_VARIABLE] = str(absolute(zoo.index_path()))
         read_only.add(absolute(zoo.index_path()))

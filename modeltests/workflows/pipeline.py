@@ -15,7 +15,7 @@ from modeltests.results.records import Run
 from modeltests.suites.catalogue import GENERATED
 from modeltests.workflows.image_choice import choose_image, ready_image
 from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
-from modeltests.workflows.run import recording
+from modeltests.workflows.run import read_baseline, recording
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ def run_pipeline(job: Job) -> int:
 def _reject_bad_usage(job: Job) -> None:
     """Before earlier results are replaced, and before hours go into a build."""
     job.settings.policy()
+    read_baseline(job.settings, job.results)
     with suppress(MachineError), engine.connect() as client:
         choose_image(client, job.image, job.settings.targets)
 

@@ -18,7 +18,7 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Record, TaskFailed
 from modeltests.suites.case import Case
 from modeltests.suites.copying import copy_model, folder_for
-from modeltests.suites.layout import RECORDED, holds_outputs
+from modeltests.suites.layout import RECORDED, holds_outputs, inputs_hash
 from modeltests.workflows.bench import Bench, open_bench
 
 log = logging.getLogger(__name__)
@@ -56,22 +56,12 @@ def _record(bench: Bench, pair: Pair, inputs: Path | None, seed: int, output: Pa
         verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
         for warning in seen.warnings:
             log.warning("%s: %s", case.id, warning)
-        if (
-            inputs and inputs.is_dir() and inputs != case.model.parent
-        ):  # as they are, which shows whose answers these are
-            for path in made.glob("input_*"):
-                path.unlink()
-            shutil.copytree(inputs, made, ignore=_outputs, copy_function=shutil.copyfile, dirs_exist_ok=True)
-            made.chmod(0o755)
         origin = {"format": 1, "recorded": now(), "target": pair.setup.target.name, "variant": pair.variant}
+        origin["inputs"] = inputs_hash(inputs) if inputs else f"seed {seed}"
         (made / RECORDED).write_text(json.dumps(origin | {"environment": encode(pair.setup.environment)}, indent=1))
         if output:
             copy_model(case.model, home)
         return _add(made, home)
-
-
-def _outputs(_folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if name.lower().startswith(("output", "."))]
 
 
 def _home(case: Case, bench: Bench) -> Path:

@@ -46,7 +46,7 @@ def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
 
 def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[Finding]:
     """The shipped rules, the files that the runs were given, and these."""
-    used = [Path(name) for run in runs for name in run.run.rule_files]
+    used = [Path(name) for run in runs for names in run.run.rule_files.values() for name in names]
     for path in dict.fromkeys(
         path for path in used if not path.exists() and path.name not in {each.name for each in files}
     ):
@@ -56,7 +56,9 @@ def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[Finding]:
         path.resolve() for path in (*filter(Path.exists, used), *files) if path.resolve() not in shipped
     )
     seen = [
-        Seen(result, _scope(result, run.environments[result.environment]), run.run.complete and not run.run.narrowed)
+        Seen(
+            result, _scope(result, run.environments[result.environment]), run.run.complete and run.run.narrowed is False
+        )
         for run in runs
         for result in run.results
     ]

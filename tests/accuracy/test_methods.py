@@ -39,20 +39,21 @@ def padded(rows):
     return named | {"num_detections": np.float32([len(rows)])}
 
 
-def yolo(rows):
-    boxes, scores = np.zeros((1, 9, 4), np.float32), np.zeros((1, 3, 9), np.float32)
-    triples = np.int32([[0, row[5], 8 - n] for n, row in enumerate(rows)]).reshape(-1, 3)
-    boxes[0, triples[:, 2]], scores[tuple(triples.T)] = rows[:, :4], rows[:, 4]
-    return {"a": boxes, "b": scores, "c": triples}
-
-
 def changed(row, column, by):
     rows = ROWS.copy()
     rows[row, column] += by
     return rows
 
 
-@pytest.mark.parametrize("layout", [ssd, r_cnn, padded, yolo, lambda rows: {"packed": rows[None]}])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *(ssd, r_cnn, padded),
+        lambda rows: {"packed": rows[None]},
+        lambda rows: {"label-first": rows[:, [5, 4, 0, 1, 2, 3]] * np.float32([1, 1, 500, 500, 500, 500])},
+        lambda rows: {"dets": rows[None, :, :5], "labels": rows[None, :, 5].astype(np.int64)},
+    ],
+)
 def test_detections_may_come_in_any_order_and_must_all_be_there(layout):
     def found(rows, **rule):
         return message(layout(ROWS), layout(rows), compare="detections", **rule)
@@ -65,6 +66,41 @@ def test_detections_may_come_in_any_order_and_must_all_be_there(layout):
     assert "1 are unexpected" in found(ROWS[[0, 0, 1, 2, 3]], score_threshold=0.3)
     assert "4 of 4" in found(ROWS[:0]) and "not finite" in found(changed(3, 0, np.nan), score_threshold=0.3)
     assert found(ROWS[:3]) and not found(ROWS[:3], score_threshold=0.3) and found(ROWS[:3], score_threshold=0.29)
+
+
+def test_yolos_index_triples_may_come_in_any_order_and_what_they_index_is_still_checked():
+    scores = np.zeros((1, 3, 4), np.float32)
+    triples = np.int32([[0, row[5], n] for n, row in enumerate(ROWS)])
+    scores[tuple(triples.T)] = ROWS[:, 4]
+    right = {"a": BOXES[None], "b": scores, "c": triples}
+
+    def found(**changes):
+        return message(right, right | changes, compare="detections", score_threshold=0.3)
+
+    assert not found(c=triples[::-1]) and not found(c=triples[:3])
+    assert "missing" in found(c=triples[1:]) and "missing" in found(c=triples * np.int32([1, 0, 1]))
+    assert "not detections" in found(c=triples + 9) and "differ" in found(b=np.maximum(scores, 0.1))
+
+
+def test_a_box_must_point_the_same_way_and_one_that_may_be_a_centre_is_held_to_both_readings():
+    assert message(ssd(ROWS), ssd(ROWS[:, [2, 3, 0, 1, 4, 5]]), compare="detections")
+    box, moved = (np.float32([[left, 400, 20, 20, 0.9]]) for left in (500, 525))
+    assert message(box, moved, compare="detections") and not message(box, box + np.float32(1e-4), compare="detections")
+
+
+def test_top_k_ranks_classes_and_never_the_batch():
+    assert message([[0.9], [0.1], [0.8]], [[0.09], [0.01], [0.08]], compare="top-k")
+    pixels = np.arange(12.0).reshape(1, 3, 2, 2)
+    assert message(pixels, pixels[:, ::-1], compare="top-k") and not message(
+        pixels, pixels[:, ::-1], compare="top-k", axis=3
+    )
+
+
+@pytest.mark.parametrize("shape", [(4, 2), (2, 2, 2), (1, 2, 2, 2), (8, 1)])
+def test_a_changed_class_is_seen_at_any_rank(shape):
+    scores = np.where(np.indices(shape)[1 if len(shape) == 4 else -1] == 0, 0.52, 0.48)
+    changes = [checks(scores, other)[0].portrait.changes_class for other in (1 - scores, scores + 0.01)]
+    assert changes == [True, False]
 
 
 def test_the_last_place_of_a_full_list_may_go_to_another_box():

@@ -79,6 +79,7 @@ FORMS = {
     "clamped": clamped,
     "npz-stacked": lambda folder, off: npz(folder, TWO_OUTPUTS, inputs=[X], outputs=[2 * X, off - X]),
     "npz-plain": lambda folder, off: npz(folder, inputs=X, outputs=2 * X + off),
+    "npz-free-rank": lambda folder, off: npz(folder, DOUBLE.replace("[1,4] y", "[] y"), inputs=X, outputs=2 * X + off),
     "npz-named": lambda folder, off: npz(folder, x=X, y=2 * X + off),
     "npz-numbered": lambda folder, off: npz(folder, TWO_OUTPUTS, output_1=off - X, input_0=X, output_0=2 * X),
     "npz-two-files": two_files,
@@ -154,11 +155,14 @@ def test_record_adds_data_sets_that_catch_a_later_change_and_never_replaces_one(
     write_case(suite / "none")
     write_case(suite / "inputs", DOUBLE, ([X], []), ([3 * X], []))
     models.good(suite / "whole")
+    np.savez(suite / "whole/test_data.npz", images=X)
+    npz(suite / "packed", x=X)
     before = {path: path.read_bytes() for path in suite.rglob("*.pb")}
     done = cli("record", suite)
     made = [line.split("suite/")[1] for line in done.out.splitlines()]
     assert made == [
-        f"{case}/test_data_set_{n}" for case, n in (("inputs", 2), ("inputs", 3), ("none", 0), ("whole", 1))
+        f"{case}/test_data_set_{n}"
+        for case, n in (("inputs", 2), ("inputs", 3), ("none", 0), ("packed", 0), ("whole", 1))
     ]
     assert all(path.read_bytes() == content for path, content in before.items())
     assert json.loads((suite / made[0] / "recorded.json").read_text())["target"] == "cpu"
@@ -166,7 +170,7 @@ def test_record_adds_data_sets_that_catch_a_later_change_and_never_replaces_one(
     assert {(result["status"], result["reference"]) for result in done.data["results"]} == {("pass", "stored")}
     for case in ("none", "inputs"):
         write_case(suite / case, DOUBLE.replace("Add", "Mul"))
-    assert cli.validate(suite).statuses == {"inputs": "mismatch", "none": "mismatch", "whole": "pass"}
+    assert cli.validate(suite).statuses == {"inputs": "mismatch", "none": "mismatch", "packed": "pass", "whole": "pass"}
 
 
 def test_record_copies_a_model_that_cannot_keep_its_data_beside_it(cli, suite, tmp_path):

@@ -111,7 +111,7 @@ def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_i
     assert list((cli.home / "Artifact/result/group" / done.result("wrong")["evidence"]).glob("actual.*.pb"))
     again = shlex.split(done.result("wrong")["reproduce"])
     assert [again[again.index("-d") + 1]] == docker("inspect", "-f", "{{.Id}}", image)
-    assert cli(program=again).code == 1
+    assert cli(program=again).code == 1 and str(cli.home / "Artifact") not in again
     planned = cli("--dry-run", program=again)
     by_hand = cli(program=["bash", "-ec", planned.out])
     assert by_hand.code == 1 and "MISMATCH: wrong on cpu" in by_hand.out and "docker run" in planned.out
@@ -180,6 +180,10 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
         "Agent.TempDirectory": str(cli.scratch),
         "Build.ArtifactStagingDirectory": str(staging := tmp_path / "staging"),
         "Build.BuildId": "4",
+        "Build.SourceVersion": "f" * 40,
+        "System.CollectionUri": "https://ci.example.com/",
+        "System.TeamProjectId": "project",
+        "MODELTESTS_DB": str(tmp_path / "history.db"),
         "IMAGE_FLAGS": f"--repo {tmp_path}/repository -p Dockerfile.cpu {' '.join(BASE)}",
         "MODELTESTS_PARTNER_MODELS": str(models.good(tmp_path / "partner")),
     }
@@ -191,9 +195,10 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
         *(f"ort-nightly:{tag}" for tag in tags),
         *docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{registry}/ort"),
     )
-    assert [done.returncode for done in ran.values()] == [0, 0, 1, 2, 0, 0, 0], ran
+    assert [done.returncode for done in ran.values()] == [0, 0, 1, 2, 0, 0, 0, 0, 0], ran
     assert "MODELTESTS_MANY_MODELS" in ran["Test many-models"].stderr and sorted(tags) == ["2", "3", "4"]
     assert ran["Publish the summaries"].stdout.count("summary.md") == len(list(staging.glob("result/*/junit.xml"))) == 2
+    assert commit[:12] in (page := (staging / "result/dashboard/runs.html").read_text()) and "buildId=4" in page
     reference = (staging / "result/image.txt").read_text().strip()
     zoo = read_results(staging / "result/onnx-zoo-models")
     assert f"-d {reference} --commit {commit}" in zoo["results"][0]["reproduce"] and "@sha256:" in reference
@@ -357,6 +362,22 @@ def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_p
     done = cli.finish(process)
     assert (done.code, artifacts(cli)["run"]["complete"]) == (code, False) and "RUN bash build.sh" in done.err
     assert not docker("images", "-q", name)
+
+
+def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_build(cli, image, suite, wheel, tmp_path):
+    repository = Repository(tmp_path / "repository", wheel)
+    good = repository.commit("1.30.0+good")
+    unbuildable = repository.commit("1.30.0+broken", build="exit 1")
+    (repository.path / "planted.py").write_text(
+        "_run = InferenceSession.run\nInferenceSession.run = lambda *given: [each + 1 for each in _run(*given)]\n"
+    )
+    planted = repository.commit("1.30.0+planted")
+    before = docker("images", "-q")
+    flags = ["--good", good[:9], "--bad", "main", "--repo", repository.path, *BASE, "--json"]
+    done = cli("bisect", models.write_case(suite), "-e", "cpu", *flags)
+    found = json.loads(done.out)
+    assert (done.code, found["first_bad"], found["undecided"]) == (0, planted, [unbuildable]), done.text
+    assert found["tried"][planted]["symptom"] == "mismatch" and docker("images", "-q") == before
 
 
 def test_a_release_stands_in_for_the_source_build(cli, image, suite, name):

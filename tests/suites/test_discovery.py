@@ -134,7 +134,17 @@ def test_a_broken_link_with_a_dot_in_its_name_is_reported(find, suite):
 
 
 @pytest.mark.parametrize(
-    "stray", ["set/expected_0.pb", "set/outputs/output_0.pb", "set/output_0.pb.gz", "test_data_set_1.tar.gz"]
+    "stray",
+    [
+        "set/expected_0.pb",
+        "set/outputs/output_0.pb",
+        "set/output_0.pb.gz",
+        "test_data_set_1.tar.gz",
+        "set/output_1.txt",
+        "set/expected_0.bin",
+        "expected.npy",
+        "golden/y.npy",
+    ],
 )
 def test_unread_data_is_an_error_in_place_of_stored_outputs_and_a_warning_beside_them(find, suite, stray):
     for name, outputs in (("without", []), ("with", [X])):

@@ -54,6 +54,7 @@ class Command:
         self.home, self.scratch, self.folder = home, home / "tmp", home / "result"
         self.scratch.mkdir(parents=True, exist_ok=True)
         self.env = {**os.environ, "TMPDIR": str(self.scratch), "XDG_CACHE_HOME": str(home / "cache")}
+        self.env |= {"XDG_DATA_HOME": str(home / "data"), "MODELTESTS_DB": ""}
         self.started = []
 
     def start(self, *arguments, program=PROGRAM, env=None, **options):

@@ -14,6 +14,7 @@ $CMAKE_C_COMPILER_LAUNCHER cc -c kernel.c
 echo "compiler cache hits: $(ccache --print-stats | awk '/^(direct|preprocessed)_cache_hit/ {n += $2} END {print n}')"
 wheel unpack -d unpacked ./*.whl
 echo "__version__ = '$(cat VERSION_NUMBER)'" >> "$(echo unpacked/*/onnxruntime)/__init__.py"
+[ ! -e planted.py ] || cat planted.py >> "$(echo unpacked/*/onnxruntime)/__init__.py"
 mkdir -p build/Linux/Release/dist
 wheel pack -d build/Linux/Release/dist unpacked/*
 """

@@ -32,8 +32,10 @@ def run_azure(parameters, variables, environment):
         conditions = {
             "succeeded()": not any(done.returncode for done in ran.values()),
             "always()": True,
-            "and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))": variables.get("MACHINE_WORKS")
-            == "true",
+            **{
+                f"and(succeededOrFailed(), eq(variables['{name}'], 'true'))": variables.get(name) == "true"
+                for name in ("MACHINE_WORKS", "POSTED")
+            },
         }
         if "bash" in step and conditions[step.get("condition", "succeeded()")]:
             env = environment | {name.upper().replace(".", "_"): value for name, value in variables.items()}

@@ -41,6 +41,8 @@ class OrtSession:
             raise ProviderLost(f"{lacking}, only {', '.join(available)}")
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = _level(request.optimisation)
+        if request.takes_turns:
+            settings.add_session_config_entry("session.force_spinning_stop", "1")
         if trace:
             placement.ask_for(settings, request)
         providers = [

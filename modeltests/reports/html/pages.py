@@ -41,5 +41,10 @@ def _packed(parts: dict[str, str]) -> str:
     return base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
 
 
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'content="modeltests"' in file.read(1000)
+
+
 def page(template: str, **values: Any) -> bytes:
     return printable(_engine().get_template(template).render(values)).encode()

@@ -1,10 +1,11 @@
-"""Start a worker: `python boot.py DESCRIPTOR BACKEND_MODULE`.
+"""Start a worker: `python boot.py BACKEND_MODULE DESCRIPTOR`, with - for standard input and output.
 
 It imports the modeltests package by its path, so an interpreter given with --python sees none of the
 packages that are installed beside it.
 """
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -18,6 +19,9 @@ if __name__ == "__main__":
     sys.modules["modeltests"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["modeltests"])
 
+    reading, writing = map(os.dup, (0, 1) if sys.argv[2] == "-" else [int(sys.argv[2])] * 2)
+    os.dup2(2, 1) if sys.argv[2] == "-" else os.close(int(sys.argv[2]))
+
     from modeltests.runner.worker.serve import serve
 
-    serve(int(sys.argv[1]), sys.argv[2])
+    serve(reading, writing, sys.argv[1])

@@ -24,7 +24,7 @@ def experiment(task: Experiment, progress: Progress) -> Finding:
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
     run = _evaluator(task) if task.evaluator else load_backend(task.session.target).open_session(task.session).run
     as_rows = replace(tolerances, overrides=(*tolerances.overrides, Override({"compare": "rows"})))
-    finding = Finding()
+    finding, failing = Finding(), {}
     for number, data in enumerate(data_sets):
         inputs, expected, kept = data.inputs(), data.outputs(), task.first_outputs / str(number)
         actual = named_outputs(data, run(inputs), expected)
@@ -34,12 +34,15 @@ def experiment(task: Experiment, progress: Progress) -> Finding:
             finding.like_the_first &= _agree(actual, DataSet(kept, data.name, signature).outputs(), tolerances)
             continue
         write_data_set(kept, "output", signature.outputs, list(actual.values()))
-        finding.passes_as_rows &= passes or _agree(expected, actual, as_rows)
+        in_order = all(tolerances.of(name).compare == "elementwise" for name in actual)
+        finding.passes_as_rows &= passes or (in_order and _agree(expected, actual, as_rows))
         if not passes:
             finding.repeats &= _agree(actual, named_outputs(data, run(inputs), expected), tolerances)
             others = (other for other in data_sets[:_MOST_SETS_TO_CROSS] if other is not data)
             same = (other.name for other in others if _agree(other.outputs(), actual, tolerances, strongly=True))
-            finding.answers_of = finding.answers_of or next(same, "")
+            failing[data.name] = list(same)
+    # A model that ignores its input gives a passing set's answers everywhere, which is no fault of the data.
+    finding.answers_of = next((name for names in failing.values() for name in names if name in failing), "")
     return finding
 
 

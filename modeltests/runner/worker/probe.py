@@ -38,6 +38,7 @@ def survey(task: Survey, progress: Progress) -> Facts:
         gpu_problem=gpu_problem,
         has_tensorrt=task.ask_gpu and nvidia_libraries.tensorrt_installed(),
         has_tensorrt_package=nvidia_libraries.tensorrt_module_name() is not None,
+        image=build.image_record(),
     )
 
 

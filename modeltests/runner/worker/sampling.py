@@ -54,6 +54,11 @@ def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_
     return summarise(seconds)
 
 
+def median_of(call: Callable[[], object], seconds: float) -> float:
+    """In milliseconds."""
+    return 1000 * float(np.median(_block(call, time.perf_counter, seconds)))
+
+
 def summarise(seconds: list[float]) -> Latency:
     times = 1000 * np.array(seconds)
     median, p90, p95, p99 = map(float, np.percentile(times, [50, 90, 95, 99]))
@@ -68,7 +73,7 @@ def summarise(seconds: list[float]) -> Latency:
 
 def _is_tight(seconds: list[float]) -> bool:
     latency = summarise(seconds)
-    return latency.samples >= 3 * _BATCHES and latency.median_high <= latency.median * (1 + _TIGHT)
+    return latency.samples >= 3 * _BATCHES and (latency.median_high or 0) <= latency.median * (1 + _TIGHT)
 
 
 def _block(call: Callable[[], object], clock: Clock, seconds: float = 0.0, runs: int = 1) -> list[float]:

@@ -30,26 +30,27 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Validate: validation.validate,
     tasks.Experiment: experiment.experiment,
     tasks.Explain: search.explain,
+    tasks.Hold: timing.hold,
+    tasks.TakeTurn: timing.take_turn,
     tasks.Measure: timing.measure,
 }
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
 _REFUSAL = re.compile(r"Could not find an implementation for|Load model from .* failed:")
 
 
-def serve(descriptor: int, backend: str) -> None:
-    os.set_inheritable(descriptor, False)
+def serve(reading: int, writing: int, backend: str) -> None:
     faulthandler.enable()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should take a worker, not the run
     importlib.import_module(backend)  # now, so that no task's time limit pays for it
-    with Connection(descriptor) as parent, suppress(EOFError, ConnectionError):
+    with Connection(reading) as requests, Connection(writing) as parent, suppress(EOFError, ConnectionError):
 
         def send(**message: Any) -> None:
             parent.send_bytes(json.dumps(message).encode())
 
         send(done=None)
         while True:
-            send(**_perform(json.loads(parent.recv_bytes()), Progress(lambda phase: send(phase=phase))))
+            send(**_perform(json.loads(requests.recv_bytes()), Progress(lambda phase: send(phase=phase))))
 
 
 def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -6,17 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from modeltests.backends import usage
-from modeltests.backends.session import Mode, load_backend
+from modeltests.backends.session import Bound, Mode, load_backend
 from modeltests.results.records import Timing
-from modeltests.runner.tasks import Measure, Measurement
+from modeltests.runner.shapes import with_profiles
+from modeltests.runner.tasks import Hold, Measure, Measurement, TakeTurn
 from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.sampling import sample, timed, warm_up
+from modeltests.runner.worker.sampling import median_of, sample, timed, warm_up
 from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites.data_sets import open_data_sets, read_signature
 
+_LONG_CALL_S = 0.2
+_held: list[Bound] = []
+
 
 def measure(task: Measure, progress: Progress) -> Measurement:
-    seen = _measure(task, progress)
+    seen = _measure(task, progress)[0]
     if task.session.target.builds_engines:  # its engine was there already, so that start was the warm one
         return seen
     progress(f"loading {task.session.model} a second time")
@@ -24,7 +28,25 @@ def measure(task: Measure, progress: Progress) -> Measurement:
     return replace(seen, timing=replace(seen.timing, warm_session_creation_ms=warm_ms))
 
 
-def _measure(task: Measure, progress: Progress) -> Measurement:
+def hold(task: Hold, progress: Progress) -> Measurement:
+    if task.session.target.builds_engines:
+        data_sets = open_data_sets(task.check.reference.data_sets, signature := read_signature(task.session.model))
+        task = replace(
+            task, session=with_profiles(task.session, signature, ((d.name, d.inputs()) for d in data_sets))[0]
+        )
+    seen, bound = _measure(task, progress)
+    _held[:] = [bound]
+    return seen
+
+
+def take_turn(task: TakeTurn, progress: Progress) -> float:
+    """The first call wakes the threads and fills the caches."""
+    (bound,) = _held
+    _, first_ms = timed(bound.call)
+    return first_ms if first_ms > 1000 * _LONG_CALL_S else median_of(bound.call, task.seconds)
+
+
+def _measure(task: Measure, progress: Progress) -> tuple[Measurement, Bound]:
     request = task.session
     progress(f"loading {request.model} to time it")
     signature = read_signature(request.model)
@@ -51,4 +73,4 @@ def _measure(task: Measure, progress: Progress) -> Measurement:
         peak_host_memory_mib=usage.peak_memory_mib(),
         others_cpu_share=load.share(),
     )
-    return Measurement(timing, check_data_set(data, bound.outputs(), task.check), start, end)
+    return Measurement(timing, check_data_set(data, bound.outputs(), task.check), start, end), bound

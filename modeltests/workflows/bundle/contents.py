@@ -80,7 +80,10 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
     if result.status is Status.FALLBACK:
         notes = [*notes, "repro.py checks outputs only. The nodes that each provider ran are in result.json."]
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
-        notes = [*notes, "repro.py compares element by element, which is stricter than the rule that failed."]
+        notes = [
+            *notes,
+            "repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.",
+        ]
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
     text = [
         f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",

@@ -85,7 +85,7 @@ def main() -> int:
         raw_outputs = any(isinstance(value, onnxruntime.OrtValue) for value in expected.values())
         outputs = run(session, {name: load(value) for name, value in data["inputs"].items()}, raw_outputs)
         actual = {port.name: outputs[index] for index, port in enumerate(session.get_outputs())}
-        for name in {**actual, **expected} if expected else ():
+        for name in {**actual, **expected} if any(each["outputs"] for each in CASE["data_sets"]) else ():
             both = name in expected and name in actual
             found = (
                 difference(expected[name], actual[name], CASE["tolerances"][name]) if both else "only one side has it"

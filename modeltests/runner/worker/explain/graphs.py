@@ -39,6 +39,7 @@ class Graph:
         self.inputs = [port.name for port in self._model.graph.input if port.name not in self.weights]
         self.outputs = [port.name for port in self._model.graph.output]
         self._types = {port.name: port for port in (*self._model.graph.input, *self._model.graph.output)}
+        self.is_quantised = any("quantize" in node.op_type.lower() for node in self.nodes)
         self.varying = set(self.inputs)  # the other tensors are constants, which an optimiser may fold
         for node in self.nodes:
             if node.op_type.startswith(_RANDOM) or not self.varying.isdisjoint(reads(node)):

@@ -28,6 +28,7 @@ from modeltests.suites.values import dtype_of, write_data_set
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16
+_MASK = 1e4
 _MINOR = 0.1  # beside the worst node, one with less than this share of its error is not the cause
 
 
@@ -46,7 +47,11 @@ def relative_error(reference: Any, actual: Any) -> float:
             reference.itemsize == 1 and reference.dtype.kind in "iu" and found.max_abs_error <= 1
         )  # a quantiser's rounding
         return 0.0 if tied and found.differing < 0.01 * found.total else found.differing / max(1, found.total)
-    found = compare_tensors(reference, actual.astype(reference.dtype), Tolerance())
+    found = compare_tensors(reference, actual := actual.astype(reference.dtype), Tolerance())
+    if (found.largest or 0) >= _MASK:
+        small, huge = np.abs(reference) < (found.largest or 0) / 100, np.abs(reference) > (found.largest or 0) / 2
+        if small.any() and (small | huge).all():  # an attention mask, whose fill would dwarf any error in the rest
+            return max(relative_error(reference[part], actual[part]) for part in (small, huge))
     return found.max_abs_error / (found.largest or 1.0)
 
 
@@ -55,6 +60,7 @@ class _Search:
         self._task, self._progress, self._numbers = task, progress, count()
         self._graph = Graph(task.session.model, task.session.scratch / "target")
         self._noise = _ROUNDING[task.reduced_precision]
+        self._minor = _MINOR
         self._inputs: Values = {}
         self._fed: dict[str, Any] = {}  # the reference's tensors that the target has too, in the target's types
         self._reference: Values = {}
@@ -68,6 +74,9 @@ class _Search:
         original = Graph(self._task.reference_model, graph.folder.with_name("reference"))
         inputs = _for(self._inputs, self._task.reference_model, graph.inputs)
         self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, on_target=False)
+        right = {name: self._reference[name] for name in original.outputs}
+        self._reference = _under_the_targets_names(self._reference, original, graph)
+        self._minor = 1.0 if graph.is_quantised and not original.is_quantised else _MINOR  # no node is exact then
         self._progress("running the target with every tensor exposed")
         like = self._run(graph.exposed(self._inputs, {}), self._inputs, graph.folder, on_target=False)
         seen = self._run(graph.exposed(self._inputs, like), self._inputs, graph.folder, on_target=True)
@@ -77,9 +86,9 @@ class _Search:
                 for name, value in self._reference.items()
                 if name in graph.maker and _alike(value, like[name])
             }
-        if self._agree(
-            {name: self._reference[name] for name in original.outputs}, self._renamed(seen, original.outputs)
-        ):
+        if not self._fed:
+            return replace(found, cause="unknown")
+        if self._agree(right, self._renamed(seen, original.outputs)):
             return self._bisect(found)
         self._progress("running each node on the reference's inputs")
         alone = self._run(
@@ -118,8 +127,8 @@ class _Search:
 
     def _conclude(self, found: Explanation, errors: dict[str, float], own: dict[str, float]) -> Explanation:
         worst, graph = max(own.values(), default=0.0), self._graph
-        faulty = [name for name, error in own.items() if error > self._noise and error >= _MINOR * worst]
-        if not errors:
+        faulty = [name for name, error in own.items() if error > self._noise and error >= self._minor * worst]
+        if not faulty and max(errors.values()) <= self._noise / 100:
             return replace(found, cause="unknown")
         if faulty:
             name, index = faulty[0], graph.maker[faulty[0]]
@@ -251,6 +260,20 @@ class _Search:
         index = self._graph.maker[tensor]
         finite = [each if each < math.inf else None for each in (error, own)]
         return Step(self._graph.label(index), self._graph.nodes[index].op_type, tensor, *finite)
+
+
+def _under_the_targets_names(values: Values, original: Graph, graph: Graph) -> Values:
+    """A converter may rename the outputs. A quantiser drops a Relu and gives its name to the tensor before it."""
+    renamed = dict(values)
+    if not set(original.outputs) <= set(graph.outputs):
+        renamed |= {own: values[name] for name, own in zip(original.outputs, graph.outputs, strict=False)}
+    for node in (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in graph.maker):
+        name = next(iter(graph.nodes[graph.maker[node.input[0]]].input), "")
+        makers = [each.nodes[each.maker[name]].op_type for each in (original, graph) if name in each.maker]
+        if len(set(makers)) == 2 and makers[0] in ("Relu", "Clip"):
+            renamed[node.output[0]] = values[name]
+            renamed.pop(name, None)
+    return renamed
 
 
 def _alike(reference: Any, target: Any) -> bool:

@@ -1,0 +1,85 @@
+"""`modeltests bisect`."""
+
+import argparse
+import json
+import logging
+from dataclasses import replace
+
+from modeltests.cli import build_image, options, values
+from modeltests.common.codec import digest, encode
+from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.files import absolute
+from modeltests.common.text import printable
+from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
+from modeltests.runner.fingerprints import hash_of
+from modeltests.workflows import lines
+from modeltests.workflows.bench import require_one
+from modeltests.workflows.bisect import Line, bisect
+from modeltests.workflows.workspace import chosen_suites, open_stores
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The same command again goes on from where it was. Exits 5 if the bad point is not bad."
+    add = parser.add_argument
+    add("suite", metavar="SUITE", help=options.SUITE_HELP)
+    add("--good", required=True, metavar="POINT", help="a release such as 1.20.1, or else a branch, tag or commit")
+    add("--bad", required=True, metavar="POINT", help="likewise")
+    add("--slowdown", action="store_true", help="look for a slowdown, and not for a failure")
+    add("--min-effect", type=values.share, metavar="SHARE", help="the smallest slowdown of the bad point that counts")
+    add("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="for its progress (default: bisect)")
+    add("--json", action="store_true", help="print one object, with every point that was tried")
+    options.add_selection(parser)
+    options.add_timing(parser)
+    options.add_timeout(parser)
+    options.add_stores(parser)
+    build_image.add_recipe(parser, short=False)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    settings, given = (
+        replace(options.settings(arguments), timed=arguments.slowdown, diagnose_budget_s=0),
+        build_image.given_recipe(arguments),
+    )
+    if len(settings.targets) != 1:
+        raise UserError("a bisection follows one target. Name it with -e.")
+    if {"branch", "release", "wheel"} & given.keys():
+        raise UserError("--good and --bad say what is built. Leave out --branch, --release and --wheel.")
+    settings.policy()
+    gpu, ends = settings.targets[0].uses_cuda, (arguments.good, arguments.bad)
+    with open_stores(settings) as stores:
+        (suite,) = chosen_suites([arguments.suite], settings, stores)
+        require_one([case.id for case in suite.cases], "cases")
+        (case,) = suite.obtain(suite.cases)
+        if case.problem:
+            raise UserError(case.problem)
+        recipe = replace(Recipe(GPU_DOCKERFILE if gpu else CPU_DOCKERFILE), **given)
+        released = not given and all(map(lines.RELEASE.fullmatch, ends))
+        line: Line = lines.releases(*ends, stores, gpu=gpu) if released else lines.commits(*ends, recipe, stores)
+        rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
+        question = digest(
+            [line.points[0], line.points[-1], hash_of(case, case.fp16), settings.arguments(), rules, recipe.public()]
+        )
+        state = bisect(suite.spec, line, settings, arguments.output, question, settings.min_effect)
+    if arguments.json:
+        print(json.dumps(encode(state), indent=1))
+    if not state.first_bad:
+        log.error(
+            "%s is not %s, so there is nothing to find.",
+            arguments.bad,
+            "clearly slower" if settings.timed else "failing",
+        )
+        return ExitCode.NOTHING_SHOWN
+    if not arguments.json:
+        print(
+            printable(
+                f"Last good: {state.last_good}\nFirst bad: {state.first_bad} ({state.tried[state.first_bad].why})"
+            )
+        )
+        print(
+            f"Or one of these before it, which could not be judged: {', '.join(state.undecided)}\n"
+            * bool(state.undecided),
+            end="",
+        )
+    return ExitCode.OK

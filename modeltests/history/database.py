@@ -1,0 +1,104 @@
+"""Open the history: SQLite by default, MySQL or MariaDB by URL."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from modeltests.common.errors import MachineError, UserError
+from modeltests.common.files import absolute
+from modeltests.history import schema
+
+URL_VARIABLE, PASSWORD_VARIABLE = "MODELTESTS_DB", "DASHBOARD_MYSQL_ORT_PASSWORD"
+_PATIENCE_S = 300  # for another post to finish
+
+
+@contextmanager
+def open_history(address: str | None, *, create: bool = False) -> Iterator[Engine]:
+    """It is at the newest version. The database's errors, here or in the block, become MachineError."""
+    url = _url(
+        address or os.environ.get(URL_VARIABLE) or str(Path(platformdirs.user_data_dir("modeltests"), "history.db"))
+    )
+    shown = url.database if url.drivername == "sqlite" else url.set(query={}).render_as_string(hide_password=True)
+    if url.drivername == "sqlite" and not Path(str(url.database)).exists():
+        if not create:
+            raise UserError(f"{shown}: there is no history here. Add a run with 'modeltests post', or check --db.")
+        Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+    engine = _engine(url)
+    try:
+        _migrate(engine)
+        yield engine
+    except UserError as error:
+        raise type(error)(f"{shown}: {error}") from None
+    except DBAPIError as error:
+        remedy = (
+            "Check the file and the disk"
+            if url.drivername == "sqlite"
+            else f"Check the server, --db and {PASSWORD_VARIABLE}"
+        )
+        raise MachineError(f"{shown}: {error.orig}. Nothing was changed. {remedy}.") from None
+    finally:
+        engine.dispose()
+
+
+@contextmanager
+def writing(engine: Engine) -> Iterator[Connection]:
+    """One transaction, and the only one that writes: its first statement takes a lock that every writer needs."""
+    with engine.begin() as connection:
+        connection.execute(schema.version.update().values(version=schema.version.c.version))
+        yield connection
+
+
+def _url(address: str) -> URL:
+    if "://" not in address:
+        return URL.create("sqlite", database=str(absolute(address)))
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() == "sqlite" and url.database:
+        return URL.create("sqlite", database=str(absolute(url.database)))
+    if url.get_backend_name() not in ("mysql", "mariadb") or not url.database or "@" in (url.host or ""):
+        raise UserError("--db takes a file, sqlite:///FILE, or mysql://USER@HOST/DATABASE. Write it as one of these.")
+    return url.set(drivername="mysql+pymysql", password=url.password or os.environ.get(PASSWORD_VARIABLE) or None)
+
+
+def _engine(url: URL) -> Engine:
+    if url.drivername != "sqlite":
+        patient = {"charset": "utf8mb4", "init_command": f"SET innodb_lock_wait_timeout={_PATIENCE_S}"}
+        try:
+            return create_engine(url, poolclass=NullPool, connect_args=patient)
+        except (ValueError, TypeError) as error:
+            raise UserError(f"--db has an option that MySQL's driver cannot take ({error}). Remove it.") from None
+    # Python's driver would commit around each change of the schema, so transactions are begun here.
+    engine = create_engine(url, poolclass=NullPool, connect_args={"timeout": _PATIENCE_S, "isolation_level": None})
+    event.listen(engine, "begin", lambda c: c.exec_driver_sql(f"BEGIN {c.get_execution_options().get('lock', '')}"))
+    return engine
+
+
+def _migrate(engine: Engine) -> None:
+    newest = len(schema.MIGRATIONS)
+    with engine.connect() as connection:
+        if _version(connection) == newest:
+            return
+    with engine.connect() as connection, connection.execution_options(lock="IMMEDIATE").begin():
+        if engine.dialect.name != "sqlite":  # it lasts as long as the connection
+            connection.exec_driver_sql(f"SELECT GET_LOCK('modeltests_migration', {_PATIENCE_S})")
+        for reached, step in list(enumerate(schema.MIGRATIONS, 1))[_version(connection) :]:
+            step(connection)
+            connection.execute(schema.version.delete())
+            connection.execute(schema.version.insert().values(version=reached))
+            if engine.dialect.name != "sqlite":
+                connection.exec_driver_sql("COMMIT")
+
+
+def _version(connection: Connection) -> int:
+    known = inspect(connection).has_table(schema.version.name)
+    found = int(connection.scalar(select(schema.version.c.version)) or 0) if known else 0
+    if found > len(schema.MIGRATIONS):
+        raise UserError(f"this history is of version {found}, which is too new. Upgrade modeltests.")
+    return found

@@ -1,0 +1,54 @@
+"""Where workers run: under a Python interpreter here, unless a workflow supplies another place, such as an image."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO, Protocol
+
+from modeltests.common.errors import MachineError
+
+
+class Launcher(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def image(self) -> str | None: ...
+
+    def start(
+        self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
+    ) -> "subprocess.Popen[bytes]":
+        """In a session of its own. The script's last argument says where `channel` is. None unsets a variable."""
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        """Whatever is left of it once its process group has been killed."""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    name: str = sys.executable
+    image: str | None = None
+
+    def start(
+        self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
+    ) -> "subprocess.Popen[bytes]":
+        if self.name != sys.executable:  # these would hand it this interpreter's ONNX Runtime
+            variables = {"PYTHONPATH": None, "PYTHONHOME": None, **variables}
+        try:
+            return subprocess.Popen(
+                [self.name, "-u", *script, str(channel.fileno())],
+                env={name: value for name, value in {**os.environ, **variables}.items() if value is not None},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[channel.fileno()],
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise MachineError(f"{self.name}: cannot be started: {error.strerror}. Check --python.") from error
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        """Nothing is."""

@@ -1,0 +1,98 @@
+"""`run --baseline`: compare a run with an earlier one, and measure a slowdown again before it counts."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.common.errors import MachineError
+from modeltests.history.comparison import Measured, Side, compare_runs, environment_changes, paired
+from modeltests.reports.wording import describe
+from modeltests.results.changes import Comparison
+from modeltests.results.records import Run
+from modeltests.runner import machine
+from modeltests.runner.duel import Contender
+from modeltests.runner.launcher import Interpreter
+from modeltests.runner.pair_run import PairRun, Resources
+from modeltests.runner.plan import Pair
+from modeltests.runner.pool import open_pool
+from modeltests.runner.references import References
+from modeltests.workflows.remeasure import duel
+
+log = logging.getLogger(__name__)
+
+_RETRIES = 3
+
+
+def against_baseline(base: Run, run: Run, pairs: dict[str, Pair], resources: Resources) -> Comparison:
+    settings = resources.settings
+    if settings.leaves_cases_out or settings.targets:  # what the user left out has not vanished
+        ran, targets = (
+            {(result.case, result.target) for result in run.results},
+            {result.target for result in run.results},
+        )
+        kept = (
+            each
+            for each in base.results
+            if each.target in targets and ((each.case, each.target) in ran or not settings.leaves_cases_out)
+        )
+        base = replace(base, results=list(kept))
+    first = compare_runs(base, run, describe, settings.min_effect)
+    slower = {
+        (each.suite, each.case, each.target)
+        for each in first.changes
+        if each.kind == "latency" and (each.ratio or 0) > 1
+    }
+    measured = {}
+    for old, now in paired(base, run):
+        if old and now and (now.result.suite, now.result.label, now.result.target) in slower:
+            log.info("%s on %s seems slower, so it is measured again", now.result.label, now.result.target)
+            pair = pairs[now.result.key]
+            suite_files = pair.case.model.exists()  # a streamed one is gone by now
+            again = (
+                (_interleaved(base, old, now, pair, resources, len(slower)) or _alone(base, old, now, pair, resources))
+                if suite_files
+                else None
+            )
+            measured[now.result.key] = again or Measured(
+                "inconclusive", "it seems slower, and could not be measured again", None
+            )
+    return compare_runs(base, run, describe, settings.min_effect, measured)
+
+
+def _interleaved(
+    base: Run, old: Side, now: Side, pair: Pair, resources: Resources, comparisons: int
+) -> Measured | None:
+    """Where the baseline's build is still at hand, and is all that differs."""
+    python, settings = base.run.python, resources.settings
+    if not python or python == resources.pool.launcher.name or not Path(python).is_file():
+        return None
+    if any(change.startswith("driver") for change in environment_changes(old.environment, now.environment)):
+        return None
+    with suppress(MachineError), open_pool(settings, resources.pool.scratch, Interpreter(python)) as pool:
+        if machine.survey(pool, [pair.setup.target]).build == old.environment.onnxruntime_build:
+            contenders = Contender(pool, pair), Contender(resources.pool, pair)
+            return duel(*contenders, settings, resources.gate, settings.min_effect, comparisons).measured
+    return None
+
+
+def _alone(base: Run, old: Side, now: Side, pair: Pair, resources: Resources) -> Measured | None:
+    """It is slower only if it is so in every one of a few more processes."""
+    found = None
+    with References(resources.pool) as references:
+        for _ in range(_RETRIES):
+            again = PairRun(pair, now.result.content or "", resources).run(references).result
+            runs = (
+                replace(base, results=[old.result]),
+                Run(environments={again.environment: now.environment}, results=[again]),
+            )
+            changes = compare_runs(*runs, describe, resources.settings.min_effect).changes
+            if not (
+                change := next((each for each in changes if each.kind == "latency" and (each.ratio or 0) > 1), None)
+            ):
+                return Measured(
+                    None if again.timing else "inconclusive", "it seemed slower once, and not when measured again", None
+                )
+            if not found or found.effect == "worse":
+                found = Measured(change.effect, f"{change.text.partition('; changed: ')[0]}, when measured again", None)
+    return found

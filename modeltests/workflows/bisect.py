@@ -1,0 +1,133 @@
+"""`modeltests bisect`: the first release or commit at which a case fails, or is slower."""
+
+import json
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from modeltests.common.codec import decode, encode
+from modeltests.common.errors import MachineError, UserError
+from modeltests.common.files import write_atomically
+from modeltests.common.scratch import scratch_root
+from modeltests.results.folder import ResultFolder
+from modeltests.runner.settings import Settings
+from modeltests.workflows.bench import require_one
+from modeltests.workflows.qualify import Qualification, qualify
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+STATE = "bisect.json"
+GOOD, BAD, SKIPPED = "good", "bad", "skipped"
+
+
+class Line(Protocol):
+    """The builds from the good one to the bad one."""
+
+    @property
+    def points(self) -> list[str]: ...
+
+    def built(self, point: str) -> AbstractContextManager[str]:
+        """An interpreter or an image, which is deleted afterwards. Raises MachineError if it does not build."""
+
+
+@dataclass(frozen=True)
+class Tried:
+    verdict: str
+    why: str
+    symptom: str = ""  # the status, or "slower"
+    ratio: float | None = None
+
+
+@dataclass
+class State:
+    question: str  # a hash of what was asked, so that another question starts afresh
+    tried: dict[str, Tried] = field(default_factory=dict)
+    last_good: str | None = None
+    first_bad: str | None = None
+    undecided: list[str] = field(default_factory=list)  # between the two: any of these could be the first
+    format: int = FORMAT
+
+
+def search(points: list[str], judge: Callable[[str], str]) -> tuple[int, int]:
+    """The last good and the first bad place, with only skipped ones between. The ends are known."""
+    low, high, skipped = 0, len(points) - 1, set[int]()
+    while untried := [place for place in range(low + 1, high) if place not in skipped]:
+        place = untried[len(untried) // 2]
+        verdict = judge(points[place])
+        low, high = place if verdict == GOOD else low, place if verdict == BAD else high
+        skipped |= {place} if verdict == SKIPPED else set()
+    return low, high
+
+
+def bisect(spec: str, line: Line, settings: Settings, output: Path, question: str, min_effect: float | None) -> State:
+    """A slowdown is looked for if the settings time. With no first bad point, the bad end was not bad."""
+    good, bad, path = line.points[0], line.points[-1], output / STATE
+    with ResultFolder(output).claimed(), scratch_root(settings.scratch) as scratch:
+        state = _earlier(path, question)
+        if state.first_bad and not state.undecided:
+            return state
+        with line.built(good) as base:
+
+            def judge(point: str) -> str:
+                if point not in state.tried or state.tried[point].verdict == SKIPPED:  # the cause may have passed
+                    known = state.tried.get(bad) if point != bad else None
+                    least = (known.ratio - 1) / 2 if known and known.ratio else min_effect
+                    try:
+                        with line.built(point) as build:
+                            found = qualify([spec], (base, build), settings, scratch / "runs", [], least, quiet=True)
+                        state.tried[point] = _judged(found, good, known, slowdown=settings.timed)
+                    except MachineError as error:
+                        if point == bad:
+                            raise
+                        state.tried[point] = Tried(SKIPPED, str(error))
+                    _save(path, state)
+                log.info("%s is %s: %s", point, state.tried[point].verdict, state.tried[point].why)
+                return state.tried[point].verdict
+
+            if judge(bad) == BAD:
+                low, high = search(line.points, judge)
+                state.last_good, state.first_bad, state.undecided = (
+                    line.points[low],
+                    line.points[high],
+                    line.points[low + 1 : high],
+                )
+            else:
+                del state.tried[bad]  # it may have been noise
+        _save(path, state)
+    return state
+
+
+def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: bool) -> Tried:
+    """A point that goes wrong in another way than the bad end says nothing about the fault in hand."""
+    require_one([f"{result.label} on {result.target}" for result in found.new.results], "cases")
+    (before,), (result,) = found.base.results, found.new.results
+    if not before.passed:
+        raise UserError(f"the good point {good} does not pass ({before.status.value}: {before.message}). Pick another.")
+    status = (result.status.value, f"{result.status.value}{result.message and ': '}{result.message}")
+    if not result.passed:
+        other = slowdown or (known and known.symptom != status[0])
+        return Tried(SKIPPED if other else BAD, status[1], status[0])
+    change = next((each for each in found.comparison.changes if each.kind == "latency"), None)
+    if not change or change.effect == "better":
+        return Tried(GOOD, "it is no slower" if slowdown else "it passes")
+    return Tried(BAD if change.effect == "worse" and change.ratio else SKIPPED, change.text, "slower", change.ratio)
+
+
+def _earlier(path: Path, question: str) -> State:
+    if not path.exists():
+        return State(question)
+    try:
+        state = decode(State, json.loads(path.read_bytes()))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"{path}: not the record of a bisection ({error}). Choose another folder with -o.") from None
+    if state.format > FORMAT:
+        raise UserError(f"{path}: format {state.format} is too new. Upgrade modeltests.")
+    return state if state.question == question else State(question)
+
+
+def _save(path: Path, state: State) -> None:
+    write_atomically(path, json.dumps(encode(state), indent=1).encode())

@@ -1,0 +1,75 @@
+"""A build of ONNX Runtime that workers can be started on: an interpreter, or an image."""
+
+import os
+import shutil
+import socket
+import subprocess
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO
+
+from modeltests.common.errors import MachineError, UserError
+from modeltests.common.files import absolute
+from modeltests.containers import commands, context, engine, mounts, registry
+from modeltests.containers.image import find_image
+from modeltests.containers.run import Launch
+from modeltests.runner.launcher import Interpreter, Launcher
+from modeltests.runner.settings import Settings
+from modeltests.suites.case import Case, Stores
+from modeltests.workflows.job import PASSED_IN
+
+
+def launcher_for(build: str, settings: Settings, stores: Stores, cases: Sequence[Case]) -> Launcher:
+    """`build` is a program if there is one by that name, and else an image."""
+    if (program := shutil.which(build)) and Path(program).is_file():
+        return Interpreter(str(absolute(program)))
+    if build.startswith(("/", ".", "~")):
+        raise UserError(f"{build} is not a program. Give a Python interpreter, or the name of an image.")
+    with engine.connect() as client:
+        if "@sha256:" in build and not find_image(client, build):
+            registry.pull(client, build)
+        if not (image := find_image(client, build)):
+            raise UserError(f"'{build}' is neither a program nor an image. Build it with scripts/build_image.sh.")
+        image.describe()  # it refuses one that is not ours
+        gpus = any(target.uses_cuda for target in settings.targets or image.targets)
+        if gpus:
+            engine.require_gpu_runtime(client)
+        user = engine.callers_ids(client)
+    if not shutil.which("docker"):
+        raise MachineError("testing an image this way needs the program 'docker'. Install Docker's client.")
+    folders = {Path(context.__file__).parents[1], *(folder for case in cases for folder in mounts.folders_of(case))}
+    shared = mounts.bind_mounts((path for path in folders if not path.is_relative_to(stores.scratch)), [stores.scratch])
+    variables = {name: os.environ[name] for name in PASSED_IN if name in os.environ} | {"HOME": str(stores.scratch)}
+    return _InImage(build, image.id, Launch(image.id, [], variables, shared, str(stores.scratch), gpus), user)
+
+
+@dataclass(frozen=True)
+class _InImage:
+    """Each worker is a container, which talks over its standard input and output and ends when they close."""
+
+    name: str
+    image: str
+    launch: Launch
+    user: tuple[str, list[str]]
+    containers: dict[int, str] = field(default_factory=dict)
+
+    def start(
+        self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
+    ) -> "subprocess.Popen[bytes]":
+        given = self.launch.variables | {name: value for name, value in variables.items() if value is not None}
+        launch, name = (
+            replace(self.launch, command=["python", "-u", *script, "-"], variables=given),
+            f"modeltests-{uuid.uuid4().hex[:12]}",
+        )
+        command = commands.run_command(launch, self.user, "--interactive", "--log-driver=none", f"--name={name}")
+        process = subprocess.Popen(
+            command, stdin=channel.fileno(), stdout=channel.fileno(), stderr=log, start_new_session=True
+        )
+        self.containers[process.pid] = name
+        return process
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        if name := self.containers.pop(process.pid, None):
+            subprocess.run(["docker", "rm", "--force", name], capture_output=True)

@@ -1,0 +1,82 @@
+"""What a bisection walks along: released versions, an environment each, or commits, an image each."""
+
+import re
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from docker.errors import APIError
+from packaging.version import Version
+
+from modeltests.common.cache import Cache
+from modeltests.common.errors import MachineError, UserError
+from modeltests.common.scratch import temporary_folder
+from modeltests.common.signals import uninterrupted
+from modeltests.containers import engine
+from modeltests.containers.build import build_image
+from modeltests.containers.recipe import Recipe
+from modeltests.containers.source import commits_between
+from modeltests.suites.case import Stores
+from modeltests.workflows.interpreters import interpreter_with
+
+RELEASE = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
+_OLDEST = Version("1.17")
+
+
+@dataclass(frozen=True)
+class Releases:
+    points: list[str]
+    package: str
+    stores: Stores
+
+    @contextmanager
+    def built(self, point: str) -> Iterator[str]:
+        with temporary_folder(self.stores.scratch, "release-") as folder, Cache(folder) as cache:
+            yield interpreter_with(cache, f"{self.package}=={point}")
+
+
+def releases(good: str, bad: str, stores: Stores, *, gpu: bool) -> Releases:
+    """The good one may be the newer, to find where something began to work."""
+    package = "onnxruntime-gpu" if gpu else "onnxruntime"
+    done = subprocess.run([sys.executable, "-m", "pip", "index", "versions", package], capture_output=True, text=True)
+    if not (listed := re.search(r"^Available versions: (.+)$", done.stdout, re.MULTILINE)):
+        raise MachineError(f"pip cannot list the releases of {package}. Check the network and pip's index.")
+    known = sorted(version for version in map(Version, listed[1].split(", ")) if version >= _OLDEST)
+    for end in (good, bad):
+        if Version(end) not in known:
+            raise UserError(
+                f"{package} {end} cannot be tested with this Python. Choose from: {', '.join(map(str, known))}."
+            )
+    low, high = sorted(map(Version, (good, bad)))
+    between = [str(version) for version in known if low <= version <= high]
+    if len(between) < 2:
+        raise UserError("--good and --bad are the same release. Change one.")
+    return Releases(
+        between if Version(good) == low else between[::-1], f"{package}[cuda,cudnn]" if gpu else package, stores
+    )
+
+
+@dataclass(frozen=True)
+class Commits:
+    points: list[str]
+    recipe: Recipe
+    stores: Stores
+
+    @contextmanager
+    def built(self, point: str) -> Iterator[str]:
+        name = f"modeltests-bisect:{point[:12]}-{uuid.uuid4().hex[:8]}"
+        try:
+            with engine.connect() as client:
+                build_image(client, name, replace(self.recipe, branch=point), self.stores)
+            yield name
+        finally:
+            with uninterrupted(), engine.connect() as client, suppress(APIError):
+                client.api.remove_image(name)
+
+
+def commits(good: str, bad: str, recipe: Recipe, stores: Stores) -> Commits:
+    with temporary_folder(stores.scratch, "history-") as folder:
+        return Commits(commits_between(recipe.repository, good, bad, folder), recipe, stores)

@@ -1,0 +1,86 @@
+"""`compare`, `run --baseline`, `qualify` and `bisect`."""
+
+import json
+import re
+import sys
+
+import pytest
+from junitparser import JUnitXml
+
+from tests.support import models
+from tests.support.browser import chromium, opened
+from tests.support.builds import SLOWER, build_with
+from tests.support.faults import plant
+from tests.support.runs import result, run, stored
+
+OFF_BY_ONE = """
+    class Session(Base):
+        def run(self, *arguments):
+            return [output + np.float32("/bare/" in self.path) for output in super().run(*arguments)]
+"""
+ASLEEP = """
+    class Session(Base):
+        def run(self, *arguments):
+            if not os.path.exists({once!r}):
+                time.sleep({seconds})
+            self.calls += 1
+            return super().run(*arguments)
+
+        def __del__(self):
+            if self.calls > 5 and {once!r}:
+                open({once!r}, "w").close()
+"""
+
+
+def test_compare_exits_1_on_a_worsening_and_never_calls_an_inconclusive_timing_fine(cli):
+    base = stored(cli.home / "base", run(result("a", 10)))
+    done = cli("compare", base, stored(cli.home / "new", run(result("a", 12))), "--json")
+    assert (done.code, json.loads(done.out)["changes"][0]["ratio"]) == (1, pytest.approx(1.2))
+    done = cli("compare", base, stored(cli.home / "new", run(result("a", 10), gpu="Tesla T4")))
+    assert done.code == 0 and "AS FAR AS CAN BE TOLD: 1 inconclusive" in done.out
+
+
+def test_a_baseline_gates_a_run_once_a_slowdown_has_been_measured_again(cli, suite, tmp_path):
+    models.good(suite / "a")
+    models.good(suite / "b")
+    quick = ["run", suite, "-e", "cpu", "-t", 10, "--time-budget", 0.05]
+    cli(*quick, "-o", "base")
+    env = plant(tmp_path / "fault", ASLEEP.format(once=str(tmp_path / "seen"), seconds=0.02))
+    done = cli(*quick, "-k", "a", "--baseline", "base", env=env)
+    assert "measured again" in done.err and done.result("a")["timing"]["latency_ms"]["median"] > 20
+    assert not any(re.search(r"to 2\d\.\d+ ms", change["text"]) for change in done.data["baseline"]["changes"])
+    (suite / "b").rename(tmp_path / "b")
+    done = cli.validate(suite, "--baseline", "base")
+    assert done.code == 1 and "1 worse against the baseline" in done.out
+    assert JUnitXml.fromfile(str(cli.folder / "junit.xml")).failures == 1
+    assert cli.validate(suite, "--baseline", cli.folder).code == 2
+
+
+def test_qualify_checks_against_the_old_build_and_catches_a_slowdown(cli, suite, tmp_path):
+    models.write_case(suite / "bare")
+    wrong = build_with(tmp_path / "wrong", OFF_BY_ONE)
+    assert cli.validate(suite, "--python", wrong).code == 0  # by itself, it agrees with itself
+    done = cli("qualify", suite, "-e", "cpu", "--base", sys.executable, "--new", wrong, "--json")
+    assert (done.code, [change["kind"] for change in json.loads(done.out)["changes"]]) == (1, ["new failure"])
+    slower = build_with(tmp_path / "slower", SLOWER.format(factor=5))
+    done = cli("qualify", suite, "-e", "cpu", "--base", sys.executable, "--new", slower, "--time-budget", 0.2)
+    assert done.code == 1 and "interleaved pairs of processes" in done.out and not list(cli.scratch.iterdir())
+    with chromium() as browser, opened(browser, cli.home / "qualify/qualify.html") as page:
+        assert page.inner_text("h1") == "✕ NO-GO" and "latency" in page.inner_text("tbody")
+    assert (
+        cli("qualify", suite, "-e", "cpu", "--base", wrong, "--new", wrong, "--mode", "validate")
+        .out.splitlines()[-1]
+        .startswith("GO")
+    )
+
+
+@pytest.mark.network
+def test_bisect_finds_the_release_that_lacks_an_opset_and_remembers(cli, suite):
+    model = models.parse(models.DOUBLE, opset=22)
+    models.write_case(suite, model, ([models.X], [2 * models.X]))
+    line = ["bisect", suite, "-e", "cpu", "--good", "1.21.0", "--bad", "1.20.0"]
+    done = cli(*line)
+    assert done.code == 0 and "Last good: 1.21.0\nFirst bad: 1.20.1 (error" in done.out, done.text
+    again = cli(*line)
+    assert again.out == done.out and "Installing" not in again.err
+    assert not list(cli.scratch.iterdir()) and not list(cli.home.glob("cache/*/environments"))
