@@ -35,7 +35,8 @@ def measure(*arguments):
     started = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "modeltests", *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    return f"{time.perf_counter() - started:.2f} s, {usage.ru_maxrss / 1024:.0f} MB, exit {os.waitstatus_to_exitcode(status)}"
+    seconds, code = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+    return f"{seconds:.2f} s, {usage.ru_maxrss / 1024:.0f} MB, exit {code}"
 
 
 def main():

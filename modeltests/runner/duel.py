@@ -33,6 +33,7 @@ class Contender:
 class Round:
     ratio: float  # the second contender's latency over the first's
     timings: list[Timing]  # of each one's start and warm-up
+    base_ms: float  # the first contender's median over its turns, when it had the device to itself
 
 
 def play_round(
@@ -72,4 +73,5 @@ def play_round(
             slowest_s = max(_TURN_S, *(timing.latency_ms.median / 1000 for timing in timings.values()))
             turns = max(_LEAST_TURNS, int(settings.sampling.budget_s * _SHARE_OF_BUDGET / slowest_s / 2))
             times = [{side: turn(side) for side in (order[::-1] if count % 2 else order)} for count in range(turns)]
-    return Round(statistics.median(each[1] / each[0] for each in times), [timings[0], timings[1]])
+    ratio, base_ms = statistics.median(t[1] / t[0] for t in times), statistics.median(t[0] for t in times)
+    return Round(ratio, [timings[0], timings[1]], base_ms)

@@ -52,8 +52,9 @@ def duel(
                     break
         except TaskFailed as failure:
             return Outcome(Measured("worse", f"it could not be timed: {failure.status.value}: {failure}", None), [])
-    base_timing = _typical([each.timings[0] for each in rounds])
-    new_timing = _typical([each.timings[1] for each in rounds], base_timing.latency_ms.median * ratio.value)
+    base_ms = statistics.median(each.base_ms for each in rounds)
+    base_timing = _typical([each.timings[0] for each in rounds], base_ms)
+    new_timing = _typical([each.timings[1] for each in rounds], base_ms * ratio.value)
     text = f"{base_timing.latency_ms.median:.4g} to {new_timing.latency_ms.median:.4g} ms, {ratio}"
     return Outcome(
         Measured(effect, f"{text}, over {len(again or first)} interleaved pairs of processes", ratio),
@@ -61,10 +62,10 @@ def duel(
     )
 
 
-def _typical(timings: Sequence[Timing], median_ms: float | None = None) -> Timing:
-    """The middle round's, with the middle start-up time. `median_ms` rescales it to what the interleaving found."""
+def _typical(timings: Sequence[Timing], median_ms: float) -> Timing:
+    """The middle round's, with the middle start-up time. It is rescaled to what the interleaving found."""
     middle = sorted(timings, key=lambda timing: timing.latency_ms.median)[len(timings) // 2]
-    scale, own = median_ms / middle.latency_ms.median if median_ms else 1.0, middle.latency_ms
+    scale, own = median_ms / middle.latency_ms.median, middle.latency_ms
     scaled = {name: getattr(own, name) * scale for name in ("median", "mean", "p90", "p95", "p99", "stdev")}
     creation = statistics.median(timing.session_creation_ms for timing in timings)
     unstable = ["a summary of short interleaved turns, which holds only beside the other build"]
