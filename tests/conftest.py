@@ -8,10 +8,12 @@ from hypothesis import settings
 
 from modeltests.backends import host
 from modeltests.common.locks import locked
+from modeltests.workflows.interpreters import QUICK_DTYPES
 from tests.support.command import Command
 from tests.support.zoo import serve
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many processes would compile all that it imports
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
@@ -67,7 +69,7 @@ def python_with(tmp_path_factory):
             if not (shared / name / "ready").exists():
                 subprocess.run([sys.executable, "-m", "venv", "--without-pip", shared / name], check=True)
                 install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile"]
-                subprocess.run([*install, *packages], check=True)
+                subprocess.run([*install, *packages, QUICK_DTYPES], check=True)
                 (shared / name / "ready").touch()
         return python
 

@@ -149,13 +149,14 @@ def parse_json(text: str, path: Path | str) -> Node:
     if not text.strip():
         raise UserError(f"{path}: the file is empty, so it is not JSON. Fill it in, or leave it out.")
     try:
-        return Node(json.loads(text, object_pairs_hook=_Object), path)
+        plain = STRING_OR_COMMENT.sub(lambda token: " " if token[0].startswith("/") else token[0], text)
+        return Node(json.loads(plain, object_pairs_hook=_Object), path)
     except (ValueError, RecursionError):
         return Node(_read_relaxed(path, text), path)
 
 
 def _read_relaxed(path: Path | str, text: str) -> Any:
-    import json5  # slow to import, and plain JSON does without it
+    import json5  # slow, and JSON with comments alone does without it
 
     try:
         value = json5.loads(text, object_pairs_hook=lambda pairs: _Object(list(pairs)))

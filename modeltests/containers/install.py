@@ -3,6 +3,7 @@
 pip is not used for it, because it would bring an ONNX Runtime of its own along with the dependencies.
 """
 
+import compileall
 import subprocess
 import sys
 import sysconfig
@@ -14,4 +15,5 @@ if __name__ == "__main__":
     command = Path(sysconfig.get_path("scripts"), "modeltests")
     command.write_text(f"#!{sys.executable}\nimport modeltests.__main__\n")
     command.chmod(0o755)
+    compileall.compile_dir(source, quiet=1)  # the container's user cannot write here
     subprocess.run(["chmod", "-R", "a+rX", source, source.with_name("image.json")], check=True)

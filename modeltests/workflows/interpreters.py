@@ -15,6 +15,7 @@ from modeltests.common.text import without_credentials
 
 log = logging.getLogger(__name__)
 
+QUICK_DTYPES = "ml-dtypes!=0.7.0"  # as in setup.cfg
 _KIND = "environments"
 _BEFORE_NUMPY_2 = re.compile(r"(-|==)1\.1[0-8]\.")
 
@@ -27,7 +28,7 @@ def interpreter_with(cache: Cache, build: Path | str) -> str:
         if not (place / "ready").exists():
             log.info("Installing %s into an environment of its own", name)
             shutil.rmtree(place, ignore_errors=True)
-            packages = [str(build), "onnx", "numpy<2" if _BEFORE_NUMPY_2.search(name) else "numpy"]
+            packages = [str(build), "onnx", QUICK_DTYPES, "numpy<2" if _BEFORE_NUMPY_2.search(name) else "numpy"]
             install = ["pip", "--python", str(place / "bin/python"), "install", "-q", "--no-compile", *packages]
             for step in (["venv", "--without-pip", str(place)], install):
                 done = subprocess.run([sys.executable, "-m", *step], capture_output=True, text=True, errors="replace")

@@ -38,8 +38,8 @@ def test_an_installed_copy_passes_builtin_with_the_shipped_rules(cli, checkout, 
     program = [venv / "bin/modeltests"]
     done = cli("run", "builtin", "-e", "cpu", "-t", 3, program=program)
     assert (done.code, set(done.statuses.values())) == (0, {"pass"}), done.text
-    selection = ["onnx-zoo-models", "-k", "ssd-12", "-e", "cuda", "--assume-gpu", "NVIDIA A10,sm86", "--json"]
+    selection = ["onnx-zoo-models", "-k", "yolov3-12", "-e", "cuda", "--assume-gpu", "NVIDIA A10,sm86", "--json"]
     (row,) = json.loads(cli("list", *selection, program=program).out)
-    assert row["action"] == "xfail" and row["atol"] > 0.001
+    assert row["compare"] == "detections" and row["atol"] > 0.001
     assert len(list(venv.glob("lib/*/site-packages/modeltests/containers/Dockerfile.*"))) == 2
     shutil.rmtree(venv)

@@ -148,10 +148,11 @@ def test_options_reach_the_provider_and_the_command_line_wins(cli, gpu, suite):
     models.off_by(suite, 1)
     own = {"cuda": {"prefer_nhwc": True, "gpu_mem_limit": 1, "+newer": "x"}, "tensorrt*": "trt_min_subgraph_size|2"}
     (suite / "list.json").write_text(json.dumps([{"model_name": "net", "model_path": "model.onnx", "options": own}]))
-    done = cli.validate(suite / "list.json", "--option", "cuda:gpu_mem_limit=1000000", targets="cuda")
+    flags = ["--option", "cuda:gpu_mem_limit=1000000", "--diagnose-budget", 0]
+    done = cli.validate(suite / "list.json", *flags, targets="cuda")
     wanted = {"prefer_nhwc": "1", "gpu_mem_limit": "1000000", "newer": "x"}
     assert done.result("net")["variant"]["options"] == wanted
-    assert cli(program=shlex.split(done.result("net")["reproduce"])).code == 1
+    assert cli("--diagnose-budget", 0, program=shlex.split(done.result("net")["reproduce"])).code == 1
     assert [session["options"] for session in gpu.sessions()] == [{"device_id": "0", **wanted}] * 2
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import jsonschema
@@ -8,6 +9,8 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import UserError
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
+from modeltests.suites import folders
+from modeltests.workflows import bisect
 from tests.support import models
 from tests.support.command import ROOT
 
@@ -64,3 +67,19 @@ def test_a_newer_format_is_refused(tmp_path):
     for read in (folder.read, lambda: journal.read(folder.journal)):
         with pytest.raises(UserError, match="too new"):
             read()
+
+
+def test_a_bisection_of_format_1_opens_whole():
+    sample = SAMPLE.path.with_name("bisect-1.json")
+    stored = json.loads(sample.read_text())
+    assert holds(encode(bisect._earlier(sample, stored["question"])), stored)
+
+
+def test_a_recording_of_format_1_still_stands_in_for_its_inputs(tmp_path):
+    for name in ("test_data_set_0", "test_data_set_1"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "input_0.pb").write_bytes(b"an input")
+    (tmp_path / "test_data_set_1/output_0.pb").write_bytes(b"an output")
+    shutil.copy(SAMPLE.path.with_name("recorded-1.json"), tmp_path / "test_data_set_1/recorded.json")
+    data_sets = tuple(sorted(tmp_path.iterdir()))
+    assert folders._without_superseded(data_sets, tmp_path / "model.onnx") == data_sets[1:]
