@@ -6,6 +6,7 @@ import logging
 
 from modeltests.cli import values
 from modeltests.common.codec import encode
+from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.history.comparison import compare_runs
 from modeltests.history.latency import MIN_EFFECT
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits 1 if something is worse, and 5 if no case passed in both."
+    parser.epilog = "Exits 1 if something is worse, 3 if the new run is incomplete, and 5 if nothing can be compared."
     add = parser.add_argument
     add("base", type=absolute, metavar="BASE_DIR")
     add("new", type=absolute, metavar="NEW_DIR")
@@ -36,5 +37,6 @@ def main(arguments: argparse.Namespace) -> int:
         if not run.run.complete:
             log.warning("%s: this run is incomplete", path)
     comparison = compare_runs(base, new, describe, arguments.min_effect)
-    print(json.dumps(encode(comparison), indent=1) if arguments.json else render(comparison))
-    return comparison.exit_code
+    words = ("NOTHING IS WORSE" if new.run.complete else "THE NEW RUN IS INCOMPLETE", "WORSE")
+    print(json.dumps(encode(comparison), indent=1) if arguments.json else render(comparison, words))
+    return comparison.exit_code or (ExitCode.OK if new.run.complete else ExitCode.MACHINE)

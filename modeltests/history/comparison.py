@@ -108,7 +108,8 @@ def _status(old: Side | None, now: Side | None) -> Iterator[Found]:
     elif not before:
         yield "added", "note", after.status.value, None
     elif after.failed:
-        yield "still failing", "note", said, None
+        earlier = "" if before.status is after.status else f"it was {before.status.value}, and is now "
+        yield "still failing", "note", earlier + said, None
     elif after.passed and not before.passed:
         yield "fixed", "better", f"it was {before.status.value}, and passes now", None
     elif before.passed and not after.passed:
@@ -118,6 +119,8 @@ def _status(old: Side | None, now: Side | None) -> Iterator[Found]:
             f"it passed, and is now {said}",
             None,
         )
+    elif before.failed:
+        yield "excused", "note", f"it was {before.status.value}, and is now {said}", None
 
 
 def _placement(before: Result, after: Result) -> Iterator[Found]:

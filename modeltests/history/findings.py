@@ -58,7 +58,8 @@ def _finding(first: Shift, shifts: list[Shift]) -> Finding:
 
 def accept(connection: Connection, findings: Sequence[Finding], reason: str) -> None:
     note = {"accepted": this_moment(), "reason": printable(reason)}
-    rows = [
-        {"series": shift.series, "run": shift.first_after.number, **note} for each in findings for shift in each.shifts
-    ]
-    connection.execute(schema.accepted.insert(), rows)
+    table = schema.accepted
+    for shift in (shift for finding in findings for shift in finding.shifts):
+        run = shift.first_after.number
+        connection.execute(table.delete().where(table.c.series == shift.series, table.c.run == run))
+        connection.execute(table.insert(), {"series": shift.series, "run": run, "level_ms": shift.after_ms, **note})

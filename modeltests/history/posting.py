@@ -34,7 +34,10 @@ class Origin:
 def utc(text: str) -> datetime:
     """With no zone attached, as both databases keep it. Raises ValueError."""
     moment = datetime.fromisoformat(text)
-    return (moment.astimezone(timezone.utc) if moment.tzinfo else moment).replace(tzinfo=None, microsecond=0)
+    try:
+        return (moment.astimezone(timezone.utc) if moment.tzinfo else moment).replace(tzinfo=None, microsecond=0)
+    except OverflowError as error:
+        raise ValueError(error) from None
 
 
 def this_moment() -> datetime:

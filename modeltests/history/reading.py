@@ -11,7 +11,7 @@ from modeltests.common.codec import decode
 from modeltests.common.text import natural_order
 from modeltests.history import schema
 from modeltests.history.comparison import environment_changes
-from modeltests.history.steps import Step, find_steps
+from modeltests.history.steps import LEAST_POINTS, Step, find_steps
 from modeltests.results.records import Environment
 from modeltests.results.trends import Point, Posted, Series, Shift, Subject
 
@@ -40,9 +40,9 @@ class History:
             key: decode(Environment, json.loads(facts))
             for key, facts in connection.execute(select(schema.environments))
         }
-        self._accepted: dict[int, set[int]] = defaultdict(set)
-        for key, run in connection.execute(select(schema.accepted.c.series, schema.accepted.c.run)):
-            self._accepted[key].add(run)
+        self._accepted: dict[int, dict[int, float]] = defaultdict(dict)
+        for row in connection.execute(select(schema.accepted)):
+            self._accepted[row.series][row.run] = row.level_ms
 
     def models(self, branch: str | None = None) -> Iterator[list[Series]]:
         """The series of each model."""
@@ -65,14 +65,22 @@ class History:
         row, points = schema.results.c, defaultdict(list)
         memory = func.coalesce(row.gpu_mib, row.host_mib)
         query = select(
-            row.series, row.run, row.environment, row.status, row.failed, row.median_ms, memory, row.tolerance_used
+            row.series,
+            row.run,
+            row.environment,
+            row.status,
+            row.failed,
+            row.median_ms,
+            memory,
+            row.tolerance_used,
+            row.unstable,
         )
         for key, run, *rest in self._connection.execute(query.where(row.series.in_(keys))):
             points[key].append(Point(self._by_number[run], *rest))
         return {key: sorted(each, key=lambda point: self.order[point.run.number]) for key, each in points.items()}
 
     def _shifts(self, key: int, subject: Subject, points: Sequence[Point]) -> list[Shift]:
-        timed = [point for point in points if point.latency_ms and point.latency_ms > 0]
+        timed = _timed(points)
         steps = find_steps([point.latency_ms or 0.0 for point in timed], self._min_effect)
         return [
             Shift(
@@ -83,11 +91,16 @@ class History:
                 span=(timed[step.earliest].run, timed[step.latest].run),
                 before_ms=step.before,
                 after_ms=step.after,
-                changed=environment_changes(*(self._environment(timed[n]) for n in (step.earliest - 1, step.latest))),
+                changed=self._changed(step, timed),
                 state=self._state(key, step, steps[number:], timed),
             )
             for number, step in enumerate(steps)
         ]
+
+    def _changed(self, step: Step, timed: list[Point]) -> list[str]:
+        changes = environment_changes(*(self._environment(timed[n]) for n in (step.earliest - 1, step.latest)))
+        shaky = not timed[step.index - 1].unstable and all(each.unstable for each in timed[step.index :][:3])
+        return changes + ["the timings became unstable"] * shaky
 
     def _environment(self, point: Point) -> Environment:
         return self._environments.get(point.environment, Environment())
@@ -98,7 +111,18 @@ class History:
         if min(each.after for each in later) < step.before * (1 + self._min_effect):
             return "recovered"
         near = timed[max(0, min(step.earliest, step.index - _NEARBY)) : max(step.latest, step.index + _NEARBY) + 1]
-        return "open" if self._accepted[key].isdisjoint(point.run.number for point in near) else "accepted"
+        level = max(self._accepted[key].get(point.run.number, 0.0) for point in near)
+        return "accepted" if step.after <= level * (1 + 2 * self._min_effect) else "open"
+
+
+def can_be_judged(series: Series) -> bool:
+    return len(_timed(series.points)) >= LEAST_POINTS and bool(series.points[-1].latency_ms)
+
+
+def _timed(points: Sequence[Point]) -> list[Point]:
+    """A run that was resumed and posted again repeats its timings, and each counts once."""
+    timed = (point for point in points if point.latency_ms and point.latency_ms > 0)
+    return list({(point.run.commit, point.latency_ms): point for point in timed}.values())
 
 
 def _text(moment: datetime) -> str:

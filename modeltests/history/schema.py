@@ -79,6 +79,7 @@ accepted = _table(
     _key("run", Integer),
     Column("accepted", DateTime, nullable=False),
     Column("reason", Text, nullable=False),
+    Column("level_ms", Double, nullable=False),  # nothing much slower is accepted with it
 )
 
 

@@ -18,6 +18,7 @@ Series = NDArray[Any]
 
 MIN_EFFECT = 0.02
 _LEAST_LEVEL, _LEAST_NEWEST = 5, 3  # points that it takes to make a level; the newest may be shorter
+LEAST_POINTS = _LEAST_LEVEL + _LEAST_NEWEST
 _WINDOW = 7
 _SPIKE = 4.5  # standard deviations
 _QUIETEST = 1e-3  # no series is taken to be steadier than this
@@ -37,12 +38,11 @@ class Step:
 
 
 def find_steps(values: Sequence[float], min_effect: float = MIN_EFFECT) -> list[Step]:
-    if len(values) < _LEAST_LEVEL + _LEAST_NEWEST:
+    if len(values) < LEAST_POINTS:
         return []
     logs = np.log(np.asarray(values, float))
     noise = max(_QUIETEST, 1.0483 * float(np.median(np.abs(np.diff(logs)))))  # the deviation, were the noise normal
-    kept = np.flatnonzero(~_spikes(logs, noise))
-    series = logs[kept]
+    kept, series = _without_spikes(logs, noise)
     bounds = _pruned(series, [0, *_candidates(series, 0, len(series), noise), len(series)], math.log1p(min_effect))
     steps = []
     for start, index, end in zip(bounds, bounds[1:-1], bounds[2:], strict=False):
@@ -53,18 +53,29 @@ def find_steps(values: Sequence[float], min_effect: float = MIN_EFFECT) -> list[
     return steps
 
 
-def _spikes(logs: Series, noise: float) -> Series:
-    """A point that is like neither those before it nor those after. The newest may be the start of a level."""
-    padded = np.pad(logs, _WINDOW, "symmetric")
+def _without_spikes(logs: Series, noise: float) -> tuple[Series, Series]:
+    """The places and values of the rest. A spike is like neither the points before it nor those after.
+
+    Enough points in a row on one side are a level, however much they differ: spikes there take its median.
+    """
+    padded, far = np.pad(logs, _WINDOW, "symmetric"), _SPIKE * noise
     medians = np.sort(sliding_window_view(padded, _WINDOW), axis=1)[:, _WINDOW // 2]
     before, after = medians[: len(logs)], medians[_WINDOW + 1 :]
-    spikes = np.minimum(np.abs(logs - before), np.abs(logs - after)) > _SPIKE * noise
+    spikes = np.minimum(np.abs(logs - before), np.abs(logs - after)) > far
     for count in range(_WINDOW, _LEAST_NEWEST - 1, -1):
-        if np.abs(logs[-count:] - np.median(logs[-count:])).max() <= _SPIKE * noise:
+        if np.abs(logs[-count:] - np.median(logs[-count:])).max() <= far:
             spikes[-count:] = False
-            return np.asarray(spikes)
-    spikes[1 - _LEAST_NEWEST :] |= np.abs(logs - before)[1 - _LEAST_NEWEST :] > _SPIKE * noise
-    return np.asarray(spikes)
+            break
+    else:
+        spikes[1 - _LEAST_NEWEST :] |= np.abs(logs - before)[1 - _LEAST_NEWEST :] > far
+    starts = len(logs) - _LEAST_NEWEST + 1
+    ahead = sliding_window_view(np.pad(logs, (0, _LEAST_LEVEL), "edge"), _LEAST_LEVEL)[:starts] - before[:starts, None]
+    values = logs.copy()
+    for start in np.flatnonzero((ahead.min(axis=1) > far) | (ahead.max(axis=1) < -far)):
+        level = slice(start, start + _LEAST_LEVEL)
+        values[level][spikes[level]] = np.median(logs[level])
+        spikes[level] = False
+    return np.flatnonzero(~spikes), values[~spikes]
 
 
 def _gains(series: Series, start: int, end: int) -> Series:
@@ -77,10 +88,7 @@ def _gains(series: Series, start: int, end: int) -> Series:
 
 
 def _candidates(series: Series, start: int, end: int, noise: float) -> list[int]:
-    if (
-        end - start < _LEAST_LEVEL + _LEAST_NEWEST
-        or (gains := _gains(series, start, end)).max() < _CANDIDATE * noise**2
-    ):
+    if end - start < LEAST_POINTS or (gains := _gains(series, start, end)).max() < _CANDIDATE * noise**2:
         return []
     index = start + 1 + int(gains.argmax())
     return [*_candidates(series, start, index, noise), index, *_candidates(series, index, end, noise)]

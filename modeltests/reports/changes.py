@@ -50,7 +50,8 @@ def short(run: Posted) -> str:
     return run.commit[:12] or f"run {run.number}"
 
 
-def render_findings(findings: Sequence[Finding], series: int) -> str:
+def render_findings(findings: Sequence[Finding], judged: Sequence[bool]) -> str:
+    """`judged` has an entry for each series."""
     sections = []
     for finding in findings:
         after = finding.first_after
@@ -71,4 +72,7 @@ def render_findings(findings: Sequence[Finding], series: int) -> str:
         sections.append("\n".join([*lines, table(rows), *more]))
     waiting = sum(finding.state == "open" for finding in findings)
     advice = " Confirm one with `qualify` or `bisect`, or clear it with `history accept ID`." * bool(waiting)
-    return printable("\n\n".join([*sections, f"{counted(waiting, 'open slowdown')} in {series} series.{advice}"]))
+    if unjudged := judged.count(False):
+        sections.append(f"{unjudged} series cannot be judged: too few timings, or none in the latest run.")
+    tally = f"{counted(waiting, 'open slowdown')} in {sum(judged)} series.{advice}"
+    return printable("\n\n".join([*sections, tally] if waiting or any(judged) else [*sections, "NOTHING WAS JUDGED"]))

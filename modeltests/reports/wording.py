@@ -39,6 +39,8 @@ def verdict(run: Run) -> str:
     if run.exit_code is ExitCode.MACHINE:
         done = f" ({len(run.results)} of {run.run.planned} results: {tally})" if tally else ""
         return f"INCOMPLETE{done}: {run.run.problem}"
+    if run.exit_code is ExitCode.NOTHING_SHOWN and counts[Status.PASS] and run.baseline:
+        return f"NOTHING WAS COMPARED: {tally}, but none of them passed in the baseline. Check --baseline."
     if run.exit_code is ExitCode.NOTHING_SHOWN:
         return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite, -k and --shard.'}"
     return f"{'FAILED' if run.exit_code else 'PASSED'}: {tally}"

@@ -10,9 +10,7 @@ EFFECTS = ("worse", "inconclusive", "note", "better")
 
 @dataclass(frozen=True)
 class Change:
-    kind: (
-        str  # new failure, fixed, still failing, vanished, added, latency, session creation, memory, placement or drift
-    )
+    kind: str  # such as new failure, vanished or latency
     effect: str  # one of EFFECTS
     suite: str
     case: str  # with its batch size, in a sweep

@@ -267,4 +267,6 @@ class Run:
             return ExitCode.MACHINE
         if any(result.failed for result in self.results) or (self.baseline and self.baseline.counts["worse"]):
             return ExitCode.FAILED
-        return ExitCode.OK if any(result.passed for result in self.results) else ExitCode.NOTHING_SHOWN
+        if not any(result.passed for result in self.results):
+            return ExitCode.NOTHING_SHOWN
+        return self.baseline.exit_code if self.baseline else ExitCode.OK

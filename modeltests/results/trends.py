@@ -25,6 +25,7 @@ class Point(NamedTuple):
     latency_ms: float | None
     memory_mib: float | None  # of the GPU, or else of the host
     tolerance_used: float | None
+    unstable: bool
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Time one pair on two builds, turn and turn about, so that whatever disturbs one disturbs the other."""
 
 import statistics
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from modeltests.runner.pool import Pool
 from modeltests.runner.process import Worker
 from modeltests.runner.sessions import session_for
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import Check, Hold, Reference, Sampling, TakeTurn
+from modeltests.runner.tasks import Check, Hold, Reference, Sampling, TakeTurn, TaskFailed
 
 _TURN_S = 0.02
 _LEAST_TURNS = 6  # for each side
@@ -34,6 +34,18 @@ class Round:
     ratio: float  # the second contender's latency over the first's
     timings: list[Timing]  # of each one's start and warm-up
     base_ms: float  # the first contender's median over its turns, when it had the device to itself
+
+
+class BaseFailed(TaskFailed):
+    """The first contender's failure, which says nothing against the second."""
+
+
+@contextmanager
+def _on(side: int) -> Iterator[None]:
+    try:
+        yield
+    except TaskFailed as failure:
+        raise failure if side else BaseFailed(failure.status, str(failure)) from None
 
 
 def play_round(
@@ -59,12 +71,14 @@ def play_round(
             workers.append(stack.enter_context(each.pool.own_worker(each.pair.setup.target)))
 
         def hold(side: int) -> None:
-            held = workers[side].call(tasks[side], tasks[side].session.scratch, settings.timeout_s)
-            verdict.require_agreement(held.outputs, "before timing, ")
+            with _on(side):
+                held = workers[side].call(tasks[side], tasks[side].session.scratch, settings.timeout_s)
+                verdict.require_agreement(held.outputs, "before timing, ")
             timings[side] = held.timing
 
         def turn(side: int) -> float:
-            return workers[side].call(TakeTurn(_TURN_S), tasks[side].session.scratch, settings.timeout_s)
+            with _on(side):
+                return workers[side].call(TakeTurn(_TURN_S), tasks[side].session.scratch, settings.timeout_s)
 
         device, builds = contenders[0].pair.setup.device, contenders[0].pair.setup.target.builds_engines
         with gate.alone(device) if builds else gate.shared():  # TensorRT times its kernels as it builds

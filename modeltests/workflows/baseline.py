@@ -82,6 +82,8 @@ def _alone(base: Run, old: Side, now: Side, pair: Pair, resources: Resources) ->
     with References(resources.pool) as references:
         for _ in range(_RETRIES):
             again = PairRun(pair, now.result.content or "", resources).run(references).result
+            if again.failed:
+                return Measured("worse", f"when measured again, {again.status.value}: {again.message}", None)
             runs = (
                 replace(base, results=[old.result]),
                 Run(environments={again.environment: now.environment}, results=[again]),

@@ -8,7 +8,7 @@ from modeltests.common.errors import UserError
 from modeltests.history import findings, posting
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
-from modeltests.history.reading import History
+from modeltests.history.reading import History, can_be_judged
 from modeltests.legacy.csv_import import csv_files, read_csv_folder
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Run
@@ -46,15 +46,15 @@ def _holds_results(folder: Path) -> bool:
 
 def find_changes(
     database: str | None, min_effect: float, branch: str | None, latest: bool = False
-) -> tuple[list[Finding], int]:
-    """With the number of series that have timings."""
+) -> tuple[list[Finding], list[bool]]:
+    """And for each series that has timings, whether they are enough to judge it."""
     with open_history(database) as engine, engine.connect() as connection:
-        history, shifts, timed = History(connection, min_effect), [], 0
+        history, shifts, timed = History(connection, min_effect), [], []
         if latest and history.runs:
             branch = max(history.runs, key=lambda run: run.number).branch
         for model in history.models(branch):
             shifts += [shift for series in model for shift in series.shifts]
-            timed += sum(any(point.latency_ms for point in series.points) for series in model)
+            timed += [can_be_judged(each) for each in model if any(point.latency_ms for point in each.points)]
     return findings.group(shifts), timed
 
 

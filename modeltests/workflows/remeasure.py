@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from modeltests.history import latency
 from modeltests.history.comparison import Measured
 from modeltests.results.records import Timing
-from modeltests.runner.duel import Contender, Round, play_round
+from modeltests.runner.duel import BaseFailed, Contender, Round, play_round
 from modeltests.runner.gate import Gate
 from modeltests.runner.references import References
 from modeltests.runner.settings import Settings
@@ -51,7 +51,9 @@ def duel(
                 ):
                     break
         except TaskFailed as failure:
-            return Outcome(Measured("worse", f"it could not be timed: {failure.status.value}: {failure}", None), [])
+            effect, side = ("inconclusive", "base") if isinstance(failure, BaseFailed) else ("worse", "new build")
+            text = f"the {side} could not be timed: {failure.status.value}: {failure}"
+            return Outcome(Measured(effect, text, None), [])
     base_ms = statistics.median(each.base_ms for each in rounds)
     base_timing = _typical([each.timings[0] for each in rounds], base_ms)
     new_timing = _typical([each.timings[1] for each in rounds], base_ms * ratio.value)

@@ -18,6 +18,14 @@ OFF_BY_ONE = """
         def run(self, *arguments):
             return [output + np.float32("/bare/" in self.path) for output in super().run(*arguments)]
 """
+FRAIL = """
+    class Session(Base):
+        def run(self, *arguments):
+            self.calls += 1
+            if self.calls > 20:
+                raise RuntimeError("worn out")
+            return super().run(*arguments)
+"""
 ASLEEP = """
     class Session(Base):
         def run(self, *arguments):
@@ -38,6 +46,17 @@ def test_compare_exits_1_on_a_worsening_and_never_calls_an_inconclusive_timing_f
     assert (done.code, json.loads(done.out)["changes"][0]["ratio"]) == (1, pytest.approx(1.2))
     done = cli("compare", base, stored(cli.home / "new", run(result("a", 10), gpu="Tesla T4")))
     assert done.code == 0 and "AS FAR AS CAN BE TOLD: 1 inconclusive" in done.out
+    cut_short = run(result("a", 10))
+    cut_short.run.complete = False
+    assert cli("compare", base, stored(cli.home / "new", cut_short)).code == 3
+
+
+def test_qualify_blames_the_build_that_fails_while_it_is_timed(cli, suite, tmp_path):
+    models.good(suite)
+    frail = build_with(tmp_path / "frail", FRAIL)
+    for base, new, code, side in ((frail, sys.executable, 0, "base"), (sys.executable, frail, 1, "new build")):
+        done = cli("qualify", suite, "-e", "cpu", "--base", base, "--new", new, "--time-budget", 0.2)
+        assert done.code == code and f"the {side} could not be timed" in done.out, done.text
 
 
 def test_a_baseline_gates_a_run_once_a_slowdown_has_been_measured_again(cli, suite, tmp_path):
@@ -54,6 +73,9 @@ def test_a_baseline_gates_a_run_once_a_slowdown_has_been_measured_again(cli, sui
     assert done.code == 1 and "1 worse against the baseline" in done.out
     assert JUnitXml.fromfile(str(cli.folder / "junit.xml")).failures == 1
     assert cli.validate(suite, "--baseline", cli.folder).code == 2
+    models.good(suite / "c")
+    done = cli.validate(suite, "-k", "c", "--baseline", "base")
+    assert done.code == 5 and "NOTHING WAS COMPARED: 1 pass" in done.out
 
 
 def test_qualify_checks_against_the_old_build_and_catches_a_slowdown(cli, suite, tmp_path):

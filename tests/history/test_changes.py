@@ -48,6 +48,9 @@ def test_a_new_driver_is_named_beside_a_slowdown_and_another_gpu_is_inconclusive
     assert change.effect == "worse" and "driver 570 to 580" in change.text
     assert changes(run(SAME), run(SAME, gpu="NVIDIA H100")) == [("latency", "inconclusive")]
     assert changes(run(result("a", status=Status.ERROR)), run(SAME)) == [("fixed", "better")]
+    assert changes(run(result("a", status=Status.ERROR)), run(result("a", status=Status.SKIPPED))) == [
+        ("excused", "note")
+    ]
 
 
 def test_more_comparisons_ask_for_more_evidence():
@@ -76,6 +79,10 @@ def test_steps_are_found_through_spikes_and_none_is_made_up():
         ([1] * 20 + [1.2] * 3, [20]),
         ([1] * 9 + [1.2] * 9 + [1] * 9, [9, 18]),
         ([1] * 9 + [1.01] * 9, []),
+        ([1] * 20 + [2, 2.1, 2.2], [20]),
+        ([1] * 15 + [2, 2.3, 1.9, 2.4, 2.1, 2.5], [15]),
+        ([1] * 15 + [1.3, 1.7, 2.2, 3], [15]),
+        ([1] * 15 + [2, 2.3, 1.9] + [1] * 9, []),
     ],
 )
 def test_a_level_takes_three_runs_and_two_percent(levels, expected):

@@ -187,6 +187,22 @@ def test_steps_are_grouped_by_commit_and_gate_until_they_are_accepted(cli, db):
     assert {("open", commit(40)), ("accepted", commit(20)), ("recovered", commit(20))} <= states
 
 
+def test_accepting_a_small_step_does_not_accept_a_large_one_beside_it(cli, db):
+    post(db, *(run(result("a", 10 if day < 10 else 11), day=day) for day in range(13)))
+    assert cli("history", "accept", "all", "--db", db).code == cli("history", "--db", db).code == 0
+    post(db, *(run(result("a", 20, timing={"unstable": ["noise"]}), day=day) for day in range(13, 25)))
+    done = cli("history", "--db", db)
+    assert done.code == 1 and "the timings became unstable" in done.out
+    assert cli("history", "accept", "all", "--db", db).code == cli("history", "--db", db).code == 0
+
+
+def test_a_timing_that_is_posted_again_counts_once_and_a_short_series_is_not_called_fine(cli, db):
+    post(db, *(run(result("a", 10), day=day) for day in range(10)))
+    post(db, *(run(result("a", 14), *(result(f"b{n}", 1) for n in range(count)), day=10) for count in range(3)))
+    done = cli("history", "--db", db)
+    assert done.code == 0 and "2 series cannot be judged" in done.out
+
+
 def test_old_csv_folders_are_imported(cli, db):
     folder = cli.home / "old/many-models"
     folder.mkdir(parents=True)
@@ -224,7 +240,7 @@ def test_version_1_opens_whole(tmp_path):
         "accepted",
         commit(5),
         ["driver 570 to 580"],
-        1,
+        [True],
     )
 
 

@@ -4,9 +4,10 @@ CREATE TABLE modeltests_accepted (
 	run INTEGER NOT NULL, 
 	accepted DATETIME NOT NULL, 
 	reason TEXT NOT NULL, 
+	level_ms DOUBLE NOT NULL, 
 	PRIMARY KEY (series, run)
 );
-INSERT INTO "modeltests_accepted" VALUES(123325505490383017,6,'2026-12-25 15:52:40.000000','known');
+INSERT INTO "modeltests_accepted" VALUES(123325505490383017,6,'2026-12-25 15:52:40.000000','known',12.0);
 CREATE TABLE modeltests_environments (
 	id VARCHAR(12) NOT NULL, 
 	facts TEXT NOT NULL, 
