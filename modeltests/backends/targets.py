@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.text import matches
-from modeltests.legacy.names import ACL, ACL_LABEL, LABELS
+from modeltests.results.old_names import ACL, ACL_LABEL, LABELS
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"

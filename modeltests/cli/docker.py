@@ -9,9 +9,10 @@ from modeltests.cli import build_image, options, values
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import is_secret
-from modeltests.legacy import command_lines, paths
+from modeltests.legacy import command_lines
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.settings import RERUN_FOLDER
+from modeltests.suites import old_paths
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set
 from modeltests.workflows import by_hand
 from modeltests.workflows.image_choice import ImageRequest
@@ -77,8 +78,8 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _models(arguments: argparse.Namespace, group: str, roots: list[Path]) -> str:
     if arguments.models:
-        return arguments.models if arguments.models in _GROUPS else paths.find_models(arguments.models, roots)
-    if not is_set(group) and (found := paths.default_models(group, arguments.home, arguments.volume)):
+        return arguments.models if arguments.models in _GROUPS else old_paths.find_models(arguments.models, roots)
+    if not is_set(group) and (found := old_paths.default_models(group, arguments.home, arguments.volume)):
         return found
     if group not in _GROUPS:
         raise UserError(f"-o '{group}': name its models with -m, or use one of: {', '.join(_GROUPS)}.")

@@ -12,7 +12,7 @@ from modeltests.backends.targets import TARGETS, Target, parse_targets
 from modeltests.cli import values
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
-from modeltests.legacy.names import gtest_name, split_gtest_name
+from modeltests.results.old_names import gtest_name, split_gtest_name
 from modeltests.runner.settings import DEFAULT_TIMEOUT_S, MIRROR_VARIABLE, Settings
 from modeltests.runner.tasks import Sampling
 from modeltests.suites.catalogue import NAMED, USERS_OWN

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, case, func, select
 
 from modeltests.history.schema import results, runs, series
-from modeltests.legacy.names import LABELS
+from modeltests.results.old_names import LABELS
 
 _COLUMNS = {
     "cpu": "CpuFp32",

@@ -11,7 +11,7 @@ from typing import Any
 
 from modeltests.common.config import Node, parse_json, read_json, read_text
 from modeltests.common.errors import suggestion
-from modeltests.legacy.rule_files import OldRule, old_rules
+from modeltests.policy.old_rules import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
 from modeltests.results.records import FAILURES
 from modeltests.results.tolerances import METHODS

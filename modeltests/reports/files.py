@@ -6,8 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from modeltests.common.files import write_atomically
-from modeltests.legacy import csv_files
-from modeltests.reports import junit, markdown
+from modeltests.reports import csv_files, junit, markdown
 from modeltests.results.folder import JUNIT, PAGE, SUMMARY, ResultFolder
 from modeltests.results.records import Run
 

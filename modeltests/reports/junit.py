@@ -8,8 +8,8 @@ from itertools import groupby
 from xmlrunner.builder import TestXMLBuilder, replace_nontext
 
 from modeltests.common.errors import ExitCode
-from modeltests.legacy.names import GTEST_CLASS, GTEST_METHOD
 from modeltests.reports.wording import details, verdict
+from modeltests.results.old_names import GTEST_CLASS, GTEST_METHOD
 from modeltests.results.records import Result, Run, Status
 
 _WRONG_ANSWERS = (Status.MISMATCH, Status.FALLBACK, Status.XPASS)

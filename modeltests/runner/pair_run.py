@@ -10,7 +10,7 @@ from modeltests.backends import gpu_monitor
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.common.cache import Cache
 from modeltests.common.scratch import temporary_folder
-from modeltests.legacy.names import gtest_name
+from modeltests.results.old_names import gtest_name
 from modeltests.results.records import Result, Status, now
 from modeltests.runner import stability, verdict
 from modeltests.runner.diagnosis import Diagnosis

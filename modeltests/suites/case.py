@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlparse
 
-from modeltests.legacy.names import model_path
+from modeltests.results.old_names import model_path
 from modeltests.suites.layout import holds_outputs
 
 if TYPE_CHECKING:  # a worker imports this module, and lacks what these need

@@ -8,10 +8,10 @@ from typing import Any
 
 from modeltests.common.config import Node, read_json
 from modeltests.common.files import absolute, in_any_case
-from modeltests.legacy.paths import outside_the_container, zoo_model_in
 from modeltests.suites import archives, zoo
 from modeltests.suites.case import Case, InputHint, Remote, Stores
 from modeltests.suites.folders import case_with_data, data_beside, data_under, scan
+from modeltests.suites.old_paths import outside_the_container, zoo_model_in
 from modeltests.suites.remote import file_name, not_downloaded
 
 FORMAT = 1

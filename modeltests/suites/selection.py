@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from modeltests.common.errors import CaseError
 from modeltests.common.ranges import opset_range, within
 from modeltests.common.text import matches
-from modeltests.legacy.names import gtest_name, split_gtest_name
+from modeltests.results.old_names import gtest_name, split_gtest_name
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
 

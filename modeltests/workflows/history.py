@@ -6,10 +6,10 @@ from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.history import findings, posting
+from modeltests.history.csv_import import csv_files, read_csv_folder
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
 from modeltests.history.reading import History, can_be_judged
-from modeltests.legacy.csv_import import csv_files, read_csv_folder
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Run
 from modeltests.results.trends import Finding

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from modeltests.common.config import read_text
 from modeltests.common.errors import UserError
-from modeltests.legacy.names import LABELS
+from modeltests.results.old_names import LABELS
 from modeltests.results.records import Environment, GpuState, Latency, Result, Run, RunInfo, Status, Timing
 
 _KINDS = ("status", "latency", "session", "fail", "specs")

@@ -8,7 +8,7 @@ from typing import Any
 
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import printable
-from modeltests.legacy.names import LABELS, label
+from modeltests.results.old_names import LABELS, label
 from modeltests.results.records import Result, Run, Status, Timing
 
 Rows = Iterator[Sequence[Any]]
