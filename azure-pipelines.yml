@@ -28,6 +28,14 @@ parameters:
     displayName: Agent pool
     type: string
     default: onnxruntime-gpu
+  - name: pools
+    displayName: Pools of different GPUs to fan out over, each of which tests everything
+    type: object
+    default: []
+  - name: shards
+    displayName: Agents of each of those pools that share its work
+    type: number
+    default: "1"
   - name: pushTo
     displayName: Repository to push the image to, for other pools
     type: string
@@ -43,52 +51,96 @@ variables:
   TARGETS: ${{ parameters.targets }}
   PUSH_TO: ${{ parameters.pushTo }}
   GIVEN_IMAGE: ${{ parameters.image }}
+  BUILD_DIRECTORY: $(Agent.TempDirectory)/modeltests-build
+  ARTIFACTS: $(Build.ArtifactStagingDirectory)
   # Set these in the pipeline's settings: MODELTESTS_MANY_MODELS and MODELTESTS_PARTNER_MODELS for those groups,
   # MODELTESTS_DB and the secret DASHBOARD_MYSQL_ORT_PASSWORD for the history (default: SQLite on the agent),
   # and IMAGE_FLAGS for more flags of scripts/build_image.sh.
 
 jobs:
+  - ${{ if gt(length(parameters.pools), 0) }}:
+      - template: .azure/fan-out.yml
+        parameters:
+          builder: ${{ parameters.pool }}
+          pools: ${{ parameters.pools }}
+          shards: ${{ parameters.shards }}
+          groups: ${{ parameters.groups }}
+
   - job: modeltests
+    ${{ if gt(length(parameters.pools), 0) }}:
+      condition: succeededOrFailed()
+      dependsOn:
+        - ${{ each pool in parameters.pools }}:
+            - on_${{ replace(replace(replace(pool, '-', '_'), ' ', '_'), '.', '_') }}
     timeoutInMinutes: "3000"
     cancelTimeoutInMinutes: "10"
     pool:
       name: ${{ parameters.pool }}
     workspace:
       clean: outputs
-    variables:
-      BUILD_DIRECTORY: $(Agent.TempDirectory)/modeltests-build
-      ARTIFACTS: $(Build.ArtifactStagingDirectory)
     steps:
       - checkout: self
         clean: "true"
 
-      - bash: |
-          set -euo pipefail
-          image=$GIVEN_IMAGE
-          if [[ $image == none ]]; then
-            read -ra flags <<<"${IMAGE_FLAGS:-}"
-            [[ $PUSH_TO == none ]] || flags+=(--push "$PUSH_TO")
-            scripts/build_image.sh --branch "$ORT_BRANCH" --image "ort-nightly:$BUILD_BUILDID" \
-              --scratch "$BUILD_DIRECTORY" --reference-file "$ARTIFACTS/result/image.txt" "${flags[@]}"
-            image=$(<"$ARTIFACTS/result/image.txt")
-          fi
-          echo "##vso[task.setvariable variable=IMAGE]$image"
-        displayName: Build the image
-
-      - bash: |
-          set -euo pipefail
-          ./run_perf_docker.sh -d "$IMAGE" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
-          echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
-        displayName: Self-test of the targets
-
-      - ${{ each group in parameters.groups }}:
+      - ${{ if eq(length(parameters.pools), 0) }}:
           - bash: |
-              exec ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" \
-                -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY"
-            displayName: Test ${{ group }}
-            condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
-            env:
-              GROUP: ${{ group }}
+              set -euo pipefail
+              image=$GIVEN_IMAGE
+              if [[ $image == none ]]; then
+                read -ra flags <<<"${IMAGE_FLAGS:-}"
+                [[ $PUSH_TO == none ]] || flags+=(--push "$PUSH_TO")
+                scripts/build_image.sh --branch "$ORT_BRANCH" --image "ort-nightly:$BUILD_BUILDID" \
+                  --scratch "$BUILD_DIRECTORY" --reference-file "$ARTIFACTS/result/image.txt" "${flags[@]}"
+                image=$(<"$ARTIFACTS/result/image.txt")
+              fi
+              echo "##vso[task.setvariable variable=IMAGE]$image"
+            displayName: Build the image
+
+          - bash: |
+              set -euo pipefail
+              ./run_perf_docker.sh -d "$IMAGE" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
+              echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
+            displayName: Self-test of the targets
+
+          - ${{ each group in parameters.groups }}:
+              - bash: |
+                  exec ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" \
+                    -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY"
+                displayName: Test ${{ group }}
+                condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
+                env:
+                  GROUP: ${{ group }}
+
+      - ${{ if gt(length(parameters.pools), 0) }}:
+          - bash: rm -rf "$PIPELINE_WORKSPACE/shards"
+            displayName: Forget the shards of earlier runs
+
+          - task: DownloadPipelineArtifact@2
+            displayName: Fetch the shards
+            inputs:
+              itemPattern: shard.*/**
+              targetPath: $(Pipeline.Workspace)/shards
+
+          - ${{ each group in parameters.groups }}:
+              - bash: |
+                  IFS=, read -ra pools <<<"$POOLS"
+                  folders=()
+                  for pool in "${pools[@]}"; do
+                    for ((shard = 1; shard <= SHARDS; shard++)); do
+                      attempts=("$PIPELINE_WORKSPACE/shards/shard.$pool.$shard".attempt-*)
+                      folders+=("${attempts[-1]}/$GROUP")
+                    done
+                  done
+                  scripts/modeltests.sh merge "${folders[@]}" -o "$ARTIFACTS/result/$GROUP"
+                  code=$?
+                  ((code == 2)) || echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
+                  exit "$code"
+                displayName: Merge ${{ group }}
+                condition: succeededOrFailed()
+                env:
+                  GROUP: ${{ group }}
+                  POOLS: ${{ join(',', parameters.pools) }}
+                  SHARDS: ${{ parameters.shards }}
 
       - bash: |
           set -euo pipefail
@@ -105,6 +157,8 @@ jobs:
           set -euo pipefail
           shopt -s nullglob
           mkdir -p "$ARTIFACTS/result"
+          retry=${SYSTEM_JOBATTEMPT#1} # an artifact cannot be replaced
+          echo "##vso[task.setvariable variable=ARTIFACT_NAME]result${retry:+-attempt-$SYSTEM_JOBATTEMPT}"
           for summary in "$ARTIFACTS"/result/*/summary.md; do
             echo "##vso[task.addattachment type=Distributedtask.Core.Summary;name=$(basename "${summary%/*}");]$summary"
           done
@@ -127,7 +181,7 @@ jobs:
         condition: always()
         inputs:
           targetPath: $(Build.ArtifactStagingDirectory)/result
-          artifact: result
+          artifact: $(ARTIFACT_NAME)
 
       - bash: |
           scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \

@@ -1,5 +1,6 @@
 """Compare one output of any ONNX type: a tensor, a sequence, a map or an empty optional."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float
+from modeltests.accuracy.elementwise import Difference, Tensor, is_float, share_used
 from modeltests.accuracy.lenient import METHODS, class_axis, compare_by_method, vectors
 from modeltests.accuracy.portrait import portray
-from modeltests.results.records import OutputCheck
+from modeltests.results.records import OutputCheck, Portrait
 from modeltests.results.tolerances import Tolerance
 
 
@@ -28,18 +29,26 @@ def check_output(
     found = compare(expected, actual, tolerance)
     wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
     headroom = min((each.tolerance_used for each in wrong), default=None)
-    wrong.append(_against_zeros(expected, found, tolerance))
     all_nan = found.expected_non_finite > 0 and _all_nan(expected)
-    weak = all_nan or any(not each.worst for each in wrong)
+    weak = all_nan or any(not each.worst for each in wrong) or _zeros_would_pass(expected, found, tolerance)
     shown = (
         portray(expected, actual, tolerance, found.worst_pieces)
         if portrait and found.worst and found.worst_pieces
         else None
     )
-    return replace(as_check(data_set, name, found, tolerance), weak=weak, headroom=_finite(headroom), portrait=shown)
+    return as_check(data_set, name, found, tolerance, weak=weak, headroom=_finite(headroom), portrait=shown)
 
 
-def as_check(data_set: str, name: str, found: Difference, tolerance: Tolerance) -> OutputCheck:
+def as_check(
+    data_set: str,
+    name: str,
+    found: Difference,
+    tolerance: Tolerance,
+    *,
+    weak: bool,
+    headroom: float | None = None,
+    portrait: Portrait | None = None,
+) -> OutputCheck:
     message = found.worst
     if message and found.counted:
         message += f". {found.differing} of {found.total} differ"
@@ -54,7 +63,7 @@ def as_check(data_set: str, name: str, found: Difference, tolerance: Tolerance) 
         total=found.total,
         max_abs_error=_finite(found.max_abs_error),
         tolerance_used=_finite(found.tolerance_used),
-        weak=False,
+        weak=weak,
         non_finite=found.non_finite,
         message=message,
         compare=tolerance.compare,
@@ -63,25 +72,26 @@ def as_check(data_set: str, name: str, found: Difference, tolerance: Tolerance) 
         expected_non_finite=found.expected_non_finite,
         largest=found.largest,
         note=found.note,
+        headroom=headroom,
+        portrait=portrait,
     )
 
 
-def _against_zeros(expected: Any, found: Difference, tolerance: Tolerance) -> Difference:
+def _zeros_would_pass(expected: Any, found: Difference, tolerance: Tolerance) -> bool:
     """A part of the tensor can nearly always show that zeros would fail, which spares a second pass."""
     if found.largest is not None and not found.expected_non_finite:
-        largest = compare_tensors(np.array(found.largest), np.array(0.0), tolerance)
-        capped = tolerance.compare == "outliers" and largest.tolerance_used > tolerance.outlier_cap
-        if capped or tolerance.compare not in METHODS:
-            return largest
+        used = share_used(found.largest, 0.0, tolerance)
+        if tolerance.compare not in METHODS or (tolerance.compare == "outliers" and used > tolerance.outlier_cap):
+            return used <= 1
         if (
             tolerance.compare != "outliers"
             and expected.dtype.kind != "c"
             and class_axis(expected.shape, tolerance) is not None
         ):
             _, first, _ = next(vectors(expected, expected, tolerance))
-            if (part := compare(first, _zeros(first), replace(tolerance, axis=1))).worst:
-                return part
-    return compare(expected, _zeros(expected), tolerance)
+            if compare(first, _zeros(first), replace(tolerance, axis=1)).worst:
+                return False
+    return not compare(expected, _zeros(expected), tolerance).worst
 
 
 def _finite(figure: float | None) -> float | None:
@@ -142,8 +152,13 @@ def _unlike(expected: Any, why: str) -> Difference:
 
 def _type_name(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        return "string" if value.dtype.kind in "OSU" else value.dtype.name
+        return _dtype_name(value.dtype)
     return {list: "a sequence", dict: "a map", type(None): "no value"}.get(type(value), type(value).__name__)
+
+
+@functools.cache
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "OSU" else dtype.name
 
 
 def _shape(tensor: Tensor) -> str:

@@ -1,10 +1,11 @@
 """Compare two tensors of one shape and type, element by element, a cache-sized piece at a time."""
 
+import functools
 import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,7 @@ class Difference:
     note: str = ""  # what a lenient method let through
 
 
+@functools.cache
 def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "fc" or "float" in dtype.name  # bfloat16 and float8 are not of numpy's own kinds
 
@@ -73,8 +75,17 @@ def errors(want: Tensor, got: Tensor, tolerance: Tolerance) -> tuple[Tensor, Ten
         return error, np.where(error > allowed, np.maximum(used, np.nextafter(1, 2)), used)
 
 
-@dataclass(frozen=True)
-class _Piece:
+def share_used(want: float, got: float, tolerance: Tolerance) -> float:
+    """As `errors` has it, for one element."""
+    error, allowed = abs(want - got), tolerance.atol + tolerance.rtol * abs(want)
+    if not math.isfinite(error):
+        return 0.0 if want == got or (math.isnan(want) and math.isnan(got)) else math.inf
+    if error > allowed:
+        return max(error / allowed, math.nextafter(1, 2)) if allowed else math.inf
+    return error / allowed if error else 0.0
+
+
+class _Piece(NamedTuple):
     differing: int
     worst: tuple[float, float, int]  # share of the tolerance used, error, minus the index
     max_error: float
@@ -91,8 +102,8 @@ def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> D
     parts = [_quickly(*piece, tolerance) or _carefully(*piece, tolerance) for piece in pieces(expected, actual)]
     differing, finite = sum(part.differing for part in parts), sum(part.finite for part in parts)
     index = -max(part.worst for part in parts)[2]
-    used = float(errors(expected[index : index + 1], actual[index : index + 1], tolerance)[1][0])
-    error_sum, ee, ed, dd = np.sum([part.sums for part in parts], axis=0).tolist()
+    used = share_used(float(expected[index]), float(actual[index]), tolerance)
+    error_sum, ee, ed, dd = map(sum, zip(*(part.sums for part in parts), strict=True))
     lengths = math.sqrt(ee) * math.sqrt(max(0.0, ee - 2 * ed + dd))
     return Difference(
         total=expected.size,

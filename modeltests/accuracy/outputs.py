@@ -30,8 +30,10 @@ def check_outputs(
     """One check for each output that is stored or was produced. `decoys` are answers that must not pass."""
     rules = {name: tolerances.of(name) for name in {**actual, **expected}}
     got = {name: _clamped(value) if rules[name].post_processing else value for name, value in actual.items()}
-    got |= in_expected_order(expected, got, {name: rules[name] for name in got if rules[name].compare == "rows"})
-    detections, checks = _as_detections(data_set, expected, got, rules, decoys), []
+    methods, checks = {rule.compare for rule in rules.values()}, []
+    if "rows" in methods:
+        got |= in_expected_order(expected, got, {name: rules[name] for name in got if rules[name].compare == "rows"})
+    detections = _as_detections(data_set, expected, got, rules, decoys) if "detections" in methods else {}
     for name in {**detections, **rules}:
         rule, wrong = rules[name], [decoy.get(name) for decoy in decoys]
         check = detections.get(name) or check_output(
@@ -62,13 +64,11 @@ def _as_detections(
     found = compare_detections(layout, expected, actual, rules)
     weak = not found.total or any(not compare_detections(layout, expected, decoy, rules).worst for decoy in decoys)
     boxes, *others = (name for name in layout.names if name not in layout.indexed)
-    shared = replace(as_check(data_set, boxes, found, rules[boxes]), weak=weak)
+    shared = as_check(data_set, boxes, found, rules[boxes], weak=weak)
     verdict = Difference(found.total, found.differing, math.inf, found.tolerance_used, counted=False)
     verdict = replace(verdict, worst=found.worst and f"see {boxes}")
     plain = {name: replace(rules[name], compare="elementwise") for name in layout.indexed if name in actual}
     indexed = {name: check_output(data_set, name, expected[name], actual[name], rule) for name, rule in plain.items()}
     return (
-        {boxes: shared}
-        | indexed
-        | {name: replace(as_check(data_set, name, verdict, rules[name]), weak=weak) for name in others}
+        {boxes: shared} | indexed | {name: as_check(data_set, name, verdict, rules[name], weak=weak) for name in others}
     )

@@ -4,21 +4,23 @@ Every onnxruntime* package installs into the same folder, so a later `pip instal
 test without a word. Run as a module, this stamps the installed build into an image's record.
 """
 
-import importlib.metadata
 import importlib.util
 import json
 import os
 import re
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modeltests.common.codec import decode, digest, encode
 from modeltests.common.errors import MachineError
-from modeltests.common.files import sha256
+from modeltests.common.files import sha256, version_of
 
 RECORD_VARIABLE = "MODELTESTS_IMAGE_RECORD"
 IMAGE_VARIABLE = "MODELTESTS_IMAGE_ID"
+_SETTLED_NS = 2 * 10**9  # a file that has just changed may change again with no new time stamp
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,25 @@ class ImageRecord:
     packages: tuple[str, ...] = ()
 
 
-def build_hash(package: Path) -> str:
-    """A hash of the runtime's code. The C library is left out, since the Python module has its own copy."""
+def build_hash(package: Path, memo: Path | None = None) -> str:
+    """A hash of the runtime's code. The C library is left out, since the Python module has its own copy.
+
+    Reading it all takes as long as a small run, so the folder `memo` keeps the hash for as long as no file changes.
+    """
     files = [*package.glob("*.py"), *package.glob("capi/*")] if package.is_dir() else [package]
-    code = [path for path in files if path.is_file() and not path.name.startswith("libonnxruntime.")]
-    return digest({str(path.relative_to(package.parent)): sha256(path) for path in code})[:16]
+    code = sorted(path for path in files if path.is_file() and not path.name.startswith("libonnxruntime."))
+    versions = [(path, version_of(path)) for path in code]
+    note = memo / f"1-{digest(versions)[:32]}" if memo else None  # the format comes first
+    with suppress(OSError, ValueError):
+        if note and re.fullmatch("[0-9a-f]{16}", kept := note.read_text()):
+            return kept
+    found = digest({str(path.relative_to(package.parent)): sha256(path) for path in code})[:16]
+    settled = all(time.time_ns() - version.changed_ns > _SETTLED_NS for _, version in versions)
+    with suppress(OSError):
+        if note and settled:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(found)
+    return found
 
 
 def _location() -> Path:
@@ -45,16 +61,16 @@ def _location() -> Path:
     return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
 
 
-def installed_build() -> str:
-    return build_hash(_location())
+def installed_build(memo: Path | None = None) -> str:
+    return build_hash(_location(), memo)
 
 
 def installed_packages() -> list[str]:
     """The distributions that claim the folder from which onnxruntime loads."""
+    records = _location().parent.glob("*.dist-info/RECORD")
+    claims = (record.parent.stem for record in records if b"\nonnxruntime/__init__.py," in b"\n" + record.read_bytes())
     return sorted(
-        f"{package.metadata['Name']} {package.version}"
-        for package in importlib.metadata.distributions(path=[str(_location().parent)])
-        if re.search(r"^onnxruntime/__init__\.py,", package.read_text("RECORD") or "", re.MULTILINE)
+        f"{name.replace('_', '-')} {version}" for name, _, version in (stem.rpartition("-") for stem in claims)
     )
 
 

@@ -16,6 +16,7 @@ class Gpu:
     name: str
     capability: int  # 86 for sm86
     uuid: str = ""
+    memory_bytes: int = 0
 
 
 @functools.cache
@@ -52,7 +53,14 @@ def describe_gpu(ordinal: int = 0) -> Gpu:
     _call("cuDeviceGetUuid", uuid, device)
     _call("cuDeviceGetAttribute", byref(major), _CAPABILITY_MAJOR, device)
     _call("cuDeviceGetAttribute", byref(minor), _CAPABILITY_MINOR, device)
-    return Gpu(name.value.decode(), 10 * major.value + minor.value, uuid.raw.hex())
+    _call("cuDeviceTotalMem_v2", byref(memory := c_size_t()), device)
+    return Gpu(name.value.decode(), 10 * major.value + minor.value, uuid.raw.hex(), memory.value)
+
+
+def gpu_count() -> int:
+    _call("cuInit", 0)
+    _call("cuDeviceGetCount", byref(count := c_int()))
+    return count.value
 
 
 class Buffer:

@@ -1,5 +1,6 @@
 """Facts about this machine that need no runtime."""
 
+import math
 import os
 import platform
 import re
@@ -11,6 +12,8 @@ import pynvml
 
 from modeltests.backends.cuda_driver import Gpu
 
+MACHINE_VARIABLE = "MODELTESTS_MACHINE"  # a container's own name means nothing
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 
@@ -61,6 +64,40 @@ def cpu_name() -> str:
 
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def name() -> str:
+    return os.environ.get(MACHINE_VARIABLE) or platform.node()
+
+
+def usable_cpus() -> int:
+    """Within any quota, as in a container."""
+    quotas = _limits("cpu.max") + [
+        a + b for a, b in zip(_limits("cpu.cfs_quota_us"), _limits("cpu.cfs_period_us"), strict=False)
+    ]
+    return max(1, min([cpu_count(), *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2)]))
+
+
+def free_memory() -> int:
+    """In bytes, within any limit, as in a container."""
+    limits = [limit for (limit,) in _limits("memory.max") + _limits("memory.limit_in_bytes")]
+    with suppress(OSError):
+        if found := re.search(r"^MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE):
+            return min([1024 * int(found[1]), *limits])
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+
+
+def _limits(name: str) -> list[list[int]]:
+    """The numbers in this file of each control group that holds this process, where it sets a limit."""
+    found = []
+    with suppress(OSError):
+        for _, controllers, group in (line.split(":", 2) for line in OWN_CGROUPS.read_text().splitlines()):
+            if not controllers or name.partition(".")[0] in controllers.split(","):
+                own = Path(group.lstrip("/"))
+                for folder in (own, *own.parents):
+                    with suppress(OSError, ValueError):
+                        found.append(list(map(int, (CGROUPS / controllers / folder / name).read_text().split())))
+    return [numbers for numbers in found if numbers and numbers[0] > 0]
 
 
 def out_of_memory_kills() -> int:

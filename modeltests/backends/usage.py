@@ -2,9 +2,20 @@
 
 import os
 import re
+import resource
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+
+def memory_gauge() -> Callable[[], int]:
+    """Reads this process's resident bytes, quickly enough to be asked after every task."""
+    try:
+        counts = os.open("/proc/self/statm", os.O_RDONLY)
+    except OSError:  # macOS, which has only the peak
+        return lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return lambda: int(os.pread(counts, 128, 0).split()[1]) * resource.getpagesize()
 
 
 def reset_peak_memory() -> None:

@@ -11,7 +11,7 @@ from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
-from modeltests.runner.fingerprints import hash_of
+from modeltests.runner.fingerprints import content_of
 from modeltests.workflows import lines
 from modeltests.workflows.bench import require_one
 from modeltests.workflows.bisect import Line, bisect
@@ -59,7 +59,14 @@ def main(arguments: argparse.Namespace) -> int:
         line: Line = lines.releases(*ends, stores, gpu=gpu) if released else lines.commits(*ends, recipe, stores)
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
         question = digest(
-            [line.points[0], line.points[-1], hash_of(case, case.fp16), settings.arguments(), rules, recipe.public()]
+            [
+                line.points[0],
+                line.points[-1],
+                content_of(case, case.fp16).hash,
+                settings.arguments(),
+                rules,
+                recipe.public(),
+            ]
         )
         state = bisect(suite.spec, line, settings, arguments.output, question, settings.min_effect)
     if arguments.json:

@@ -1,6 +1,7 @@
 """The `modeltests` command: pick a subcommand, and turn errors into messages and exit codes."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -23,6 +24,7 @@ COMMANDS = {
     "fetch": ("fetch", "download a suite's models"),
     "explain": ("explain", "find the first node that goes wrong"),
     "tolerances": ("tolerances", "propose rules from results, or audit the rules against them"),
+    "merge": ("merge", "join the results of shards, or of several machines"),
     "compare": ("compare", "list what changed between two runs"),
     "qualify": ("qualify", "test two builds side by side, for a go or no-go"),
     "bisect": ("bisect", "find the first bad release or commit"),
@@ -43,13 +45,18 @@ class _Messages(logging.Handler):
     """Prints to stderr, above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        tqdm.write(prefix + printable(without_credentials(record.getMessage())), sys.stderr)
+        text = prefix + printable(without_credentials(record.getMessage()))
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.write(text, sys.stderr)
+        else:
+            sys.stderr.write(f"{text}\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # records pile up and hold no cycles, so frequent collections would find nothing
     log = logging.getLogger("modeltests")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)

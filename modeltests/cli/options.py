@@ -77,13 +77,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add("--option", action="append", metavar="TARGET:KEY=VALUE", help="a provider option; or 'TARGET:K|V K|V'")
     add("--tf32", choices=["on", "off"], help="for every GPU target (default: on from sm80, as in ONNX Runtime)")
     add("--shard", type=values.shard, metavar="I/N", help="only the I-th of N parts, counting from 1")
+    add("--durations", action="append", type=absolute, metavar="DIR", help="earlier results, to balance shards by")
 
 
 def add_execution(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--mode", choices=["validate", "both", "benchmark"], help="validate only, or time too (default: both)")
     add_timeout(parser)
-    add("--jobs", type=values.count, metavar="N", help="validations at a time; timings run alone (default: 1)")
+    add("--jobs", type=values.count, metavar="N", help="validations at a time, on each GPU (default: by the machine)")
+    add("--isolate", action="store_true", help="give every case and target a fresh worker")
     add("--resume", action="store_true", help="keep the finished results that still hold")
     add("--fail-weak", action="store_true", help="fail a case whose checks all prove nothing")
     add_timing(parser)
@@ -166,7 +168,11 @@ def settings(arguments: argparse.Namespace) -> Settings:
         sampling=Sampling(given.get("time_budget", Sampling.budget_s), given.get("runs")),
         timeout_s=given.get("timeout", DEFAULT_TIMEOUT_S),
         fail_weak=given.get("fail_weak", False),
-        jobs=given.get("jobs", 1),
+        jobs=given.get("jobs"),
+        isolate=given.get("isolate", False),
+        durations=given.get("durations", []),
+        ray=given.get("ray"),
+        ray_gpus=given.get("ray_gpus", []),
         shard=given.get("shard", (1, 1)),
         resume=given.get("resume", False),
         python=given.get("python"),

@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import re
 import shlex
 from dataclasses import replace
+from importlib.util import find_spec
 
 from modeltests.cli import options, values
 from modeltests.common.cache import Cache
-from modeltests.common.errors import UserError
+from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
@@ -26,6 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--wheel", type=values.wheel, metavar="FILE", help="test this build, in an environment of its own"
     )
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on the nodes of this Ray cluster: HOST:PORT, or auto")
+    parser.add_argument(
+        "--ray-gpu", dest="ray_gpus", action="append", metavar="TYPE", help="only its GPUs of this type, such as A10G"
+    )
     options.add_stores(parser)
 
 
@@ -33,6 +39,14 @@ def main(arguments: argparse.Namespace) -> int:
     folder, run, settings = ResultFolder(arguments.output), Run(), options.settings(arguments)
     if arguments.wheel and settings.python:
         raise UserError("--wheel and --python each name the build to test. Pass one of them.")
+    if settings.ray is None and settings.ray_gpus:
+        raise UserError("--ray-gpu chooses among the GPUs of a Ray cluster. Name one with --ray.")
+    if settings.ray is not None and not re.fullmatch(r"auto|(ray://)?[^/@\s]+:[0-9]{1,5}", settings.ray):
+        raise UserError(f"--ray '{settings.ray}' is no address. Write HOST:PORT, such as 10.0.0.1:6379, or auto.")
+    if settings.ray and arguments.wheel:
+        raise UserError("--wheel is installed on this machine alone. With --ray, install it on every node instead.")
+    if settings.ray and not find_spec("ray"):
+        raise MachineError("--ray needs Ray, which is not installed. Install the 'ray' extra: pip install '.[ray]'.")
 
     def command(spec: str) -> list[str]:
         if outside := os.environ.get(RERUN_VARIABLE):

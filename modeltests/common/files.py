@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 CHUNK_BYTES = 1 << 20
 
@@ -28,30 +28,52 @@ def in_any_case(path: Path) -> Path:
     return parent / (alike[0] if len(alike) == 1 else path).name
 
 
-def sha256(path: Path) -> str:
-    """The file's hash. A file that has not changed is read once in a process."""
+class Version(NamedTuple):
+    """It differs whenever a file's content does."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def version_of(path: Path) -> Version:
     stat = path.stat()
-    return _sha256(path, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return Version(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+def sha256(path: Path, version: Version | None = None) -> str:
+    """The file's hash. A file that has not changed is read once in a process."""
+    return _sha256(str(path), version or version_of(path))
 
 
 @functools.lru_cache(maxsize=4096)
-def _sha256(path: Path, _version: tuple[int, ...]) -> str:
-    state = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(CHUNK_BYTES):
+def _sha256(path: str, version: Version) -> str:
+    state, descriptor = hashlib.sha256(), os.open(path, os.O_RDONLY)
+    try:
+        while chunk := os.read(descriptor, min(CHUNK_BYTES, version.size + 1)):
             state.update(chunk)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)
     return state.hexdigest()
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole. The caller must be the only writer."""
-    partial = path.with_name(f".{path.name}.partial")
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole. The caller must be the only writer.
+
+    Unless it is `durable`, it is safe from a kill, but not from a power cut.
+    """
+    partial = path.with_name(partial_name(path.name))
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)
@@ -60,6 +82,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def partial_name(name: str) -> str:
+    return f".{name}.partial"
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as file:
         file.write(content)

@@ -1,7 +1,8 @@
 """Matching, ordering and showing names that users chose."""
 
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -11,8 +12,15 @@ _CREDENTIALS = re.compile(r"(?<=://)(?:(?<!ssh://)|(?=[^/\s]*:[^/\s]*@))[^/\s]*@
 
 def matches(name: str, globs: Iterable[str]) -> bool:
     """Whether a glob matches the whole name, in any letter case. `*` crosses `/`."""
-    folded = name.casefold()
-    return any(folded == glob or fnmatchcase(folded, glob) for glob in map(str.casefold, globs))
+    return any(matcher(glob)(name) for glob in globs)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def matcher(glob: str) -> Callable[[str], bool]:
+    folded = glob.casefold()
+    if not re.search(r"[*?[]", folded):
+        return lambda name: name.casefold() == folded
+    return lambda name: (own := name.casefold()) == folded or fnmatchcase(own, folded)
 
 
 def natural_order(name: str) -> list[tuple[str, int]]:

@@ -42,7 +42,13 @@ class Rule:
         return ({"output": list(self.outputs)} if self.outputs else {}) | self.settings
 
     def applies(self, scope: Scope) -> bool:
-        return all(any(selects(scope) for selects in choices) for choices in self.selectors.values())
+        for choices in self.selectors.values():  # plain loops, since this runs for every rule and every pair
+            for selects in choices:
+                if selects(scope):
+                    break
+            else:
+                return False
+        return True
 
 
 def _seconds(node: Node) -> float:

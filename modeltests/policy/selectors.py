@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from modeltests.common.config import Node
 from modeltests.common.ranges import opset_range, version_range, within
-from modeltests.common.text import matches
+from modeltests.common.text import matcher
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,19 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 
 
 def _case(node: Node) -> Selector:
-    glob = node.path()
-    return lambda scope: matches(scope.case, [glob])
+    fits = matcher(node.path())
+    return lambda scope: fits(scope.case)
 
 
 def _suite(node: Node) -> Selector:
-    glob = node.name()
-    return lambda scope: matches(scope.suite, [glob])
+    fits = matcher(node.name())
+    return lambda scope: fits(scope.suite)
 
 
 def _target(node: Node) -> Selector:
     glob = node.name().casefold()
-    return lambda scope: matches(scope.target, [glob]) or glob in map(str.casefold, scope.target_aliases)
+    fits = matcher(glob)
+    return lambda scope: fits(scope.target) or glob in map(str.casefold, scope.target_aliases)
 
 
 def _gpu(node: Node) -> Selector:

@@ -19,11 +19,12 @@ _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 def render(run: Run) -> bytes:
     builder = TestXMLBuilder()
     builder.begin_context("testsuites", "modeltests")
+    labels = {id(result): label for result, label in zip(run.results, run.labels(), strict=True)}
     for name, group in groupby(sorted(run.results, key=_class_name), key=_class_name):
         results = list(group)
         builder.begin_context("testsuite", name)
         for result in results:
-            _begin_result(builder, name, result, as_gtest=run.run.test_names == "gtest")
+            _begin_result(builder, name, labels[id(result)], result, as_gtest=run.run.test_names == "gtest")
             if element := _element(result):
                 _outcome(builder, element, result.status.value, result.message, details(result))
             _end(builder, result.duration_s)
@@ -58,11 +59,11 @@ def _element(result: Result) -> str | None:
     return None if result.passed else "skipped"
 
 
-def _begin_result(builder: TestXMLBuilder, class_name: str, result: Result, *, as_gtest: bool) -> None:
+def _begin_result(builder: TestXMLBuilder, class_name: str, label: str, result: Result, *, as_gtest: bool) -> None:
     if as_gtest and result.test_name:
-        _begin_test(builder, GTEST_CLASS, f"{GTEST_METHOD}/{result.test_name}{result.label.removeprefix(result.case)}")
+        _begin_test(builder, GTEST_CLASS, f"{GTEST_METHOD}/{result.test_name}{label.removeprefix(result.case)}")
     else:
-        _begin_test(builder, class_name, result.label)
+        _begin_test(builder, class_name, label)
     if result.test_name:
         test = builder.current_context().element
         named = test.appendChild(test.ownerDocument.createElement("properties")).appendChild(

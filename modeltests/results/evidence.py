@@ -13,6 +13,7 @@ LOGS, FAILURES = "logs", "failures"
 _KEY = "[0-9a-f]" * 12
 _OUTPUTS = f"{FAILURES}/*.{_KEY}/actual.*.pb"
 GLOBS = (f"{LOGS}/*.{_KEY}.log", f"{FAILURES}/*.{_KEY}/rules.json", _OUTPUTS)
+FOLDERS = (f"{FAILURES}/*.{_KEY}", FAILURES, LOGS)
 DEFAULT_LIMIT_BYTES = 200 * 10**6
 
 
@@ -30,7 +31,7 @@ class Evidence:
         """Returns its path inside the result folder."""
         name = f"{LOGS}/{_stem(result)}.log"
         (self._folder / LOGS).mkdir(exist_ok=True)
-        write_atomically(self._folder / name, text.encode(errors="backslashreplace"))
+        write_atomically(self._folder / name, text.encode(errors="backslashreplace"), durable=False)
         return name
 
     def keep(self, result: Result, outputs: Path | None) -> str:
@@ -38,21 +39,35 @@ class Evidence:
         place = self._folder / (name := f"{FAILURES}/{_stem(result)}")
         place.mkdir(parents=True, exist_ok=True)
         rules = [{**rule.as_written, "reason": f"{rule.source}: {rule.reason}"} for rule in result.rules]
-        write_atomically(place / "rules.json", json.dumps({"format": 1, "rules": rules}, indent=1).encode())
+        write_atomically(
+            place / "rules.json", json.dumps({"format": 1, "rules": rules}, indent=1).encode(), durable=False
+        )
         for path in sorted(outputs.iterdir()) if outputs else ():
             if (size := path.stat().st_size) <= self._room:
                 self._room -= size
-                with path.open("rb") as source, replacing(place / path.name) as target:
+                with path.open("rb") as source, replacing(place / path.name, durable=False) as target:
                     shutil.copyfileobj(source, target)
         return name
 
     def forget(self, result: Result) -> None:
         """What an earlier attempt at this pair left."""
-        place = self._folder / FAILURES / _stem(result)
-        for path in (self._folder / LOGS / f"{_stem(result)}.log", place / "rules.json", *place.glob("actual.*.pb")):
+        for path in _files(result, self._folder):
             path.unlink(missing_ok=True)
         with suppress(OSError):
-            place.rmdir()
+            (self._folder / FAILURES / _stem(result)).rmdir()
+
+
+def _files(result: Result, folder: Path) -> list[Path]:
+    place = folder / FAILURES / _stem(result)
+    return [folder / LOGS / f"{_stem(result)}.log", place / "rules.json", *place.glob("actual.*.pb")]
+
+
+def copy(result: Result, source: Path, destination: Path) -> None:
+    """From one result folder to another. The names are worked out, so no path in a result can lead outside."""
+    for path in filter(Path.is_file, _files(result, source) if result.failed else ()):
+        (twin := destination / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        with path.open("rb") as original, replacing(twin, durable=False) as target:
+            shutil.copyfileobj(original, target)
 
 
 def _stem(result: Result) -> str:

@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from modeltests.common.codec import decode, encode
+from modeltests.common.codec import decode, encode, to_strict_json
 from modeltests.common.errors import UserError
-from modeltests.common.files import replacing, write_atomically
+from modeltests.common.files import partial_name, replacing
 from modeltests.common.locks import locked
 from modeltests.results import evidence
 from modeltests.results.records import FORMAT, Run
@@ -85,9 +85,17 @@ class ResultFolder:
     def clear(self) -> None:
         for path in reversed(self.own_files()):  # results.json last, since it shows whose the others are
             path.unlink()
-            for parent in path.relative_to(self.path).parents[:-1]:
-                with suppress(OSError):
-                    (self.path / parent).rmdir()
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Delete what a killed run left half written."""
+        for glob in map(PurePosixPath, (*OWN_NAMES, *evidence.GLOBS)):
+            for path in self.path.glob(str(glob.with_name(partial_name(glob.name)))):
+                if not path.is_symlink():
+                    path.unlink()
+        for folder in (folder for glob in evidence.FOLDERS for folder in self.path.glob(glob)):
+            with suppress(OSError):
+                folder.rmdir()
 
     def copy_to(self, other: "ResultFolder") -> None:
         other.path.mkdir(parents=True, exist_ok=True)
@@ -102,8 +110,14 @@ class ResultFolder:
                 shutil.copyfileobj(source, target)
 
     def write(self, run: Run) -> None:
-        text = json.dumps({"format": FORMAT, **encode(run)}, indent=1, allow_nan=False)
-        write_atomically(self.path / RESULTS, text.encode() + b"\n")
+        """With each result on a line of its own."""
+        rest = {"format": FORMAT, "run": run.run, "environments": run.environments, "baseline": run.baseline}
+        with replacing(self.path / RESULTS) as file:
+            file.write(json.dumps(encode(rest), indent=1, allow_nan=False).removesuffix("\n}").encode())
+            file.write(b',\n "results": [')
+            for number, result in enumerate(run.results):
+                file.write(f"{',' if number else ''}\n  {to_strict_json(result)}".encode())
+            file.write(b"\n ]\n}\n")
 
     def read(self) -> Run:
         path = self.path / RESULTS

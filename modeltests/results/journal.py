@@ -3,27 +3,37 @@
 import json
 import logging
 import os
+from contextlib import ExitStack
 from pathlib import Path
+from typing import BinaryIO
 
-from modeltests.common.codec import decode, encode
+from modeltests.common.codec import decode, to_strict_json
 from modeltests.common.errors import UserError
 from modeltests.results.records import FORMAT, Environment, Result
 
 log = logging.getLogger(__name__)
 
 
-def append(path: Path, result: Result, environment: Environment) -> None:
-    entry = {"format": FORMAT, "result": encode(result), "environment": encode(environment)}
-    line = json.dumps(entry, allow_nan=False).encode() + b"\n"
-    try:
-        with path.open("a+b") as file:
-            if file.tell():
-                file.seek(-1, os.SEEK_END)
-                line = line if file.read(1) == b"\n" else b"\n" + line  # close a line that was cut off
-            file.write(line)
-    except OSError as error:
-        error.filename = str(path)
-        raise
+class Journal(ExitStack):
+    """For appending. Each line goes to the system at once, so only a power cut can lose it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._file: BinaryIO | None = None
+
+    def append(self, result: Result, environment: Environment) -> None:
+        line = to_strict_json({"format": FORMAT, "result": result, "environment": environment}).encode() + b"\n"
+        try:
+            if not self._file:
+                self._file = self.enter_context(self._path.open("a+b", buffering=0))
+                if (size := self._file.tell()) and os.pread(self._file.fileno(), 1, size - 1) != b"\n":
+                    line = b"\n" + line  # close a line that was cut off
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            error.filename = str(self._path)
+            raise
 
 
 def read(path: Path) -> dict[str, Result]:

@@ -14,6 +14,7 @@ LABELS = {
 }
 ACL, ACL_LABEL = "ACLExecutionProvider", "ORT-ACLFp32"
 GTEST_CLASS, GTEST_METHOD = "ModelTests/ModelTest", "Run"
+_AS_GTEST = str.maketrans("/\\ ", "___", ".:()-")
 
 
 def label(target: str) -> str:
@@ -27,7 +28,7 @@ def model_path(folder: str, case: str) -> str:
 
 def gtest_name(target: str, path: str) -> str:
     provider = target.removesuffix("ExecutionProvider").lower()
-    return re.sub(r"[.:()-]", "", re.sub(r"[/\\ ]", "_", f"{provider}_{path}"))
+    return f"{provider}_{path}".translate(_AS_GTEST)
 
 
 def split_gtest_name(pattern: str) -> tuple[str, str] | None:

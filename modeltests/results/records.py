@@ -1,9 +1,11 @@
 """What a run finds out. These records are the content of the journal and of results.json."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from modeltests.common.codec import digest
@@ -58,7 +60,7 @@ class Environment:
     modeltests: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest(self)[:12]
 
@@ -210,11 +212,15 @@ class Result:
     opset: int | None = None
     causes: list[Cause] = field(default_factory=list)
     unskipped: Status | None = None  # what it gave when --run-skipped ran it
+    machine: str | None = None  # the host's name
 
-    @property
+    @cached_property
     def key(self) -> str:
         """What tells this result from the others of its run."""
-        return digest([self.suite, self.case, self.target, self.variant, self.environment])
+        return self.key_in(self.environment)
+
+    def key_in(self, environment: str) -> str:
+        return digest([self.suite, self.case, self.target, self.variant, environment])
 
     @property
     def label(self) -> str:
@@ -235,6 +241,16 @@ class Result:
         return self.status in (Status.PASS, Status.XPASS) and not self.failed
 
 
+@dataclass(frozen=True)
+class Shard:
+    """Which part of a run a folder holds. A whole run is part 1 of 1."""
+
+    index: int
+    count: int
+    split: str  # a hash, equal for the parts of one run: of each part's cases, the targets and the mode
+    filtered: bool  # whether -k or a filter left cases out of the whole run
+
+
 @dataclass
 class RunInfo:
     started: str = field(default_factory=now)
@@ -247,6 +263,7 @@ class RunInfo:
     rule_files: dict[str, list[str]] = field(default_factory=dict)  # that the user gave: "tolerances" and "skips"
     narrowed: bool | None = None  # whether some of its suites' cases were left out; None if that is not known
     python: str | None = None  # whose ONNX Runtime was tested, outside a container
+    shard: Shard | None = None  # None for a merged run
 
 
 @dataclass
@@ -259,14 +276,32 @@ class Run:
     def names(self) -> list[str]:
         """For each result, what reports call its model."""
         several = len({result.suite for result in self.results}) > 1
-        return [f"{result.suite}: {result.label}" if several else result.label for result in self.results]
+        return [
+            f"{each.suite}: {label}" if several else label
+            for each, label in zip(self.results, self.labels(), strict=True)
+        ]
+
+    def labels(self) -> list[str]:
+        """Without the suite. Where one pair ran in several environments, each result's names its own."""
+        counts = Counter((result.suite, result.label, result.target) for result in self.results)
+        repeated = {(suite, label) for (suite, label, _), count in counts.items() if count > 1}
+        if not repeated:
+            return [result.label for result in self.results]
+        devices = {key: each.gpu or each.cpu or key for key, each in self.environments.items()}
+        places = [(each.suite, each.label, each.target, devices.get(each.environment)) for each in self.results]
+        alike = Counter(places)
+        return [
+            f"{result.label} ({place[-1]}{f', {result.key[:6]}' * (alike[place] > 1)})"
+            if place[:2] in repeated
+            else result.label
+            for result, place in zip(self.results, places, strict=True)
+        ]
 
     @property
     def exit_code(self) -> ExitCode:
         if not self.run.complete:
             return ExitCode.MACHINE
-        if any(result.failed for result in self.results) or (self.baseline and self.baseline.counts["worse"]):
+        compared = self.baseline.exit_code if self.baseline else ExitCode.OK
+        if compared is ExitCode.FAILED or any(result.failed for result in self.results):
             return ExitCode.FAILED
-        if not any(result.passed for result in self.results):
-            return ExitCode.NOTHING_SHOWN
-        return self.baseline.exit_code if self.baseline else ExitCode.OK
+        return compared if any(result.passed for result in self.results) else ExitCode.NOTHING_SHOWN

@@ -35,6 +35,7 @@ METHODS = {  # each with the keys that tune it
     "detections": ("min_iou", "box_format", "score_threshold", "score_margin", "max_detections"),
 }
 KEYS = tuple(field.name for field in fields(Tolerance))
+_DEFAULT = Tolerance()
 
 
 @dataclass(frozen=True)
@@ -55,4 +56,4 @@ class Tolerances:
         for override in self.overrides:
             if not override.outputs or (output is not None and matches(output, override.outputs)):
                 settings |= override.settings
-        return Tolerance(**{key: settings[key] for key in KEYS if key in settings})
+        return Tolerance(**{key: settings[key] for key in KEYS if key in settings}) if settings else _DEFAULT

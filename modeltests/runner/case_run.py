@@ -1,36 +1,62 @@
 """One case: a result for each of its pairs."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Status
-from modeltests.runner.fingerprints import content_hash
-from modeltests.runner.pair_run import Finished, PairRun, Resources
+from modeltests.runner.fingerprints import Content, content_of
+from modeltests.runner.gate import Gate
+from modeltests.runner.outcomes import Earlier, Finished, blank_result, concluded
 from modeltests.runner.plan import Pair
-from modeltests.runner.references import References
+from modeltests.runner.settings import Settings
+from modeltests.runner.station import Job, Station, placed
 
 
-def needs_files(pairs: list[Pair], resources: Resources) -> bool:
-    """A download is spared where every pair is skipped, or has a result that still holds."""
-    running = [pair for pair in pairs if pair.decision.action != "skip" or resources.settings.run_skipped]
-    if not (pairs[0].case.pinned and resources.earlier) or resources.settings.batch_sizes:
-        return bool(running)
-    try:
-        return not all(PairRun(pair, content_hash(pair), resources).reusable() for pair in running)
-    except CaseError:
-        return True
+@dataclass(frozen=True)
+class CaseRunner:
+    settings: Settings
+    earlier: Earlier
+    gate: Gate
 
+    def needs_files(self, pairs: list[Pair]) -> bool:
+        """A download is spared where every pair is skipped, or has a result that still holds."""
+        running = [pair for pair in pairs if self._runs(pair)]
+        if not (pairs[0].case.pinned and self.earlier) or self.settings.batch_sizes:
+            return bool(running)
+        try:
+            blanks = ((pair, blank_result(pair, self._content(pair).hash, self.settings)) for pair in running)
+            return not all(self.earlier.holding(pair, blank) for pair, blank in blanks)
+        except CaseError:
+            return True
 
-def run_case(pairs: list[Pair], resources: Resources) -> Iterator[Finished]:
-    with References(resources.references) as references:
-        for pair in pairs:
-            if pair.decision.action == "skip" and not resources.settings.run_skipped:
-                yield PairRun(pair, "", resources).finish(Status.SKIPPED, pair.decision.reason)
+    def run(self, pairs: list[Pair], station: Station) -> Iterator[Finished]:
+        """The station gets only those that have to be run."""
+        jobs: list[Job] = []
+        contents: dict[bool, Content] = {}
+        for pair in (placed(pair, station) for pair in pairs):
+            if not self._runs(pair):
+                yield self.without_running(pair, Status.SKIPPED, pair.decision.reason)
                 continue
             try:
-                with resources.gate.shared():
-                    job = PairRun(pair, content_hash(pair), resources)
+                if (own_fp16 := pair.fp16_case is not None) not in contents:
+                    contents[own_fp16] = self._content(pair)
             except CaseError as error:
-                yield PairRun(pair, "", resources).finish(Status.ERROR, str(error), ran=False)
+                yield self.without_running(pair, Status.ERROR, str(error))
                 continue
-            yield Finished(pair, earlier, reused=True) if (earlier := job.reusable()) else job.run(references)
+            blank = blank_result(pair, contents[own_fp16].hash, self.settings)
+            if earlier := self.earlier.holding(pair, blank):
+                yield Finished(pair, earlier, reused=True)
+            else:
+                jobs.append((pair, blank))
+        if jobs:
+            yield from station.run(jobs, max(content.size for content in contents.values()))
+
+    def without_running(self, pair: Pair, status: Status, message: str) -> Finished:
+        return Finished(pair, concluded(pair, blank_result(pair, "", self.settings), status, message, ran=False))
+
+    def _runs(self, pair: Pair) -> bool:
+        return pair.decision.action != "skip" or self.settings.run_skipped
+
+    def _content(self, pair: Pair) -> Content:
+        return content_of(pair.case, pair.fp16_case, self.gate.shared)

@@ -108,7 +108,7 @@ class Diagnosis:
         no_tf32 = {"NVIDIA_TF32_OVERRIDE": "0"} if request.target.builds_engines and not request.allow_tf32 else None
         limit_s = min(left_s, _EVALUATOR_LIMIT_S) if evaluator else left_s
         try:
-            finding = self._pool.call(task, request.scratch, limit_s, [], request.target, reuse=True, variables=no_tf32)
+            finding = self._pool.call(task, request.scratch, limit_s, [], request.target, variables=no_tf32)
         except (TaskFailed, OSError) as failure:
             self._log.append(f"\nexperiment, {what}: {failure}\n")
             return None

@@ -10,9 +10,8 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
 from modeltests.results.records import Timing
 from modeltests.runner import verdict
-from modeltests.runner.gate import Gate
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool
+from modeltests.runner.pool import Need, Pool
 from modeltests.runner.process import Worker
 from modeltests.runner.sessions import session_for
 from modeltests.runner.settings import Settings
@@ -48,18 +47,17 @@ def _on(side: int) -> Iterator[None]:
         raise failure if side else BaseFailed(failure.status, str(failure)) from None
 
 
-def play_round(
-    contenders: Sequence[Contender], reference: Reference, settings: Settings, gate: Gate, number: int
-) -> Round:
+def play_round(contenders: Sequence[Contender], reference: Reference, settings: Settings, number: int) -> Round:
     """In a fresh process each, with no engine or timing cache from before. Raises TaskFailed."""
-    order = [1, 0] if number % 2 else [0, 1]
+    order, gate = [1, 0] if number % 2 else [0, 1], contenders[0].pool.gate
     with ExitStack() as stack:
         tasks, workers, timings, log = [], list[Worker](), {}, list[str]()
         for each in contenders:
             folder = stack.enter_context(temporary_folder(each.pool.scratch, "duel-"))
             each.pool.retire_idle_gpu_workers()
-            convert = partial(each.pool.call, folder=folder, timeout_s=settings.timeout_s, log=log, reuse=True)
-            session, _ = session_for(each.pair, folder, settings, convert)
+            convert = partial(each.pool.call, folder=folder, timeout_s=settings.timeout_s, log=log)
+            with gate.shared():
+                session, _ = session_for(each.pair, folder, settings, convert)
             check = Check(reference, each.pair.decision.tolerances, each.pair.fp16_case is not None)
             tasks.append(
                 Hold(
@@ -68,7 +66,7 @@ def play_round(
                     Sampling(settings.sampling.budget_s / 25),
                 )
             )
-            workers.append(stack.enter_context(each.pool.own_worker(each.pair.setup.target)))
+            workers.append(stack.enter_context(each.pool.worker(each.pair.setup.target, Need.COLD)))
 
         def hold(side: int) -> None:
             with _on(side):
@@ -81,7 +79,7 @@ def play_round(
                 return workers[side].call(TakeTurn(_TURN_S), tasks[side].session.scratch, settings.timeout_s)
 
         device, builds = contenders[0].pair.setup.device, contenders[0].pair.setup.target.builds_engines
-        with gate.alone(device) if builds else gate.shared():  # TensorRT times its kernels as it builds
+        with gate.alone(device) if builds else gate.shared(device):  # TensorRT times its kernels as it builds
             list(in_parallel(hold, order, 1 if builds else 2))
         with gate.alone(device):
             slowest_s = max(_TURN_S, *(timing.latency_ms.median / 1000 for timing in timings.values()))

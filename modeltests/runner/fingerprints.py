@@ -1,24 +1,32 @@
 """Hashes that change whenever a result could."""
 
 import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
-from modeltests.common.files import sha256
+from modeltests.common.files import sha256, version_of
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
-from modeltests.suites import model_file
 from modeltests.suites.case import Case
 
+_UNNOTICED_BYTES = 1 << 20  # hashing less than this cannot disturb a timing
 
-def content_hash(pair: Pair) -> str:
+Guard = Callable[[], AbstractContextManager[object]]
+
+
+class Content(NamedTuple):
+    hash: str
+    size: int  # in bytes
+
+
+def content_of(case: Case, fp16: Case | None, while_busy: Guard = nullcontext) -> Content:
     """Of the model, its weights and its data, wherever they lie. Raises CaseError."""
-    return hash_of(pair.case, pair.fp16_case)
-
-
-def hash_of(case: Case, fp16: Case | None) -> str:
-    return digest([[_content(each) for each in (case, fp16) if each], case.hints])[:32]
+    parts = [_content(each, while_busy) for each in (case, fp16) if each]
+    return Content(digest([[hashes for hashes, _ in parts], case.hints])[:32], max(size for _, size in parts))
 
 
 def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
@@ -27,25 +35,27 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules if rule.source != covered]
     timing = settings.sampling if settings.timed else None
     extra_builds = settings.measure_timing_cache and pair.setup.target.builds_engines
-    return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds, _our_code()])[:32]
-
-
-def _content(case: Case) -> object:
-    if case.problem:
-        raise CaseError(case.problem)
-    if case.remote and case.pinned:
-        return [case.remote.sha256, case.remote.member]
-    try:
-        weights = [sha256(path) for path in model_file.external_files(case.model) if path.is_file()]
-        data = [
-            ("" if path in case.data_sets else path.parent.name, path.name, sha256(path)) for path in case.data_files()
-        ]
-        return [sha256(case.model), weights, [folder.name for folder in case.data_sets], data]
-    except OSError as error:
-        raise CaseError(f"{error.filename}: cannot be read: {error.strerror}. Check the file.") from error
+    return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds, our_code()])[:32]
 
 
 @functools.cache
-def _our_code() -> str:
+def our_code() -> str:
     """So that a pass from before a fix to a check is not kept."""
     return digest([sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+
+
+def _content(case: Case, while_busy: Guard) -> tuple[object, int]:
+    if case.problem:
+        raise CaseError(case.problem)
+    if case.remote and case.pinned:
+        return [case.remote.sha256, case.remote.member], case.remote.bytes or 0
+    try:
+        weights, data = case.weight_files(), case.data_files()
+        versions = {path: version_of(path) for path in (case.model, *weights, *data)}
+        size = sum(version.size for version in versions.values())
+        with while_busy() if size > _UNNOTICED_BYTES else nullcontext():
+            hashes = {path: sha256(path, version) for path, version in versions.items()}
+    except OSError as error:
+        raise CaseError(f"{error.filename}: cannot be read: {error.strerror}. Check the file.") from error
+    named = [("" if path in case.data_sets else path.parent.name, path.name, hashes[path]) for path in data]
+    return [hashes[case.model], [hashes[path] for path in weights], [each.name for each in case.data_sets], named], size

@@ -1,35 +1,130 @@
-"""Validations may run side by side; a timing runs alone."""
+"""Validations may run side by side; a timing has its device to itself, against every run on this host.
 
+Each kind of work has a file, which it holds a shared lock on. Work starts, one at a time, by waiting until the
+files of the kinds that it must not overlap are free. So nothing starves, and a killed run holds nothing.
+"""
+
+import fcntl
+import logging
+import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
-from modeltests.common.cache import Cache
+from modeltests.common.errors import MachineError
+
+log = logging.getLogger(__name__)
+
+LOCKS_VARIABLE = "MODELTESTS_LOCKS"
+CPU = "cpu"
+_PATIENCE_S = 5
+_KEEPS_OUT = {  # on the host. Work on one GPU leaves the others alone, but a busy CPU slows any timing.
+    "cpu-work": ("cpu-timing", "gpu-timing"),
+    "gpu-work": ("cpu-timing",),
+    "gpu-timing": ("cpu-timing", "cpu-work"),
+    "cpu-timing": ("cpu-timing", "cpu-work", "gpu-timing", "gpu-work"),
+}
+_KEEPS_OUT_ON_A_GPU = {"work": ("timing",), "timing": ("timing", "work")}
+_waited = threading.local()
+
+
+def locks_folder() -> Path:
+    """The same for every user of this host, whatever their temporary folder and their cache."""
+    folder = Path(os.environ.get(LOCKS_VARIABLE) or "/tmp/modeltests.locks").absolute()
+    with suppress(OSError):  # opening a lock reports it
+        folder.mkdir(parents=True)
+        folder.chmod(0o1777)
+    return folder
 
 
 class Gate:
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._turn = threading.Lock()  # held by a timing from when it starts to wait, so it cannot starve
-        self._changed = threading.Condition()
-        self._sharing = 0
+    """Claims must not be nested: the inner one would wait behind a timing that waits for the outer one."""
+
+    def __init__(self) -> None:
+        self._folder = locks_folder()
+        self._turns: dict[str, threading.Lock] = {}
+        self._counting = threading.Lock()
+        self._inside = 0
+        self._told = False
 
     @contextmanager
-    def shared(self) -> Iterator[None]:
-        with self._turn, self._changed:
-            self._sharing += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._sharing -= 1
-                self._changed.notify_all()
+    def shared(self, device: str = CPU) -> Iterator[None]:
+        yield from self._claim(device, "work")
 
     @contextmanager
     def alone(self, device: str) -> Iterator[None]:
-        """Nothing else of this run goes on, and no run with the same cache times on this device."""
-        with self._turn:
-            with self._changed:
-                self._changed.wait_for(lambda: not self._sharing)
-            with self._cache.exclusively(f"timing.{device}"):
-                yield
+        yield from self._claim(device, "timing")
+
+    @staticmethod
+    def unwaited_s() -> float:
+        """A clock that stands still while this thread waits here, so that a duration is a case's own."""
+        return time.monotonic() - float(getattr(_waited, "seconds", 0.0))
+
+    def _claim(self, device: str, what: str) -> Iterator[None]:
+        asked = time.monotonic()
+        with ExitStack() as held:
+            if device != CPU:
+                held.callback(os.close, self._enter(device, what, _KEEPS_OUT_ON_A_GPU[what]))
+            kind = f"{'cpu' if device == CPU else 'gpu'}-{what}"
+            held.callback(os.close, self._enter("host", kind, _KEEPS_OUT[kind]))
+            _waited.seconds = getattr(_waited, "seconds", 0.0) + time.monotonic() - asked
+            self._count(1)
+            held.callback(self._count, -1)
+            yield
+
+    def _count(self, change: int) -> None:
+        with self._counting:
+            self._inside += change
+
+    def _enter(self, place: str, kind: str, rivals: Sequence[str]) -> int:
+        with self._turns.setdefault(place, threading.Lock()):
+            turn = self._lock(f"{place}.turn", fcntl.LOCK_EX)
+            try:
+                for rival in rivals:
+                    os.close(self._lock(f"{place}.{rival}", fcntl.LOCK_EX))
+                return self._lock(f"{place}.{kind}", fcntl.LOCK_SH)
+            finally:
+                os.close(turn)
+
+    def _lock(self, name: str, mode: int) -> int:
+        descriptor = self._open(f"{self._folder}/{name}")
+        try:
+            try:
+                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                with self._saying_why():
+                    fcntl.flock(descriptor, mode)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def _open(self, path: str) -> int:
+        try:
+            try:
+                return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+            except FileNotFoundError:
+                locks_folder()
+                with suppress(FileExistsError), Path(path).open("x") as file:
+                    os.fchmod(file.fileno(), 0o644)  # whatever the umask, since other users lock it too
+                return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        except OSError as error:
+            remedy = f"Set {LOCKS_VARIABLE} to a folder that every run on this host can write to."
+            raise MachineError(f"{path}: this lock cannot be used: {error.strerror}. {remedy}") from error
+
+    @contextmanager
+    def _saying_why(self) -> Iterator[None]:
+        def tell() -> None:
+            if not (self._inside or self._told):
+                self._told = True
+                log.info("Waiting for another modeltests run on this host, since a timing must run alone")
+
+        timer = threading.Timer(_PATIENCE_S, tell)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()

@@ -1,4 +1,4 @@
-"""Clean up after a run that was killed outright: `python janitor.py SCRATCH`.
+"""Clean up after a run that was killed outright: `python janitor.py SCRATCH MARKER`.
 
 The run writes `+PID` or `-PID` to standard input as each worker starts and ends. The input closes only when
 the run dies, and then the remaining workers and the scratch folder go too.
@@ -19,8 +19,13 @@ if __name__ == "__main__":
     for group in groups:
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
+    scratch = Path(sys.argv[1])
     for _ in range(20):  # a dying worker may still write a file
-        shutil.rmtree(sys.argv[1], ignore_errors=True)
-        if not Path(sys.argv[1]).exists():
+        with suppress(OSError):
+            for path in (left := [path for path in scratch.iterdir() if path.name != sys.argv[2]]):
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            if not left:  # the marker goes last, since the next run knows the folder by it
+                shutil.rmtree(scratch)
+        if not scratch.exists():
             break
-        time.sleep(0.1)
+        time.sleep(0.05)

@@ -6,9 +6,20 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from modeltests.common.errors import MachineError
+
+START_LIMIT_S = 300
+
+
+class Process(Protocol):
+    pid: int
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float) -> int: ...
 
 
 class Launcher(Protocol):
@@ -20,10 +31,10 @@ class Launcher(Protocol):
 
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
-    ) -> "subprocess.Popen[bytes]":
+    ) -> Process:
         """In a session of its own. The script's last argument says where `channel` is. None unsets a variable."""
 
-    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+    def stop(self, process: Process) -> None:
         """Whatever is left of it once its process group has been killed."""
 
 
@@ -34,7 +45,7 @@ class Interpreter:
 
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
-    ) -> "subprocess.Popen[bytes]":
+    ) -> Process:
         if self.name != sys.executable:  # these would hand it this interpreter's ONNX Runtime
             variables = {"PYTHONPATH": None, "PYTHONHOME": None, **variables}
         try:
@@ -50,5 +61,5 @@ class Interpreter:
         except OSError as error:
             raise MachineError(f"{self.name}: cannot be started: {error.strerror}. Check --python.") from error
 
-    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+    def stop(self, process: Process) -> None:
         """Nothing is."""

@@ -11,11 +11,13 @@ from modeltests.backends import build, host
 from modeltests.backends.cuda_driver import Gpu
 from modeltests.backends.options import for_the_probe, options_for
 from modeltests.backends.targets import CPU, CUDA, NATIVE, TARGETS, TENSORRT, Target, parse_targets
+from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.text import is_secret
 from modeltests.results.records import Environment, Status
-from modeltests.runner.pool import Pool
+from modeltests.runner import gate
+from modeltests.runner.pool import Need, Pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Facts, Survey, TaskFailed, Try
 
@@ -34,18 +36,24 @@ class Setup:
     environment: Environment
     gpu: Gpu | None = None
     tf32: bool = False
+    machine: str | None = None
 
     @property
     def device(self) -> str:
-        return f"gpu-{self.gpu.uuid}" if self.gpu and self.target.uses_cuda else "cpu"
+        return _device(self.target, self.gpu)
+
+
+def _device(target: Target, gpu: Gpu | None) -> str:
+    """As the gate knows it."""
+    return f"gpu-{gpu.uuid}" if gpu and target.uses_cuda else gate.CPU
 
 
 def survey(pool: Pool, targets: list[Target]) -> Facts:
     """The runtime that workers load. The GPU is left alone if only the CPU was asked for."""
     printed: list[str] = []
     try:
-        task = Survey(ask_gpu=targets != [TARGETS["cpu"]])
-        facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed, reuse=True)
+        task = Survey(targets != [TARGETS["cpu"]], Cache(pool.settings.cache).root / "builds")
+        facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed)
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
         remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or change --python."
@@ -82,8 +90,7 @@ def has_gpu(facts: Facts | None) -> bool:
     return bool(facts and facts.gpu) or host.has_nvidia_gpu()
 
 
-def set_up_all(pool: Pool, settings: Settings) -> list[Setup]:
-    facts = survey(pool, settings.targets)
+def set_up_all(pool: Pool, facts: Facts, settings: Settings) -> list[Setup]:
     targets = settings.targets or default_targets(facts, has_gpu(facts))
     if settings.measure_timing_cache and not any(target.builds_engines for target in targets):
         raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
@@ -93,11 +100,14 @@ def set_up_all(pool: Pool, settings: Settings) -> list[Setup]:
 def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setup:
     """Prove that a target works, or raise MachineError with the cause and the remedy."""
     printed: list[str] = []
+    options = for_the_probe(target, options_for(target, settings.options))
+    number = int(options.get("device_id", 0)) if target.uses_cuda else 0
+    device = _device(target, facts.gpus[number] if number < len(facts.gpus) else None)
     try:
-        with temporary_folder(pool.scratch, "probe-") as folder:
-            options = for_the_probe(target, options_for(target, settings.options))
+        with temporary_folder(pool.scratch, "probe-") as folder, pool.gate.shared(device):
             task = Try(target, options, allow_tf32=settings.tf32 is not False)
-            trial = pool.call(task, folder, _PROBE_LIMIT_S, printed, target, reuse=target.provider == CPU)
+            need = Need.FRESH if target.builds_engines else Need.ANY
+            trial = pool.call(task, folder, _PROBE_LIMIT_S, printed, target, need)
     except TaskFailed as failure:
         raise MachineError(f"{target.name} does not work here: {_why(target, facts, failure, printed[0])}") from None
     environment, gpu = (
@@ -118,7 +128,7 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
     if target.uses_cuda and settings.tf32 not in (None, trial.tf32):
         found = "on" if trial.tf32 else "off"
         log.warning("%s: a probe shows that TF32 is %s despite --tf32, and the results say so", target.name, found)
-    return Setup(target, environment, gpu, trial.tf32)
+    return Setup(target, environment, gpu, trial.tf32, host.name())
 
 
 def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str:

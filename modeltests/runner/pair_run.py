@@ -1,126 +1,70 @@
 """One case on one target: validate it, then time it, in one scratch folder."""
 
 import shutil
-import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from modeltests.backends import gpu_monitor
 from modeltests.backends.session import ENGINES, SessionRequest
+from modeltests.backends.targets import TARGETS
 from modeltests.common.cache import Cache
 from modeltests.common.scratch import temporary_folder
-from modeltests.results.old_names import gtest_name
-from modeltests.results.records import Result, Status, now
+from modeltests.results.records import Result, Status
 from modeltests.runner import stability, verdict
+from modeltests.runner.attempts import Attempts
 from modeltests.runner.diagnosis import Diagnosis
 from modeltests.runner.engines import Engines
-from modeltests.runner.fingerprints import fingerprint
-from modeltests.runner.gate import Gate
+from modeltests.runner.gate import CPU
+from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool
+from modeltests.runner.pool import Need, Pool
+from modeltests.runner.process import Worker
 from modeltests.runner.references import References
 from modeltests.runner.sessions import session_for
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import Check, Keep, Measure, Reply, Task, TaskFailed, Validate, Validation
+from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Measure, TaskFailed, Validate, Validation
 
 
 @dataclass(frozen=True)
 class Resources:
-    pool: Pool
-    gate: Gate
-    cache: Cache
     settings: Settings
-    earlier: Mapping[str, Result]  # by key, from the run that is being resumed
+    pool: Pool
     references: Pool  # for the cases that have no stored outputs
-
-
-@dataclass(frozen=True)
-class Finished:
-    pair: Pair
-    result: Result
-    log: str = ""
-    reused: bool = False
-    outputs: Path | None = None  # a scratch folder of those that were wrong, for the receiver to delete
+    crowded: bool  # whether cases run side by side
 
 
 class PairRun:
     """`result` grows with each step, so a failure keeps what the steps before it found."""
 
-    def __init__(self, pair: Pair, content: str, resources: Resources) -> None:
-        self._pair, self._content, self._target = pair, content, pair.setup.target
-        self._resources, self._settings = resources, resources.settings
-        self._timeout_s = pair.decision.timeout or resources.settings.timeout_s
-        self._started = time.monotonic()
+    def __init__(self, pair: Pair, blank: Result, resources: Resources) -> None:
+        self._pair, self.result, self._target = pair, blank, pair.setup.target
+        self._resources, self._pool, self._settings = resources, resources.pool, resources.settings
+        self._timeout_s = pair.decision.timeout or self._settings.timeout_s
         self._log: list[str] = []
+        self._attempts = Attempts(self._pool, resources.crowded, self._log)
         self._judged: SessionRequest | None = None  # the session whose outputs were checked
-        self.result = Result(
-            suite=pair.case.suite,
-            case=pair.case.id,
-            target=self._target.name,
-            variant=pair.variant,
-            environment=pair.setup.environment.id,
-            fingerprint=fingerprint(pair, content, resources.settings),
-            status=Status.ERROR,
-            strict=pair.decision.strict,
-            timeout_s=self._timeout_s,
-            source=pair.spec,
-            opset=pair.opset,
-            content=content or None,
-            test_name=gtest_name(self._target.name, pair.case.test_path),
-        )
-        self._wrong_outputs = resources.pool.scratch / f"wrong-{self.result.key[:12]}"  # made only if there are any
-
-    def reusable(self) -> Result | None:
-        """The result of the run that is being resumed, if it still holds."""
-        earlier = self._resources.earlier.get(self.result.key)
-        if not earlier or earlier.status is Status.CRASH or "out of memory" in earlier.message:  # maybe the machine's
-            return None
-        timed_out = Status.TIMEOUT in (earlier.status, self._pair.decision.expect)
-        same_limit = earlier.timeout_s == self._timeout_s
-        return earlier if earlier.fingerprint == self.result.fingerprint and (same_limit or not timed_out) else None
+        self._wrong_outputs = self._pool.scratch / f"wrong-{blank.key[:12]}"  # made only if there are any
 
     def run(self, references: References) -> Finished:
-        gate, device = self._resources.gate, self._pair.setup.device
+        gate, status, message = self._pool.gate, Status.PASS, ""
+        started_s = gate.unwaited_s()
         try:
-            with temporary_folder(self._resources.pool.scratch, "pair-") as folder:
-                with gate.shared():
-                    check = self._check(references)
-                    request = self._request(folder)
-                # TensorRT times its kernels as it builds, so a build needs the device to itself too.
-                with gate.alone(device) if self._target.builds_engines else gate.shared():
-                    seen = self._diagnosed(
-                        self._build if self._target.builds_engines else self._validate, request, check
-                    )
+            with temporary_folder(self._pool.scratch, "pair-") as folder:
+                check = self._check(references)
+                seen = self._diagnosed(self._request(folder), check)
                 if self._settings.timed and self._pair.decision.action != "skip":
-                    with gate.alone(device):
-                        self._time(seen, check)
+                    self._time(seen, check)
         except TaskFailed as failure:
-            return self.finish(failure.status, str(failure))
-        return self.finish(Status.PASS, "")
-
-    def finish(self, status: Status, message: str, *, ran: bool = True) -> Finished:
-        """A rule that expects a failure excuses only a model that was there to be run."""
-        decision = self._pair.decision
-        status, message = verdict.with_expectation(status, message, decision) if ran else (status, message)
-        unskipped = None
-        if decision.action == "skip" and status is not Status.SKIPPED:
-            found = f"{status.value}{message and ': '}{message}"
-            unskipped, status, message = status, Status.SKIPPED, f"{decision.reason} [run all the same: {found}]"
-        result = replace(
-            self.result,
-            unskipped=unskipped,
-            status=status,
-            message=message,
-            rules=decision.applied([check.name for check in self.result.outputs]),
-            finished=now(),
-            duration_s=round(time.monotonic() - self._started, 3),
-        )
-        outputs = self._wrong_outputs if self._wrong_outputs.exists() else None
+            status, message = failure.status, str(failure)
+        self._warn(self._attempts.warnings)
+        result = concluded(self._pair, self.result, status, message, gate.unwaited_s() - started_s)
+        outputs = self._wrong_outputs if status is not Status.PASS and self._wrong_outputs.exists() else None
         return Finished(self._pair, result, "".join(self._log), outputs=outputs)
 
-    def _call(self, task: Task[Reply], folder: Path, *, reuse: bool) -> Reply:
-        return self._resources.pool.call(task, folder, self._timeout_s, self._log, self._target, reuse=reuse)
+    def _warn(self, warnings: list[str]) -> None:
+        if warnings:
+            self.result = replace(self.result, warnings=self.result.warnings + warnings)
 
     def _check(self, references: References) -> Check:
         reference = references.get(self._pair, self._timeout_s, self._log)
@@ -130,59 +74,60 @@ class PairRun:
         return Check(reference, self._pair.decision.tolerances, self._pair.fp16_case is not None, keep)
 
     def _request(self, folder: Path) -> SessionRequest:
-        request, warnings = session_for(
-            self._pair, folder, self._settings, lambda task: self._call(task, folder, reuse=True)
-        )
-        self.result = replace(self.result, warnings=self.result.warnings + warnings)
+        def convert(task: ConvertToFp16) -> float:
+            return self._attempts.make(lambda worker: worker.call(task, folder, self._timeout_s), TARGETS["cpu"], CPU)
+
+        request, warnings = session_for(self._pair, folder, self._settings, convert)
+        self._warn(warnings)
         return request
 
-    def _diagnosed(
-        self, validate: Callable[[SessionRequest, Check], Validation], request: SessionRequest, check: Check
-    ) -> Validation:
+    def _diagnosed(self, request: SessionRequest, check: Check) -> Validation:
+        # TensorRT times its kernels as it builds, so a build needs the device to itself too.
+        gate, device, builds = self._pool.gate, self._pair.setup.device, self._target.builds_engines
         try:
-            return validate(request, check)
+            if not builds:
+                return self._validate(request, check)
+            with gate.alone(device):
+                return self._build(request, check)
         except TaskFailed as failure:
             decision, budget_s = self._pair.decision, self._settings.diagnose_budget_s
             expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
             if failure.status is not Status.MISMATCH or expected or not budget_s or not self._judged:
                 raise
-            diagnosis = Diagnosis(self._pair, self._judged, check, self._resources.pool, budget_s, self._log)
-            self.result = replace(self.result, causes=diagnosis.causes(self.result.outputs))
+            with gate.alone(device) if builds else gate.shared(device):
+                diagnosis = Diagnosis(self._pair, self._judged, check, self._pool, budget_s, self._log)
+                self.result = replace(self.result, causes=diagnosis.causes(self.result.outputs))
             causes = "; ".join(cause.text for cause in self.result.causes)
             raise TaskFailed(failure.status, f"{failure}{causes and '. Cause: '}{causes}") from None
 
     def _validate(self, request: SessionRequest, check: Check) -> Validation:
-        """A model is not blamed for what an earlier one may have left behind on the GPU."""
-        before, shared = self.result, self._target.uses_cuda and self._resources.pool.has_idle_worker(self._target)
-        try:
-            return self._judge(self._call(Validate(request, check), request.scratch, reuse=True))
-        except TaskFailed as failure:
-            if not shared or failure.harmless or failure.status in (Status.FALLBACK, Status.TIMEOUT):
-                raise
-            self._log.append(f"\nin a worker that other models had used: {failure}\nin a fresh one:\n")
-            warning = f"in a worker that other models had used, it gave {failure.status.value}: {failure}"
-        self.result = before
-        shutil.rmtree(self._wrong_outputs, ignore_errors=True)
-        seen = self._judge(self._call(Validate(request, check), request.scratch, reuse=False))
-        self.result = replace(self.result, warnings=[*self.result.warnings, warning])
-        return seen
+        before, tried = self.result, count()
+
+        def attempt(worker: Worker) -> Validation:
+            if next(tried):
+                self.result = before
+                shutil.rmtree(self._wrong_outputs, ignore_errors=True)
+            return self._judge(worker.call(Validate(request, check), request.scratch, self._timeout_s))
+
+        return self._attempts.make(attempt, self._target, self._pair.setup.device)
 
     def _build(self, request: SessionRequest, check: Check) -> Validation:
-        """Validate in a fresh worker, because this is also the cold start that gets reported."""
+        """Validate in a cold worker, because this is also the cold start that gets reported."""
 
         def validate(session: SessionRequest) -> Validation:
-            return self._call(Validate(session, check), session.scratch, reuse=False)
+            task = Validate(session, check)
+            return self._pool.call(task, session.scratch, self._timeout_s, self._log, self._target, Need.COLD)
 
-        with Cache(self._resources.cache.root) as cache:  # so that its entries are held for this pair only
-            engines = Engines(self._pair, self._content, cache, keep=self._settings.keep_engines)
+        with Cache(self._settings.cache) as cache:  # so that its entries are held for this pair only
+            engines = Engines(self._pair, self.result.content or "", cache, keep=self._settings.keep_engines)
             try:
                 seen = self._judge(engines.validate(request, validate, self._log))
                 engines.keep(request)
                 if self._settings.measure_timing_cache:
                     engines.measure_timing_cache(request, validate)
             finally:
-                warnings = self.result.warnings + engines.warnings
-                self.result = replace(self.result, build=engines.build, warnings=warnings)
+                self.result = replace(self.result, build=engines.build)
+                self._warn(engines.warnings)
         return seen
 
     def _judge(self, seen: Validation) -> Validation:
@@ -206,10 +151,12 @@ class PairRun:
 
     def _time(self, validation: Validation, check: Check) -> None:
         request, gpu = replace(validation.session, mode=self._pair.mode), self._pair.setup.gpu
-        self._resources.pool.retire_idle_gpu_workers()
-        engines_before = _listing(request.scratch / ENGINES)
-        with gpu_monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
-            seen = self._call(Measure(request, check, self._settings.sampling), request.scratch, reuse=False)
+        engines_before, task = _listing(request.scratch / ENGINES), Measure(request, check, self._settings.sampling)
+        with self._pool.gate.alone(self._pair.setup.device):
+            if self._target.uses_cuda:
+                self._pool.retire_idle_gpu_workers()
+            with gpu_monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
+                seen = self._pool.call(task, request.scratch, self._timeout_s, self._log, self._target, Need.COLD)
         wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if each.message]
         self.result = replace(self.result, outputs=self.result.outputs + wrong)
         verdict.require_agreement(seen.outputs, f"after timing ({request.mode.value}), ")

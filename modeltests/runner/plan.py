@@ -77,8 +77,7 @@ class Planner:
         for glob, source in self.policy.target_globs():
             if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
                 log.warning("%s: no target is named '%s'. %s", source, glob, suggestion(glob, TARGETS))
-        cases = [(suite.spec, case) for suite in suites for case in suite.cases]
-        return list(filter(None, (self._pairs(spec, case) for spec, case in self.settings.in_shard(cases))))
+        return list(filter(None, (self._pairs(suite.spec, case) for suite in suites for case in suite.cases)))
 
     def with_files(self, pairs: list[Pair], case: Case) -> list[Pair]:
         """A case's pairs again, now that its files are downloaded or generated."""

@@ -1,40 +1,74 @@
-"""All the workers of one run. None outlives it."""
+"""The workers of one run that see the same GPU. None outlives the run."""
 
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum
 from pathlib import Path
+from typing import IO
 
 from modeltests.backends.session import backend_module
 from modeltests.backends.targets import TARGETS, Target
+from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
-from modeltests.runner.launcher import Interpreter, Launcher
+from modeltests.runner.forks import ForkSource
+from modeltests.runner.gate import Gate
+from modeltests.runner.launcher import Interpreter, Launcher, Process
 from modeltests.runner.process import Worker
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Reply, Task
 
 _JANITOR = Path(__file__).with_name("janitor.py")
+_BOOT = str(Path(__file__).parent / "worker" / "boot.py")
+_FORKED_BACKEND = backend_module(TARGETS["cpu"])
 
 
 class Stopped(Exception):
     """The run is over, so no more work may start."""
 
 
+class Need(Enum):
+    ANY = "a healthy worker of this target, which others may use afterwards"
+    FRESH = "one that has run nothing, and runs nothing afterwards"
+    COLD = "likewise, and started from scratch, so that its start-up time and its memory are what a user would see"
+
+
 class Pool:
     def __init__(
-        self, settings: Settings, scratch: Path, janitor: "subprocess.Popen[bytes]", launcher: Launcher
+        self, settings: Settings, scratch: Path, janitor: IO[bytes], launcher: Launcher, gate: Gate, gpu: str | None
     ) -> None:
-        self.launcher, self.scratch = launcher, scratch
+        self.settings, self.launcher, self.scratch, self.gate = settings, launcher, scratch, gate
         self._variables: dict[str, str | None] = {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
         if settings.tf32 is not None:  # the TensorRT provider has no option for it
             self._variables["NVIDIA_TF32_OVERRIDE"] = None if settings.tf32 else "0"
+        if gpu:
+            self._variables["CUDA_VISIBLE_DEVICES"] = gpu
         self._janitor = janitor
         self._lock = threading.Lock()
         self._live: set[Worker] = set()
         self._idle: dict[Target, list[Worker]] = {}
+        self._source = (
+            None if launcher.image else ForkSource(launcher, [_BOOT, _FORKED_BACKEND, "forks"], self._variables)
+        )
+        if self._source:
+            self._tell_janitor(f"+{self._source.pid}")
         self.stopped = False
+
+    @contextmanager
+    def worker(self, target: Target, need: Need, variables: dict[str, str] | None = None) -> Iterator[Worker]:
+        if variables or (need is Need.ANY and self.settings.isolate):
+            need = Need.COLD if variables else Need.FRESH
+        worker = (self._idle_worker(target) if need is Need.ANY else None) or self._start(target, need, variables or {})
+        try:
+            yield worker
+        finally:
+            if need is Need.ANY and worker.healthy:
+                self._idle.setdefault(target, []).append(worker)
+            else:
+                self._retire(worker)
 
     def call(
         self,
@@ -43,37 +77,24 @@ class Pool:
         timeout_s: float,
         log: list[str],
         target: Target = TARGETS["cpu"],
-        *,
-        reuse: bool,
+        need: Need = Need.ANY,
         variables: dict[str, str] | None = None,
     ) -> Reply:
-        """Do a task, and add what it printed to `log`. With `reuse`, it may share a worker with its target's others."""
-        reuse = reuse and not variables
-        worker = (self._idle_worker(target) if reuse else None) or self._new_worker(target, variables or {})
-        try:
-            return worker.call(task, folder, timeout_s)
-        finally:
-            log.append(worker.new_output())
-            if reuse and worker.healthy:
-                self._idle.setdefault(target, []).append(worker)
-            else:
-                self._retire(worker)
-
-    @contextmanager
-    def own_worker(self, target: Target) -> Iterator[Worker]:
-        """A fresh one, for several tasks that belong together."""
-        worker = self._new_worker(target, {})
-        try:
-            yield worker
-        finally:
-            self._retire(worker)
-
-    def has_idle_worker(self, target: Target) -> bool:
-        return bool(self._idle.get(target))
+        """Do a task, and add what it printed to `log`."""
+        with self.worker(target, need, variables) as worker:
+            try:
+                return worker.call(task, folder, timeout_s)
+            finally:
+                log.append(worker.new_output())
 
     def retire_idle_gpu_workers(self) -> None:
         """Before a timing: they would hold the GPU's memory, and count as other processes on it."""
-        self._retire_idle([target for target in self._idle if target.uses_cuda])
+        self.retire_idle([target for target in list(self._idle) if target.uses_cuda])
+
+    def retire_idle(self, targets: list[Target] | None = None) -> None:
+        for target in list(self._idle) if targets is None else targets:
+            while worker := self._idle_worker(target):
+                self._retire(worker)
 
     def stop(self) -> None:
         with self._lock:
@@ -81,60 +102,77 @@ class Pool:
             live = list(self._live)
         for worker in live:
             worker.kill()
+            self.launcher.stop(worker.process)
 
     def close(self) -> None:
-        self.stop()
-        self._retire_idle(list(self._idle))
-
-    def _retire_idle(self, targets: list[Target]) -> None:
-        for target in targets:
-            while worker := self._idle_worker(target):
-                self._retire(worker)
+        with uninterrupted():
+            self.stop()
+            self.retire_idle()
+            if self._source:
+                self._source.close()
 
     def _idle_worker(self, target: Target) -> Worker | None:
-        with suppress(KeyError, IndexError):
-            while not (worker := self._idle[target].pop()).healthy:
-                self._retire(worker)
-            return worker
-        return None
+        try:
+            return self._idle[target].pop()
+        except (KeyError, IndexError):
+            return None
 
-    def _new_worker(self, target: Target, variables: dict[str, str]) -> Worker:
+    def _start(self, target: Target, need: Need, variables: dict[str, str]) -> Worker:
+        backend = backend_module(target)
+        source = self._source if need is not Need.COLD and backend == _FORKED_BACKEND else None
+
+        def start(channel: socket.socket, log: IO[bytes]) -> Process:
+            forked = source.fork(channel, log) if source else None
+            return forked or self.launcher.start([_BOOT, backend], {**self._variables, **variables}, channel, log)
+
+        if source:
+            source.await_start()
         with self._lock, uninterrupted():
             if self.stopped:
                 raise Stopped
-            worker = Worker(
-                self.launcher,
-                {**self._variables, **variables},
-                self.scratch,
-                backend_module(target),
-                on_gpu=target.uses_cuda,
-            )
+            worker = Worker(start, self.scratch, on_gpu=target.uses_cuda)
             self._live.add(worker)
-            self._tell_janitor(f"+{worker.pid}")
+            self._tell_janitor(f"+{worker.process.pid}")
         return worker
 
     def _retire(self, worker: Worker) -> None:
         worker.close()
+        self.launcher.stop(worker.process)
         with self._lock:
             self._live.discard(worker)
-            self._tell_janitor(f"-{worker.pid}")
+            self._tell_janitor(f"-{worker.process.pid}")
 
     def _tell_janitor(self, line: str) -> None:
-        assert self._janitor.stdin
         with suppress(OSError, ValueError):
-            self._janitor.stdin.write(f"{line}\n".encode())
+            self._janitor.write(f"{line}\n".encode())
 
 
 @contextmanager
-def open_pool(settings: Settings, scratch: Path, launcher: Launcher | None = None) -> Iterator[Pool]:
-    command, quiet = [sys.executable, "-I", "-S", str(_JANITOR), str(scratch)], subprocess.DEVNULL
+def open_janitor(scratch: Path) -> Iterator[IO[bytes]]:
+    """Yields its input. It does nothing unless this process is killed outright."""
+    command, quiet = [sys.executable, "-I", "-S", str(_JANITOR), str(scratch), MARKER], subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, start_new_session=True
     ) as janitor:
-        pool = Pool(settings, scratch, janitor, launcher or Interpreter(settings.python or sys.executable))
+        assert janitor.stdin
         try:
-            yield pool
+            yield janitor.stdin
         finally:
-            with uninterrupted():
-                pool.close()
-                janitor.kill()
+            janitor.kill()
+
+
+@contextmanager
+def open_pool(
+    settings: Settings,
+    scratch: Path,
+    launcher: Launcher | None = None,
+    gate: Gate | None = None,
+    gpu: str | None = None,
+) -> Iterator[Pool]:
+    """It starts to import the runtime at once. With `gpu`, its workers see that one of CUDA's devices alone."""
+    launcher = launcher or Interpreter(settings.python or sys.executable)
+    with open_janitor(scratch) as janitor, ExitStack() as stack:
+        with uninterrupted():
+            pool = Pool(settings, scratch, janitor, launcher, gate or Gate(), gpu)
+            stack.callback(pool.close)
+        yield pool

@@ -1,27 +1,48 @@
 """A case's right answers: the stored ones, or the CPU's, which are made once for all its targets."""
 
+import shutil
 from contextlib import ExitStack
 
+from modeltests.backends.targets import TARGETS
 from modeltests.common.scratch import temporary_folder
+from modeltests.runner import gate
+from modeltests.runner.attempts import Attempts
 from modeltests.runner.plan import Pair
 from modeltests.runner.pool import Pool
-from modeltests.runner.tasks import MakeReference, Reference
+from modeltests.runner.process import Worker
+from modeltests.runner.tasks import MakeReference, Reference, TaskFailed
 
 
 class References(ExitStack):
     """Closing it deletes what it made."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, *, crowded: bool = False) -> None:
         super().__init__()
-        self._pool = pool
+        self._pool, self._crowded = pool, crowded
         self._made: dict[int | None, Reference] = {}
+        self._failed: dict[tuple[int | None, float], TaskFailed] = {}
 
     def get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         for case in () if pair.batch else (pair.fp16_case, pair.case):
             if case and case.has_outputs():
                 return Reference(case.data_sets, "stored")
+        if failure := self._failed.get((pair.batch, timeout_s)):
+            raise failure
         if pair.batch not in self._made:
-            folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
-            task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch, pair.case.hints)
-            self._made[pair.batch] = self._pool.call(task, folder, timeout_s, log, reuse=True)
+            try:
+                self._made[pair.batch] = self._make(pair, timeout_s, log)
+            except TaskFailed as failure:
+                self._failed[pair.batch, timeout_s] = failure
+                raise
         return self._made[pair.batch]
+
+    def _make(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
+        folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
+        task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch, pair.case.hints)
+
+        def attempt(worker: Worker) -> Reference:
+            for left in filter(lambda path: path.is_dir(), folder.iterdir()):
+                shutil.rmtree(left)
+            return worker.call(task, folder, timeout_s)
+
+        return Attempts(self._pool, self._crowded, log).make(attempt, TARGETS["cpu"], gate.CPU)

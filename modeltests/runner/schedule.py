@@ -1,37 +1,118 @@
-"""Run the cases of a plan on `--jobs` threads, each of which drives one worker at a time."""
+"""Run the cases of a plan on threads, each of which drives one worker at a time at one station."""
 
+import logging
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
+from modeltests.common.errors import MachineError
 from modeltests.common.signals import uninterrupted
-from modeltests.runner.case_run import run_case
-from modeltests.runner.pair_run import Finished, Resources
-from modeltests.runner.supply import Supply
+from modeltests.results.records import Status
+from modeltests.runner.case_run import CaseRunner
+from modeltests.runner.outcomes import Finished
+from modeltests.runner.plan import Pair
+from modeltests.runner.pool import Stopped
+from modeltests.runner.station import Station, StationLost, placed
+from modeltests.runner.supply import Supply, key_of
+
+log = logging.getLogger(__name__)
+
+_MOST_LOSSES = 3  # of machines under one case, after which the case is taken for the cause
+
+Record = Callable[[Finished], None]
 
 
-def execute(supply: Supply, resources: Resources, record: Callable[[Finished], None]) -> None:
+class Team:
+    """Stations that are alike, so that any of them may take any case of the supply."""
+
+    def __init__(self, stations: Sequence[Station], supply: Supply, runner: CaseRunner) -> None:
+        self.stations, self.supply, self._runner = stations, supply, runner
+        self._changed = threading.Condition()
+        self._returned: deque[list[Pair]] = deque()  # from stations that were lost
+        self._losses: Counter[tuple[str, str]] = Counter()
+        self._lost: set[Station] = set()
+        self._busy = 0
+
+    def lanes(self) -> list[Station]:
+        """A station for each thread. Cases that are streamed past a small disk go one at a time, unless --jobs says."""
+        most = 1 if self.supply.streams and not self._runner.settings.jobs else len(self.supply.order)
+        return [station for station in self.stations for _ in range(min(station.jobs, most))]
+
+    def work(self, station: Station, record: Record) -> None:
+        while pairs := self._take(station):
+            left = {(pair.setup.target, pair.batch): pair for pair in pairs}
+            try:
+                for finished in self._runner.run(pairs, station):
+                    record(finished)
+                    del left[finished.pair.setup.target, finished.pair.batch]
+            except StationLost as loss:
+                left = left if self._try_elsewhere(list(left.values()), station, loss, record) else {}
+            if not left:
+                self.supply.give_back(pairs)
+            with self._changed:
+                self._returned.extend([list(left.values())] if left else [])
+                self._busy -= 1
+                self._changed.notify_all()
+
+    def _take(self, station: Station) -> list[Pair]:
+        """At the end it waits for the others, since one of them may yet lose its station."""
+        with self._changed:
+            if station in self._lost:
+                return []
+            self._busy += 1
+            if self._returned:
+                return self._returned.popleft()
+        if pairs := self.supply.take():
+            return pairs
+        with self._changed:
+            self._busy -= 1
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._returned or not self._busy or station in self._lost)
+            if station in self._lost or not self._returned:
+                return []
+            self._busy += 1
+            return self._returned.popleft()
+
+    def _try_elsewhere(self, pairs: list[Pair], station: Station, loss: StationLost, record: Record) -> bool:
+        with self._changed:
+            if self._lost | {station} == set(self.stations):
+                raise MachineError(f"{loss} No other like it is left. Bring one back, and go on with --resume.")
+            if station not in self._lost:
+                log.warning("%s Its cases go to the others.", loss)
+            self._lost.add(station)
+            self._losses[key_of(pairs)] += 1
+            if self._losses[key_of(pairs)] < _MOST_LOSSES:
+                return True
+        for pair in pairs:
+            text = f"{_MOST_LOSSES} machines were lost while they ran this case. The last: {loss}"
+            record(self._runner.without_running(placed(pair, station), Status.CRASH, text))
+        return False
+
+
+def execute(teams: Sequence[Team], record: Record) -> None:
     """Call `record` for each result as it finishes, one call at a time."""
-    recording = threading.Lock()
+    recording, stopped = threading.Lock(), threading.Event()
     ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
-    def work() -> None:
+    def record_in_turn(finished: Finished) -> None:
+        with recording:
+            if stopped.is_set():  # its worker may have been killed by us
+                raise Stopped
+            record(finished)
+
+    def work(team: Team, station: Station) -> None:
         try:
-            while pairs := supply.take():
-                for finished in run_case(pairs, resources):
-                    with recording:
-                        if resources.pool.stopped:  # its worker may have been killed by us
-                            return
-                        record(finished)
-                supply.give_back(pairs)
+            team.work(station, record_in_turn)
             ended.put(None)
         except BaseException as error:
             ended.put(error)
 
-    threads = [
-        threading.Thread(target=work, daemon=True) for _ in range(min(resources.settings.jobs, len(supply.order)))
-    ]
+    lanes = [partial(work, team, station) for team in teams for station in team.lanes()]
+    threads = [threading.Thread(target=lane, daemon=True) for lane in lanes]
     try:
         for thread in threads:
             thread.start()
@@ -40,9 +121,12 @@ def execute(supply: Supply, resources: Resources, record: Callable[[Finished], N
                 raise error
     except BaseException:
         with uninterrupted(), recording:
-            resources.pool.stop()
+            stopped.set()
+            for station in (station for team in teams for station in team.stations):
+                station.stop()
+        deadline = time.monotonic() + 1  # one may be waiting for another run's lock
         for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(1)  # one may be waiting for another run's lock
+            thread.join(max(0, deadline - time.monotonic()))
         raise
 
 

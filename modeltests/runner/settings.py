@@ -1,27 +1,26 @@
 """The choices that a user makes for a run, and the command line that makes them again."""
 
 import glob
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from modeltests.backends.options import Option
 from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.policy.decide import Policy
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
+from modeltests.runner import shards
 from modeltests.runner.tasks import Sampling
-from modeltests.suites.case import Case
+from modeltests.suites.case import Case, Suite
 from modeltests.suites.selection import Filters, is_named
-
-T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 1800.0
 MIRROR_VARIABLE = "MODELTESTS_MIRROR"
 RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the results of the whole run alone
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
 _OF_THE_WHOLE_RUN = (  # a mirror is among them because it may hold a password
-    *("tolerances", "skips", "atol", "rtol", "filters", "jobs", "shard", "resume"),
+    *("tolerances", "skips", "atol", "rtol", "filters", "jobs", "shard", "resume", "durations", "ray", "ray_gpus"),
     *("scratch", "mirror", "offline", "stream", "test_names", "baseline", "min_effect"),
 )
 
@@ -42,7 +41,11 @@ class Settings:
     sampling: Sampling = field(default_factory=Sampling)
     timeout_s: float = DEFAULT_TIMEOUT_S
     fail_weak: bool = False
-    jobs: int = 1
+    jobs: int | None = None  # None: what the machine has room for
+    isolate: bool = False
+    durations: list[Path] = field(default_factory=list)
+    ray: str | None = None
+    ray_gpus: list[str] = field(default_factory=list)
     shard: tuple[int, int] = (1, 1)
     resume: bool = False
     python: str | None = None
@@ -79,9 +82,8 @@ class Settings:
     def wants_any(self, case: Case) -> bool:
         return not self.targets or any(self.wants(case, target) for target in self.targets)
 
-    def in_shard(self, cases: list[T]) -> list[T]:
-        index, shards = self.shard
-        return cases[index - 1 :: shards]
+    def part_of(self, suites: Sequence[Suite]) -> shards.Part:
+        return shards.part_of(suites, self.shard, shards.read_durations(self.durations))
 
     def arguments(self) -> list[str]:
         """The flags for whatever differs from the defaults."""
@@ -104,7 +106,11 @@ class Settings:
             ),
             ("--timeout", None if self.timeout_s == DEFAULT_TIMEOUT_S else self.timeout_s),
             ("--fail-weak", self.fail_weak or None),
-            ("--jobs", None if self.jobs == 1 else self.jobs),
+            ("--jobs", self.jobs),
+            ("--isolate", self.isolate or None),
+            *(("--durations", folder) for folder in self.durations),
+            ("--ray", self.ray),
+            *(("--ray-gpu", kind) for kind in self.ray_gpus),
             ("--shard", None if self.shard == (1, 1) else "{}/{}".format(*self.shard)),
             ("--resume", self.resume or None),
             ("--python", self.python),

@@ -1,34 +1,31 @@
 """Hand out the cases of a plan with their files: all fetched beforehand, or streamed past a small disk."""
 
-import logging
 import threading
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 
 from modeltests.common.threads import in_background
-from modeltests.runner.case_run import needs_files
-from modeltests.runner.pair_run import Resources
+from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.plan import Pair, Plan, Planner
-from modeltests.suites.case import Suite
-
-log = logging.getLogger(__name__)
+from modeltests.runner.shards import Durations, Part, expected_s
 
 
 class Supply:
-    def __init__(self, planner: Planner, suites: Sequence[Suite], resources: Resources) -> None:
-        self._planner, self._gate = planner, resources.gate
+    def __init__(self, planner: Planner, part: Part, runner: CaseRunner, *, side_by_side: bool) -> None:
+        """Cases that run `side_by_side` go longest first, so that no long one is left to run alone at the end."""
+        self._planner, self._gate, suites = planner, runner.gate, part.suites
         self._suites = {suite.spec: suite for suite in suites}
         plan = planner.plan(suites)
-        self._lacking = {_key(pairs) for pairs in plan if needs_files(pairs, resources)}
+        self._lacking = {key_of(pairs) for pairs in plan if runner.needs_files(pairs)}
         self._downloads = suites[0].downloads if suites else None
-        wanted = [pairs[0].case for pairs in plan if _key(pairs) in self._lacking]
-        if not (self._downloads and self._downloads.choose_streaming(wanted, always=resources.settings.stream)):
+        wanted = [pairs[0].case for pairs in plan if key_of(pairs) in self._lacking]
+        if not (self._downloads and self._downloads.choose_streaming(wanted, always=runner.settings.stream)):
             plan, self._downloads = self._with_files(plan), None
         self.planned = sum(map(len, plan))
-        self.order = {_key(pairs): position for position, pairs in enumerate(plan)}
-        self._waiting = deque(plan)
+        self.order = {key_of(pairs): position for position, pairs in enumerate(plan)}
+        self.streams = self._downloads is not None
+        self._waiting = deque(_longest_first(plan, part.durations) if side_by_side else plan)
         self._ahead: Future[list[Pair]] | None = None
         self._taking, self._returned, self._out = threading.Lock(), threading.Condition(), 0
 
@@ -52,7 +49,7 @@ class Supply:
     def give_back(self, pairs: list[Pair]) -> None:
         if self._downloads:
             with self._returned:
-                if _key(pairs) in self._lacking:
+                if key_of(pairs) in self._lacking:
                     self._downloads.release(pairs[0].case)
                 self._out -= 1
                 self._returned.notify_all()
@@ -65,7 +62,7 @@ class Supply:
             return self._with_files([pairs])[0]
 
     def _with_files(self, plan: Plan) -> Plan:
-        by_case = {_key(pairs): pairs for pairs in plan}
+        by_case = {key_of(pairs): pairs for pairs in plan}
         for spec, suite in self._suites.items():
             keys = [key for key in by_case if key[0] == spec and key in self._lacking]
             for key, case in zip(keys, suite.obtain([by_case[key][0].case for key in keys]), strict=True):
@@ -73,5 +70,12 @@ class Supply:
         return list(by_case.values())
 
 
-def _key(pairs: list[Pair]) -> tuple[str, str]:
+def key_of(pairs: list[Pair]) -> tuple[str, str]:
     return pairs[0].spec, pairs[0].case.id
+
+
+def _longest_first(plan: Plan, durations: Durations) -> Plan:
+    """By earlier durations, or else by size."""
+    cases = [pairs[0].case for pairs in plan]
+    lengths = expected_s(cases, durations) or [case.size() or 0 for case in cases]
+    return [plan[position] for position in sorted(range(len(plan)), key=lambda position: -lengths[position])]

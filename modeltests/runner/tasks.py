@@ -24,7 +24,12 @@ class TaskFailed(Exception):
     def __init__(self, status: Status, message: str, *, harmless: bool = False) -> None:
         super().__init__(message)
         self.status = status
-        self.harmless = harmless  # the runtime refused the model before any kernel ran, so its worker is still good
+        self.harmless = harmless  # it was refused or misplaced: that neither harms a worker nor comes from one
+
+    @property
+    def starved(self) -> bool:
+        """Whether it may have lacked no more than memory or time."""
+        return self.status is Status.TIMEOUT or "out of memory" in str(self) or "SIGKILL" in str(self)
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,15 @@ class Facts:
     python: str
     numpy: str
     onnx: str
-    gpu: Gpu | None = None
+    gpus: list[Gpu] = field(default_factory=list)  # in CUDA's order
     gpu_problem: str = ""
     has_tensorrt: bool = False
     has_tensorrt_package: bool = False
     image: ImageRecord | None = None
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self.gpus[0] if self.gpus else None
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Survey(Task[Facts]):
 
     reply = Facts
     ask_gpu: bool
+    memo: Path  # a folder in which the hash of a build may be kept
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ def require_placement(placement: dict[str, int], provider: str, min_share: float
     if total and (not own or own / total < min_share):
         others = ", ".join(f"{count} on {name}" for name, count in placement.items() if name != provider)
         short = f", below the min_share of {min_share:g}" if own else ""
-        raise TaskFailed(Status.FALLBACK, f"{provider} ran {own} of {total} nodes{short} ({others})")
+        raise TaskFailed(Status.FALLBACK, f"{provider} ran {own} of {total} nodes{short} ({others})", harmless=True)
 
 
 def require_agreement(outputs: Sequence[OutputCheck], when: str = "") -> None:
@@ -29,6 +29,7 @@ def require_proof(outputs: Sequence[OutputCheck]) -> None:
             Status.ERROR,
             "every check is weak (--fail-weak): zeros or another input's output would pass too. "
             "Store better test data, or tighten the tolerance.",
+            harmless=True,
         )
 
 

@@ -1,12 +1,15 @@
 """A case is a model with its data sets. A suite is a named list of cases."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlparse
 
+from modeltests.common.errors import CaseError
 from modeltests.results.old_names import model_path
+from modeltests.suites import model_file
 from modeltests.suites.layout import holds_outputs
 
 if TYPE_CHECKING:  # a worker imports this module, and lacks what these need
@@ -70,14 +73,40 @@ class Case:
     def has_outputs(self) -> bool:
         return any(holds_outputs(data_set, self.model) for data_set in self.data_sets)
 
+    def weight_files(self) -> list[Path]:
+        """Those of the model's external files that are there."""
+        return [path for path in model_file.external_files(self.model) if path.is_file()]
+
+    def size(self) -> int | None:
+        """In bytes: of its download, or else of the model and its weights."""
+        if self.remote:
+            return self.remote.bytes
+        try:
+            return sum(path.stat().st_size for path in (self.model, *model_file.external_files(self.model)))
+        except (OSError, CaseError):
+            return None
+
     def data_files(self) -> list[Path]:
         """At any depth, since a tensor may keep its content in another file."""
-        return [
-            path
-            for data in self.data_sets
-            for path in ([data] if data.is_file() else sorted(data.glob("*" if data == self.model.parent else "**/*")))
-            if not path.name.startswith(".") and not path.is_dir()
-        ]
+        home = self.model.parent
+        return [path for data in self.data_sets for path in _files_in(data, deep=data != home)]
+
+
+def _files_in(place: Path, *, deep: bool) -> list[Path]:
+    try:
+        with os.scandir(place) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+    except NotADirectoryError:
+        return [place]
+    except (PermissionError, FileNotFoundError):
+        return []
+    files = []
+    for entry in entries:
+        if deep and entry.is_dir(follow_symlinks=False):
+            files += _files_in(place / entry.name, deep=True)
+        elif not (entry.name.startswith(".") or (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())):
+            files.append(place / entry.name)
+    return files
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Signature:
 
 
 def read_signature(path: Path) -> Signature:
-    graph = model_file.load(path).graph
+    graph = model_file.load(path, weights=False).graph
     for weights in model_file.external_files(path):
         if not weights.is_file():
             raise CaseError(f"{weights}: this file of weights is missing. Put it back beside {path.name}.")
@@ -89,12 +89,12 @@ class DataSet:
 
     def _read(self, role: str, ports: Ports) -> tuple[list[str], list[Any]]:
         stored: arrays.Stored = []
-        if self.folder.is_file():
+        if not (is_folder := self.folder.is_dir()) and self.folder.is_file():
             inputs = {port.name for port in self.signature.inputs + self.signature.weights}
             outputs = {port.name for port in self.signature.outputs}
             roles = arrays.by_role(self.folder, inputs, outputs)
             stored = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
-        for path in files(self.folder, role) if self.folder.is_dir() else ():
+        for path in files(self.folder, role) if is_folder else ():
             if path.suffix.lower() == ".pb":
                 stored.append(
                     read_value(path, ports[len(stored)].type if len(stored) < len(ports) else onnx.TypeProto())
@@ -118,18 +118,20 @@ class DataSet:
 
 def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats: bool = False) -> list[DataSet]:
     """Each is named by its folder, with as much of the path as tells them apart."""
-    top = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
+    if len(folders) < 2:
+        return [DataSet(folder, folder.name, signature, cast_floats) for folder in folders]
+    top = os.path.commonpath([folder.parent for folder in folders])
     return [DataSet(folder, folder.relative_to(top).as_posix(), signature, cast_floats) for folder in folders]
 
 
 def files(folder: Path, role: str) -> list[Path]:
     numbered: dict[int, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if path.name.lower().startswith(role) and path.suffix.lower() in DATA_SUFFIXES:
-            found = DATA_FILE.fullmatch(path.name)
-            if not found or path.name.lower() == f"{role}s.pb":
+    for name in sorted(os.listdir(folder)):
+        if name.lower().startswith(role) and name.lower().endswith(DATA_SUFFIXES):
+            path, found = folder / name, DATA_FILE.fullmatch(name)
+            if not found or name.lower() == f"{role}s.pb":
                 raise CaseError(f"{path}: this form of test data is not read. Save it as {role}_N.pb or {role}_N.npy.")
-            if (other := numbered.setdefault(int(found[2] or 0), path)) != path:
+            if (other := numbered.setdefault(int(found[2] or 0), path)) is not path:
                 raise CaseError(f"{path}: {other.name} stands for the same {role}. Remove one.")
     for position, number in enumerate(sorted(numbered)):
         if number != position and role == "input":

@@ -3,9 +3,11 @@
 A data set is a folder of `input_N` and `output_N` files, or one `test_data*.npz` file.
 """
 
+import os
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from modeltests.common.codec import digest
@@ -16,6 +18,7 @@ DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz])", re.IGNOR
 DATA_SUFFIXES = (".pb", ".npy", ".npz")
 RECORDED = "recorded.json"  # in a data set that `record` wrote: where its outputs came from
 ARRAY_KEY = re.compile(r"(input|output)(s|_?[0-9]+)?", re.IGNORECASE)
+_OUTPUT_FILE = re.compile(r"output.*\.(pb|np[yz])", re.IGNORECASE)
 
 
 def is_packed(path: Path) -> bool:
@@ -26,8 +29,8 @@ def is_packed(path: Path) -> bool:
 
 
 def holds_outputs(data_set: Path, model: Path) -> bool:
-    if data_set.is_dir():
-        return any(re.fullmatch(r"output.*\.(pb|np[yz])", path.name.lower()) for path in data_set.iterdir())
+    with suppress(NotADirectoryError, FileNotFoundError):
+        return any(map(_OUTPUT_FILE.fullmatch, os.listdir(data_set)))
     keys = _headers(data_set)
     if all(ARRAY_KEY.fullmatch(key) for key in keys):
         return any(key.lower().startswith("output") for key in keys)

@@ -1,11 +1,11 @@
-"""Read a model file with the onnx package. No runtime is involved."""
+"""Read a model file. No runtime is involved, and only `load` reads the weights."""
 
 import io
-import mmap
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from modeltests.common.errors import CaseError
 from modeltests.common.files import absolute
@@ -16,8 +16,20 @@ if TYPE_CHECKING:
 
 _OPSET_IMPORT = 8  # its field in ModelProto, whose own are 1 for the domain and 2 for the version
 _MOST_BYTES = 2**31
+_SMALL_FILE_BYTES, _SMALL_FIELD_BYTES = 1 << 20, 1 << 10  # read whole, which is quicker than looking inside
 _LFS_POINTER = b"version https://git-lfs"
 _EXTERNAL_DATA_KEY = b"\x0a\x08location"  # how the key of an external tensor's file is serialised
+_VALUES = (4, 5, 6, 7, 9, 10, 11)  # the fields of a TensorProto that hold its elements
+_LEADS_TO_TENSORS = {  # for each kind of message in onnx.proto, by field number
+    "model": {7: "graph", 20: "training", 25: "function"},
+    "training": {1: "graph", 2: "graph"},
+    "function": {7: "node"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
+    "tensor": {},
+}
 
 
 def reject_lfs_pointer(path: Path | str, start: bytes) -> None:
@@ -25,28 +37,48 @@ def reject_lfs_pointer(path: Path | str, start: bytes) -> None:
         raise CaseError(f"{path}: this is a Git LFS pointer, not the file itself. Get it with 'git lfs pull'.")
 
 
-def parse(path: Path, message: Any, what: str) -> None:
-    """Fill a protobuf message from a file."""
-    from google.protobuf.message import DecodeError
-
+def read_if_small(path: Path) -> bytes | None:
+    """None too if it cannot be read. For thousands of tiny files, this costs a third of what `open` does."""
     try:
-        if path.stat().st_size >= _MOST_BYTES:
-            raise CaseError(f"{path}: protobuf cannot hold 2 GB or more. Save it with its tensors as external data.")
-        content = path.read_bytes()
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            size = os.fstat(descriptor).st_size
+            content = os.read(descriptor, size + 1) if size <= _SMALL_FILE_BYTES else None
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+    return content if content is not None and len(content) == size else None
+
+
+def parse(path: Path, message: Any, what: str, content: bytes | None = None, *, weights: bool = True) -> None:
+    """Fill a protobuf message from a file, whose `content` may have been read already."""
+    try:
+        if content is None:
+            if path.stat().st_size >= _MOST_BYTES:
+                remedy = "Save it with its tensors as external data."
+                raise CaseError(f"{path}: protobuf cannot hold 2 GB or more. {remedy}")
+            content = path.read_bytes() if weights else _without_weights(path)
         reject_lfs_pointer(path, content)
         message.ParseFromString(content)
     except OSError as error:
         raise CaseError(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
-    except DecodeError as error:
+    except (_decode_error(), ValueError) as error:
         raise CaseError(f"{path}: not {what}: it is corrupt or cut short. Get a fresh copy.") from error
 
 
-def load(path: Path) -> "onnx.ModelProto":
-    """The model without its external weights."""
+def _decode_error() -> type[Exception]:
+    from google.protobuf.message import DecodeError  # slow to import
+
+    return cast(type[Exception], DecodeError)
+
+
+def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
+    """Never with its external weights. Without `weights`, its large tensors lack their elements too."""
     import onnx  # slow to import, and most planning does without it
 
     model = onnx.ModelProto()
-    parse(path, model, "an ONNX model")
+    parse(path, model, "an ONNX model", read_if_small(path), weights=weights)
     if not model.graph.output:
         raise CaseError(f"{path}: not an ONNX model: it has no graph with outputs. Get a fresh copy.")
     return model
@@ -54,32 +86,34 @@ def load(path: Path) -> "onnx.ModelProto":
 
 def opset(path: Path) -> int | None:
     """Found without reading the graph, or importing onnx."""
-    with suppress(OSError, ValueError), path.open("rb") as file:
+    with suppress(OSError, ValueError), _opened(path) as file:
         for field in [field for field in wire.fields(file) if field.number == _OPSET_IMPORT]:
-            entry = io.BytesIO(wire.read(file, field.content, field.end))
-            parts = {part.number: part for part in wire.fields(entry)}
-            domain = wire.read(entry, parts[1].content, parts[1].end) if 1 in parts else b""
+            parts = {part.number: part for part in wire.fields(file, field.content, field.end)}
+            domain = wire.read(file, parts[1].content, parts[1].end) if 1 in parts else b""
             if domain in (b"", b"ai.onnx") and 2 in parts:
                 return parts[2].value
     return None
 
 
+def _opened(path: Path) -> BinaryIO:
+    return path.open("rb") if (content := read_if_small(path)) is None else io.BytesIO(content)
+
+
 def input_names(path: Path) -> set[str]:
     try:
-        return {port.name for port in load(path).graph.input}
+        return {port.name for port in load(path, weights=False).graph.input}
     except CaseError:
         return set()
 
 
-def external_files(path: Path) -> list[Path]:
+def external_files(path: Path) -> tuple[Path, ...]:
     """The files that hold the model's weights, whether or not they exist."""
-    with path.open("rb") as file:
-        if not path.stat().st_size:
-            return []
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if content.find(_EXTERNAL_DATA_KEY) < 0:
-                return []
-    return sorted({absolute(path.parent / location) for location in _locations(load(path))})
+    try:
+        if _EXTERNAL_DATA_KEY not in _without_weights(path):
+            return ()
+    except ValueError:  # whoever loads a damaged one says so
+        return ()
+    return tuple(sorted({absolute(path.parent / location) for location in _locations(load(path, weights=False))}))
 
 
 def _locations(message: Any) -> Iterator[str]:
@@ -91,3 +125,21 @@ def _locations(message: Any) -> Iterator[str]:
             if field.message_type is not None:
                 for child in [value] if hasattr(value, "ListFields") else value:
                     yield from _locations(child)
+
+
+def _without_weights(path: Path) -> bytes:
+    """Raises ValueError for a large file that is damaged."""
+    if (content := read_if_small(path)) is not None:
+        return content
+    with path.open("rb") as file:
+        return _emptied(file, "model", 0, file.seek(0, io.SEEK_END))
+
+
+def _emptied(file: BinaryIO, kind: str, start: int, end: int) -> bytes:
+    parts = []
+    for field in wire.fields(file, start, end):
+        if (inner := _LEADS_TO_TENSORS[kind].get(field.number)) and field.end - field.content > _SMALL_FIELD_BYTES:
+            parts.append(wire.delimited(field.number, _emptied(file, inner, field.content, field.end)))
+        elif kind != "tensor" or field.number not in _VALUES:
+            parts.append(wire.read(file, field.start, field.end))
+    return b"".join(parts)

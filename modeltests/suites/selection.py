@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from modeltests.common.errors import CaseError
 from modeltests.common.ranges import opset_range, within
 from modeltests.common.text import matches
 from modeltests.results.old_names import gtest_name, split_gtest_name
@@ -29,7 +28,7 @@ class Filters:
             return False
         if self.min_bytes is None and self.max_bytes is None:
             return True
-        size = _size(case)
+        size = case.size()
         return size is not None and (self.min_bytes or 0) <= size and (self.max_bytes is None or size <= self.max_bytes)
 
 
@@ -46,13 +45,3 @@ def is_named(case: Case, patterns: Sequence[str], target: str | None = None) -> 
 
 def _plain(tag: str) -> str:
     return tag.replace("-", " ").replace("_", " ")
-
-
-def _size(case: Case) -> int | None:
-    """Of its download, or else of the model and its weights."""
-    if case.remote:
-        return case.remote.bytes
-    try:
-        return sum(path.stat().st_size for path in (case.model, *model_file.external_files(case.model)))
-    except (OSError, CaseError):
-        return None

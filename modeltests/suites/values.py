@@ -13,9 +13,8 @@ from onnx import numpy_helper
 
 from modeltests.common.errors import CaseError
 from modeltests.suites import wire
-from modeltests.suites.model_file import parse
+from modeltests.suites.model_file import parse, read_if_small
 
-_LARGE_BYTES = 1 << 20
 _MOST_FIELDS = 100  # a tensor of strings has one for each
 _MESSAGES = {
     "sequence_type": onnx.SequenceProto,
@@ -27,16 +26,18 @@ _MESSAGES = {
 def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
     """The name stored in a file, and its value. The graph's type says what the file holds."""
     message = _MESSAGES.get(kind.WhichOneof("value") or "", onnx.TensorProto)()
-    if isinstance(message, onnx.TensorProto) and (large := _large_tensor(path)):
+    is_tensor, content = isinstance(message, onnx.TensorProto), read_if_small(path)
+    if is_tensor and content is None and (large := _large_tensor(path)):
         return large
     what = f"a {message.DESCRIPTOR.name}"
-    parse(path, message, what)
-    size = message.ByteSize()
-    message.DiscardUnknownFields()
-    if message.ByteSize() != size and not isinstance(message, onnx.TensorProto):  # a tensor would read as empty
-        raise CaseError(f"{path}: the model needs {what} here, and this is something else. Store it as one.")
+    parse(path, message, what, content)
+    if not is_tensor:  # a file that holds a tensor would read as empty
+        size = message.ByteSize()
+        message.DiscardUnknownFields()
+        if message.ByteSize() != size:
+            raise CaseError(f"{path}: the model needs {what} here, and this is something else. Store it as one.")
     try:
-        return message.name, _value(message, path.parent)
+        return message.name, _value(message, str(path).rpartition("/")[0])
     except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
         raise CaseError(f"{path}: not {what} that can be read ({error}). Get a fresh copy.") from error
 
@@ -44,7 +45,7 @@ def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
 def _large_tensor(path: Path) -> tuple[str, Any] | None:
     """Straight from the file into one array, where protobuf would make three copies. None for any other file."""
     with suppress(OSError, ValueError, KeyError, DecodeError), path.open("rb") as file:
-        parts = list(islice(wire.fields(file), _MOST_FIELDS)) if path.stat().st_size > _LARGE_BYTES else []
+        parts = list(islice(wire.fields(file), _MOST_FIELDS))
         (raw,) = (part for part in parts if part.number == onnx.TensorProto.RAW_DATA_FIELD_NUMBER)
         head = onnx.TensorProto.FromString(
             b"".join(wire.read(file, part.start, part.end) for part in parts if part != raw)
@@ -55,9 +56,9 @@ def _large_tensor(path: Path) -> tuple[str, Any] | None:
     return None
 
 
-def _value(message: Any, folder: Path) -> Any:
+def _value(message: Any, folder: str) -> Any:
     if isinstance(message, onnx.TensorProto):
-        return numpy_helper.to_array(message, str(folder))
+        return numpy_helper.to_array(message, folder)
     if isinstance(message, onnx.MapProto):
         keys = [key.decode() for key in message.string_keys] or list(message.keys)
         return dict(zip(keys, _value(message.values, folder), strict=True))

@@ -1,15 +1,13 @@
-"""Walk the top level of a protobuf file without reading the large fields in it."""
+"""Walk one level of a protobuf file without reading the large fields in it."""
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 _FIXED = {1: 8, 5: 4}  # bytes, by wire type
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     number: int
     start: int  # of its tag
     content: int
@@ -17,9 +15,9 @@ class Field:
     value: int  # of a varint
 
 
-def fields(file: BinaryIO) -> Iterator[Field]:
-    """Raises ValueError for a file that is damaged."""
-    size, start = file.seek(0, os.SEEK_END), 0
+def fields(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[Field]:
+    """Of the whole file, or of a message inside it. Raises ValueError for one that is damaged."""
+    size = file.seek(0, os.SEEK_END) if end is None else end
     while start < size:
         file.seek(start)
         number, kind = divmod(_varint(file), 8)
@@ -36,6 +34,17 @@ def fields(file: BinaryIO) -> Iterator[Field]:
 def read(file: BinaryIO, start: int, end: int) -> bytes:
     file.seek(start)
     return file.read(end - start)
+
+
+def delimited(number: int, content: bytes) -> bytes:
+    """A field that holds a message."""
+    head = bytearray()
+    for value in (8 * number + 2, len(content)):
+        while value > 0x7F:
+            head.append(value & 0x7F | 0x80)
+            value >>= 7
+        head.append(value)
+    return bytes(head) + content
 
 
 def _varint(file: BinaryIO) -> int:

@@ -1,7 +1,8 @@
 """`run --baseline`: compare a run with an earlier one, and measure a slowdown again before it counts."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from modeltests.results.records import Run
 from modeltests.runner import machine
 from modeltests.runner.duel import Contender
 from modeltests.runner.launcher import Interpreter
-from modeltests.runner.pair_run import PairRun, Resources
+from modeltests.runner.outcomes import blank_result
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import open_pool
-from modeltests.runner.references import References
+from modeltests.runner.pool import Pool, open_pool
+from modeltests.runner.settings import Settings
+from modeltests.runner.station import LocalStation, Station, StationLost
 from modeltests.workflows.remeasure import duel
 
 log = logging.getLogger(__name__)
@@ -24,8 +26,9 @@ log = logging.getLogger(__name__)
 _RETRIES = 3
 
 
-def against_baseline(base: Run, run: Run, pairs: dict[str, Pair], resources: Resources) -> Comparison:
-    settings = resources.settings
+def against_baseline(
+    base: Run, run: Run, pairs: dict[str, Pair], stations: Sequence[Station], settings: Settings
+) -> Comparison:
     if settings.leaves_cases_out or settings.targets:  # what the user left out has not vanished
         ran, targets = (
             {(result.case, result.target) for result in run.results},
@@ -49,52 +52,45 @@ def against_baseline(base: Run, run: Run, pairs: dict[str, Pair], resources: Res
             log.info("%s on %s seems slower, so it is measured again", now.result.label, now.result.target)
             pair = pairs[now.result.key]
             suite_files = pair.case.model.exists()  # a streamed one is gone by now
-            again = (
-                (_interleaved(base, old, now, pair, resources, len(slower)) or _alone(base, old, now, pair, resources))
-                if suite_files
-                else None
-            )
+            station, again = next(each for each in stations if pair.setup in each.setups), None
+            if suite_files and isinstance(station, LocalStation):
+                again = _interleaved(base, old, now, pair, station.resources.pool, len(slower))
+            with suppress(StationLost):
+                again = again or (_alone(base, old, now, pair, station, settings) if suite_files else None)
             measured[now.result.key] = again or Measured(
                 "inconclusive", "it seems slower, and could not be measured again", None
             )
     return compare_runs(base, run, describe, settings.min_effect, measured)
 
 
-def _interleaved(
-    base: Run, old: Side, now: Side, pair: Pair, resources: Resources, comparisons: int
-) -> Measured | None:
+def _interleaved(base: Run, old: Side, now: Side, pair: Pair, own: Pool, comparisons: int) -> Measured | None:
     """Where the baseline's build is still at hand, and is all that differs."""
-    python, settings = base.run.python, resources.settings
-    if not python or python == resources.pool.launcher.name or not Path(python).is_file():
+    python, settings = base.run.python, own.settings
+    if not python or python == own.launcher.name or not Path(python).is_file():
         return None
     if any(change.startswith("driver") for change in environment_changes(old.environment, now.environment)):
         return None
-    with suppress(MachineError), open_pool(settings, resources.pool.scratch, Interpreter(python)) as pool:
+    with suppress(MachineError), open_pool(settings, own.scratch, Interpreter(python)) as pool:
         if machine.survey(pool, [pair.setup.target]).build == old.environment.onnxruntime_build:
-            contenders = Contender(pool, pair), Contender(resources.pool, pair)
-            return duel(*contenders, settings, resources.gate, settings.min_effect, comparisons).measured
+            contenders = Contender(pool, pair), Contender(own, pair)
+            return duel(*contenders, settings, settings.min_effect, comparisons).measured
     return None
 
 
-def _alone(base: Run, old: Side, now: Side, pair: Pair, resources: Resources) -> Measured | None:
+def _alone(base: Run, old: Side, now: Side, pair: Pair, station: Station, settings: Settings) -> Measured | None:
     """It is slower only if it is so in every one of a few more processes."""
-    found = None
-    with References(resources.pool) as references:
-        for _ in range(_RETRIES):
-            again = PairRun(pair, now.result.content or "", resources).run(references).result
+    found, job = None, (pair, blank_result(pair, now.result.content or "", settings))
+    with closing(station.run([job] * _RETRIES, 0)) as repeats:
+        for again in (finished.result for finished in repeats):
             if again.failed:
                 return Measured("worse", f"when measured again, {again.status.value}: {again.message}", None)
-            runs = (
-                replace(base, results=[old.result]),
-                Run(environments={again.environment: now.environment}, results=[again]),
-            )
-            changes = compare_runs(*runs, describe, resources.settings.min_effect).changes
-            if not (
-                change := next((each for each in changes if each.kind == "latency" and (each.ratio or 0) > 1), None)
-            ):
-                return Measured(
-                    None if again.timing else "inconclusive", "it seemed slower once, and not when measured again", None
-                )
+            before = replace(base, results=[old.result])
+            after = Run(environments={again.environment: now.environment}, results=[again])
+            changes = compare_runs(before, after, describe, settings.min_effect).changes
+            change = next((each for each in changes if each.kind == "latency" and (each.ratio or 0) > 1), None)
+            if not change:
+                text = "it seemed slower once, and not when measured again"
+                return Measured(None if again.timing else "inconclusive", text, None)
             if not found or found.effect == "worse":
                 found = Measured(change.effect, f"{change.text.partition('; changed: ')[0]}, when measured again", None)
     return found

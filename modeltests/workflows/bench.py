@@ -40,9 +40,11 @@ class Bench:
     def call(self, task: Task[Reply], folder: Path, pair: Pair | None = None) -> Reply:
         """On the pair's target, or else on the CPU."""
         if not pair:
-            return self.pool.call(task, folder, self.settings.timeout_s, self.log, reuse=True)
-        timeout_s = pair.decision.timeout or self.settings.timeout_s
-        return self.pool.call(task, folder, timeout_s, self.log, pair.setup.target, reuse=True)
+            with self.pool.gate.shared():
+                return self.pool.call(task, folder, self.settings.timeout_s, self.log)
+        with self.pool.gate.shared(pair.setup.device):
+            timeout_s = pair.decision.timeout or self.settings.timeout_s
+            return self.pool.call(task, folder, timeout_s, self.log, pair.setup.target)
 
     def session(self, pair: Pair, folder: Path) -> SessionRequest:
         return session_for(pair, folder, self.settings, lambda task: self.call(task, folder))[0]
@@ -52,9 +54,10 @@ class Bench:
 def open_bench(specs: Sequence[str], settings: Settings) -> Iterator[Bench]:
     policy = settings.policy()
     with open_stores(settings) as stores:
-        suites = chosen_suites(specs, settings, stores)
+        suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
         with open_pool(settings, stores.scratch) as pool:
-            yield Bench(settings, stores, pool, Planner(machine.set_up_all(pool, settings), policy, settings), suites)
+            setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
+            yield Bench(settings, stores, pool, Planner(setups, policy, settings), suites)
 
 
 def require_one(names: Sequence[str], what: str) -> None:

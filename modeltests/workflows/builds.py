@@ -15,7 +15,7 @@ from modeltests.common.files import absolute
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
-from modeltests.runner.launcher import Interpreter, Launcher
+from modeltests.runner.launcher import Interpreter, Launcher, Process
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case, Stores
 from modeltests.workflows.job import PASSED_IN
@@ -57,7 +57,7 @@ class _InImage:
 
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
-    ) -> "subprocess.Popen[bytes]":
+    ) -> Process:
         given = self.launch.variables | {name: value for name, value in variables.items() if value is not None}
         launch, name = (
             replace(self.launch, command=["python", "-u", *script, "-"], variables=given),
@@ -70,6 +70,6 @@ class _InImage:
         self.containers[process.pid] = name
         return process
 
-    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+    def stop(self, process: Process) -> None:
         if name := self.containers.pop(process.pid, None):
             subprocess.run(["docker", "rm", "--force", name], capture_output=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from docker.types import Mount
 
+from modeltests.backends import host
 from modeltests.backends.build import IMAGE_VARIABLE
 from modeltests.common.files import absolute
 from modeltests.common.signals import PARENT_LOCK_VARIABLE
@@ -15,6 +16,7 @@ from modeltests.containers import context, mounts
 from modeltests.containers.image import Image, Label
 from modeltests.containers.run import Launch
 from modeltests.results.folder import ResultFolder
+from modeltests.runner.gate import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.suites import remote, zoo
 from modeltests.suites.case import Case, Stores, Suite
@@ -43,7 +45,7 @@ class Job:
 
 def cases_for(job: Job, suite: Suite, *, fetch: bool = True) -> list[Case]:
     """Downloaded here, so that the container needs no network, unless they have to be streamed."""
-    cases = list(filter(job.settings.wants_any, job.settings.in_shard(suite.cases)))
+    cases = list(filter(job.settings.wants_any, job.settings.part_of([suite]).suites[0].cases))
     streamed = suite.downloads and suite.downloads.choose_streaming(cases, always=job.settings.stream)
     return suite.obtain(cases) if fetch and not streamed else cases
 
@@ -62,12 +64,14 @@ def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case]
     )
     variables = {name: os.environ[name] for name in PASSED_IN + _FOR_DOWNLOADS * streamed if name in os.environ}
     variables |= {"HOME": "/tmp", **job.variables, RERUN_VARIABLE: shlex.join([*job.rerun, *_pinned(image), "-m"])}
+    variables |= {host.MACHINE_VARIABLE: host.name(), LOCKS_VARIABLE: str(locks := locks_folder())}
     variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}
     read_only |= {
         *settings.tolerances,
         *settings.skips,
         *settings.roots,
+        *settings.durations,
         *filter(None, [settings.baseline]),
         *filter(Path.is_absolute, [Path(suite.spec)]),
     }
@@ -85,7 +89,7 @@ def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case]
         image=image if isinstance(image, str) else image.id,
         command=["modeltests", "run", suite.spec, "-o", str(job.results.path), *settings.arguments()],
         variables=variables,
-        mounts=[*mounts.bind_mounts(outside_scratch, [job.results.path, stores.cache.root]), _our_code()],
+        mounts=[*mounts.bind_mounts(outside_scratch, [job.results.path, stores.cache.root, locks]), _our_code()],
         working_directory="/tmp",
         gpus=gpus,
         memory=job.memory,

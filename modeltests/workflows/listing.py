@@ -26,7 +26,7 @@ _FIRST_WITH_TF32 = 80
 def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
     policy = settings.policy()
     with open_stores(replace(settings, offline=True)) as stores:
-        suites = chosen_suites(specs, settings, stores)
+        suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
         facts = None
         try:
             with open_pool(settings, stores.scratch) as pool:

@@ -13,12 +13,11 @@ from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.runner.duel import Contender
-from modeltests.runner.gate import Gate
 from modeltests.runner.launcher import Launcher
 from modeltests.runner.plan import Pair
 from modeltests.runner.pool import Pool, open_pool
 from modeltests.runner.settings import RERUN_FOLDER, Settings
-from modeltests.suites.case import Stores, Suite
+from modeltests.suites.case import Suite
 from modeltests.workflows.builds import launcher_for
 from modeltests.workflows.remeasure import duel
 from modeltests.workflows.run import Command, Runner
@@ -73,8 +72,8 @@ def qualify(
                 command,
                 quiet,
             )
-            pairs.append(runner.run(run, pool=pool, references=pools[0]))
-        measured = _time(runs, pools, pairs, settings, stores, min_effect, quiet) if settings.timed else {}
+            pairs.append(runner.run(run, pool, pools[0]))
+        measured = _time(runs, pools, pairs, settings, min_effect, quiet) if settings.timed else {}
         for run, folder in zip(runs, folders, strict=True):
             publish(run, folder)
     return Qualification(runs[0], runs[1], compare_runs(runs[0], runs[1], describe, measured=measured))
@@ -95,19 +94,18 @@ def _time(
     pools: list[Pool],
     pairs: list[dict[str, Pair]],
     settings: Settings,
-    stores: Stores,
     min_effect: float | None,
     quiet: bool,
 ) -> dict[str, Measured]:
     places = [{(r.source, r.label, r.target): n for n, r in enumerate(run.results) if r.passed} for run in runs]
-    both, measured, gate = [key for key in places[1] if key in places[0]], {}, Gate(stores.cache)
+    both, measured = [key for key in places[1] if key in places[0]], {}
     for number, key in enumerate(both, 1):
         results = [run.results[place[key]] for run, place in zip(runs, places, strict=True)]
         base, new = (
             Contender(pool, own[result.key].timed_as(settings.timing_mode))
             for pool, own, result in zip(pools, pairs, results, strict=True)
         )
-        outcome = duel(base, new, settings, gate, min_effect, len(both))
+        outcome = duel(base, new, settings, min_effect, len(both))
         measured[results[1].key] = outcome.measured
         for run, place, timing in zip(runs, places, outcome.timings, strict=False):
             run.results[place[key]] = replace(run.results[place[key]], timing=timing)

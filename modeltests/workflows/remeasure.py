@@ -8,7 +8,6 @@ from modeltests.history import latency
 from modeltests.history.comparison import Measured
 from modeltests.results.records import Timing
 from modeltests.runner.duel import BaseFailed, Contender, Round, play_round
-from modeltests.runner.gate import Gate
 from modeltests.runner.references import References
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import TaskFailed
@@ -25,9 +24,7 @@ class Outcome:
     timings: list[Timing]  # the base's and the new one's; none if a round failed
 
 
-def duel(
-    base: Contender, new: Contender, settings: Settings, gate: Gate, min_effect: float | None, comparisons: int
-) -> Outcome:
+def duel(base: Contender, new: Contender, settings: Settings, min_effect: float | None, comparisons: int) -> Outcome:
     """A few rounds clear most pairs. Any other is measured again from the start, and only that can fail it."""
     least = MIN_EFFECTS[new.pair.setup.target.uses_cuda] if min_effect is None else min_effect
     rounds: list[Round] = []
@@ -35,7 +32,7 @@ def duel(
 
         def play(count: int) -> list[float]:
             reference = references.get(base.pair, settings.timeout_s, [])
-            rounds.extend(play_round([base, new], reference, settings, gate, len(rounds)) for _ in range(count))
+            rounds.extend(play_round([base, new], reference, settings, len(rounds)) for _ in range(count))
             return [each.ratio for each in rounds[-count:]]
 
         try:

@@ -5,11 +5,12 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from tqdm import tqdm
 
+from modeltests.common.codec import digest
 from modeltests.common.errors import Interrupted, UserError, machine_error
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import printable, without_credentials
@@ -19,14 +20,17 @@ from modeltests.reports.wording import details
 from modeltests.results import journal
 from modeltests.results.evidence import Evidence
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result, Run, now
-from modeltests.runner import machine
+from modeltests.results.records import Result, Run, Shard, now
+from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.gate import Gate
-from modeltests.runner.pair_run import Finished, Resources
+from modeltests.runner.machine import Setup
+from modeltests.runner.outcomes import Earlier, Finished
 from modeltests.runner.plan import Pair, Planner
-from modeltests.runner.pool import Pool, open_pool
-from modeltests.runner.schedule import execute
+from modeltests.runner.pool import Pool, open_janitor, open_pool
+from modeltests.runner.schedule import Team, execute
 from modeltests.runner.settings import RERUN_VARIABLE, Settings
+from modeltests.runner.shards import Part
+from modeltests.runner.station import Crew, local_stations
 from modeltests.runner.supply import Supply
 from modeltests.suites.case import Stores, Suite
 from modeltests.workflows.baseline import against_baseline
@@ -45,8 +49,10 @@ def run_suites(
     Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
     """
     policy = settings.policy()
-    with open_stores(settings) as stores:
-        Runner(settings, policy, stores, chosen_suites(specs, settings, stores), folder, command, quiet).run(run)
+    with open_stores(settings) as stores, ExitStack() as stack:
+        # The pool comes first, so that the runtime is imported while the suites are read.
+        pool = None if settings.ray else stack.enter_context(open_pool(settings, stores.scratch))
+        Runner(settings, policy, stores, chosen_suites(specs, settings, stores), folder, command, quiet).run(run, pool)
 
 
 def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
@@ -59,7 +65,9 @@ def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
 def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
     """Mark the folder as unfinished at once, so that no earlier pass can be taken for this run's."""
     folder.set_aside_foreign_files()
-    if not keep:
+    if keep:
+        folder.tidy()
+    else:
         folder.clear()
     publish(run, folder)
     try:
@@ -71,7 +79,7 @@ def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
             publish(run, folder)
         raise
     with uninterrupted():
-        run.run.finished = now()
+        run.run.finished = run.run.finished or now()
         publish(run, folder)
 
 
@@ -85,10 +93,13 @@ class Runner:
     command: Command
     quiet: bool = False
 
-    def run(self, run: Run, *, pool: Pool | None = None, references: Pool | None = None) -> dict[str, Pair]:
-        """Returns the pair of each result, by its key. `references` makes those of cases with no stored outputs."""
-        settings, folder, cache = self.settings, self.folder, self.stores.cache
-        baseline = read_baseline(settings, folder)
+    def run(self, run: Run, pool: Pool | None, references: Pool | None = None) -> dict[str, Pair]:
+        """Returns the pair of each result, by its key.
+
+        With no pool, it runs on Ray. `references` makes those of cases with no stored outputs.
+        """
+        settings, folder = self.settings, self.folder
+        baseline, part = read_baseline(settings, folder), settings.part_of(self.suites)
         run.run.test_names, run.run.narrowed = settings.test_names, settings.leaves_cases_out
         run.run.rule_files = {
             "tolerances": list(map(str, settings.tolerances)),
@@ -96,24 +107,42 @@ class Runner:
         }
         with folder.claimed():
             earlier = journal.read(folder.journal) if settings.resume else {}
-            with (
-                recording(run, folder, keep=settings.resume),
-                nullcontext(pool) if pool else open_pool(settings, self.stores.scratch) as own,
-            ):
-                setups = machine.set_up_all(own, settings)
-                run.environments = {setup.environment.id: setup.environment for setup in setups}
-                run.run.python = None if setups[0].environment.image else own.launcher.name
-                resources = Resources(own, Gate(cache), cache, settings, earlier, references or own)
-                pairs = self._execute(
-                    Supply(Planner(setups, self.policy, settings), self.suites, resources), resources, run
-                )
-                run.baseline = against_baseline(baseline, run, pairs, resources) if baseline else None
+            with recording(run, folder, keep=settings.resume), ExitStack() as stack:
+                crews = self._crews(stack, pool, references)
+                stations = [station for crew in crews for station in crew.stations]
+                setups = [setup for crew in crews for setup in crew.setups]
+                run.environments = {each.environment.id: each.environment for own in stations for each in own.setups}
+                run.run.python = pool.launcher.name if pool and not setups[0].environment.image else None
+                run.run.shard = _shard(settings, part.split, setups)
+                teams = [self._team(crew, part, pool.gate if pool else Gate(), earlier) for crew in crews]
+                pairs = self._execute(teams, setups, run)
+                run.baseline = against_baseline(baseline, run, pairs, stations, settings) if baseline else None
                 run.run.complete, run.run.problem = True, None
         return pairs
 
-    def _execute(self, supply: Supply, resources: Resources, run: Run) -> dict[str, Pair]:
+    def _crews(self, stack: ExitStack, pool: Pool | None, references: Pool | None) -> list[Crew]:
+        if pool:
+            stations = local_stations(stack, pool, self.settings, references)
+            return [Crew(stations, stations[0].setups)]
+        os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}  # read as Ray is imported
+        from modeltests.runner.fleet.cluster import ray_crews
+
+        stack.enter_context(open_janitor(self.stores.scratch))
+        return ray_crews(stack, self.settings, self.stores.scratch)
+
+    def _team(self, crew: Crew, part: Part, gate: Gate, earlier: dict[str, Result]) -> Team:
+        environments = {setup.environment.id for station in crew.stations for setup in station.setups}
+        runner = CaseRunner(self.settings, Earlier(earlier, environments), gate)
+        side_by_side = sum(station.jobs for station in crew.stations) > 1
+        planner = Planner(crew.setups, self.policy, self.settings)
+        return Team(crew.stations, Supply(planner, part, runner, side_by_side=side_by_side), runner)
+
+    def _execute(self, teams: Sequence[Team], setups: Sequence[Setup], run: Run) -> dict[str, Pair]:
         settings, results, pairs = self.settings, list[Result](), dict[str, Pair]()
         evidence = Evidence(self.folder.path, settings.keep_outputs_bytes)
+
+        def planned() -> int:
+            return sum(team.supply.planned for team in teams)
 
         def record(finished: Finished) -> None:
             pair, result = finished.pair, finished.result
@@ -123,24 +152,48 @@ class Runner:
                 result = replace(result, reproduce=shlex.join([*self.command(pair.spec), *alone.arguments()]))
             if not finished.reused:
                 result = _with_evidence(result, finished, evidence, resumed=settings.resume)
-                journal.append(self.folder.journal, result, pair.setup.environment)
-            results.append(replace(result, source=pair.spec))
+                lines.append(result, pair.setup.environment)
+            results.append(result if result.source == pair.spec else replace(result, source=pair.spec))
             pairs[result.key] = pair
             run.run.reused += finished.reused
             progress = f"{result.label} on {result.target}: {result.status.value}"
-            bar.total = supply.planned
-            bar.set_postfix_str(printable(progress), refresh=False)
-            bar.update()
-            if bar.disable and not (self.quiet or finished.reused):
-                log.info("[%d/%d] %s", len(results), supply.planned, progress)
+            if not bar.disable:
+                bar.total = planned()
+                bar.set_postfix_str(printable(progress), refresh=False)
+                bar.update()
+            elif not (self.quiet or finished.reused):
+                log.info("[%d/%d] %s", len(results), planned(), progress)
 
         try:
-            with tqdm(total=supply.planned, unit="result", disable=self.quiet or None, leave=False) as bar:
-                execute(supply, resources, record)
+            with (
+                journal.Journal(self.folder.journal) as lines,
+                tqdm(total=planned(), unit="result", disable=self.quiet or None, leave=False) as bar,
+            ):
+                execute(teams, record)
         finally:
-            run.run.planned = supply.planned
-            run.results = sorted(results, key=lambda result: supply.order[str(result.source), result.case])
+            run.run.planned = planned()
+            run.results = self._in_order(results, setups)
         return pairs
+
+    def _in_order(self, results: list[Result], setups: Sequence[Setup]) -> list[Result]:
+        """That of the plan, whichever finished first."""
+        listed = ((suite.spec, case.id) for suite in self.suites for case in suite.cases)
+        cases = {name: position for position, name in enumerate(listed)}
+        targets, batches = [setup.target.name for setup in setups], [None, *self.settings.batch_sizes]
+        gpus = {setup.environment.id: setup.environment.gpu or "" for setup in setups}
+
+        def position(each: Result) -> tuple[int, int, int, str]:
+            batch, target = batches.index(each.variant.get("batch")), targets.index(each.target)
+            return cases[str(each.source), each.case], batch, target, gpus.get(each.environment, "")
+
+        return sorted(results, key=position)
+
+
+def _shard(settings: Settings, split: str, setups: Sequence[Setup]) -> Shard:
+    """Parts of one run agree on all that decides which results there are."""
+    targets = sorted({setup.target.name for setup in setups})
+    whole = digest([split, targets, sorted(settings.patterns), settings.batch_sizes, settings.timed])[:16]
+    return Shard(*settings.shard, whole, replace(settings, shard=(1, 1)).leaves_cases_out)
 
 
 def _with_evidence(result: Result, finished: Finished, evidence: Evidence, *, resumed: bool) -> Result:

@@ -22,3 +22,29 @@ def test_targets_by_name_alias_or_provider():
     assert [target.name for target in targets] == ["cpu", "cuda", "OpenVINOExecutionProvider"]
     with pytest.raises(UserError, match="Did you mean 'cuda'"):
         parse_targets(["cdua"])
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "1000", "job/step/memory.max": "max", "job/step/cpu.max": "50000 100000"}),
+        (
+            "3:memory:/docker/1\n2:cpu:/docker/1",
+            {
+                "memory/memory.limit_in_bytes": "1000",
+                "cpu/cpu.cfs_quota_us": "50000",
+                "cpu/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+)
+def test_a_control_groups_limits_count(tmp_path, monkeypatch, groups, files):
+    monkeypatch.setattr(host, "cpu_count", lambda: 64)
+    monkeypatch.setattr(host, "CGROUPS", tmp_path)
+    monkeypatch.setattr(host, "OWN_CGROUPS", tmp_path / "own")
+    (tmp_path / "own").write_text(groups)
+    assert host.usable_cpus() == 64 and host.free_memory() > 1000
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (host.usable_cpus(), host.free_memory()) == (1, 1000)

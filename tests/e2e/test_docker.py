@@ -211,6 +211,36 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     assert other.code == 2 and "is not the commit" in other.err
 
 
+def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tmp_path):
+    for case in "abc":
+        models.good(suite / case)
+    cli.validate(suite, "-o", last_night := tmp_path / "last-night/partner-models")
+    earlier = read_results(last_night)
+    earlier["results"][1]["duration_s"] = 100
+    (last_night / "results.json").write_text(json.dumps(earlier))
+    models.off_by(suite / "c", 1)
+
+    def fan_out(night, **options):
+        variables = {"Agent.TempDirectory": str(cli.scratch), "MODELTESTS_PARTNER_MODELS": str(suite)}
+        variables |= {"Build.ArtifactStagingDirectory": str(tmp_path / night / "staging"), "Build.BuildId": "4"}
+        variables |= {"Build.SourceVersion": "f" * 40, "System.CollectionUri": "https://ci.example.com/"}
+        parameters = {"targets": "cpu", "image": image, "groups": ["partner-models"], "pools": ["pool-a"], "shards": 2}
+        ran = run_azure(parameters, variables | {"System.TeamProjectId": "project"}, cli.env, **options)
+        return ran, {step: end.returncode for step, end in ran.items() if end.returncode}
+
+    ran, failed = fan_out("whole", earlier=last_night.parent)
+    assert failed == {"on_pool_a 2: Test partner-models": 1, "Merge partner-models": 1} and "Perf gate" in ran
+    first = read_results(tmp_path / "whole/artifacts/shard.pool-a.1.attempt-1/partner-models")
+    assert [result["case"] for result in first["results"]] == ["b"]
+    merged = read_results(tmp_path / "whole/artifacts/result/partner-models")["results"]
+    assert [(each["status"], each["machine"]) for each in merged] == [
+        (status, socket.gethostname()) for status in ("pass", "pass", "mismatch")
+    ]
+
+    ran, failed = fan_out("gap", lost=["on_pool_a 1", "on_pool_a 2"])
+    assert failed == {"Merge partner-models": 2} and "Post to the dashboard" not in ran
+
+
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_stops_this_container_only_and_keeps_partial_results(cli, image, suite, number, code):
     models.good(suite / "a")

@@ -11,7 +11,11 @@ import yaml
 from tests.support.command import ROOT
 
 AZURE = ["vendor.azure-pipelines", "--data-transform", "azure-pipelines", "--regex-variant", "nonunicode"]
-JOBS = {"azure-pipelines.yml": AZURE, "examples/github-actions.yml": ["vendor.github-workflows"]}
+JOBS = {
+    "azure-pipelines.yml": AZURE,
+    ".azure/fan-out.yml": AZURE,
+    "examples/github-actions.yml": ["vendor.github-workflows"],
+}
 
 
 @pytest.mark.parametrize("name", JOBS)

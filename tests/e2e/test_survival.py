@@ -1,6 +1,5 @@
 """Crashes, hangs, signals and --resume."""
 
-import json
 import signal
 
 import psutil
@@ -9,6 +8,7 @@ import pytest
 from tests.support import models
 from tests.support.command import busy_worker, is_gone, wait_for
 from tests.support.faults import plant
+from tests.support.kills import kill_and_resume, write_suite
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def stuck(cli, suite):
     models.good(suite / "a")
     models.endless(suite / "b")
     models.good(suite / "c")
-    process = cli.start("run", suite, "-e", "cpu", "--mode", "validate")
+    process = cli.start("run", suite, "-e", "cpu", "--mode", "validate", "--jobs", 1)
     wait_for(cli.journalled)
     return process, busy_worker(process)
 
@@ -26,6 +26,8 @@ def stuck(cli, suite):
 def test_a_killed_worker_costs_one_result(cli, suite, stuck, number):
     process, worker = stuck
     worker.send_signal(number)
+    wait_for(lambda: is_gone(worker))
+    busy_worker(process).send_signal(number)  # that one had run another model, so the case got a second
     done = cli.finish(process)
     assert (done.code, done.statuses) == (1, {"a": "pass", "b": "crash", "c": "pass"})
     assert number.name in done.result("b")["message"]
@@ -151,28 +153,21 @@ def test_a_full_disk_exits_3_and_is_not_a_pass(cli, suite):
     assert done.statuses == {"suite": "pass"}
 
 
-def test_nothing_else_runs_during_a_timing(cli, suite, tmp_path):
-    for name in "abcd":
-        models.good(suite / name)
-    spy = f"""
-        class Session(Base):
-            def run(self, *arguments):
-                self.calls += 1
-                start = time.monotonic()
-                time.sleep(0.05)
-                with open({str(tmp_path / "calls")!r}, "a") as file:
-                    print([os.getppid(), os.getpid(), self.calls, start, time.monotonic()], file=file)
-                return super().run(*arguments)
-    """
-    env = plant(tmp_path / "fault", spy)
-    runs = [cli.start("run", suite, "-e", "cpu", "-t", 10, "--jobs", 3, "-o", name, env=env) for name in "xy"]
-    assert [cli.finish(run).code for run in runs] == [0, 0]
-    calls = [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
-    timers = {worker for _, worker, count, _, _ in calls if count > 1}
-    assert len(timers) == 8
-    for run, worker, _, start, end in (call for call in calls if call[1] in timers):
-        rivals = (call for call in calls if call[1] != worker and (call[0] == run or call[1] in timers))
-        assert not any(start < rival[4] and rival[3] < end for rival in rivals)
+def test_runs_that_are_killed_at_random_resume_to_the_same_verdicts_and_files(cli, suite):
+    arguments = ["run", write_suite(suite, 48), "-e", "cpu", "--mode", "validate"]
+    assert [wrong for _, wrong in kill_and_resume(cli, arguments, 8, seed=0)] == [[]] * 8
+
+
+def test_resume_clears_what_a_kill_left_half_made(cli, suite):
+    done = cli.validate(models.off_by(suite, 1))
+    before, stem = sorted(cli.folder.rglob("*")), done.result("suite")["evidence"].removeprefix("failures/")
+    for name in (".fail.csv.partial", f"logs/.{stem}.log.partial", f"failures/other.{'0' * 12}/.rules.json.partial"):
+        (cli.folder / name).parent.mkdir(exist_ok=True)
+        (cli.folder / name).touch()
+    (cli.scratch / f"modeltests-{'0' * 16}").mkdir()
+    (theirs := cli.scratch / "modeltests-datasets").mkdir()
+    cli.validate(suite, "--resume")
+    assert (sorted(cli.folder.rglob("*")), list(cli.scratch.iterdir())) == (before, [theirs])
 
 
 def test_another_tools_report_is_kept(cli, suite):

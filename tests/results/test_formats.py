@@ -9,7 +9,7 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import UserError
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
-from modeltests.suites import folders
+from modeltests.suites import case_data
 from modeltests.workflows import bisect
 from tests.support import models
 from tests.support.command import ROOT
@@ -82,4 +82,4 @@ def test_a_recording_of_format_1_still_stands_in_for_its_inputs(tmp_path):
     (tmp_path / "test_data_set_1/output_0.pb").write_bytes(b"an output")
     shutil.copy(SAMPLE.path.with_name("recorded-1.json"), tmp_path / "test_data_set_1/recorded.json")
     data_sets = tuple(sorted(tmp_path.iterdir()))
-    assert folders._without_superseded(data_sets, tmp_path / "model.onnx") == data_sets[1:]
+    assert case_data._without_superseded(data_sets, tmp_path / "model.onnx") == data_sets[1:]

@@ -55,6 +55,7 @@ class Command:
         self.scratch.mkdir(parents=True, exist_ok=True)
         self.env = {**os.environ, "TMPDIR": str(self.scratch), "XDG_CACHE_HOME": str(home / "cache")}
         self.env |= {"XDG_DATA_HOME": str(home / "data"), "MODELTESTS_DB": ""}
+        self.env["MODELTESTS_LOCKS"] = str(home / "locks")  # or one test's timing would hold up all the others
         self.started = []
 
     def start(self, *arguments, program=PROGRAM, env=None, **options):

@@ -45,7 +45,8 @@ _PROVIDERS = """
                     raise RuntimeError("TensorRT EP could not deserialize engine from cache")
             if self.names[0] != NAMES[2] and not probe:
                 with open(os.environ["FAKE_LOG"], "a") as log:
-                    print(json.dumps({"model": path, "options": options, "built": built}), file=log)
+                    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+                    print(json.dumps({"model": path, "options": options, "built": built, "gpu": gpu}), file=log)
             super().__init__(path if source == path else source.read_bytes(), settings, providers=NAMES[2:])
             self.is_probe = probe
 

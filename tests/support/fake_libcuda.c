@@ -1,13 +1,30 @@
-/* A CUDA driver with one GPU, whose memory is the host's. A graph replays nothing, as if it had gone stale. */
+/* A CUDA driver whose memory is the host's. FAKE_GPU names its GPUs, with commas, and CUDA_VISIBLE_DEVICES may pick one.
+   A graph replays nothing, as if it had gone stale. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 int cuInit(unsigned flags) { return 0; }
 int cuGetErrorName(int code, const char **name) { *name = "CUDA_ERROR_INVALID_DEVICE"; return 0; }
-int cuDeviceGet(int *device, int ordinal) { *device = 0; return ordinal ? 101 : 0; }
-int cuDeviceGetName(char *name, int size, int device) { strncpy(name, getenv("FAKE_GPU"), size - 1); return 0; }
-int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, 7, 16); return 0; }
+int cuDeviceGetCount(int *count) {
+    *count = 1;
+    for (char *at = getenv("FAKE_GPU"); *at && !getenv("CUDA_VISIBLE_DEVICES"); at++) *count += *at == ',';
+    return 0;
+}
+int cuDeviceGet(int *device, int ordinal) {
+    int count;
+    cuDeviceGetCount(&count);
+    *device = getenv("CUDA_VISIBLE_DEVICES") ? atoi(getenv("CUDA_VISIBLE_DEVICES")) : ordinal;
+    return ordinal < count ? 0 : 101;
+}
+int cuDeviceGetName(char *name, int size, int device) {
+    char *at = getenv("FAKE_GPU");
+    while (device-- && strchr(at, ',')) at = strchr(at, ',') + 1;
+    memcpy(name, at, strcspn(at, ","));
+    return 0;
+}
+int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, 7 + device, 16); return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = (size_t)24 << 30; return 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 8 : 6; return 0; }
 int cuDevicePrimaryCtxRetain(void **context, int device) { return 0; }
 int cuCtxSetCurrent(void *context) { return 0; }

@@ -1,48 +1,132 @@
-"""As much of a CI agent as it takes to run a job's script steps in order."""
+"""As much of Azure Pipelines as it takes to run our jobs' script steps in order, and to pass artifacts between them."""
 
 import re
+import shutil
 import subprocess
+from fnmatch import fnmatch
+from pathlib import Path
 
 import yaml
 
 from tests.support.command import ROOT
 
+_FUNCTIONS = {
+    "eq": lambda a, b: a == b,
+    "gt": lambda a, b: a > b,
+    "length": len,
+    "replace": str.replace,
+    "join": lambda separator, items: separator.join(items),
+}
 
-def run_azure(parameters, variables, environment):
-    """Each script step that ran, by name, with its exit code and output. Azure's own tasks are left out."""
-    pipeline = yaml.safe_load((ROOT / "azure-pipelines.yml").read_text())
-    (job,) = pipeline["jobs"]
-    known = {
-        f"parameters.{each['name']}": parameters.get(each["name"], each["default"]) for each in pipeline["parameters"]
-    }
 
-    def filled(text, **loop):
-        text = re.sub(r"\$\{\{ (\S+) \}\}", lambda found: (known | loop)[found[1]], text)
-        return re.sub(r"\$\(([\w.]+)\)", lambda found: variables.get(found[1], found[0]), text)
+def _value(expression, known):
+    return eval(re.sub(r"parameters\.(\w+)", r"parameters['\1']", expression), {**_FUNCTIONS, **known})
 
-    steps = []
-    for step in job["steps"]:
-        if loop := re.fullmatch(r"\$\{\{ each (\w+) in (\S+) \}\}", key := next(iter(step))):
-            steps += [(inner, {loop[1]: item}) for item in known[loop[2]] for inner in step[key]]
+
+def _expanded(node, known):
+    if isinstance(node, str):
+        return re.sub(r"\$\{\{ (.+?) \}\}", lambda found: str(_value(found[1], known)), node)
+    if isinstance(node, dict):
+        plain = {key: _expanded(value, known) for key, value in node.items() if not key.startswith("${{")}
+        chosen = (_expanded(node[key], own) for key in node if key not in plain for own in _passes(key, known))
+        return plain | {key: value for part in chosen for key, value in part.items()}
+    if not isinstance(node, list):
+        return node
+    items = []
+    for item in node:
+        key = next(iter(item)) if isinstance(item, dict) else ""
+        if key.startswith("${{"):
+            items += [inner for own in _passes(key, known) for inner in _expanded(item[key], own)]
+        elif key == "template":
+            given = {name: _value(text.strip("${} "), known) for name, text in item["parameters"].items()}
+            items += load(item[key], given)["jobs"]
         else:
-            steps.append((step, {}))
-    variables = variables | {name: filled(text) for name, text in (pipeline["variables"] | job["variables"]).items()}
-    ran = {}
-    for step, loop in steps:
-        conditions = {
-            "succeeded()": not any(done.returncode for done in ran.values()),
-            "always()": True,
-            **{
-                f"and(succeededOrFailed(), eq(variables['{name}'], 'true'))": variables.get(name) == "true"
-                for name in ("MACHINE_WORKS", "POSTED")
-            },
-        }
-        if "bash" in step and conditions[step.get("condition", "succeeded()")]:
-            env = environment | {name.upper().replace(".", "_"): value for name, value in variables.items()}
-            env |= {name: filled(text, **loop) for name, text in step.get("env", {}).items()}
-            done = subprocess.run(
-                ["bash", "-c", filled(step["bash"])], cwd=ROOT, env=env, capture_output=True, text=True
-            )
-            variables |= dict(re.findall(r"^##vso\[task.setvariable variable=(\w+)\](.*)$", done.stdout, re.MULTILINE))
-            ran[filled(step["displayName"], **loop)] = done
+            items.append(_expanded(item, known))
+    return items
+
+
+def _passes(key, known):
+    if loop := re.fullmatch(r"\$\{\{ each (\w+) in (.+) \}\}", key):
+        return [known | {loop[1]: item} for item in _value(loop[2], known)]
+    return [known] if _value(re.fullmatch(r"\$\{\{ if (.+) \}\}", key)[1], known) else []
+
+
+def load(name, parameters):
+    pipeline = yaml.safe_load((ROOT / name).read_text())
+    defaults = {each["name"]: each.get("default") for each in pipeline.pop("parameters")}
+    assert parameters.keys() <= defaults.keys()
+    return _expanded(pipeline, {"parameters": defaults | parameters})
+
+
+def run_azure(parameters, variables, environment, *, earlier=None, lost=()):
+    """Each script step that ran, by name, with its exit code and output. An earlier job's start with its name.
+
+    `earlier` is the last run's artifact. The jobs in `lost` never start.
+    """
+    pipeline, ran, done = load("azure-pipelines.yml", parameters), {}, set()
+    staging = Path(variables["Build.ArtifactStagingDirectory"])
+    for job in pipeline["jobs"]:
+        needs = job.get("dependsOn", [])
+        assert set([needs] if isinstance(needs, str) else needs) <= done
+        done.add(job["job"])
+        count, is_last = int(job.get("strategy", {}).get("parallel", 1)), job is pipeline["jobs"][-1]
+        for position in range(1, count + 1):
+            if (name := f"{job['job']} {position}") not in lost:
+                own = {"System.JobPositionInPhase": str(position), "System.TotalJobsInPhase": str(count)}
+                own |= {"System.JobAttempt": "1", "Pipeline.Workspace": str(staging.with_name(f"workspace {name}"))}
+                own |= {} if is_last else {"Build.ArtifactStagingDirectory": str(staging.with_name(name))}
+                agent = _Agent(variables | own, environment, staging.with_name("artifacts"), earlier)
+                agent.variables |= {name: agent.filled(text) for name, text in pipeline["variables"].items()}
+                ran |= {f"{'' if is_last else f'{name}: '}{step}": end for step, end in agent.run(job).items()}
     return ran
+
+
+class _Agent:
+    def __init__(self, variables, environment, artifacts, earlier):
+        self.variables, self.environment, self.artifacts, self.earlier = variables, environment, artifacts, earlier
+
+    def filled(self, text):
+        return re.sub(r"\$\(([\w.]+)\)", lambda found: self.variables.get(found[1], found[0]), text)
+
+    def run(self, job):
+        ran = {}
+        for step in job["steps"]:
+            condition = step.get("condition", "succeeded()")
+            if wanted := re.fullmatch(r"and\(succeededOrFailed\(\), eq\(variables\['(\w+)'\], 'true'\)\)", condition):
+                due = self.variables.get(wanted[1]) == "true"
+            else:
+                due = condition in ("always()", "succeededOrFailed()") or not any(
+                    end.returncode for end in ran.values()
+                )
+            if due and "bash" in step:
+                ran[step["displayName"]] = self._script(step)
+            elif due and "PipelineArtifact" in step.get("task", ""):
+                self._artifact(step["task"], {name: self.filled(str(text)) for name, text in step["inputs"].items()})
+        return ran
+
+    def _script(self, step):
+        env = self.environment | {name.upper().replace(".", "_"): value for name, value in self.variables.items()}
+        env |= {name: self.filled(text) for name, text in step.get("env", {}).items()}
+        script = self.filled(step["bash"])
+        end = subprocess.run(["bash", "-c", script], cwd=ROOT, env=env, capture_output=True, text=True)
+        self.variables |= dict(re.findall(r"^##vso\[task.setvariable variable=(\w+)\](.*)$", end.stdout, re.MULTILINE))
+        return end
+
+    def _artifact(self, task, inputs):
+        place = Path(inputs["targetPath"])
+        if task.startswith("Publish"):
+            copies = {place: self.artifacts / inputs["artifact"]}
+        elif inputs.get("buildType") == "specific":
+            copies = {self.earlier: place} if self.earlier else {}
+        elif "artifactName" in inputs:
+            copies = {self.artifacts / inputs["artifactName"]: place}
+        else:
+            patterns = [line.partition("/")[0] for line in inputs["itemPattern"].split()]
+            copies = {
+                path: place / path.name
+                for path in self.artifacts.iterdir()
+                if any(fnmatch(path.name, glob) for glob in patterns)
+            }
+        for source, destination in copies.items():
+            if source.exists():
+                shutil.copytree(source, destination, dirs_exist_ok=True)

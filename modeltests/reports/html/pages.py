@@ -4,16 +4,34 @@ import base64
 import functools
 import gzip
 import json
+import sys
+from contextlib import suppress
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 
+from modeltests.common.files import sha256
 from modeltests.common.text import counted, printable
 from modeltests.reports.wording import figure
 
 # A status is never told by its colour alone.
 _SIGNS = {"pass": "✓", "skipped": "○", "xfail": "◐", "xpass": "◑"}
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """Beside Python's own compiled files, and like them only where that can be written."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
 
 
 @functools.cache
@@ -25,6 +43,9 @@ def _engine() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=_Compiled(
+            str(Path(cache_from_source(__file__)).parent), f"%s.{sha256(Path(__file__))[:8]}.jinja-{jinja2.__version__}"
+        ),
     )
     engine.filters |= {
         "figure": figure,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modeltests.common.codec import encode
 from modeltests.reports.html.pages import page
 from modeltests.reports.speed import gain
 from modeltests.reports.wording import describe, verdict
@@ -65,6 +66,7 @@ def render(run: Run, folder: Path) -> bytes:
         placed=placed[:_MOST_CHARTED],
         left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
         speed_ups=_speed_ups,
+        facts_of=encode,
     )
 
 

@@ -1,9 +1,11 @@
-"""Start a worker: `python boot.py BACKEND_MODULE DESCRIPTOR`, with - for standard input and output.
+"""Start a worker: `python boot.py BACKEND_MODULE [forks] DESCRIPTOR`, with - for standard input and output.
 
 It imports the modeltests package by its path, so an interpreter given with --python sees none of the
 packages that are installed beside it.
 """
 
+import gc
+import importlib
 import importlib.util
 import os
 import sys
@@ -19,9 +21,19 @@ if __name__ == "__main__":
     sys.modules["modeltests"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["modeltests"])
 
-    reading, writing = map(os.dup, (0, 1) if sys.argv[2] == "-" else [int(sys.argv[2])] * 2)
-    os.dup2(2, 1) if sys.argv[2] == "-" else os.close(int(sys.argv[2]))
+    backend, *forks, channel = sys.argv[1:]
+    reading, writing = map(os.dup, (0, 1) if channel == "-" else [int(channel)] * 2)
+    os.dup2(2, 1) if channel == "-" else os.close(int(channel))
 
+    gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
+    from modeltests.runner.worker.forks import fork_on_request
     from modeltests.runner.worker.serve import serve
 
-    serve(reading, writing, sys.argv[1])
+    importlib.import_module(backend)  # now, so that no task's time limit pays for it
+    gc.enable()
+    if not forks:
+        serve(reading, writing)
+    else:
+        os.close(writing)
+        if (own := fork_on_request(reading)) is not None:
+            serve(own, os.dup(own))

@@ -19,22 +19,23 @@ _TF32_ERROR = 2e-5  # relative: FP32 stays below 1e-6 on this product, and TF32 
 def survey(task: Survey, progress: Progress) -> Facts:
     import onnxruntime
 
-    gpu, gpu_problem = None, ""
+    gpus, gpu_problem = [], ""
     if task.ask_gpu:
         progress("asking the NVIDIA driver for a GPU")
         try:
-            gpu = cuda_driver.describe_gpu()
+            gpus = [cuda_driver.describe_gpu()]
+            gpus += map(cuda_driver.describe_gpu, range(1, cuda_driver.gpu_count()))
         except OSError as error:
             gpu_problem = str(error)
     return Facts(
         onnxruntime=onnxruntime.__version__,
-        build=build.installed_build(),
+        build=build.installed_build(task.memo),
         location=str(Path(onnxruntime.__file__).parent),
         packages=build.installed_packages(),
         python=platform.python_version(),
         numpy=np.__version__,
         onnx=onnx.__version__,
-        gpu=gpu,
+        gpus=gpus,
         gpu_problem=gpu_problem,
         has_tensorrt=task.ask_gpu and nvidia_libraries.tensorrt_installed(),
         has_tensorrt_package=nvidia_libraries.tensorrt_module_name() is not None,

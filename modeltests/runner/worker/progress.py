@@ -1,13 +1,17 @@
-"""Tell the parent what a task is doing, so that a crash or a timeout can name the phase."""
+"""Leave word of what a task is doing, so that a crash or a timeout can name the phase."""
 
-from collections.abc import Callable
+import os
+from contextlib import suppress
 
 
 class Progress:
-    def __init__(self, send: Callable[[str], None]) -> None:
-        self.phase = "starting"
-        self._send = send
+    """In a file, which the parent reads only if it has to. A message would wake the parent each time."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self("starting the task")
 
     def __call__(self, phase: str) -> None:
         self.phase = phase
-        self._send(phase)
+        with suppress(OSError):
+            os.pwrite(self._descriptor, phase.encode(errors="surrogateescape") + b"\0", 0)

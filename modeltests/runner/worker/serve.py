@@ -1,7 +1,6 @@
 """A worker's loop. It answers over its own socket, and leaves stdout and stderr to the runtime."""
 
 import faulthandler
-import importlib
 import json
 import os
 import re
@@ -12,8 +11,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from modeltests.backends import usage
 from modeltests.backends.session import ProviderLost
-from modeltests.common.codec import decode, encode
+from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
 from modeltests.runner import tasks
@@ -38,37 +38,40 @@ _OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_F
 _REFUSAL = re.compile(r"Could not find an implementation for|Load model from .* failed:")
 
 
-def serve(reading: int, writing: int, backend: str) -> None:
+def serve(reading: int, writing: int) -> None:
     faulthandler.enable()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should take a worker, not the run
-    importlib.import_module(backend)  # now, so that no task's time limit pays for it
+    memory, phase_file = usage.memory_gauge(), None
     with Connection(reading) as requests, Connection(writing) as parent, suppress(EOFError, ConnectionError):
 
         def send(**message: Any) -> None:
-            parent.send_bytes(json.dumps(message).encode())
+            parent.send_bytes(to_json({**message, "memory": memory()}).encode())
 
         send(done=None)
         while True:
-            send(**_perform(json.loads(requests.recv_bytes()), Progress(lambda phase: send(phase=phase))))
+            request = json.loads(requests.recv_bytes())
+            phase_file = os.open(request["phase"], os.O_WRONLY) if phase_file is None else phase_file
+            send(**_perform(request, Progress(phase_file)))
 
 
 def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     kind = getattr(tasks, request["task"])
     try:
         os.chdir(request["folder"])  # whatever a provider drops there is deleted with the folder
-        return {"done": encode(_STEPS[kind](decode(kind, request["body"]), progress))}
+        return {"done": _STEPS[kind](decode(kind, request["body"]), progress)}
     except ProviderLost as error:
         return {"status": Status.FALLBACK.value, "message": str(error)}
     except CaseError as error:
-        return {"status": Status.ERROR.value, "message": str(error)}
+        return {"status": Status.ERROR.value, "message": str(error), "harmless": True}
     except Exception as error:
         if is_disk_full(error):
             return {"disk_full": request["folder"]}
-        traceback.print_exc()
         cause = " ".join(str(error).split()) or type(error).__name__
         exhausted = isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(cause)
         harmless = not exhausted and bool(_REFUSAL.search(cause))
+        if not harmless:
+            traceback.print_exc()
         what = "out of memory" if exhausted else "failed"
         return {
             "status": Status.ERROR.value,

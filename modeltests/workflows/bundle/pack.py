@@ -13,7 +13,7 @@ from modeltests.common.scratch import scratch_root, temporary_folder
 from modeltests.common.text import matches
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result, Run
-from modeltests.runner.fingerprints import content_hash
+from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
 from modeltests.runner.references import References
 from modeltests.runner.settings import Settings
@@ -76,7 +76,7 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
     with open_bench([spec], chosen) as bench, temporary_folder(bench.stores.scratch, "bundle-") as scratch:
         pair = _as_on(bench.only_pair(), target, result)
         try:
-            if content_hash(pair) != result.content and spec not in GENERATED:
+            if content_of(pair.case, pair.fp16_case).hash != result.content and spec not in GENERATED:
                 raise CaseError(f"{pair.case.model}: the model or its data has changed since it failed. Run it again.")
             request = replace(bench.session(pair, scratch), allow_tf32=result.variant.get("tf32", True))
             _write(bench, pair, request, result, environment, folder)

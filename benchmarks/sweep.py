@@ -1,0 +1,106 @@
+"""A sweep of the onnx 1.17 wheel's 1,428 test folders: our time beside the floor and Polygraphy, as whole processes.
+
+python -m benchmarks.sweep WHEEL_OR_FOLDER [-e cuda] [--sample N] [--variants]
+
+Get the wheel with `pip download --no-deps onnx==1.17.0`. Polygraphy must be installed. It checks one model in a
+process, against the same stored data, which is put in its format beforehand. With --sample, only every so many
+cases go through it, and its time is scaled up.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from benchmarks import bare_loop
+from benchmarks.common import COMMAND, seconds, verdicts
+
+KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+POLYGRAPHY = "import sys; {}from polygraphy.tools import main; sys.exit(main())"
+PRELOAD = "import onnxruntime; onnxruntime.preload_dlls(); "
+
+
+def suites_in(source, scratch):
+    if source.is_file():
+        with zipfile.ZipFile(source) as wheel:
+            wheel.extractall(scratch, [name for name in wheel.namelist() if "/backend/test/data/" in name])
+        source = scratch / "onnx/backend/test/data"
+    return [source / kind for kind in KINDS]
+
+
+def polygraphy_seconds(model, target, scratch):
+    from polygraphy.comparator import IterationResult, RunResults
+    from polygraphy.json import save_json
+    from polygraphy.logger import G_LOGGER
+
+    G_LOGGER.module_severity = G_LOGGER.CRITICAL
+    graph, data, stored = bare_loop.onnx.load(model).graph, model.parent / "test_data_set_0", []
+    with suppress(Exception):  # it has no format for a sequence or a map, and then only runs the model
+        weights = {tensor.name for tensor in graph.initializer}
+        inputs = [port.name for port in graph.input if port.name not in weights]
+        save_json([dict(zip(inputs, bare_loop.tensors(data, "input"), strict=True))], str(scratch / "inputs.json"))
+        outputs = dict(zip((port.name for port in graph.output), bare_loop.tensors(data, "output"), strict=True))
+        results = RunResults()
+        results.append(("stored", [IterationResult(outputs, runner_name="stored")]))
+        results.save(str(scratch / "outputs.json"))
+        stored = ["--load-inputs", scratch / "inputs.json", "--load-outputs", scratch / "outputs.json"]
+    start = [sys.executable, "-c", POLYGRAPHY.format("" if target == "cpu" else PRELOAD)]
+    flags = ["--onnxrt", "--providers", target, "--atol", "1e-3", "--rtol", "1e-3", *stored]
+    taken, done = seconds([*start, "run", model, *flags], codes=None)
+    return taken, done.returncode == 0
+
+
+def other_ways(ours, scratch):
+    """The same sweep isolated, on one job, and in three shards that are merged."""
+    plain = verdicts(scratch / "result")
+    shards = [[*ours, "--shard", f"{n}/3", "--durations", scratch / "result", "-o", scratch / str(n)] for n in "123"]
+    ways = {
+        "--isolate": [[*ours, "--isolate", "-o", scratch / "other"]],
+        "--jobs 1": [[*ours, "--jobs", "1", "-o", scratch / "other"]],
+        "3 shards": [*shards, [*COMMAND[:-1], "merge", *(scratch / n for n in "123"), "-o", scratch / "other"]],
+    }
+    for name, commands in ways.items():
+        taken = sum(seconds(command)[0] for command in commands)
+        differing = len(plain.items() ^ verdicts(scratch / "other").items())
+        print(f"{name:12}{taken:8.2f} s   {differing} verdicts differ")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("-e", dest="target", choices=PROVIDERS, default="cpu")
+    parser.add_argument("--sample", type=int, metavar="N")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--variants", action="store_true", help="also isolated, on one job, and in shards")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        suites = suites_in(arguments.source.absolute(), scratch := Path(name))
+        models = sorted(model for suite in suites for model in suite.glob("*/model.onnx"))
+        floor = [sys.executable, bare_loop.__file__, PROVIDERS[arguments.target], *suites]
+        ours = [*COMMAND, *suites, "-e", arguments.target, "--mode", "validate"]
+        pair = (floor, [*ours, "-o", scratch / "result"])
+        rounds = [[seconds(command)[0] for command in pair] for _ in range(arguments.rounds + 1)][1:]
+        floor_s, our_s = map(statistics.median, zip(*rounds, strict=True))
+        ratios = sorted(ours / floor for floor, ours in rounds)
+        count = min(arguments.sample or len(models), len(models))
+        theirs = [polygraphy_seconds(models[n * len(models) // count], arguments.target, scratch) for n in range(count)]
+        their_s = statistics.mean(taken for taken, _ in theirs) * len(models)
+        statuses = list(verdicts(scratch / "result").values())
+        tally = json.dumps({status: statuses.count(status) for status in sorted(set(statuses))})
+        print(f"{len(models)} cases on {arguments.target}, {len(os.sched_getaffinity(0))} cores: {tally}")
+        spread, passed = f"{ratios[0]:.2f} to {ratios[-1]:.2f}", sum(ok for _, ok in theirs)
+        print(f"floor       {floor_s:8.2f} s")
+        print(f"modeltests  {our_s:8.2f} s   {our_s / floor_s:.2f} times the floor (single rounds: {spread})")
+        print(f"Polygraphy  {their_s:8.2f} s   {their_s / our_s:.0f} times ours (it passed {passed} of {count})")
+        if arguments.variants:
+            other_ways(ours, scratch)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""Join the results of several runs, and refuse any set of them that would hide a gap."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.common.errors import UserError
+from modeltests.common.text import natural_order
+from modeltests.results.changes import EFFECTS, Comparison
+from modeltests.results.records import Environment, Result, Run, RunInfo
+
+log = logging.getLogger(__name__)
+
+Parts = Mapping[Path, Run]  # by folder
+
+
+def merge(parts: Parts) -> tuple[Run, dict[str, Path]]:
+    """With the folder that each result came from, by its key. Raises UserError."""
+    for folder, part in parts.items():
+        if not part.run.complete:
+            raise UserError(f"{folder}: this run is incomplete ({part.run.problem}). Finish it with --resume.")
+        if not part.run.shard and part.run.narrowed:
+            log.warning("%s does not say which shard it is, so a missing one would go unnoticed", folder)
+    for split in dict.fromkeys(part.run.shard.split for part in parts.values() if part.run.shard):
+        _require_whole({folder: part for folder, part in parts.items() if _split(part) == split}, parts)
+    chosen = _each_once(parts)
+    results = sorted((result for result, _ in chosen.values()), key=lambda each: (each.suite, natural_order(each.case)))
+    environments = {key: each for part in parts.values() for key, each in part.environments.items()}
+    merged = Run(_info([part.run for part in parts.values()], len(results)), environments, results, _baseline(parts))
+    return merged, {key: folder for key, (_, folder) in chosen.items()}
+
+
+def _split(part: Run) -> str | None:
+    return part.run.shard.split if part.run.shard else None
+
+
+def _gpus(part: Run) -> frozenset[str]:
+    return frozenset(each.gpu for each in part.environments.values() if each.gpu)
+
+
+def _require_whole(shards: Parts, everything: Parts) -> None:
+    """The shards of one split may be there several times over, once for each kind of GPU."""
+    folders: dict[int, list[Path]] = {}
+    for folder, part in shards.items():
+        assert part.run.shard
+        index, count = part.run.shard.index, part.run.shard.count
+        for other in folders.setdefault(index, []):
+            if _gpus(shards[other]) == _gpus(part):
+                what = f"shard {index}/{count}" if count > 1 else "the same run"
+                raise UserError(f"{other} and {folder} both hold {what}. Leave one out.")
+        folders[index].append(folder)
+    times = max(map(len, folders.values()))
+    if missing := [f"{index}/{count}" for index in range(1, count + 1) if len(folders.get(index, ())) < times]:
+        strangers = [str(path) for path, part in everything.items() if path not in shards and _split(part)]
+        hint = (
+            f" {strangers[0]} is of another split: its N, cases, targets, mode or --durations differ."
+            if strangers
+            else ""
+        )
+        where = " for one of the GPUs" if times > 1 else ""
+        raise UserError(
+            f"{next(iter(shards))}: shard {', '.join(missing)} of this run is missing{where}.{hint} "
+            "Give the folder of every shard."
+        )
+    _require_one_build(shards)
+
+
+def _require_one_build(shards: Parts) -> None:
+    """A shard that is left over from another night must not stand in for one that did not run."""
+    builds = {_build(each): folder for folder, part in shards.items() for each in part.environments.values()}
+    if len(builds) > 1:
+        (one, first), (other, second), *_ = builds.items()
+        raise UserError(
+            f"{first} tested ONNX Runtime {one}, and {second} tested {other}. Run every shard on the same build."
+        )
+
+
+def _build(environment: Environment) -> str:
+    return f"{environment.onnxruntime} ({environment.onnxruntime_commit or f'build {environment.onnxruntime_build}'})"
+
+
+def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:
+    """Pools with different GPUs may each have run a pair on the same kind of CPU. A failure then outranks a pass."""
+    chosen: dict[str, tuple[Result, Path]] = {}
+    repeats: Counter[Path] = Counter()
+    for folder, part in parts.items():
+        for result in part.results:
+            earlier, source = chosen.setdefault(result.key, (result, folder))
+            if source == folder:
+                continue
+            if _gpus(parts[source]) == _gpus(part):
+                raise UserError(f"{source} and {folder} both hold {result.label} on {result.target}. Leave one out.")
+            repeats[folder] += 1
+            if result.failed and not earlier.failed:
+                chosen[result.key] = (result, folder)
+    for folder, count in repeats.items():
+        log.info("%s repeats %d of the results in the same environment; the worse of each is kept", folder, count)
+    return chosen
+
+
+def _info(infos: list[RunInfo], planned: int) -> RunInfo:
+    narrowed = [info.shard.filtered if info.shard else info.narrowed for info in infos]
+    files = {
+        kind: [path for info in infos for path in info.rule_files.get(kind, ())] for kind in ("tolerances", "skips")
+    }
+    return replace(
+        infos[0],
+        started=min(info.started for info in infos),
+        finished=max(info.finished or info.started for info in infos),
+        planned=planned,
+        reused=sum(info.reused for info in infos),
+        rule_files={kind: list(dict.fromkeys(paths)) for kind, paths in files.items()},
+        narrowed=True if any(narrowed) else None if None in narrowed else False,
+        python=infos[0].python if len({info.python for info in infos}) == 1 else None,
+        shard=None,
+    )
+
+
+def _baseline(parts: Parts) -> Comparison | None:
+    if not (comparisons := [part.baseline for part in parts.values() if part.baseline]):
+        return None
+    changes = (change for each in comparisons for change in each.changes)
+    return Comparison(
+        base=list(dict.fromkeys(text for each in comparisons for text in each.base)),
+        new=list(dict.fromkeys(text for each in comparisons for text in each.new)),
+        compared=sum(each.compared for each in comparisons),
+        steady=sum(each.steady for each in comparisons),
+        changes=sorted(changes, key=lambda change: EFFECTS.index(change.effect)),
+    )

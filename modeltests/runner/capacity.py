@@ -1,0 +1,42 @@
+"""How much may run at once."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from modeltests.backends import host
+
+_WORKER_BYTES = {False: 400 << 20, True: 2 << 30}  # of the host's memory, by whether it drives a GPU
+_ON_ONE_GPU = 4  # more only take turns on it
+_GPU_BYTES_EACH = 4 << 30
+_TIMES_ITS_FILES = 4  # what validating a case takes: the file, the runtime's copy, packed weights, activations
+
+
+def default_jobs(gpu_bytes: int | None, shares: int) -> int:
+    """For one of `shares` equal parts of this machine, which may have a GPU with so much memory."""
+    limits = [host.usable_cpus() // shares, host.free_memory() // shares // (2 * _WORKER_BYTES[gpu_bytes is not None])]
+    on_the_gpu = [] if gpu_bytes is None else [_ON_ONE_GPU, gpu_bytes // _GPU_BYTES_EACH]
+    return max(1, min(limits + on_the_gpu))
+
+
+class Room:
+    """Memory that cases take in turn. One that needs more than there is runs alone."""
+
+    def __init__(self, jobs: int, gpu_bytes: int | None, shares: int) -> None:
+        on_the_host = host.free_memory() // shares - jobs * _WORKER_BYTES[gpu_bytes is not None]
+        self._free = self._whole = max(1, min(on_the_host, gpu_bytes or on_the_host))
+        self._turn = threading.Lock()  # held while waiting, so that small cases cannot starve a large one
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def for_files_of(self, size: int) -> Iterator[None]:
+        need = min(self._whole, _TIMES_ITS_FILES * size)
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: need <= self._free)
+            self._free -= need
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += need
+                self._changed.notify_all()

@@ -1,0 +1,73 @@
+"""What runs on a node, as a Ray actor: the same station as in a local run."""
+
+import json
+import shutil
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from modeltests.common.codec import decode, to_json
+from modeltests.common.errors import MachineError
+from modeltests.common.scratch import scratch_root
+from modeltests.results.records import Result
+from modeltests.runner import machine
+from modeltests.runner.fingerprints import our_code
+from modeltests.runner.fleet import parcels
+from modeltests.runner.machine import Setup
+from modeltests.runner.outcomes import Finished
+from modeltests.runner.pool import open_pool
+from modeltests.runner.settings import Settings
+from modeltests.runner.station import Job, LocalStation
+
+
+@dataclass(frozen=True)
+class Delivery:
+    result: Result
+    log: str
+    outputs: dict[str, bytes]  # the files of those that were wrong
+
+
+class Node:
+    """A ticket names one case, from its first parcel until it is dropped."""
+
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        self._running: dict[str, Generator[Finished, None, None]] = {}
+
+    def open(self, code: str, settings: Settings, shares: int) -> tuple[Sequence[Setup], int]:
+        """Returns its targets, and how many cases it has room for."""
+        if code != our_code():
+            raise MachineError("it has another version of modeltests. Install the same one on every node.")
+        self._scratch = self._stack.enter_context(scratch_root(settings.scratch))
+        pool = self._stack.enter_context(open_pool(settings, self._scratch))
+        setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
+        self._station = LocalStation(pool, setups, settings, shares)
+        return setups, self._station.jobs
+
+    def store(self, ticket: str, parcel: parcels.Parcel) -> None:
+        parcels.unpack(parcel, self._root(ticket))
+
+    def begin(self, ticket: str, jobs: Sequence[Job], size: int) -> None:
+        here = [(replace(pair, case=parcels.moved(pair.case, self._root(ticket))), blank) for pair, blank in jobs]
+        self._running[ticket] = self._station.run(here, size)
+
+    def next(self, ticket: str) -> Delivery:
+        """Its words name the files as the user knows them."""
+        finished, root = next(self._running[ticket]), str(self._root(ticket))
+        result = decode(Result, json.loads(to_json(finished.result).replace(to_json(root)[1:-1], "")))
+        outputs = {path.name: path.read_bytes() for path in finished.outputs.iterdir()} if finished.outputs else {}
+        if finished.outputs:
+            shutil.rmtree(finished.outputs)
+        return Delivery(result, finished.log.replace(root, ""), outputs)
+
+    def drop(self, ticket: str) -> None:
+        if running := self._running.pop(ticket, None):
+            running.close()
+        shutil.rmtree(self._root(ticket), ignore_errors=True)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _root(self, ticket: str) -> Path:
+        return self._scratch / f"case-{ticket}"

@@ -1,0 +1,49 @@
+"""Carry a case's files to another machine, so that it needs no shared disk and cannot test a stale copy."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.suites.case import Case
+
+_PARCEL_BYTES = 32 << 20
+
+Parcel = list[tuple[str, bytes | None]]  # a path with the next bytes of its file, or with None for a folder
+
+
+def pack(cases: Iterable[Case]) -> Iterator[Parcel]:
+    paths = (path for case in cases for path in (case.model, *case.weight_files(), *case.data_sets, *case.data_files()))
+    parcel, size = Parcel(), 0
+    for path in dict.fromkeys(paths):
+        for piece in [None] if path.is_dir() else _pieces(path):
+            parcel.append((str(path), piece))
+            if (size := size + len(piece or b"")) >= _PARCEL_BYTES:
+                yield parcel
+                parcel, size = [], 0
+    yield parcel
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield file.read(_PARCEL_BYTES)  # an empty file has to arrive too
+        while piece := file.read(_PARCEL_BYTES):
+            yield piece
+
+
+def unpack(parcel: Parcel, root: Path) -> None:
+    for name, piece in parcel:
+        path = _under(root, Path(name))
+        (path if piece is None else path.parent).mkdir(parents=True, exist_ok=True)
+        if piece is not None:
+            with path.open("ab") as file:
+                file.write(piece)
+
+
+def moved(case: Case, root: Path) -> Case:
+    """The case as `unpack` leaves it."""
+    data_sets = tuple(_under(root, path) for path in case.data_sets)
+    return replace(case, model=_under(root, case.model), data_sets=data_sets, fp16=case.fp16 and moved(case.fp16, root))
+
+
+def _under(root: Path, path: Path) -> Path:
+    return root.joinpath(*path.parts[1:])

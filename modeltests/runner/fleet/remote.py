@@ -1,0 +1,69 @@
+"""The driver's handle on a node."""
+
+import tempfile
+import uuid
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from modeltests.common.errors import UserError, machine_error
+from modeltests.runner.fleet import parcels
+from modeltests.runner.machine import Setup
+from modeltests.runner.outcomes import Finished
+from modeltests.runner.pool import Stopped
+from modeltests.runner.station import Job, StationLost
+
+
+def why(error: RayError) -> str:
+    """In a sentence, without Ray's traceback."""
+    cause = error.cause if isinstance(error, RayTaskError) else error
+    if isinstance(cause, UserError | OSError):
+        return str(machine_error(cause) if isinstance(cause, OSError) else cause)
+    if "No module named" in str(error):
+        return "it cannot import modeltests. Install it where Ray runs."
+    return f"{type(cause).__name__}: {cause}" if isinstance(error, RayTaskError) else "it died, or cannot be reached."
+
+
+class RemoteStation:
+    def __init__(self, name: str, actor: Any, setups: Sequence[Setup], jobs: int, scratch: Path) -> None:
+        self.name, self.setups, self.jobs = name, setups, jobs
+        self._actor, self._scratch = actor, scratch
+        self._stopped = False
+
+    def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
+        ticket = uuid.uuid4().hex
+        try:
+            for parcel in parcels.pack(
+                {case: None for pair, _ in jobs for case in (pair.case, pair.fp16_case) if case}
+            ):
+                self._ask("store", ticket, parcel)
+            self._ask("begin", ticket, jobs, size)
+            for pair, _ in jobs:
+                delivery = self._ask("next", ticket)
+                yield Finished(pair, delivery.result, delivery.log, outputs=self._written(delivery.outputs))
+        finally:
+            with suppress(StationLost, Stopped):
+                self._ask("drop", ticket)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def _ask(self, method: str, *arguments: object) -> Any:
+        if self._stopped:
+            raise Stopped
+        try:
+            return ray.get(getattr(self._actor, method).remote(*arguments))
+        except RayError as error:
+            raise Stopped if self._stopped else StationLost(f"{self.name} was lost: {why(error)}") from None
+
+    def _written(self, files: dict[str, bytes]) -> Path | None:
+        if not files:
+            return None
+        folder = Path(tempfile.mkdtemp(prefix="wrong-", dir=self._scratch))
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        return folder

@@ -1,0 +1,84 @@
+"""A pair's result: blank at first, taken over from the run that is being resumed, or concluded with a status."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from modeltests.results.old_names import gtest_name
+from modeltests.results.records import Result, Status, now
+from modeltests.runner import verdict
+from modeltests.runner.fingerprints import fingerprint
+from modeltests.runner.plan import Pair
+from modeltests.runner.settings import Settings
+
+
+@dataclass(frozen=True)
+class Finished:
+    pair: Pair
+    result: Result
+    log: str = ""
+    reused: bool = False
+    outputs: Path | None = None  # a scratch folder of those that were wrong, for the receiver to delete
+
+
+def blank_result(pair: Pair, content: str, settings: Settings) -> Result:
+    return Result(
+        suite=pair.case.suite,
+        case=pair.case.id,
+        target=pair.setup.target.name,
+        variant=pair.variant,
+        environment=pair.setup.environment.id,
+        fingerprint=fingerprint(pair, content, settings),
+        status=Status.ERROR,
+        strict=pair.decision.strict,
+        timeout_s=pair.decision.timeout or settings.timeout_s,
+        source=pair.spec,
+        opset=pair.opset,
+        content=content or None,
+        test_name=gtest_name(pair.setup.target.name, pair.case.test_path),
+        machine=pair.setup.machine,
+    )
+
+
+def concluded(
+    pair: Pair, result: Result, status: Status, message: str, duration_s: float = 0.0, *, ran: bool = True
+) -> Result:
+    """A rule that expects a failure excuses only a model that was there to be run."""
+    decision = pair.decision
+    status, message = verdict.with_expectation(status, message, decision) if ran else (status, message)
+    unskipped = None
+    if decision.action == "skip" and status is not Status.SKIPPED:
+        found = f"{status.value}{message and ': '}{message}"
+        unskipped, status, message = status, Status.SKIPPED, f"{decision.reason} [run all the same: {found}]"
+    return replace(
+        result,
+        unskipped=unskipped,
+        status=status,
+        message=message,
+        rules=decision.applied([check.name for check in result.outputs]),
+        finished=now(),
+        duration_s=round(duration_s, 4),
+    )
+
+
+class Earlier:
+    """The results of the run that is being resumed."""
+
+    def __init__(self, results: Mapping[str, Result], environments: Iterable[str]) -> None:
+        """Only those count that come from one of these environments."""
+        self._results, self._environments = results, set(environments)
+
+    def __bool__(self) -> bool:
+        return bool(self._results)
+
+    def holding(self, pair: Pair, blank: Result) -> Result | None:
+        """The one for this pair, if it still holds."""
+        for environment in self._environments if self._results else ():
+            earlier = self._results.get(blank.key_in(environment))
+            if not earlier or earlier.fingerprint != blank.fingerprint:
+                continue
+            machines_fault = earlier.status is Status.CRASH or "out of memory" in earlier.message  # maybe
+            timed_out = Status.TIMEOUT in (earlier.status, pair.decision.expect)
+            if not machines_fault and (earlier.timeout_s == blank.timeout_s or not timed_out):
+                return earlier
+        return None

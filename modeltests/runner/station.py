@@ -1,0 +1,113 @@
+"""A place where cases run: this machine with one of its GPUs, or such a place on another machine."""
+
+import logging
+import os
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+from modeltests.common.errors import MachineError
+from modeltests.common.threads import in_parallel
+from modeltests.results.records import Result
+from modeltests.runner import capacity, machine
+from modeltests.runner.machine import Setup
+from modeltests.runner.outcomes import Finished
+from modeltests.runner.pair_run import PairRun, Resources
+from modeltests.runner.plan import Pair
+from modeltests.runner.pool import Pool, open_pool
+from modeltests.runner.references import References
+from modeltests.runner.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Job = tuple[Pair, Result]  # with its blank result
+
+
+class StationLost(Exception):
+    """Its machine is gone, and what it was doing has no result."""
+
+
+class Station(Protocol):
+    @property
+    def setups(self) -> Sequence[Setup]: ...
+
+    @property
+    def jobs(self) -> int:
+        """How many cases it takes at a time."""
+
+    def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
+        """Pairs of one case, whose files have this size. Raises StationLost."""
+
+    def stop(self) -> None:
+        """End all that it is doing."""
+
+
+@dataclass(frozen=True)
+class Crew:
+    """Stations that are alike, and the targets that they run."""
+
+    stations: Sequence[Station]
+    setups: Sequence[Setup]
+
+
+def placed(pair: Pair, station: Station) -> Pair:
+    """The pair as it runs there."""
+    setup = next(setup for setup in station.setups if setup.target == pair.setup.target)
+    return pair if setup is pair.setup else replace(pair, setup=setup)
+
+
+class LocalStation:
+    def __init__(
+        self, pool: Pool, setups: Sequence[Setup], settings: Settings, shares: int = 1, references: Pool | None = None
+    ) -> None:
+        """It has one of `shares` equal parts of the machine. `references` makes those of cases with no outputs."""
+        gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.target.uses_cuda), None)
+        self.setups, self.jobs = setups, settings.jobs or capacity.default_jobs(gpu_bytes, shares)
+        self._room = capacity.Room(self.jobs, gpu_bytes, shares)
+        self.resources = Resources(settings, pool, references or pool, crowded=self.jobs * shares > 1)
+
+    def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
+        resources = self.resources
+        with self._room.for_files_of(size), References(resources.references, crowded=resources.crowded) as references:
+            for pair, blank in jobs:
+                yield PairRun(pair, blank, resources).run(references)
+
+    def stop(self) -> None:
+        self.resources.pool.stop()
+        self.resources.references.stop()
+
+
+def local_stations(
+    stack: ExitStack, pool: Pool, settings: Settings, references: Pool | None = None
+) -> list[LocalStation]:
+    """One for each GPU that is like the first, so that no verdict depends on which of them took a case."""
+    facts = machine.survey(pool, settings.targets)
+    setups = machine.set_up_all(pool, facts, settings)
+    pinned = references or any(option.key.endswith("device_id") for option in settings.options)
+    others = range(1, 0 if pinned or not any(setup.target.uses_cuda for setup in setups) else len(facts.gpus))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    names = [visible[number].strip() if number < len(visible) else str(number) for number in others]
+    pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.gate, name)) for name in names]
+    tried = in_parallel(partial(_like, setups, settings), list(zip(names, pools, strict=True)), len(pools))
+    places = [(pool, setups), *((other, own) for other, own in zip(pools, tried, strict=True) if own)]
+    return [LocalStation(*place, settings, len(places), references) for place in places]
+
+
+def _like(first: Sequence[Setup], settings: Settings, gpu: tuple[str, Pool]) -> list[Setup] | None:
+    name, pool = gpu
+    try:
+        facts = machine.survey(pool, [setup.target for setup in first])
+        if facts.gpu and not any(setup.gpu and setup.gpu.name == facts.gpu.name for setup in first):
+            why = f"it is another kind ({facts.gpu.name}). Test on it with CUDA_VISIBLE_DEVICES={name}."
+        else:
+            own = [machine.set_up(pool, facts, setup.target, settings) for setup in first]
+            if [(each.environment, each.tf32) for each in own] == [(each.environment, each.tf32) for each in first]:
+                return own
+            why = "its probe differs from the first GPU's."
+    except MachineError as error:
+        why = str(error)
+    pool.retire_idle()
+    log.warning("GPU %s is not used: %s", name, why)
+    return None

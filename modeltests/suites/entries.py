@@ -1,0 +1,85 @@
+"""A file or folder of a suite, and what its name and content make it. Each folder is listed once."""
+
+import os
+import re
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from modeltests.common.text import natural_order
+from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES, is_packed
+
+_PACKED_OR_NOT = re.compile(r"test_data.*\.(np[yz]|pb|tar|gz|tgz|zip)")
+
+
+class Entry:
+    """A `Path` is made only when asked for, since those would be most of the cost of reading a large suite."""
+
+    def __init__(self, location: str, name: str, *, is_dir: bool, is_link: bool) -> None:
+        self.location, self.name, self.is_dir, self.is_link = location, name, is_dir, is_link
+        self.suffix = os.path.splitext(name)[1].lower()
+        self.is_model = self.suffix == ".onnx" and not is_dir
+        self.is_data_file = bool(DATA_FILE.fullmatch(name))
+        self.is_named_as_data = name.lower().startswith("test_data")
+        self.is_lost = self.is_named_as_data and not os.access(location, os.R_OK)
+
+    @classmethod
+    def at(cls, path: Path) -> "Entry":
+        return cls(str(path), path.name, is_dir=path.is_dir(), is_link=path.is_symlink())
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    @cached_property
+    def children(self) -> "list[Entry]":
+        """Those that are not hidden, in natural order. Raises OSError."""
+        with os.scandir(self.location) as found:
+            visible = [_entry(each) for each in found if not each.name.startswith((".", "__MACOSX"))]
+        return sorted(visible, key=lambda entry: natural_order(entry.name))
+
+    @cached_property
+    def is_readable_folder(self) -> bool:
+        return self.is_dir and os.access(self.location, os.R_OK | os.X_OK)
+
+    @property
+    def readable_children(self) -> "list[Entry]":
+        return self.children if self.is_readable_folder else []
+
+    @property
+    def holds_a_model(self) -> bool:
+        return any(child.is_model for child in self.readable_children)
+
+    @property
+    def holds_data_files(self) -> bool:
+        return any(child.is_data_file for child in self.children)
+
+    @property
+    def is_packed(self) -> bool:
+        return self.is_named_as_data and self.suffix == ".npz" and is_packed(self.path)
+
+    @cached_property
+    def is_data_set(self) -> bool:
+        if not self.is_readable_folder:
+            return self.is_packed
+        if self.holds_a_model:
+            return False
+        if self.holds_data_files:
+            return True
+        if not self.is_named_as_data or any(child.is_packed for child in self.children):
+            return False
+        return any(child.suffix in DATA_SUFFIXES for child in self.children) or not any(
+            child.is_dir for child in self.children
+        )
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether it is test data that lies outside any data set's folder, or cannot be reached."""
+        return self.is_data_file or self.is_lost or bool(_PACKED_OR_NOT.fullmatch(self.name.lower()))
+
+
+def _entry(found: "os.DirEntry[str]") -> Entry:
+    is_dir = False
+    with suppress(OSError):  # a link that leads in a circle
+        is_dir = found.is_dir()
+    return Entry(found.path, found.name, is_dir=is_dir, is_link=found.is_symlink())

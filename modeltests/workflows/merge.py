@@ -1,0 +1,37 @@
+"""`modeltests merge`: one result folder from several, with the logs, the evidence and every report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from modeltests.common.errors import UserError
+from modeltests.results import evidence
+from modeltests.results.folder import ResultFolder
+from modeltests.results.journal import Journal
+from modeltests.results.merge import merge
+from modeltests.results.records import Run
+from modeltests.workflows.run import recording
+
+
+def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
+    """The folders are only read. If they are refused, the output is left as it was."""
+    seen: dict[Path, Path] = {}
+    for folder in folders:
+        if folder.resolve() == output.path.resolve():
+            raise UserError(f"{folder}: the merged results would replace it. Choose another folder with -o.")
+        if folder.resolve() in seen:
+            raise UserError(f"{folder} is given twice, which would double its shard. Leave one out.")
+        seen[folder.resolve()] = folder
+    merged, sources = merge({folder: ResultFolder(folder).read() for folder in folders})
+    run = Run()
+    with output.claimed(), recording(run, output, keep=False), Journal(output.journal) as journal:
+        for result in merged.results:
+            evidence.copy(result, sources[result.key], output.path)
+            if result.environment in merged.environments:
+                journal.append(result, merged.environments[result.environment])
+        run.run, run.environments, run.results, run.baseline = (
+            merged.run,
+            merged.environments,
+            merged.results,
+            merged.baseline,
+        )
+    return run
