@@ -33,9 +33,9 @@ parameters:
     type: object
     default: []
   - name: shards
-    displayName: Agents of each of those pools that share its work
-    type: number
-    default: "1"
+    displayName: The shards that each of those pools splits its work into, counted from 1
+    type: object
+    default: ["1"]
   - name: pushTo
     displayName: Repository to push the image to, for other pools
     type: string
@@ -69,9 +69,7 @@ jobs:
   - job: modeltests
     ${{ if gt(length(parameters.pools), 0) }}:
       condition: succeededOrFailed()
-      dependsOn:
-        - ${{ each pool in parameters.pools }}:
-            - on_${{ replace(replace(replace(pool, '-', '_'), ' ', '_'), '.', '_') }}
+      dependsOn: shards
     timeoutInMinutes: "3000"
     cancelTimeoutInMinutes: "10"
     pool:
@@ -140,7 +138,7 @@ jobs:
                 env:
                   GROUP: ${{ group }}
                   POOLS: ${{ join(',', parameters.pools) }}
-                  SHARDS: ${{ parameters.shards }}
+                  SHARDS: ${{ length(parameters.shards) }}
 
       - bash: |
           set -euo pipefail

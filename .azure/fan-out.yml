@@ -5,7 +5,7 @@ parameters:
   - name: pools
     type: object
   - name: shards
-    type: number
+    type: object
   - name: groups
     type: object
 
@@ -38,7 +38,7 @@ jobs:
       # Fetched once, because every shard must split by the same durations. The first night has none.
       - task: DownloadPipelineArtifact@2
         displayName: Fetch the last durations
-        continueOnError: "true"
+        continueOnError: true
         inputs:
           buildType: specific
           project: $(System.TeamProjectId)
@@ -62,57 +62,62 @@ jobs:
         displayName: Clean the build directory and old images
         condition: always()
 
-  - ${{ each pool in parameters.pools }}:
-      - job: on_${{ replace(replace(replace(pool, '-', '_'), ' ', '_'), '.', '_') }}
-        dependsOn: image
-        timeoutInMinutes: "3000"
-        cancelTimeoutInMinutes: "10"
-        strategy:
-          parallel: ${{ parameters.shards }}
-        pool:
-          name: ${{ pool }}
-        workspace:
-          clean: all
-        steps:
-          - checkout: self
+  - job: shards
+    dependsOn: image
+    timeoutInMinutes: "3000"
+    cancelTimeoutInMinutes: "10"
+    strategy:
+      matrix:
+        ${{ each pool in parameters.pools }}:
+          ${{ each shard in parameters.shards }}:
+            on_${{ replace(replace(replace(pool, '-', '_'), ' ', '_'), '.', '_') }}_${{ shard }}:
+              POOL: ${{ pool }}
+              SHARD: ${{ shard }}
+              SHARDS: ${{ length(parameters.shards) }}
+    pool:
+      name: $(POOL)
+    workspace:
+      clean: all
+    steps:
+      - checkout: self
 
-          - task: DownloadPipelineArtifact@2
-            displayName: Fetch the plan
-            inputs:
-              artifactName: plan
-              targetPath: $(Pipeline.Workspace)/plan
+      - task: DownloadPipelineArtifact@2
+        displayName: Fetch the plan
+        inputs:
+          artifactName: plan
+          targetPath: $(Pipeline.Workspace)/plan
 
+      - bash: |
+          set -euo pipefail
+          image=$(<"$PIPELINE_WORKSPACE/plan/image.txt")
+          ./run_perf_docker.sh -d "$image" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
+          echo "##vso[task.setvariable variable=IMAGE]$image"
+          echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
+        displayName: Self-test of the targets
+
+      - ${{ each group in parameters.groups }}:
           - bash: |
-              set -euo pipefail
-              image=$(<"$PIPELINE_WORKSPACE/plan/image.txt")
-              ./run_perf_docker.sh -d "$image" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
-              echo "##vso[task.setvariable variable=IMAGE]$image"
-              echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
-            displayName: Self-test of the targets
+              durations=()
+              earlier=$PIPELINE_WORKSPACE/plan/durations/$GROUP
+              [[ ! -f $earlier/results.json ]] || durations=(--durations "$earlier")
+              ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" "${durations[@]}" \
+                --shard "$SHARD/$SHARDS" \
+                -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY" ||
+                (($? == 5)) # a shard may hold no case, or only skips; the merge judges the whole
+            displayName: Test ${{ group }}
+            condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
+            env:
+              GROUP: ${{ group }}
 
-          - ${{ each group in parameters.groups }}:
-              - bash: |
-                  durations=()
-                  earlier=$PIPELINE_WORKSPACE/plan/durations/$GROUP
-                  [[ ! -f $earlier/results.json ]] || durations=(--durations "$earlier")
-                  ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" "${durations[@]}" \
-                    --shard "$SYSTEM_JOBPOSITIONINPHASE/$SYSTEM_TOTALJOBSINPHASE" \
-                    -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY" ||
-                    (($? == 5)) # a shard may hold no case, or only skips; the merge judges the whole
-                displayName: Test ${{ group }}
-                condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
-                env:
-                  GROUP: ${{ group }}
+      - task: PublishPipelineArtifact@1
+        displayName: Publish the shard
+        condition: always()
+        inputs:
+          targetPath: $(ARTIFACTS)/result
+          artifact: shard.$(POOL).$(SHARD).attempt-$(System.JobAttempt)
 
-          - task: PublishPipelineArtifact@1
-            displayName: Publish the shard
-            condition: always()
-            inputs:
-              targetPath: $(ARTIFACTS)/result
-              artifact: shard.${{ pool }}.$(System.JobPositionInPhase).attempt-$(System.JobAttempt)
-
-          - bash: |
-              scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \
-                --images "${PUSH_TO}[:@]*" --images "${GIVEN_IMAGE%@*}@*" && rmdir "$BUILD_DIRECTORY"
-            displayName: Clean the build directory and old images
-            condition: always()
+      - bash: |
+          scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \
+            --images "${PUSH_TO}[:@]*" --images "${GIVEN_IMAGE%@*}@*" && rmdir "$BUILD_DIRECTORY"
+        displayName: Clean the build directory and old images
+        condition: always()

@@ -3,9 +3,7 @@
 import json
 import logging
 import os
-from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
 
 from modeltests.common.codec import decode, to_strict_json
 from modeltests.common.errors import UserError
@@ -14,26 +12,17 @@ from modeltests.results.records import FORMAT, Environment, Result
 log = logging.getLogger(__name__)
 
 
-class Journal(ExitStack):
-    """For appending. Each line goes to the system at once, so only a power cut can lose it."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._path = path
-        self._file: BinaryIO | None = None
-
-    def append(self, result: Result, environment: Environment) -> None:
-        line = to_strict_json({"format": FORMAT, "result": result, "environment": environment}).encode() + b"\n"
-        try:
-            if not self._file:
-                self._file = self.enter_context(self._path.open("a+b", buffering=0))
-                if (size := self._file.tell()) and os.pread(self._file.fileno(), 1, size - 1) != b"\n":
-                    line = b"\n" + line  # close a line that was cut off
+def append(path: Path, result: Result, environment: Environment) -> None:
+    line = to_strict_json({"format": FORMAT, "result": result, "environment": environment}).encode() + b"\n"
+    try:
+        with path.open("ab+", buffering=0) as file:
+            if (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                line = b"\n" + line  # close a line that was cut off
             while line:
-                line = line[self._file.write(line) :]
-        except OSError as error:
-            error.filename = str(self._path)
-            raise
+                line = line[file.write(line) :]
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 def read(path: Path) -> dict[str, Result]:

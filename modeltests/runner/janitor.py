@@ -1,7 +1,7 @@
 """Clean up after a run that was killed outright: `python janitor.py SCRATCH MARKER`.
 
-The run writes `+PID` or `-PID` to standard input as each worker starts and ends. The input closes only when
-the run dies, and then the remaining workers and the scratch folder go too.
+The run writes `+PID` or `-PID` to standard input as each worker starts and ends, and `done` at its own end. If the
+input closes before that, the run has died, and the remaining workers and the scratch folder go too.
 """
 
 import os
@@ -13,8 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 
 if __name__ == "__main__":
+    if child := os.fork():  # Ray kills an actor's children along with it, but not theirs
+        os.waitpid(child, 0)
+        os._exit(0)
     groups: set[int] = set()
     for line in sys.stdin:
+        if line == "done\n":
+            os._exit(0)
         (groups.add if line.startswith("+") else groups.discard)(int(line[1:]))
     for group in groups:
         with suppress(OSError):

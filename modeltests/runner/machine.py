@@ -48,11 +48,11 @@ def _device(target: Target, gpu: Gpu | None) -> str:
     return f"gpu-{gpu.uuid}" if gpu and target.uses_cuda else gate.CPU
 
 
-def survey(pool: Pool, targets: list[Target]) -> Facts:
+def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Facts:
     """The runtime that workers load. The GPU is left alone if only the CPU was asked for."""
     printed: list[str] = []
     try:
-        task = Survey(targets != [TARGETS["cpu"]], Cache(pool.settings.cache).root / "builds")
+        task = Survey(targets != [TARGETS["cpu"]], cache.root / "builds" if cache else None)
         facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed)
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]

@@ -40,7 +40,7 @@ class Pool:
     def __init__(
         self, settings: Settings, scratch: Path, janitor: IO[bytes], launcher: Launcher, gate: Gate, gpu: str | None
     ) -> None:
-        self.settings, self.launcher, self.scratch, self.gate = settings, launcher, scratch, gate
+        self.launcher, self.scratch, self.gate, self._isolates = launcher, scratch, gate, settings.isolate
         self._variables: dict[str, str | None] = {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
         if settings.tf32 is not None:  # the TensorRT provider has no option for it
             self._variables["NVIDIA_TF32_OVERRIDE"] = None if settings.tf32 else "0"
@@ -59,7 +59,7 @@ class Pool:
 
     @contextmanager
     def worker(self, target: Target, need: Need, variables: dict[str, str] | None = None) -> Iterator[Worker]:
-        if variables or (need is Need.ANY and self.settings.isolate):
+        if variables or (need is Need.ANY and self._isolates):
             need = Need.COLD if variables else Need.FRESH
         worker = (self._idle_worker(target) if need is Need.ANY else None) or self._start(target, need, variables or {})
         try:
@@ -158,7 +158,8 @@ def open_janitor(scratch: Path) -> Iterator[IO[bytes]]:
         try:
             yield janitor.stdin
         finally:
-            janitor.kill()
+            with suppress(OSError):
+                janitor.stdin.write(b"done\n")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.threads import in_parallel
 from modeltests.results.records import Result
@@ -83,22 +84,22 @@ def local_stations(
     stack: ExitStack, pool: Pool, settings: Settings, references: Pool | None = None
 ) -> list[LocalStation]:
     """One for each GPU that is like the first, so that no verdict depends on which of them took a case."""
-    facts = machine.survey(pool, settings.targets)
+    facts = machine.survey(pool, settings.targets, cache := Cache(settings.cache))
     setups = machine.set_up_all(pool, facts, settings)
     pinned = references or any(option.key.endswith("device_id") for option in settings.options)
     others = range(1, 0 if pinned or not any(setup.target.uses_cuda for setup in setups) else len(facts.gpus))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     names = [visible[number].strip() if number < len(visible) else str(number) for number in others]
     pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.gate, name)) for name in names]
-    tried = in_parallel(partial(_like, setups, settings), list(zip(names, pools, strict=True)), len(pools))
+    tried = in_parallel(partial(_like, setups, settings, cache), list(zip(names, pools, strict=True)), len(pools))
     places = [(pool, setups), *((other, own) for other, own in zip(pools, tried, strict=True) if own)]
     return [LocalStation(*place, settings, len(places), references) for place in places]
 
 
-def _like(first: Sequence[Setup], settings: Settings, gpu: tuple[str, Pool]) -> list[Setup] | None:
+def _like(first: Sequence[Setup], settings: Settings, cache: Cache, gpu: tuple[str, Pool]) -> list[Setup] | None:
     name, pool = gpu
     try:
-        facts = machine.survey(pool, [setup.target for setup in first])
+        facts = machine.survey(pool, [setup.target for setup in first], cache)
         if facts.gpu and not any(setup.gpu and setup.gpu.name == facts.gpu.name for setup in first):
             why = f"it is another kind ({facts.gpu.name}). Test on it with CUDA_VISIBLE_DEVICES={name}."
         else:

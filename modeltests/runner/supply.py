@@ -25,7 +25,7 @@ class Supply:
         self.planned = sum(map(len, plan))
         self.order = {key_of(pairs): position for position, pairs in enumerate(plan)}
         self.streams = self._downloads is not None
-        self._waiting = deque(_longest_first(plan, part.durations) if side_by_side else plan)
+        self._waiting = deque(_longest_first(plan, part.durations) if side_by_side and not self.streams else plan)
         self._ahead: Future[list[Pair]] | None = None
         self._taking, self._returned, self._out = threading.Lock(), threading.Condition(), 0
 

@@ -58,7 +58,7 @@ class Survey(Task[Facts]):
 
     reply = Facts
     ask_gpu: bool
-    memo: Path  # a folder in which the hash of a build may be kept
+    memo: Path | None = None  # a folder in which the hash of a build may be kept
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from modeltests.runner import machine
 from modeltests.runner.duel import Contender
 from modeltests.runner.launcher import Interpreter
 from modeltests.runner.outcomes import blank_result
+from modeltests.runner.pair_run import Resources
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool, open_pool
+from modeltests.runner.pool import open_pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.station import LocalStation, Station, StationLost
 from modeltests.workflows.remeasure import duel
@@ -54,7 +55,7 @@ def against_baseline(
             suite_files = pair.case.model.exists()  # a streamed one is gone by now
             station, again = next(each for each in stations if pair.setup in each.setups), None
             if suite_files and isinstance(station, LocalStation):
-                again = _interleaved(base, old, now, pair, station.resources.pool, len(slower))
+                again = _interleaved(base, old, now, pair, station.resources, len(slower))
             with suppress(StationLost):
                 again = again or (_alone(base, old, now, pair, station, settings) if suite_files else None)
             measured[now.result.key] = again or Measured(
@@ -63,9 +64,11 @@ def against_baseline(
     return compare_runs(base, run, describe, settings.min_effect, measured)
 
 
-def _interleaved(base: Run, old: Side, now: Side, pair: Pair, own: Pool, comparisons: int) -> Measured | None:
+def _interleaved(
+    base: Run, old: Side, now: Side, pair: Pair, resources: Resources, comparisons: int
+) -> Measured | None:
     """Where the baseline's build is still at hand, and is all that differs."""
-    python, settings = base.run.python, own.settings
+    python, settings, own = base.run.python, resources.settings, resources.pool
     if not python or python == own.launcher.name or not Path(python).is_file():
         return None
     if any(change.startswith("driver") for change in environment_changes(old.environment, now.environment)):

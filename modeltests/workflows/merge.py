@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from modeltests.common.errors import UserError
-from modeltests.results import evidence
+from modeltests.results import evidence, journal
 from modeltests.results.folder import ResultFolder
-from modeltests.results.journal import Journal
 from modeltests.results.merge import merge
 from modeltests.results.records import Run
 from modeltests.workflows.run import recording
@@ -23,11 +22,11 @@ def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
         seen[folder.resolve()] = folder
     merged, sources = merge({folder: ResultFolder(folder).read() for folder in folders})
     run = Run()
-    with output.claimed(), recording(run, output, keep=False), Journal(output.journal) as journal:
+    with output.claimed(), recording(run, output, keep=False):
         for result in merged.results:
             evidence.copy(result, sources[result.key], output.path)
             if result.environment in merged.environments:
-                journal.append(result, merged.environments[result.environment])
+                journal.append(output.journal, result, merged.environments[result.environment])
         run.run, run.environments, run.results, run.baseline = (
             merged.run,
             merged.environments,

@@ -152,7 +152,7 @@ class Runner:
                 result = replace(result, reproduce=shlex.join([*self.command(pair.spec), *alone.arguments()]))
             if not finished.reused:
                 result = _with_evidence(result, finished, evidence, resumed=settings.resume)
-                lines.append(result, pair.setup.environment)
+                journal.append(self.folder.journal, result, pair.setup.environment)
             results.append(result if result.source == pair.spec else replace(result, source=pair.spec))
             pairs[result.key] = pair
             run.run.reused += finished.reused
@@ -165,10 +165,7 @@ class Runner:
                 log.info("[%d/%d] %s", len(results), planned(), progress)
 
         try:
-            with (
-                journal.Journal(self.folder.journal) as lines,
-                tqdm(total=planned(), unit="result", disable=self.quiet or None, leave=False) as bar,
-            ):
+            with tqdm(total=planned(), unit="result", disable=self.quiet or None, leave=False) as bar:
                 execute(teams, record)
         finally:
             run.run.planned = planned()

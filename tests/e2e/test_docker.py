@@ -224,12 +224,18 @@ def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tm
         variables = {"Agent.TempDirectory": str(cli.scratch), "MODELTESTS_PARTNER_MODELS": str(suite)}
         variables |= {"Build.ArtifactStagingDirectory": str(tmp_path / night / "staging"), "Build.BuildId": "4"}
         variables |= {"Build.SourceVersion": "f" * 40, "System.CollectionUri": "https://ci.example.com/"}
-        parameters = {"targets": "cpu", "image": image, "groups": ["partner-models"], "pools": ["pool-a"], "shards": 2}
+        parameters = {
+            "targets": "cpu",
+            "image": image,
+            "groups": ["partner-models"],
+            "pools": ["pool-a"],
+            "shards": [1, 2],
+        }
         ran = run_azure(parameters, variables | {"System.TeamProjectId": "project"}, cli.env, **options)
         return ran, {step: end.returncode for step, end in ran.items() if end.returncode}
 
     ran, failed = fan_out("whole", earlier=last_night.parent)
-    assert failed == {"on_pool_a 2: Test partner-models": 1, "Merge partner-models": 1} and "Perf gate" in ran
+    assert failed == {"on_pool_a_2: Test partner-models": 1, "Merge partner-models": 1} and "Perf gate" in ran
     first = read_results(tmp_path / "whole/artifacts/shard.pool-a.1.attempt-1/partner-models")
     assert [result["case"] for result in first["results"]] == ["b"]
     merged = read_results(tmp_path / "whole/artifacts/result/partner-models")["results"]
@@ -237,7 +243,7 @@ def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tm
         (status, socket.gethostname()) for status in ("pass", "pass", "mismatch")
     ]
 
-    ran, failed = fan_out("gap", lost=["on_pool_a 1", "on_pool_a 2"])
+    ran, failed = fan_out("gap", lost=["on_pool_a_1", "on_pool_a_2"])
     assert failed == {"Merge partner-models": 2} and "Post to the dashboard" not in ran
 
 

@@ -62,15 +62,15 @@ def test_two_nodes_give_a_plain_runs_verdicts_even_if_one_is_killed(cli, suite, 
         hold.touch()
         process = cli.start("run", suite, "-e", "cpu", "--mode", "validate", "--ray", cluster.address)
         for marker in (hold.with_suffix(".head"), hold.with_suffix(".second")):
-            wait_for(marker.exists)
+            wait_for(marker.exists, 60)
             marker.unlink()
         return process
 
     process = start_and_hold()
     process.kill()
     process.communicate()
-    wait_for(lambda: not any("boot.py" in str(each.cmdline()) for each in cluster.processes("second")))
-    wait_for(lambda: not list(cli.scratch.iterdir()))
+    wait_for(lambda: not any("boot.py" in str(each.cmdline()) for each in cluster.processes("second")), 20)
+    wait_for(lambda: not list(cli.scratch.iterdir()), 20)
 
     process = start_and_hold()
     cluster.kill("second")

@@ -94,7 +94,7 @@ def test_a_kept_engine_is_reused_but_never_for_other_weights_or_when_damaged(cli
 
 def test_the_timing_cache_is_shared_kept_apart_by_gpu_and_rebuilt_when_bad(cli, gpu, suite):
     def warmth(**env):
-        done = cli.validate(suite, targets="tensorrt", env=env)
+        done = cli.validate(suite, "--jobs", 1, targets="tensorrt", env=env)
         assert done.code == 0, done.text
         return [(result["build"]["timing_cache"], bool(result["warnings"])) for result in done.data["results"]]
 
@@ -163,7 +163,7 @@ def test_cuda_fp16_converts_in_scratch_or_takes_the_lists_model(cli, gpu, suite)
     entry = {"model_path": "model.onnx", "test_data_path": "."}
     entries = [{"model_name": name, "model_path_fp16": f"{name}/model.onnx", **entry} for name in ("half", "wrong")]
     (suite / "list.json").write_text(json.dumps([{"model_name": "converted", **entry}, *entries]))
-    done = cli.validate(suite / "list.json", targets="cuda-fp16")
+    done = cli.validate(suite / "list.json", "--jobs", 1, targets="cuda-fp16")
     assert done.statuses == {"converted": "pass", "half": "pass", "wrong": "mismatch"}
     assert gpu.sessions()[0]["model"].startswith(str(cli.scratch)) and not list(cli.scratch.iterdir())
 

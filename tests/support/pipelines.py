@@ -27,8 +27,9 @@ def _expanded(node, known):
     if isinstance(node, str):
         return re.sub(r"\$\{\{ (.+?) \}\}", lambda found: str(_value(found[1], known)), node)
     if isinstance(node, dict):
-        plain = {key: _expanded(value, known) for key, value in node.items() if not key.startswith("${{")}
-        chosen = (_expanded(node[key], own) for key in node if key not in plain for own in _passes(key, known))
+        ruled = [key for key in node if key.startswith("${{")]
+        plain = {_expanded(key, known): _expanded(value, known) for key, value in node.items() if key not in ruled}
+        chosen = (_expanded(node[key], own) for key in ruled for own in _passes(key, known))
         return plain | {key: value for part in chosen for key, value in part.items()}
     if not isinstance(node, list):
         return node
@@ -66,13 +67,11 @@ def run_azure(parameters, variables, environment, *, earlier=None, lost=()):
     pipeline, ran, done = load("azure-pipelines.yml", parameters), {}, set()
     staging = Path(variables["Build.ArtifactStagingDirectory"])
     for job in pipeline["jobs"]:
-        needs = job.get("dependsOn", [])
-        assert set([needs] if isinstance(needs, str) else needs) <= done
+        assert job.get("dependsOn") in (None, *done)
         done.add(job["job"])
-        count, is_last = int(job.get("strategy", {}).get("parallel", 1)), job is pipeline["jobs"][-1]
-        for position in range(1, count + 1):
-            if (name := f"{job['job']} {position}") not in lost:
-                own = {"System.JobPositionInPhase": str(position), "System.TotalJobsInPhase": str(count)}
+        is_last = job is pipeline["jobs"][-1]
+        for name, own in job.get("strategy", {}).get("matrix", {job["job"]: {}}).items():
+            if name not in lost:
                 own |= {"System.JobAttempt": "1", "Pipeline.Workspace": str(staging.with_name(f"workspace {name}"))}
                 own |= {} if is_last else {"Build.ArtifactStagingDirectory": str(staging.with_name(name))}
                 agent = _Agent(variables | own, environment, staging.with_name("artifacts"), earlier)

@@ -1,12 +1,16 @@
 """What runs on a node, as a Ray actor: the same station as in a local run."""
 
 import json
+import os
 import shutil
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import psutil
+
+from modeltests.common.cache import Cache
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import scratch_root
@@ -19,6 +23,8 @@ from modeltests.runner.outcomes import Finished
 from modeltests.runner.pool import open_pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.station import Job, LocalStation
+
+_THREADS = "OMP_NUM_THREADS"
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,12 @@ class Node:
         """Returns its targets, and how many cases it has room for."""
         if code != our_code():
             raise MachineError("it has another version of modeltests. Install the same one on every node.")
+        with suppress(psutil.Error):  # Ray sets this by itself, and it would hold an OpenMP build to one core
+            if _THREADS not in psutil.Process(os.getppid()).environ():
+                os.environ.pop(_THREADS, None)
         self._scratch = self._stack.enter_context(scratch_root(settings.scratch))
         pool = self._stack.enter_context(open_pool(settings, self._scratch))
-        setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
+        setups = machine.set_up_all(pool, machine.survey(pool, settings.targets, Cache(settings.cache)), settings)
         self._station = LocalStation(pool, setups, settings, shares)
         return setups, self._station.jobs
 
