@@ -9,7 +9,7 @@ from tests.support import models
 from tests.support.command import wait_for
 from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant
-from tests.support.kills import write_suite
+from tests.support.kills import processes_of, write_suite
 from tests.support.ray_cluster import Cluster
 
 pytest.importorskip("ray")
@@ -69,7 +69,7 @@ def test_two_nodes_give_a_plain_runs_verdicts_even_if_one_is_killed(cli, suite, 
     process = start_and_hold()
     process.kill()
     process.communicate()
-    wait_for(lambda: not any("boot.py" in str(each.cmdline()) for each in cluster.processes("second")), 20)
+    wait_for(lambda: not processes_of(cli, "boot.py"), 20)
     wait_for(lambda: not list(cli.scratch.iterdir()), 20)
 
     process = start_and_hold()

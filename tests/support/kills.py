@@ -24,12 +24,13 @@ def write_suite(suite, count):
     return suite
 
 
-def processes_of(cli):
+def processes_of(cli, named=""):
     """Whatever this command started, even if it has lost its parent."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get("XDG_CACHE_HOME") == cli.env["XDG_CACHE_HOME"] and not is_gone(process):
+            ours = process.environ().get("XDG_CACHE_HOME") == cli.env["XDG_CACHE_HOME"]
+            if ours and named in str(process.cmdline()) and not is_gone(process):
                 found.append(process)
     return found
 

@@ -57,13 +57,13 @@ class Cluster:
         wait_for(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None, 60)
         assert node.poll() is None, log.read_text()
 
-    def processes(self, name):
+    def _processes(self, name):
         node = psutil.Process(self._nodes[name].pid)
         return [node, *node.children(recursive=True)]
 
     def kill(self, name):
         """Every process at once, as in a power cut."""
-        family = self.processes(name) if self._nodes[name].poll() is None else []
+        family = self._processes(name) if self._nodes[name].poll() is None else []
         for act in (psutil.Process.suspend, psutil.Process.kill):
             for process in family:
                 with suppress(psutil.Error):
