@@ -39,7 +39,7 @@ class PairRun:
 
     def __init__(self, pair: Pair, blank: Result, resources: Resources) -> None:
         self._pair, self.result, self._target = pair, blank, pair.setup.target
-        self._resources, self._pool, self._settings = resources, resources.pool, resources.settings
+        self._pool, self._settings = resources.pool, resources.settings
         self._timeout_s = pair.decision.timeout or self._settings.timeout_s
         self._log: list[str] = []
         self._attempts = Attempts(self._pool, resources.crowded, self._log)

@@ -19,8 +19,9 @@ from modeltests.runner.pool import Pool, open_pool
 from modeltests.runner.settings import RERUN_FOLDER, Settings
 from modeltests.suites.case import Suite
 from modeltests.workflows.builds import launcher_for
+from modeltests.workflows.collector import Command
 from modeltests.workflows.remeasure import duel
-from modeltests.workflows.run import Command, Runner
+from modeltests.workflows.run import Runner
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)

@@ -1,44 +1,34 @@
 """`modeltests run`: plan, validate, time and report."""
 
-import logging
 import os
-import shlex
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-
-from tqdm import tqdm
 
 from modeltests.common.codec import digest
 from modeltests.common.errors import Interrupted, UserError, machine_error
 from modeltests.common.signals import uninterrupted
-from modeltests.common.text import printable, without_credentials
+from modeltests.common.text import without_credentials
 from modeltests.policy.decide import Policy
 from modeltests.reports.files import publish
-from modeltests.reports.wording import details
 from modeltests.results import journal
-from modeltests.results.evidence import Evidence
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Shard, now
 from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.gate import Gate
 from modeltests.runner.machine import Setup
-from modeltests.runner.outcomes import Earlier, Finished
+from modeltests.runner.outcomes import Earlier
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.pool import Pool, open_janitor, open_pool
-from modeltests.runner.schedule import Team, execute
-from modeltests.runner.settings import RERUN_VARIABLE, Settings
+from modeltests.runner.schedule import Team
+from modeltests.runner.settings import Settings
 from modeltests.runner.shards import Part
 from modeltests.runner.station import Crew, local_stations
 from modeltests.runner.supply import Supply
 from modeltests.suites.case import Stores, Suite
 from modeltests.workflows.baseline import against_baseline
+from modeltests.workflows.collector import Collector, Command, planned
 from modeltests.workflows.workspace import chosen_suites, open_stores
-
-log = logging.getLogger(__name__)
-
-Command = Callable[[str], list[str]]  # gives the start of a command line that runs a suite again
 
 
 def run_suites(
@@ -115,7 +105,7 @@ class Runner:
                 run.run.python = pool.launcher.name if pool and not setups[0].environment.image else None
                 run.run.shard = _shard(settings, part.split, setups)
                 teams = [self._team(crew, part, pool.gate if pool else Gate(), earlier) for crew in crews]
-                pairs = self._execute(teams, setups, run)
+                pairs = self._collect(teams, setups, run)
                 run.baseline = against_baseline(baseline, run, pairs, stations, settings) if baseline else None
                 run.run.complete, run.run.problem = True, None
         return pairs
@@ -137,53 +127,14 @@ class Runner:
         planner = Planner(crew.setups, self.policy, self.settings)
         return Team(crew.stations, Supply(planner, part, runner, side_by_side=side_by_side), runner)
 
-    def _execute(self, teams: Sequence[Team], setups: Sequence[Setup], run: Run) -> dict[str, Pair]:
-        settings, results, pairs = self.settings, list[Result](), dict[str, Pair]()
-        evidence = Evidence(self.folder.path, settings.keep_outputs_bytes)
-
-        def planned() -> int:
-            return sum(team.supply.planned for team in teams)
-
-        def record(finished: Finished) -> None:
-            pair, result = finished.pair, finished.result
-            if result.failed:
-                alone = settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
-                alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
-                result = replace(result, reproduce=shlex.join([*self.command(pair.spec), *alone.arguments()]))
-            if not finished.reused:
-                result = _with_evidence(result, finished, evidence, resumed=settings.resume)
-                journal.append(self.folder.journal, result, pair.setup.environment)
-            results.append(result if result.source == pair.spec else replace(result, source=pair.spec))
-            pairs[result.key] = pair
-            run.run.reused += finished.reused
-            progress = f"{result.label} on {result.target}: {result.status.value}"
-            if not bar.disable:
-                bar.total = planned()
-                bar.set_postfix_str(printable(progress), refresh=False)
-                bar.update()
-            elif not (self.quiet or finished.reused):
-                log.info("[%d/%d] %s", len(results), planned(), progress)
-
+    def _collect(self, teams: Sequence[Team], setups: Sequence[Setup], run: Run) -> dict[str, Pair]:
+        collector = Collector(self.settings, self.folder, self.command, quiet=self.quiet)
         try:
-            with tqdm(total=planned(), unit="result", disable=self.quiet or None, leave=False) as bar:
-                execute(teams, record)
+            collector.collect(teams)
         finally:
-            run.run.planned = planned()
-            run.results = self._in_order(results, setups)
-        return pairs
-
-    def _in_order(self, results: list[Result], setups: Sequence[Setup]) -> list[Result]:
-        """That of the plan, whichever finished first."""
-        listed = ((suite.spec, case.id) for suite in self.suites for case in suite.cases)
-        cases = {name: position for position, name in enumerate(listed)}
-        targets, batches = [setup.target.name for setup in setups], [None, *self.settings.batch_sizes]
-        gpus = {setup.environment.id: setup.environment.gpu or "" for setup in setups}
-
-        def position(each: Result) -> tuple[int, int, int, str]:
-            batch, target = batches.index(each.variant.get("batch")), targets.index(each.target)
-            return cases[str(each.source), each.case], batch, target, gpus.get(each.environment, "")
-
-        return sorted(results, key=position)
+            run.run.planned, run.run.reused = planned(teams), collector.reused
+            run.results = collector.in_order(self.suites, setups)
+        return collector.pairs
 
 
 def _shard(settings: Settings, split: str, setups: Sequence[Setup]) -> Shard:
@@ -191,14 +142,3 @@ def _shard(settings: Settings, split: str, setups: Sequence[Setup]) -> Shard:
     targets = sorted({setup.target.name for setup in setups})
     whole = digest([split, targets, sorted(settings.patterns), settings.batch_sizes, settings.timed])[:16]
     return Shard(*settings.shard, whole, replace(settings, shard=(1, 1)).leaves_cases_out)
-
-
-def _with_evidence(result: Result, finished: Finished, evidence: Evidence, *, resumed: bool) -> Result:
-    if resumed:
-        evidence.forget(result)
-    if result.failed:
-        result = replace(result, evidence=evidence.keep(result, finished.outputs))
-        result = replace(result, log=evidence.write_log(result, f"{details(result)}\n\n{finished.log}"))
-    if finished.outputs:
-        shutil.rmtree(finished.outputs)
-    return result

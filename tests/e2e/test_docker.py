@@ -16,7 +16,7 @@ import pytest
 
 from modeltests.containers.recipe import PARSER_REPOSITORY
 from tests.e2e.test_old_interface import HEADERS, old_list, tables
-from tests.support import models
+from tests.support import models, readme
 from tests.support.command import ROOT, Command, read_results, wait_for
 from tests.support.fake_ort_repository import Repository
 from tests.support.pipelines import run_azure
@@ -123,7 +123,10 @@ def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_i
 def test_the_zoo_is_downloaded_outside_the_container(cli, image, mirror, suite):
     mirror.add("present", models.good(suite))
     mirror.add("absent", models.off_by(suite, 1)).unlink()
-    done = run(cli, image, group="onnx-zoo-models", env=mirror.env)
+    docker("tag", image, "ort-main")
+    cli.folder = cli.home / "result/onnx-zoo-models"
+    done = readme.execute(cli, readme.DOCKER, f"-p {cli.home}", env=mirror.env)
+    docker("rmi", "ort-main")
     assert (done.code, done.statuses) == (1, {"present": "pass", "absent": "error"})
     assert "HTTP 404" in done.result("absent")["message"]
     shutil.rmtree(cli.home / "cache")

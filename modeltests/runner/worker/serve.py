@@ -35,7 +35,9 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Measure: timing.measure,
 }
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
-_REFUSAL = re.compile(r"Could not find an implementation for|Load model from .* failed:")
+_REFUSAL = re.compile(
+    r"Could not find an implementation for|Provider type for .* is not set|Load model from .* failed:"
+)
 
 
 def serve(reading: int, writing: int) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 
 from modeltests.accuracy.compare import compare
-from modeltests.accuracy.elementwise import compare_tensors, is_float
 from modeltests.accuracy.outputs import check_outputs
 from modeltests.backends.profiles import KEYS as PROFILE_KEYS
 from modeltests.backends.session import SessionRequest, load_backend
@@ -22,37 +21,19 @@ from modeltests.results.tolerances import Tolerance
 from modeltests.runner.shapes import with_profiles
 from modeltests.runner.tasks import Explain
 from modeltests.runner.worker.explain.graphs import OWN, Graph, Values
+from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data_sets import as_float_type, open_data_sets, read_signature
-from modeltests.suites.values import dtype_of, write_data_set
+from modeltests.suites.values import write_data_set
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16
-_MASK = 1e4
 _MINOR = 0.1  # beside the worst node, one with less than this share of its error is not the cause
 
 
 def explain(task: Explain, progress: Progress) -> Explanation:
     progress(f"loading {task.session.model}")
     return _Search(task, progress).run()
-
-
-def relative_error(reference: Any, actual: Any) -> float:
-    """The largest error over the reference's largest value, which means the same at any depth of a graph."""
-    if reference.shape != actual.shape:
-        return math.inf
-    if not is_float(reference.dtype):
-        found = compare_tensors(reference, actual, Tolerance())
-        tied = (
-            reference.itemsize == 1 and reference.dtype.kind in "iu" and found.max_abs_error <= 1
-        )  # a quantiser's rounding
-        return 0.0 if tied and found.differing < 0.01 * found.total else found.differing / max(1, found.total)
-    found = compare_tensors(reference, actual := actual.astype(reference.dtype), Tolerance())
-    if (found.largest or 0) >= _MASK:
-        small, huge = np.abs(reference) < (found.largest or 0) / 100, np.abs(reference) > (found.largest or 0) / 2
-        if small.any() and (small | huge).all():  # an attention mask, whose fill would dwarf any error in the rest
-            return max(relative_error(reference[part], actual[part]) for part in (small, huge))
-    return found.max_abs_error / (found.largest or 1.0)
 
 
 class _Search:
@@ -72,10 +53,10 @@ class _Search:
         graph = self._graph
         self._progress("running the reference with every tensor exposed")
         original = Graph(self._task.reference_model, graph.folder.with_name("reference"))
-        inputs = _for(self._inputs, self._task.reference_model, graph.inputs)
+        inputs = inputs_for(self._inputs, self._task.reference_model, graph.inputs)
         self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, on_target=False)
         right = {name: self._reference[name] for name in original.outputs}
-        self._reference = _under_the_targets_names(self._reference, original, graph)
+        self._reference = under_the_targets_names(self._reference, original, graph)
         self._minor = 1.0 if graph.is_quantised and not original.is_quantised else _MINOR  # no node is exact then
         self._progress("running the target with every tensor exposed")
         like = self._run(graph.exposed(self._inputs, {}), self._inputs, graph.folder, on_target=False)
@@ -84,7 +65,7 @@ class _Search:
             self._fed = {
                 name: value.astype(like[name].dtype)
                 for name, value in self._reference.items()
-                if name in graph.maker and _alike(value, like[name])
+                if name in graph.maker and alike(value, like[name])
             }
         if not self._fed:
             return replace(found, cause="unknown")
@@ -117,7 +98,11 @@ class _Search:
             self._inputs = data.inputs()
             actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
             right = dict(
-                zip(names, reference.run(_for(self._inputs, task.reference_model, self._graph.inputs)), strict=True)
+                zip(
+                    names,
+                    reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs)),
+                    strict=True,
+                )
             )
             if problem := self._problem(right, self._renamed(actual, names)):
                 return Explanation(data_set=data.name, mismatch=problem)
@@ -260,35 +245,3 @@ class _Search:
         index = self._graph.maker[tensor]
         finite = [each if each < math.inf else None for each in (error, own)]
         return Step(self._graph.label(index), self._graph.nodes[index].op_type, tensor, *finite)
-
-
-def _under_the_targets_names(values: Values, original: Graph, graph: Graph) -> Values:
-    """A converter may rename the outputs. A quantiser drops a Relu and gives its name to the tensor before it."""
-    renamed = dict(values)
-    if not set(original.outputs) <= set(graph.outputs):
-        renamed |= {own: values[name] for name, own in zip(original.outputs, graph.outputs, strict=False)}
-    for node in (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in graph.maker):
-        name = next(iter(graph.nodes[graph.maker[node.input[0]]].input), "")
-        makers = [each.nodes[each.maker[name]].op_type for each in (original, graph) if name in each.maker]
-        if len(set(makers)) == 2 and makers[0] in ("Relu", "Clip"):
-            renamed[node.output[0]] = values[name]
-            renamed.pop(name, None)
-    return renamed
-
-
-def _alike(reference: Any, target: Any) -> bool:
-    if not (isinstance(reference, np.ndarray) and isinstance(target, np.ndarray)):
-        return False
-    return bool(reference.dtype == target.dtype or (is_float(reference.dtype) and is_float(target.dtype)))
-
-
-def _for(inputs: Values, model: Path, names: list[str]) -> dict[str, Any]:
-    """The same inputs for another model, by position where its names differ, in its float type."""
-    ports = read_signature(model).inputs
-    by_name = all(port.name in inputs for port in ports)
-    values = {port.name: inputs[port.name if by_name else name] for port, name in zip(ports, names, strict=False)}
-    return values | {
-        port.name: as_float_type(values[port.name], dtype_of(port.type))
-        for port in ports
-        if port.type.HasField("tensor_type")
-    }

@@ -1,0 +1,91 @@
+"""Take in a run's results as they finish: the journal, the evidence of failures, and the progress."""
+
+import logging
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tqdm import tqdm
+
+from modeltests.common.text import printable
+from modeltests.reports.wording import details
+from modeltests.results import journal
+from modeltests.results.evidence import Evidence
+from modeltests.results.folder import ResultFolder
+from modeltests.results.records import Result
+from modeltests.runner.machine import Setup
+from modeltests.runner.outcomes import Finished
+from modeltests.runner.plan import Pair
+from modeltests.runner.schedule import Team, execute
+from modeltests.runner.settings import RERUN_VARIABLE, Settings
+from modeltests.suites.case import Suite
+
+log = logging.getLogger(__name__)
+
+Command = Callable[[str], list[str]]  # gives the start of a command line that runs a suite again
+
+
+class Collector:
+    def __init__(self, settings: Settings, folder: ResultFolder, command: Command, *, quiet: bool) -> None:
+        self._settings, self._journal, self._command, self._quiet = settings, folder.journal, command, quiet
+        self._evidence = Evidence(folder.path, settings.keep_outputs_bytes)
+        self._results: list[Result] = []
+        self.pairs: dict[str, Pair] = {}  # by the key of their result
+        self.reused = 0
+
+    def collect(self, teams: Sequence[Team]) -> None:
+        def record(finished: Finished) -> None:
+            result, total = self._keep(finished), planned(teams)
+            progress = f"{result.label} on {result.target}: {result.status.value}"
+            if not bar.disable:
+                bar.total = total
+                bar.set_postfix_str(printable(progress), refresh=False)
+                bar.update()
+            elif not (self._quiet or finished.reused):
+                log.info("[%d/%d] %s", len(self._results), total, progress)
+
+        with tqdm(total=planned(teams), unit="result", disable=self._quiet or None, leave=False) as bar:
+            execute(teams, record)
+
+    def in_order(self, suites: Sequence[Suite], setups: Sequence[Setup]) -> list[Result]:
+        """That of the plan, whichever finished first."""
+        listed = ((suite.spec, case.id) for suite in suites for case in suite.cases)
+        cases = {name: position for position, name in enumerate(listed)}
+        targets, batches = [setup.target.name for setup in setups], [None, *self._settings.batch_sizes]
+
+        def position(each: Result) -> tuple[int, int, int, str]:
+            pair = self.pairs[each.key]
+            gpu = pair.setup.environment.gpu or ""
+            return cases[pair.spec, each.case], batches.index(pair.batch), targets.index(each.target), gpu
+
+        return sorted(self._results, key=position)
+
+    def _keep(self, finished: Finished) -> Result:
+        pair, result = finished.pair, finished.result
+        if result.failed:
+            alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
+            alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
+            result = replace(result, reproduce=shlex.join([*self._command(pair.spec), *alone.arguments()]))
+        if not finished.reused:
+            result = self._with_evidence(result, finished)
+            journal.append(self._journal, result, pair.setup.environment)
+        self.pairs[result.key] = pair
+        self._results.append(result if result.source == pair.spec else replace(result, source=pair.spec))
+        self.reused += finished.reused
+        return result
+
+    def _with_evidence(self, result: Result, finished: Finished) -> Result:
+        if self._settings.resume:
+            self._evidence.forget(result)
+        if result.failed:
+            result = replace(result, evidence=self._evidence.keep(result, finished.outputs))
+            result = replace(result, log=self._evidence.write_log(result, f"{details(result)}\n\n{finished.log}"))
+        if finished.outputs:
+            shutil.rmtree(finished.outputs)
+        return result
+
+
+def planned(teams: Sequence[Team]) -> int:
+    return sum(team.supply.planned for team in teams)
