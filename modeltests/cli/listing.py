@@ -36,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
         columns = ["case", "target", "action", "atol", "rtol", "reason"]
         print(table([columns, *([str(row[column]) for column in columns] for row in rows)]))
     if not rows:
-        log.error("no case was found or matched. Check the suite and -k.")
+        log.error("no case was found or matched. Check the suite, -k and --shard.")
     return ExitCode.OK if rows else ExitCode.NOTHING_SHOWN
 
 

@@ -34,6 +34,8 @@ def verdict(run: Run) -> str:
             if run.baseline and (count := run.baseline.counts[effect])
             else ""
         )
+    if tally and (shard := run.run.shard) and shard.count > 1:
+        tally += f"; shard {shard.index}/{shard.count} only"
     if run.run.reused:
         tally += f"; {run.run.reused} reused"
     if run.exit_code is ExitCode.MACHINE:

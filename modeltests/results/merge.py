@@ -21,6 +21,10 @@ def merge(parts: Parts) -> tuple[Run, dict[str, Path]]:
     for folder, part in parts.items():
         if not part.run.complete:
             raise UserError(f"{folder}: this run is incomplete ({part.run.problem}). Finish it with --resume.")
+        if len(part.results) < part.run.planned:
+            raise UserError(
+                f"{folder}: {len(part.results)} of {part.run.planned} results are left. Run it with --resume."
+            )
         if not part.run.shard and part.run.narrowed:
             log.warning("%s does not say which shard it is, so a missing one would go unnoticed", folder)
     for split in dict.fromkeys(part.run.shard.split for part in parts.values() if part.run.shard):
@@ -55,7 +59,7 @@ def _require_whole(shards: Parts, everything: Parts) -> None:
     if missing := [f"{index}/{count}" for index in range(1, count + 1) if len(folders.get(index, ())) < times]:
         strangers = [str(path) for path, part in everything.items() if path not in shards and _split(part)]
         hint = (
-            f" {strangers[0]} is of another split: its N, cases, targets, mode or --durations differ."
+            f" {strangers[0]} is of another split: its N, cases, targets, mode, rules, options or --durations differ."
             if strangers
             else ""
         )

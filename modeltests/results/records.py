@@ -247,7 +247,7 @@ class Shard:
 
     index: int
     count: int
-    split: str  # a hash, equal for the parts of one run: of each part's cases, the targets and the mode
+    split: str  # a hash, equal for the parts of one run: of each part's cases, the targets, the mode and the rules
     filtered: bool  # whether -k or a filter left cases out of the whole run
 
 

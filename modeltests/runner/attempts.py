@@ -1,4 +1,4 @@
-"""A model is blamed only for a failure that it has in a fresh worker, and never for want of what others held."""
+"""A model is not blamed for what its worker or its neighbours did, and is not excused by luck either."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +11,9 @@ from modeltests.runner.process import Worker
 from modeltests.runner.tasks import TaskFailed
 
 T = TypeVar("T")
-_CONFIRMATIONS = 3  # of a pass that follows a failure: with one, a model that fails at random would slip through
+Attempt = Callable[[Worker], T]
+
+_REPEATS = 3  # on each side, before a worker takes the blame: with fewer, a model that fails at random slips through
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,43 @@ class Attempts:
     log: list[str]
     warnings: list[str] = field(default_factory=list)
 
-    def make(self, attempt: Callable[[Worker], T], target: Target, device: str) -> T:
-        """Raises the TaskFailed of the last attempt."""
+    def make(self, attempt: Attempt[T], target: Target, device: str) -> T:
+        """Returns what the last attempt did, or raises the TaskFailed of the one that counts."""
         try:
-            with self.pool.gate.shared(device):
-                return self._beside_others(attempt, target)
+            with self.pool.gate.shared(device), self.pool.worker(target, Need.ANY) as worker:
+                used = worker.used
+                try:
+                    return self._logged(attempt, worker)
+                except TaskFailed as failure:
+                    if failure.harmless or not used or (self.crowded and failure.starved):
+                        raise
+                    return self._second_opinion(attempt, target, worker, failure)
         except TaskFailed as failure:
             if not (self.crowded and failure.starved):
                 raise
-            first = failure
+            return self._alone(attempt, target, device, failure)
+
+    def _second_opinion(self, attempt: Attempt[T], target: Target, used: Worker, first: TaskFailed) -> T:
+        """The used worker is at fault only if fresh ones keep passing while it, if it still can, keeps failing."""
+        no_device_error = first.status is Status.ERROR and target.provider == CPU and not first.starved
+        if not (intact := not used.suspect or no_device_error):
+            used.kill()  # it may hold the memory that the next one needs
+        self.log.append(f"\nin a worker that other models had used: {first}\nin a fresh one:\n")
+        try:
+            self._fresh(attempt, target)
+        except TaskFailed as second:
+            used.suspect = not intact or str(second) != str(first)
+            raise
+        try:
+            if intact and not all(self._fails(attempt, used) for _ in range(_REPEATS)):
+                raise first
+            found = [self._fresh(attempt, target) for _ in range(_REPEATS - 1)][-1]
+        finally:
+            used.suspect = True
+        self.warnings.append(f"in a worker that other models had used, it gave {first.status.value}: {first}")
+        return found
+
+    def _alone(self, attempt: Attempt[T], target: Target, device: str, first: TaskFailed) -> T:
         self.log.append(f"\nbeside other models: {first}\nalone:\n")
         with self.pool.gate.alone(device):
             self.pool.retire_idle()
@@ -37,33 +67,18 @@ class Attempts:
         self.warnings.append(f"beside other models it gave {first.status.value}, so it was run alone: {first}")
         return found
 
-    def _beside_others(self, attempt: Callable[[Worker], T], target: Target) -> T:
-        with self.pool.worker(target, Need.ANY) as worker:
-            used = worker.used
-            try:
-                return self._logged(attempt, worker)
-            except TaskFailed as failure:
-                if failure.harmless or not used or (self.crowded and failure.starved):
-                    raise
-                # A plain error on the CPU leaves no device in a bad state.
-                plain = target.provider == CPU and failure.status is Status.ERROR and not failure.starved
-                first, broken, worker.suspect = failure, worker.suspect and not plain, True
-            if broken:
-                worker.kill()  # it may hold the memory that the next one needs
-            self.log.append(f"\nin a worker that other models had used: {first}\nin a fresh one:\n")
-            try:
-                found = [self._fresh(attempt, target) for _ in range(_CONFIRMATIONS)][-1]
-            except TaskFailed as second:
-                worker.suspect = broken or str(second) != str(first)
-                raise
-        self.warnings.append(f"in a worker that other models had used, it gave {first.status.value}: {first}")
-        return found
-
-    def _fresh(self, attempt: Callable[[Worker], T], target: Target) -> T:
+    def _fresh(self, attempt: Attempt[T], target: Target) -> T:
         with self.pool.worker(target, Need.FRESH) as worker:
             return self._logged(attempt, worker)
 
-    def _logged(self, attempt: Callable[[Worker], T], worker: Worker) -> T:
+    def _fails(self, attempt: Attempt[T], worker: Worker) -> bool:
+        try:
+            self._logged(attempt, worker)
+        except TaskFailed:
+            return True
+        return False
+
+    def _logged(self, attempt: Attempt[T], worker: Worker) -> T:
         try:
             return attempt(worker)
         finally:

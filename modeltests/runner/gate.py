@@ -27,7 +27,14 @@ _KEEPS_OUT = {  # on the host. Work on one GPU leaves the others alone, but a bu
     "cpu-timing": ("cpu-timing", "cpu-work", "gpu-timing", "gpu-work"),
 }
 _KEEPS_OUT_ON_A_GPU = {"work": ("timing",), "timing": ("timing", "work")}
-_waited = threading.local()
+
+
+class _Thread(threading.local):
+    waited_s = 0.0
+    inside = False
+
+
+_thread = _Thread()
 
 
 def locks_folder() -> Path:
@@ -40,7 +47,7 @@ def locks_folder() -> Path:
 
 
 class Gate:
-    """Claims must not be nested: the inner one would wait behind a timing that waits for the outer one."""
+    """Claims must not be nested."""
 
     def __init__(self) -> None:
         self._folder = locks_folder()
@@ -60,21 +67,23 @@ class Gate:
     @staticmethod
     def unwaited_s() -> float:
         """A clock that stands still while this thread waits here, so that a duration is a case's own."""
-        return time.monotonic() - float(getattr(_waited, "seconds", 0.0))
+        return time.monotonic() - _thread.waited_s
 
     def _claim(self, device: str, what: str) -> Iterator[None]:
+        assert not _thread.inside, "the inner claim would wait behind a timing that waits for the outer one"
         asked = time.monotonic()
         with ExitStack() as held:
             if device != CPU:
                 held.callback(os.close, self._enter(device, what, _KEEPS_OUT_ON_A_GPU[what]))
             kind = f"{'cpu' if device == CPU else 'gpu'}-{what}"
             held.callback(os.close, self._enter("host", kind, _KEEPS_OUT[kind]))
-            _waited.seconds = getattr(_waited, "seconds", 0.0) + time.monotonic() - asked
+            _thread.waited_s += time.monotonic() - asked
             self._count(1)
             held.callback(self._count, -1)
             yield
 
     def _count(self, change: int) -> None:
+        _thread.inside = change > 0
         with self._counting:
             self._inside += change
 

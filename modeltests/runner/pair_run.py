@@ -1,6 +1,5 @@
 """One case on one target: validate it, then time it, in one scratch folder."""
 
-import shutil
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -101,15 +100,26 @@ class PairRun:
             raise TaskFailed(failure.status, f"{failure}{causes and '. Cause: '}{causes}") from None
 
     def _validate(self, request: SessionRequest, check: Check) -> Validation:
-        before, tried = self.result, count()
+        """Each attempt starts from the same result. That of the failure that counts is kept, with its outputs."""
+        before, numbers = self.result, count()
+        failed: dict[TaskFailed, tuple[Result, Path]] = {}
 
         def attempt(worker: Worker) -> Validation:
-            if next(tried):
-                self.result = before
-                shutil.rmtree(self._wrong_outputs, ignore_errors=True)
-            return self._judge(worker.call(Validate(request, check), request.scratch, self._timeout_s))
+            self.result, folder = before, request.scratch / f"wrong-{next(numbers)}"
+            task = Validate(request, replace(check, keep=Keep(folder, self._settings.keep_outputs_bytes)))
+            try:
+                return self._judge(worker.call(task, request.scratch, self._timeout_s))
+            except TaskFailed as failure:
+                failed[failure] = self.result, folder
+                raise
 
-        return self._attempts.make(attempt, self._target, self._pair.setup.device)
+        try:
+            return self._attempts.make(attempt, self._target, self._pair.setup.device)
+        except TaskFailed as failure:
+            self.result, folder = failed[failure]
+            if folder.exists():
+                folder.rename(self._wrong_outputs)
+            raise
 
     def _build(self, request: SessionRequest, check: Check) -> Validation:
         """Validate in a cold worker, because this is also the cold start that gets reported."""

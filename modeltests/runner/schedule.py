@@ -39,7 +39,7 @@ class Team:
 
     def lanes(self) -> list[Station]:
         """A station for each thread. Cases that are streamed past a small disk go one at a time, unless --jobs says."""
-        most = 1 if self.supply.streams and not self._runner.settings.jobs else len(self.supply.order)
+        most = 1 if self.supply.streams and not self._runner.settings.jobs else self.supply.cases
         return [station for station in self.stations for _ in range(min(station.jobs, most))]
 
     def work(self, station: Station, record: Record) -> None:

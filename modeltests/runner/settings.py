@@ -68,8 +68,12 @@ class Settings:
     min_effect: float | None = None
 
     @property
+    def filtered(self) -> bool:
+        return bool(self.patterns) or self.filters != Filters()
+
+    @property
     def leaves_cases_out(self) -> bool:
-        return bool(self.patterns) or self.filters != Filters() or self.shard != (1, 1)
+        return self.filtered or self.shard != (1, 1)
 
     def policy(self) -> Policy:
         last = {key: value for key, value in {"atol": self.atol, "rtol": self.rtol}.items() if value is not None}

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modeltests.common.codec import digest
 from modeltests.results.folder import ResultFolder
 from modeltests.suites.case import Case, Suite
 
@@ -43,7 +42,7 @@ def expected_s(cases: Sequence[Case], durations: Durations) -> list[float] | Non
 @dataclass(frozen=True)
 class Part:
     suites: list[Suite]  # with the cases of one shard
-    split: str  # a hash of which case went to which shard
+    owners: dict[tuple[str, str], int]  # the shard of every case, by suite and id
     durations: Durations
 
 
@@ -51,12 +50,12 @@ def part_of(suites: Sequence[Suite], shard: tuple[int, int], durations: Duration
     """Without durations, every N-th case. With them, each case, longest first, goes to the emptiest shard."""
     (index, count), cases = shard, [case for suite in suites for case in suite.cases]
     names = [(case.suite, case.id) for case in cases]
-    owners = {name: position % count for position, name in enumerate(names)}
+    owners = {name: position % count + 1 for position, name in enumerate(names)}
     if count > 1 and (seconds := expected_s(cases, durations)):
-        loads = [(0.0, number) for number in range(min(count, len(cases)))]
+        loads = [(0.0, number) for number in range(1, min(count, len(cases)) + 1)]
         for length, name in sorted(zip(seconds, names, strict=True), key=lambda each: (-each[0], each[1])):
             load, owners[name] = loads[0]
             heapq.heapreplace(loads, (load + length, owners[name]))
-    own = [[case for case in suite.cases if owners[case.suite, case.id] == index - 1] for suite in suites]
+    own = [[case for case in suite.cases if owners[case.suite, case.id] == index] for suite in suites]
     narrowed = [replace(suite, cases=kept) for suite, kept in zip(suites, own, strict=True)]
-    return Part(narrowed, digest([count, sorted(owners.items())])[:16], durations)
+    return Part(narrowed, owners, durations)

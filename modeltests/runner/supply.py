@@ -23,7 +23,7 @@ class Supply:
         if not (self._downloads and self._downloads.choose_streaming(wanted, always=runner.settings.stream)):
             plan, self._downloads = self._with_files(plan), None
         self.planned = sum(map(len, plan))
-        self.order = {key_of(pairs): position for position, pairs in enumerate(plan)}
+        self.cases = len(plan)
         self.streams = self._downloads is not None
         self._waiting = deque(_longest_first(plan, part.durations) if side_by_side and not self.streams else plan)
         self._ahead: Future[list[Pair]] | None = None

@@ -36,7 +36,7 @@ def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], 
     usable = tuple(each for each in data_sets if len(sets) == 1 or not fits_no_input(each, model)) or data_sets
     case = Case(suite, name, model, _without_superseded(usable, model))
     unread = [entry.path for entry in data if entry.path not in usable and entry.path.parent not in usable]
-    if not all(child.is_data_file and not child.is_dir for entry in sets for child in entry.readable_children):
+    if not all(entry.holds_only_data_files for entry in sets):
         unread += [path for path in case.data_files() if _is_stray(path, case)]
     known = {entry.location for entry in (*sets, *data)}
     near = [path for path in _loose_data(home, known, 2) if path.parent not in usable]

@@ -22,6 +22,7 @@ class Entry:
         self.is_data_file = bool(DATA_FILE.fullmatch(name))
         self.is_named_as_data = name.lower().startswith("test_data")
         self.is_lost = self.is_named_as_data and not os.access(location, os.R_OK)
+        self._hides_nothing = True
 
     @classmethod
     def at(cls, path: Path) -> "Entry":
@@ -35,7 +36,9 @@ class Entry:
     def children(self) -> "list[Entry]":
         """Those that are not hidden, in natural order. Raises OSError."""
         with os.scandir(self.location) as found:
-            visible = [_entry(each) for each in found if not each.name.startswith((".", "__MACOSX"))]
+            listed = list(found)
+        visible = [_entry(each) for each in listed if not each.name.startswith((".", "__MACOSX"))]
+        self._hides_nothing = len(visible) == len(listed)
         return sorted(visible, key=lambda entry: natural_order(entry.name))
 
     @cached_property
@@ -53,6 +56,10 @@ class Entry:
     @property
     def holds_data_files(self) -> bool:
         return any(child.is_data_file for child in self.children)
+
+    @property
+    def holds_only_data_files(self) -> bool:
+        return all(child.is_data_file and not child.is_dir for child in self.readable_children) and self._hides_nothing
 
     @property
     def is_packed(self) -> bool:

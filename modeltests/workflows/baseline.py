@@ -10,7 +10,7 @@ from modeltests.common.errors import MachineError
 from modeltests.history.comparison import Measured, Side, compare_runs, environment_changes, paired
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
-from modeltests.results.records import Run
+from modeltests.results.records import Result, Run
 from modeltests.runner import machine
 from modeltests.runner.duel import Contender
 from modeltests.runner.launcher import Interpreter
@@ -19,6 +19,7 @@ from modeltests.runner.pair_run import Resources
 from modeltests.runner.plan import Pair
 from modeltests.runner.pool import open_pool
 from modeltests.runner.settings import Settings
+from modeltests.runner.shards import Part
 from modeltests.runner.station import LocalStation, Station, StationLost
 from modeltests.workflows.remeasure import duel
 
@@ -28,19 +29,10 @@ _RETRIES = 3
 
 
 def against_baseline(
-    base: Run, run: Run, pairs: dict[str, Pair], stations: Sequence[Station], settings: Settings
+    base: Run, run: Run, pairs: dict[str, Pair], stations: Sequence[Station], part: Part, settings: Settings
 ) -> Comparison:
-    if settings.leaves_cases_out or settings.targets:  # what the user left out has not vanished
-        ran, targets = (
-            {(result.case, result.target) for result in run.results},
-            {result.target for result in run.results},
-        )
-        kept = (
-            each
-            for each in base.results
-            if each.target in targets and ((each.case, each.target) in ran or not settings.leaves_cases_out)
-        )
-        base = replace(base, results=list(kept))
+    targets = {setup.target.name for station in stations for setup in station.setups}
+    base = replace(base, results=_owed(base, run, targets, part, settings))
     first = compare_runs(base, run, describe, settings.min_effect)
     slower = {
         (each.suite, each.case, each.target)
@@ -62,6 +54,17 @@ def against_baseline(
                 "inconclusive", "it seems slower, and could not be measured again", None
             )
     return compare_runs(base, run, describe, settings.min_effect, measured)
+
+
+def _owed(base: Run, run: Run, targets: set[str], part: Part, settings: Settings) -> list[Result]:
+    """What the user left out has not vanished, nor what another shard has. Shard 1 answers for cases that none has."""
+    results = [each for each in base.results if each.target in targets or not settings.targets]
+    if settings.filtered:
+        ran = {(result.case, result.target) for result in run.results}
+        return [each for each in results if (each.case, each.target) in ran]
+    several = len({suite for suite, _ in part.owners}) > 1 or len({each.suite for each in results}) > 1
+    owners = {(suite if several else "", case): index for (suite, case), index in part.owners.items()}
+    return [each for each in results if owners.get((each.suite if several else "", each.case), 1) == settings.shard[0]]
 
 
 def _interleaved(

@@ -15,7 +15,8 @@ from modeltests.results.records import Run
 from modeltests.suites.catalogue import GENERATED
 from modeltests.workflows.image_choice import choose_image, ready_image
 from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
-from modeltests.workflows.run import read_baseline, recording
+from modeltests.workflows.recording import recording
+from modeltests.workflows.run import read_baseline
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)

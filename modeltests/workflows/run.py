@@ -1,19 +1,18 @@
 """`modeltests run`: plan, validate, time and report."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
 
 from modeltests.common.codec import digest
-from modeltests.common.errors import Interrupted, UserError, machine_error
-from modeltests.common.signals import uninterrupted
-from modeltests.common.text import without_credentials
-from modeltests.policy.decide import Policy
-from modeltests.reports.files import publish
+from modeltests.common.errors import UserError
+from modeltests.common.files import sha256
+from modeltests.policy.decide import SHIPPED, Policy
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result, Run, Shard, now
+from modeltests.results.records import Result, Run, Shard
 from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.gate import Gate
 from modeltests.runner.machine import Setup
@@ -28,7 +27,10 @@ from modeltests.runner.supply import Supply
 from modeltests.suites.case import Stores, Suite
 from modeltests.workflows.baseline import against_baseline
 from modeltests.workflows.collector import Collector, Command, planned
+from modeltests.workflows.recording import recording
 from modeltests.workflows.workspace import chosen_suites, open_stores
+
+_ALIKE_IN_ALL_SHARDS = ("timed", "batch_sizes", "frozen_rules", "atol", "rtol", "fail_weak", "tf32", "optimisation")
 
 
 def run_suites(
@@ -46,31 +48,12 @@ def run_suites(
 
 
 def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
+    """It refuses a run that would write over what it is judged or split by."""
+    if settings.shard[1] > 1 and folder.path.resolve() in map(Path.resolve, settings.durations):
+        raise UserError(f"{folder.path}: this shard would replace the durations that split it. Copy them elsewhere.")
     if settings.baseline and settings.baseline.resolve() == folder.path.resolve():
         raise UserError(f"{folder.path}: this run would replace its own baseline. Copy that elsewhere first.")
     return ResultFolder(settings.baseline).read() if settings.baseline else None
-
-
-@contextmanager
-def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
-    """Mark the folder as unfinished at once, so that no earlier pass can be taken for this run's."""
-    folder.set_aside_foreign_files()
-    if keep:
-        folder.tidy()
-    else:
-        folder.clear()
-    publish(run, folder)
-    try:
-        yield
-    except (UserError, Interrupted, OSError) as error:
-        run.run.complete = False
-        run.run.problem = without_credentials(str(machine_error(error) if isinstance(error, OSError) else error))
-        with uninterrupted(), suppress(OSError):
-            publish(run, folder)
-        raise
-    with uninterrupted():
-        run.run.finished = run.run.finished or now()
-        publish(run, folder)
 
 
 @dataclass(frozen=True)
@@ -103,10 +86,10 @@ class Runner:
                 setups = [setup for crew in crews for setup in crew.setups]
                 run.environments = {each.environment.id: each.environment for own in stations for each in own.setups}
                 run.run.python = pool.launcher.name if pool and not setups[0].environment.image else None
-                run.run.shard = _shard(settings, part.split, setups)
+                run.run.shard = _shard(settings, part, setups)
                 teams = [self._team(crew, part, pool.gate if pool else Gate(), earlier) for crew in crews]
                 pairs = self._collect(teams, setups, run)
-                run.baseline = against_baseline(baseline, run, pairs, stations, settings) if baseline else None
+                run.baseline = against_baseline(baseline, run, pairs, stations, part, settings) if baseline else None
                 run.run.complete, run.run.problem = True, None
         return pairs
 
@@ -137,8 +120,10 @@ class Runner:
         return collector.pairs
 
 
-def _shard(settings: Settings, split: str, setups: Sequence[Setup]) -> Shard:
-    """Parts of one run agree on all that decides which results there are."""
-    targets = sorted({setup.target.name for setup in setups})
-    whole = digest([split, targets, sorted(settings.patterns), settings.batch_sizes, settings.timed])[:16]
-    return Shard(*settings.shard, whole, replace(settings, shard=(1, 1)).leaves_cases_out)
+def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:
+    """Parts of one run agree on which results there are, and on how each is judged."""
+    pairs = [sorted(part.owners.items()), sorted({setup.target.name for setup in setups}), sorted(settings.patterns)]
+    files = [sha256(path) for path in (*SHIPPED, *settings.tolerances, *settings.skips) if path.is_file()]
+    choices = [getattr(settings, name) for name in _ALIKE_IN_ALL_SHARDS]
+    split = digest([settings.shard[1], pairs, files, choices, list(map(str, settings.options))])[:16]
+    return Shard(*settings.shard, split, settings.filtered)

@@ -46,6 +46,8 @@ def machines(done):
 def test_two_nodes_give_a_plain_runs_verdicts_even_if_one_is_killed(cli, suite, cluster, tmp_path):
     write_suite(suite, 24)
     models.with_external_weights(suite / "weights")
+    (linked := models.with_external_weights(suite / "linked") / "weights.bin").unlink()
+    linked.symlink_to("../weights/weights.bin")
     plain = judged(cli.validate(suite))
     files = {path: path.read_bytes() for path in cli.folder.glob("failures/*/*")}
     env = plant(tmp_path / "fault", HELD) | {"HOLD": (hold := tmp_path / "hold")}

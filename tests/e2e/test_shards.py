@@ -44,25 +44,31 @@ def test_merge_refuses_whatever_would_hide_a_gap(cli, suite):
     for name in "abc":
         models.good(suite / name)
     runs = {"1": ["1/2"], "2": ["2/2"], "of-3": ["2/3"], "filtered": ["2/2", "-k", "[ab]"], "whole": ["1/1"]}
+    runs["lenient"] = ["2/2", "--atol", 100]
     for name, flags in runs.items():
         cli.validate(suite, "-o", name, "--shard", *flags)
     changes = {
         "copy": lambda data: None,
         "unfinished": lambda data: data["run"].update(complete=False),
+        "short": lambda data: data["results"].clear(),
         "stale": lambda data: [each.update(onnxruntime_build="older") for each in data["environments"].values()],
     }
     for name, change in changes.items():
         edit(shutil.copytree(cli.home / "2", cli.home / name), change)
     assert cli("merge", "1", "2", "-o", "result").code == 0
+    assert "shard 1/2 only" in (cli.home / "1/summary.md").read_text()
+    assert cli.validate(suite, "--shard", "1/2", "--durations", "result").code == 2
     before = (cli.folder / "results.json").read_bytes()
     refused = {
         "1": "shard 2/2 of this run is missing",
         "1 2 2": "given twice",
         "1 2 copy": "both hold shard 2/2",
         "1 of-3": "of another split",
+        "1 lenient": "of another split",
         "1 filtered": "of another split",
         "1 2 whole": "both hold a on cpu",
         "1 unfinished": "incomplete",
+        "1 short": "0 of 1 results",
         "1 stale": "the same build",
         "1 2 nowhere": "cannot be read as results",
         "1 result": "would replace it",
@@ -73,16 +79,23 @@ def test_merge_refuses_whatever_would_hide_a_gap(cli, suite):
     assert (cli.folder / "results.json").read_bytes() == before
 
 
-def test_an_empty_shard_counts_and_so_does_a_shards_baseline(cli, suite):
+def test_an_empty_shard_counts(cli, suite):
     models.good(suite / "a")
     assert [cli.validate(suite, "--shard", f"{n}/2", "-o", n).code for n in "12"] == [0, 5]
     assert cli("merge", "1", "2", "-o", "result").code == 0
-    worse = {"kind": "latency", "effect": "worse", "suite": "suite", "case": "a", "target": "cpu", "text": "slower"}
-    edit(
-        cli.home / "1",
-        lambda data: data.update(baseline={"base": [], "new": [], "compared": 1, "steady": 0, "changes": [worse]}),
+
+
+def test_a_case_that_vanished_since_the_baseline_is_reported_once(cli, suite):
+    for name in "abcd":
+        models.good(suite / name)
+    cli.validate(suite, "-o", "base")
+    shutil.rmtree(suite / "d")
+    assert [cli.validate(suite, "--shard", f"{n}/2", "--baseline", "base", "-o", n).code for n in "12"] == [1, 0]
+    done = cli("merge", "1", "2", "-o", "result")
+    assert (done.code, [(each["kind"], each["case"]) for each in done.data["baseline"]["changes"]]) == (
+        1,
+        [("vanished", "d")],
     )
-    assert cli("merge", "1", "2", "-o", "result").code == 1
 
 
 @pytest.mark.no_gpu

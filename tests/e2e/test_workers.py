@@ -71,16 +71,27 @@ def test_no_model_is_blamed_for_what_an_earlier_one_left(cli, suite, tmp_path, f
     assert "other models had used" in done.result("b")["warnings"][0] and not list(cli.folder.glob("failures/*"))
 
 
-def test_a_model_that_fails_now_and_then_is_not_excused_by_one_pass(cli, suite, tmp_path):
+@pytest.mark.parametrize("wrong_runs", [[1], [1, 3, 4, 5, 7]])
+def test_a_model_that_fails_now_and_then_is_not_excused(cli, suite, tmp_path, wrong_runs):
     fault = f"""
         class Session(Base):
             def run(self, *arguments):
                 with open({str(tmp_path / "count")!r}, "a") as file:
                     file.write("x" * ("/b/" in self.path))
-                    return [output + (file.tell() % 3 == 1) for output in super().run(*arguments)]
+                    return [output + (file.tell() in {wrong_runs}) for output in super().run(*arguments)]
     """
     done = cli.validate(cases(suite, "ab"), "--jobs", 1, env=plant(tmp_path / "fault", fault))
-    assert done.statuses == {"a": "pass", "b": "mismatch"}
+    assert done.statuses == {"a": "pass", "b": "mismatch"} and done.result("b")["outputs"][0]["differing"] == 4
+    assert len(list(cli.folder.glob("failures/*/actual.*"))) == 1
+
+
+def test_a_random_operator_gives_the_same_answer_in_any_worker(cli, suite):
+    for name in "abc":
+        models.write_case(
+            suite / name, "g (float[1,4] x) => (float[1,4] y) { y = RandomUniformLike(x) }", ([models.X], [models.X])
+        )
+    runs = (cli.validate(suite, *flags).data["results"] for flags in ([], ["--isolate"]))
+    assert len({result["outputs"][0]["message"] for results in runs for result in results}) == 1
 
 
 @pytest.mark.parametrize("fault", ["raise MemoryError", "os.kill(os.getpid(), signal.SIGKILL)", "time.sleep(600)"])

@@ -17,18 +17,9 @@ def test_each_case_is_in_one_shard_wherever_the_suite_lies_and_the_shards_are_ev
     parts = [part_of(suites_at(f"/machine-{n}", lengths), (n, count), durations) for n in range(1, count + 1)]
     shards = [[case.id for case in part.suites[0].cases] for part in parts]
     assert sorted(name for shard in shards for name in shard) == sorted(lengths)
-    assert len({part.split for part in parts}) == 1
+    assert all(part.owners == parts[0].owners for part in parts)
     if not durations:
         assert shards == [list(lengths)[n::count] for n in range(count)]
     elif len(durations) == len(lengths):
         loads = [sum(lengths[name] for name in shard) for shard in shards]
         assert max(loads) - min(loads) <= max(lengths.values()) + 0.1
-
-
-def test_other_durations_make_another_split():
-    def split(longest):
-        return part_of(
-            suites_at("/", "abc"), (1, 2), {("suite", name): 1 + 9 * (name == longest) for name in "abc"}
-        ).split
-
-    assert len({split("a"), split("b"), split("c")}) == 3

@@ -9,7 +9,7 @@ import pytest
 
 from modeltests.common.cache import Cache
 from modeltests.common.errors import UserError
-from modeltests.suites import archives
+from modeltests.suites import archives, folders
 from modeltests.suites.case import Stores
 from modeltests.suites.catalogue import open_suites
 from tests.support.models import DOUBLE, X, good, write_case, write_files
@@ -186,3 +186,9 @@ def test_a_bad_list_entry_is_named(find, suite, entry, words):
     (suite / "list.json").write_text(json.dumps([{"model_name": "a", **entry}]))
     with pytest.raises(UserError, match=words):
         find(suite / "list.json")
+
+
+def test_outputs_in_a_hidden_folder_of_a_data_set_are_not_passed_over(suite):
+    write_case(suite, DOUBLE, ([X], []))
+    write_files(suite / "test_data_set_0/.old", "output", [X])
+    assert "this test data is not read" in folders.scan(suite, "suite")[0].problem

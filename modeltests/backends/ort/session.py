@@ -21,6 +21,7 @@ from modeltests.backends.session import (
 from modeltests.backends.targets import CUDA, TENSORRT, Target
 from modeltests.common.errors import CaseError
 
+_SEED = 1
 _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(double)": "float64"}
 
 
@@ -39,6 +40,7 @@ class OrtSession:
         if request.target.provider not in available:
             lacking = f"this build of ONNX Runtime has no {request.target.provider}"
             raise ProviderLost(f"{lacking}, only {', '.join(available)}")
+        onnxruntime.set_seed(_SEED)  # or a random operator would depend on its worker, and on what ran there before
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = _level(request.optimisation)
         if request.takes_turns:

@@ -4,23 +4,36 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.common.files import absolute
 from modeltests.suites.case import Case
 
 _PARCEL_BYTES = 32 << 20
 
-Parcel = list[tuple[str, bytes | None]]  # a path with the next bytes of its file, or with None for a folder
+Parcel = list[tuple[Path, bytes | Path | None]]  # with a file's next bytes, a link's target, or None for a folder
 
 
 def pack(cases: Iterable[Case]) -> Iterator[Parcel]:
-    paths = (path for case in cases for path in (case.model, *case.weight_files(), *case.data_sets, *case.data_files()))
-    parcel, size = Parcel(), 0
-    for path in dict.fromkeys(paths):
+    """A model's links stay links, since the runtime refuses weights that lead out of the model's folder."""
+    links: dict[Path, Path] = {}
+    paths = []
+    for case in cases:
+        paths += [_followed(path, links) for path in (case.model, *case.weight_files())]
+        paths += [*case.data_sets, *case.data_files()]
+    parcel, size = Parcel(links.items()), 0
+    for path in dict.fromkeys(path for path in paths if path not in links):
         for piece in [None] if path.is_dir() else _pieces(path):
-            parcel.append((str(path), piece))
+            parcel.append((path, piece))
             if (size := size + len(piece or b"")) >= _PARCEL_BYTES:
                 yield parcel
                 parcel, size = [], 0
     yield parcel
+
+
+def _followed(path: Path, links: dict[Path, Path]) -> Path:
+    if path.is_symlink():
+        near = absolute(path.parent / path.readlink())
+        links[path] = near if near.exists() and near.samefile(path) and not near.is_symlink() else path.resolve()
+    return links.get(path, path)
 
 
 def _pieces(path: Path) -> Iterator[bytes]:
@@ -31,10 +44,12 @@ def _pieces(path: Path) -> Iterator[bytes]:
 
 
 def unpack(parcel: Parcel, root: Path) -> None:
-    for name, piece in parcel:
-        path = _under(root, Path(name))
+    for original, piece in parcel:
+        path = _under(root, original)
         (path if piece is None else path.parent).mkdir(parents=True, exist_ok=True)
-        if piece is not None:
+        if isinstance(piece, Path):
+            path.symlink_to(_under(root, piece))
+        elif piece is not None:
             with path.open("ab") as file:
                 file.write(piece)
 

@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from modeltests.common.errors import UserError, machine_error
+from modeltests.common.errors import MachineError, UserError, machine_error
 from modeltests.runner.fleet import parcels
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
@@ -46,7 +46,7 @@ class RemoteStation:
                 delivery = self._ask("next", ticket)
                 yield Finished(pair, delivery.result, delivery.log, outputs=self._written(delivery.outputs))
         finally:
-            with suppress(StationLost, Stopped):
+            with suppress(StationLost, Stopped, MachineError):
                 self._ask("drop", ticket)
 
     def stop(self) -> None:
@@ -58,7 +58,11 @@ class RemoteStation:
         try:
             return ray.get(getattr(self._actor, method).remote(*arguments))
         except RayError as error:
-            raise Stopped if self._stopped else StationLost(f"{self.name} was lost: {why(error)}") from None
+            if self._stopped:
+                raise Stopped from None
+            if isinstance(error, RayTaskError):  # such as a full disk, which ends a local run too
+                raise MachineError(f"{self.name}: {why(error)}") from None
+            raise StationLost(f"{self.name} was lost: {why(error)}") from None
 
     def _written(self, files: dict[str, bytes]) -> Path | None:
         if not files:
