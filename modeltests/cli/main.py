@@ -73,6 +73,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         error = machine_error(caught) if isinstance(caught, OSError) else caught
         log.error("%s", error)
         return error.exit_code
+    finally:
+        gc.freeze()  # or the interpreter would go through every record once more as it exits
 
 
 def dispatch(argv: list[str]) -> int:

@@ -21,11 +21,8 @@ def temporary_folder(parent: Path, prefix: str) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        try:
-            folder.rmdir()  # most stay empty
-        except OSError:
-            with uninterrupted():
-                shutil.rmtree(folder, ignore_errors=True)
+        with uninterrupted():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

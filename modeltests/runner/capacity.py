@@ -14,7 +14,8 @@ _TIMES_ITS_FILES = 4  # what validating a case takes: the file, the runtime's co
 
 def default_jobs(gpu_bytes: int | None, shares: int) -> int:
     """For one of `shares` equal parts of this machine, which may have a GPU with so much memory."""
-    limits = [host.usable_cpus() // shares, host.free_memory() // shares // (2 * _WORKER_BYTES[gpu_bytes is not None])]
+    cpus = host.usable_cpus() // shares + 1  # one more, since a worker idles while the parent deals with its answer
+    limits = [cpus, host.free_memory() // shares // (2 * _WORKER_BYTES[gpu_bytes is not None])]
     on_the_gpu = [] if gpu_bytes is None else [_ON_ONE_GPU, gpu_bytes // _GPU_BYTES_EACH]
     return max(1, min(limits + on_the_gpu))
 

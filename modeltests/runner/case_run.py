@@ -1,14 +1,14 @@
 """One case: a result for each of its pairs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Status
-from modeltests.runner.fingerprints import Content, content_of
+from modeltests.runner.fingerprints import Content, content_if_small, content_of
 from modeltests.runner.gate import Gate
 from modeltests.runner.outcomes import Earlier, Finished, blank_result, concluded
-from modeltests.runner.plan import Pair
+from modeltests.runner.plan import Pair, key_of
 from modeltests.runner.settings import Settings
 from modeltests.runner.station import Job, Station, placed
 
@@ -18,6 +18,15 @@ class CaseRunner:
     settings: Settings
     earlier: Earlier
     gate: Gate
+    _small: dict[tuple[str, str], Content] = field(default_factory=dict)
+
+    def size_up(self, pairs: list[Pair]) -> int:
+        """In bytes. A small case is hashed too, which costs a third of what it would among the running threads."""
+        case = pairs[0].case
+        if case.fp16 or not any(map(self._runs, pairs)) or not (content := content_if_small(case)):
+            return case.size() or 0
+        self._small[key_of(pairs)] = content
+        return content.size
 
     def needs_files(self, pairs: list[Pair]) -> bool:
         """A download is spared where every pair is skipped, or has a result that still holds."""
@@ -33,7 +42,7 @@ class CaseRunner:
     def run(self, pairs: list[Pair], station: Station) -> Iterator[Finished]:
         """The station gets only those that have to be run."""
         jobs: list[Job] = []
-        contents: dict[bool, Content] = {}
+        contents = {False: small} if (small := self._small.pop(key_of(pairs), None)) else {}
         for pair in (placed(pair, station) for pair in pairs):
             if not self._runs(pair):
                 yield self.without_running(pair, Status.SKIPPED, pair.decision.reason)

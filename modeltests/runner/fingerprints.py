@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
@@ -27,6 +27,20 @@ def content_of(case: Case, fp16: Case | None, while_busy: Guard = nullcontext) -
     """Of the model, its weights and its data, wherever they lie. Raises CaseError."""
     parts = [_content(each, while_busy) for each in (case, fp16) if each]
     return Content(digest([[hashes for hashes, _ in parts], case.hints])[:32], max(size for _, size in parts))
+
+
+class _Large(Exception):
+    pass
+
+
+def content_if_small(case: Case) -> Content | None:
+    def refuse() -> NoReturn:
+        raise _Large
+
+    try:
+        return content_of(case, None, refuse)
+    except (_Large, CaseError):
+        return None
 
 
 def fingerprint(pair: Pair, content: str, settings: Settings) -> str:

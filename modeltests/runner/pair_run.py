@@ -8,7 +8,6 @@ from modeltests.backends import gpu_monitor
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.backends.targets import TARGETS
 from modeltests.common.cache import Cache
-from modeltests.common.scratch import temporary_folder
 from modeltests.results.records import Result, Status
 from modeltests.runner import stability, verdict
 from modeltests.runner.attempts import Attempts
@@ -49,7 +48,7 @@ class PairRun:
         gate, status, message = self._pool.gate, Status.PASS, ""
         started_s = gate.unwaited_s()
         try:
-            with temporary_folder(self._pool.scratch, "pair-") as folder:
+            with self._pool.folder() as folder:
                 check = self._check(references)
                 seen = self._diagnosed(self._request(folder), check)
                 if self._settings.timed and self._pair.decision.action != "skip":

@@ -55,6 +55,11 @@ class Pair:
 Plan = list[list[Pair]]  # the pairs of each case, which stay together because they share its reference
 
 
+def key_of(pairs: list[Pair]) -> tuple[str, str]:
+    """What tells their case from the others of a plan."""
+    return pairs[0].spec, pairs[0].case.id
+
+
 def check_suite_options(suites: Sequence[Suite]) -> None:
     for case in (case for suite in suites for case in suite.cases):
         check_options(options := _own_options(case))

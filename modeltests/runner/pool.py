@@ -1,8 +1,11 @@
 """The workers of one run that see the same GPU. None outlives the run."""
 
+import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -50,6 +53,7 @@ class Pool:
         self._lock = threading.Lock()
         self._live: set[Worker] = set()
         self._idle: dict[Target, list[Worker]] = {}
+        self._empty: list[Path] = []
         self._source = (
             None if launcher.image else ForkSource(launcher, [_BOOT, _FORKED_BACKEND, "forks"], self._variables)
         )
@@ -86,6 +90,21 @@ class Pool:
                 return worker.call(task, folder, timeout_s)
             finally:
                 log.append(worker.new_output())
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        """An empty one for a pair. It goes with all that it holds; most hold nothing, and then serve the next pair."""
+        try:
+            folder = self._empty.pop()
+        except IndexError:
+            folder = Path(tempfile.mkdtemp(prefix="pair-", dir=self.scratch))
+        try:
+            yield folder
+        finally:
+            if os.listdir(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+            else:
+                self._empty.append(folder)
 
     def retire_idle_gpu_workers(self) -> None:
         """Before a timing: they would hold the GPU's memory, and count as other processes on it."""

@@ -7,20 +7,20 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from modeltests.common.errors import MachineError
 from modeltests.common.signals import uninterrupted
 from modeltests.results.records import Status
 from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.outcomes import Finished
-from modeltests.runner.plan import Pair
+from modeltests.runner.plan import Pair, key_of
 from modeltests.runner.pool import Stopped
 from modeltests.runner.station import Station, StationLost, placed
-from modeltests.runner.supply import Supply, key_of
+from modeltests.runner.supply import Supply
 
 log = logging.getLogger(__name__)
 
+_RECORD_EVERY_S = 0.05  # several at a time cost half as much each
 _MOST_LOSSES = 3  # of machines under one case, after which the case is taken for the cause
 
 Record = Callable[[Finished], None]
@@ -94,44 +94,49 @@ class Team:
 
 
 def execute(teams: Sequence[Team], record: Record) -> None:
-    """Call `record` for each result as it finishes, one call at a time."""
-    recording, stopped = threading.Lock(), threading.Event()
+    """Call `record` on this thread for each result, within moments of its end."""
+    finished: deque[Finished] = deque()
     ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+    stopped = threading.Event()
 
-    def record_in_turn(finished: Finished) -> None:
-        with recording:
-            if stopped.is_set():  # its worker may have been killed by us
-                raise Stopped
-            record(finished)
+    def hand_in(result: Finished) -> None:
+        if stopped.is_set():  # its worker may have been killed by us
+            raise Stopped
+        finished.append(result)
+
+    def record_all() -> None:
+        with uninterrupted():
+            for _ in range(len(finished)):
+                record(finished.popleft())
 
     def work(team: Team, station: Station) -> None:
         try:
-            team.work(station, record_in_turn)
+            team.work(station, hand_in)
             ended.put(None)
         except BaseException as error:
             ended.put(error)
 
-    lanes = [partial(work, team, station) for team in teams for station in team.lanes()]
-    threads = [threading.Thread(target=lane, daemon=True) for lane in lanes]
+    lanes = [(team, station) for team in teams for station in team.lanes()]
+    threads = [threading.Thread(target=work, args=lane, daemon=True) for lane in lanes]
     try:
         for thread in threads:
             thread.start()
-        for _ in threads:
-            if error := _wait(ended):
-                raise error
+        working = len(threads)
+        while working:
+            with suppress(queue.Empty):
+                if error := ended.get(timeout=_RECORD_EVERY_S):
+                    raise error
+                working -= 1
+            if finished:
+                record_all()
     except BaseException:
-        with uninterrupted(), recording:
+        with uninterrupted():
             stopped.set()
             for station in (station for team in teams for station in team.stations):
                 station.stop()
+            with suppress(OSError):  # a full disk may be the very cause
+                record_all()
         deadline = time.monotonic() + 1  # one may be waiting for another run's lock
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(max(0, deadline - time.monotonic()))
         raise
-
-
-def _wait(ended: "queue.SimpleQueue[BaseException | None]") -> BaseException | None:
-    """Wakes now and then, because a signal that the kernel gave to another thread is handled only here."""
-    while True:
-        with suppress(queue.Empty):
-            return ended.get(timeout=0.5)

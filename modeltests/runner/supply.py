@@ -7,7 +7,7 @@ from functools import partial
 
 from modeltests.common.threads import in_background
 from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.plan import Pair, Plan, Planner
+from modeltests.runner.plan import Pair, Plan, Planner, key_of
 from modeltests.runner.shards import Durations, Part, expected_s
 
 
@@ -25,7 +25,9 @@ class Supply:
         self.planned = sum(map(len, plan))
         self.cases = len(plan)
         self.streams = self._downloads is not None
-        self._waiting = deque(_longest_first(plan, part.durations) if side_by_side and not self.streams else plan)
+        self._waiting = deque(
+            _longest_first(plan, part.durations, runner) if side_by_side and not self.streams else plan
+        )
         self._ahead: Future[list[Pair]] | None = None
         self._taking, self._returned, self._out = threading.Lock(), threading.Condition(), 0
 
@@ -70,12 +72,8 @@ class Supply:
         return list(by_case.values())
 
 
-def key_of(pairs: list[Pair]) -> tuple[str, str]:
-    return pairs[0].spec, pairs[0].case.id
-
-
-def _longest_first(plan: Plan, durations: Durations) -> Plan:
+def _longest_first(plan: Plan, durations: Durations, runner: CaseRunner) -> Plan:
     """By earlier durations, or else by size."""
-    cases = [pairs[0].case for pairs in plan]
-    lengths = expected_s(cases, durations) or [case.size() or 0 for case in cases]
+    sizes = [runner.size_up(pairs) for pairs in plan]
+    lengths = expected_s([pairs[0].case for pairs in plan], durations) or sizes
     return [plan[position] for position in sorted(range(len(plan)), key=lambda position: -lengths[position])]
