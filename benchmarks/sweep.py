@@ -86,6 +86,7 @@ def main():
         ours = [*COMMAND, *suites, "-e", arguments.target, "--mode", "validate"]
         pair = (floor, [*ours, "-o", scratch / "result"])
         rounds = [[seconds(command)[0] for command in pair] for _ in range(arguments.rounds + 1)][1:]
+        print("rounds:", *(f"{floor:.2f} and {ours:.2f};" for floor, ours in rounds), flush=True)
         floor_s, our_s = map(statistics.median, zip(*rounds, strict=True))
         ratios = sorted(ours / floor for floor, ours in rounds)
         count = min(arguments.sample or len(models), len(models))

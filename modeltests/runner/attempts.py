@@ -19,23 +19,22 @@ _REPEATS = 3  # on each side, before a worker takes the blame: with fewer, a mod
 @dataclass(frozen=True)
 class Attempts:
     pool: Pool
-    crowded: bool  # whether other cases run at the same time
     log: list[str]
     warnings: list[str] = field(default_factory=list)
 
     def make(self, attempt: Attempt[T], target: Target, device: str) -> T:
         """Returns what the last attempt did, or raises the TaskFailed of the one that counts."""
         try:
-            with self.pool.gate.shared(device), self.pool.worker(target, Need.ANY) as worker:
+            with self.pool.gate.shared(device) as had_company, self.pool.worker(target, Need.ANY) as worker:
                 used = worker.used
                 try:
                     return self._logged(attempt, worker)
                 except TaskFailed as failure:
-                    if failure.harmless or not used or (self.crowded and failure.starved):
+                    if failure.harmless or not used or (failure.starved and had_company()):
                         raise
                     return self._second_opinion(attempt, target, worker, failure)
         except TaskFailed as failure:
-            if not (self.crowded and failure.starved):
+            if not (failure.starved and had_company()):
                 raise
             return self._alone(attempt, target, device, failure)
 

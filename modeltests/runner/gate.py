@@ -9,8 +9,8 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from modeltests.common.errors import MachineError
@@ -53,22 +53,26 @@ class Gate:
         self._folder = locks_folder()
         self._turns: dict[str, threading.Lock] = {}
         self._counting = threading.Lock()
-        self._inside = 0
+        self._inside = self._entries = 0
         self._told = False
 
     @contextmanager
-    def shared(self, device: str = CPU) -> Iterator[None]:
-        yield from self._claim(device, "work")
+    def shared(self, device: str = CPU) -> Iterator[Callable[[], bool]]:
+        """Yields a function that says whether other work of this run has overlapped it so far."""
+        with self._claim(device, "work"):
+            with self._counting:
+                others, entries = self._inside > 1, self._entries
+            yield lambda: others or self._entries != entries
 
-    @contextmanager
-    def alone(self, device: str) -> Iterator[None]:
-        yield from self._claim(device, "timing")
+    def alone(self, device: str) -> AbstractContextManager[None]:
+        return self._claim(device, "timing")
 
     @staticmethod
     def unwaited_s() -> float:
         """A clock that stands still while this thread waits here, so that a duration is a case's own."""
         return time.monotonic() - _thread.waited_s
 
+    @contextmanager
     def _claim(self, device: str, what: str) -> Iterator[None]:
         assert not _thread.inside, "the inner claim would wait behind a timing that waits for the outer one"
         asked = time.monotonic()
@@ -86,6 +90,7 @@ class Gate:
         _thread.inside = change > 0
         with self._counting:
             self._inside += change
+            self._entries += change > 0
 
     def _enter(self, place: str, kind: str, rivals: Sequence[str]) -> int:
         with self._turns.setdefault(place, threading.Lock()):

@@ -29,7 +29,6 @@ class Resources:
     settings: Settings
     pool: Pool
     references: Pool  # for the cases that have no stored outputs
-    crowded: bool  # whether cases run side by side
 
 
 class PairRun:
@@ -40,7 +39,7 @@ class PairRun:
         self._pool, self._settings = resources.pool, resources.settings
         self._timeout_s = pair.decision.timeout or self._settings.timeout_s
         self._log: list[str] = []
-        self._attempts = Attempts(self._pool, resources.crowded, self._log)
+        self._attempts = Attempts(self._pool, self._log)
         self._judged: SessionRequest | None = None  # the session whose outputs were checked
         self._wrong_outputs = self._pool.scratch / f"wrong-{blank.key[:12]}"  # made only if there are any
 

@@ -16,9 +16,9 @@ from modeltests.runner.tasks import MakeReference, Reference, TaskFailed
 class References(ExitStack):
     """Closing it deletes what it made."""
 
-    def __init__(self, pool: Pool, *, crowded: bool = False) -> None:
+    def __init__(self, pool: Pool) -> None:
         super().__init__()
-        self._pool, self._crowded = pool, crowded
+        self._pool = pool
         self._made: dict[int | None, Reference] = {}
         self._failed: dict[tuple[int | None, float], TaskFailed] = {}
 
@@ -45,4 +45,4 @@ class References(ExitStack):
                 shutil.rmtree(left)
             return worker.call(task, folder, timeout_s)
 
-        return Attempts(self._pool, self._crowded, log).make(attempt, TARGETS["cpu"], gate.CPU)
+        return Attempts(self._pool, log).make(attempt, TARGETS["cpu"], gate.CPU)

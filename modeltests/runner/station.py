@@ -67,11 +67,11 @@ class LocalStation:
         gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.target.uses_cuda), None)
         self.setups, self.jobs = setups, settings.jobs or capacity.default_jobs(gpu_bytes, shares)
         self._room = capacity.Room(self.jobs, gpu_bytes, shares)
-        self.resources = Resources(settings, pool, references or pool, crowded=self.jobs * shares > 1)
+        self.resources = Resources(settings, pool, references or pool)
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         resources = self.resources
-        with self._room.for_files_of(size), References(resources.references, crowded=resources.crowded) as references:
+        with self._room.for_files_of(size), References(resources.references) as references:
             for pair, blank in jobs:
                 yield PairRun(pair, blank, resources).run(references)
 

@@ -26,7 +26,13 @@ def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Findi
     """Everything, the caches too, stays inside `folder`."""
     suite = _write_suite(folder / "suite")
     settings = replace(
-        settings, targets=[target], scratch=folder, cache=folder / "cache", keep_engines=True, sampling=Sampling(0.2)
+        settings,
+        targets=[target],
+        jobs=1,
+        scratch=folder,
+        cache=folder / "cache",
+        keep_engines=True,
+        sampling=Sampling(0.2),
     )
 
     def run(most_batch: int = 4, *, case: str = "*", timed: bool = False) -> list[Result]:

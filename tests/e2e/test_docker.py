@@ -91,7 +91,7 @@ def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo)
     assert all(result["timing"] for result in done.data["results"])
     assert artifacts(cli) == done.data and "built" in done.err
     left = {path.relative_to(cli.home).as_posix() for path in cli.home.rglob("*") if path.is_file()}
-    assert {path for path in left if not path.startswith("cache/")} == {
+    assert {path for path in left if not path.startswith(("cache/", "locks/"))} == {
         f"{top}result/group/{file}"
         for top in ("", "Artifact/")
         for file in ("results.json", "junit.xml", "journal.jsonl", "summary.md", "report.html", *CSV_FILES)
@@ -256,7 +256,7 @@ def test_a_signal_stops_this_container_only_and_keeps_partial_results(cli, image
     models.endless(suite / "b")
     (bystander,) = docker("run", "-d", "--network=none", image, "sleep", "600")
     env = {"ALLOW_RELEASED_ONNX_OPSET_ONLY": "0", "FROM_HOST": "h", "PRIVATE": "p"}
-    process = start(cli, image, "-m", suite, "--env", "GIVEN=a=b", "--env", "FROM_HOST", env=env)
+    process = start(cli, image, "-m", suite, "--jobs", 1, "--env", "GIVEN=a=b", "--env", "FROM_HOST", env=env)
     try:
         wait_for(cli.journalled)
         (ours,) = docker("ps", "-qf", "name=modeltests-")
@@ -286,7 +286,7 @@ def test_an_out_of_memory_kill_costs_one_result(cli, image, suite):
 def test_the_container_does_not_outlive_a_front_door_that_is_killed_outright(cli, image, suite):
     models.good(suite / "a")
     models.endless(suite / "b")
-    process = start(cli, image, "-m", suite)
+    process = start(cli, image, "-m", suite, "--jobs", 1)
     wait_for(cli.journalled)
     process.kill()
     cli.finish(process)
@@ -297,7 +297,7 @@ def test_the_container_does_not_outlive_a_front_door_that_is_killed_outright(cli
 def test_a_container_that_is_killed_is_no_pass(cli, image, suite):
     models.good(suite / "a")
     models.endless(suite / "b")
-    process = start(cli, image, "-m", suite)
+    process = start(cli, image, "-m", suite, "--jobs", 1)
     wait_for(cli.journalled)
     docker("kill", *docker("ps", "-qf", "name=modeltests-"))
     done = cli.finish(process)

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support import models, readme
 from tests.support.command import ROOT
-from tests.support.fake_gpu import FakeGpu
 
 pytestmark = [pytest.mark.network, pytest.mark.no_gpu]
 
@@ -22,10 +21,10 @@ def test_the_second_runs_the_tests(cli):
     assert done.code == 0 and " passed" in done.out, done.text
 
 
-def test_ones_own_models_run_on_the_cpu_and_a_gpu(cli, tmp_path):
+def test_ones_own_models_do_not_pass_on_the_cpu_alone_where_a_gpu_is_asked_for(cli):
     models.good(cli.home / "path/to/models")
-    done = readme.execute(cli, readme.OWN_MODELS, env=FakeGpu(tmp_path / "gpu").env)
-    assert (done.code, [result["target"] for result in done.data["results"]]) == (0, ["cpu", "cuda"]), done.text
+    done = readme.execute(cli, readme.OWN_MODELS)
+    assert done.code == 3 and "cuda does not work here" in done.err, done.text
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

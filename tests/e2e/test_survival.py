@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.support import models
-from tests.support.command import busy_worker, is_gone, wait_for
+from tests.support.command import busy_worker, is_gone, kill_both_attempts, wait_for
 from tests.support.faults import plant
 from tests.support.kills import kill_and_resume, write_suite
 
@@ -24,10 +24,8 @@ def stuck(cli, suite):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
 def test_a_killed_worker_costs_one_result(cli, suite, stuck, number):
-    process, worker = stuck
-    worker.send_signal(number)
-    wait_for(lambda: is_gone(worker))
-    busy_worker(process).send_signal(number)  # that one had run another model, so the case got a second
+    process, _ = stuck
+    kill_both_attempts(process, number)
     done = cli.finish(process)
     assert (done.code, done.statuses) == (1, {"a": "pass", "b": "crash", "c": "pass"})
     assert number.name in done.result("b")["message"]

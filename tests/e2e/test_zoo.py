@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import socket
 import subprocess
 import threading
@@ -11,7 +12,7 @@ import pytest
 from modeltests.common.files import sha256
 from modeltests.suites.zoo import read_index
 from tests.support import models
-from tests.support.command import busy_worker, wait_for
+from tests.support.command import kill_both_attempts, wait_for
 
 ZOO = "onnx-zoo-models"
 
@@ -164,7 +165,7 @@ def test_a_stream_fetches_the_next_model_during_this_one_and_keeps_what_was_cach
     process = cli.start("run", ZOO, "-e", "cpu", "--mode", "validate", "--stream", env=mirror.env)
     wait_for(lambda: cli.journalled() == 1 and "/models/c.tar.gz" in mirror.requests)
     assert "/models/d.tar.gz" not in mirror.requests
-    busy_worker(process).kill()
+    kill_both_attempts(process, signal.SIGKILL)
     assert cli.finish(process).statuses == {"a": "pass", "b": "crash", "c": "pass", "d": "pass"}
     assert [path.name for path in cli.home.glob("cache/*/zoo/*")] == [mirror.entries[0]["sha256"]]
 

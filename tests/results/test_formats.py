@@ -9,6 +9,7 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import UserError
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
+from modeltests.results.merge import merge
 from modeltests.suites import case_data
 from modeltests.workflows import bisect
 from tests.support import models
@@ -39,6 +40,17 @@ def test_format_1_opens_whole():
     jsonschema.validate(stored, SCHEMA)
     assert holds({"format": 1, **encode(SAMPLE.read())}, stored)
     assert list(journal.read(SAMPLE.journal).values()) == SAMPLE.read().results
+
+
+def test_stored_shards_open_whole_and_merge():
+    parts = {folder: ResultFolder(folder).read() for folder in sorted(SAMPLE.path.with_name("shards-1").iterdir())}
+    for folder, part in parts.items():
+        assert holds({"format": 1, **encode(part)}, json.loads((folder / "results.json").read_text()))
+    merged, _ = merge(parts)
+    assert [(each.machine, each.status.value) for each in merged.results] == [
+        ("agent-1", "pass"),
+        ("agent-2", "mismatch"),
+    ]
 
 
 def test_the_schema_describes_all_that_a_run_writes(cli, suite):

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -106,6 +107,13 @@ def busy_worker(process):
         return None
 
     return wait_for(find)
+
+
+def kill_both_attempts(process, number):
+    """A case whose worker had run other models gets a second one."""
+    for _ in range(2):
+        (worker := busy_worker(process)).send_signal(number)
+        wait_for(partial(is_gone, worker))
 
 
 def is_gone(process):
