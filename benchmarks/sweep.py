@@ -14,7 +14,7 @@ import statistics
 import sys
 import tempfile
 import zipfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from benchmarks import bare_loop
@@ -56,19 +56,28 @@ def polygraphy_seconds(model, target, scratch):
     return taken, done.returncode == 0
 
 
-def other_ways(ours, scratch):
-    """The same sweep isolated, on one job, and in three shards that are merged."""
-    plain = verdicts(scratch / "result")
-    shards = [[*ours, "--shard", f"{n}/3", "--durations", scratch / "result", "-o", scratch / str(n)] for n in "123"]
-    ways = {
-        "--isolate": [[*ours, "--isolate", "-o", scratch / "other"]],
-        "--jobs 1": [[*ours, "--jobs", "1", "-o", scratch / "other"]],
-        "3 shards": [*shards, [*COMMAND[:-1], "merge", *(scratch / n for n in "123"), "-o", scratch / "other"]],
-    }
-    for name, commands in ways.items():
+def other_ways(ours, scratch, *, on_ray):
+    """The same sweep in other ways, none of which may change a verdict."""
+    plain, other = verdicts(scratch / "result"), ["-o", scratch / "other"]
+
+    def compare(name, *commands):
         taken = sum(seconds(command)[0] for command in commands)
-        differing = len(plain.items() ^ verdicts(scratch / "other").items())
-        print(f"{name:12}{taken:8.2f} s   {differing} verdicts differ")
+        found = verdicts(scratch / "other")
+        differing = [key for key in plain | found if plain.get(key) != found.get(key)]
+        print(f"{name:12}{taken:8.2f} s   {len(differing)} verdicts differ", *differing[:5], flush=True)
+
+    shards = [[*ours, "--shard", f"{n}/3", "--durations", scratch / "result", "-o", scratch / n] for n in "123"]
+    compare("3 shards", *shards, [*COMMAND[:-1], "merge", *(scratch / n for n in "123"), *other])
+    compare("--jobs 1", [*ours, "--jobs", "1", *other])
+    compare("--isolate", [*ours, "--isolate", *other])
+    if on_ray:
+        from tests.support.ray_cluster import Cluster
+
+        with closing(Cluster(dict(os.environ))) as cluster:
+            os.environ.update(cluster.variables)
+            for node in ("head", "second"):
+                cluster.add(node, "--num-cpus=1")
+            compare("--ray", [*ours, "--ray", cluster.address, *other])
 
 
 def main():
@@ -77,7 +86,7 @@ def main():
     parser.add_argument("-e", dest="target", choices=PROVIDERS, default="cpu")
     parser.add_argument("--sample", type=int, metavar="N")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--variants", action="store_true", help="also isolated, on one job, and in shards")
+    parser.add_argument("--variants", action="store_true", help="also in shards, on one job, isolated and on Ray")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         suites = suites_in(arguments.source.absolute(), scratch := Path(name))
@@ -100,7 +109,7 @@ def main():
         print(f"modeltests  {our_s:8.2f} s   {our_s / floor_s:.2f} times the floor (single rounds: {spread})")
         print(f"Polygraphy  {their_s:8.2f} s   {their_s / our_s:.0f} times ours (it passed {passed} of {count})")
         if arguments.variants:
-            other_ways(ours, scratch)
+            other_ways(ours, scratch, on_ray=arguments.target == "cpu")
 
 
 if __name__ == "__main__":
