@@ -13,7 +13,7 @@ import benchmarks.common  # noqa: F401
 from tests.support.command import Command
 from tests.support.kills import kill_and_resume, write_suite
 
-CASES = 64
+CASES = 160
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
