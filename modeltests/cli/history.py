@@ -9,7 +9,7 @@ from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
 from modeltests.history.database import PASSWORD_VARIABLE, URL_VARIABLE
 from modeltests.history.steps import MIN_EFFECT
-from modeltests.reports.changes import render_findings
+from modeltests.reports.findings import render_findings
 from modeltests.workflows.history import accept, find_changes
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from modeltests.reports.changes import short
+from modeltests.reports.findings import short
 from modeltests.reports.wording import figure
 from modeltests.results.trends import Point, Series
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import write_atomically
-from modeltests.reports.changes import TITLES, short
+from modeltests.reports.findings import TITLES, short
 from modeltests.reports.html import charts
 from modeltests.reports.html.pages import is_ours, page
 from modeltests.results.trends import Finding, Point, Posted, Series, Subject

@@ -1,0 +1,6 @@
+"""The names that a release offered in one module, and that now live in another."""
+
+# By the old module, then by the name: the module that has it now. `common.moved` looks them up.
+MOVED = {
+    "modeltests.reports.changes": dict.fromkeys(("TITLES", "short", "render_findings"), "modeltests.reports.findings"),
+}
