@@ -1,5 +1,6 @@
 """Facts about this machine that need no runtime."""
 
+import functools
 import math
 import os
 import platform
@@ -60,6 +61,14 @@ def cpu_name() -> str:
         if found := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return found[1]
     return platform.processor() or platform.machine()
+
+
+@functools.cache
+def is_virtual() -> bool:
+    """Say whether this is a virtual machine, whose CPUs may be shared with neighbours that it cannot see."""
+    with suppress(OSError):
+        return bool(re.search(r"^flags\s*:.* hypervisor\b", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    return False
 
 
 def cpu_count() -> int:

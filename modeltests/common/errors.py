@@ -11,6 +11,7 @@ class ExitCode(IntEnum):
     FAILED = 1
     USAGE = 2
     MACHINE = 3
+    UNDECIDED = 4
     NOTHING_SHOWN = 5
 
 
@@ -28,6 +29,10 @@ class MachineError(UserError):
 
 class CaseError(Exception):
     """Something is wrong with one model or its data; the other models still run."""
+
+
+class DamagedFile(CaseError):
+    """A model, its weights or its data is missing or cannot be parsed. No rule excuses that."""
 
 
 class Interrupted(BaseException):

@@ -2,5 +2,9 @@
 
 # By the old module, then by the name: the module that has it now. `common.moved` looks them up.
 MOVED = {
+    "modeltests.history.latency": {
+        **dict.fromkeys(("MIN_EFFECT", "Ratio", "of_rounds"), "modeltests.results.ratios"),
+        "of_timings": "modeltests.results.noise",
+    },
     "modeltests.reports.changes": dict.fromkeys(("TITLES", "short", "render_findings"), "modeltests.reports.findings"),
 }

@@ -155,6 +155,8 @@ class Timing:
     others_cpu_share: float | None = None
     gpu: GpuState | None = None
     unstable: list[str] = field(default_factory=list)  # why, if it is
+    virtual_cpu: bool = False  # whether the model ran on the CPU of a virtual machine
+    workload: str | None = None  # a hash of the model, its weights and the inputs that were timed
 
 
 @dataclass(frozen=True)

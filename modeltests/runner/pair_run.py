@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from modeltests.backends import gpu_monitor
+from modeltests.backends import gpu_monitor, host
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.backends.targets import TARGETS
 from modeltests.common.cache import Cache
@@ -183,6 +183,7 @@ class PairRun:
             timing,
             throughput_per_s=1000 * (self._pair.batch or 1) / timing.latency_ms.median,
             unstable=stability.disturbances(timing, on_gpu=self._target.uses_cuda, rebuilt=rebuilt),
+            virtual_cpu=host.is_virtual() and not self._target.uses_cuda,
         )
         self.result = replace(self.result, timing=timing)
 
