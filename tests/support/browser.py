@@ -5,6 +5,24 @@ from contextlib import contextmanager
 
 import pytest
 
+DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
+_ILLEGIBLE = """() => {
+    const faults = new Set(), root = document.documentElement, range = document.createRange();
+    if (root.scrollWidth > root.clientWidth) faults.add(`the page is ${root.scrollWidth} px wide`);
+    for (const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT); texts.nextNode(); ) {
+        const parent = texts.currentNode.parentElement, text = texts.currentNode.data.trim().slice(0, 40);
+        range.selectNode(texts.currentNode);
+        const box = range.getBoundingClientRect();
+        if (!text || !box.width || !parent.checkVisibility()) continue;
+        const size = parseFloat(getComputedStyle(parent).fontSize) * (parent.getScreenCTM?.().a ?? 1);
+        if (size < 9.95) faults.add(`"${text}" is drawn at ${size.toFixed(1)} px`);
+        const frame = parent.closest("svg, .scroll, section, header, body");
+        const { left, right } = frame.getBoundingClientRect();
+        if (box.left < left - 1 || box.right > right + 1) faults.add(`"${text}" overflows its ${frame.localName}`);
+    }
+    return [...faults];
+}"""
+
 
 @contextmanager
 def chromium():
@@ -29,6 +47,12 @@ def opened(browser, path, **options):
     yield page
     page.close()
     assert not problems
+
+
+def assert_legible(page):
+    """Fail if the page scrolls sideways, or visible text leaves its card, table or chart, or is drawn under 10 px."""
+    faults = page.evaluate(_ILLEGIBLE)
+    assert not faults, "\n".join(faults[:20])
 
 
 def contrast(page, selector):
