@@ -7,7 +7,7 @@ from modeltests.cli import values
 from modeltests.common.codec import encode
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
-from modeltests.history.database import PASSWORD_VARIABLE, URL_VARIABLE
+from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE
 from modeltests.history.steps import MIN_EFFECT
 from modeltests.reports.findings import render_findings
 from modeltests.workflows.history import accept, find_changes

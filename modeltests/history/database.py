@@ -5,24 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
+from modeltests.common.moved import moved_names
 from modeltests.history import schema
+from modeltests.history.location import PASSWORD_VARIABLE, address_of
 
-URL_VARIABLE, PASSWORD_VARIABLE = "MODELTESTS_DB", "DASHBOARD_MYSQL_ORT_PASSWORD"
+__getattr__ = moved_names(__name__)
 _PATIENCE_S = 300  # for another post to finish
 
 
 @contextmanager
 def open_history(address: str | None, *, create: bool = False) -> Iterator[Engine]:
-    """It is at the newest version. The database's errors, here or in the block, become MachineError."""
-    url = _url(
-        address or os.environ.get(URL_VARIABLE) or str(Path(platformdirs.user_data_dir("modeltests"), "history.db"))
-    )
+    """Open the database at the newest version. Its errors, here or in the block, become MachineError."""
+    url = _url(address_of(address))
     shown = url.database if url.drivername == "sqlite" else url.set(query={}).render_as_string(hide_password=True)
     if url.drivername == "sqlite" and not Path(str(url.database)).exists():
         if not create:

@@ -92,7 +92,7 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin) -> bool:
         schema.runs.insert(), row | {"url": without_credentials(origin.url), "notes": json.dumps(origin.notes)}
     )
     ids = {key: each.id for key, each in known.items()}
-    subjects = [_subject(result, known.get(result.environment, Environment()), branch) for result in run.results]
+    subjects = [series_row(result, known.get(result.environment, Environment()), branch) for result in run.results]
     _add_missing(connection, schema.environments, ({"id": each.id, "facts": json.dumps(encode(each))} for each in used))
     _add_missing(connection, schema.series, subjects)
     rows = {
@@ -123,7 +123,8 @@ def _add_missing(connection: Connection, table: Table, rows: Iterable[dict[str, 
         connection.execute(table.insert(), list(missing.values()))
 
 
-def _subject(result: Result, environment: Environment, branch: str) -> dict[str, Any]:
+def series_row(result: Result, environment: Environment, branch: str) -> dict[str, Any]:
+    """Describe the series that a result belongs to."""
     variant = {key: value for key, value in result.variant.items() if key != "batch"}
     if result.timing and result.timing.mode != "end-to-end":
         variant["timing_mode"] = result.timing.mode

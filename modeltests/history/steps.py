@@ -19,6 +19,7 @@ Series = NDArray[Any]
 MIN_EFFECT = 0.02
 _LEAST_LEVEL, _LEAST_NEWEST = 5, 3  # points that it takes to make a level; the newest may be shorter
 LEAST_POINTS = _LEAST_LEVEL + _LEAST_NEWEST
+RECENT = 40  # points from which the noise of today is estimated
 _WINDOW = 7
 _SPIKE = 4.5  # standard deviations
 _QUIETEST = 1e-3  # no series is taken to be steadier than this
@@ -51,6 +52,22 @@ def find_steps(values: Sequence[float], min_effect: float = MIN_EFFECT) -> list[
         levels = (math.exp(float(np.mean(part))) for part in (series[start:index], series[index:end]))
         steps.append(Step(int(kept[index]), int(kept[near[0] - 1]) + 1, int(kept[near[-1]]), *levels))
     return steps
+
+
+def night_spread(values: Sequence[float], steps: Sequence[Step] | None = None) -> float:
+    """Estimate the relative standard deviation of the recent values, with their steps taken out.
+
+    It is the larger of two estimates. The differences between neighbours show a noise that has two levels, and the
+    distances from each level show one that drifts. It is then widened, by more the fewer values there are.
+    """
+    steps = find_steps(values) if steps is None else steps
+    skipped = max(0, len(values) - RECENT)
+    levels = np.split(np.log(values[skipped:]), [step.index - skipped for step in steps if step.index > skipped])
+    jumps = np.sort(np.abs(np.concatenate([np.diff(level) for level in levels])))
+    usual = jumps[-1 - max(2, len(jumps) // 10)]  # the few above it may be changes too brief to count as steps
+    between = math.sqrt(float(np.mean(np.minimum(jumps, 2 * usual) ** 2)) / 2)
+    around = 1.4826 * float(np.median(np.abs(np.concatenate([level - np.median(level) for level in levels]))))
+    return max(_QUIETEST, between, around) * (1 + 4 / len(jumps))
 
 
 def _without_spikes(logs: Series, noise: float) -> tuple[Series, Series]:
