@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from modeltests.reports.speed_ups import TIE, speed_up, why_unlike
 from modeltests.reports.table import table
 from modeltests.reports.wording import figure
 from modeltests.results.records import Result
@@ -21,13 +22,8 @@ def sections(results: Named) -> list[str]:
 
 
 def gain(result: Result, baseline: Result, *, any_precision: bool = False) -> float | None:
-    """The share of the baseline's latency that is saved. None unless the two were timed alike."""
-    if not (result.timing and baseline.timing):
-        return None
-    conditions = [
-        (any_precision or each.variant.get("tf32"), each.timing and each.timing.mode) for each in (result, baseline)
-    ]
-    if conditions[0] != conditions[1] or result.timing.input_shapes != baseline.timing.input_shapes:
+    """Give the share of the baseline's latency that is saved. None unless the two were timed alike."""
+    if not (result.timing and baseline.timing) or why_unlike(result, baseline, any_precision=any_precision):
         return None
     return 1 - result.timing.latency_ms.median / baseline.timing.latency_ms.median
 
@@ -73,9 +69,13 @@ def _gains(results: Named) -> str:
 
 
 def _gain_cell(result: Result, baseline: Result | None) -> str:
-    saved = gain(result, baseline) if baseline else None
-    unstable = any(each and each.timing and each.timing.unstable for each in (result, baseline))
-    return "-" if saved is None else f"{saved:+.1%}{'~' if unstable else ''}"
+    if not (baseline and baseline.timing and result.timing):
+        return "-"
+    if (saved := gain(result, baseline)) is None:
+        return f"not compared: {why_unlike(result, baseline)}"
+    found = speed_up(result.timing, baseline.timing)
+    mark = "~" if result.timing.unstable or baseline.timing.unstable else ""
+    return f"{TIE if found.tie else f'{saved:+.1%}'}{mark} ({1 - 1 / found.low:+.1%} to {1 - 1 / found.high:+.1%})"
 
 
 def _build_times(results: Named) -> str:

@@ -5,17 +5,11 @@ import pytest
 from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from tests.support import models
-from tests.support.browser import chromium, contrast, opened
+from tests.support.browser import contrast, opened
 from tests.support.command import Command
 
 pytestmark = pytest.mark.xdist_group("report")
 NASTY = "<script>alert(1)<!--\"'><img src=x onerror=alert(2)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -3,17 +3,17 @@
 import pytest
 
 from modeltests.reports.html.pages import page as render
-from tests.support.browser import PHONE, assert_legible, chromium, opened
+from tests.support.browser import PHONE, assert_legible, opened
 
 pytestmark = pytest.mark.xdist_group("report")
 CELLS = '<td data-label="p99" class="number">1234567890' * 9
 
 
 @pytest.fixture(scope="module")
-def blank(tmp_path_factory):
+def blank(browser, tmp_path_factory):
     path = tmp_path_factory.mktemp("layout") / "blank.html"
     path.write_bytes(render("base.html"))
-    with chromium() as browser, opened(browser, path, viewport=PHONE) as page:
+    with opened(browser, path, viewport=PHONE) as page:
         yield page
 
 

@@ -15,6 +15,7 @@ from jinja2.bccache import Bucket
 
 from modeltests.common.files import sha256
 from modeltests.common.text import counted, printable
+from modeltests.reports.speed_ups import TIE
 from modeltests.reports.wording import figure
 
 # A status is never told by its colour alone.
@@ -50,9 +51,12 @@ def _engine() -> jinja2.Environment:
     engine.filters |= {
         "figure": figure,
         "counted": counted,
+        "percent": lambda share: f"{share:.1%}" if share < 0.0995 else f"{share:.0%}",
+        "shape": lambda sizes: "\N{MULTIPLICATION SIGN}".join(map(str, sizes)) or "scalar",
         "packed": _packed,
         "sign": lambda status: _SIGNS.get(status, "✕"),
     }
+    engine.globals["tie"] = TIE
     return engine
 
 

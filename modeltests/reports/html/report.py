@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeltests.common.codec import encode
+from modeltests.reports.html.latency import Line, lines_of
 from modeltests.reports.html.pages import page
-from modeltests.reports.speed import gain
 from modeltests.reports.wording import describe, verdict
 from modeltests.results.records import HISTOGRAM_EDGES, Result, Run, Status
 
@@ -33,6 +33,10 @@ class Row:
     @property
     def slowest(self) -> float:
         return max((result.timing.latency_ms.median for result in self.results if result.timing), default=0.0)
+
+    @property
+    def lines(self) -> list[Line]:
+        return lines_of(self.results)
 
 
 def render(run: Run, folder: Path) -> bytes:
@@ -65,7 +69,6 @@ def render(run: Run, folder: Path) -> bytes:
         timed=timed[:_MOST_CHARTED],
         placed=placed[:_MOST_CHARTED],
         left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
-        speed_ups=_speed_ups,
         facts_of=encode,
     )
 
@@ -79,13 +82,6 @@ def _remarks(result: Result) -> list[str]:
         *dict.fromkeys(f"{check.name}: {check.note}" for check in result.outputs if check.note),
         *([f"weak: a wrong answer could pass too for {', '.join(weak)}"] if weak else []),
     ]
-
-
-def _speed_ups(row: Row) -> tuple[str, dict[str, float]]:
-    """Against the first target that was timed, for those that were timed in the same way."""
-    baseline, *others = [result for result in row.results if result.timing]
-    saved = {result.target: gain(result, baseline, any_precision=True) for result in others}
-    return baseline.target, {target: 1 / (1 - share) for target, share in saved.items() if share is not None}
 
 
 def _log_end(folder: Path, result: Result, size: int) -> str:
