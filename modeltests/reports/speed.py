@@ -52,7 +52,7 @@ def _placement(results: Named) -> str:
             operators = Counter(result.fell_back.get(provider, {}))
             common = [f"{operator} x{times}" for operator, times in operators.most_common(_MOST_OPERATORS)]
             nodes = f"{count} ({count / sum(result.placement.values()):.0%})"
-            time = f"{result.time_share.get(provider, 0):.0%}"
+            time = f"{result.time_share.get(provider, 0):.0%}" if result.time_share else "not measured"
             listed = ", ".join(common + ["..."] * (len(operators) > _MOST_OPERATORS))
             rows.append([name, result.target, provider.removesuffix("ExecutionProvider"), nodes, time, listed])
     return table([["placement", "target", "provider", "nodes", "time", "fell back"], *rows]) if rows else ""
