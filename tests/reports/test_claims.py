@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from modeltests.results.records import Status
+from modeltests.common.errors import ExitCode
+from modeltests.results.changes import Change, Comparison
+from modeltests.results.records import Run, Status
 from tests.support import runs
 
 pytestmark = pytest.mark.xdist_group("report")
 PLACED = runs.result("sound", placement={"CUDAExecutionProvider": 3})
 BROKEN = runs.result("broken", status=Status.ERROR)
+GREEN, AMBER, RED = "rgb(17, 106, 53)", "rgb(217, 142, 0)", "rgb(173, 29, 29)"
 NONE_LEFT = "No node was left to another provider than its target's"
 
 
@@ -32,3 +35,29 @@ def test_a_share_of_time_that_was_not_measured_is_not_zero(report, h100):
     with report(h100) as page:
         text = page.inner_text("#placement")
         assert "DequantizeLinear" in text and "not measured" in text and "%" not in text
+
+
+def header(report, run):
+    with report(run) as page:
+        colour = page.eval_on_selector("header", "header => getComputedStyle(header).borderLeftColor")
+        return page.inner_text("h1")[0], colour
+
+
+@pytest.mark.parametrize(
+    ("results", "effect", "shown"),
+    [
+        ([PLACED], "better", ("✓", GREEN)),
+        ([PLACED], "inconclusive", ("?", AMBER)),
+        ([PLACED], "worse", ("✕", RED)),
+        ([PLACED, BROKEN], "inconclusive", ("✕", RED)),
+    ],
+)
+def test_the_header_is_amber_if_a_comparison_is_in_doubt_and_nothing_failed(report, results, effect, shown):
+    run = runs.run(*results)
+    run.baseline = Comparison([], [], 1, 0, [Change("latency", effect, "zoo", "sound", "cuda", "")])
+    assert header(report, run) == shown
+
+
+def test_the_header_of_an_undecided_run_is_amber(report, monkeypatch):
+    monkeypatch.setattr(Run, "exit_code", ExitCode.UNDECIDED)
+    assert header(report, runs.run(PLACED)) == ("?", AMBER)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeltests.common.codec import encode
+from modeltests.common.errors import ExitCode
 from modeltests.reports.html.latency import Line, lines_of
 from modeltests.reports.html.pages import page
 from modeltests.reports.wording import describe, verdict
@@ -53,6 +54,7 @@ def render(run: Run, folder: Path) -> bytes:
     return page(
         "report.html",
         run=run,
+        tone=_tone(run),
         headline=headline,
         tally=tally,
         counts={status.value: counts[status] for status in Status if counts[status]},
@@ -72,6 +74,14 @@ def render(run: Run, folder: Path) -> bytes:
         left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
         facts_of=encode,
     )
+
+
+def _tone(run: Run) -> str:
+    """Choose the header's class. It is green only if nothing was left undecided."""
+    code, in_doubt = run.exit_code, run.baseline and run.baseline.counts["inconclusive"]
+    if code is ExitCode.UNDECIDED or (code is ExitCode.OK and in_doubt):
+        return "warn"
+    return "bad" if code else "good"
 
 
 def _remarks(result: Result) -> list[str]:
