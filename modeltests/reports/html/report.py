@@ -62,6 +62,9 @@ def render(run: Run, folder: Path) -> bytes:
         targets=list(dict.fromkeys(result.target for result in run.results)),
         rows=rows,
         failures=failures,
+        failure_statuses=sorted({result.status.value for _, _, result in failures}),
+        causes=sorted({kind for _, _, result in failures for kind in _causes(result)}),
+        causes_of=_causes,
         remarks=[
             (number, row.name, result) for row in rows for number, result in row.cells.values() if _remarks(result)
         ],
@@ -82,6 +85,11 @@ def _tone(run: Run) -> str:
     if code is ExitCode.UNDECIDED or (code is ExitCode.OK and in_doubt):
         return "warn"
     return "bad" if code else "good"
+
+
+def _causes(result: Result) -> list[str]:
+    """List the kinds of cause by which a failure is filtered, each as one word."""
+    return [cause.kind.replace(" ", "-") for cause in result.causes] or ["unknown"]
 
 
 def _remarks(result: Result) -> list[str]:

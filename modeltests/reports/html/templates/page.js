@@ -24,26 +24,28 @@ function reveal() {
 }
 
 // A section with a list shows a page of the items that pass its filters.
+const lists = [];
 for (const section of all("section[data-list]")) {
   const parent = section.querySelector("[data-items]");
-  const [text, status] = ["input", "select"].map((tag) => section.querySelector(`.controls ${tag}`));
+  const [text, selects] = [section.querySelector(".controls input"), all(".controls select", section)];
   const [count, more] = [".count", "[data-more]"].map((selector) => section.querySelector(selector));
   let items = [...parent.children];
   let limit = PAGE;
   const show = () => {
     const words = (text?.value || "").toLowerCase().split(/\s+/);
+    const chosen = selects.filter((select) => select.value);
     let found = 0;
     for (const item of items) {
       const name = (item.dataset.name || "").toLowerCase();
       const fits = words.every((word) => name.includes(word)) &&
-        (!status?.value || item.dataset.statuses.split(" ").includes(status.value));
+        chosen.every((select) => item.dataset[select.name].split(" ").includes(select.value));
       const hidden = !fits || ++found > limit;
       if (item.hidden !== hidden) item.hidden = hidden;
     }
     if (count) count.textContent = `${Math.min(found, limit)} of ${found === items.length ? "" : found + " found in "}${items.length}`;
     more.hidden = found <= limit;
   };
-  for (const control of [text, status]) control?.addEventListener("input", () => { limit = PAGE; show(); });
+  for (const control of [text, ...selects]) control?.addEventListener("input", () => { limit = PAGE; show(); });
   more.addEventListener("click", () => { limit *= 5; show(); });
   for (const button of all("thead button", section)) {
     button.addEventListener("click", () => {
@@ -58,16 +60,33 @@ for (const section of all("section[data-list]")) {
       show();
     });
   }
-  show();
+  lists.push(show);
+}
+
+function refresh() {
+  for (const show of lists) show();
+  reveal();
+}
+
+// The address names the item that was last opened by its heading.
+function follow(details) {
+  const own = `#${details.id}`;
+  if (!details.open) history.replaceState(null, "", own);
+  else if (location.hash === own) history.replaceState(null, "", location.pathname + location.search);
 }
 
 document.addEventListener("toggle", (event) => event.target.open && fill(event.target), true);
 document.addEventListener("click", async ({ target }) => {
   if (target.matches("a[href^='#']")) setTimeout(reveal);
+  else if (target.closest("details[id] > summary")) follow(target.closest("details"));
   if (!target.matches("[data-copy]")) return;
   getSelection().selectAllChildren(target.previousElementSibling);
   const copied = navigator.clipboard?.writeText(target.previousElementSibling.textContent) ?? Promise.reject();
   target.textContent = await copied.then(() => "Copied", () => "Selected: press Ctrl-C");
+  clearTimeout(target.reset);
+  target.reset = setTimeout(() => { target.textContent = "Copy"; }, 2000);
 });
-addEventListener("hashchange", reveal);
-reveal();
+addEventListener("hashchange", refresh);
+// After Back, the browser puts the filters' values back late, and need not send an event for them.
+addEventListener("pageshow", () => setTimeout(() => all(".controls input, .controls select").some((each) => each.value) && refresh()));
+refresh();
