@@ -14,9 +14,8 @@ from modeltests.backends.targets import CPU, CUDA, NATIVE, TARGETS, TENSORRT, Ta
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
-from modeltests.common.text import is_secret
 from modeltests.results.records import Environment, Status
-from modeltests.runner import gate
+from modeltests.runner import gate, variables
 from modeltests.runner.pool import Need, Pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Facts, Survey, TaskFailed, Try
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 
 TARGETS_VARIABLE = "MODELTESTS_TARGETS"
 _PROBE_LIMIT_S = 300
-_SWAYS_RESULTS = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|OMP_|NVIDIA_TF32_|CUBLAS_|CUDNN_|CUDA_MODULE_|ALLOW_RELEASED_")
 
 
 @dataclass(frozen=True)
@@ -173,9 +171,5 @@ def _environment(facts: Facts, image: str | None) -> Environment:
         numpy=facts.numpy,
         onnx=facts.onnx,
         modeltests=__version__,
-        variables={
-            name: value
-            for name, value in sorted(os.environ.items())
-            if _SWAYS_RESULTS.match(name) and not is_secret(name, value)
-        },
+        variables=variables.recorded(),
     )
