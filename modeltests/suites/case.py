@@ -127,6 +127,7 @@ class Suite:
     generate: Callable[[list[Case]], list[Case]] = list  # writes the files of these cases
     more: list[Case] = field(default_factory=list)  # cases that run only when -k names them
     downloads: "Downloads | None" = None
+    left_out: frozenset[str] = frozenset()  # the ids of its cases that -k or a filter did not keep
 
     def obtain(self, cases: list[Case]) -> list[Case]:
         """These cases, with their files generated or downloaded."""

@@ -74,7 +74,8 @@ def _with_named_extras(suite: Suite, patterns: Sequence[str]) -> Suite:
 def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone: bool) -> Suite:
     if suite.cases or alone:
         named = (case for case in suite.cases if not patterns or is_named(case, patterns))
-        return replace(suite, cases=list(filter(filters.keep, named)))
+        kept = list(filter(filters.keep, named))
+        return replace(suite, cases=kept, left_out=frozenset(c.id for c in suite.cases) - {c.id for c in kept})
     path = Path(suite.spec)  # perhaps a share that is not mounted: the other suites' passes must not hide it
     problem = f"{path}: holds no model. Check the path."
     return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)])
