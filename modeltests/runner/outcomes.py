@@ -10,6 +10,7 @@ from modeltests.runner import verdict
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import OUT_OF_MEMORY
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ class Earlier:
             earlier = self._results.get(blank.key_in(environment))
             if not earlier or earlier.fingerprint != blank.fingerprint:
                 continue
-            machines_fault = earlier.status is Status.CRASH or "out of memory" in earlier.message  # maybe
+            may_pass = earlier.status is Status.CRASH or earlier.message.startswith(OUT_OF_MEMORY)
             timed_out = Status.TIMEOUT in (earlier.status, pair.decision.expect)
-            if not machines_fault and (earlier.timeout_s == blank.timeout_s or not timed_out):
+            if not may_pass and (earlier.timeout_s == blank.timeout_s or not timed_out):
                 return earlier
         return None

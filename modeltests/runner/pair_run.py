@@ -44,7 +44,7 @@ class PairRun:
         self._wrong_outputs = self._pool.scratch / f"wrong-{blank.key[:12]}"  # made only if there are any
 
     def run(self, references: References) -> Finished:
-        gate, status, message = self._pool.gate, Status.PASS, ""
+        gate, status, message, whole = self._pool.gate, Status.PASS, "", True
         started_s = gate.unwaited_s()
         try:
             with self._pool.folder() as folder:
@@ -53,9 +53,9 @@ class PairRun:
                 if self._settings.timed and self._pair.decision.action != "skip":
                     self._time(seen, check)
         except TaskFailed as failure:
-            status, message = failure.status, str(failure)
+            status, message, whole = failure.status, str(failure), not failure.damaged
         self._warn(self._attempts.warnings)
-        result = concluded(self._pair, self.result, status, message, gate.unwaited_s() - started_s)
+        result = concluded(self._pair, self.result, status, message, gate.unwaited_s() - started_s, ran=whole)
         outputs = self._wrong_outputs if status is not Status.PASS and self._wrong_outputs.exists() else None
         return Finished(self._pair, result, "".join(self._log), outputs=outputs)
 

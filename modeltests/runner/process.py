@@ -102,7 +102,7 @@ class Worker:
             raise self._death() from None
         self._memory = message["memory"]
         if "status" in message:
-            raise TaskFailed(Status(message["status"]), message["message"], harmless=message.get("harmless", False))
+            raise TaskFailed(Status(message["status"]), message["message"], **message.get("flags", {}))
         if "disk_full" in message:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), message["disk_full"])
         return message["done"]
@@ -120,4 +120,5 @@ class Worker:
             return TaskFailed(Status.CRASH, f"the worker exited with code {code} while {self._doing()}")
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         name += " (out of memory)" if -code == signal.SIGKILL and out_of_memory_kills() > self._kills_before else ""
-        return TaskFailed(Status.CRASH, f"the worker was killed by {name} while {self._doing()}")
+        text = f"the worker was killed by {name} while {self._doing()}"
+        return TaskFailed(Status.CRASH, text, exhausted=-code == signal.SIGKILL)

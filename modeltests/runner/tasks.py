@@ -14,6 +14,7 @@ from modeltests.results.tolerances import Tolerances
 from modeltests.suites.case import InputHint
 
 Reply = TypeVar("Reply")
+OUT_OF_MEMORY = "out of memory"  # how the message of such a failure starts
 
 
 class Task(Generic[Reply]):
@@ -21,15 +22,19 @@ class Task(Generic[Reply]):
 
 
 class TaskFailed(Exception):
-    def __init__(self, status: Status, message: str, *, harmless: bool = False) -> None:
+    def __init__(
+        self, status: Status, message: str, *, harmless: bool = False, exhausted: bool = False, damaged: bool = False
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.harmless = harmless  # it was refused or misplaced: that neither harms a worker nor comes from one
+        self.exhausted = exhausted  # memory ran out, or the worker was killed as if it had
+        self.damaged = damaged  # a file of the case is missing or damaged
 
     @property
     def starved(self) -> bool:
         """Whether it may have lacked no more than memory or time."""
-        return self.status is Status.TIMEOUT or "out of memory" in str(self) or "SIGKILL" in str(self)
+        return self.status is Status.TIMEOUT or self.exhausted
 
 
 @dataclass(frozen=True)

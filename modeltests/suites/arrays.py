@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from modeltests.common.errors import CaseError
+from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.common.text import natural_order
 from modeltests.suites.layout import ARRAY_KEY
 from modeltests.suites.model_file import reject_lfs_pointer
@@ -32,7 +32,7 @@ def load_arrays(path: Path) -> dict[str, Any]:
         if "allow_pickle" in str(error):
             remedy = "Save each tensor as an array of its own."
             raise CaseError(f"{path}: it holds pickled objects, which are never loaded. {remedy}") from error
-        raise CaseError(f"{path}: not a numpy file that can be read ({error}). Get a fresh copy.") from error
+        raise DamagedFile(f"{path}: not a numpy file that can be read ({error}). Get a fresh copy.") from error
 
 
 def in_order(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto], stacked: bool | None = None) -> Stored:

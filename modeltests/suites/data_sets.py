@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from modeltests.common.errors import CaseError
+from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.suites import arrays, model_file
 from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES
 from modeltests.suites.values import as_declared, dims_of, dtype_of, read_value
@@ -27,9 +27,7 @@ class Signature:
 
 def read_signature(path: Path) -> Signature:
     graph = model_file.load(path, weights=False).graph
-    for weights in model_file.external_files(path):
-        if not weights.is_file():
-            raise CaseError(f"{weights}: this file of weights is missing. Put it back beside {path.name}.")
+    model_file.require_weights(path)
     initialised = {tensor.name for tensor in graph.initializer}
     initialised |= {tensor.values.name for tensor in graph.sparse_initializer}
 
@@ -109,8 +107,8 @@ class DataSet:
             self.warnings.append(f"{self.name}: {role}s named {names} were bound by position to {bound}")
         return dict(zip(bound, values, strict=True))
 
-    def _unbound(self, role: str, names: list[str], ports: Ports) -> CaseError:
-        return CaseError(
+    def _unbound(self, role: str, names: list[str], ports: Ports) -> DamagedFile:
+        return DamagedFile(
             f"{self.folder}: its {role}s {names} fit the model's {[port.name for port in ports]} "
             f"neither by name nor by position. Store one {role}_N.pb of the right type and shape for each."
         )
@@ -136,7 +134,7 @@ def files(folder: Path, role: str) -> list[Path]:
     for position, number in enumerate(sorted(numbered)):
         if number != position and role == "input":
             path = numbered[number]
-            raise CaseError(
+            raise DamagedFile(
                 f"{path}: expected {role}_{position}{path.suffix} here. Number the files from 0, with no gap."
             )
     return [numbered[number] for number in sorted(numbered)]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from modeltests.common.errors import CaseError
+from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.common.files import absolute
 from modeltests.suites import wire
 
@@ -34,7 +34,7 @@ _LEADS_TO_TENSORS = {  # for each kind of message in onnx.proto, by field number
 
 def reject_lfs_pointer(path: Path | str, start: bytes) -> None:
     if start.startswith(_LFS_POINTER):
-        raise CaseError(f"{path}: this is a Git LFS pointer, not the file itself. Get it with 'git lfs pull'.")
+        raise DamagedFile(f"{path}: this is a Git LFS pointer, not the file itself. Get it with 'git lfs pull'.")
 
 
 def read_if_small(path: Path) -> bytes | None:
@@ -57,14 +57,14 @@ def parse(path: Path, message: Any, what: str, content: bytes | None = None, *, 
         if content is None:
             if path.stat().st_size >= _MOST_BYTES:
                 remedy = "Save it with its tensors as external data."
-                raise CaseError(f"{path}: protobuf cannot hold 2 GB or more. {remedy}")
+                raise DamagedFile(f"{path}: protobuf cannot hold 2 GB or more. {remedy}")
             content = path.read_bytes() if weights else _without_weights(path)
         reject_lfs_pointer(path, content)
         message.ParseFromString(content)
     except OSError as error:
-        raise CaseError(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
+        raise DamagedFile(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
     except (_decode_error(), ValueError) as error:
-        raise CaseError(f"{path}: not {what}: it is corrupt or cut short. Get a fresh copy.") from error
+        raise DamagedFile(f"{path}: not {what}: it is corrupt or cut short. Get a fresh copy.") from error
 
 
 def _decode_error() -> type[Exception]:
@@ -80,7 +80,7 @@ def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
     model = onnx.ModelProto()
     parse(path, model, "an ONNX model", read_if_small(path), weights=weights)
     if not model.graph.output:
-        raise CaseError(f"{path}: not an ONNX model: it has no graph with outputs. Get a fresh copy.")
+        raise DamagedFile(f"{path}: not an ONNX model: it has no graph with outputs. Get a fresh copy.")
     return model
 
 
@@ -108,18 +108,34 @@ def input_names(path: Path) -> set[str]:
 
 def external_files(path: Path) -> tuple[Path, ...]:
     """The files that hold the model's weights, whether or not they exist."""
+    return tuple(sorted(_least_sizes(path)))
+
+
+def require_weights(path: Path) -> None:
+    """Raise DamagedFile unless every file of the model's weights is there, and whole."""
+    for weights, least in _least_sizes(path).items():
+        if not weights.is_file():
+            raise DamagedFile(f"{weights}: this file of weights is missing. Put it back beside {path.name}.")
+        reject_lfs_pointer(weights, read_if_small(weights) or b"")
+        if (size := weights.stat().st_size) < least:
+            raise DamagedFile(f"{weights}: it is cut short, at {size} of {least} bytes. Get a fresh copy.")
+
+
+def _least_sizes(path: Path) -> dict[Path, int]:
     try:
         if _EXTERNAL_DATA_KEY not in _without_weights(path):
-            return ()
+            return {}
     except ValueError:  # whoever loads a damaged one says so
-        return ()
-    return tuple(sorted({absolute(path.parent / location) for location in _locations(load(path, weights=False))}))
+        return {}
+    ends = sorted(_locations(load(path, weights=False)))
+    return {absolute(path.parent / location): end for location, end in ends}
 
 
-def _locations(message: Any) -> Iterator[str]:
-    for entry in getattr(message, "external_data", ()):
-        if entry.key == "location":
-            yield entry.value
+def _locations(message: Any) -> Iterator[tuple[str, int]]:
+    """Yield each external tensor's file, and where in it the tensor ends."""
+    if "location" in (entries := {entry.key: entry.value for entry in getattr(message, "external_data", ())}):
+        extent = (entries.get(key, "") for key in ("offset", "length"))
+        yield entries["location"], sum(int(text) for text in extent if text.isdecimal())
     if message.DESCRIPTOR.name != "TensorProto":
         for field, value in message.ListFields():
             if field.message_type is not None:

@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from modeltests.common.errors import CaseError
+from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.suites import wire
 from modeltests.suites.model_file import parse, read_if_small
 
@@ -39,7 +39,7 @@ def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
     try:
         return message.name, _value(message, str(path).rpartition("/")[0])
     except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
-        raise CaseError(f"{path}: not {what} that can be read ({error}). Get a fresh copy.") from error
+        raise DamagedFile(f"{path}: not {what} that can be read ({error}). Get a fresh copy.") from error
 
 
 def _large_tensor(path: Path) -> tuple[str, Any] | None:

@@ -14,7 +14,7 @@ from typing import Any
 from modeltests.backends import usage
 from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
-from modeltests.common.errors import CaseError, is_disk_full
+from modeltests.common.errors import CaseError, DamagedFile, is_disk_full
 from modeltests.results.records import Status
 from modeltests.runner import tasks
 from modeltests.runner.worker import experiment, probe, reference, timing, validation
@@ -65,18 +65,27 @@ def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     except ProviderLost as error:
         return {"status": Status.FALLBACK.value, "message": str(error)}
     except CaseError as error:
-        return {"status": Status.ERROR.value, "message": str(error), "harmless": True}
+        flags = {"harmless": True, "damaged": isinstance(error, DamagedFile)}
+        return {"status": Status.ERROR.value, "message": str(error), "flags": flags}
     except Exception as error:
         if is_disk_full(error):
             return {"disk_full": request["folder"]}
         cause = " ".join(str(error).split()) or type(error).__name__
-        exhausted = isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(cause)
-        harmless = not exhausted and bool(_REFUSAL.search(cause))
+        said = _without_names(str(error), request["body"])
+        exhausted = isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(said))
+        harmless = not exhausted and bool(_REFUSAL.search(said))
         if not harmless:
             traceback.print_exc()
-        what = "out of memory" if exhausted else "failed"
+        what = tasks.OUT_OF_MEMORY if exhausted else "failed"
         return {
             "status": Status.ERROR.value,
             "message": f"{what} while {progress.phase}: {cause}",
-            "harmless": harmless,
+            "flags": {"harmless": harmless, "exhausted": exhausted},
         }
+
+
+def _without_names(text: str, body: dict[str, Any]) -> str:
+    """Take out of the runtime's message what the user named: the model's path, and nodes and tensors in quotes."""
+    if model := body.get("session", body).get("model"):
+        text = text.replace(model, "").replace(str(Path(model).parent), "")
+    return " ".join(re.sub(r"'[^']*'|\S*/\S*", "''", text).split())
