@@ -5,7 +5,7 @@ import pytest
 from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from tests.support import models
-from tests.support.browser import contrast, opened
+from tests.support.browser import DESKTOP, PHONE, assert_legible, contrast, opened
 from tests.support.command import Command
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -82,3 +82,27 @@ def test_any_of_many_failures_can_be_reached(browser, folder, tmp_path):
         page.click("#models tr:visible a")
         page.wait_for_selector("#r299 svg")
         assert f"</script>{NASTY}" in page.inner_text("#r299")
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_a_real_gpu_run_fits_the_screen_with_every_status_in_view(report, h100, viewport):
+    with report(h100, viewport=viewport) as page:
+        assert_legible(page)
+        assert page.locator("#models .status:visible").count() == len(h100.results)
+        label = page.eval_on_selector("#models td:last-child", "cell => getComputedStyle(cell, '::before').content")
+        assert (label == '"cuda-fp16"') == (viewport is PHONE)
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_failures_and_long_names_fit_the_screen(report, folder, viewport):
+    run, long = ResultFolder(folder).read(), "long_" * 30
+    run.environments = {key: replace(each, image=long) for key, each in run.environments.items()}
+    run.results = [replace(each, case=each.case + long, warnings=[long]) for each in run.results]
+    (check,) = run.results[-1].outputs
+    run.results[-1].outputs[0] = replace(check, name=long, portrait=replace(check.portrait, histogram=[1234567] * 8))
+    timed = next(each for each in run.results if each.timing)
+    targets = ("cuda", "cuda-fp16", "tensorrt", "tensorrt-fp16", "trt-native", "trt-native-fp16")
+    run.results += [replace(timed, target=target, reference="cpu") for target in targets]
+    with report(run, viewport=viewport) as page:
+        assert_legible(page)
+        assert page.is_visible("#failures svg")
