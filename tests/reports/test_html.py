@@ -4,6 +4,7 @@ import pytest
 
 from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
+from modeltests.results.records import AppliedRule
 from tests.support import models
 from tests.support.browser import DESKTOP, PHONE, assert_legible, contrast, opened
 from tests.support.command import Command
@@ -106,3 +107,12 @@ def test_failures_and_long_names_fit_the_screen(report, folder, viewport):
     with report(run, viewport=viewport) as page:
         assert_legible(page)
         assert page.is_visible("#failures svg")
+
+
+def test_settings_and_shapes_are_not_shown_as_code(report, folder):
+    run, settings = ResultFolder(folder).read(), {"output": ["y", "z"], "post_processing": True, "axis": None}
+    run.results = [replace(run.results[-1], case="net", reproduce=None, rules=[AppliedRule("mine", "why", settings)])]
+    with report(run) as page:
+        assert page.inner_text("#failures li") == "mine output: y, z; post_processing: on; axis: none why"
+        assert "Errors of y (1\N{MULTIPLICATION SIGN}4)" in page.inner_text("#failures")
+        assert not set("[]{}") & set(page.inner_text("body"))

@@ -53,11 +53,23 @@ def _engine() -> jinja2.Environment:
         "counted": counted,
         "percent": lambda share: f"{share:.1%}" if share < 0.0995 else f"{share:.0%}",
         "shape": lambda sizes: "\N{MULTIPLICATION SIGN}".join(map(str, sizes)) or "scalar",
+        "plain": _plain,
         "packed": _packed,
         "sign": lambda status: _SIGNS.get(status, "✕"),
     }
     engine.globals["tie"] = TIE
     return engine
+
+
+def _plain(value: object) -> str:
+    """Write a setting for a reader, with no brackets or quotes of JSON's or Python's."""
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_plain(each)}" for key, each in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_plain, value))
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value is None else str(value)
 
 
 def _packed(parts: dict[str, str]) -> str:
