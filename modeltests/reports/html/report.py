@@ -99,7 +99,7 @@ def _remarks(result: Result) -> list[str]:
     return [
         *filter(None, [result.message, *result.warnings]),
         *dict.fromkeys(f"{check.name}: {check.note}" for check in result.outputs if check.note),
-        *([f"weak: a wrong answer could pass too for {', '.join(weak)}"] if weak else []),
+        *([f"weak: a wrong answer could pass too for output {', '.join(weak)}"] if weak else []),
     ]
 
 
