@@ -2,7 +2,8 @@
 
     python benchmarks/report.py RESULT_DIR [SCREENSHOT]
 
-The results are copies of those in RESULT_DIR, which should hold a mismatch.
+The results are copies of those in RESULT_DIR, which should hold a mismatch. The screenshot is of the H100 run that
+the tests use.
 """
 
 import shutil
@@ -16,6 +17,8 @@ from playwright.sync_api import sync_playwright
 
 from modeltests.reports.html.report import render
 from modeltests.results.folder import ResultFolder
+
+H100 = ResultFolder(Path(__file__).parents[1] / "tests/reports/h100")
 
 
 def main(source, screenshot=None):
@@ -35,8 +38,8 @@ def main(source, screenshot=None):
             seconds, size = time.perf_counter() - started, path.stat().st_size / 1e6
             print(f"{total} results, {failures} failing: {seconds:.2f} s, {size:.1f} MB")
         if screenshot:
-            path.write_bytes(render(run, folder.path))
-            page = browser.new_page(viewport={"width": 1100, "height": 1060})
+            path.write_bytes(render(H100.read(), H100.path))
+            page = browser.new_page(viewport={"width": 1200, "height": 1362})
             page.goto(path.as_uri())
             page.screenshot(path=screenshot)
 
