@@ -1,6 +1,5 @@
 """`"compare": "detections"`: boxes, labels and scores match as whole rows, in any order, the boxes by their overlap."""
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +8,7 @@ import numpy as np
 
 from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, errors, is_float
 from modeltests.accuracy.layouts import Layout, Outputs, Table
-from modeltests.accuracy.matching import match
+from modeltests.accuracy.matching import Candidates, agreeing, pair_off
 from modeltests.results.tolerances import Tolerance
 
 _CONFIDENT = 0.5  # a full list excuses no detection above this
@@ -50,16 +49,13 @@ class _Pairing:
     def judge(self) -> Difference:
         want, got = self._want, self._got
         needed, needless = ~self._at_the_edge(want, got), self._at_the_edge(got, want)
-        partner = match(
-            np.argsort(-want.scores.astype(float), kind="stable").tolist(), functools.cache(self._candidates)
-        )
+        partner = pair_off(np.argsort(-want.scores.astype(float), kind="stable").tolist(), self._candidates())
         lost = [row for row in range(len(want.scores)) if row not in partner]
         extra = sorted(set(range(len(got.scores))) - set(partner.values()))
         missing, spurious = [row for row in lost if needed[row]], [row for row in extra if not needless[row]]
         rows, others = np.array(list(partner), int), np.array(list(partner.values()), int)
-        overlaps = [float(self._overlaps(row)[other]) for row, other in partner.items()]
         used = max(
-            (1 - min(overlaps, default=1)) / max(1 - self._rule.min_iou, 1e-12),
+            (1 - float(self._overlaps(rows, others).min(initial=1))) / max(1 - self._rule.min_iou, 1e-12),
             float(errors(want.scores[rows], got.scores[others], self._score)[1].max(initial=0)),
         )
         excused = len(lost) + len(extra) - len(missing) - len(spurious)
@@ -96,34 +92,56 @@ class _Pairing:
             edge = floor + (self._score.atol + self._score.rtol * np.abs(floor) if margin is None else margin)
             return np.asarray(table.scores.astype(float) <= edge)
 
-    def _overlaps(self, row: int) -> Tensor:
-        """Corners must point the same way. Backward ones may be a centre and a size, so both readings must fit."""
-        overlaps = self._overlaps_as(row, self._rule.box_format)
+    def _overlaps(self, rows: Tensor | int, others: Tensor) -> Tensor:
+        """Give the IoU of each pair, or of one row with several others.
+
+        Corners must point the same way. Backward ones may be a centre and a size, so both readings must fit.
+        """
+        overlaps = self._overlaps_as(rows, others, self._rule.box_format)
         if self._rule.box_format != "corners":
             return overlaps
-        backwards = self._want.boxes[row, 2:] < self._want.boxes[row, :2]
-        turned = ((self._got.boxes[:, 2:] < self._got.boxes[:, :2]) != backwards).any(axis=1)
+        want, got = self._want.boxes[rows], self._got.boxes[others]
+        backwards = want[..., 2:] < want[..., :2]
+        turned = ((got[:, 2:] < got[:, :2]) != backwards).any(axis=1)
         if backwards.any():
-            overlaps = np.minimum(overlaps, self._overlaps_as(row, "centre-size"))
+            as_centres = np.minimum(overlaps, self._overlaps_as(rows, others, "centre-size"))
+            overlaps = np.where(backwards.any(axis=-1), as_centres, overlaps)
         return np.where(turned, 0.0, overlaps)
 
-    def _overlaps_as(self, row: int, form: str) -> Tensor:
-        box, boxes = self._corners[form][0][row], self._corners[form][1]
-        shared = np.clip(np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2]), 0, None).prod(axis=1)
-        union = (box[2:] - box[:2]).prod() + (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) - shared
-        same = (errors(np.broadcast_to(box, boxes.shape), boxes, _SAME_PLACE)[1] <= 1).all(axis=1)
-        return np.where(same, 1.0, shared / np.where(union > 0, union, 1))
+    def _overlaps_as(self, rows: Tensor | int, others: Tensor, form: str) -> Tensor:
+        got = self._corners[form][1][others]
+        want = np.broadcast_to(self._corners[form][0][rows], got.shape)
+        shared = (np.minimum(want[:, 2:], got[:, 2:]) - np.maximum(want[:, :2], got[:, :2])).clip(0).prod(axis=1)
+        union = (want[:, 2:] - want[:, :2]).prod(axis=1) + (got[:, 2:] - got[:, :2]).prod(axis=1) - shared
+        return np.where(agreeing(want, got, _SAME_PLACE), 1.0, shared / np.where(union > 0, union, 1))
 
-    def _candidates(self, row: int) -> list[int]:
+    def _candidates(self) -> Candidates:
+        """Offer each row those with about its score, the highest first."""
         want, got = self._want, self._got
-        fits = (
-            (got.images == want.images[row])
-            & (got.labels == want.labels[row])
-            & (self._overlaps(row) >= self._rule.min_iou)
-        )
-        fits &= errors(np.full(len(got.scores), want.scores[row]), got.scores, self._score)[1] <= 1
-        fitting = (other for other in np.flatnonzero(fits).tolist() if not self._other_column(row, other))
-        return sorted(fitting, key=lambda other: -float(got.scores[other]))
+        order, scores = np.argsort(-got.scores.astype(float), kind="stable"), want.scores.astype(float)
+        keys, (ours, theirs) = -got.scores.astype(float)[order], self._corners[self._rule.box_format]
+        with np.errstate(all="ignore"):
+            reach = np.where(np.isfinite(scores), 1.001 * (self._score.atol + self._score.rtol * np.abs(scores)), 0)
+            # A box whose left edge is further off than this cannot overlap enough.
+            leeway = np.abs(ours[:, 2] - ours[:, 0]) / self._rule.min_iou * (1.001 - self._rule.min_iou)
+            leeway += 2 * (_SAME_PLACE.atol + _SAME_PLACE.rtol * np.abs(ours[:, 0]))
+
+        def fitting(row: int, others: Tensor) -> Tensor:
+            others = others[~(np.abs(theirs[others, 0] - ours[row, 0]) > leeway[row])]
+            others = others[(got.images[others] == want.images[row]) & (got.labels[others] == want.labels[row])]
+            if others.size:
+                others = others[self._overlaps(row, others) >= self._rule.min_iou]
+                others = others[agreeing(want.scores[row], got.scores[others], self._score)]
+                for name, column in want.extras.items():
+                    others = others[agreeing(column[row], got.extras[name][others], self._extras.get(name, self._rule))]
+            return np.asarray(others)
+
+        def content(row: int) -> bytes:
+            columns = (want.boxes, want.scores, want.labels, want.images, *want.extras.values())
+            return b"".join(column[row].tobytes() for column in columns)
+
+        starts, stops = keys.searchsorted(-scores - reach), keys.searchsorted(-scores + reach, "right")
+        return Candidates(order, starts, stops, fitting, content)
 
     def _other_column(self, row: int, other: int) -> str:
         for name, column in self._want.extras.items():
@@ -134,7 +152,7 @@ class _Pairing:
         return ""
 
     def _why_lost(self, row: int, spare: list[int]) -> str:
-        overlaps = self._overlaps(row)
+        overlaps = self._overlaps(row, np.arange(len(self._got.scores)))
         near = [other for other in spare if overlaps[other] > 0 and self._got.images[other] == self._want.images[row]]
         if not near:
             return f"expected {_row(self._want, row)}, and no spare detection overlaps it"

@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 
 from modeltests.accuracy.outputs import check_outputs
+from modeltests.accuracy.rows import may_be_class_scores
 from modeltests.backends.session import load_backend
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.runner.tasks import Experiment, Finding
@@ -35,6 +36,7 @@ def experiment(task: Experiment, progress: Progress) -> Finding:
             continue
         write_data_set(kept, "output", signature.outputs, list(actual.values()))
         in_order = all(tolerances.of(name).compare == "elementwise" for name in actual)
+        in_order &= not may_be_class_scores(actual)
         finding.passes_as_rows &= passes or (in_order and _agree(expected, actual, as_rows))
         if not passes:
             finding.repeats &= _agree(actual, named_outputs(data, run(inputs), expected), tolerances)
