@@ -18,7 +18,10 @@ _SAME_PLACE = Tolerance(1e-5, 1e-5)  # for a box with no area, which overlaps no
 def compare_detections(
     layout: Layout, expected: Outputs, actual: Outputs, tolerances: Mapping[str, Tolerance]
 ) -> Difference:
-    """`total` counts the expected detections that had to be found, so it is 0 where the check proves nothing."""
+    """Match the two tables.
+
+    `total` counts the expected detections that had to be found, less padding. It is 0 where the check proves nothing.
+    """
     want = layout.read(expected)
     for name in layout.names:
         if not isinstance(actual.get(name), np.ndarray) or actual[name].dtype != expected[name].dtype:
@@ -61,7 +64,7 @@ class _Pairing:
         excused = len(lost) + len(extra) - len(missing) - len(spurious)
         found = replace(
             compare_tensors(want.boxes[rows], got.boxes[others], self._rule),
-            total=int(needed.sum()),
+            total=int((needed & ~self._padding()).sum()),
             differing=max(len(missing), len(spurious)),
             tolerance_used=used,
             worst="",
@@ -77,6 +80,12 @@ class _Pairing:
         )
         tally = f"{len(missing)} of {len(want.scores)} detections are missing, and {len(spurious)} are unexpected"
         return replace(found, tolerance_used=math.inf, worst=f"{first}. {tally}")
+
+    def _padding(self) -> Tensor:
+        """Mark the expected rows that only fill the list: one value for all four coordinates, and no score."""
+        boxes, scores = self._want.boxes, self._want.scores
+        scoreless = ~(scores > 0) | agreeing(scores, np.zeros_like(scores), self._score)
+        return np.asarray(scoreless & agreeing(boxes[:, :1], boxes, _SAME_PLACE))
 
     def _at_the_edge(self, table: Table, other: Table) -> Tensor:
         """The rows that rounding could have pushed out of the other list: by its threshold, or by its being full."""

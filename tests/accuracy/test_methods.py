@@ -174,3 +174,15 @@ def test_the_figures_are_those_of_plain_float64(seed, scale, atol):
     assert (check.max_abs_error, check.mean_abs_error) == pytest.approx((error.max(), error.mean()), rel=1e-4)
     assert check.cosine == pytest.approx(want @ got / np.linalg.norm(want) / np.linalg.norm(got), abs=1e-4)
     assert check.portrait.worst[0].tolerance_used == pytest.approx((error / allowed).max(), rel=1e-4)
+
+
+@pytest.mark.parametrize("layout", [ssd, r_cnn, padded, lambda rows: {"packed": rows[None]}])
+def test_a_list_of_nothing_but_padding_is_weak(layout):
+    def weak(rows):
+        found = checks(layout(rows), layout(rows), compare="detections")
+        assert not any(check.message for check in found)
+        return {check.weak for check in found}
+
+    blank = np.zeros((5, 6), np.float32)
+    assert weak(blank) == weak(blank - np.float32([1, 1, 1, 1, 0, 1])) == {True}
+    assert weak(np.vstack([ROWS[:1], blank])) == {False}
