@@ -72,10 +72,11 @@ class Policy:
         whole = [rule for rule in rules if not rule.outputs]
         settings = {key: value for rule in whole for key, value in rule.settings.items()}
         deciding = [rule for rule in whole if "action" in rule.settings] or whole
+        last = deciding[-1].settings if deciding else {}  # an action inherits no terms from an earlier one
         return Decision(
-            action=settings.get("action", "run"),
-            expect=Status(settings.get("expect", Status.MISMATCH)),
-            strict=settings.get("strict", True),
+            action=last.get("action", "run"),
+            expect=Status(last.get("expect", Status.MISMATCH)),
+            strict=last.get("strict", True),
             reason=deciding[-1].reason if deciding else "",
             min_share=settings.get("min_share", 0.0),
             timeout=settings.get("timeout"),
