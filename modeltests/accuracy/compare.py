@@ -2,15 +2,15 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, is_float, share_used
+from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float, share_used
 from modeltests.accuracy.lenient import METHODS, class_axis, compare_by_method, vectors
-from modeltests.accuracy.portrait import portray
+from modeltests.accuracy.portrait import changes_class, portray
 from modeltests.results.records import OutputCheck, Portrait
 from modeltests.results.tolerances import Tolerance
 
@@ -31,11 +31,11 @@ def check_output(
     headroom = min((each.tolerance_used for each in wrong), default=None)
     all_nan = found.expected_non_finite > 0 and _all_nan(expected)
     weak = all_nan or any(not each.worst for each in wrong) or _zeros_would_pass(expected, found, tolerance)
-    shown = (
-        portray(expected, actual, tolerance, found.worst_pieces)
-        if portrait and found.worst and found.worst_pieces
-        else None
-    )
+    shown = None
+    if found.worst and isinstance(expected, dict | list):
+        shown, found = _look_inside(expected, actual, tolerance, found) if portrait else (None, found)
+    elif found.worst and portrait and found.worst_pieces:
+        shown = portray(expected, actual, tolerance, found.worst_pieces)
     return as_check(data_set, name, found, tolerance, weak=weak, headroom=_finite(headroom), portrait=shown)
 
 
@@ -77,9 +77,39 @@ def as_check(
     )
 
 
+def _look_inside(
+    expected: Any, actual: Any, tolerance: Tolerance, found: Difference
+) -> tuple[Portrait | None, Difference]:
+    """Portray the worst part of a sequence or a map that failed, with a class change in any part.
+
+    `largest` becomes that of the faintest part that failed, which is the first that zeros would pass.
+    """
+    parts = [(compare_tensors(*pair, tolerance), *pair) for pair in _float_parts(expected, actual)]
+    if not (failed := [part for part in parts if part[0].worst]):
+        return None, found
+    worst, want, got = max(failed, key=lambda part: part[0].tolerance_used)
+    flipped = any(changes_class(want, got, tolerance) for _, want, got in failed)
+    shown = replace(portray(want, got, tolerance, worst.worst_pieces), changes_class=flipped)
+    return shown, replace(found, largest=min(part.largest or 0.0 for part, _, _ in failed))
+
+
+def _float_parts(expected: Any, actual: Any) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the float tensors that both sides hold alike. A map's or a sequence's single numbers are one vector."""
+    if isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys():
+        want, got = (np.array([side[key] for key in expected]) for side in (expected, actual))
+        yield from _float_parts(want, got.astype(want.dtype) if want.dtype.kind == got.dtype.kind == "f" else got)
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        parts = [part for pair in zip(expected, actual, strict=True) for part in _float_parts(*pair)]
+        yield from parts
+        if len(parts) > 1 and all(want.size == 1 for want, _ in parts):
+            yield np.array([want.item() for want, _ in parts]), np.array([got.item() for _, got in parts])
+    elif isinstance(expected, np.ndarray) and _type_name(expected) == _type_name(actual):
+        yield from [(expected, actual)] if is_float(expected.dtype) and expected.shape == actual.shape else []
+
+
 def _zeros_would_pass(expected: Any, found: Difference, tolerance: Tolerance) -> bool:
     """A part of the tensor can nearly always show that zeros would fail, which spares a second pass."""
-    if found.largest is not None and not found.expected_non_finite:
+    if isinstance(expected, np.ndarray) and found.largest is not None and not found.expected_non_finite:
         used = share_used(found.largest, 0.0, tolerance)
         if tolerance.compare not in METHODS or (tolerance.compare == "outliers" and used > tolerance.outlier_cap):
             return used <= 1
@@ -138,7 +168,7 @@ def _join(parts: dict[str, Difference]) -> Difference:
         differing=sum(part.differing for part in parts.values()),
         max_abs_error=max(part.max_abs_error for part in parts.values()),
         non_finite=sum(part.non_finite for part in parts.values()),
-        largest=None,
+        largest=max((part.largest for part in parts.values() if part.largest is not None), default=None),
         worst_pieces=(),
         expected_non_finite=sum(part.expected_non_finite for part in parts.values()),
         worst=worst.worst and f"{label}: {worst.worst}",
@@ -183,4 +213,6 @@ def _zeros(value: Any) -> Any:
 
 
 def _all_nan(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_all_nan, map(np.asarray, value.values()) if isinstance(value, dict) else value))
     return isinstance(value, np.ndarray) and is_float(value.dtype) and bool(np.isnan(value).all())

@@ -122,7 +122,7 @@ class _Pairing:
         want = np.broadcast_to(self._corners[form][0][rows], got.shape)
         shared = (np.minimum(want[:, 2:], got[:, 2:]) - np.maximum(want[:, :2], got[:, :2])).clip(0).prod(axis=1)
         union = (want[:, 2:] - want[:, :2]).prod(axis=1) + (got[:, 2:] - got[:, :2]).prod(axis=1) - shared
-        return np.where(agreeing(want, got, _SAME_PLACE), 1.0, shared / np.where(union > 0, union, 1))
+        return np.asarray(np.where(agreeing(want, got, _SAME_PLACE), 1.0, shared / np.where(union > 0, union, 1)))
 
     def _candidates(self) -> Candidates:
         """Offer each row those with about its score, the highest first."""

@@ -31,10 +31,10 @@ def portray(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces
         for used, index in sorted(worst)[:MOST_SHOWN]
         if used < -1
     ]
-    return Portrait(list(expected.shape), histogram.tolist(), elements, _changes_class(expected, actual, tolerance))
+    return Portrait(list(expected.shape), histogram.tolist(), elements, changes_class(expected, actual, tolerance))
 
 
-def _changes_class(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> bool:
+def changes_class(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> bool:
     """Whether a row's winner is another, which did not tie with it; or a lone probability has crossed one half."""
     if expected.dtype.kind == "c":
         return False

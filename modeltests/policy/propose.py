@@ -11,6 +11,7 @@ from modeltests.common.text import counted
 from modeltests.results.records import Environment, OutputCheck, Result, Run, Status
 
 _XFAIL = 'expect the failure with "action": "xfail" until it is mended'
+_TOO_OLD = "these results are from an earlier modeltests, and lack figures that a safe rule needs. Run it again."
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,12 @@ def _beyond_tolerances(seen: _Seen) -> str:
     if check.non_finite:
         return f"it holds NaN or infinity, which no tolerance passes. {trace}"
     if seen.result.content is None:
-        return "these results are from an earlier modeltests, and lack figures that a safe rule needs. Run it again."
+        return _TOO_OLD
     if check.max_abs_error is None or check.mean_abs_error is None:
         advice = f'For a detector, use "compare": "detections"; or {_XFAIL}.'
         return f"a shape, a type or an exact value differs, which no tolerance passes. {advice}"
+    if check.largest is None:
+        return _TOO_OLD
     if check.portrait and check.portrait.changes_class:
         return f"the highest score is at another index, so a tolerance would hide a changed class. {trace}"
     return ""
