@@ -65,7 +65,7 @@ def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:
         log.info("Wrote %s.%s", path, "" if shipped else " Give it to a run with --tolerances.")
         sources = (rule.source for run in runs for result in run.results if result.failed for rule in result.rules)
         later = ("config.txt", "--atol", "--rtol") if shipped else ("--atol", "--rtol")
-        for source in dict.fromkeys(source for source in sources if source.endswith(later)):
+        for source in dict.fromkeys(source for source in sources if source.lower().endswith(later)):
             log.warning("%s outranks this file. Change that too.", source)
     elif edit.diff:
         log.info("Add --write to apply this.")

@@ -28,6 +28,20 @@ def in_any_case(path: Path) -> Path:
     return parent / (alike[0] if len(alike) == 1 else path).name
 
 
+def spellings(path: Path) -> list[Path]:
+    """List the files that have this name in some letter case. A folder that has not changed is listed once."""
+    try:
+        names = _spellings(str(path.parent), path.name.casefold(), version_of(path.parent))
+    except OSError:  # one that cannot be listed may still hold the file
+        names = [path.name] if os.path.lexists(path) else []
+    return [path.with_name(name) for name in names]
+
+
+@functools.lru_cache(maxsize=64)
+def _spellings(folder: str, folded: str, _version: "Version") -> list[str]:
+    return sorted(name for name in os.listdir(folder) if name.casefold() == folded)
+
+
 class Version(NamedTuple):
     """It differs whenever a file's content does."""
 

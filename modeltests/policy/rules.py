@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from modeltests.common.config import Node, parse_json, read_json, read_text
-from modeltests.common.errors import suggestion
+from modeltests.common.errors import UserError, suggestion
+from modeltests.common.files import spellings
 from modeltests.policy.old_rules import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
 from modeltests.results.records import FAILURES
@@ -166,6 +167,8 @@ def read_model_config(path: Path) -> list[Rule]:
     """The `key: value` lines that ONNX Runtime's own model tests keep beside a model."""
     settings: dict[str, Any] = {}
     text = read_text(path)
+    if rivals := [other.name for other in spellings(path) if other.is_file() and read_text(other) != text]:
+        raise UserError(f"{path}: {rivals[0]} beside it says something else. Keep one of them.")
     if not re.search("tolerance|post_processing", text, re.IGNORECASE):  # some other program's file
         return []
     for number, line in enumerate(text.splitlines(), 1):

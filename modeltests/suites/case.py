@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlparse
 
 from modeltests.common.errors import CaseError
+from modeltests.common.files import spellings
 from modeltests.results.old_names import model_path
 from modeltests.suites import model_file
 from modeltests.suites.layout import holds_outputs
@@ -63,7 +64,9 @@ class Case:
 
     @property
     def config(self) -> Path:
-        return self.model.with_name("config.txt")
+        """The model's own tolerances, in whichever letter case the file has. It may not exist."""
+        usual = self.model.with_name("config.txt")
+        return next(iter(spellings(usual)), usual)
 
     @property
     def test_path(self) -> str:

@@ -5,10 +5,12 @@ import logging
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError
+from modeltests.common.files import sha256, write_atomically
 from modeltests.common.locks import locked
 from modeltests.common.scratch import temporary_folder
 from modeltests.results.records import now
@@ -60,8 +62,18 @@ def _record(bench: Bench, pair: Pair, inputs: Path | None, seed: int, output: Pa
         origin["inputs"] = inputs_hash(inputs) if inputs else f"seed {seed}"
         (made / RECORDED).write_text(json.dumps(origin | {"environment": encode(pair.setup.environment)}, indent=1))
         if output:
-            copy_model(case.model, home)
+            _copy_config(case, replace(case, model=copy_model(case.model, home)))
         return _add(made, home)
+
+
+def _copy_config(case: Case, copy: Case) -> None:
+    """Give the copy its model's tolerances, unless it has some of its own."""
+    if not case.config.is_file():
+        return
+    if not copy.config.exists():
+        write_atomically(copy.config, case.config.read_bytes())
+    elif sha256(copy.config) != sha256(case.config):
+        log.warning("%s differs from %s, and is kept. Delete it to have that one copied.", copy.config, case.config)
 
 
 def _home(case: Case, bench: Bench) -> Path:
