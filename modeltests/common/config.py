@@ -12,7 +12,10 @@ from typing import Any
 
 from modeltests.common.errors import UserError, suggestion
 
-STRING_OR_COMMENT = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
+_STRING = r"""(?:'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")"""
+STRING_OR_COMMENT = re.compile(rf"""//[^\n]*|/\*.*?\*/|{_STRING}|(?P<unclosed>/\*|["'])""", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"({_STRING})|(?<![\[{{,]),(?=\s*[\]}}])", re.DOTALL)
+_NOT_JSON = "It is not JSON: check the commas, quotes and brackets."
 _BACKSLASH_REMEDY = "Write / or \\\\ in place of a single backslash."
 
 
@@ -148,23 +151,34 @@ def parse_json(text: str, path: Path | str) -> Node:
     """`path` is what errors call the text."""
     if not text.strip():
         raise UserError(f"{path}: the file is empty, so it is not JSON. Fill it in, or leave it out.")
+
+    def without_comment(token: re.Match[str]) -> str:
+        if token["unclosed"]:
+            line, what = text.count("\n", 0, token.start()) + 1, "comment" if token[0] == "/*" else "quote"
+            raise UserError(f"{path}: line {line}: this {what} is never closed. {_NOT_JSON}")
+        return "\n" * token[0].count("\n") or " " if token[0].startswith("/") else token[0]
+
+    plain = _TRAILING_COMMA.sub(lambda token: token[1] or " ", STRING_OR_COMMENT.sub(without_comment, text))
     try:
-        plain = STRING_OR_COMMENT.sub(lambda token: " " if token[0].startswith("/") else token[0], text)
         return Node(json.loads(plain, object_pairs_hook=_Object), path)
-    except (ValueError, RecursionError):
-        return Node(_read_relaxed(path, text), path)
+    except json.JSONDecodeError as error:
+        if not plain[error.pos :] or plain[error.pos] in '"{}[],:':  # nor is it JSON5
+            raise UserError(f"{path}: line {error.lineno}: {error.msg.lower()}. {_NOT_JSON}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: {error}. {_NOT_JSON}") from None
+    return Node(_read_relaxed(path, plain), path)
 
 
 def _read_relaxed(path: Path | str, text: str) -> Any:
-    import json5  # slow, and JSON with comments alone does without it
+    import json5  # slow, and JSON with comments and trailing commas does without it
 
     try:
         value = json5.loads(text, object_pairs_hook=lambda pairs: _Object(list(pairs)))
     except (ValueError, RecursionError) as error:
         cause = re.sub(r"^<string>:(\d+) ", r"line \1: ", str(error))
-        raise UserError(f"{path}: {cause}. It is not JSON: check the commas, quotes and brackets.") from error
+        raise UserError(f"{path}: {cause}. {_NOT_JSON}") from error
     for token in STRING_OR_COMMENT.finditer(text):
-        escapes = [] if token[0].startswith("/") else re.findall(r"\\(.)", token[0], re.DOTALL)
+        escapes = re.findall(r"\\(.)", token[0], re.DOTALL)
         if set(escapes) - set("\"'\\/bfnrtu"):  # json5 would drop the backslash without a word
             line = text.count("\n", 0, token.start()) + 1
             raise UserError(f"{path}: line {line}: {token[0]} has a stray backslash. {_BACKSLASH_REMEDY}")
