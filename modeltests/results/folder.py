@@ -6,15 +6,15 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from modeltests.common.codec import decode, encode, to_strict_json
+from modeltests.common.codec import decode, encode, from_strict_json, to_strict_json
 from modeltests.common.errors import UserError
 from modeltests.common.files import partial_name, replacing
 from modeltests.common.locks import locked
 from modeltests.results import evidence
-from modeltests.results.records import FORMAT, Run
+from modeltests.results.records import FORMAT, Result, Run
 
 log = logging.getLogger(__name__)
 
@@ -122,9 +122,33 @@ class ResultFolder:
     def read(self) -> Run:
         path = self.path / RESULTS
         try:
-            data = json.loads(path.read_bytes())
-            if data["format"] > FORMAT:
-                raise UserError(f"{path}: format {data['format']} is too new. Upgrade modeltests.")
-            return decode(Run, data)
-        except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+            data = from_strict_json(path.read_bytes())
+            if (written := decode(_Header, data).format) > FORMAT:
+                raise UserError(f"{path}: format {written} is too new. Upgrade modeltests.")
+            run = decode(Run, data)
+            for result in run.results:
+                _check_loose_fields(result, run)
+            return run
+        except (OSError, ValueError) as error:
             raise UserError(f"{path}: cannot be read as results ({error}). Run the tests again.") from error
+
+
+@dataclass(frozen=True)
+class _Header:
+    format: int
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """The keys of a variant that reports compute with."""
+
+    batch: int = 1
+    options: dict[str, str] = field(default_factory=dict)
+
+
+def _check_loose_fields(result: Result, run: Run) -> None:
+    """Raise ValueError for what the types of a result's fields do not rule out."""
+    if result.variant:
+        decode(_Variant, result.variant)
+    if result.environment not in run.environments:
+        raise ValueError(f"{result.case} ran in the environment '{result.environment}', which is not listed")

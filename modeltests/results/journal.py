@@ -1,11 +1,10 @@
 """The journal: one line for each finished result, so that a killed run loses nothing."""
 
-import json
 import logging
 import os
 from pathlib import Path
 
-from modeltests.common.codec import decode, to_strict_json
+from modeltests.common.codec import decode, from_strict_json, to_strict_json
 from modeltests.common.errors import UserError
 from modeltests.results.records import FORMAT, Environment, Result
 
@@ -30,12 +29,12 @@ def read(path: Path) -> dict[str, Result]:
     results: dict[str, Result] = {}
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
         try:
-            entry = json.loads(line)
+            entry = from_strict_json(line)
             if entry["format"] > FORMAT:
                 remedy = "Upgrade modeltests, or run without --resume."
                 raise UserError(f"{path}: line {number}: format {entry['format']} is too new. {remedy}")
             result = decode(Result, entry["result"])
             results[result.key] = result
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, KeyError):
             log.warning("%s: line %d is damaged, so that result is made again", path, number)
     return results
