@@ -2,11 +2,11 @@
 
 import argparse
 import logging
-import shlex
 from collections.abc import Callable
 from contextlib import suppress
 
 from modeltests.cli.main import dispatch
+from modeltests.common.ci_commands import shell_line
 from modeltests.common.files import write_atomically
 from modeltests.common.text import is_secret
 from modeltests.legacy import builders, command_lines, poster
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     translation = SCRIPTS[arguments.script](arguments.word, arguments.script)
-    log.info("This runs as: modeltests %s", shlex.join(map(_public, translation.arguments)))
+    log.info("This runs as: modeltests %s", shell_line(map(_public, translation.arguments)))
     code = dispatch(translation.arguments)
     for ours, theirs in translation.copies.items():
         with suppress(FileNotFoundError):  # there is no fail.csv after a pass, so an earlier copy must not stay

@@ -1,19 +1,21 @@
 """The `modeltests` command: pick a subcommand, and turn errors into messages and exit codes."""
 
-import argparse
-import gc
-import importlib
-import io
-import logging
-import os
-import signal
-import sys
-from collections.abc import Sequence
+try:
+    import argparse
+    import gc
+    import importlib
+    import logging
+    import signal
+    import sys
+    from collections.abc import Sequence
 
-from modeltests import __version__
-from modeltests.common.errors import Interrupted, UserError, machine_error
-from modeltests.common.signals import end_with_parent, raise_on_signals
-from modeltests.common.text import printable, without_credentials
+    from modeltests import __version__
+    from modeltests.common.errors import Interrupted, UserError, machine_error
+    from modeltests.common.signals import end_with_parent, raise_on_signals, uninterrupted
+    from modeltests.common.streams import guard_streams
+    from modeltests.common.text import printable, without_credentials
+except KeyboardInterrupt:  # Ctrl-C, before there is a handler for it
+    raise SystemExit(130) from None
 
 # A command's module is imported only when it runs. It has `configure(parser)` and `main(arguments)`,
 # and `translate(argv)` if it takes flags of the old harness.
@@ -40,6 +42,8 @@ COMMANDS = {
     "legacy": ("legacy", "run a script of ONNX Runtime's former harness, with its flags"),
 }
 
+log = logging.getLogger("modeltests")
+
 
 class _Messages(logging.Handler):
     """Prints to stderr, above any progress bar."""
@@ -56,19 +60,18 @@ class _Messages(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(100_000)  # records pile up and hold no cycles, so frequent collections would find nothing
-    log = logging.getLogger("modeltests")
-    log.handlers, log.propagate = [_Messages()], False
-    log.setLevel(logging.INFO)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
+        guard_streams()
+        gc.set_threshold(100_000)  # records pile up and hold no cycles, so frequent collections would find nothing
+        log.handlers, log.propagate = [_Messages()], False
+        log.setLevel(logging.INFO)
         raise_on_signals()
         end_with_parent()
         return dispatch(sys.argv[1:] if argv is None else list(argv))
     except BrokenPipeError:  # the reader left, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except (UserError, Interrupted, OSError) as caught:
         error = machine_error(caught) if isinstance(caught, OSError) else caught
         log.error("%s", error)
@@ -88,7 +91,8 @@ def dispatch(argv: list[str]) -> int:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below; each has --help")
     name = parser.parse_args(argv[:1]).command
     module_name, summary = COMMANDS[name]
-    command = importlib.import_module(f"modeltests.cli.{module_name}")
+    with uninterrupted():  # an import may swallow the exception, or turn it into another
+        command = importlib.import_module(f"modeltests.cli.{module_name}")
     parser = argparse.ArgumentParser(prog=f"modeltests {name}", description=summary, allow_abbrev=False)
     command.configure(parser)
     return int(command.main(parser.parse_intermixed_args(getattr(command, "translate", list)(argv[1:]))))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import docker
 
+from modeltests.common.ci_commands import shell_line
 from modeltests.common.errors import MachineError
 from modeltests.common.locks import locked
 from modeltests.containers import commands, engine
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 def open_shell(job: Job) -> int:
     with _ready(job) as (client, launch):
         job.results.path.mkdir(parents=True, exist_ok=True)
-        log.info("The job would run: %s", shlex.join(launch.command))
+        log.info("The job would run: %s", shell_line(launch.command))
         return commands.open_shell(replace(launch, command=["bash"]), engine.callers_ids(client))
 
 
@@ -61,15 +62,15 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
         (suite,) = chosen_suites([job.spec], job.settings, stores)
         cases = cases_for(job, suite, fetch=False)
         launch = launch_for(job, choice.existing or job.image.name, suite, cases, stores, choice.needs_gpu)
-    lines = [shlex.join(["mkdir", "-p", str(job.results.path), str(stores.cache.root)])]
+    lines = [shell_line(["mkdir", "-p", str(job.results.path), str(stores.cache.root)])]
     if launch.network == "none" and any(case.remote for case in cases):
         own = job.settings
         fetching = Settings(patterns=own.patterns, filters=own.filters, roots=own.roots, cache=stores.cache.root)
-        lines.append(shlex.join([*program, "fetch", suite.spec, *fetching.arguments()]))
+        lines.append(shell_line([*program, "fetch", suite.spec, *fetching.arguments()]))
     if not choice.existing and not job.image.by_digest:
-        write = shlex.join([*program, "build-image", *choice.recipe.arguments(), "--write-context"])
+        write = shell_line([*program, "build-image", *choice.recipe.arguments(), "--write-context"])
         build = (
             f'xargs -0 docker build --tag {shlex.quote(job.image.name)} "$context" <"$context/{commands.BUILD_OPTIONS}"'
         )
         lines += ["context=$(mktemp -d)", f'{write} "$context"', build, 'rm -rf "$context"']
-    return [*lines, shlex.join(commands.run_command(launch, user))]
+    return [*lines, shell_line(commands.run_command(launch, user))]

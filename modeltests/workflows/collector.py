@@ -2,13 +2,13 @@
 
 import logging
 import os
-import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tqdm import tqdm
 
+from modeltests.common.ci_commands import shell_line
 from modeltests.common.text import printable
 from modeltests.reports.wording import details
 from modeltests.results import journal
@@ -67,7 +67,7 @@ class Collector:
         if result.failed:
             alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
             alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
-            result = replace(result, reproduce=shlex.join([*self._command(pair.spec), *alone.arguments()]))
+            result = replace(result, reproduce=shell_line([*self._command(pair.spec), *alone.arguments()]))
         if not finished.reused:
             result = self._with_evidence(result, finished)
             journal.append(self._journal, result, pair.setup.environment)

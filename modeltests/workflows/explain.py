@@ -1,13 +1,13 @@
 """`modeltests explain`: the first node that goes wrong, and the smallest model that shows it."""
 
 import json
-import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import TARGETS
+from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.scratch import temporary_folder
@@ -94,4 +94,4 @@ def _keep(
         python=settings.python,
         optimisation=settings.optimisation,
     )
-    return replace(found, suite=str(output), reproduce=shlex.join([*program, "run", str(output), *again.arguments()]))
+    return replace(found, suite=str(output), reproduce=shell_line([*program, "run", str(output), *again.arguments()]))
