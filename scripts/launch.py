@@ -13,6 +13,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +22,7 @@ from typing import NoReturn
 ROOT = Path(__file__).resolve().parents[1]
 VENV = Path(os.environ.get("MODELTESTS_VENV") or ROOT / ".venv").absolute()
 MACHINE_ERROR = 3
+PATIENCE_S = 20
 
 
 def fail(message: str) -> NoReturn:
@@ -58,11 +61,20 @@ def install(extras: "set[str]") -> None:
     stamp.write_text(" ".join([version, *sorted(extras)]))
 
 
+def keep_saying(doing: "list[str]") -> None:
+    while True:
+        time.sleep(PATIENCE_S)
+        print(f"Still {doing[-1]} {VENV}", file=sys.stderr)
+
+
 def main(extras: str, program: str, *arguments: str) -> None:
-    wanted = {extra for extra in extras.split(",") if extra != "-" and (extra != "gpu" or has_nvidia_driver())}
+    doing = ["waiting for another command to set up"]
     try:
+        threading.Thread(target=keep_saying, args=[doing], daemon=True).start()
+        wanted = {extra for extra in extras.split(",") if extra != "-" and (extra != "gpu" or has_nvidia_driver())}
         with Path(__file__).open() as lock:  # two first runs must not install at once
             fcntl.flock(lock, fcntl.LOCK_EX)
+            doing.append("setting up")
             install(wanted)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -10,6 +10,7 @@ try:
     from collections.abc import Sequence
 
     from modeltests import __version__
+    from modeltests.common.activity import breaking_silence
     from modeltests.common.errors import Interrupted, UserError, machine_error
     from modeltests.common.signals import end_with_parent, raise_on_signals, uninterrupted
     from modeltests.common.streams import guard_streams
@@ -67,7 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.setLevel(logging.INFO)
         raise_on_signals()
         end_with_parent()
-        return dispatch(sys.argv[1:] if argv is None else list(argv))
+        with breaking_silence():
+            return dispatch(sys.argv[1:] if argv is None else list(argv))
     except BrokenPipeError:  # the reader left, as `head` does
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:

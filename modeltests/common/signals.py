@@ -35,7 +35,7 @@ def end_with_parent() -> None:
         return
 
     def watch() -> None:
-        with locked(Path(name)):
+        with locked(Path(name), quiet=True):
             os.kill(os.getpid(), signal.SIGTERM)
 
     try:

@@ -5,7 +5,6 @@ files of the kinds that it must not overlap are free. So nothing starves, and a 
 """
 
 import fcntl
-import logging
 import os
 import threading
 import time
@@ -13,13 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from modeltests.common.activity import doing
 from modeltests.common.errors import MachineError
-
-log = logging.getLogger(__name__)
 
 LOCKS_VARIABLE = "MODELTESTS_LOCKS"
 CPU = "cpu"
-_PATIENCE_S = 5
 _KEEPS_OUT = {  # on the host. Work on one GPU leaves the others alone, but a busy CPU slows any timing.
     "cpu-work": ("cpu-timing", "gpu-timing"),
     "gpu-work": ("cpu-timing",),
@@ -54,7 +51,6 @@ class Gate:
         self._turns: dict[str, threading.Lock] = {}
         self._counting = threading.Lock()
         self._inside = self._entries = 0
-        self._told = False
 
     @contextmanager
     def shared(self, device: str = CPU) -> Iterator[Callable[[], bool]]:
@@ -77,10 +73,11 @@ class Gate:
         assert not _thread.inside, "the inner claim would wait behind a timing that waits for the outer one"
         asked = time.monotonic()
         with ExitStack() as held:
-            if device != CPU:
-                held.callback(os.close, self._enter(device, what, _KEEPS_OUT_ON_A_GPU[what]))
-            kind = f"{'cpu' if device == CPU else 'gpu'}-{what}"
-            held.callback(os.close, self._enter("host", kind, _KEEPS_OUT[kind]))
+            with doing(self._awaited):
+                if device != CPU:
+                    held.callback(os.close, self._enter(device, what, _KEEPS_OUT_ON_A_GPU[what]))
+                kind = f"{'cpu' if device == CPU else 'gpu'}-{what}"
+                held.callback(os.close, self._enter("host", kind, _KEEPS_OUT[kind]))
             _thread.waited_s += time.monotonic() - asked
             self._count(1)
             held.callback(self._count, -1)
@@ -105,11 +102,7 @@ class Gate:
     def _lock(self, name: str, mode: int) -> int:
         descriptor = self._open(f"{self._folder}/{name}")
         try:
-            try:
-                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                with self._saying_why():
-                    fcntl.flock(descriptor, mode)
+            fcntl.flock(descriptor, mode)
         except BaseException:
             os.close(descriptor)
             raise
@@ -128,17 +121,6 @@ class Gate:
             remedy = f"Set {LOCKS_VARIABLE} to a folder that every run on this host can write to."
             raise MachineError(f"{path}: this lock cannot be used: {error.strerror}. {remedy}") from error
 
-    @contextmanager
-    def _saying_why(self) -> Iterator[None]:
-        def tell() -> None:
-            if not (self._inside or self._told):
-                self._told = True
-                log.info("Waiting for another modeltests run on this host, since a timing must run alone")
-
-        timer = threading.Timer(_PATIENCE_S, tell)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
+    def _awaited(self) -> str:
+        whose = "this run's other work" if self._inside else "another modeltests run on this host"
+        return f"waiting for {whose}, since a timing must run alone"

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from modeltests.backends.host import out_of_memory_kills
+from modeltests.common.activity import doing
 from modeltests.common.codec import decode, to_json
 from modeltests.common.text import printable
 from modeltests.results.records import Status
@@ -89,6 +90,10 @@ class Worker:
             self._files.close()
 
     def _await_reply(self, timeout_s: float) -> Any:
+        with doing(self._doing):
+            return self._reply(timeout_s)
+
+    def _reply(self, timeout_s: float) -> Any:
         deadline = time.monotonic() + timeout_s
         while not self._waiting.poll(1000 * min(1.0, max(0.0, deadline - time.monotonic()))):
             if self.process.poll() is not None and not self._waiting.poll(0):  # its child may keep the socket open

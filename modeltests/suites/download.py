@@ -12,9 +12,10 @@ import requests
 import urllib3
 from tqdm import tqdm
 
+from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError
 from modeltests.common.files import CHUNK_BYTES, sha256
-from modeltests.common.text import shown_url
+from modeltests.common.text import gigabytes, shown_url
 from modeltests.suites.archives import MOST_BYTES
 from modeltests.suites.case import Remote
 from modeltests.suites.model_file import reject_lfs_pointer
@@ -145,7 +146,8 @@ def _write(read: Callable[[], bytes], remote: Remote, destination: Path, start: 
     shown, most = shown_url(remote.url), remote.bytes or MOST_BYTES
     name = shown.rpartition("/")[2]
     bar = tqdm(desc=name, total=remote.bytes, initial=start, unit="B", unit_scale=True, disable=None, leave=False)
-    with bar, destination.open("ab" if start else "wb") as file:
+    of_all = f" of {gigabytes(remote.bytes)}" if remote.bytes else ""
+    with bar, destination.open("ab" if start else "wb") as file, doing(lambda: f"at {gigabytes(file.tell())}{of_all}"):
         while chunk := read():
             if file.tell() + len(chunk) > most + CHUNK_BYTES:
                 destination.unlink()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlparse
 
+from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError, MachineError, is_disk_full
 from modeltests.common.files import in_any_case, sha256, write_atomically
 from modeltests.common.text import gigabytes, shown_url
@@ -121,7 +122,8 @@ class Downloads:
             if (place / _CONTENTS).exists():
                 log.warning("%s: the cached copy is damaged, so it is fetched again", case.id)
             log.info("Downloading %s%s", case.id, f" ({remote.bytes / 1e6:.1f} MB)" if remote.bytes else "")
-            _fetch(place, remote)
+            with doing(f"fetching {case.id}"):
+                _fetch(place, remote)
             self._fetched.add(remote.sha256)
         self._cache.trim()
         return place
