@@ -2,11 +2,16 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlparse
 
 import requests
 import urllib3
@@ -16,17 +21,22 @@ from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError
 from modeltests.common.files import CHUNK_BYTES, sha256
 from modeltests.common.text import gigabytes, shown_url
+from modeltests.common.threads import in_background
 from modeltests.suites.archives import MOST_BYTES
 from modeltests.suites.case import Remote
 from modeltests.suites.model_file import reject_lfs_pointer
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 HUB = "https://huggingface.co"
 PAUSES_S = (0.5, 1, 2, 4, 8)  # between attempts that bring nothing new
-_LONGEST_WAIT_S = 600  # that Retry-After may ask for
+_LONGEST_WAIT_S = 600  # that a server may ask for, over all those attempts
 _TIMEOUTS_S = (20, 120)  # to connect, and between two chunks
 _PIECE_BYTES = 1 << 16  # the most that a cut connection can lose
+REPLY_LIMIT_S = 150  # for a reply's headers, with all its redirects
+PIECE_LIMIT_S = 30  # for each piece of its content
 _WORTH_RETRYING = (408, 425, 429, 500, 502, 503, 504)
 _REMEDY = "Check the network and the URL; zoo models can come from another --mirror."
 
@@ -39,6 +49,11 @@ class _TryAgain(Exception):
     def __init__(self, cause: str, *, answered: bool, wait_s: float = 0) -> None:
         super().__init__(cause)
         self.answered, self.wait_s = answered, wait_s
+
+
+class _TooSlow(_TryAgain):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, answered=True)
 
 
 def download(remote: Remote, destination: Path) -> None:
@@ -60,44 +75,69 @@ def download(remote: Remote, destination: Path) -> None:
 
 def _from_web(remote: Remote, destination: Path) -> bool:
     """Returns whether the file was put together from several parts."""
-    shown, failures, furthest = shown_url(remote.url), 0, _size(destination)
+    shown, furthest = shown_url(remote.url), _size(destination)
+    failures: list[_TryAgain] = []  # since the file last grew by a piece
     while True:
         try:
             return _attempt(remote, destination)
         except _TryAgain as error:
-            failures = 0 if _size(destination) > furthest else failures
-            furthest = max(furthest, _size(destination))
-            if failures == len(PAUSES_S) or error.wait_s > _LONGEST_WAIT_S:
+            if _size(destination) >= furthest + _PIECE_BYTES:
+                furthest, failures = _size(destination), []
+            failures.append(error)
+            if (
+                len(failures) > len(PAUSES_S)
+                or sum(each.wait_s for each in failures) > _LONGEST_WAIT_S
+                or sum(isinstance(each, _TooSlow) for each in failures) > 1
+            ):
                 kind = CaseError if error.answered else Unreachable
                 raise kind(f"{shown}: the download failed ({error}). {_REMEDY}") from None
-            pause, failures = max(error.wait_s, PAUSES_S[failures]), failures + 1
+            pause = max(error.wait_s, PAUSES_S[len(failures) - 1])
             log.info("%s: %s; trying again in %.3g s", shown, error, pause)
             time.sleep(pause)
 
 
 def _attempt(remote: Remote, destination: Path) -> bool:
-    have, answered = _size(destination), False
+    have = _size(destination)
     if have and have == remote.bytes:
         return True
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
-    url, auth = _addressed(remote.url)
+    reply, slow = _ask(remote.url, have), f"less than {_PIECE_BYTES >> 10} KB came in {PIECE_LIMIT_S:g} s"
     try:
-        with requests.get(url, stream=True, timeout=_TIMEOUTS_S, headers=headers, auth=auth) as reply:
-            answered = True
-            if have and reply.status_code == 416:  # there is nothing more
-                return True
-            _require_success(reply, shown_url(remote.url))
-            resumed = bool(have) and reply.status_code == 206
-            # Raw, because some servers label a .gz as gzipped.
-            _write(lambda: reply.raw.read(_PIECE_BYTES), remote, destination, have if resumed else 0)
-            promised = "Content-Length" in reply.headers or "Transfer-Encoding" in reply.headers
-            if reply.raw.length_remaining or (not promised and _size(destination) < (remote.bytes or 0)):
-                raise _TryAgain("the connection was cut", answered=True)
-            return resumed
-    except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError) as error:
-        raise _TryAgain("the connection was cut" if answered else type(error).__name__, answered=answered) from None
-    except requests.RequestException as error:
-        raise CaseError(f"{shown_url(remote.url)}: the download failed ({type(error).__name__}). {_REMEDY}") from None
+        if have and reply.status_code == 416:  # there is nothing more
+            return True
+        _require_success(reply, shown_url(remote.url))
+        resumed = bool(have) and reply.status_code == 206
+        piece = partial(reply.raw.read, _PIECE_BYTES)  # raw, because some servers label a .gz as gzipped
+        _write(partial(_within, PIECE_LIMIT_S, piece, slow), remote, destination, have if resumed else 0)
+        promised = "Content-Length" in reply.headers or "Transfer-Encoding" in reply.headers
+        if reply.raw.length_remaining or (not promised and _size(destination) < (remote.bytes or 0)):
+            raise _TryAgain("the connection was cut", answered=True)
+        return resumed
+    except (urllib3.exceptions.HTTPError, ValueError):
+        raise _TryAgain("the connection was cut", answered=True) from None
+    finally:
+        in_background(reply.close)  # which waits for any read that was given up
+
+
+def _ask(address: str, start: int) -> requests.Response:
+    """Request a file from `start` on, and return once the headers are in."""
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    url, auth = _addressed(address)
+    get = partial(requests.get, url, stream=True, timeout=_TIMEOUTS_S, headers=headers, auth=auth)
+    try:
+        return _within(REPLY_LIMIT_S, get, f"no whole reply came in {REPLY_LIMIT_S:g} s")
+    except (requests.ConnectionError, requests.Timeout) as error:
+        host = urlparse(error.request.url or url if error.request else url).hostname
+        raise _TryAgain(f"{type(error).__name__} from {host}", answered=False) from None
+    except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError, OverflowError) as error:
+        cause = f"{type(error).__name__}: the URL, a redirect or the reply is malformed"
+        raise CaseError(f"{shown_url(address)}: the download failed ({cause}). {_REMEDY}") from None
+
+
+def _within(seconds: float, work: Callable[[], T], complaint: str) -> T:
+    """Give up on work that takes too long. A socket's own timeout starts again with every byte."""
+    if not wait([future := in_background(work)], seconds).done:
+        raise _TooSlow(complaint)
+    return future.result()
 
 
 def _addressed(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requests.PreparedRequest] | None]:
@@ -118,17 +158,18 @@ def _addressed(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requ
 def _require_success(reply: requests.Response, shown: str) -> None:
     said = f"HTTP {reply.status_code} {reply.reason}"
     if reply.status_code in _WORTH_RETRYING:
-        wait_s = _seconds(reply.headers.get("Retry-After", ""))
-        raise _TryAgain(said + (f", asking to wait {wait_s:.0f} s" if wait_s else ""), answered=True, wait_s=wait_s)
+        reset = re.search(r";\s*t=([0-9]+)", reply.headers.get("RateLimit", "")) if reply.status_code == 429 else None
+        wait_s = _seconds(reply.headers.get("Retry-After", reset[1] if reset else ""))
+        raise _TryAgain(said + (f", asking to wait {wait_s:.6g} s" if wait_s else ""), answered=True, wait_s=wait_s)
     if not reply.ok:
         gated = reply.status_code in (401, 403) and shown.startswith(HUB)
         raise CaseError(f"{shown}: {said}. {'A gated model needs HF_TOKEN. ' if gated else ''}{_REMEDY}")
 
 
 def _seconds(retry_after: str) -> float:
-    with suppress(ValueError):
-        return int(retry_after)
-    with suppress(ValueError, TypeError):
+    if re.fullmatch(r"[0-9]+", retry_after.strip()):
+        return float(retry_after)
+    with suppress(ValueError, TypeError, OverflowError):
         return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
     return 0
 

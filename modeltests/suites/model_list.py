@@ -110,7 +110,11 @@ def _remote(named: Case, folder: Path, fields: Fields, stores: Stores) -> Case:
     url = fields["url"].name()
     if not url.startswith(("http://", "https://", "file:")):
         raise fields["url"].error("it must start with https://, http:// or file:. For a local file, use model_path.")
-    if "model_path" in fields and not file_name(url).lower().endswith(archives.SUFFIXES):
+    try:
+        name = file_name(url)
+    except ValueError as error:
+        raise fields["url"].error(f"it is malformed ({error}). Mend it.") from None
+    if "model_path" in fields and not name.lower().endswith(archives.SUFFIXES):
         raise fields["model_path"].error("beside a url, it names a model inside an archive. Remove it.")
     size = int(fields["bytes"].number()) if "bytes" in fields else None
     remote = Remote(url, fields["sha256"].sha256(), size, fields["model_path"].path() if "model_path" in fields else "")

@@ -1,5 +1,8 @@
 import hashlib
 import random
+import socket
+import threading
+from contextlib import suppress
 from email.utils import formatdate
 from time import time
 
@@ -86,3 +89,52 @@ def test_a_file_that_is_too_large_is_cut_off_and_dropped(fetch, mirror, tmp_path
     with pytest.raises(CaseError, match="larger than"):
         fetch(size=len(CONTENT))
     assert not (tmp_path / "part").exists()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *((302, {"Location": place}) for place in ("http://[bad", "http://127.0.0.1:99999/", "/\xff", "gopher:x")),
+        *((503, {"Retry-After": wait}) for wait in ("9" * 400, "9" * 5000, "400", f"1 Jan {'9' * 30} 00:00:00 GMT")),
+    ],
+    ids=lambda fault: str(fault)[:50],
+)
+def test_a_senseless_reply_is_one_models_error(fetch, mirror, pauses, fault):
+    mirror.faults = [fault] * 9
+    with pytest.raises(CaseError, match="the download failed") as caught:
+        fetch()
+    assert not isinstance(caught.value, download.Unreachable) and sum(pauses) <= 600
+
+
+def test_a_rate_limit_is_waited_out(fetch, mirror, pauses):
+    mirror.faults = [(429, {"RateLimit": '"resolvers";r=0;t=42'})]
+    fetch()
+    assert pauses == [42]
+
+
+def test_a_byte_for_each_connection_is_no_progress(fetch, mirror):
+    mirror.faults = [1] * 20
+    with pytest.raises(CaseError, match="cut"):
+        fetch()
+    assert len(mirror.requests) == 6
+
+
+@pytest.mark.parametrize(
+    ("start", "words"), [(b"X-Long: ", "no whole reply"), (b"Content-Length: 500000\r\n\r\n", "less than 64 KB")]
+)
+def test_a_trickle_is_given_up(fetch, monkeypatch, start, words):
+    monkeypatch.setattr(download, "REPLY_LIMIT_S" if words == "no whole reply" else "PIECE_LIMIT_S", 0.3)
+    over = threading.Event()
+
+    def trickle(server):
+        with suppress(OSError), server.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\n" + start)
+            while not over.wait(0.02):
+                connection.sendall(b"x")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        for _ in range(2):
+            threading.Thread(target=trickle, args=[server], daemon=True).start()
+        with pytest.raises(CaseError, match=words):
+            fetch(f"http://127.0.0.1:{server.getsockname()[1]}/file")
+        over.set()
