@@ -1,94 +1,152 @@
-"""Read a folder of the old harness's CSV files as a run."""
+"""Read a folder of the old harness's CSV files as a run. What is not understood is refused, and never a pass."""
 
 import csv
 import io
+import logging
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
+from itertools import zip_longest
 from pathlib import Path
 
 from modeltests.common.config import read_text
 from modeltests.common.errors import UserError
-from modeltests.results.old_names import LABELS
+from modeltests.results.old_names import ACL, ACL_LABEL, LABELS
 from modeltests.results.records import Environment, GpuState, Latency, Result, Run, RunInfo, Status, Timing
 
+log = logging.getLogger(__name__)
+
 _KINDS = ("status", "latency", "session", "fail", "specs")
-_OF_2021 = {"cpu": "cpu", "cuda": "cuda", "trtep": "tensorrt", "tensorrt": "tensorrt", "standalonetrt": "trt-native"}
+_BY_LABEL = {label.lower(): target for target, label in (LABELS | {ACL: ACL_LABEL}).items()}
+_OF_2021 = {"cpu": "cpu", "cuda": "cuda", "trt": "tensorrt", "tensorrt": "tensorrt", "standalonetrt": "trt-native"}
 _FIGURES = {"mean": "mean", "90th": "p90", "memory": "memory", "second session": "warm", "session": "session"}
+_VERDICTS = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail", "error": "fail"}
+_FAIL_COLUMNS = ("model", "ep", "error type", "error message")
+_NO_FIGURE = ("n/a", "nan", "inf")
 
 Cells = dict[tuple[str, str], dict[str, str]]  # by model and target, then by what the cell holds
+_Row = tuple[str, dict[str, str]]  # its place in the file, and its cells by their titles
 
 
 def csv_files(folder: Path) -> dict[str, Path]:
-    """The old script knew them by a part of their names."""
-    found = {kind: sorted(folder.glob(f"*{kind}*.csv")) for kind in _KINDS}
-    return {kind: paths[-1] for kind, paths in found.items() if paths}
+    """Find the file of each kind. The old script knew them by a part of their names."""
+    paths = sorted(folder.glob("[!.~]*.[cC][sS][vV]"))
+    return {kind: path for kind in _KINDS for path in paths if kind in path.stem.lower()}
 
 
 def read_csv_folder(folder: Path) -> Run:
-    files, cells = csv_files(folder), Cells()
+    files, cells, problem = csv_files(folder), Cells(), None
     for kind in ("status", "latency", "session"):
-        for model, target, what, text in _cells(files[kind]) if kind in files else ():
+        read = _verdicts if kind == "status" else _figures
+        for model, target, what, text in read(files[kind]) if kind in files else ():
             cells.setdefault((model, target), {})[what] = text
-    for row in _rows(files["fail"])[1:] if "fail" in files else ():
-        if len(row) >= 4 and (failed_on := _target(row[1])):
-            cells.setdefault((_name(row[0]), failed_on), {}).update(status="fail", kind=row[2], message=row[3])
-    specs = {
-        row[1].lower(): row[2] or None for row in (_rows(files["specs"]) if "specs" in files else ()) if len(row) >= 3
-    }
+    for place, row in _rows(files["fail"], *_FAIL_COLUMNS) if "fail" in files else ():
+        model, label, kind, message = (row[title] for title in _FAIL_COLUMNS)
+        if model or label:
+            found = cells.setdefault((_name(place, model), _known_target(place, label)), {})
+            found.update(status="fail", kind=kind.lower(), message=message)
+        else:
+            problem = message or kind
+    for (model, target), found in cells.items():
+        if "status" in files and "mean" in found and "status" not in found:
+            raise UserError(f"{files['status']}: {model} was timed on {target}, and has no status. Write Pass or Fail.")
+    listed = _rows(files["specs"], "spec", "version") if "specs" in files else []
+    specs = {row["spec"].lower(): row["version"] or None for _, row in listed}
     host = Environment(cpu=specs.get("cpu"))
     gpu = replace(host, gpu=specs.get("gpu") or "an unknown GPU", tensorrt=specs.get("tensorrt"))
     gpu = replace(gpu, cuda=specs.get("cuda"), cudnn=specs.get("cudnn"))
     written = datetime.fromtimestamp(max(path.stat().st_mtime for path in files.values()), timezone.utc)
-    try:
-        results = [
-            _result(folder.name, *pair, (host if pair[1] == "cpu" else gpu).id, found) for pair, found in cells.items()
-        ]
-    except ValueError as error:
-        raise UserError(f"{folder}: a cell of its CSV files is not a number ({error}). Mend or clear it.") from None
-    return Run(
-        RunInfo(written.isoformat(), complete=True, problem=None), {each.id: each for each in (host, gpu)}, results
-    )
+    results = [
+        _result(folder.name, model, target, (gpu if target in LABELS and target != "cpu" else host).id, found)
+        for (model, target), found in cells.items()
+        if "status" in found or "mean" in found  # a session that was created shows no more than that
+    ]
+    info = RunInfo(written.isoformat(), complete=not problem, problem=problem)
+    return Run(info, {each.id: each for each in (host, gpu)}, results)
 
 
-def _rows(path: Path) -> list[list[str]]:
-    try:
-        return [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(read_text(path))) if row]
-    except csv.Error as error:
-        raise UserError(f"{path}: not a CSV file ({error}). Get a fresh copy.") from None
+def _rows(path: Path, *required: str) -> list[_Row]:
+    """Read the rows below the header, which is the first row that has the required titles."""
+    if not (text := read_text(path)).strip():
+        return []
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
+        try:
+            if header := next((row for row in rows if len(row) > 1 and {*map(str.lower, row)} >= {*required}), None):
+                placed = ((f"{path}: line {reader.line_num}", row) for row in rows if row != header)  # it was appended
+                titles = [title.lower() if title.lower() in required else title for title in header]
+                return [(place, _by_title(place, titles, row)) for place, row in placed]
+        except csv.Error as error:
+            raise UserError(f"{path}: not a CSV file ({error}). Get a fresh copy.") from None
+    raise UserError(f"{path}: it has no header with {', '.join(required)}. Save it with its header, and with commas.")
 
 
-def _cells(path: Path) -> Iterator[tuple[str, str, str, str]]:
-    header, *rows = _rows(path) or [[]]
-    for row in (row for row in rows if row != header):  # the old script appended, header and all
-        for title, text in zip(header[1:], row[1:], strict=False):
-            label, _, about = title.partition("\n")
-            what = next(
-                (name for words, name in _FIGURES.items() if words in about and "gain" not in about),
-                "" if about else "status",
-            )
-            if text and what and (target := _target(label)):
-                yield _name(row[0]), target, what, text
+def _by_title(place: str, titles: list[str], row: list[str]) -> dict[str, str]:
+    cells: dict[str, str] = {}
+    for title, cell in zip_longest(titles, row, fillvalue=""):
+        if cell and (not title or cells.get(title)):
+            raise UserError(f"{place}: '{cell}' has no column of its own. Mend the row or the header.")
+        cells[title] = cell or cells.get(title, "")
+    return cells
 
 
-def _name(cell: str) -> str:
+def _verdicts(path: Path) -> Iterator[tuple[str, str, str, str]]:
+    for place, row in _rows(path, "model"):
+        model = _name(place, row.pop("model"))
+        for label, text in row.items():
+            if text and text.lower() not in _VERDICTS:
+                raise UserError(f"{place}: '{text}' under {label} is no status. Write Pass or Fail, or clear the cell.")
+            if text:
+                yield model, _known_target(place, label), "status", _VERDICTS[text.lower()]
+
+
+def _figures(path: Path) -> Iterator[tuple[str, str, str, str]]:
+    rows, columns = _rows(path, "model"), {}
+    for title in rows[0][1] if rows else ():
+        about = re.search("|".join(["peak memory", *_FIGURES]), title.lower())
+        if about and "gain" not in title.lower() and (target := _target(title[: about.start()].strip())):
+            columns[title] = target, _FIGURES[about[0].removeprefix("peak ")]
+        elif title not in ("model", "") and "gain" not in title.lower():
+            log.warning("%s: the column '%s' is not known, so it is not read", path, " ".join(title.split()))
+    for place, row in rows:
+        model = _name(place, row["model"])
+        for title, (target, what) in columns.items():
+            if (text := row[title]) and text.lower() not in _NO_FIGURE:
+                if not (
+                    re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text) and float(text) < math.inf
+                ):
+                    raise UserError(f"{place}: '{text}' is not a number. Write it like 1234.5, or clear the cell.")
+                yield model, target, what, text
+
+
+def _name(place: str, cell: str) -> str:
+    if not cell:
+        raise UserError(f"{place}: this row names no model. Name one, or delete the row.")
     return re.sub(r"^'(?=[=+@-])", "", cell)
 
 
+def _known_target(place: str, label: str) -> str:
+    if target := _target(label):
+        return target
+    raise UserError(f"{place}: '{label}' is no provider's label. Write one of {', '.join(LABELS.values())}.")
+
+
 def _target(label: str) -> str | None:
-    if known := next((target for target, old in LABELS.items() if old == label.strip()), None):
-        return known
-    bare = re.sub(r"executionprovider|fp16|fp32|[\W_]", "", label.lower())
-    return _OF_2021[bare] + "-fp16" * ("fp16" in label.lower() and bare != "cpu") if bare in _OF_2021 else None
+    if label.lower() in _BY_LABEL:
+        return _BY_LABEL[label.lower()]
+    bare = re.sub(r"executionprovider|fp16|fp32|[\W_]", "", label.lower()).removesuffix("ep")
+    if bare in _OF_2021:
+        return _OF_2021[bare] + "-fp16" * ("fp16" in label.lower() and bare != "cpu")
+    return label if re.fullmatch(r"\w+ExecutionProvider", label) else None
 
 
 def _result(suite: str, model: str, target: str, environment: str, found: dict[str, str]) -> Result:
-    failed = found.get("status", "").lower() == "fail"
+    failed = found.get("status") == "fail"
     status = Status.PASS if not failed else Status.MISMATCH if "accuracy" in found.get("kind", "") else Status.ERROR
-    figures = {name: float(found[name]) for name in _FIGURES.values() if found.get(name, "n/a").lower() != "n/a"}
-    figures = {name: value for name, value in figures.items() if math.isfinite(value)}
+    figures = {name: float(found[name]) for name in _FIGURES.values() if name in found}
     timing = None
     if "mean" in figures and not failed:  # there is no median, so the mean stands for it
         mean, p90 = figures["mean"], figures.get("p90", figures["mean"])
