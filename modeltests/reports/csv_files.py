@@ -29,15 +29,21 @@ def _by_model(run: Run) -> dict[str, dict[str, Result]]:
     return models
 
 
+def _unlabelled(run: Run) -> list[str]:
+    """List the run's targets that the old files had no column for. Theirs come after all the old ones."""
+    return sorted({result.target for result in run.results} - LABELS.keys())
+
+
 def _timing(results: dict[str, Result], target: str) -> Timing | None:
     return results[target].timing if target in results else None
 
 
 def _status(run: Run) -> Rows:
-    yield ["Model", *LABELS.values()]
+    targets = [*LABELS, *_unlabelled(run)]
+    yield ["Model", *map(label, targets)]
     for name, results in _by_model(run).items():
         cells = {target: "Fail" if each.failed else "Pass" if each.passed else "" for target, each in results.items()}
-        yield [name, *(cells.get(target) for target in LABELS)]
+        yield [name, *(cells.get(target) for target in targets)]
 
 
 def _latency(run: Run) -> Rows:
@@ -48,8 +54,9 @@ def _latency(run: Run) -> Rows:
             timing.gpu and timing.gpu.peak_memory_mib and round(timing.gpu.peak_memory_mib)
         ),
     }
-    columns = [(target, title) for target in LABELS for title in figures if target != "cpu" or "memory" not in title]
-    yield ["Model", *(f"{LABELS[target]} \n{title}" for target, title in columns)]
+    targets = [*LABELS, *_unlabelled(run)]
+    columns = [(target, title) for target in targets for title in figures if target != "cpu" or "memory" not in title]
+    yield ["Model", *(f"{label(target)} \n{title}" for target, title in columns)]
     for name, results in _by_model(run).items():
         if any(result.timing for result in results.values()):
             yield [
@@ -59,15 +66,17 @@ def _latency(run: Run) -> Rows:
 
 
 def _session(run: Run) -> Rows:
-    yield [
-        "Model",
-        *(f"{LABELS[target]} \n {which}session creation time (s)" for which in ("", "second ") for target in _IN_ORT),
+    columns = [
+        (target, which) for group in (_IN_ORT, _unlabelled(run)) for which in ("", "second ") for target in group
     ]
+    yield ["Model", *(f"{label(target)} \n {which}session creation time (s)" for target, which in columns)]
     for name, results in _by_model(run).items():
-        if any(timings := [_timing(results, target) for target in _IN_ORT]):
-            cold = [timing and timing.session_creation_ms for timing in timings]
-            warm = [timing and timing.warm_session_creation_ms for timing in timings]
-            yield [name, *(ms and round(ms / 1000, 6) for ms in cold + warm)]
+        if any(timings := [_timing(results, target) for target, _ in columns]):
+            spent = (
+                timing and (timing.warm_session_creation_ms if which else timing.session_creation_ms)
+                for timing, (_, which) in zip(timings, columns, strict=True)
+            )
+            yield [name, *(ms and round(ms / 1000, 6) for ms in spent)]
 
 
 def _fail(run: Run) -> Rows:
