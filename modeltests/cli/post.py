@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-u", "--url", default="", metavar="BUILD_URL", help="where the dashboard's points lead")
     add("--tensorrt", default="", metavar="VERSION", help="for CSV files that do not say")
     add("--note", action="append", default=[], metavar="KEY=VALUE", help="kept with the run")
+    add("--amend", action="store_true", help="correct the commit, date, branch or URL of results that were posted")
     history.add_database(parser)
 
 
@@ -35,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
     notes = {key: value for key, _, value in (note.partition("=") for note in arguments.note)}
     given = (printable(text) for text in (arguments.commit, arguments.branch, arguments.url, arguments.tensorrt))
     origin = Origin(next(given), arguments.commit_date, next(given), next(given), next(given), notes)
-    posted = post(arguments.results, arguments.db, origin)
+    posted = post(arguments.results, arguments.db, origin, amend=arguments.amend)
     for group, run, new in posted:
         print(printable(f"{group}: {counted(len(run.results), 'result')} {'posted' if new else 'already posted'}"))
     if not posted:

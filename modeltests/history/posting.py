@@ -1,20 +1,22 @@
 """Add runs to the history."""
 
 import json
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table, func, select
+from sqlalchemy import Connection, Engine, RowMapping, Table, func, select
 
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import UserError
 from modeltests.common.text import printable, without_credentials
-from modeltests.history import schema
+from modeltests.history import amending, schema
 from modeltests.history.database import writing
 from modeltests.results.records import Environment, Result, Run
 
+log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2000
 _AT_A_TIME = 500
 
@@ -44,19 +46,66 @@ def this_moment() -> datetime:
     return utc(datetime.now(timezone.utc).isoformat())
 
 
-def post(engine: Engine, groups: Sequence[tuple[str, Run]], origin: Origin) -> list[bool]:
-    """All or none. For each, whether it was new."""
+def post(engine: Engine, groups: Sequence[tuple[str, Run]], origin: Origin, *, amend: bool = False) -> list[bool]:
+    """Store all the runs or none, and say of each whether it was written. `amend` corrects those posted before."""
     with writing(engine) as connection:
-        return [_post(connection, printable(group), run, origin) for group, run in groups]
+        return [_post(connection, printable(group), run, origin, amend) for group, run in groups]
 
 
-def _post(connection: Connection, group: str, run: Run, origin: Origin) -> bool:
+def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: bool) -> bool:
     known = {key: _with_tensorrt(each, origin) for key, each in run.environments.items()}
     used = [known.get(key, Environment()) for key in dict.fromkeys(result.environment for result in run.results)]
     build = next((each for each in used if each.onnxruntime_commit), used[0])
     if len({each.onnxruntime_commit for each in used}) > 1:
         raise UserError(f"the results of {group} are from several commits of ONNX Runtime. Post each run by itself.")
-    commit = build.onnxruntime_commit or origin.commit or build.onnxruntime or ""
+    try:
+        started, said = utc(run.run.started), _said(build, origin)
+    except ValueError as error:
+        raise UserError(f"the results of {group} hold a time that cannot be read ({error}). Run them again.") from None
+    runs, identity = schema.runs, _identity(run)
+    commit = said.get("commit_id") or build.onnxruntime or ""
+    same = connection.execute(select(runs).where(runs.c.digest == identity(commit))).mappings().first()
+    others = [] if build.onnxruntime_commit else amending.under_other_commits(connection, started, commit, identity)
+    if same:
+        _warn_of_labels(group, said, origin)
+    row: dict[str, Any] = {"number": (connection.scalar(select(func.max(runs.c.number))) or 0) + 1}
+    row |= {"posted": this_moment(), "started": started, "complete": run.run.complete, "model_group": group}
+    row |= {"commit_id": commit, "branch": "", "pipeline_commit": "", "url": "", "notes": "{}"}
+    if amend and (same or others):
+        if not (earlier := _take_back(connection, group, same, others, said)):
+            return False
+        row = earlier
+    elif same:
+        if differing := amending.differences(same, said):
+            log.warning("%s: these results were posted with %s. Add --amend to correct that.", group, differing)
+        return False
+    elif others:
+        text = "%s: these results were posted with %s, and now count twice. Add --amend to keep only this post."
+        log.warning(text, group, amending.differences(others[-1], said | {"commit_id": commit}))
+    row |= said
+    same_commit = select(func.min(runs.c.commit_date)).where(runs.c.commit_id == row["commit_id"])
+    row["commit_date"] = row.get("commit_date") or connection.scalar(same_commit) or started
+    connection.execute(runs.insert(), row | {"digest": identity(row["commit_id"])})
+    _add_missing(connection, schema.environments, ({"id": each.id, "facts": json.dumps(encode(each))} for each in used))
+    _add_results(connection, run, known, row["number"], row["branch"])
+    return True
+
+
+def _said(build: Environment, origin: Origin) -> dict[str, Any]:
+    """Give the columns of a run for which the build or the poster has a value."""
+    said = {
+        "commit_id": build.onnxruntime_commit or origin.commit,
+        "commit_date": utc(build.onnxruntime_commit_date) if build.onnxruntime_commit_date else origin.commit_date,
+        "branch": printable(build.onnxruntime_branch or origin.branch),
+        "pipeline_commit": build.onnxruntime_commit and origin.commit,
+        "url": without_credentials(origin.url),
+        "notes": origin.notes and json.dumps(origin.notes),
+    }
+    return {key: value for key, value in said.items() if value}
+
+
+def _identity(run: Run) -> Callable[[str], str]:
+    """Make the function that gives the digest of these results under a commit."""
     seen = [
         (
             each.case,
@@ -68,32 +117,42 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin) -> bool:
         )
         for each in run.results
     ]
-    identity = digest([commit, sorted({each.suite for each in run.results}), repr(seen)])
-    if connection.scalar(select(schema.runs.c.number).where(schema.runs.c.digest == identity)):
-        return False
-    number = (connection.scalar(select(func.max(schema.runs.c.number))) or 0) + 1
-    branch = printable(build.onnxruntime_branch or origin.branch)
-    try:
-        started = utc(run.run.started)
-        dated = utc(build.onnxruntime_commit_date) if build.onnxruntime_commit_date else origin.commit_date
-    except ValueError as error:
-        raise UserError(f"the results of {group} hold a time that cannot be read ({error}). Run them again.") from None
-    same_commit = select(func.min(schema.runs.c.commit_date)).where(schema.runs.c.commit_id == commit)
-    row = {
-        "number": number,
-        "digest": identity,
-        "posted": this_moment(),
-        "started": started,
-        "complete": run.run.complete,
-    }
-    row |= {"commit_id": commit, "commit_date": dated or connection.scalar(same_commit) or started, "branch": branch}
-    row |= {"model_group": group, "pipeline_commit": origin.commit if build.onnxruntime_commit else ""}
-    connection.execute(
-        schema.runs.insert(), row | {"url": without_credentials(origin.url), "notes": json.dumps(origin.notes)}
-    )
+    rest = [sorted({each.suite for each in run.results}), repr(seen)]
+    return lambda commit: digest([commit, *rest])
+
+
+def _warn_of_labels(group: str, said: dict[str, Any], origin: Origin) -> None:
+    for key, given in (("branch", origin.branch), ("commit_date", origin.commit_date)):
+        if given and given != said[key]:
+            text = "%s: --%s is not used, even with --amend, since the build's own label says '%s'."
+            log.warning(text, group, key.replace("_", "-"), said[key])
+
+
+def _take_back(
+    connection: Connection, group: str, same: RowMapping | None, others: list[RowMapping], said: dict[str, Any]
+) -> dict[str, Any] | None:
+    """Remove the posts that --amend corrects, and give the row to start from. None if nothing needs correcting."""
+    if len(others) > 1 and not same:
+        commits = ", ".join(each["commit_id"] for each in others)
+        raise UserError(f"the results of {group} were posted under several commits ({commits}). Name one with -c.")
+    wrong = [same] if same and amending.differences(same, said) else []
+    if not wrong and len(others) > 1:
+        log.warning("%s: these results were posted under %d other commits too, which are kept.", group, len(others))
+    elif not wrong:
+        wrong = others
+    if not wrong or not (differing := amending.differences(wrong[0], said)):
+        return None
+    log.warning("%s: amended %s.", group, differing)
+    amending.remove(connection, [each["number"] for each in (same, *wrong) if each])
+    row = dict(same or wrong[0])
+    if said.get("commit_id", row["commit_id"]) != row["commit_id"]:
+        del row["commit_date"]  # it was that of the other commit
+    return row
+
+
+def _add_results(connection: Connection, run: Run, known: dict[str, Environment], number: int, branch: str) -> None:
     ids = {key: each.id for key, each in known.items()}
     subjects = [series_row(result, known.get(result.environment, Environment()), branch) for result in run.results]
-    _add_missing(connection, schema.environments, ({"id": each.id, "facts": json.dumps(encode(each))} for each in used))
     _add_missing(connection, schema.series, subjects)
     rows = {
         subject["id"]: {
@@ -105,7 +164,13 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin) -> bool:
         for subject, result in sorted(zip(subjects, run.results, strict=True), key=lambda pair: pair[1].failed)
     }
     connection.execute(schema.results.insert(), [rows[key] for key in sorted(rows)])
-    return True
+    workloads = {
+        (subject["id"], result.timing.workload[:64])
+        for subject, result in zip(subjects, run.results, strict=True)
+        if result.timing and result.timing.workload
+    }
+    if workloads and (new := workloads - {tuple(row) for row in connection.execute(select(schema.workloads))}):
+        connection.execute(schema.workloads.insert(), [{"series": key, "workload": text} for key, text in sorted(new)])
 
 
 def _with_tensorrt(environment: Environment, origin: Origin) -> Environment:

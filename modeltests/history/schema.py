@@ -79,7 +79,16 @@ accepted = _table(
     _key("run", Integer),
     Column("accepted", DateTime, nullable=False),
     Column("reason", Text, nullable=False),
-    Column("level_ms", Double, nullable=False),  # nothing much slower is accepted with it
+    Column("level_ms", Double, nullable=False),  # nothing much slower is accepted with it; for a mean, a ratio
+)
+workloads = _table("workloads", _key("series", BigInteger), _key("workload", String(64)))  # each that it has timed
+set_aside = _table(
+    "set_aside",
+    _key("series", BigInteger),
+    _key("run", Integer),
+    _key("kind", String(16)),
+    Column("accepted", DateTime, nullable=False),
+    Column("reason", Text, nullable=False),
 )
 
 
@@ -91,9 +100,13 @@ def _to_version_1(connection: Connection) -> None:
             f"the table {taken[0]} has the name of one of our views, and is left as it is. "
             f"Rename it and the other ep_* tables, or name another database."
         )
-    metadata.create_all(connection)
+    metadata.create_all(connection, [version, runs, environments, series, results, accepted])
     views.create(connection)
 
 
+def _to_version_2(connection: Connection) -> None:
+    metadata.create_all(connection, [workloads, set_aside])
+
+
 # The step at index N takes version N to N + 1. MySQL cannot roll one back, so each must be safe to do again.
-MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_1]
+MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_1, _to_version_2]

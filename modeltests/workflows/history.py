@@ -18,7 +18,7 @@ from modeltests.runner.settings import RERUN_FOLDER
 log = logging.getLogger(__name__)
 
 
-def post(folder: Path, database: str | None, origin: Origin) -> list[tuple[str, Run, bool]]:
+def post(folder: Path, database: str | None, origin: Origin, *, amend: bool = False) -> list[tuple[str, Run, bool]]:
     """A result folder, or one that holds a result folder for each group. With each run, whether it was new."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder. Give a folder of results.")
@@ -37,7 +37,8 @@ def post(folder: Path, database: str | None, origin: Origin) -> list[tuple[str, 
     if not groups:
         return []
     with open_history(database, create=True) as engine:
-        return [(*group, new) for group, new in zip(groups, posting.post(engine, groups, origin), strict=True)]
+        written = posting.post(engine, groups, origin, amend=amend)
+    return [(*group, new) for group, new in zip(groups, written, strict=True)]
 
 
 def _holds_results(folder: Path) -> bool:

@@ -160,7 +160,7 @@ def test_a_migration_keeps_the_data_and_a_newer_database_is_refused(db, monkeypa
             "MIGRATIONS",
             [*schema.MIGRATIONS, lambda c: c.exec_driver_sql("ALTER TABLE modeltests_runs ADD extra INTEGER")],
         )
-        assert rows(db, "modeltests_runs")[0]["extra"] is None and rows(db, "modeltests_version") == [{"version": 2}]
+        assert rows(db, "modeltests_runs")[0]["extra"] is None and rows(db, "modeltests_version") == [{"version": 3}]
     with pytest.raises(UserError, match="too new"):
         rows(db, "modeltests_runs")
 
