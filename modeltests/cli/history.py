@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 
 from modeltests.cli import values
 from modeltests.common.codec import encode
@@ -9,8 +10,8 @@ from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
 from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE
 from modeltests.history.steps import MIN_EFFECT
-from modeltests.reports.findings import render_findings
-from modeltests.workflows.history import accept, find_changes
+from modeltests.reports.findings import render_review, verdict
+from modeltests.workflows.history import clear, review
 
 
 def add_database(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +24,23 @@ def add_min_effect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-effect", type=values.share, default=MIN_EFFECT, metavar="SHARE", help=text)
 
 
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--branch", metavar="NAME", help="only this branch")
+    text = "how far a series may be behind its branch, as with a weekly job (default: 0)"
+    parser.add_argument("--stale-after", type=values.amount, default=0.0, metavar="DAYS", help=text)
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits 1 while a slowdown is neither accepted nor over."
+    parser.epilog = (
+        "Exits 1 while a slowdown is neither accepted nor over, and with --strict 4 if anything is undecided."
+    )
     add = parser.add_argument
-    add("words", nargs="*", metavar="accept ID", help="clear findings: by id, by first slow commit, or 'all'")
+    add("words", nargs="*", metavar="accept ID", help="clear by id or first slow commit; 'all' slowdowns; all 'stale'")
     add("--reason", default="", help="accept: why, to keep with it")
-    add("--branch", metavar="NAME", help="only this branch")
+    add_selection(parser)
     add("--latest-branch", action="store_true", help="only the branch of the run that was posted last")
     add("--json", action="store_true", help="print a list of the findings")
+    add("--strict", action="store_true", help="exit 4 if a series is undecided: unconfirmed, stale, failing or short")
     add_min_effect(parser)
     add_database(parser)
 
@@ -38,13 +48,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.words and (arguments.words[0] != "accept" or not arguments.words[1:]):
         raise UserError("write 'history', or 'history accept ID...'.")
-    findings, series = find_changes(arguments.db, arguments.min_effect, arguments.branch, arguments.latest_branch)
+    found = review(arguments.db, arguments.min_effect, arguments.branch, arguments.latest_branch, arguments.stale_after)
     if arguments.words:
-        print(
-            f"Accepted {counted(len(accept(arguments.db, findings, arguments.words[1:], arguments.reason)), 'finding')}"
-        )
+        findings, notices = clear(arguments.db, found, arguments.words[1:], arguments.reason)
+        aside = sum(len(notice.concerns) for notice in notices)
+        print(f"Accepted {counted(len(findings), 'finding')}" + f", and set aside {aside} series" * bool(aside))
         return ExitCode.OK
-    print(json.dumps(encode(findings), indent=1) if arguments.json else render_findings(findings, series))
-    if any(finding.state == "open" for finding in findings):
-        return ExitCode.FAILED
-    return ExitCode.OK if series else ExitCode.NOTHING_SHOWN
+    print(json.dumps(encode(found.findings), indent=1) if arguments.json else render_review(found))
+    if arguments.json and arguments.strict:
+        print(verdict(found), file=sys.stderr)
+    return found.exit_code(strict=arguments.strict)

@@ -1,21 +1,18 @@
-"""Group the steps that share a range of commits, and accept the known ones."""
+"""Group the steps that share a range of commits, and the concerns that share a commit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-
-from sqlalchemy import Connection
+from collections.abc import Iterable
 
 from modeltests.common.codec import digest
-from modeltests.common.text import printable
-from modeltests.history import schema
-from modeltests.history.posting import this_moment
-from modeltests.results.trends import Finding, Shift
+from modeltests.common.moved import moved_names
+from modeltests.results.trends import CONCERNS, Concern, Finding, Notice, Shift
 
+__getattr__ = moved_names(__name__)
 STATES = ("open", "accepted", "recovered", "faster")
 
 
 def group(shifts: Iterable[Shift]) -> list[Finding]:
-    """Those to act on first, then the newest."""
+    """Group steps into findings: those to act on first, then the newest."""
     kinds: dict[tuple[str, str], list[Shift]] = defaultdict(list)
     for shift in shifts:
         kinds[shift.subject.branch, shift.state].append(shift)
@@ -56,10 +53,17 @@ def _finding(first: Shift, shifts: list[Shift]) -> Finding:
     )
 
 
-def accept(connection: Connection, findings: Sequence[Finding], reason: str) -> None:
-    note = {"accepted": this_moment(), "reason": printable(reason)}
-    table = schema.accepted
-    for shift in (shift for finding in findings for shift in finding.shifts):
-        run = shift.first_after.number
-        connection.execute(table.delete().where(table.c.series == shift.series, table.c.run == run))
-        connection.execute(table.insert(), {"series": shift.series, "run": run, "level_ms": shift.after_ms, **note})
+def notices(concerns: Iterable[Concern]) -> list[Notice]:
+    """Group concerns into notices: in the order of CONCERNS and the newest first, with those set aside last."""
+    groups: dict[tuple[str, str, str, str | None], list[Concern]] = defaultdict(list)
+    for concern in concerns:
+        groups[concern.kind, concern.subject.branch, concern.since.commit, concern.reason].append(concern)
+    found = []
+    for (kind, branch, commit, reason), members in groups.items():
+        passed = [each.last_before for each in members if each.last_before]
+        before = min(passed, key=lambda run: run.commit_date, default=None)
+        found.append(
+            Notice(digest([kind, branch, commit, reason])[:8], kind, branch, before, members[0].since, reason, members)
+        )
+    found.sort(key=lambda notice: notice.since.commit_date, reverse=True)
+    return sorted(found, key=lambda notice: (notice.reason is not None, CONCERNS.index(notice.kind)))

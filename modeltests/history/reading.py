@@ -1,26 +1,29 @@
-"""Read the history a model at a time, with the steps in each of its series."""
+"""Read the history a model at a time, and judge each of its series."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
 from modeltests.common.codec import decode
 from modeltests.common.text import natural_order
-from modeltests.history import schema
-from modeltests.history.comparison import environment_changes
-from modeltests.history.steps import LEAST_POINTS, Step, find_steps
+from modeltests.history import findings, schema
+from modeltests.history.acceptance import Accepted, id_of_mean
+from modeltests.history.joining import joined
+from modeltests.history.judging import Judge, timed_points
+from modeltests.history.means import Means
+from modeltests.history.nights import Nights
+from modeltests.history.steps import LEAST_POINTS
 from modeltests.results.records import Environment
-from modeltests.results.trends import Point, Posted, Series, Shift, Subject
-
-_NEARBY = 2  # points by which a step may move as more runs come in, and still be the one that was accepted
+from modeltests.results.trends import Concern, Point, Posted, Review, Series, Shift, Subject
 
 
 class History:
-    def __init__(self, connection: Connection, min_effect: float) -> None:
-        self._connection, self._min_effect = connection, min_effect
+    def __init__(self, connection: Connection, min_effect: float, stale_after: float = 0.0) -> None:
+        self._connection = connection
         runs = schema.runs.c
         self.runs = [
             Posted(
@@ -36,30 +39,72 @@ class History:
         ]
         self._by_number = {run.number: run for run in self.runs}
         self.order = {run.number: place for place, run in enumerate(self.runs)}
-        self._environments = {
+        environments = {
             key: decode(Environment, json.loads(facts))
             for key, facts in connection.execute(select(schema.environments))
         }
-        self._accepted: dict[int, dict[int, float]] = defaultdict(dict)
-        for row in connection.execute(select(schema.accepted)):
-            self._accepted[row.series][row.run] = row.level_ms
+        self._subjects = {key: Subject(*facts) for key, *facts in connection.execute(select(schema.series))}
+        self._workloads: dict[int, set[str]] = defaultdict(set)
+        for key, workload in connection.execute(select(schema.workloads)):
+            self._workloads[key].add(workload)
+        self._judge = Judge(Nights(self.runs, stale_after), environments, Accepted(connection), min_effect, 1)
+
+    def review(self, branch: str | None = None, show: Callable[[list[Series]], None] = lambda model: None) -> Review:
+        """Judge every series and every mean. `show` is given the series of each model in turn, then the means."""
+        means, judged, counts = Means(self._judge.nights), [], Counter[str | None]()
+        shifts, concerns = list[Shift](), list[Concern]()
+
+        def take(model: list[Series]) -> None:
+            show(model)
+            shifts.extend(shift for series in model for shift in series.shifts)
+            concerns.extend(concern for series in model for concern in series.concerns)
+
+        for model in self.models(branch):
+            take(model)
+            for series in model:
+                means.add(series)
+                counts[series.verdict] += 1
+                judged += [can_be_judged(series)] * series.has_timings
+        found = [each for each in means.series() if len(each[1]) >= LEAST_POINTS]
+        judge = replace(self._judge, comparisons=len(found))
+        averaged = [judge.judged(Series(*each[:2], models=each[2]), [id_of_mean(each[0])]) for each in found]
+        take(averaged)
+        not_cleared = [each.verdict for each in averaged if each.verdict in ("worse", "undecided")]
+        counts.update(not_cleared)
+        tally = {verdict: count for verdict, count in counts.items() if verdict}
+        return Review(findings.group(shifts), findings.notices(concerns), tally, len(not_cleared), judged)
 
     def models(self, branch: str | None = None) -> Iterator[list[Series]]:
-        """The series of each model."""
-        by_model: dict[tuple[str, str], dict[int, Subject]] = defaultdict(dict)
-        for key, *facts in self._connection.execute(select(schema.series)):
-            subject = Subject(*facts)
+        """Yield the judged series of each model."""
+        by_model: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for key, subject in self._subjects.items():
             if branch in (None, subject.branch):
-                by_model[subject.suite, subject.case][key] = subject
+                by_model[subject.suite, subject.case].append(key)
+        distinct = {replace(self._subjects[key], content="") for keys in by_model.values() for key in keys}
+        judge = replace(self._judge, comparisons=len(distinct))
         for model in sorted(by_model, key=lambda model: (model[0], natural_order(model[1]))):
-            subjects, points = by_model[model], self._points(list(by_model[model]))
+            points = self._points(by_model[model])
             found = [
-                Series(subjects[key], each, self._shifts(key, subjects[key], each)) for key, each in points.items()
+                judge.judged(series, keys, self._message(keys, series.points[-1]))
+                for alike in joined(self._subjects, self._workloads, points)
+                for series, keys in self._series(alike, points)
             ]
             yield sorted(
-                found,
-                key=lambda each: (each.subject.branch, each.subject.label, -self.order[each.points[-1].run.number]),
+                found, key=lambda each: (each.subject.branch, each.subject.label, -self._place(each.points[-1]))
             )
+
+    def _series(self, alike: list[list[int]], points: dict[int, list[Point]]) -> Iterator[tuple[Series, list[int]]]:
+        """Yield series that differ only in content, with their ids. An earlier one is marked as replaced."""
+        night, found = self._judge.nights.of, []
+        for group in alike:
+            keys = sorted(group, key=lambda key: (not self._subjects[key].content, -self._place(points[key][-1])))
+            merged = sorted((point for key in keys for point in points[key]), key=self._place)
+            found.append((Series(self._subjects[keys[0]], merged), keys))
+        for series, keys in found:
+            later = [
+                each for each, _ in found if night[each.points[-1].run.number] > night[series.points[-1].run.number]
+            ]
+            yield replace(series, replaced=any(each.has_timings or not series.has_timings for each in later)), keys
 
     def _points(self, keys: list[int]) -> dict[int, list[Point]]:
         row, points = schema.results.c, defaultdict(list)
@@ -77,52 +122,21 @@ class History:
         )
         for key, run, *rest in self._connection.execute(query.where(row.series.in_(keys))):
             points[key].append(Point(self._by_number[run], *rest))
-        return {key: sorted(each, key=lambda point: self.order[point.run.number]) for key, each in points.items()}
+        return {key: sorted(each, key=self._place) for key, each in points.items()}
 
-    def _shifts(self, key: int, subject: Subject, points: Sequence[Point]) -> list[Shift]:
-        timed = _timed(points)
-        steps = find_steps([point.latency_ms or 0.0 for point in timed], self._min_effect)
-        return [
-            Shift(
-                series=key,
-                subject=subject,
-                last_before=timed[step.index - 1].run,
-                first_after=timed[step.index].run,
-                span=(timed[step.earliest].run, timed[step.latest].run),
-                before_ms=step.before,
-                after_ms=step.after,
-                changed=self._changed(step, timed),
-                state=self._state(key, step, steps[number:], timed),
-            )
-            for number, step in enumerate(steps)
-        ]
+    def _place(self, point: Point) -> int:
+        return self.order[point.run.number]
 
-    def _changed(self, step: Step, timed: list[Point]) -> list[str]:
-        changes = environment_changes(*(self._environment(timed[n]) for n in (step.earliest - 1, step.latest)))
-        shaky = not timed[step.index - 1].unstable and all(each.unstable for each in timed[step.index :][:3])
-        return changes + ["the timings became unstable"] * shaky
-
-    def _environment(self, point: Point) -> Environment:
-        return self._environments.get(point.environment, Environment())
-
-    def _state(self, key: int, step: Step, later: list[Step], timed: list[Point]) -> str:
-        if step.after < step.before:
-            return "faster"
-        if min(each.after for each in later) < step.before * (1 + self._min_effect):
-            return "recovered"
-        near = timed[max(0, min(step.earliest, step.index - _NEARBY)) : max(step.latest, step.index + _NEARBY) + 1]
-        level = max(self._accepted[key].get(point.run.number, 0.0) for point in near)
-        return "accepted" if step.after <= level * (1 + 2 * self._min_effect) else "open"
+    def _message(self, keys: Sequence[int], point: Point) -> str:
+        if not point.failed:
+            return ""
+        row = schema.results.c
+        query = select(row.message).where(row.series.in_(keys), row.run == point.run.number, row.failed)
+        return self._connection.scalar(query) or ""
 
 
 def can_be_judged(series: Series) -> bool:
-    return len(_timed(series.points)) >= LEAST_POINTS and bool(series.points[-1].latency_ms)
-
-
-def _timed(points: Sequence[Point]) -> list[Point]:
-    """A run that was resumed and posted again repeats its timings, and each counts once."""
-    timed = (point for point in points if point.latency_ms and point.latency_ms > 0)
-    return list({(point.run.commit, point.latency_ms): point for point in timed}.values())
+    return bool(series.points[-1].latency_ms) and len(timed_points(series.points)) >= LEAST_POINTS
 
 
 def _text(moment: datetime) -> str:

@@ -1,42 +1,125 @@
 """The history's findings, as text."""
 
+import functools
+import json
+from collections import Counter
 from collections.abc import Sequence
 
 from modeltests.common.text import counted, printable
 from modeltests.reports.table import table
-from modeltests.results.trends import Finding, Posted
+from modeltests.reports.variants import variant_text
+from modeltests.results.trends import Finding, Notice, Posted, Review, Shift, Subject
 
-_MOST_SHIFTS = 10
+_MOST_ROWS, _LONGEST_TEXT = 10, 160
 TITLES = {"open": "Slower", "accepted": "Slower, accepted", "recovered": "Slower, then recovered", "faster": "Faster"}
+# By the kind of a concern: its word, what its series are, and what its commit is to them.
+CONCERN_WORDS = {
+    "failing": ("Failing", "failing", "since"),
+    "unconfirmed": ("Unconfirmed", "slower, in too few runs to be sure,", "since"),
+    "stale": ("Stale", "not run", "since"),
+    "untimed": ("Not timed", "cannot be judged, with no timing", "since"),
+    "noisy": ("Too noisy", "cannot be cleared of a slowdown,", "as of"),
+    "short": ("Too new", "cannot be judged, with too few timings", "as of"),
+}
+_ADVICE = {
+    "open": "Confirm one with `qualify` or `bisect`, or clear it with `history accept ID`.",
+    "stale": "If a stale series is retired, clear it with `history accept ID`, or all with `history accept stale`.",
+    "noisy": "A larger --min-effect suits a noisy machine.",
+}
 
 
 def short(run: Posted) -> str:
     return run.commit[:12] or f"run {run.number}"
 
 
+@functools.lru_cache(maxsize=1024)
+def stored_variant(variant: str) -> str:
+    """Put the JSON of a series' variant into words."""
+    return variant_text(json.loads(variant or "{}"))
+
+
+def target_text(subject: Subject) -> str:
+    variant = stored_variant(subject.variant)
+    return f"{subject.target}{variant and f' ({variant})'} on {subject.device}"
+
+
+def change_text(shift: Shift) -> str:
+    return f"{shift.change + 1:.3g} times" if 1 <= shift.change < 998 else f"{shift.change:+.1%}"
+
+
+def reasons(finding: Finding) -> str:
+    return "; ".join(dict.fromkeys(shift.reason for shift in finding.shifts if shift.reason))
+
+
+def open_concerns(review: Review) -> Counter[str]:
+    """Count the concerns that are not set aside, by kind."""
+    return Counter(each.kind for notice in review.notices if notice.reason is None for each in notice.concerns)
+
+
+def verdict(review: Review) -> str:
+    """Give the three counts, and say what they leave out."""
+    counts = ", ".join(f"{review.counts.get(word, 0)} {word}" for word in ("worse", "not worse", "undecided"))
+    means = f" and {counted(review.means, 'geometric mean')}" * bool(review.means)
+    aside = sum(len(notice.concerns) for notice in review.notices if notice.reason is not None)
+    return f"{counts}, of {sum(review.counts.values()) - review.means} series{means}" + f"; {aside} set aside" * bool(
+        aside
+    )
+
+
+def render_review(review: Review) -> str:
+    sections = [*map(_finding, review.findings), *(_notice(each) for each in review.notices if each.reason is None)]
+    kinds, waiting = open_concerns(review), sum(finding.state == "open" for finding in review.findings)
+    lines = [f"{counted(waiting, 'open slowdown')}. {_ADVICE['open']}"] * bool(waiting)
+    lines += [_ADVICE[kind] for kind in kinds if kind in _ADVICE]
+    lines.append(("" if waiting or any(review.judged) else "NOTHING WAS JUDGED: ") + verdict(review))
+    return printable("\n\n".join([*sections, "\n".join(lines)]))
+
+
 def render_findings(findings: Sequence[Finding], judged: Sequence[bool]) -> str:
-    """`judged` has an entry for each series."""
-    sections = []
-    for finding in findings:
-        after = finding.first_after
-        title = f"{TITLES[finding.state]} [{finding.id}]: {short(finding.last_before)}..{short(after)}"
-        lines = [f"{title}{finding.branch and ' on '}{finding.branch}, {after.commit_date[:10]} {after.url}".rstrip()]
-        lines += [f"  changed too: {', '.join(finding.changed)}"] if finding.changed else []
-        rows = [
-            [
-                "",
-                f"{each.change:+.1%}",
-                f"{each.before_ms:.4g} to {each.after_ms:.4g} ms",
-                f"{each.subject.suite}: {each.subject.case}",
-                each.subject.label,
-            ]
-            for each in finding.shifts[:_MOST_SHIFTS]
-        ]
-        more = [f"  and {len(finding.shifts) - _MOST_SHIFTS} more"] if len(finding.shifts) > _MOST_SHIFTS else []
-        sections.append("\n".join([*lines, table(rows), *more]))
-    waiting = sum(finding.state == "open" for finding in findings)
-    advice = " Confirm one with `qualify` or `bisect`, or clear it with `history accept ID`." * bool(waiting)
+    """Word the findings alone. `judged` has an entry for each series."""
+    sections, waiting = list(map(_finding, findings)), sum(finding.state == "open" for finding in findings)
     if unjudged := judged.count(False):
         sections.append(f"{unjudged} series cannot be judged: too few timings, or none in the latest run.")
-    tally = f"{counted(waiting, 'open slowdown')} in {sum(judged)} series.{advice}"
-    return printable("\n\n".join([*sections, tally] if waiting or any(judged) else [*sections, "NOTHING WAS JUDGED"]))
+    tally = f"{counted(waiting, 'open slowdown')} in {sum(judged)} series."
+    return printable("\n\n".join([*sections, tally if waiting or any(judged) else "NOTHING WAS JUDGED"]))
+
+
+def _finding(finding: Finding) -> str:
+    after = finding.first_after
+    title = f"{TITLES[finding.state]} [{finding.id}]: {short(finding.last_before)}..{short(after)}"
+    lines = [f"{title}{_place(after)} {after.url}".rstrip()]
+    lines += [f"  changed too: {', '.join(finding.changed)}"] if finding.changed else []
+    lines += [f"  accepted because: {reasons(finding)}"] if reasons(finding) else []
+    rows = [
+        [
+            f"{each.change:+.1%}",
+            f"{each.before_ms:.4g} to {each.after_ms:.4g} ms",
+            _model(each.subject) + f" of {each.models} models" * bool(each.models),
+            target_text(each.subject),
+        ]
+        for each in finding.shifts
+    ]
+    return _section(lines, rows)
+
+
+def _notice(notice: Notice) -> str:
+    word, state, when = CONCERN_WORDS[notice.kind]
+    title = f"{word} [{notice.id}]: {len(notice.concerns)} series {state} {when} {short(notice.since)}"
+    rows = [
+        [_model(each.subject), target_text(each.subject), each.text.partition("\n")[0][:_LONGEST_TEXT]]
+        for each in notice.concerns
+    ]
+    return _section([title + _place(notice.since)], rows)
+
+
+def _section(lines: list[str], rows: list[list[str]]) -> str:
+    more = [f"  and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
+    return "\n".join([*lines, table([["", *row] for row in rows[:_MOST_ROWS]]), *more])
+
+
+def _place(run: Posted) -> str:
+    return f"{run.branch and ' on '}{run.branch}, {run.commit_date[:10]}"
+
+
+def _model(subject: Subject) -> str:
+    return f"{subject.suite}: {subject.case}" if subject.suite else subject.case

@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from modeltests.common.errors import ExitCode
+
+MEAN = "geometric mean"  # the case of a series that stands for all the models of a target
+CONCERNS = ("failing", "unconfirmed", "stale", "untimed", "noisy", "short")
+
 
 @dataclass(frozen=True)
 class Posted:
@@ -30,7 +35,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Subject:
-    """What makes a series: results that differ in any of these are never compared."""
+    """What makes a series: results that differ in any of these are not compared, but for content with one workload."""
 
     branch: str
     suite: str
@@ -58,6 +63,8 @@ class Shift:
     after_ms: float
     changed: list[str]  # in the environment, within the span
     state: str  # open, accepted, recovered or faster
+    reason: str = ""  # for which it was accepted
+    models: int = 0  # how many, if the series is a mean
 
     @property
     def change(self) -> float:
@@ -65,10 +72,40 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Concern:
+    """Something other than a step that keeps a series from being cleared."""
+
+    series: int
+    subject: Subject
+    kind: str  # one of CONCERNS
+    last_before: Posted | None
+    since: Posted  # the first run that shows it; the latest, for a series that is stale or short
+    lasts_with: int  # the number of the run to which accepting it is tied
+    text: str
+    reason: str | None = None  # for which it was set aside, if it was
+
+
+@dataclass(frozen=True)
 class Series:
     subject: Subject
     points: list[Point]  # by commit time
     shifts: list[Shift] = field(default_factory=list)
+    concerns: list[Concern] = field(default_factory=list)
+    replaced: bool = False  # by a later series, of another model or other inputs
+    models: int = 0  # how many, if it is a mean
+
+    @property
+    def has_timings(self) -> bool:
+        return any(point.latency_ms for point in self.points)
+
+    @property
+    def verdict(self) -> str | None:
+        """Give "worse", "undecided" or "not worse"; None if it was replaced, set aside or never timed."""
+        if any(shift.state == "open" for shift in self.shifts):
+            return "worse"
+        if any(concern.reason is None for concern in self.concerns):
+            return "undecided"
+        return "not worse" if self.has_timings and not self.concerns and not self.replaced else None
 
 
 @dataclass(frozen=True)
@@ -82,3 +119,34 @@ class Finding:
     first_after: Posted
     changed: list[str]
     shifts: list[Shift]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Concerns of one kind that share a commit."""
+
+    id: str
+    kind: str
+    branch: str
+    last_before: Posted | None
+    since: Posted
+    reason: str | None  # for which they were set aside, if they were
+    concerns: list[Concern]
+
+
+@dataclass(frozen=True)
+class Review:
+    """All that the history says of its latest runs."""
+
+    findings: list[Finding]
+    notices: list[Notice] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)  # of the series, by verdict
+    means: int = 0  # how many of those are means, which count only where they are not cleared
+    judged: list[bool] = field(default_factory=list)  # for each series with timings, whether it has enough
+
+    def exit_code(self, *, strict: bool = False) -> ExitCode:
+        if any(finding.state == "open" for finding in self.findings):
+            return ExitCode.FAILED
+        if strict and self.counts.get("undecided"):
+            return ExitCode.UNDECIDED
+        return ExitCode.OK if (self.counts if strict else self.judged) else ExitCode.NOTHING_SHOWN

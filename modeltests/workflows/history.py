@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from modeltests.common.errors import UserError
-from modeltests.history import findings, posting
+from modeltests.history import acceptance, posting
 from modeltests.history.csv_import import csv_files, read_csv_folder
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
-from modeltests.history.reading import History, can_be_judged
+from modeltests.history.reading import History
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Run
-from modeltests.results.trends import Finding
+from modeltests.results.trends import Finding, Notice, Review
 from modeltests.runner.settings import RERUN_FOLDER
 
 log = logging.getLogger(__name__)
 
 
 def post(folder: Path, database: str | None, origin: Origin, *, amend: bool = False) -> list[tuple[str, Run, bool]]:
-    """A result folder, or one that holds a result folder for each group. With each run, whether it was new."""
+    """Store a result folder, or one that holds one for each group. With each run, say whether it was written."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder. Give a folder of results.")
     places = [folder] if _holds_results(folder) else sorted(filter(_holds_results, folder.iterdir()))
@@ -45,47 +45,68 @@ def _holds_results(folder: Path) -> bool:
     return folder.is_dir() and bool((folder / RESULTS).is_file() or csv_files(folder))
 
 
+def review(
+    database: str | None, min_effect: float, branch: str | None, latest: bool = False, stale_after: float = 0.0
+) -> Review:
+    """Judge every series: of all branches, of `branch`, or with `latest` of the branch that was posted to last."""
+    with open_history(database) as engine, engine.connect() as connection:
+        history = History(connection, min_effect, stale_after)
+        if latest and history.runs:
+            branch = max(history.runs, key=lambda run: run.number).branch
+        return history.review(branch)
+
+
 def find_changes(
     database: str | None, min_effect: float, branch: str | None, latest: bool = False
 ) -> tuple[list[Finding], list[bool]]:
-    """And for each series that has timings, whether they are enough to judge it."""
-    with open_history(database) as engine, engine.connect() as connection:
-        history, shifts, timed = History(connection, min_effect), [], []
-        if latest and history.runs:
-            branch = max(history.runs, key=lambda run: run.number).branch
-        for model in history.models(branch):
-            shifts += [shift for series in model for shift in series.shifts]
-            timed += [can_be_judged(each) for each in model if any(point.latency_ms for point in each.points)]
-    return findings.group(shifts), timed
+    """Give the findings, and for each series that has timings, whether they are enough to judge it."""
+    found = review(database, min_effect, branch, latest)
+    return found.findings, found.judged
 
 
 def accept(database: str | None, found: Sequence[Finding], names: Sequence[str], reason: str) -> list[Finding]:
-    """A name is a finding's id, the start of its first slow commit, or `all`."""
-    waiting, chosen = [finding for finding in found if finding.state == "open"], dict[int, Finding]()
+    """Accept slowdowns, each named by its id, the start of its first slow commit, or `all`."""
+    return clear(database, Review(list(found)), names, reason)[0]
+
+
+def clear(database: str | None, found: Review, names: Sequence[str], reason: str) -> tuple[list[Finding], list[Notice]]:
+    """Accept the slowdowns that are named as for `accept`, and set aside the notices named by id or by `stale`."""
+    findings, notices = dict[int, Finding](), dict[str, Notice]()
     for name in map(str.lower, names):
-        named = [
-            each
-            for each in waiting
-            if name in ("all", each.id, each.first_after.commit.lower())
-            or (len(name) >= 7 and each.first_after.commit.startswith(name))
+        slowdowns = [each for each in found.findings if each.state == "open" and _is_named(each, name)]
+        others = [
+            each for each in found.notices if each.reason is None and (name == each.id or name == each.kind == "stale")
         ]
-        if not named and name != "all":
+        if not slowdowns and not others and name not in ("all", "stale"):
             raise UserError(f"no open finding is named '{name}'. 'modeltests history' lists their ids.")
-        chosen |= {id(each): each for each in named}
-    if chosen:
+        findings |= {id(each): each for each in slowdowns}
+        notices |= {each.id: each for each in others}
+    chosen = list(findings.values()), list(notices.values())
+    if findings or notices:
         with open_history(database) as engine, writing(engine) as connection:
-            findings.accept(connection, list(chosen.values()), reason)
-    return list(chosen.values())
+            acceptance.accept(connection, chosen[0], reason)
+            acceptance.set_aside(connection, chosen[1], reason)
+    return chosen
 
 
-def write_dashboard(database: str | None, min_effect: float, folder: Path, commit_url: str) -> int:
-    """Returns the number of models."""
+def _is_named(finding: Finding, name: str) -> bool:
+    commit = finding.first_after.commit
+    return name in ("all", finding.id, commit.lower()) or (len(name) >= 7 and commit.startswith(name))
+
+
+def write_dashboard(
+    database: str | None,
+    min_effect: float,
+    folder: Path,
+    commit_url: str,
+    branch: str | None = None,
+    stale_after: float = 0.0,
+) -> int:
+    """Write the site, and return the number of models."""
     from modeltests.reports.html.dashboard import Site
 
     with open_history(database) as engine, engine.connect() as connection:
-        history, shifts = History(connection, min_effect), []
-        site = Site(folder, history.runs, commit_url)
-        for model in history.models():
-            site.add_model(model)
-            shifts += [shift for series in model for shift in series.shifts]
-        return site.finish(findings.group(shifts))
+        history = History(connection, min_effect, stale_after)
+        site = Site(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)
+        found = history.review(branch, site.add_model)
+        return site.finish(found.findings, found)

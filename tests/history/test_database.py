@@ -20,7 +20,7 @@ from modeltests.history.posting import Origin
 from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.workflows.history import find_changes
+from modeltests.workflows.history import find_changes, review
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT
 from tests.support.mariadb import PASSWORD, mariadb
@@ -165,6 +165,71 @@ def test_a_migration_keeps_the_data_and_a_newer_database_is_refused(db, monkeypa
         rows(db, "modeltests_runs")
 
 
+def test_a_series_of_version_1_goes_on_while_its_content_or_its_workload_is_the_same(cli, db, monkeypatch):
+    def night(day, ms, content, workload):
+        return run(result("a", ms, content=content, timing={"workload": workload}), day=day)
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
+        post(db, *(night(day, 10, "first", None) for day in range(10)))
+        assert rows(db, "modeltests_version") == [{"version": 1}]
+        with pytest.raises(UserError, match="modeltests_workloads"):
+            rows(db, "modeltests_workloads")
+        before = rows(db, "modeltests_results")
+    assert rows(db, "modeltests_results") == before and rows(db, "modeltests_version") == [{"version": 2}]
+    post(db, *(night(day, 12, "with a README", "w") for day in (12, 13, 14)))
+    assert review(db, 0.02, None).counts == {"undecided": 1}  # nothing links the two yet
+    post(db, night(10, 10, "first", "w"), night(11, 10, "first", "w"), night(15, 12, "with a README", "other inputs"))
+    found = review(db, 0.02, None)
+    assert (found.counts, [each.first_after.commit for each in found.findings]) == ({"worse": 1}, [commit(12)])
+    assert cli("history", "accept", "all", "--db", db).code == 0
+    post(db, night(16, 12, "with more data", "w"))
+    assert review(db, 0.02, None).counts == {"not worse": 1}
+
+
+def test_posting_again_says_what_differs_and_amend_corrects_it(cli, db):
+    unlabelled = dict.fromkeys(("onnxruntime_branch", "onnxruntime_commit", "onnxruntime_commit_date"))
+    stored(cli.folder, run(result("a", 1), result("b", 2), **unlabelled))
+
+    def posted(*flags):
+        done = cli("post", "result", "--db", db, *flags)
+        runs = rows(db, "modeltests_runs")
+        assert done.code == 0 and len(rows(db, "modeltests_results")) == 2 * len(runs)
+        return done.text, [(r["commit_id"], str(r["commit_date"])[:10], r["branch"], r["url"]) for r in runs]
+
+    _, first = posted("-c", "abc", "--commit-date", "2026-01-01", "--branch", "mian", "-u", "https://ci/1")
+    right = ["-c", "abc", "--commit-date", "2026-02-02", "--branch", "main"]
+    said, runs = posted(*right)
+    assert runs == first and "branch 'mian', now 'main'" in said and "now '2026-02-02" in said and "--amend" in said
+    assert posted(*right, "--amend")[1] == [("abc", "2026-02-02", "main", "https://ci/1")]
+    assert [review(db, 0.02, branch).counts for branch in ("mian", "main")] == [{}, {"undecided": 2}]
+    said, runs = posted("-c", "def")
+    assert len(runs) == 2 and "commit 'abc', now 'def'" in said and "--amend" in said
+    assert cli("post", "result", "--db", db, "-c", "third", "--amend").code == 2
+    assert [each[0] for each in posted("-c", "def", "--amend")[1]] == ["def"]
+    assert posted("-c", "ghi", "--commit-date", "2026-03-03", "--amend")[1] == [("ghi", "2026-03-03", "", "")]
+    assert posted("-u", "https://ci/2", "--amend")[1] == [("ghi", "2026-03-03", "", "https://ci/2")]
+
+
+def test_amend_says_that_a_builds_own_label_stands(cli):
+    stored(cli.folder, run(result("a", 1)))
+    assert cli("post", "result").code == 0
+    done = cli("post", "result", "--branch", "other", "--amend")
+    assert "already posted" in done.out and "label says 'main'" in done.err
+
+
+def test_a_retired_series_is_set_aside_until_it_runs_again(cli, db):
+    post(db, *(run(result("a", 10), *[result(NASTY, 10)] * (day < 10), day=day) for day in range(12)))
+    done = cli("history", "--db", db, "--strict")
+    assert done.code == 4 and NASTY in done.out and f"not run since {commit(9)[:12]} on main, 2026-01-09" in done.out
+    assert cli("history", "accept", "stale", "--reason", NASTY, "--db", db).code == 0
+    post(db, run(result("a", 10), day=12))
+    done = cli("history", "--db", db, "--strict")
+    assert (done.code, done.out) == (0, "0 worse, 1 not worse, 0 undecided, of 1 series; 1 set aside\n")
+    post(db, run(result("a", 10), result(NASTY, 10), day=13), run(result("a", 10), day=14))
+    assert review(db, 0.02, None).counts == {"not worse": 1, "undecided": 1}
+
+
 def test_steps_are_grouped_by_commit_and_gate_until_they_are_accepted(cli, db):
     post(db, *nightly())
     done = cli("history", "--db", db, "--json")
@@ -242,6 +307,7 @@ def test_version_1_opens_whole(tmp_path):
         ["driver 570 to 580"],
         [True],
     )
+    assert finding.shifts[0].reason == "known"
 
 
 def test_the_dashboard_leads_from_a_finding_to_its_chart_commit_and_build(cli):
@@ -250,13 +316,15 @@ def test_the_dashboard_leads_from_a_finding_to_its_chart_commit_and_build(cli):
     post(db, *nightly(), run(result("a", 3), day=39, gpu="NVIDIA H100"), url="https://ci.example.com/7")
     assert cli("dashboard", "-o", "site").code == 0
     with chromium() as browser, opened(browser, cli.home / "site/index.html", color_scheme="dark") as page:
-        assert page.inner_text("h1") == "✕ 1 open slowdown" and "driver 570 to 580" in page.inner_text("#findings")
+        assert page.inner_text(
+            "h1"
+        ) == "✕ 1 open slowdown, 1 failing, 1 not judged" and "driver 570 to 580" in page.inner_text("#findings")
         assert page.locator("#latest thead th").all_inner_texts()[2:] == ["NVIDIA A10", "NVIDIA H100"]
         assert contrast(page, "#findings .status") >= 4.5
-        page.click("#findings tbody a")
+        page.click("#findings [id$=open] tbody a")
         assert (
             page.inner_text("h1") == NASTY
-            and page.locator("svg").count() == 3
+            and page.locator("svg.chart").count() == 3
             and page.locator("svg .step").count() == 1
         )
         page.locator("svg a circle").nth(20).click()

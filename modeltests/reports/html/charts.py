@@ -1,65 +1,86 @@
-"""A series over time as inline SVG. It is put together here, since a template is too slow for a million points."""
+"""A series over time as inline SVG. It is put together here, since a template is too slow for a million points.
 
+Horizontal places are percentages, so a chart fits any width while its text keeps its size.
+"""
+
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from modeltests.reports.findings import short
-from modeltests.reports.wording import figure
+from modeltests.reports.findings import change_text, short
 from modeltests.results.trends import Point, Series
 
-_LEFT, _TOP, _BOTTOM = 52, 22, 20
+_BOTTOM = 22
+_LETTER = 8  # pixels that are enough for any digit
 
 
 @dataclass(frozen=True)
 class _Frame:
-    width: int
+    top: int
     height: int
     count: int
     low: float
     high: float
 
-    def x(self, index: float) -> int:
-        return round(_LEFT + 8 + (self.width - _LEFT - 18) * (index / (self.count - 1) if self.count > 1 else 0.5))
+    def x(self, index: float) -> float:
+        return round(2 + 96 * (index / (self.count - 1) if self.count > 1 else 0.5), 1)
 
     def y(self, value: float) -> int:
         share = (min(value, self.high) - self.low) / (self.high - self.low)
-        return round(self.height - _BOTTOM - (self.height - _BOTTOM - _TOP) * share)
+        return round(self.height - _BOTTOM - (self.height - _BOTTOM - self.top) * share)
+
+    def line(self, spots: Sequence[tuple[float, int]]) -> str:
+        box = f'viewBox="0 0 100 {self.height}" preserveAspectRatio="none"'
+        return f'<svg {box}><polyline class="line" points="{" ".join(f"{x},{y}" for x, y in spots)}"/></svg>'
 
     def svg(self, label: str, points: Sequence[Point], parts: list[str], *, role: str = "img") -> Markup:
-        ticks = [self.low + (self.high - self.low) * share for share in (0, 0.5, 1)]
-        frame, foot = [_text(0, 11, label, "start")], self.height - 4
-        for tick in ticks:
-            frame.append(f'<path class="grid" d="M{_LEFT} {self.y(tick)}H{self.width}"/>')
-            frame.append(_text(_LEFT - 6, self.y(tick) + 4, figure(tick), "end"))
-        frame.append(_text(_LEFT, foot, points[0].run.commit_date[:10], "start"))
-        frame.append(_text(self.width, foot, points[-1].run.commit_date[:10], "end"))
-        size = f'width="{self.width}" height="{self.height}" viewBox="0 0 {self.width} {self.height}"'
+        ticks, foot = self._ticks(), self.height - 4
+        left = _LETTER * max(map(len, ticks.values()), default=0) + 8
+        frame = [f'<text x="{-left}" y="13">{escape(label)}</text>']
+        for y, text in ticks.items():
+            frame.append(f'<line class="grid" x2="100%" y1="{y}" y2="{y}"/>')
+            frame.append(f'<text x="-6" y="{y + 4}" text-anchor="end">{text}</text>')
+        frame.append(_text(0, foot, points[0].run.commit_date[:10], "start"))
+        frame.append(_text(100, foot, points[-1].run.commit_date[:10], "end"))
+        size = f'class="chart" height="{self.height}" style="padding-left:{left}px"'
         return Markup(f'<svg {size} role="{role}" aria-label="{escape(label)}">{"".join(frame + parts)}</svg>')
 
+    def _ticks(self) -> dict[int, str]:
+        """Label three heights, with enough decimals to tell them apart."""
+        if not self.high:
+            return {}
+        half = (self.high - self.low) / 2
+        form = f".{max(0, 1 - math.floor(math.log10(half)))}f" if 1e-4 < half < 1e6 else ".3g"
+        return {self.y(tick): format(tick, form) for tick in (self.low, self.low + half, self.high)}
 
-def _text(x: int, y: int, text: str, anchor: str = "middle", kind: str = "") -> str:
-    return f'<text class="{kind}" x="{x}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>'
+
+def _text(x: float, y: int, text: str, anchor: str = "middle", kind: str = "") -> str:
+    return f'<text class="{kind}" x="{x}%" y="{y}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
-def _frame(values: Sequence[float], count: int, width: int, height: int) -> _Frame:
-    low, high = min(values, default=0.0), max(values, default=1.0)
+def _frame(values: Sequence[float], count: int, top: int, height: int) -> _Frame:
+    if not values:
+        return _Frame(top, top + _BOTTOM, count, 0, 0)
+    low, high = min(values), max(values)
     margin = max((high - low) * 0.08, high * 0.01, 1e-9)
-    return _Frame(width, height, count, max(0.0, low - margin), high + margin)
+    return _Frame(top, height, count, max(0.0, low - margin), high + margin)
 
 
 def latency_chart(series: Series, link: str) -> Markup:
-    """Each point leads to `link` plus its run's number. A failure is a cross, and a step a dashed line."""
+    """Draw the timings, failures and steps. Each point leads to `link` plus its run's number."""
     points, places = series.points, {point.run.number: index for index, point in enumerate(series.points)}
     timed = [(index, point, point.latency_ms) for index, point in enumerate(points) if point.latency_ms]
-    frame = _frame([value for _, _, value in timed], len(points), 740, 210)
+    frame = _frame([value for _, _, value in timed], len(points), 46, 226)
     spots = [(frame.x(index), frame.y(value)) for index, _, value in timed]
-    parts = [f'<polyline class="line" points="{" ".join(f"{x},{y}" for x, y in spots)}"/>']
-    for shift in series.shifts:
-        x = frame.x(places[shift.first_after.number] - 0.5)
-        parts.append(f'<path class="limit" d="M{x} {_TOP - 6}V{frame.height - _BOTTOM}"/>')
-        parts.append(_text(x - 4, _TOP + 10, f"{shift.change:+.1%}", "end", "step"))
+    parts = [frame.line(spots)]
+    for number, shift in enumerate(series.shifts):
+        x, y = frame.x(places[shift.first_after.number] - 0.5), frame.top - 3 - 13 * (number % 2)
+        parts.append(
+            f'<line class="shift {shift.state}" x1="{x}%" x2="{x}%" y1="{y + 2}" y2="{frame.height - _BOTTOM}"/>'
+        )
+        parts.append(_text(x, y, change_text(shift), "end" if x > 50 else "start", f"step {shift.state}"))
 
     def linked(point: Point, mark: str, what: str) -> str:
         title = f"<title>{escape(f'{short(point.run)}: {what}')}</title>"
@@ -67,21 +88,21 @@ def latency_chart(series: Series, link: str) -> Markup:
 
     radius = 3 if len(points) < 120 else 2
     for (_, point, value), (x, y) in zip(timed, spots, strict=True):
-        parts.append(linked(point, f'<circle cx="{x}" cy="{y}" r="{radius}"/>', f"{value:.4g} ms"))
+        kind, note = (' class="unstable"', ", unstable") if point.unstable else ("", "")
+        parts.append(linked(point, f'<circle{kind} cx="{x}%" cy="{y}" r="{radius}"/>', f"{value:.4g} ms{note}"))
     for index, point in enumerate(points):
         if point.status != "pass":
-            sign, kind = ("✕", "bad") if point.failed else ("○", "other")
-            parts.append(
-                linked(point, _text(frame.x(index), frame.height - _BOTTOM - 2, sign, kind=kind), point.status)
-            )
-    return frame.svg("Median latency, ms", points, parts, role="group")
+            sign, kind = ("✕", "bad") if point.failed else ("–", "other")  # noqa: RUF001
+            mark = _text(frame.x(index), frame.height - _BOTTOM - 2, sign, kind=kind)
+            parts.append(linked(point, mark, point.status))
+    return frame.svg("Median latency, ms" if timed else "Never timed", points, parts, role="group")
 
 
 def small_chart(series: Series, label: str, value_of: Callable[[Point], float | None]) -> Markup:
     known = [(index, value) for index, point in enumerate(series.points) if (value := value_of(point)) is not None]
     if not known:
         return Markup()
-    frame = _frame([value for _, value in known], len(series.points), 340, 102)
-    line = " ".join(f"{frame.x(index)},{frame.y(value)}" for index, value in known)
-    last = f'<circle cx="{frame.x(known[-1][0])}" cy="{frame.y(known[-1][1])}" r="3"/>'
-    return frame.svg(label, series.points, [f'<polyline class="line" points="{line}"/>', last])
+    frame = _frame([value for _, value in known], len(series.points), 28, 112)
+    spots = [(frame.x(index), frame.y(value)) for index, value in known]
+    last = f'<circle cx="{spots[-1][0]}%" cy="{spots[-1][1]}" r="3"/>'
+    return frame.svg(label, series.points, [frame.line(spots), last])

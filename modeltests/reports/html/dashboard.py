@@ -1,7 +1,8 @@
 """The dashboard: index.html, runs.html, and a page for each model. It is written a model at a time."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from urllib.parse import quote
@@ -9,10 +10,11 @@ from urllib.parse import quote
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import write_atomically
-from modeltests.reports.findings import TITLES, short
+from modeltests.common.text import counted
+from modeltests.reports import findings as words
 from modeltests.reports.html import charts
 from modeltests.reports.html.pages import is_ours, page
-from modeltests.results.trends import Finding, Point, Posted, Series, Subject
+from modeltests.results.trends import Finding, Posted, Review, Series, Subject
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
 _MODELS = "models"
@@ -21,7 +23,13 @@ _MODELS = "models"
 @dataclass(frozen=True)
 class _Latest:
     subject: Subject
-    by_device: dict[str, Point]
+    by_device: dict[str, Series]  # each with its last point alone
+
+    @property
+    def urgency(self) -> tuple[bool, ...]:
+        found = self.by_device.values()
+        failing = any(each.kind == "failing" and each.reason is None for series in found for each in series.concerns)
+        return failing, *(any(series.verdict == word for series in found) for word in ("worse", "undecided"))
 
 
 def _file(subject: Subject) -> str:
@@ -37,16 +45,21 @@ class Site:
         self._folder, self._runs, self._written = folder, runs, set[Path]()
         self._order = {run.number: place for place, run in enumerate(runs)}
         self._latest: dict[tuple[str, ...], _Latest] = {}
+        self._counts, self._means = Counter[str](), ""
+        worded = (words.short, words.target_text, words.stored_variant, words.change_text, words.reasons)
         self._shared = {
-            "short": short,
-            "titles": TITLES,
+            **{function.__name__: function for function in worded},
+            "titles": words.TITLES,
+            "concern_words": words.CONCERN_WORDS,
             "page_of": _file,
             "commit_url": lambda run: (
                 commit_url.replace("{commit}", quote(run.commit, safe="")) if _is_hash(run.commit) else ""
             ),
+            "range_url": lambda before, after: _range_url(commit_url, before.commit, after.commit),
         }
 
     def add_model(self, model: Sequence[Series]) -> None:
+        """Write the page of one model, or that of the means."""
         if not model:
             return
         drawn = [
@@ -61,22 +74,50 @@ class Site:
         path = self._folder / _file(model[0].subject)
         path.write_bytes(page("model.html", subject=model[0].subject, drawn=drawn, **self._shared))
         self._written.add(path)
+        if model[0].models:
+            self._means = _file(model[0].subject)
+            return
+        self._counts.update(series.verdict for series in model if series.verdict)
         for series in sorted(model, key=lambda each: self._order[each.points[-1].run.number]):
             subject = series.subject
             key = (subject.suite, subject.case, subject.branch, subject.target, subject.variant)
-            self._latest.setdefault(key, _Latest(subject, {})).by_device[subject.device] = series.points[-1]
+            row = self._latest.setdefault(key, _Latest(subject, {}))
+            row.by_device[subject.device] = replace(series, points=series.points[-1:])
 
-    def finish(self, findings: Sequence[Finding]) -> int:
-        """Returns the number of models."""
-        rows = sorted(self._latest.values(), key=lambda row: not any(point.failed for point in row.by_device.values()))
+    def finish(self, findings: Sequence[Finding], review: Review | None = None) -> int:
+        """Write the index and the list of runs, and return the number of models."""
+        review = review or Review(list(findings), counts=self._counts)
+        rows = sorted(self._latest.values(), key=attrgetter("urgency"), reverse=True)
         devices = sorted({device for row in rows for device in row.by_device})
         write_atomically(self._folder / "runs.html", page("runs.html", runs=self._runs[::-1], **self._shared))
-        index = page("index.html", findings=findings, rows=rows, devices=devices, runs=self._runs, **self._shared)
+        colour, headline = _header(review)
+        top = {"colour": colour, "headline": headline, "verdict": words.verdict(review), "means": self._means}
+        index = page("index.html", review=review, **top, rows=rows, devices=devices, runs=self._runs, **self._shared)
         write_atomically(self._folder / "index.html", index)
         for path in set(self._folder.glob(f"{_MODELS}/{'[0-9a-f]' * 12}.html")) - self._written:
             if is_ours(path):
                 path.unlink()
-        return len(self._written)
+        return len(self._written) - bool(self._means)
+
+
+def _header(review: Review) -> tuple[str, str]:
+    """Give the header's colour and words. It is green only if something was judged, and everything is cleared."""
+    kinds, slower = words.open_concerns(review), sum(finding.state == "open" for finding in review.findings)
+    counts = {kind: kinds[kind] for kind in ("failing", "unconfirmed", "stale")}
+    counts["not judged"] = kinds.total() - sum(counts.values())
+    parts = [counted(slower, "open slowdown")] * bool(slower) + [f"{n} {word}" for word, n in counts.items() if n]
+    if slower or kinds["failing"]:
+        return "bad", f"✕ {', '.join(parts)}"
+    if parts or not review.counts or review.counts.get("undecided"):
+        return "warn", f"? {', '.join(parts) or ('Not all is cleared' if review.counts else 'No timing was judged')}"
+    return "good", "✓ Nothing is failing, slower or stale"
+
+
+def _range_url(commit_url: str, before: str, after: str) -> str:
+    """Give the page that lists a range of commits, on a host whose addresses are like GitHub's or GitLab's."""
+    site, found, _ = commit_url.partition("/commit/{commit}")
+    known = found and site.startswith(("https://", "http://")) and before != after
+    return f"{site}/compare/{before}...{after}" if known and _is_hash(before) and _is_hash(after) else ""
 
 
 def _is_hash(commit: str) -> bool:

@@ -1,0 +1,61 @@
+"""Keep and look up what users have accepted."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection, select
+
+from modeltests.common.codec import digest
+from modeltests.common.errors import UserError
+from modeltests.common.text import printable
+from modeltests.history import schema
+from modeltests.history.posting import this_moment
+from modeltests.results.trends import Finding, Notice, Subject
+
+
+def id_of_mean(subject: Subject) -> int:
+    """Give the id under which a mean's steps are accepted. No stored series has a negative one."""
+    return -int(digest(subject)[:15], 16)
+
+
+def accept(connection: Connection, findings: Sequence[Finding], reason: str) -> None:
+    note = {"accepted": this_moment(), "reason": printable(reason)}
+    table = schema.accepted
+    for shift in (shift for finding in findings for shift in finding.shifts):
+        run, level = shift.first_after.number, shift.after_ms / (shift.before_ms if shift.models else 1)
+        connection.execute(table.delete().where(table.c.series == shift.series, table.c.run == run))
+        connection.execute(table.insert(), {"series": shift.series, "run": run, "level_ms": level, **note})
+
+
+def set_aside(connection: Connection, notices: Sequence[Notice], reason: str) -> None:
+    """Leave the series of these notices out of the verdict. A failure can be left out only on an earlier branch."""
+    note = {"accepted": this_moment(), "reason": printable(reason)}
+    table, runs = schema.set_aside, schema.runs.c
+    latest = connection.scalar(select(runs.branch).order_by(runs.number.desc()).limit(1))
+    for notice in (each for each in notices if each.kind == "failing" and each.branch == latest):
+        raise UserError(
+            f"'{notice.id}' is a failure on the branch that was posted to last, and cannot be accepted. "
+            f"Give it an xfail rule, or if it no longer runs, accept it as stale."
+        )
+    for concern in (concern for notice in notices for concern in notice.concerns):
+        key = {"series": concern.series, "run": concern.lasts_with, "kind": concern.kind}
+        connection.execute(table.delete().filter_by(**key))
+        connection.execute(table.insert(), key | note)
+
+
+class Accepted:
+    def __init__(self, connection: Connection) -> None:
+        self._steps: dict[int, list[tuple[int, float, str]]] = defaultdict(list)
+        for row in connection.execute(select(schema.accepted)):
+            self._steps[row.series].append((row.run, row.level_ms, row.reason))
+        self._aside = {
+            (row.series, row.run, row.kind): row.reason for row in connection.execute(select(schema.set_aside))
+        }
+
+    def steps(self, keys: Iterable[int]) -> list[tuple[int, float, str]]:
+        """List the run, level and reason of each accepted step of these series."""
+        return [each for key in keys for each in self._steps.get(key, ())]
+
+    def reason(self, keys: Iterable[int], run: int, kind: str) -> str | None:
+        """Give the reason for which a concern was set aside, or None if it was not."""
+        return next((self._aside[key, run, kind] for key in keys if (key, run, kind) in self._aside), None)

@@ -1,0 +1,114 @@
+"""Judge one series: its steps, and whatever else keeps it from being cleared."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from modeltests.history.acceptance import Accepted, id_of_mean
+from modeltests.history.comparison import environment_changes
+from modeltests.history.means import mean_of
+from modeltests.history.newest import doubt, sudden_step
+from modeltests.history.nights import Nights
+from modeltests.history.steps import LEAST_POINTS, Step, find_steps
+from modeltests.results.records import Environment
+from modeltests.results.trends import Concern, Point, Series, Shift
+
+_NEARBY = 2  # points by which a step may move as more runs come in, and still be the one that was accepted
+_NEAR_A_MEAN = 6  # likewise for a step that was found in the mean, and is hard to place in one noisy series
+
+
+def timed_points(points: Sequence[Point]) -> list[Point]:
+    """Keep the points with a timing. A run that was resumed and posted again repeats some, and each counts once."""
+    timed = (point for point in points if point.latency_ms and point.latency_ms > 0)
+    return list({(point.run.commit, point.latency_ms): point for point in timed}.values())
+
+
+@dataclass(frozen=True)
+class Judge:
+    nights: Nights
+    environments: Mapping[str, Environment]
+    accepted: Accepted
+    min_effect: float
+    comparisons: int
+
+    def judged(self, series: Series, keys: Sequence[int], message: str = "") -> Series:
+        """Add the shifts and concerns to a series. `keys` are its ids, and `message` is that of its last result."""
+        timed = timed_points(series.points)
+        values = [point.latency_ms or 0.0 for point in timed]
+        steps = find_steps(values, self.min_effect)
+        steps += sudden_step(values, steps)
+        shifts = [self._shift(series, keys, steps[number:], timed) for number in range(len(steps))]
+        if series.replaced:
+            return replace(series, shifts=shifts)
+        concerns = self._gaps(series, keys[0], len(timed), message)
+        if not concerns and timed and (found := doubt(values, steps, self.min_effect, self.comparisons)):
+            kind, count, text = found
+            before, since = timed[-count - 1].run, timed[-count].run
+            text += f" over {count} runs" * (count > 1) + "; the timing is unstable" * timed[-1].unstable
+            concerns = [Concern(keys[0], series.subject, kind, before, since, timed[-1].run.number, text)]
+        if series.models:  # its models say for themselves that they are stale, new or noisy
+            concerns = [each for each in concerns if each.kind == "unconfirmed"]
+        reasons = {each.kind: self.accepted.reason(keys, each.lasts_with, each.kind) for each in concerns}
+        if reasons.get("stale") is not None:  # it is retired, and so is its failure
+            concerns = [each for each in concerns if each.kind == "stale"]
+        concerns = [replace(each, reason=reasons[each.kind]) for each in concerns]
+        return replace(series, shifts=shifts, concerns=concerns)
+
+    def _gaps(self, series: Series, key: int, timings: int, message: str) -> list[Concern]:
+        points, last, found = series.points, series.points[-1], []
+
+        def streak(kind: str, holds: Callable[[Point], bool], text: str) -> Concern:
+            first = len(points) - len(list(takewhile(holds, reversed(points))))
+            before, since = points[first - 1].run if first else None, points[first].run
+            return Concern(key, series.subject, kind, before, since, (last.run if last.failed else since).number, text)
+
+        def latest(kind: str, text: str) -> Concern:
+            return Concern(key, series.subject, kind, None, last.run, last.run.number, text)
+
+        if last.failed:
+            found.append(streak("failing", lambda each: each.failed, last.status + (message and f": {message}")))
+        if self.nights.is_stale(last.run):
+            return [*found, latest("stale", f"last result: {last.status}")]
+        if found or not timings:
+            return found
+        if not last.latency_ms:
+            return [streak("untimed", lambda each: not each.latency_ms, f"last result: {last.status}")]
+        return [latest("short", f"{timings} of {LEAST_POINTS} timings")] if timings < LEAST_POINTS else []
+
+    def _shift(self, series: Series, keys: Sequence[int], steps: Sequence[Step], timed: list[Point]) -> Shift:
+        """Describe the first of `steps`, given those after it."""
+        step, reason = steps[0], None
+        if step.after < step.before:
+            state = "faster"
+        elif min(each.after for each in steps) < step.before * (1 + self.min_effect):
+            state = "recovered"
+        else:
+            reason = self._reason(series, keys, step, timed)
+            state = "open" if reason is None else "accepted"
+        ends = (self.environments.get(timed[n].environment, Environment()) for n in (step.earliest - 1, step.latest))
+        shaky = not timed[step.index - 1].unstable and all(each.unstable for each in timed[step.index :][:3])
+        return Shift(
+            series=keys[0],
+            subject=series.subject,
+            last_before=timed[step.index - 1].run,
+            first_after=timed[step.index].run,
+            span=(timed[step.earliest].run, timed[step.latest].run),
+            before_ms=step.before,
+            after_ms=step.after,
+            changed=environment_changes(*ends) + ["the timings became unstable"] * shaky,
+            state=state,
+            reason=reason or "",
+            models=series.models,
+        )
+
+    def _reason(self, series: Series, keys: Sequence[int], step: Step, timed: list[Point]) -> str | None:
+        """Find why a step was accepted, by itself or as a part of a step in its mean. None if it was not."""
+        means = self.accepted.steps([id_of_mean(mean_of(series.subject))])
+        own = [(*each, _NEARBY) for each in self.accepted.steps([] if series.models else keys)]
+        shared = [(run, step.before * ratio, reason, _NEAR_A_MEAN) for run, ratio, reason in means]
+        for run, level, reason, reach in own + shared:
+            near = timed[max(0, min(step.earliest, step.index - reach)) : max(step.latest, step.index + reach) + 1]
+            same = any(self.nights.of[point.run.number] == self.nights.of.get(run) for point in near)
+            if same and step.after <= level * (1 + 2 * self.min_effect):
+                return reason
+        return None

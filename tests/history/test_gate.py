@@ -1,0 +1,191 @@
+"""`history` as a gate: each series ends as worse, not worse or undecided."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from modeltests.common.errors import UserError
+from modeltests.results.records import Status
+from modeltests.results.trends import MEAN
+from modeltests.workflows.history import clear, review
+from tests.history.test_database import post
+from tests.support.runs import commit, result, run
+
+
+@pytest.fixture
+def db(tmp_path):
+    return str(tmp_path / "history.db")
+
+
+def nights(db, days, levels, noise=0.01, seed=0):
+    """Post a run a day. `levels` gives that day's latency of each model."""
+    random = np.random.default_rng(seed)
+    made = (
+        run(*(result(case, ms * float(np.exp(random.normal(0, noise)))) for case, ms in levels(day).items()), day=day)
+        for day in days
+    )
+    post(db, *made)
+
+
+def judged(db, **options):
+    return review(db, 0.02, None, **options)
+
+
+def kinds(found):
+    return {(each.kind, each.subject.case) for notice in found.notices for each in notice.concerns}
+
+
+@pytest.mark.parametrize(
+    ("newest", "counts", "codes"),
+    [
+        ([10], "0 worse, 2 not worse, 0 undecided", (0, 0)),
+        ([5], "0 worse, 2 not worse, 0 undecided", (0, 0)),
+        ([100, 10], "0 worse, 2 not worse, 0 undecided", (0, 0)),
+        ([12], "0 worse, 1 not worse, 1 undecided", (0, 4)),
+        ([25, 25], "0 worse, 1 not worse, 1 undecided", (0, 4)),
+        ([12, 12, 12], "1 worse, 1 not worse, 0 undecided", (1, 1)),
+        ([100], "1 worse, 1 not worse, 0 undecided", (1, 1)),
+        ([12, 100], "1 worse, 1 not worse, 0 undecided", (1, 1)),
+    ],
+)
+def test_the_newest_timings_are_judged(cli, db, newest, counts, codes):
+    values = [10] * 20 + newest
+    nights(db, range(len(values)), lambda day: {"a": values[day], "b": 3})
+    plain, strict = cli("history", "--db", db), cli("history", "--db", db, "--strict", "--json")
+    assert plain.out.splitlines()[-1].startswith(counts) and (plain.code, strict.code) == codes
+    assert [each["state"] for each in json.loads(strict.out)] == ["open"] * codes[0] and counts in strict.err
+
+
+@pytest.mark.parametrize("before", [1, 3, 6, 20])
+def test_a_tenfold_slowdown_is_open_at_once_and_every_night_after(db, before):
+    nights(db, range(before), lambda day: {"a": 10})
+    for day in range(before, before + 12):
+        nights(db, [day], lambda day: {"a": 100}, seed=day)
+        assert judged(db).counts == {"worse": 1}, day
+
+
+def test_a_sudden_slowdown_stays_accepted_once_it_is_a_step(db):
+    nights(db, range(21), lambda day: {"a": 100 if day == 20 else 10})
+    clear(db, judged(db), ["all"], "known")
+    for day in range(21, 26):
+        nights(db, [day], lambda day: {"a": 100}, seed=day)
+        assert [(each.state, each.shifts[0].reason) for each in judged(db).findings] == [("accepted", "known")]
+
+
+def test_a_series_is_judged_by_its_own_noise(db):
+    nights(db, range(30), lambda day: {"steady": 13 if day == 29 else 10, "noisy": 10 + 3 * (day % 2)})
+    assert kinds(judged(db)) == {("unconfirmed", "steady"), ("noisy", "noisy")}
+
+
+def test_an_unchanged_suite_is_cleared_night_after_night(db):
+    def levels(day):
+        return {f"m{n}": 1 + n for n in range(42)}
+
+    nights(db, range(20), levels)
+    codes = []
+    for day in range(20, 40):
+        nights(db, [day], levels, seed=day)
+        codes.append(judged(db).exit_code(strict=True))
+    assert codes.count(0) >= 19
+
+
+def changing_suite(factor):
+    """Slow models join and quick ones leave, with one model missing every night. All slow down on day 30."""
+
+    def levels(day):
+        present = [n for n in range(day // 2, 40 + day // 2 + 30 * (day >= 15)) if n != day]
+        return {f"m{n}": (1 + n) ** 2 * (factor if day >= 30 else 1) for n in present}
+
+    return levels
+
+
+def test_models_that_join_and_leave_do_not_move_the_mean(db):
+    nights(db, range(40), changing_suite(1), noise=0.05)
+    assert not [each for finding in judged(db).findings for each in finding.shifts if each.models]
+
+
+def test_a_broad_slowdown_within_each_series_noise_is_found_and_can_be_accepted(db):
+    levels = changing_suite(1.05)
+    nights(db, range(31), levels, noise=0.05)
+    assert ("unconfirmed", MEAN) in kinds(judged(db))
+    nights(db, range(31, 35), levels, noise=0.05, seed=1)
+    found = judged(db)
+    (mean,) = (each for finding in found.findings for each in finding.shifts if each.models)
+    assert (mean.state, mean.first_after.commit, found.exit_code()) == ("open", commit(30), 1)
+    assert mean.change == pytest.approx(0.05, abs=0.015)
+    clear(db, found, ["all"], "a new driver")
+    assert judged(db).exit_code() == 0
+
+
+def test_accepting_a_mean_covers_the_same_step_in_its_models_but_no_larger_one(db):
+    def levels(day):
+        return {f"m{n}": 10 * (1.03 if day >= 30 else 1) for n in range(60)}
+
+    nights(db, range(33), levels, noise=0.015)
+    clear(db, judged(db), ["all"], "known")
+    nights(db, range(33, 70), lambda day: levels(day) | {"m0": 13}, noise=0.015, seed=1)
+    shifts = [each for finding in judged(db).findings for each in finding.shifts]
+    assert {each.subject.case for each in shifts if each.state == "open"} == {"m0"} and len(shifts) > 40
+
+
+def test_one_models_step_is_no_finding_of_the_mean(db):
+    nights(db, range(30), lambda day: {"a": 20 if day >= 20 else 10, "b": 1, "c": 2, "d": 3, "e": 4})
+    assert judged(db).counts == {"worse": 1, "not worse": 4}
+
+
+def test_the_shards_of_a_night_make_one_mean(db):
+    for shard in range(3):
+        nights(
+            db, range(40), lambda day, s=shard: {f"m{s}-{n}": 1 + 0.04 * (day >= 30) for n in range(20)}, 0.04, shard
+        )
+    assert [each.models for finding in judged(db).findings for each in finding.shifts if each.models] == [60]
+
+
+def test_a_failing_series_is_named_and_not_cleared(cli, db):
+    nights(db, range(10), lambda day: {"a": 10})
+    post(db, *(run(result("a", status=Status.MISMATCH, message=f"wrong {day}"), day=day) for day in (10, 11)))
+    done = cli("history", "--db", db)
+    assert done.code == 0 and f"failing since {commit(10)[:12]}" in done.out and "mismatch: wrong 11" in done.out
+    assert "0 worse, 0 not worse, 1 undecided" in done.out and judged(db).exit_code(strict=True) == 4
+    with pytest.raises(UserError, match="xfail"):
+        clear(db, found := judged(db), [found.notices[0].id], "")
+    post(db, run(result("a", 10), day=12, onnxruntime_branch="next"))
+    clear(db, found := judged(db), [found.notices[0].id], "the branch is closed")
+    assert judged(db).counts == {"undecided": 1} and review(db, 0.02, "main").exit_code(strict=True) == 5
+
+
+def test_a_replaced_model_is_left_out_and_its_successor_is_judged_in_time(db):
+    def night(day):
+        return run(result("a", 10 if day < 10 else 50, content="old" if day < 10 else "new"), day=day)
+
+    post(db, *map(night, range(12)))
+    assert kinds(judged(db)) == {("short", "a")}
+    post(db, *map(night, range(12, 18)))
+    assert judged(db).counts == {"not worse": 1}
+
+
+@pytest.mark.parametrize("content", [None, "same", "changed"])
+def test_a_skip_does_not_clear_a_series_until_it_is_accepted(db, content):
+    post(db, *(run(result("a", 10, content="same"), result("b", 1), day=day) for day in range(10)))
+    skipped = result("a", status=Status.SKIPPED, content=content)
+    post(db, run(skipped, result("b", 1), day=10))
+    found = judged(db)
+    assert found.counts == {"undecided": 1, "not worse": 1}
+    clear(db, found, [found.notices[0].id], "skipped on purpose")
+    post(db, run(skipped, result("b", 1), day=11))
+    assert judged(db).counts == {"not worse": 1}
+
+
+def test_a_device_that_missed_the_latest_commit_is_stale_unless_it_is_given_time(db):
+    post(db, *(run(result("a", 10), day=day) for day in range(14)))
+    post(db, *(run(result("a", 5), day=day, gpu="weekly") for day in range(10)))
+    assert [judged(db, stale_after=days).exit_code(strict=True) for days in (0, 3, 7)] == [4, 4, 0]
+
+
+def test_a_model_goes_stale_while_the_commit_stays_the_same(db):
+    for day in range(1, 13):
+        made = run(result("a", 10 + day / 1000), *[result("gone", 1 + day / 1000)] * (day < 11))
+        post(db, replace(made, run=replace(made.run, started=f"2026-06-{day:02}T01:00:00Z")))
+    assert kinds(judged(db)) == {("stale", "gone")}
