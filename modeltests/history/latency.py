@@ -1,5 +1,155 @@
-"""Judge the latencies of two runs."""
+"""Judge the latencies of two runs: each pair, then each target's geometric mean."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from modeltests.common.moved import moved_names
+from modeltests.common.text import counted
+from modeltests.history.pairing import Side
+from modeltests.results import noise
+from modeltests.results.changes import MEAN, Change
+from modeltests.results.profiles import Profile
+from modeltests.results.ratios import Estimate, Ratio, geometric_mean
+from modeltests.results.records import Timing
+
+_ENOUGH_TO_SCATTER = 8  # pairs; among fewer, one real slowdown would be taken for noise
+_NOISY = 0.05  # a spread from which on it is worth telling the reader
+
+
+class Measured(NamedTuple):
+    """The verdict on one pair's latency."""
+
+    effect: str | None  # None if it has not changed
+    text: str
+    ratio: Ratio | None
+    estimate: Estimate | None = None  # for the geometric mean
+    min_effect: float | None = None  # where it is not the comparison's own
+    profile: Profile | None = None
+    kind: str = "latency"
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Two timings that can be compared, and the spread between processes that is expected of them."""
+
+    base: Timing
+    new: Timing
+    spread: float
+    from_history: bool = False
+
+    def judge(self, comparisons: int, min_effect: float) -> Measured:
+        estimate = noise.estimate(self.base, [self.new], self.spread)
+        ratio = estimate.ratio(comparisons)
+        text = f"{self.base.latency_ms.median:.4g} to {self.new.latency_ms.median:.4g} ms, {ratio}"
+        return Measured(ratio.effect(min_effect), text + self.doubts(), ratio, estimate)
+
+    def doubts(self) -> str:
+        """Say what widens the interval, as clauses to add to a sentence."""
+        sides = {"base": self.base, "new": self.new}
+        doubts = [f"{side} unstable: {', '.join(timing.unstable)}" for side, timing in sides.items() if timing.unstable]
+        if self.from_history:
+            doubts.insert(0, f"its history varies by {self.spread:.1%} from night to night")
+        elif self.spread >= _NOISY:
+            doubts.insert(0, f"timings on this machine may vary by {self.spread:.0%} between processes")
+        return "".join(f"; {doubt}" for doubt in doubts)
+
+
+def incomparable(old: Side, now: Side) -> str:
+    """Say why the two timings cannot be compared; nothing if they can."""
+    before, after = old.result.timing, now.result.timing
+    if not (before and after):
+        return f"only the {'base' if before else 'new'} run timed it"
+    if not min(before.latency_ms.median, after.latency_ms.median) > 0:
+        return "a latency of zero"
+    settings = [
+        json.dumps({k: v for k, v in side.result.variant.items() if k != "timing_mode"}, sort_keys=True)
+        for side in (old, now)
+    ]
+    facts = {
+        "device": (old.device, now.device),
+        "number of CPUs": (None, None)
+        if old.environment.gpu
+        else (old.environment.cpu_count, now.environment.cpu_count),
+        "timing mode": (before.mode, after.mode),
+        "variant": (settings[0], settings[1]),
+        "input shapes": (before.input_shapes, after.input_shapes),
+    }
+    other = (f"another {name} ({one}, then {two})" for name, (one, two) in facts.items() if one != two)
+    same_files = len({old.result.content, now.result.content} - {None}) < 2
+    same_work = same_files or (before.workload and before.workload == after.workload)
+    return next(other, "" if same_work else "the model or its data changed")
+
+
+def by_target(pairs: Sequence[tuple[Side, Side]]) -> list[list[tuple[Side, Side]]]:
+    """Group pairs by their target and device."""
+    groups: dict[tuple[str, str | None], list[tuple[Side, Side]]] = {}
+    for old, now in pairs:
+        groups.setdefault((now.result.target, now.device), []).append((old, now))
+    return list(groups.values())
+
+
+def recorded(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -> dict[str, Recorded]:
+    """Give the timings that can be compared, by the new result's key.
+
+    `spreads` holds what a history knows, by the base result's key. For the others, the spread comes from how the
+    ratios of their target scatter.
+    """
+    found = {}
+    for group in by_target([pair for pair in pairs if not incomparable(*pair)]):
+        timed = [(old, now, a, b) for old, now in group if (a := old.result.timing) and (b := now.result.timing)]
+        logs = [math.log(after.latency_ms.median / before.latency_ms.median) for *_, before, after in timed]
+        timings = [timing for _, _, *both in timed for timing in both]
+        freedom = len(logs) - 1 if len(logs) >= _ENOUGH_TO_SCATTER else 0
+        shared = noise.spread_of(timings, noise.scatter_of(logs) / math.sqrt(2), freedom)
+        for old, now, before, after in timed:
+            known = spreads.get(old.result.key)
+            found[now.result.key] = Recorded(before, after, shared if known is None else known, known is not None)
+    return found
+
+
+def means(
+    pairs: Sequence[tuple[Side, Side]], first: Mapping[str, Measured], again: Mapping[str, Measured], min_effect: float
+) -> Iterator[tuple[str | None, Change]]:
+    """Judge the geometric mean of each target that has several timings, and yield it with its effect.
+
+    Both mappings are by the new result's key. A mean that the `first` timings do not clear is judged by those measured
+    `again` only if all were, since those that looked slowest would otherwise be the only ones to fall back. The mean of
+    all targets together is given only where it shows a slowdown that none of them does alone.
+    """
+    latest = {**first, **{key: each for key, each in again.items() if each.estimate}}
+    groups = by_target([(old, now) for old, now in pairs if (each := latest.get(now.result.key)) and each.estimate])
+    targets = [group[0][1].result.target for group in groups]
+    effects, everything = [], list[Measured]()
+    for target, group in zip(targets, groups, strict=True):
+        keys = [now.result.key for _, now in group]
+        chosen, at_first = [latest[key] for key in keys], [first[key] for key in keys if key in first]
+        partly = len(at_first) == len(keys) and any(latest[key] is first[key] for key in keys)
+        if partly and mean_of(at_first, len(groups), min_effect).effect in ("worse", "inconclusive"):
+            chosen = at_first
+        everything += chosen
+        effects.append((mean := mean_of(chosen, len(groups), min_effect)).effect)
+        if len(group) > 1:
+            name = target if targets.count(target) == 1 else f"{target} ({group[0][1].device})"
+            yield mean.effect, _as_change(mean, counted(len(group), "model"), name)
+    if len(groups) > 1 and "worse" not in effects:
+        mean = mean_of(everything, len(groups), min_effect)
+        if mean.effect == "worse":
+            yield mean.effect, _as_change(mean, counted(len(everything), "pair"), "all targets")
+
+
+def mean_of(parts: Sequence[Measured], comparisons: int, min_effect: float) -> Measured:
+    """Judge the geometric mean of these pairs, as one of so many comparisons."""
+    ratio = geometric_mean([each.estimate for each in parts if each.estimate]).ratio(comparisons)
+    return Measured(ratio.effect(max(each.min_effect or min_effect for each in parts)), str(ratio), ratio)
+
+
+def _as_change(mean: Measured, what: str, target: str) -> Change:
+    return Change(
+        MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, mean.ratio.value if mean.ratio else None
+    )
+
 
 __getattr__ = moved_names(__name__)

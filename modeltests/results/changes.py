@@ -1,11 +1,15 @@
 """What differs between two runs."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from modeltests.common.errors import ExitCode
+from modeltests.results.profiles import Profile
 
-EFFECTS = ("worse", "inconclusive", "note", "better")
+EFFECTS = ("worse", "inconclusive", "note", "better")  # readers see "inconclusive" as "undecided"
+MEAN = "geometric mean"  # the kind of a change that is about all the timings of a target
+NOT_CHECKED = "not checked"  # the kind for a model that `qualify` cannot vouch for
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,23 @@ class Change:
     target: str
     text: str
     ratio: float | None = None  # new over base
+    cause: str = ""  # of a failure
+    profile: Profile | None = None  # of a slowdown
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """How the comparisons ended. Each pair is one, and so is each geometric mean."""
+
+    worse: int = 0
+    not_worse: int = 0
+    undecided: int = 0
+
+    @classmethod
+    def of(cls, comparisons: Iterable[Iterable[str | None]]) -> "Verdicts":
+        """Count comparisons, each of which is given as the effects that it found. The worst effect decides."""
+        worst = Counter(next((each for each in EFFECTS[:2] if each in found), "") for found in map(set, comparisons))
+        return cls(worst["worse"], worst[""], worst["inconclusive"])
 
 
 @dataclass(frozen=True)
@@ -26,6 +47,9 @@ class Comparison:
     compared: int  # pairs that passed in both
     steady: int  # timings that were compared, and did not change
     changes: list[Change] = field(default_factory=list)
+    verdicts: Verdicts | None = None  # None in a comparison from before they were stored
+    unchanged: list[Change] = field(default_factory=list)  # the timings and means that are neither worse nor better
+    strict: bool = False  # whether anything undecided gives exit 4
 
     @property
     def counts(self) -> dict[str, int]:
@@ -33,7 +57,19 @@ class Comparison:
         return {effect: counts[effect] for effect in EFFECTS}
 
     @property
+    def tally(self) -> Verdicts:
+        """Give the verdicts, or work them out from the changes where they were not stored."""
+        if self.verdicts:
+            return self.verdicts
+        effects: dict[tuple[str, str, str], list[str]] = {}
+        for change in self.changes:
+            effects.setdefault((change.suite, change.case, change.target), []).append(change.effect)
+        return Verdicts.of([*effects.values(), *[[]] * (self.compared - len(effects))])
+
+    @property
     def exit_code(self) -> ExitCode:
         if self.counts["worse"]:
             return ExitCode.FAILED
+        if any(each.kind == NOT_CHECKED or (self.strict and each.effect == "inconclusive") for each in self.changes):
+            return ExitCode.UNDECIDED
         return ExitCode.OK if self.compared or self.counts["better"] else ExitCode.NOTHING_SHOWN

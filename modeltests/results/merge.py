@@ -3,12 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.common.text import natural_order
-from modeltests.results.changes import EFFECTS, Comparison
+from modeltests.results.changes import EFFECTS, Comparison, Verdicts
 from modeltests.results.records import Environment, Result, Run, RunInfo
 
 log = logging.getLogger(__name__)
@@ -119,12 +119,21 @@ def _info(infos: list[RunInfo], planned: int) -> RunInfo:
         narrowed=True if any(narrowed) else None if None in narrowed else False,
         python=infos[0].python if len({info.python for info in infos}) == 1 else None,
         shard=None,
+        search_paths=infos[0].search_paths
+        if all(info.search_paths == infos[0].search_paths for info in infos)
+        else None,
     )
 
 
 def _baseline(parts: Parts) -> Comparison | None:
     if not (comparisons := [part.baseline for part in parts.values() if part.baseline]):
         return None
+    if len(comparisons) < len(parts):
+        judged, other = (next(path for path in parts if bool(parts[path].baseline) is has) for has in (True, False))
+        remedy = "Run both with --baseline, or neither."
+        raise UserError(
+            f"{judged} was compared with a baseline, and {other} was not, so it would pass unseen. {remedy}"
+        )
     changes = (change for each in comparisons for change in each.changes)
     return Comparison(
         base=list(dict.fromkeys(text for each in comparisons for text in each.base)),
@@ -132,4 +141,7 @@ def _baseline(parts: Parts) -> Comparison | None:
         compared=sum(each.compared for each in comparisons),
         steady=sum(each.steady for each in comparisons),
         changes=sorted(changes, key=lambda change: EFFECTS.index(change.effect)),
+        verdicts=Verdicts(*map(sum, zip(*(astuple(each.tally) for each in comparisons), strict=True))),
+        unchanged=[change for each in comparisons for change in each.unchanged],
+        strict=any(each.strict for each in comparisons),
     )

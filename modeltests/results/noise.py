@@ -71,7 +71,9 @@ def spread_of(timings: Sequence[Timing], scatter: float = 0.0, freedom: int = 0)
     assumed = min(_MOST_SPREAD, _BETWEEN_OVER_WITHIN * statistics.median_high(errors))
     if any(timing.virtual_cpu for timing in timings):
         hinted = _BETWEEN_OVER_WITHIN * math.hypot(*errors) / math.sqrt(len(errors))
-        assumed, scatter = _VIRTUAL_SPREAD, max(scatter, min(hinted, _VIRTUAL_SPREAD))
+        assumed, scatter = _VIRTUAL_SPREAD, min(max(scatter, hinted), _VIRTUAL_SPREAD)
+    else:
+        scatter = min(scatter, _MOST_SPREAD)
     return max(least, math.sqrt((_PRIOR_WEIGHT * assumed**2 + freedom * scatter**2) / (_PRIOR_WEIGHT + freedom)))
 
 

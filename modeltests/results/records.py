@@ -266,6 +266,7 @@ class RunInfo:
     narrowed: bool | None = None  # whether some of its suites' cases were left out; None if that is not known
     python: str | None = None  # whose ONNX Runtime was tested, outside a container
     shard: Shard | None = None  # None for a merged run
+    search_paths: dict[str, str] | None = None  # the variables that told that interpreter where to find its code
 
 
 @dataclass
@@ -306,4 +307,8 @@ class Run:
         compared = self.baseline.exit_code if self.baseline else ExitCode.OK
         if compared is ExitCode.FAILED or any(result.failed for result in self.results):
             return ExitCode.FAILED
-        return compared if any(result.passed for result in self.results) else ExitCode.NOTHING_SHOWN
+        return (
+            compared
+            if compared is ExitCode.UNDECIDED or any(result.passed for result in self.results)
+            else ExitCode.NOTHING_SHOWN
+        )

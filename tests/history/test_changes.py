@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.history import latency
 from modeltests.history.comparison import compare_runs
 from modeltests.history.steps import find_steps
+from modeltests.results.ratios import of_rounds
 from modeltests.results.records import Status
 from modeltests.workflows.bisect import BAD, GOOD, SKIPPED, search
 from tests.support.runs import result, run
@@ -26,7 +26,8 @@ def changes(base, new):
         (result("a", 10.3), []),
         (result("a", 11), [("latency", "worse")]),
         (result("a", 8), [("latency", "better")]),
-        (result("a", 20, timing={"unstable": ["noise"]}), [("latency", "inconclusive")]),
+        (result("a", 20, timing={"unstable": ["noise"]}), [("latency", "worse")]),
+        (result("a", 11, timing={"unstable": ["noise"]}), [("latency", "inconclusive")]),
         (result("a", 10, timing={"mode": "device"}), [("latency", "inconclusive")]),
         (result("a"), [("latency", "inconclusive")]),
         (result("a", status=Status.CRASH), [("new failure", "worse")]),
@@ -61,7 +62,7 @@ def test_more_comparisons_ask_for_more_evidence():
 
 def test_the_interval_of_rounds_holds_the_truth_as_often_as_it_says():
     ratios = np.exp(np.random.default_rng(0).normal(0, 0.03, (2000, 6)))
-    assert 0.03 < np.mean([latency.of_rounds(each.tolist(), 1).low > 1 for each in ratios]) < 0.07
+    assert 0.03 < np.mean([of_rounds(each.tolist(), 1).low > 1 for each in ratios]) < 0.07
 
 
 def test_steps_are_found_through_spikes_and_none_is_made_up():

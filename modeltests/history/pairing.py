@@ -1,0 +1,56 @@
+"""Match the results of two runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from modeltests.results.profiles import Profile
+from modeltests.results.records import Environment, Result, Run
+
+
+@dataclass(frozen=True)
+class Side:
+    """A result, with the environment that it came from."""
+
+    result: Result
+    environment: Environment
+
+    @property
+    def device(self) -> str | None:
+        return self.environment.gpu or self.environment.cpu
+
+
+class Found(NamedTuple):
+    """A change, less the names of its pair."""
+
+    kind: str
+    effect: str
+    text: str
+    ratio: float | None = None
+    cause: str = ""
+    profile: Profile | None = None
+
+
+def paired(base: Run, new: Run) -> Iterator[tuple[Side | None, Side | None]]:
+    """Yield each result with its counterpart in the other run, if it has one.
+
+    The timing mode is no part of a pair's identity, nor the suite's name where each run has only one.
+    """
+    one_suite = all(len({result.suite for result in run.results}) <= 1 for run in (base, new))
+    groups: dict[tuple[str, ...], tuple[list[Side], list[Side]]] = {}
+    for index, run in enumerate((base, new)):
+        for result in run.results:
+            key = ("" if one_suite else result.suite, result.label, result.target)
+            groups.setdefault(key, ([], []))[index].append(
+                Side(result, run.environments.get(result.environment, Environment()))
+            )
+    for before, after in groups.values():
+        for side in sorted(before, key=lambda side: not any(side.device == other.device for other in after)):
+            after.sort(key=lambda other: (other.device != side.device, other.result.variant != side.result.variant))
+            yield side, after.pop(0) if after else None
+        yield from ((None, side) for side in after)
+
+
+def passed_in_both(base: Run, new: Run) -> list[tuple[Side, Side]]:
+    """List the pairs whose timings may be compared."""
+    return [(old, now) for old, now in paired(base, new) if old and now and old.result.passed and now.result.passed]

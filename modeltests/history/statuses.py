@@ -1,0 +1,70 @@
+"""Judge how a pair's status changed between two runs."""
+
+import re
+from collections.abc import Iterator
+
+from modeltests.history.pairing import Found
+from modeltests.results.records import Result, Status
+
+_GROWTH = 2  # times, by which a mismatch's error must grow to be another failure
+
+
+def status_changes(before: Result | None, after: Result | None) -> Iterator[Found]:
+    """Yield the change, if there is one. None stands for a run that lacks the pair."""
+    if before and not after:
+        effect = "note" if before.status is Status.SKIPPED else "worse"
+        yield Found("vanished", effect, f"it was {before.status.value}, and has no result now")
+    if not after:
+        return
+    if after.failed and not (before and before.failed):
+        yield failure("new failure", "worse", after)
+    elif not before:
+        yield Found("added", "note", after.status.value)
+    elif went_wrong(before) and went_wrong(after) and before.failed == after.failed:
+        if difference := how_it_differs(before, after):
+            yield failure("different failure", "worse", after, f"{difference}; now ")
+        elif after.failed:
+            yield failure("still failing", "note", after)
+    elif after.passed and not before.passed:
+        yield Found("fixed", "better", f"it was {before.status.value}, and passes now")
+    elif before.passed and not after.passed:
+        kind = "vanished" if after.status is Status.SKIPPED else "new failure"
+        yield failure(kind, "worse", after, "it passed, and is now ")
+    elif before.failed:
+        yield failure("excused", "note", after, f"it was {before.status.value}, and is now ")
+
+
+def went_wrong(result: Result) -> bool:
+    """Say whether a result is a failure, expected or not."""
+    return result.failed or result.status is Status.XFAIL
+
+
+def failure(kind: str, effect: str, result: Result, lead: str = "") -> Found:
+    """Describe a result by its status and message, with its cause set apart."""
+    cause = "; ".join(each.text for each in result.causes)
+    message = result.message.replace(f". Cause: {cause}", "") if cause else result.message
+    return Found(kind, effect, f"{lead}{result.status.value}{message and ': '}{message}", cause=cause)
+
+
+def how_it_differs(before: Result, after: Result) -> str:
+    """Say what the records show to be different about two failures; nothing if they may be the same one."""
+    if before.status is not after.status:
+        return f"it was {before.status.value}"
+    if not (before.outputs and after.outputs):
+        same = _gist(before) == _gist(after) and not (before.outputs or after.outputs)
+        return "" if same else f"it was {before.status.value} in another way ({before.message})"
+    earlier = {(check.data_set, check.name): check for check in before.outputs}
+    for check in after.outputs if before.content == after.content else ():
+        if check.message and (old := earlier.get((check.data_set, check.name))):
+            if check.non_finite > old.non_finite:
+                return f"{check.name} had {old.non_finite} non-finite values, and has {check.non_finite}"
+            error, was = check.max_abs_error, old.max_abs_error
+            if was is not None and (error is None or error > _GROWTH * was):
+                return f"{check.name} was off by at most {was:.3g}"
+    return ""
+
+
+def _gist(result: Result) -> list[str]:
+    """Keep the plain words of a message. Its paths, numbers and C++ signatures vary between builds."""
+    words = re.sub(r"\([^()]*\)", " ", result.message.partition(" [expected: ")[0]).split()
+    return [word for word in (word.strip(".,:;") for word in words) if word.isalpha()]
