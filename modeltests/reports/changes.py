@@ -1,46 +1,79 @@
 """A comparison of two runs, as text."""
 
+import textwrap
+
 from modeltests.common.errors import ExitCode
 from modeltests.common.moved import moved_names
 from modeltests.common.text import counted, printable
+from modeltests.reports import profiles
 from modeltests.reports.table import table
-from modeltests.results.changes import Comparison
+from modeltests.results.changes import MEAN, NOT_CHECKED, Change, Comparison
 
-_MOST_CHANGES, _LONGEST = 100, 240
+_MOST_CHANGES, _LONGEST = 100, 400
+GO = ("GO", "NO-GO")
 
 
 def headline(comparison: Comparison, words: tuple[str, str] = ("NOTHING IS WORSE", "WORSE")) -> tuple[str, str]:
-    """The verdict in the given words, and the tally behind it."""
-    counts = comparison.counts
+    """Give the verdict in the given words, and the counts behind it."""
+    counts, kinds = comparison.tally, [change.kind for change in comparison.changes]
     if comparison.exit_code is ExitCode.NOTHING_SHOWN:
         return "NOTHING WAS COMPARED", "no case passed in both runs"
-    tally = [f"{count} {effect}" for effect, count in counts.items() if count and effect != "note"]
-    tally.append(
-        f"{counted(comparison.compared, 'pair')} passed in both; {counted(comparison.steady, 'timing')} unchanged"
-    )
-    doubt = ", AS FAR AS CAN BE TOLD" if counts["inconclusive"] and not counts["worse"] else ""
-    return words[bool(counts["worse"])] + doubt, "; ".join(tally)
+    tally = f"{counts.worse} worse, {counts.not_worse} not worse, {counts.undecided} undecided"
+    if means := sum(change.kind == MEAN for change in comparison.changes + comparison.unchanged):
+        tally += f" ({counted(sum((counts.worse, counts.not_worse, counts.undecided)) - means, 'pair')}"
+        tally += f" and {counted(means, MEAN)})"
+    others = {
+        "could not be checked": kinds.count(NOT_CHECKED),
+        "still failing": kinds.count("still failing"),
+        "better": comparison.counts["better"],
+        "added, with nothing to compare": kinds.count("added"),
+    }
+    tally += "".join(f"; {count} {what}" for what, count in others.items() if count)
+    if comparison.exit_code is ExitCode.UNDECIDED:
+        return "UNDECIDED", tally
+    return words[1] if counts.worse else words[0] + ", AS FAR AS CAN BE TOLD" * bool(counts.undecided), tally
+
+
+def effect_word(change: Change) -> str:
+    """Give a change's effect as readers see it."""
+    return "undecided" if change.effect == "inconclusive" else change.effect
+
+
+def listed(comparison: Comparison) -> list[tuple[str, str, Change]]:
+    """List the changes, then the geometric means that did not change, each with its effect and its model's name."""
+    several = len({change.suite for change in comparison.changes} - {""}) > 1
+    rows = [
+        (effect_word(each), f"{each.suite}: " * (several and bool(each.suite)) + each.case, each)
+        for each in comparison.changes
+    ]
+    return rows + [("not worse", each.case, each) for each in comparison.unchanged if each.kind == MEAN]
 
 
 def render(comparison: Comparison, words: tuple[str, str] = ("NOTHING IS WORSE", "WORSE")) -> str:
-    several = len({change.suite for change in comparison.changes}) > 1
+    return printable("\n\n".join(filter(None, [details(comparison), ": ".join(headline(comparison, words))])))
+
+
+def details(comparison: Comparison) -> str:
+    """Write all but the verdict: the two builds, the changes, and what is known of each one's cause."""
+    shown, more = (every := listed(comparison))[:_MOST_CHANGES], len(every) - _MOST_CHANGES
     rows = [
-        [
-            each.effect.upper() if each.effect == "worse" else each.effect,
-            each.kind,
-            f"{each.suite}: " * several + each.case,
-            each.target,
-            each.text[:_LONGEST],
-        ]
-        for each in comparison.changes[:_MOST_CHANGES]
+        [effect.upper() if effect == "worse" else effect, each.kind, name, each.target, each.text[:_LONGEST]]
+        for effect, name, each in shown
     ]
-    more = len(comparison.changes) - len(rows)
     sections = [
         "\n".join([*(f"base: {each}" for each in comparison.base), *(f"new:  {each}" for each in comparison.new)]),
-        table(rows) + f"\n{more} more are in the JSON." * bool(more) if rows else "",
-        ": ".join(headline(comparison, words)),
+        table(rows) + f"\n{more} more are in the JSON." * (more > 0) if rows else "",
+        *(_why(name, each) for effect, name, each in shown if effect == "worse"),
     ]
     return printable("\n\n".join(filter(None, sections)))
+
+
+def _why(name: str, change: Change) -> str:
+    lines = [f"Cause: {change.cause}"] if change.cause else []
+    if change.profile:
+        rows = profiles.cost_rows(change.profile)
+        lines += [table([profiles.HEADER, *rows])] * bool(rows) + profiles.remarks(change.profile)
+    return f"{name} on {change.target}:\n" + textwrap.indent("\n".join(lines), "  ") if lines else ""
 
 
 __getattr__ = moved_names(__name__)

@@ -19,7 +19,7 @@ def render(run: Run, folder: Path) -> str:
         *speed.sections(list(zip(run.names(), run.results, strict=True))),
         "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
         *(_failure(result, folder) for result in run.results if result.failed),
-        changes.render(run.baseline) if run.baseline else "",
+        changes.details(run.baseline) if run.baseline else "",
         f"Results are in {folder}\n{verdict(run)}",
     ]
     return printable("\n\n".join(filter(None, sections)))

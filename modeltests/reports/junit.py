@@ -8,6 +8,7 @@ from itertools import groupby
 from xmlrunner.builder import TestXMLBuilder, replace_nontext
 
 from modeltests.common.errors import ExitCode
+from modeltests.reports.changes import effect_word
 from modeltests.reports.wording import details, verdict
 from modeltests.results.old_names import GTEST_CLASS, GTEST_METHOD
 from modeltests.results.records import Result, Run, Status
@@ -31,9 +32,12 @@ def render(run: Run) -> bytes:
         _end(builder, sum(result.duration_s for result in results))
     if run.baseline:
         builder.begin_context("testsuite", "baseline")
-        for change in (change for change in run.baseline.changes if change.effect == "worse"):
+        elements = {"worse": "failure", "inconclusive": "failure" if run.baseline.strict else "skipped"}
+        for change in (change for change in run.baseline.changes if change.effect in elements):
             _begin_test(builder, f"baseline.{change.target}", f"{change.case}: {change.kind}")
-            _outcome(builder, "failure", change.kind, change.text, change.text)
+            _outcome(
+                builder, elements[change.effect], change.kind, f"{effect_word(change)}: {change.text}", change.text
+            )
             _end(builder, 0)
         _end(builder, 0)
     if run.exit_code in (

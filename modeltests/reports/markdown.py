@@ -1,31 +1,48 @@
-"""summary.md: the verdict and the failures, short enough for a CI system's summary page."""
+"""summary.md: the verdict and the failures, short enough for a CI system's summary page or a pull request."""
 
 import re
 from collections import Counter
+from pathlib import Path
 
 from modeltests.common.text import counted, printable
+from modeltests.reports import changes, profiles
 from modeltests.reports.wording import describe, verdict
+from modeltests.results.changes import Change, Comparison
 from modeltests.results.records import Result, Run, Status
 
 _MOST_FAILURES = 25
 _MOST_ROWS = 60
+_MOST_CHANGES, _MOST_PROFILES = 30, 10
+_SIGN = "<!-- modeltests -->"
 _LONGEST_MESSAGE = 600
 
 
 def render(run: Run) -> bytes:
     named = list(zip(run.names(), run.results, strict=True))
     failed = [(name, result) for name, result in named if result.failed]
+    machines = "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values())))
+    tables = "\n\n".join(filter(None, [_matrix(named), _excused(named)]))
     sections = [
-        f"<!-- modeltests -->\n## {_text(verdict(run))}",
-        "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values()))),
-        _counts(run.results),
+        *(_against(run.baseline) if run.baseline else [machines, _counts(run.results)]),
         *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
         f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html." * (len(failed) > _MOST_FAILURES),
-        _against_the_baseline(run),
-        _matrix(named),
-        _excused(named),
+        f"<details><summary>All results</summary>\n\n{tables}\n\n</details>" if run.baseline and tables else tables,
     ]
-    return ("\n\n".join(filter(None, sections)) + "\n").encode()
+    return _document(verdict(run), sections)
+
+
+def render_comparison(comparison: Comparison, words: tuple[str, str]) -> bytes:
+    """Write the summary of two builds, with the verdict in the given words."""
+    return _document(": ".join(changes.headline(comparison, words)), _against(comparison))
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_SIGN)) == _SIGN.encode()
+
+
+def _document(title: str, sections: list[str]) -> bytes:
+    return ("\n\n".join([f"{_SIGN}\n## {_text(title)}", *filter(None, sections)]) + "\n").encode()
 
 
 def _counts(results: list[Result]) -> str:
@@ -58,10 +75,31 @@ def _matrix(named: list[tuple[str, Result]]) -> str:
     return _table(["Model", *targets], rows) if len(rows) <= _MOST_ROWS else ""
 
 
-def _against_the_baseline(run: Run) -> str:
-    changes = run.baseline.changes[:_MOST_ROWS] if run.baseline else []
-    rows = [[each.effect, each.case, each.target, f"{each.kind}: {each.text[:_LONGEST_MESSAGE]}"] for each in changes]
-    return _table(["Against the baseline", "Model", "Target", "Change"], rows)
+def _against(comparison: Comparison) -> list[str]:
+    """Write the sections that say what changed, and what got slower."""
+    builds = [*(f"Base: {each}" for each in comparison.base), *(f"New: {each}" for each in comparison.new)]
+    shown, more = (every := changes.listed(comparison))[:_MOST_CHANGES], len(every) - _MOST_CHANGES
+    rows = [
+        [effect.upper() if effect == "worse" else effect, name, each.target, _what_changed(each)]
+        for effect, name, each in shown
+    ]
+    sections = [
+        "\n".join(f"- {_text(line)}" for line in builds),
+        _table(["Verdict", "Model", "Target", "Change"], rows) or "Nothing changed.",
+        f"{more} more are in the JSON." * (more > 0),
+    ]
+    slower = [(name, each.target, each.profile) for _, name, each in shown if each.profile]
+    for name, target, profile in slower[:_MOST_PROFILES]:
+        sections += [
+            f"### What got slower in {_text(name)} on {_text(target)}",
+            _table(profiles.HEADER, profiles.cost_rows(profile)),
+            "\n".join(f"- {_text(remark)}" for remark in profiles.remarks(profile)),
+        ]
+    return sections
+
+
+def _what_changed(change: Change) -> str:
+    return f"{change.kind}: {change.text[:_LONGEST_MESSAGE]}{change.cause and '. Cause: '}{change.cause}"
 
 
 def _excused(named: list[tuple[str, Result]]) -> str:

@@ -28,12 +28,12 @@ def verdict(run: Run) -> str:
     tally = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
     if weak := sum(check.weak for result in run.results if result.passed for check in result.outputs):
         tally += f"; {counted(weak, 'weak check')}"
-    for effect in ("worse", "inconclusive") if run.baseline else ():
-        tally += (
-            f"; {count} {effect} against the baseline"
-            if run.baseline and (count := run.baseline.counts[effect])
-            else ""
-        )
+    if run.baseline and run.baseline.exit_code is not ExitCode.NOTHING_SHOWN:
+        ended = run.baseline.tally
+        tally += f"{tally and '; '}{ended.worse} worse against the baseline"
+        tally += f", {ended.not_worse} not worse, {ended.undecided} undecided"
+        if added := sum(change.kind == "added" for change in run.baseline.changes):
+            tally += f"; {added} not in the baseline"
     if tally and (shard := run.run.shard) and shard.count > 1:
         tally += f"; shard {shard.index}/{shard.count} only"
     if run.run.reused:
@@ -45,7 +45,8 @@ def verdict(run: Run) -> str:
         return f"NOTHING WAS COMPARED: {tally}, but none of them passed in the baseline. Check --baseline."
     if run.exit_code is ExitCode.NOTHING_SHOWN:
         return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite, -k and --shard.'}"
-    return f"{'FAILED' if run.exit_code else 'PASSED'}: {tally}"
+    words = {ExitCode.OK: "PASSED", ExitCode.FAILED: "FAILED", ExitCode.UNDECIDED: "UNDECIDED"}
+    return f"{words[run.exit_code]}: {tally}"
 
 
 def details(result: Result) -> str:

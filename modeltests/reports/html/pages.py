@@ -15,6 +15,8 @@ from jinja2.bccache import Bucket
 
 from modeltests.common.files import sha256
 from modeltests.common.text import counted, printable
+from modeltests.reports.changes import listed
+from modeltests.reports.profiles import cost_rows, remarks
 from modeltests.reports.speed_ups import TIE
 from modeltests.reports.wording import figure
 
@@ -54,6 +56,9 @@ def _engine() -> jinja2.Environment:
         "percent": lambda share: f"{share:.1%}" if share < 0.0995 else f"{share:.0%}",
         "shape": lambda sizes: "\N{MULTIPLICATION SIGN}".join(map(str, sizes)) or "scalar",
         "plain": _plain,
+        "listed": listed,
+        "cost_rows": cost_rows,
+        "remarks": remarks,
         "packed": _packed,
         "sign": lambda status: _SIGNS.get(status, "✕"),
     }
