@@ -1,6 +1,7 @@
 """What the runner asks of a runtime."""
 
 import importlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -11,6 +12,7 @@ from modeltests.backends.profiles import Profile
 from modeltests.backends.targets import NATIVE, Target
 
 ENGINES = "engines"  # the folder in a pair's scratch that validation fills and timing reads
+ONE_ENGINE = "the whole model is one TensorRT engine, and the profile cannot see inside it"
 OPTIMISATIONS = ("disable", "basic", "extended", "layout", "all")
 
 
@@ -42,6 +44,7 @@ class SessionRequest:
     value_ranges: Profile = field(default_factory=dict)  # of small integer inputs, which may turn out to be shapes
     output_names: tuple[str, ...] = ()  # in the graph's order, which an engine need not keep
     takes_turns: bool = False  # with another process, so its threads must not spin on after a call
+    profiled: bool = False  # whether it keeps the time of each node
 
     @property
     def device_id(self) -> int:
@@ -60,6 +63,32 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class NodeTime:
+    name: str
+    operator: str
+    provider: str
+    ms: float  # in one run
+
+    @property
+    def compiled(self) -> bool:
+        return is_compiled(self.operator)
+
+
+@dataclass(frozen=True)
+class NodeTimes:
+    """One session's profile."""
+
+    nodes: list[NodeTime]
+    run_ms: float
+    in_the_model: dict[str, int]  # how many nodes of each operator the model's file has
+
+
+def is_compiled(operator: str) -> bool:
+    """Say whether a profile's operator stands for many nodes that a provider runs as one."""
+    return bool(re.search(r"TRTKernel_|-EP-subgraph|ExecutionProvider", operator))
+
+
+@dataclass(frozen=True)
 class Bound:
     call: Callable[[], object]  # one inference and nothing else; it returns when the device has finished
     outputs: Callable[[], list[Any]]  # what one more such call gives, into buffers that were wiped first
@@ -74,6 +103,9 @@ class Session(Protocol):
 
     def placement(self) -> Placement:
         """Asked once, after the runs, of a session that was opened with `trace`."""
+
+    def node_times(self) -> tuple[list[NodeTime], float]:
+        """Give the time of each node and of a whole run. Asked once, after the runs, of a `profiled` session."""
 
 
 class Backend(Protocol):

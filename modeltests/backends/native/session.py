@@ -8,7 +8,7 @@ import numpy as np
 from modeltests.backends.cuda_driver import Buffer, Stream
 from modeltests.backends.native.build import build_engine
 from modeltests.backends.native.package import logger, tensorrt
-from modeltests.backends.session import ENGINES, Bound, Mode, Placement, SessionRequest
+from modeltests.backends.session import ENGINES, ONE_ENGINE, Bound, Mode, NodeTime, Placement, SessionRequest
 from modeltests.backends.targets import NATIVE, Target
 from modeltests.common.errors import CaseError
 
@@ -65,6 +65,9 @@ class NativeSession:
 
         graph = onnx.load(str(self._request.model), load_external_data=False).graph
         return Placement({NATIVE: dict(Counter(node.op_type for node in graph.node))}, {NATIVE: 1.0})
+
+    def node_times(self) -> tuple[list[NodeTime], float]:
+        raise CaseError(ONE_ENGINE)
 
     def _feed(self, inputs: dict[str, Any]) -> None:
         self._choose_profile(inputs)

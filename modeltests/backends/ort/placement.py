@@ -1,19 +1,16 @@
 """Which provider ran which nodes, and for how long."""
 
-import json
-import re
 from collections import Counter, defaultdict
-from pathlib import Path
 from typing import Any
 
 import onnx
 import onnxruntime
 
-from modeltests.backends.session import Placement, SessionRequest
+from modeltests.backends.ort.node_times import end_profile, is_kernel, start_profile
+from modeltests.backends.session import Placement, SessionRequest, is_compiled
 from modeltests.backends.targets import CPU
 
 _COPIES = ("MemcpyFromHost", "MemcpyToHost")  # added by the runtime, so no evidence that a provider did work
-_COMPILED = re.compile(r"TRTKernel_|-EP-subgraph|ExecutionProvider")  # many nodes that run as one
 
 
 def _records_assignments() -> bool:
@@ -28,13 +25,12 @@ def ask_for(settings: Any, request: SessionRequest) -> None:
     if _records_assignments():
         settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if _needs_profile(request):
-        settings.enable_profiling = True
-        settings.profile_file_prefix = str(request.scratch / "profile")
+        start_profile(settings, request)
 
 
 def read(session: Any, request: SessionRequest) -> Placement:
-    events = json.loads(Path(session.end_profiling()).read_bytes()) if _needs_profile(request) else []
-    kernels = [event for event in events if event.get("cat") == "Node" and event["name"].endswith("_kernel_time")]
+    events = end_profile(session) if _needs_profile(request) else []
+    kernels = list(filter(is_kernel, events))
     if _records_assignments():
         parts = session.get_provider_graph_assignment_info()
         placed = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
@@ -57,7 +53,7 @@ def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> lis
     """A compiled subgraph shows as one node, so it is credited with all that no other node accounts for."""
     distinct = {(event["name"], event["args"].get("node_index")): event["args"] for event in kernels}.values()
     placed = [(node["provider"], node["op_name"]) for node in distinct if node["op_name"] not in _COPIES]
-    compiled = [node for node in placed if _COMPILED.search(node[1])]
+    compiled = [node for node in placed if is_compiled(node[1])]
     return placed + compiled[:1] * (_nodes_before_partitioning(request) - len(placed)) if compiled else placed
 
 

@@ -9,10 +9,12 @@ import onnxruntime
 
 from modeltests.backends import nvidia_libraries
 from modeltests.backends.ort import narrow, placement
+from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
 from modeltests.backends.ort.providers import level_name, provider_options
 from modeltests.backends.session import (
     Bound,
     Mode,
+    NodeTime,
     Placement,
     ProfilesIncomplete,
     ProviderLost,
@@ -49,6 +51,8 @@ class OrtSession:
             settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if trace:
             placement.ask_for(settings, request)
+        if request.profiled:
+            start_profile(settings, request)
         providers = [
             (name, provider_options(name, request, onnxruntime.__version__)) for name in request.target.providers
         ]
@@ -114,6 +118,9 @@ class OrtSession:
 
     def placement(self) -> Placement:
         return placement.read(self._session, self._request)
+
+    def node_times(self) -> tuple[list[NodeTime], float]:
+        return node_times(end_profile(self._session))
 
     def _on_gpu(self, array: Any) -> Any:
         return onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda", self._request.device_id)
