@@ -90,7 +90,9 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     add("--fail-weak", action="store_true", help="fail a case whose checks all prove nothing")
     add_timing(parser)
     add("--baseline", type=absolute, metavar="DIR", help="fail on what is worse than in these results")
-    add("--min-effect", type=values.share, metavar="SHARE", help="the smallest slowdown that counts")
+    add_gate(parser)
+    text = f"the most that are spent on measuring one pair again (default: {Settings.max_rounds})"
+    add("--max-rounds", type=values.rounds, metavar="N", help=text)
     add(
         "--batch-sizes", type=values.counts, metavar="N,...", help="also check and time each model at these batch sizes"
     )
@@ -102,6 +104,13 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     add("--run-skipped", action="store_true", help="run skipped cases too, as evidence; they still count as skipped")
     add("--test-names", choices=["id", "gtest"], help="in junit.xml (default: id)")
     add("-t", "--runs", type=values.count, metavar="N", help="time exactly N runs, after the warm-up")
+
+
+def add_gate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--min-effect", type=values.share, metavar="SHARE", help="the smallest slowdown that counts, such as 3%%")
+    add("--strict", action="store_true", help="exit 4 if any comparison is undecided")
+    add("--db", dest="database", metavar="URL", help="the history that knows each timing's night-to-night spread")
 
 
 def add_timing(parser: argparse.ArgumentParser) -> None:
@@ -184,6 +193,9 @@ def settings(arguments: argparse.Namespace) -> Settings:
         run_skipped=given.get("run_skipped", False),
         baseline=given.get("baseline"),
         min_effect=given.get("min_effect"),
+        strict=given.get("strict", False),
+        max_rounds=given.get("max_rounds", Settings.max_rounds),
+        database=given.get("database"),
         stream=given.get("stream", False),
         filters=Filters(tuple(given.get("tags", ())), given.get("opset"), given.get("min_size"), given.get("max_size")),
         roots=given.get("roots", []),

@@ -41,6 +41,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def rounds(text: str) -> int:
+    if not 4 <= count(text) <= 1000:
+        raise argparse.ArgumentTypeError(f"expected 4 to 1000 rounds, not '{text}'")
+    return int(text)
+
+
 def counts(text: str) -> list[int]:
     return list(dict.fromkeys(count(word.strip()) for word in text.split(",")))
 

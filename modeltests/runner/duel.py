@@ -1,29 +1,48 @@
-"""Time one pair on two builds, turn and turn about, so that whatever disturbs one disturbs the other."""
+"""Run one pair on two builds in short turns, so that whatever disturbs one disturbs the other."""
 
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
+from modeltests.backends import host
+from modeltests.backends.session import Mode, NodeTimes
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
 from modeltests.results.records import Timing
 from modeltests.runner import verdict
+from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
 from modeltests.runner.pool import Need, Pool
 from modeltests.runner.process import Worker
 from modeltests.runner.sessions import session_for
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import Check, Hold, Reference, Sampling, TakeTurn, TaskFailed
+from modeltests.runner.tasks import (
+    Check,
+    Hold,
+    ReadProfile,
+    Reference,
+    Reply,
+    Sampling,
+    SummariseTurns,
+    TakeTurn,
+    Task,
+    TaskFailed,
+)
 
 _TURN_S = 0.02
-_LEAST_TURNS = 6  # for each side
+_LEAST_TURNS, _MOST_PROFILED_TURNS = 6, 30  # for each side
 _SHARE_OF_BUDGET = 0.2  # for one round
+_IN_TURNS = "it was taken in short turns, and holds only beside the other build"
+_WAIT_FOR_KERNELS = {"CUDA_LAUNCH_BLOCKING": "1"}  # or a node's time would be only that of launching its kernels
 
 
 @dataclass(frozen=True)
 class Contender:
+    """One side: a build's workers, and the pair as it runs there."""
+
     pool: Pool
     pair: Pair
 
@@ -31,8 +50,7 @@ class Contender:
 @dataclass(frozen=True)
 class Round:
     ratio: float  # the second contender's latency over the first's
-    timings: list[Timing]  # of each one's start and warm-up
-    base_ms: float  # the first contender's median over its turns, when it had the device to itself
+    timings: list[Timing]  # of each one's start and turns
 
 
 class BaseFailed(TaskFailed):
@@ -47,43 +65,89 @@ def _on(side: int) -> Iterator[None]:
         raise failure if side else BaseFailed(failure.status, str(failure)) from None
 
 
+@dataclass(frozen=True)
+class _Held:
+    """Two fresh workers, each of which holds a session."""
+
+    order: list[int]
+    timeout_s: float
+    workers: list[tuple[Worker, Path]] = field(default_factory=list)  # with the folder of each
+    timings: dict[int, Timing] = field(default_factory=dict)
+
+    def call(self, side: int, task: Task[Reply]) -> Reply:
+        worker, folder = self.workers[side]
+        with _on(side):
+            return worker.call(task, folder, self.timeout_s)
+
+    def turns_in(self, seconds: float) -> int:
+        slowest_s = max(_TURN_S, *(timing.latency_ms.median / 1000 for timing in self.timings.values()))
+        return max(_LEAST_TURNS, int(seconds / slowest_s / 2))
+
+    def take_turns(self, count: int, seconds: float) -> list[float]:
+        """Return the ratio of each pair of turns. Which side goes first alternates."""
+        orders = (self.order[::-1] if number % 2 else self.order for number in range(count))
+        times = ({side: self.call(side, TakeTurn(seconds)) for side in order} for order in orders)
+        return [each[1] / each[0] for each in times]
+
+
 def play_round(contenders: Sequence[Contender], reference: Reference, settings: Settings, number: int) -> Round:
-    """In a fresh process each, with no engine or timing cache from before. Raises TaskFailed."""
-    order, gate = [1, 0] if number % 2 else [0, 1], contenders[0].pool.gate
+    """Time both sides, in a fresh process each, with no engine or timing cache from before. Raises TaskFailed."""
+    with _holding(contenders, reference, settings, number, profiled=False) as held:
+        ratios = held.take_turns(held.turns_in(settings.sampling.budget_s * _SHARE_OF_BUDGET), _TURN_S)
+        latencies = [held.call(side, SummariseTurns()) for side in (0, 1)]
+    timings = [
+        replace(
+            held.timings[side],
+            latency_ms=latency,
+            throughput_per_s=1000 * (each.pair.batch or 1) / latency.median,
+            others_cpu_share=None,
+            unstable=[_IN_TURNS],
+            virtual_cpu=host.is_virtual() and not each.pair.setup.target.uses_cuda,
+        )
+        for side, (each, latency) in enumerate(zip(contenders, latencies, strict=True))
+    ]
+    return Round(statistics.median(ratios), timings)
+
+
+def profile_round(
+    contenders: Sequence[Contender], reference: Reference, settings: Settings, number: int
+) -> list[NodeTimes]:
+    """Profile both sides in processes that time nothing, with the device to themselves. Raises TaskFailed."""
+    with _holding(contenders, reference, settings, number, profiled=True) as held:
+        held.take_turns(min(_MOST_PROFILED_TURNS, held.turns_in(settings.sampling.budget_s)), 0)
+        return [held.call(side, ReadProfile()) for side in (0, 1)]
+
+
+@contextmanager
+def _holding(
+    contenders: Sequence[Contender], reference: Reference, settings: Settings, number: int, *, profiled: bool
+) -> Iterator[_Held]:
+    """Open both sessions and check their answers. The block has the device to itself."""
+    setup, gate = contenders[1].pair.setup, contenders[1].pool.gate
+    held = _Held([1, 0] if number % 2 else [0, 1], contenders[1].pair.decision.timeout or settings.timeout_s)
+    sampling = Sampling(0, runs=1) if profiled else Sampling(settings.sampling.budget_s / 25)
+    variables = _WAIT_FOR_KERNELS if profiled and setup.target.uses_cuda else None
     with ExitStack() as stack:
-        tasks, workers, timings, log = [], list[Worker](), {}, list[str]()
-        for each in contenders:
-            folder = stack.enter_context(temporary_folder(each.pool.scratch, "duel-"))
+        tasks = []
+        for side, each in enumerate(contenders):
+            folder = stack.enter_context(temporary_folder(each.pool.scratch, "turns-"))
             each.pool.retire_idle_gpu_workers()
-            convert = partial(each.pool.call, folder=folder, timeout_s=settings.timeout_s, log=log)
-            with gate.shared():
+            convert = partial(each.pool.call, folder=folder, timeout_s=held.timeout_s, log=[])
+            with gate.shared(), _on(side):
                 session, _ = session_for(each.pair, folder, settings, convert)
+            mode = Mode.END_TO_END if profiled else each.pair.mode
             check = Check(reference, each.pair.decision.tolerances, each.pair.fp16_case is not None)
-            tasks.append(
-                Hold(
-                    replace(session, mode=each.pair.mode, takes_turns=True),
-                    check,
-                    Sampling(settings.sampling.budget_s / 25),
-                )
-            )
-            workers.append(stack.enter_context(each.pool.worker(each.pair.setup.target, Need.COLD)))
+            tasks.append(Hold(replace(session, mode=mode, takes_turns=True, profiled=profiled), check, sampling))
+            held.workers.append((stack.enter_context(each.pool.worker(setup.target, Need.COLD, variables)), folder))
 
         def hold(side: int) -> None:
+            seen = held.call(side, tasks[side])
             with _on(side):
-                held = workers[side].call(tasks[side], tasks[side].session.scratch, settings.timeout_s)
-                verdict.require_agreement(held.outputs, "before timing, ")
-            timings[side] = held.timing
+                verdict.require_agreement(seen.outputs, "before timing, ")
+            held.timings[side] = replace(seen.timing, workload=workload(contenders[side].pair, seen.inputs_hash))
 
-        def turn(side: int) -> float:
-            with _on(side):
-                return workers[side].call(TakeTurn(_TURN_S), tasks[side].session.scratch, settings.timeout_s)
-
-        device, builds = contenders[0].pair.setup.device, contenders[0].pair.setup.target.builds_engines
-        with gate.alone(device) if builds else gate.shared(device):  # TensorRT times its kernels as it builds
-            list(in_parallel(hold, order, 1 if builds else 2))
-        with gate.alone(device):
-            slowest_s = max(_TURN_S, *(timing.latency_ms.median / 1000 for timing in timings.values()))
-            turns = max(_LEAST_TURNS, int(settings.sampling.budget_s * _SHARE_OF_BUDGET / slowest_s / 2))
-            times = [{side: turn(side) for side in (order[::-1] if count % 2 else order)} for count in range(turns)]
-    ratio, base_ms = statistics.median(t[1] / t[0] for t in times), statistics.median(t[0] for t in times)
-    return Round(ratio, [timings[0], timings[1]], base_ms)
+        builds = setup.target.builds_engines
+        with gate.alone(setup.device) if builds else gate.shared(setup.device):  # TensorRT times kernels as it builds
+            list(in_parallel(hold, held.order, 1 if builds else 2))
+        with gate.alone(setup.device):
+            yield held

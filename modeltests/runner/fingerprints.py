@@ -52,6 +52,12 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds, our_code()])[:32]
 
 
+def workload(pair: Pair, inputs_hash: str) -> str:
+    """Hash what a latency depends on among a case's files: the model, its weights and the inputs that were timed."""
+    case = pair.fp16_case or pair.case
+    return digest([[sha256(path) for path in (case.model, *case.weight_files())], inputs_hash])[:32]
+
+
 @functools.cache
 def our_code() -> str:
     """So that a pass from before a fix to a check is not kept."""

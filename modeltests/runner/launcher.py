@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, Protocol
 
 from modeltests.common.errors import MachineError
@@ -42,16 +42,20 @@ class Launcher(Protocol):
 class Interpreter:
     name: str = sys.executable
     image: str | None = None
+    variables: dict[str, str | None] = field(default_factory=dict)  # over this process's own; None unsets one
+
+    def environment(self) -> dict[str, str | None]:
+        """Give the variables of its workers. Another interpreter would get this one's ONNX Runtime through two."""
+        hidden = {} if self.name == sys.executable else dict.fromkeys(["PYTHONPATH", "PYTHONHOME"])
+        return {**os.environ, **hidden, **self.variables}
 
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
     ) -> Process:
-        if self.name != sys.executable:  # these would hand it this interpreter's ONNX Runtime
-            variables = {"PYTHONPATH": None, "PYTHONHOME": None, **variables}
         try:
             return subprocess.Popen(
                 [self.name, "-u", *script, str(channel.fileno())],
-                env={name: value for name, value in {**os.environ, **variables}.items() if value is not None},
+                env={name: value for name, value in (self.environment() | variables).items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

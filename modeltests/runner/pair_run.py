@@ -13,6 +13,7 @@ from modeltests.runner import stability, verdict
 from modeltests.runner.attempts import Attempts
 from modeltests.runner.diagnosis import Diagnosis
 from modeltests.runner.engines import Engines
+from modeltests.runner.fingerprints import workload
 from modeltests.runner.gate import CPU
 from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
@@ -165,6 +166,7 @@ class PairRun:
                 self._pool.retire_idle_gpu_workers()
             with gpu_monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
                 seen = self._pool.call(task, request.scratch, self._timeout_s, self._log, self._target, Need.COLD)
+            work = workload(self._pair, seen.inputs_hash)  # here, where reading the files disturbs no other timing
         wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if each.message]
         self.result = replace(self.result, outputs=self.result.outputs + wrong)
         verdict.require_agreement(seen.outputs, f"after timing ({request.mode.value}), ")
@@ -183,6 +185,7 @@ class PairRun:
             timing,
             throughput_per_s=1000 * (self._pair.batch or 1) / timing.latency_ms.median,
             unstable=stability.disturbances(timing, on_gpu=self._target.uses_cuda, rebuilt=rebuilt),
+            workload=work,
             virtual_cpu=host.is_virtual() and not self._target.uses_cuda,
         )
         self.result = replace(self.result, timing=timing)

@@ -47,6 +47,7 @@ class Pool:
         self._variables: dict[str, str | None] = {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
         if settings.tf32 is not None:  # the TensorRT provider has no option for it
             self._variables["NVIDIA_TF32_OVERRIDE"] = None if settings.tf32 else "0"
+        self.gpu = gpu
         if gpu:
             self._variables["CUDA_VISIBLE_DEVICES"] = gpu
         self._janitor = janitor

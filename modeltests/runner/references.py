@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 from modeltests.backends.targets import TARGETS
 from modeltests.common.scratch import temporary_folder
@@ -12,13 +13,16 @@ from modeltests.runner.pool import Pool
 from modeltests.runner.process import Worker
 from modeltests.runner.tasks import MakeReference, Reference, TaskFailed
 
+OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
+
 
 class References(ExitStack):
     """Closing it deletes what it made."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, own: Pool | None = None) -> None:
+        """`pool` makes them. Where it is another build's and fails, `own` does."""
         super().__init__()
-        self._pool = pool
+        self._pool, self._own = pool, None if own is pool else own
         self._made: dict[int | None, Reference] = {}
         self._failed: dict[tuple[int | None, float], TaskFailed] = {}
 
@@ -45,4 +49,10 @@ class References(ExitStack):
                 shutil.rmtree(left)
             return worker.call(task, folder, timeout_s)
 
-        return Attempts(self._pool, log).make(attempt, TARGETS["cpu"], gate.CPU)
+        try:
+            return Attempts(self._pool, log).make(attempt, TARGETS["cpu"], gate.CPU)
+        except TaskFailed:
+            if not self._own:
+                raise
+        made = Attempts(self._own, log).make(attempt, TARGETS["cpu"], gate.CPU)
+        return replace(made, warnings=[*made.warnings, OWN_REFERENCE])

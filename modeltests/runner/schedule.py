@@ -24,13 +24,18 @@ _RECORD_EVERY_S = 0.05  # several at a time cost half as much each
 _MOST_LOSSES = 3  # of machines under one case, after which the case is taken for the cause
 
 Record = Callable[[Finished], None]
+LastUse = Callable[[Sequence[Finished], Sequence[Station]], None]
 
 
 class Team:
     """Stations that are alike, so that any of them may take any case of the supply."""
 
-    def __init__(self, stations: Sequence[Station], supply: Supply, runner: CaseRunner) -> None:
+    def __init__(
+        self, stations: Sequence[Station], supply: Supply, runner: CaseRunner, before_deleting: LastUse | None = None
+    ) -> None:
+        """`before_deleting` is called for each case that is streamed, while it still has its files."""
         self.stations, self.supply, self._runner = stations, supply, runner
+        self._before_deleting = before_deleting if supply.streams else None
         self._changed = threading.Condition()
         self._returned: deque[list[Pair]] = deque()  # from stations that were lost
         self._losses: Counter[tuple[str, str]] = Counter()
@@ -45,10 +50,14 @@ class Team:
     def work(self, station: Station, record: Record) -> None:
         while pairs := self._take(station):
             left = {(pair.setup.target, pair.batch): pair for pair in pairs}
+            done = []
             try:
                 for finished in self._runner.run(pairs, station):
                     record(finished)
                     del left[finished.pair.setup.target, finished.pair.batch]
+                    done.append(finished)
+                if self._before_deleting:
+                    self._before_deleting(done, self.stations)
             except StationLost as loss:
                 left = left if self._try_elsewhere(list(left.values()), station, loss, record) else {}
             if not left:

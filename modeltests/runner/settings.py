@@ -21,7 +21,7 @@ RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the res
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
 _OF_THE_WHOLE_RUN = (  # a mirror is among them because it may hold a password
     *("tolerances", "skips", "atol", "rtol", "filters", "jobs", "shard", "resume", "durations", "ray", "ray_gpus"),
-    *("scratch", "mirror", "offline", "stream", "test_names", "baseline", "min_effect"),
+    *("scratch", "mirror", "offline", "stream", "test_names", "baseline", "min_effect", "strict", "database"),
 )
 
 
@@ -66,6 +66,9 @@ class Settings:
     run_skipped: bool = False
     baseline: Path | None = None
     min_effect: float | None = None
+    strict: bool = False
+    max_rounds: int = 24
+    database: str | None = None  # no command line is made with it, since it may hold a password
 
     @property
     def filtered(self) -> bool:
@@ -129,6 +132,8 @@ class Settings:
             ("--run-skipped", self.run_skipped or None),
             ("--baseline", self.baseline),
             ("--min-effect", self.min_effect),
+            ("--strict", self.strict or None),
+            ("--max-rounds", None if self.max_rounds == Settings.max_rounds else self.max_rounds),
             ("--stream", self.stream or None),
             *(("--tag", tag) for tag in self.filters.tags),
             ("--opset", self.filters.opset),

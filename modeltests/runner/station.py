@@ -71,7 +71,7 @@ class LocalStation:
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         resources = self.resources
-        with self._room.for_files_of(size), References(resources.references) as references:
+        with self._room.for_files_of(size), References(resources.references, resources.pool) as references:
             for pair, blank in jobs:
                 yield PairRun(pair, blank, resources).run(references)
 

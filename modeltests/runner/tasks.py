@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from modeltests.backends.build import ImageRecord
 from modeltests.backends.cuda_driver import Gpu
-from modeltests.backends.session import Placement, SessionRequest
+from modeltests.backends.session import NodeTimes, Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import OutputCheck, Status, Timing
+from modeltests.results.records import Latency, OutputCheck, Status, Timing
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.case import InputHint
 
@@ -218,6 +218,7 @@ class Measurement:
     outputs: list[OutputCheck]
     sampled_from: float  # on time.monotonic()
     sampled_until: float
+    inputs_hash: str
 
 
 @dataclass(frozen=True)
@@ -239,3 +240,17 @@ class TakeTurn(Task[float]):
 
     reply = float
     seconds: float
+
+
+@dataclass(frozen=True)
+class SummariseTurns(Task[Latency]):
+    """Summarise the samples of all the turns."""
+
+    reply = Latency
+
+
+@dataclass(frozen=True)
+class ReadProfile(Task[NodeTimes]):
+    """End the profile of the session that is held."""
+
+    reply = NodeTimes

@@ -1,102 +1,119 @@
-"""`run --baseline`: compare a run with an earlier one, and measure a slowdown again before it counts."""
+"""`run --baseline`: compare a run with an earlier one, and measure again whatever that does not clear."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import closing, suppress
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from modeltests.common.errors import MachineError
-from modeltests.history.comparison import Measured, Side, compare_runs, environment_changes, paired
+from modeltests.history.comparison import compare_runs
+from modeltests.history.latency import Measured, Recorded, by_target, mean_of, recorded
+from modeltests.history.pairing import Side, passed_in_both
 from modeltests.reports.wording import describe
-from modeltests.results.changes import Comparison
-from modeltests.results.records import Result, Run
+from modeltests.results.changes import NOT_CHECKED, Comparison
+from modeltests.results.ratios import MIN_EFFECT
+from modeltests.results.records import Environment, Run
 from modeltests.runner import machine
 from modeltests.runner.duel import Contender
-from modeltests.runner.launcher import Interpreter
-from modeltests.runner.outcomes import blank_result
-from modeltests.runner.pair_run import Resources
+from modeltests.runner.launcher import Launcher
+from modeltests.runner.outcomes import Finished, blank_result
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import open_pool
+from modeltests.runner.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
-from modeltests.runner.shards import Part
-from modeltests.runner.station import LocalStation, Station, StationLost
-from modeltests.workflows.remeasure import duel
+from modeltests.runner.station import LocalStation, Station, StationLost, placed
+from modeltests.workflows.remeasure import alone, interleaved
 
 log = logging.getLogger(__name__)
 
-_RETRIES = 3
+BaseBuild = Callable[[Environment], Launcher | None]  # gives the baseline's build as it was recorded, if it can
+_CLEARED = (None, "better")
 
 
-def against_baseline(
-    base: Run, run: Run, pairs: dict[str, Pair], stations: Sequence[Station], part: Part, settings: Settings
-) -> Comparison:
-    targets = {setup.target.name for station in stations for setup in station.setups}
-    base = replace(base, results=_owed(base, run, targets, part, settings))
-    first = compare_runs(base, run, describe, settings.min_effect)
-    slower = {
-        (each.suite, each.case, each.target)
-        for each in first.changes
-        if each.kind == "latency" and (each.ratio or 0) > 1
-    }
-    measured = {}
-    for old, now in paired(base, run):
-        if old and now and (now.result.suite, now.result.label, now.result.target) in slower:
-            log.info("%s on %s seems slower, so it is measured again", now.result.label, now.result.target)
-            pair = pairs[now.result.key]
-            suite_files = pair.case.model.exists()  # a streamed one is gone by now
-            station, again = next(each for each in stations if pair.setup in each.setups), None
-            if suite_files and isinstance(station, LocalStation):
-                again = _interleaved(base, old, now, pair, station.resources, len(slower))
-            with suppress(StationLost):
-                again = again or (_alone(base, old, now, pair, station, settings) if suite_files else None)
-            measured[now.result.key] = again or Measured(
-                "inconclusive", "it seems slower, and could not be measured again", None
-            )
-    return compare_runs(base, run, describe, settings.min_effect, measured)
+class BaselineGate(ExitStack):
+    """Judges a run against a baseline. Closing it ends the workers of the baseline's build."""
 
+    def __init__(self, base: Run, settings: Settings, spreads: Mapping[str, float], base_build: BaseBuild) -> None:
+        """`base` holds only the results that this run owes an answer for."""
+        super().__init__()
+        self._base, self._settings, self._spreads, self._base_build = base, settings, spreads, base_build
+        self._min_effect = settings.min_effect or MIN_EFFECT
+        self._comparisons = max(1, sum(1 for result in base.results if result.timing))
+        self._measured: dict[str, Measured] = {}
+        self._pools: dict[tuple[str, str], Pool | None] = {}  # by environment and target
+        self._one_at_a_time = threading.Lock()
 
-def _owed(base: Run, run: Run, targets: set[str], part: Part, settings: Settings) -> list[Result]:
-    """What the user left out has not vanished, nor what another shard has. Shard 1 answers for cases that none has."""
-    results = [each for each in base.results if each.target in targets or not settings.targets]
-    if settings.filtered:
-        ran = {(result.case, result.target) for result in run.results}
-        return [each for each in results if (each.case, each.target) in ran]
-    several = len({suite for suite, _ in part.owners}) > 1 or len({each.suite for each in results}) > 1
-    owners = {(suite if several else "", case): index for (suite, case), index in part.owners.items()}
-    return [each for each in results if owners.get((each.suite if several else "", each.case), 1) == settings.shard[0]]
+    def before_deleting(self, finished: Sequence[Finished], stations: Sequence[Station]) -> None:
+        """Measure a streamed case again, if it needs that, while its files are still there."""
+        environments = {each.pair.setup.environment.id: each.pair.setup.environment for each in finished}
+        run = Run(environments=environments, results=[each.result for each in finished])
+        with self._one_at_a_time:
+            self._settle(run, {each.result.key: each.pair for each in finished}, stations)
 
+    def finish(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Station]) -> Comparison:
+        """Give the verdict. What cannot be measured again stays as its first timing has it."""
+        self._settle(run, pairs, stations)
+        least, strict = self._min_effect, self._settings.strict
+        return compare_runs(self._base, run, describe, least, self._measured, spreads=self._spreads, strict=strict)
 
-def _interleaved(
-    base: Run, old: Side, now: Side, pair: Pair, resources: Resources, comparisons: int
-) -> Measured | None:
-    """Where the baseline's build is still at hand, and is all that differs."""
-    python, settings, own = base.run.python, resources.settings, resources.pool
-    if not python or python == own.launcher.name or not Path(python).is_file():
+    def _settle(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Station]) -> None:
+        both = passed_in_both(self._base, run)
+        timings = recorded(both, self._spreads)
+        groups = by_target([(old, now) for old, now in both if now.result.key in timings])
+        for group in groups:
+            first = [timings[now.result.key].judge(self._comparisons, self._min_effect) for _, now in group]
+            broad = len(group) > 1 and mean_of(first, len(groups), self._min_effect).effect not in _CLEARED
+            for (old, now), seen in zip(group, first, strict=True):
+                key = now.result.key
+                if (
+                    (broad or seen.effect not in _CLEARED)
+                    and key not in self._measured
+                    and pairs[key].case.model.exists()
+                ):
+                    why = "its target's mean" if seen.effect in _CLEARED else "its first timing"
+                    name = f"{now.result.label} on {now.result.target}"
+                    log.info("%s is measured again, since %s does not rule out a slowdown", name, why)
+                    if again := self._again(old, now, pairs[key], timings[key], stations):
+                        self._measured[key] = again
+
+    def _again(self, old: Side, now: Side, pair: Pair, first: Recorded, stations: Sequence[Station]) -> Measured | None:
+        for station in (each for each in stations if any(_alike(own, pair) for own in each.setups)):
+            here = placed(pair, station)
+            if isinstance(station, LocalStation) and (
+                pool := self._pool(old.environment, here, station.resources.pool)
+            ):
+                sides = Contender(pool, here), Contender(station.resources.pool, here)
+                found = interleaved(*sides, self._settings, self._min_effect, self._comparisons).measured
+                if found.kind != NOT_CHECKED:
+                    return found
+                log.warning("%s on %s: %s", now.result.label, now.result.target, found.text)
+            jobs = [(here, blank_result(here, now.result.content or "", self._settings))] * self._settings.max_rounds
+            with suppress(StationLost), closing(station.run(jobs, 0)) as repeats:
+                results = (finished.result for finished in repeats)
+                return alone(first, results, len(jobs), self._min_effect, self._comparisons)
         return None
-    if any(change.startswith("driver") for change in environment_changes(old.environment, now.environment)):
-        return None
-    with suppress(MachineError), open_pool(settings, own.scratch, Interpreter(python)) as pool:
-        if machine.survey(pool, [pair.setup.target]).build == old.environment.onnxruntime_build:
-            contenders = Contender(pool, pair), Contender(own, pair)
-            return duel(*contenders, settings, settings.min_effect, comparisons).measured
-    return None
+
+    def _pool(self, recorded_as: Environment, pair: Pair, own: Pool) -> Pool | None:
+        """Start the baseline's build, if it is at hand and still is what the baseline recorded."""
+        target = pair.setup.target
+        if (key := (recorded_as.id, target.name)) not in self._pools:
+            self._pools[key] = None
+            if launcher := self._base_build(recorded_as):
+                with suppress(MachineError):
+                    pool = self.enter_context(open_pool(self._settings, own.scratch, launcher, own.gate, own.gpu))
+                    found = machine.set_up(pool, machine.survey(pool, [target]), target, self._settings).environment
+                    pool.retire_idle()  # the probe's worker would stay on the GPU
+                    if _build_of(found) == _build_of(recorded_as):
+                        self._pools[key] = pool
+                if not self._pools[key]:
+                    log.warning("%s no longer holds the baseline's build for %s", launcher.name, target.name)
+        return self._pools[key]
 
 
-def _alone(base: Run, old: Side, now: Side, pair: Pair, station: Station, settings: Settings) -> Measured | None:
-    """It is slower only if it is so in every one of a few more processes."""
-    found, job = None, (pair, blank_result(pair, now.result.content or "", settings))
-    with closing(station.run([job] * _RETRIES, 0)) as repeats:
-        for again in (finished.result for finished in repeats):
-            if again.failed:
-                return Measured("worse", f"when measured again, {again.status.value}: {again.message}", None)
-            before = replace(base, results=[old.result])
-            after = Run(environments={again.environment: now.environment}, results=[again])
-            changes = compare_runs(before, after, describe, settings.min_effect).changes
-            change = next((each for each in changes if each.kind == "latency" and (each.ratio or 0) > 1), None)
-            if not change:
-                text = "it seemed slower once, and not when measured again"
-                return Measured(None if again.timing else "inconclusive", text, None)
-            if not found or found.effect == "worse":
-                found = Measured(change.effect, f"{change.text.partition('; changed: ')[0]}, when measured again", None)
-    return found
+def _alike(setup: machine.Setup, pair: Pair) -> bool:
+    return (setup.target, setup.environment) == (pair.setup.target, pair.setup.environment)
+
+
+def _build_of(environment: Environment) -> Environment:
+    """Leave out what the launcher sets by itself, and the version of modeltests."""
+    return replace(environment, modeltests=None, variables={}, image=None)

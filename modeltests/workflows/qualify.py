@@ -6,12 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modeltests.history.comparison import Measured, compare_runs
+from modeltests.history.comparison import compare_runs
+from modeltests.history.latency import Measured
+from modeltests.history.pairing import paired
 from modeltests.reports.files import publish
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.records import Result, Run, Timing
 from modeltests.runner.duel import Contender
 from modeltests.runner.launcher import Launcher
 from modeltests.runner.plan import Pair
@@ -20,11 +22,14 @@ from modeltests.runner.settings import RERUN_FOLDER, Settings
 from modeltests.suites.case import Suite
 from modeltests.workflows.builds import launcher_for
 from modeltests.workflows.collector import Command
-from modeltests.workflows.remeasure import duel
+from modeltests.workflows.remeasure import MIN_EFFECTS, interleaved
 from modeltests.workflows.run import Runner
+from modeltests.workflows.vouching import vouch
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)
+
+_Sides = tuple[list[Result], list[Contender]]  # of one pair: the base's, then the new build's
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def qualify(
     *,
     quiet: bool = False,
 ) -> Qualification:
-    """The two runs go to `base` and `new` in `output`."""
+    """Run and compare both builds. The runs go to `base` and `new` in `output`. A `quiet` one profiles nothing."""
     policy = settings.policy()
     with open_stores(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
@@ -65,7 +70,7 @@ def qualify(
             )
             command = _command(program, launchers[0], pool.launcher, output)
             runner = Runner(
-                replace(settings, timed=False, targets=targets, resume=False),
+                replace(settings, timed=False, targets=targets, resume=False, strict=False),
                 policy,
                 stores,
                 suites,
@@ -74,10 +79,24 @@ def qualify(
                 quiet,
             )
             pairs.append(runner.run(run, pool, pools[0]))
-        measured = _time(runs, pools, pairs, settings, min_effect, quiet) if settings.timed else {}
+        sides = _side_by_side(runs, pools, pairs)
+        vouched = {after.key: vouch(before, after, contenders, settings) for (before, after), contenders in sides}
+        measured = _time(runs, sides, settings, min_effect, quiet=quiet) if settings.timed else {}
         for run, folder in zip(runs, folders, strict=True):
             publish(run, folder)
-    return Qualification(runs[0], runs[1], compare_runs(runs[0], runs[1], describe, measured=measured))
+    statuses = {key: found for key, found in vouched.items() if found}
+    comparison = compare_runs(
+        runs[0], runs[1], describe, min_effect, measured, statuses=statuses, strict=settings.strict
+    )
+    return Qualification(runs[0], runs[1], comparison)
+
+
+def _side_by_side(runs: list[Run], pools: list[Pool], pairs: list[dict[str, Pair]]) -> list[_Sides]:
+    matched = ([old.result, now.result] for old, now in paired(runs[0], runs[1]) if old and now)
+    return [
+        (results, [Contender(pool, own[each.key]) for pool, own, each in zip(pools, pairs, results, strict=True)])
+        for results in matched
+    ]
 
 
 def _with_files(suite: Suite) -> Suite:
@@ -91,25 +110,21 @@ def _command(program: list[str], base: Launcher, own: Launcher, output: Path) ->
 
 
 def _time(
-    runs: list[Run],
-    pools: list[Pool],
-    pairs: list[dict[str, Pair]],
-    settings: Settings,
-    min_effect: float | None,
-    quiet: bool,
+    runs: list[Run], sides: list[_Sides], settings: Settings, min_effect: float | None, *, quiet: bool
 ) -> dict[str, Measured]:
-    places = [{(r.source, r.label, r.target): n for n, r in enumerate(run.results) if r.passed} for run in runs]
-    both, measured = [key for key in places[1] if key in places[0]], {}
-    for number, key in enumerate(both, 1):
-        results = [run.results[place[key]] for run, place in zip(runs, places, strict=True)]
-        base, new = (
-            Contender(pool, own[result.key].timed_as(settings.timing_mode))
-            for pool, own, result in zip(pools, pairs, results, strict=True)
-        )
-        outcome = duel(base, new, settings, min_effect, len(both))
+    """Time the pairs that passed on both builds, and give both runs their timings."""
+    both = [(results, contenders) for results, contenders in sides if all(result.passed for result in results)]
+    measured, timings = {}, list[dict[str, Timing]]([{}, {}])
+    for number, (results, contenders) in enumerate(both, 1):
+        base, new = (replace(each, pair=each.pair.timed_as(settings.timing_mode)) for each in contenders)
+        least = min_effect or MIN_EFFECTS[new.pair.setup.target.uses_cuda]
+        outcome = interleaved(base, new, settings, least, len(both), profile=not quiet)
         measured[results[1].key] = outcome.measured
-        for run, place, timing in zip(runs, places, outcome.timings, strict=False):
-            run.results[place[key]] = replace(run.results[place[key]], timing=timing)
+        for own, result, timing in zip(timings, results, outcome.timings, strict=False):
+            own[result.key] = timing
         if not quiet:
-            log.info("[%d/%d] %s on %s: %s", number, len(both), key[1], key[2], outcome.measured.text)
+            name = f"{results[1].label} on {results[1].target}"
+            log.info("[%d/%d] %s: %s", number, len(both), name, outcome.measured.text)
+    for run, own in zip(runs, timings, strict=True):
+        run.results = [replace(result, timing=own.get(result.key)) for result in run.results]
     return measured

@@ -1,21 +1,30 @@
-"""Decide by interleaved rounds whether a pair has become slower."""
+"""Measure a pair again and again, until its latency is decided or the rounds run out."""
 
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
-from modeltests.history import latency
-from modeltests.history.comparison import Measured
-from modeltests.results.records import Timing
-from modeltests.runner.duel import BaseFailed, Contender, Round, play_round
+from modeltests.backends.session import ONE_ENGINE
+from modeltests.backends.targets import NATIVE
+from modeltests.history.latency import Measured, Recorded
+from modeltests.results import noise
+from modeltests.results.changes import NOT_CHECKED
+from modeltests.results.profiles import Profile
+from modeltests.results.ratios import Ratio, from_rounds
+from modeltests.results.records import Result, Timing
+from modeltests.runner.attribution import attribute
+from modeltests.runner.duel import BaseFailed, Contender, Round, play_round, profile_round
 from modeltests.runner.references import References
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import TaskFailed
+from modeltests.runner.tasks import Reference, TaskFailed
 
 MIN_EFFECTS = {False: 0.05, True: 0.015}  # by whether it runs on a GPU
-_SCREENING = 4
-_LOOKS = (6, 10, 16)  # rounds of the second measurement, after each of which it may stop
-_ALPHA = 0.03
+_SCREENING, _FIRST_LOOK, _FIRST_LOOK_ALONE = 4, 6, 3  # rounds
+_ALPHA = 0.03  # for the second measurement, which few pairs that have not changed come to
+_SURELY_CLEAR = 1.5  # times the smallest slowdown that counts: ruling that out ends the rounds early
+_PROFILED_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -24,53 +33,114 @@ class Outcome:
     timings: list[Timing]  # the base's and the new one's; none if a round failed
 
 
-def duel(base: Contender, new: Contender, settings: Settings, min_effect: float | None, comparisons: int) -> Outcome:
-    """A few rounds clear most pairs. Any other is measured again from the start, and only that can fail it."""
-    least = MIN_EFFECTS[new.pair.setup.target.uses_cuda] if min_effect is None else min_effect
-    rounds: list[Round] = []
+def interleaved(
+    base: Contender, new: Contender, settings: Settings, min_effect: float, comparisons: int, *, profile: bool = True
+) -> Outcome:
+    """Time two builds in turns, and profile them if the new one is slower.
+
+    A few rounds clear most pairs. Any other is measured again from the start, and only that can fail it.
+    """
     with References(base.pool) as references:
-
-        def play(count: int) -> list[float]:
-            reference = references.get(base.pair, settings.timeout_s, [])
-            rounds.extend(play_round([base, new], reference, settings, len(rounds)) for _ in range(count))
-            return [each.ratio for each in rounds[-count:]]
-
         try:
-            first = play(_SCREENING)
-            ratio, effect, again = latency.of_rounds(first, 1), None, list[float]()
-            clear = abs(ratio.value - 1) < least / 2 and ratio.high < 1 + 1.5 * least
-            for total in () if clear else _LOOKS:
-                again += play(total - len(again))
-                ratio = latency.of_rounds(again, comparisons * len(_LOOKS), _ALPHA)
-                effect = ratio.effect(least)
-                if effect in ("worse", "better") or (
-                    effect is None and latency.of_rounds(again, 1).high < 1 + 1.5 * least
-                ):
-                    break
+            reference = _reference(references, base, settings)
+            rounds = (play_round([base, new], reference, settings, number) for number in count())
+            measured, played = decide(rounds, settings.max_rounds, min_effect, comparisons)
+        except BaseFailed as failure:
+            text = f"the base could not be timed: {failure.status.value}: {failure}"
+            return Outcome(Measured("inconclusive", text, None, kind=NOT_CHECKED), [])
         except TaskFailed as failure:
-            effect, side = ("inconclusive", "base") if isinstance(failure, BaseFailed) else ("worse", "new build")
-            text = f"the {side} could not be timed: {failure.status.value}: {failure}"
-            return Outcome(Measured(effect, text, None), [])
-    base_ms = statistics.median(each.base_ms for each in rounds)
-    base_timing = _typical([each.timings[0] for each in rounds], base_ms)
-    new_timing = _typical([each.timings[1] for each in rounds], base_ms * ratio.value)
-    text = f"{base_timing.latency_ms.median:.4g} to {new_timing.latency_ms.median:.4g} ms, {ratio}"
-    return Outcome(
-        Measured(effect, f"{text}, over {len(again or first)} interleaved pairs of processes", ratio),
-        [base_timing, new_timing],
-    )
+            text = f"the new build could not be timed: {failure.status.value}: {failure}"
+            return Outcome(Measured("worse", text, None), [])
+        if profile and measured.effect == "worse" and measured.ratio:
+            measured = measured._replace(profile=_profile([base, new], reference, settings, measured.ratio.value))
+    timings = _typical(played)
+    text = f"{timings[0].latency_ms.median:.4g} to {timings[1].latency_ms.median:.4g} ms, {measured.text}"
+    return Outcome(measured._replace(text=text), timings)
 
 
-def _typical(timings: Sequence[Timing], median_ms: float) -> Timing:
-    """The middle round's, with the middle start-up time. It is rescaled to what the interleaving found."""
+def decide(rounds: Iterator[Round], most: int, min_effect: float, comparisons: int) -> tuple[Measured, list[Round]]:
+    """Take interleaved rounds until they decide. Returns the verdict, and the rounds that it rests on."""
+    played = [next(rounds) for _ in range(_SCREENING)]
+    estimate = from_rounds([each.ratio for each in played])
+    ratio, effect = estimate.ratio(1, 0.05), None
+    if not (abs(ratio.value - 1) < min_effect / 2 and _is_surely_clear(ratio, min_effect)):
+        played, looks = [], _looks(_FIRST_LOOK, most)
+        for total in looks:
+            played += [next(rounds) for _ in range(total - len(played))]
+            estimate = from_rounds([each.ratio for each in played])
+            ratio = estimate.ratio(comparisons * len(looks), _ALPHA)
+            effect = ratio.effect(min_effect)
+            if effect in ("worse", "better") or (effect is None and _is_surely_clear(ratio, min_effect)):
+                break
+    text = f"{ratio}, over {len(played)} interleaved pairs of processes{_budget_note(effect, len(played), most)}"
+    return Measured(effect, text, ratio, estimate, min_effect), played
+
+
+def alone(first: Recorded, repeats: Iterator[Result], most: int, min_effect: float, comparisons: int) -> Measured:
+    """Time the new build in more processes, against the baseline's one timing, while that can still decide."""
+    timings: list[Timing] = []
+    for total in _looks(_FIRST_LOOK_ALONE, most):
+        while len(timings) < total:
+            if not (again := next(repeats)).timing:
+                return Measured("worse", f"when measured again, {again.status.value}: {again.message}", None)
+            timings.append(again.timing)
+        known = replace(first, spread=_spread(first, timings, len(timings) - 1))
+        estimate = noise.estimate(first.base, timings, known.spread)
+        effect = (ratio := estimate.ratio(comparisons)).effect(min_effect)
+        at_best = noise.estimate(first.base, timings * math.ceil(most / total), _spread(first, timings, most - 1))
+        if effect != "inconclusive" or at_best.ratio(comparisons).effect(min_effect) == "inconclusive":
+            break
     middle = sorted(timings, key=lambda timing: timing.latency_ms.median)[len(timings) // 2]
-    scale, own = median_ms / middle.latency_ms.median, middle.latency_ms
-    scaled = {name: getattr(own, name) * scale for name in ("median", "mean", "p90", "p95", "p99", "stdev")}
-    creation = statistics.median(timing.session_creation_ms for timing in timings)
-    unstable = ["a summary of short interleaved turns, which holds only beside the other build"]
-    return replace(
-        middle,
-        session_creation_ms=creation,
-        latency_ms=replace(own, median_low=None, median_high=None, **scaled),
-        unstable=unstable,
-    )
+    text = f"{first.base.latency_ms.median:.4g} to {first.base.latency_ms.median * ratio.value:.4g} ms, {ratio}"
+    text += f", over {len(timings)} more processes{_budget_note(effect, len(timings), most)}"
+    text += replace(known, new=middle).doubts()
+    if effect == "inconclusive":
+        text += "; the baseline's build cannot be run beside this one, and its one timing cannot decide"
+    unseen = Profile(notes=["the baseline's build is not at hand, so nothing was profiled. `qualify` can profile two"])
+    return Measured(effect, text, ratio, estimate, profile=unseen if effect == "worse" else None)
+
+
+def _spread(first: Recorded, timings: Sequence[Timing], freedom: int) -> float:
+    """Repeats that agree show the machine to be quieter than it was taken for, and others that it is noisier."""
+    if first.from_history:
+        return first.spread
+    scatter = statistics.stdev(math.log(timing.latency_ms.median) for timing in timings)
+    return max(scatter, min(first.spread, noise.spread_of([first.base, *timings], scatter, freedom)))
+
+
+def _looks(first: int, most: int) -> list[int]:
+    """List the numbers of rounds after which the verdict is looked at."""
+    return [most] if first >= most else [first, *_looks(math.ceil(1.6 * first), most)]
+
+
+def _is_surely_clear(ratio: Ratio, min_effect: float) -> bool:
+    return (ratio.ceiling or ratio.high) < 1 + _SURELY_CLEAR * min_effect
+
+
+def _budget_note(effect: str | None, rounds: int, most: int) -> str:
+    return ", which is all that --max-rounds allows" if effect == "inconclusive" and rounds >= most else ""
+
+
+def _reference(references: References, base: Contender, settings: Settings) -> Reference:
+    try:
+        return references.get(base.pair, settings.timeout_s, [])
+    except TaskFailed as failure:
+        raise BaseFailed(failure.status, str(failure)) from None
+
+
+def _profile(contenders: Sequence[Contender], reference: Reference, settings: Settings, ratio: float) -> Profile:
+    target = contenders[1].pair.setup.target
+    if target.provider == NATIVE:  # spare the two builds of an engine
+        return Profile(notes=[ONE_ENGINE])
+    numbers = range(1 if target.builds_engines else _PROFILED_ROUNDS)
+    try:
+        return attribute([profile_round(contenders, reference, settings, number) for number in numbers], ratio)
+    except TaskFailed as failure:
+        return Profile(notes=[f"it could not be profiled: {failure}"])
+
+
+def _typical(rounds: Sequence[Round]) -> list[Timing]:
+    """Give both timings of the round with the middle ratio, each with its side's middle time to create a session."""
+    middle = sorted(rounds, key=lambda each: each.ratio)[len(rounds) // 2]
+    starts = (statistics.median_low(each.timings[side].session_creation_ms for each in rounds) for side in (0, 1))
+    return [replace(timing, session_creation_ms=ms) for timing, ms in zip(middle.timings, starts, strict=True)]

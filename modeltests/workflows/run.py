@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from modeltests.common.codec import digest
@@ -15,6 +16,7 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Shard
 from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.gate import Gate
+from modeltests.runner.launcher import Interpreter
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Earlier
 from modeltests.runner.plan import Pair, Planner
@@ -24,8 +26,10 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.shards import Part
 from modeltests.runner.station import Crew, local_stations
 from modeltests.runner.supply import Supply
+from modeltests.runner.variables import search_paths
 from modeltests.suites.case import Stores, Suite
-from modeltests.workflows.baseline import against_baseline
+from modeltests.workflows.baseline import BaselineGate
+from modeltests.workflows.baseline_setup import owed, recorded_interpreter, spreads_for
 from modeltests.workflows.collector import Collector, Command, planned
 from modeltests.workflows.recording import recording
 from modeltests.workflows.workspace import chosen_suites, open_stores
@@ -51,6 +55,8 @@ def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
     """It refuses a run that would write over what it is judged or split by."""
     if settings.shard[1] > 1 and folder.path.resolve() in map(Path.resolve, settings.durations):
         raise UserError(f"{folder.path}: this shard would replace the durations that split it. Copy them elsewhere.")
+    if settings.strict and not settings.baseline:
+        raise UserError("--strict is about the comparison with a baseline. Name one with --baseline.")
     if settings.baseline and settings.baseline.resolve() == folder.path.resolve():
         raise UserError(f"{folder.path}: this run would replace its own baseline. Copy that elsewhere first.")
     return ResultFolder(settings.baseline).read() if settings.baseline else None
@@ -73,6 +79,7 @@ class Runner:
         """
         settings, folder = self.settings, self.folder
         baseline, part = read_baseline(settings, folder), settings.part_of(self.suites)
+        spreads = spreads_for(baseline, settings.database) if baseline else {}
         run.run.test_names, run.run.narrowed = settings.test_names, settings.leaves_cases_out
         run.run.rule_files = {
             "tolerances": list(map(str, settings.tolerances)),
@@ -85,11 +92,17 @@ class Runner:
                 stations = [station for crew in crews for station in crew.stations]
                 setups = [setup for crew in crews for setup in crew.setups]
                 run.environments = {each.environment.id: each.environment for own in stations for each in own.setups}
-                run.run.python = pool.launcher.name if pool and not setups[0].environment.image else None
+                if pool and isinstance(pool.launcher, Interpreter) and not setups[0].environment.image:
+                    run.run.python, run.run.search_paths = pool.launcher.name, search_paths(pool.launcher.environment())
                 run.run.shard = _shard(settings, part, setups)
-                teams = [self._team(crew, part, pool.gate if pool else Gate(), earlier) for crew in crews]
+                judge = None
+                if baseline:
+                    base = owed(baseline, [setup.target for setup in setups], part, settings)
+                    build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
+                    judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
+                teams = [self._team(crew, part, pool.gate if pool else Gate(), earlier, judge) for crew in crews]
                 pairs = self._collect(teams, setups, run)
-                run.baseline = against_baseline(baseline, run, pairs, stations, part, settings) if baseline else None
+                run.baseline = judge.finish(run, pairs, stations) if judge else None
                 run.run.complete, run.run.problem = True, None
         return pairs
 
@@ -103,12 +116,13 @@ class Runner:
         stack.enter_context(open_janitor(self.stores.scratch))
         return ray_crews(stack, self.settings, self.stores.scratch)
 
-    def _team(self, crew: Crew, part: Part, gate: Gate, earlier: dict[str, Result]) -> Team:
+    def _team(self, crew: Crew, part: Part, gate: Gate, earlier: dict[str, Result], judge: BaselineGate | None) -> Team:
         environments = {setup.environment.id for station in crew.stations for setup in station.setups}
         runner = CaseRunner(self.settings, Earlier(earlier, environments), gate)
         side_by_side = sum(station.jobs for station in crew.stations) > 1
         planner = Planner(crew.setups, self.policy, self.settings)
-        return Team(crew.stations, Supply(planner, part, runner, side_by_side=side_by_side), runner)
+        supply = Supply(planner, part, runner, side_by_side=side_by_side)
+        return Team(crew.stations, supply, runner, judge.before_deleting if judge else None)
 
     def _collect(self, teams: Sequence[Team], setups: Sequence[Setup], run: Run) -> dict[str, Pair]:
         collector = Collector(self.settings, self.folder, self.command, quiet=self.quiet)

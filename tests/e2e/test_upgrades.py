@@ -45,16 +45,44 @@ def test_compare_exits_1_on_a_worsening_and_never_calls_an_inconclusive_timing_f
     done = cli("compare", base, stored(cli.home / "new", run(result("a", 12))), "--json")
     assert (done.code, json.loads(done.out)["changes"][0]["ratio"]) == (1, pytest.approx(1.2))
     done = cli("compare", base, stored(cli.home / "new", run(result("a", 10), gpu="Tesla T4")))
-    assert done.code == 0 and "AS FAR AS CAN BE TOLD: 1 inconclusive" in done.out
-    cut_short = run(result("a", 10))
-    cut_short.run.complete = False
-    assert cli("compare", base, stored(cli.home / "new", cut_short)).code == 3
+    assert done.code == 0 and "AS FAR AS CAN BE TOLD: 0 worse, 0 not worse, 1 undecided" in done.out
+    done = cli("compare", base, "new", "--strict")
+    assert done.code == 4 and "UNDECIDED: 0 worse" in done.out
+
+
+def test_compare_exits_3_on_an_incomplete_run_and_calls_nothing_vanished(cli):
+    base = stored(cli.home / "base", run(result("a", 10), result("b", 10)))
+    for ms in (10, 100):
+        cut_short = run(result("a", ms))
+        cut_short.run.complete = False
+        done = cli("compare", base, stored(cli.home / "new", cut_short), "--strict")
+        assert done.code == 3 and "THE NEW RUN IS INCOMPLETE" in done.out and "vanished" not in done.out
+    assert (
+        cli("compare", "new", stored(cli.home / "more", run(result("a", 100), result("b", 10))), "--strict").code == 4
+    )
+
+
+def test_compare_takes_each_timings_spread_from_the_history(cli):
+    for day in range(12):
+        night = run(result("calm", 10 + day % 3 / 100), result("jumpy", 10 + day * 7 % 5), day=day)
+        stored(cli.home / "nights" / str(day), night)
+    assert cli("post", "nights", "--db", "nights.db").code == 0
+    for name, calm, jumpy in (("base", 10, 10), ("new", 10.3, 12)):
+        stored(cli.home / name, run(result("calm", calm), result("jumpy", jumpy)))
+
+    def effects(*flags):
+        found = json.loads(cli("compare", "base", "new", "--min-effect", "2%", "--json", *flags).out)["changes"]
+        return {each["case"]: each["effect"] for each in found if each["kind"] == "latency"}
+
+    assert effects() == {"calm": "inconclusive", "jumpy": "worse"}
+    assert effects("--db", "nights.db") == {"calm": "worse", "jumpy": "inconclusive"}
+    assert cli("compare", "base", "new", "--db", "absent.db").code == 2
 
 
 def test_qualify_blames_the_build_that_fails_while_it_is_timed(cli, suite, tmp_path):
     models.good(suite)
     frail = build_with(tmp_path / "frail", FRAIL)
-    for base, new, code, side in ((frail, sys.executable, 0, "base"), (sys.executable, frail, 1, "new build")):
+    for base, new, code, side in ((frail, sys.executable, 4, "base"), (sys.executable, frail, 1, "new build")):
         done = cli("qualify", suite, "-e", "cpu", "--base", base, "--new", new, "--time-budget", 0.2)
         assert done.code == code and f"the {side} could not be timed" in done.out, done.text
 

@@ -22,3 +22,28 @@ def build_with(folder, session):
     (folder / "python").write_text(f'#!/bin/sh\nPYTHONPATH={path} exec {shlex.quote(sys.executable)} "$@"\n')
     (folder / "python").chmod(0o755)
     return folder / "python"
+
+
+# The real runtime is handed a graph in which each node of one operator works on many copies of its input.
+SLOW_OPERATOR = """
+    import onnx
+    from onnx import helper, numpy_helper
+
+    class Session(Base):
+        def __init__(self, path, settings, **options):
+            model = onnx.shape_inference.infer_shapes(onnx.load(path))
+            graph, nodes = model.graph, []
+            ranks = {{v.name: len(v.type.tensor_type.shape.dim) for v in (*graph.input, *graph.value_info)}}
+            for node in graph.node:
+                if node.op_type != {operator!r}:
+                    nodes.append(node)
+                    continue
+                source, answer = node.input[0], node.output[0]
+                for name, values in (("times", [{copies}] + [1] * (ranks[source] - 1)), ("first", [0])):
+                    graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), answer + name))
+                node.input[0], node.output[0] = answer + "in", answer + "out"
+                nodes.append(helper.make_node("Tile", [source, answer + "times"], node.input[:1]))
+                nodes += [node, helper.make_node("Gather", [node.output[0], answer + "first"], [answer])]
+            graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+            Real.__init__(self, model.SerializeToString(), settings, **options)
+"""

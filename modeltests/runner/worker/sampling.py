@@ -54,9 +54,9 @@ def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_
     return summarise(seconds)
 
 
-def median_of(call: Callable[[], object], seconds: float) -> float:
-    """In milliseconds."""
-    return 1000 * float(np.median(_block(call, time.perf_counter, seconds)))
+def sample_for(call: Callable[[], object], seconds: float) -> list[float]:
+    """Call at least once, and for at least this long. Returns the seconds that each call took."""
+    return _block(call, time.perf_counter, seconds)
 
 
 def summarise(seconds: list[float]) -> Latency:

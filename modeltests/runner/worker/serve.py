@@ -32,6 +32,8 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Explain: search.explain,
     tasks.Hold: timing.hold,
     tasks.TakeTurn: timing.take_turn,
+    tasks.SummariseTurns: timing.summarise_turns,
+    tasks.ReadProfile: timing.read_profile,
     tasks.Measure: timing.measure,
 }
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)

@@ -1,22 +1,38 @@
 """Time one pair on its first data set, and check that the timed configuration gives the right answer."""
 
+import hashlib
 import time
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from modeltests.backends import usage
-from modeltests.backends.session import Bound, Mode, load_backend
-from modeltests.results.records import Timing
+from modeltests.backends.session import Bound, Mode, NodeTimes, Session, load_backend
+from modeltests.common.codec import digest
+from modeltests.results.records import Latency, Timing
 from modeltests.runner.shapes import with_profiles
-from modeltests.runner.tasks import Hold, Measure, Measurement, TakeTurn
+from modeltests.runner.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.sampling import median_of, sample, timed, warm_up
+from modeltests.runner.worker.sampling import sample, sample_for, summarise, timed, warm_up
 from modeltests.runner.worker.validation import check_data_set
+from modeltests.suites import model_file
 from modeltests.suites.data_sets import open_data_sets, read_signature
 
 _LONG_CALL_S = 0.2
-_held: list[Bound] = []
+
+
+@dataclass(frozen=True)
+class _Open:
+    model: Path
+    session: Session
+    bound: Bound
+    samples: list[float] = field(default_factory=list)  # of its turns, in seconds
+
+
+_held: list[_Open] = []
 
 
 def measure(task: Measure, progress: Progress) -> Measurement:
@@ -34,19 +50,33 @@ def hold(task: Hold, progress: Progress) -> Measurement:
         task = replace(
             task, session=with_profiles(task.session, signature, ((d.name, d.inputs()) for d in data_sets))[0]
         )
-    seen, bound = _measure(task, progress)
-    _held[:] = [bound]
+    seen, opened = _measure(task, progress)
+    _held[:] = [opened]
     return seen
 
 
 def take_turn(task: TakeTurn, progress: Progress) -> float:
-    """The first call wakes the threads and fills the caches."""
-    (bound,) = _held
-    _, first_ms = timed(bound.call)
-    return first_ms if first_ms > 1000 * _LONG_CALL_S else median_of(bound.call, task.seconds)
+    """Sample for a moment. The first call wakes the threads and fills the caches, so it counts only if it is long."""
+    (held,) = _held
+    progress(f"timing {held.model}")
+    first = sample_for(held.bound.call, 0)
+    samples = first if first[0] > _LONG_CALL_S else sample_for(held.bound.call, task.seconds)
+    held.samples.extend(samples)
+    return 1000 * float(np.median(samples))
 
 
-def _measure(task: Measure, progress: Progress) -> tuple[Measurement, Bound]:
+def summarise_turns(task: SummariseTurns, progress: Progress) -> Latency:
+    return summarise(_held[0].samples)
+
+
+def read_profile(task: ReadProfile, progress: Progress) -> NodeTimes:
+    (held,) = _held
+    progress(f"reading the profile of {held.model}")
+    nodes = model_file.load(held.model, weights=False).graph.node
+    return NodeTimes(*held.session.node_times(), dict(Counter(node.op_type for node in nodes)))
+
+
+def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     request = task.session
     progress(f"loading {request.model} to time it")
     signature = read_signature(request.model)
@@ -73,4 +103,16 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, Bound]:
         peak_host_memory_mib=usage.peak_memory_mib(),
         others_cpu_share=load.share(),
     )
-    return Measurement(timing, check_data_set(data, bound.outputs(), task.check), start, end), bound
+    checks = check_data_set(data, bound.outputs(), task.check)
+    return Measurement(timing, checks, start, end, digest(_described(inputs))), _Open(request.model, session, bound)
+
+
+def _described(value: Any) -> Any:
+    """Put an input of any type into a form that can be hashed, and that does not depend on how it was stored."""
+    if isinstance(value, dict):
+        return {str(key): _described(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_described, value))
+    array = np.asarray(value)
+    content = repr(array.tolist()).encode() if array.dtype.kind == "O" else array.tobytes()
+    return [array.dtype.name, array.shape, hashlib.sha256(content).hexdigest()]

@@ -1,0 +1,79 @@
+"""What a comparison with a baseline starts from: the results that are owed, their history, and the baseline's build."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from modeltests.backends.targets import Target
+from modeltests.common.errors import UserError
+from modeltests.common.ranges import opset_range, within
+from modeltests.history.spreads import night_to_night
+from modeltests.results.records import Environment, Result, Run
+from modeltests.runner import variables
+from modeltests.runner.launcher import Interpreter, Launcher
+from modeltests.runner.settings import Settings
+from modeltests.runner.shards import Part
+from modeltests.suites.case import Case
+
+log = logging.getLogger(__name__)
+
+SPREADS_VARIABLE = "MODELTESTS_SPREADS"  # in a container, which cannot reach the history: a file of what the host read
+
+
+def owed(base: Run, targets: Sequence[Target], part: Part, settings: Settings) -> Run:
+    """Keep the results that this run must answer for.
+
+    What the user left out has not vanished, nor what another shard has. Shard 1 answers for cases that none has.
+    """
+    several = len({suite for suite, _ in part.owners}) > 1 or len({each.suite for each in base.results}) > 1
+    owners = {(suite if several else "", case): index for (suite, case), index in part.owners.items()}
+    cases = {(case.suite if several else "", case.id): case for suite in part.suites for case in suite.cases}
+    left_out = {case for suite in part.suites for case in suite.left_out}
+    by_name = {target.name: target for target in targets}
+
+    def is_owed(result: Result) -> bool:
+        name, target = (result.suite if several else "", result.case), by_name.get(result.target)
+        if owners.get(name, 1) != settings.shard[0] or (settings.targets and not target):
+            return False
+        if not settings.filtered:
+            return True
+        if name not in cases:  # it was left out, or it is gone
+            opsets = settings.filters.opset
+            if result.case in left_out or (opsets and not within(result.opset, opset_range(opsets))):
+                return False
+        case = cases.get(name) or Case(result.suite, result.case, Path())
+        return settings.wants(case, target or Target(result.target, ()))
+
+    return replace(base, results=list(filter(is_owed, base.results)))
+
+
+def spreads_for(base: Run, database: str | None) -> dict[str, float]:
+    """Give each timing's night-to-night spread, where a history has it. Only one that was named must be readable."""
+    if handed_in := os.environ.get(SPREADS_VARIABLE):
+        return dict(json.loads(Path(handed_in).read_bytes()))
+    try:
+        return night_to_night(database, base)
+    except UserError as error:
+        if database:
+            raise
+        log.warning("the history is not used: %s", error)
+        return {}
+
+
+def recorded_interpreter(base: Run, run: Run, own: Launcher, environment: Environment) -> Launcher | None:
+    """Give the baseline's interpreter with the variables that it ran under.
+
+    There is none if it is gone, or if it would be this run's over again: the two would then agree, whatever else had
+    made this run slow.
+    """
+    same_image = environment.image and environment.image == next(iter(run.environments.values())).image
+    python, changed = own.name if same_image else base.run.python, variables.restored(environment.variables)
+    if not python or changed is None or not Path(python).is_file():
+        return None
+    paths = base.run.search_paths
+    if python == own.name and not changed and paths in (None, run.run.search_paths):
+        return None
+    return Interpreter(python, variables=changed | ({} if paths is None else variables.restored_search_paths(paths)))

@@ -1,0 +1,68 @@
+"""Judge the pairs of a qualification that did not simply pass on both builds."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from modeltests.common.scratch import temporary_folder
+from modeltests.history.pairing import Found
+from modeltests.history.statuses import failure, how_it_differs, went_wrong
+from modeltests.results.changes import NOT_CHECKED
+from modeltests.results.records import Result, Status
+from modeltests.runner.duel import Contender
+from modeltests.runner.pool import Need
+from modeltests.runner.references import OWN_REFERENCE, References
+from modeltests.runner.sessions import session_for
+from modeltests.runner.settings import Settings
+from modeltests.runner.tasks import Check, Experiment, Finding, TaskFailed
+
+_BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
+
+
+def vouch(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Found | None:
+    """Give the verdict where having both builds at hand tells more than their two results do."""
+    if before.passed and after.failed:
+        found = failure("new failure", "worse", after)
+        causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
+        return found._replace(cause="; ".join(causes) or _BASE_PASSES)
+    if after.passed and OWN_REFERENCE in after.warnings:
+        text = (
+            f"the new build agrees with itself, but there is nothing to compare it with: on the base, {before.message}"
+        )
+        return Found(NOT_CHECKED, "inconclusive", text)
+    if not (went_wrong(before) and went_wrong(after)) or before.failed != after.failed:
+        return None
+    difference = how_it_differs(before, after)
+    if not (difference or after.outputs or after.status is Status.XFAIL):
+        return failure(NOT_CHECKED, "inconclusive", after, "neither build can run it: ")
+    if before.status is not after.status or not (before.outputs and any(check.message for check in after.outputs)):
+        return None
+    try:
+        base, new = _outputs_compared(contenders, settings)
+    except TaskFailed as error:
+        why = f"its outputs on the two builds could not be compared ({error})"
+    else:
+        if new.like_the_first:
+            return failure("still failing", "note", after, "both builds give the same outputs: ")
+        why = "the base gives other outputs each time"
+        difference = difference or ("the two builds give different outputs" if base.repeats and not base.passes else "")
+    if difference:
+        return failure("different failure", "worse", after, f"{difference}; now ")
+    return failure(NOT_CHECKED, "inconclusive", after, f"it fails on both builds, and {why}: ")
+
+
+def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Finding]:
+    """Run both builds on every data set. The second finding says if they agree, within the pair's tolerances."""
+    first, findings = contenders[0], list[Finding]()
+    timeout_s = first.pair.decision.timeout or settings.timeout_s
+    with References(first.pool) as references, temporary_folder(first.pool.scratch, "outputs-") as kept:
+        reference = references.get(first.pair, timeout_s, [])
+        for each in contenders:
+            pair, pool = each.pair, each.pool
+            claim = pool.gate.alone if pair.setup.target.builds_engines else pool.gate.shared
+            with pool.folder() as folder, claim(pair.setup.device):
+                call = partial(pool.call, folder=folder, timeout_s=timeout_s, log=[])
+                session, _ = session_for(pair, folder, settings, call)
+                check = Check(reference, pair.decision.tolerances, pair.fp16_case is not None)
+                task = Experiment(session, check, kept, first=each is first, evaluator=False)
+                findings.append(pool.call(task, folder, timeout_s, [], pair.setup.target, Need.FRESH))
+    return findings

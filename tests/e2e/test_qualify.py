@@ -1,0 +1,138 @@
+"""What `qualify` vouches for, and how it names what got slower."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support import models
+from tests.support.browser import DESKTOP, PHONE, assert_legible, chromium, opened
+from tests.support.builds import SLOW_OPERATOR, build_with
+from tests.support.command import read_results
+
+BY_NAME = """
+    class Session(Base):
+        def __init__(self, path, *arguments, **options):
+            if "/{refuses}" in path:
+                raise RuntimeError("this opset is too new")
+            super().__init__(path, *arguments, **options)
+
+        def run(self, *arguments):
+            outputs = super().run(*arguments)
+            if {faulty} and "/crash/" in self.path:
+                os.abort()
+            changes = {{"nan": np.nan, "excused": np.nan, "mirrored": 1.02, "newly": 2, "bare": 2}}
+            return [each * np.float32(changes.get({faulty} and self.path.split("/")[-2], 1)) for each in outputs]
+"""
+HEAVY = """g (float[1,64,256] x) => (float[1,64,256] y) {
+    t = Transpose <perm=[0,2,1]> (x)
+    m = MatMul(t, x)
+    p = MatMul(x, m)
+    [spread] s = Softmax(x)
+    y = Add(p, s)
+}"""
+GELU = """g (float[1,256,256] x) => (float[1,256,256] y)
+<float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+    d = Div(x, root) \n [curve] e = Erf(d) \n a = Add(e, one) \n m = Mul(x, a) \n y = Mul(m, half)
+}"""
+UNFUSED = """
+    class Session(Base):
+        def __init__(self, path, settings, **options):
+            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            super().__init__(path, settings, **options)
+
+        def run(self, *arguments):
+            time.sleep(0.002)  # so that the slowdown is beyond doubt on any machine
+            return super().run(*arguments)
+"""
+
+
+def qualify(cli, suite, base, new, *flags, target="cpu"):
+    done = cli("qualify", suite, "-e", target, "--base", base, "--new", new, "--time-budget", 0.3, *flags)
+    return done, {each["case"]: each for each in json.loads((cli.home / "qualify/qualify.json").read_text())["changes"]}
+
+
+def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, tmp_path):
+    for name in ("same", "nan", "crash", "mirrored", "excused"):
+        models.off_by(suite / name, 0.01)  # "mirrored" is off by as much, the other way
+    models.good(suite / "newly")
+    models.write_case(suite / "bare")
+    rules = models.write_rules(cli.home / "rules.json", {"case": "excused", "action": "xfail"})
+    new = build_with(tmp_path / "new", BY_NAME.format(refuses="none", faulty=True))
+    done, changes = qualify(cli, suite, sys.executable, new, "--mode", "validate", "--skips", rules)
+    assert (done.code, {case: each["kind"] for case, each in changes.items()}) == (
+        1,
+        dict.fromkeys(("nan", "crash", "mirrored", "excused"), "different failure")
+        | {"same": "still failing", "newly": "new failure", "bare": "new failure"},
+    )
+    assert "the two builds give different outputs" in changes["mirrored"]["text"]
+    assert "suspect ONNX Runtime" in changes["newly"]["cause"]
+    assert "Cause: the base build passes" in done.out and "NO-GO: 6 worse, 1 not worse, 0 undecided" in done.out
+    done, _ = qualify(cli, suite, sys.executable, sys.executable, "--mode", "validate", "-k", "same", "-k", "newly")
+    assert done.code == 0 and "GO: 0 worse, 2 not worse, 0 undecided; 1 still failing" in done.out
+
+
+def test_it_says_which_models_it_cannot_vouch_for(cli, suite, tmp_path):
+    models.write_case(suite / "recent-bare")
+    models.good(suite / "recent-stored")
+    models.write_case(suite / "hopeless", "g (float[1,4] x) => (float[1,4] y) { y = Unheard(x) }")
+    base = build_with(tmp_path / "base", BY_NAME.format(refuses="recent", faulty=False))
+    done, changes = qualify(cli, suite, base, sys.executable)
+    assert (done.code, {case: each["kind"] for case, each in changes.items()}) == (
+        4,
+        {"recent-bare": "not checked", "hopeless": "not checked", "recent-stored": "fixed"},
+    )
+    assert "UNDECIDED: 0 worse, 1 not worse, 2 undecided; 2 could not be checked" in done.out
+    assert [each["status"] for each in read_results(cli.home / "qualify/new")["results"]] == ["error", "pass", "pass"]
+    assert json.loads((cli.home / "qualify/qualify.json").read_text())["go"] is False
+
+
+def test_the_slower_operator_is_named_everywhere_and_only_measured_figures_are_stored(cli, suite, tmp_path):
+    models.write_case(suite / "<b>net|1", HEAVY)
+    new = build_with(tmp_path / "new", SLOW_OPERATOR.format(operator="Softmax", copies=200))
+    done, changes = qualify(cli, suite, sys.executable, new)
+    profile = changes["<b>net|1"]["profile"]
+    assert (done.code, profile["operators"][0]["operator"], profile["nodes"][0]["node"]) == (1, "Softmax", "spread")
+    summary = (cli.home / "qualify/summary.md").read_text()
+    assert "spread (Softmax)" in done.out and "| node | spread (Softmax) |" in summary and "<b>" not in summary
+    assert summary.splitlines()[1] == "## NO-GO: 1 worse, 0 not worse, 0 undecided"
+    with chromium() as browser:
+        for viewport in (DESKTOP, PHONE):
+            with opened(browser, cli.home / "qualify/qualify.html", viewport=viewport) as page:
+                assert page.inner_text(".profile tbody th") == "Softmax (1 node)"
+                assert_legible(page)
+    for side in ("base", "new"):
+        (timing,) = (each["timing"] for each in read_results(cli.home / "qualify" / side)["results"])
+        latency = timing["latency_ms"]
+        assert latency["median_low"] <= latency["median"] <= latency["median_high"] and timing["workload"]
+        assert latency["median"] * 2e6 == pytest.approx(round(latency["median"] * 2e6), abs=0.01)  # the clock's ticks
+
+
+def test_nodes_that_are_no_longer_fused_are_named(cli, suite, tmp_path):
+    models.write_case(suite, GELU)
+    done, _ = qualify(cli, suite, sys.executable, build_with(tmp_path / "new", UNFUSED))
+    assert done.code == 1 and "No longer fused: 1 Erf node (curve)." in done.out, done.text
+
+
+@pytest.mark.network
+def test_a_real_difference_between_two_releases_is_named(cli, suite, oldest_python):
+    """CumSum was rewritten after 1.17, so going back is a slowdown, and coming forward a speed-up."""
+    model = """g (float[512,256] x) => (float[512,256] y) <int64 axis = {1}> {
+        a = Tanh(x) \n [running] c = CumSum(a, axis) \n y = Sigmoid(c) }"""
+    models.write_case(suite, model)
+    done, changes = qualify(cli, suite, sys.executable, oldest_python)
+    assert (done.code, changes["suite"]["profile"]["operators"][0]["operator"]) == (1, "CumSum"), done.text
+    done, changes = qualify(cli, suite, oldest_python, sys.executable)
+    assert (done.code, changes["suite"]["effect"]) == (0, "better"), done.text
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_nodes_time_is_that_of_its_kernels(cli, suite, tmp_path):
+    model = """g (float[1,1024,1024] x) => (float y) {
+        [spread] s = Softmax(x) \n m = MatMul(s, x) \n y = ReduceMean <keepdims=0> (m) }"""
+    models.write_case(suite, model, ([np.ones((1, 1024, 1024), np.float32)], [np.array(1, np.float32)]))
+    base, new = (build_with(tmp_path / str(n), SLOW_OPERATOR.format(operator="Softmax", copies=n)) for n in (1, 400))
+    done, changes = qualify(cli, suite, base, new, "--time-budget", 1, target="cuda")
+    softmax = next(each for each in changes["suite"]["profile"]["operators"] if each["operator"] == "Softmax")
+    assert done.code == 1 and softmax["new_ms"] > 0.5, done.text  # launching it takes a hundredth of that
