@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
@@ -21,8 +21,15 @@ from modeltests.suites.case import Case, Stores
 from modeltests.workflows.job import PASSED_IN
 
 
-def launcher_for(build: str, settings: Settings, stores: Stores, cases: Sequence[Case]) -> Launcher:
-    """`build` is a program if there is one by that name, and else an image."""
+def launcher_for(
+    build: str,
+    settings: Settings,
+    stores: Stores,
+    cases: Sequence[Case],
+    given: Mapping[str, str] | None = None,
+    memory: str | None = None,
+) -> Launcher:
+    """Find a build: a program if there is one by that name, and else an image, with these variables and memory."""
     if (program := shutil.which(build)) and Path(program).is_file():
         return Interpreter(str(absolute(program)))
     if build.startswith(("/", ".", "~")):
@@ -42,7 +49,8 @@ def launcher_for(build: str, settings: Settings, stores: Stores, cases: Sequence
     folders = {Path(context.__file__).parents[1], *(folder for case in cases for folder in mounts.folders_of(case))}
     shared = mounts.bind_mounts((path for path in folders if not path.is_relative_to(stores.scratch)), [stores.scratch])
     variables = {name: os.environ[name] for name in PASSED_IN if name in os.environ} | {"HOME": str(stores.scratch)}
-    return _InImage(build, image.id, Launch(image.id, [], variables, shared, str(stores.scratch), gpus), user)
+    launch = Launch(image.id, [], variables | dict(given or {}), shared, str(stores.scratch), gpus, memory=memory)
+    return _InImage(build, image.id, launch, user)
 
 
 @dataclass(frozen=True)

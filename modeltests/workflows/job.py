@@ -1,8 +1,9 @@
 """A job for a container, and how it is handed over: the command, the variables and the mounts."""
 
+import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from modeltests.runner.gate import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.suites import remote, zoo
 from modeltests.suites.case import Case, Stores, Suite
+from modeltests.workflows.baseline_setup import SPREADS_VARIABLE
 from modeltests.workflows.image_choice import ImageRequest
 
 ALIVE = "container/host-is-alive"  # in the host's scratch folder
@@ -97,8 +99,11 @@ def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case]
     )
 
 
-def attended(launch: Launch, stores: Stores) -> Launch:
-    """With scratch on the host's disk, a copy of our code that no edit can disturb, and a tie to this process."""
+def attended(launch: Launch, stores: Stores, spreads: Mapping[str, float] | None = None) -> Launch:
+    """Add scratch on the host's disk, a copy of our code that no edit can disturb, and a tie to this process.
+
+    `spreads` are what the history knows of the baseline's timings.
+    """
     scratch, harness = (stores.scratch / ALIVE).parent, stores.scratch / "harness"
     scratch.mkdir(exist_ok=True)
     if not harness.exists():
@@ -109,6 +114,9 @@ def attended(launch: Launch, stores: Stores) -> Launch:
     ]
     home = {"HOME": _SCRATCH} if launch.variables.get("HOME") == "/tmp" else {}
     variables = {"TMPDIR": _SCRATCH, **launch.variables, **home, PARENT_LOCK_VARIABLE: f"{_SCRATCH}/{Path(ALIVE).name}"}
+    if spreads:
+        (scratch / "spreads.json").write_text(json.dumps(spreads))
+        variables[SPREADS_VARIABLE] = f"{_SCRATCH}/spreads.json"
     theirs = [mount for mount in launch.mounts if mount != _our_code()]
     return replace(launch, variables=variables, mounts=theirs + ours, working_directory=_SCRATCH)
 

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import docker
 
@@ -13,6 +14,8 @@ from modeltests.containers.run import Launch, run_container
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.suites.catalogue import GENERATED
+from modeltests.workflows.baseline_setup import spreads_for
+from modeltests.workflows.image_baseline import has_other_image, judge_on_host
 from modeltests.workflows.image_choice import choose_image, ready_image
 from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
 from modeltests.workflows.recording import recording
@@ -25,7 +28,8 @@ _EARLY_ENDS = (ExitCode.USAGE, ExitCode.MACHINE, *(128 + number for number in EN
 
 
 def run_pipeline(job: Job) -> int:
-    _reject_bad_usage(job)
+    base = _reject_bad_usage(job)
+    spreads = spreads_for(base, job.settings.database) if base else {}
     with open_stores(job.settings) as stores, ExitStack() as at_the_end:
         (suite,) = chosen_suites([job.spec], job.settings, stores)
         with job.results.claimed():
@@ -34,18 +38,30 @@ def run_pipeline(job: Job) -> int:
                 choice = choose_image(client, job.image, job.settings.targets)
                 image, cases = ready_image(client, job.image, choice, stores, lambda: cases_for(job, suite))
                 stores.cache.root.mkdir(parents=True, exist_ok=True)
-                launch = attended(launch_for(job, image, suite, cases, stores, choice.needs_gpu), stores)
+                streamed = suite.downloads and suite.downloads.streaming  # then only the container has the files
+                on_host = (
+                    base
+                    if base and job.settings.timed and not streamed and has_other_image(client, base, image)
+                    else None
+                )
+                inside = replace(job, settings=replace(job.settings, baseline=None, strict=False)) if on_host else job
+                launch = attended(launch_for(inside, image, suite, cases, stores, choice.needs_gpu), stores, spreads)
         expected = set() if suite.spec in GENERATED else {case.id for case in cases}
         with engine.connect() as client, locked(stores.scratch / ALIVE):
-            return _run(client, launch, job.results, expected)
+            code = _run(client, launch, job.results, expected)
+        if on_host and code not in _EARLY_ENDS:
+            with job.results.claimed():
+                return judge_on_host(job, image, suite, cases, stores, on_host, spreads).exit_code
+        return code
 
 
-def _reject_bad_usage(job: Job) -> None:
-    """Before earlier results are replaced, and before hours go into a build."""
+def _reject_bad_usage(job: Job) -> Run | None:
+    """Check the job before earlier results are replaced, and before hours go into a build. Returns its baseline."""
     job.settings.policy()
-    read_baseline(job.settings, job.results)
+    base = read_baseline(job.settings, job.results)
     with suppress(MachineError), engine.connect() as client:
         choose_image(client, job.image, job.settings.targets)
+    return base
 
 
 def _run(client: docker.DockerClient, launch: Launch, results: ResultFolder, expected: set[str]) -> int:

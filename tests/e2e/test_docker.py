@@ -98,6 +98,34 @@ def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo)
     }
 
 
+SLOWED = """
+import time
+_run = InferenceSession.run
+def _slowly(*given):
+    started = time.perf_counter()
+    outputs = _run(*given)
+    time.sleep(0.002 + 9 * (time.perf_counter() - started))
+    return outputs
+InferenceSession.run = _slowly
+"""
+
+
+def test_a_baseline_passes_an_unchanged_image_and_fails_a_slowed_one(cli, image, zoo, wheel, name, tmp_path):
+    repository = Repository(tmp_path / "repository", wheel)
+    (repository.path / "planted.py").write_text(SLOWED)
+    repository.commit("1.30.0+slowed")
+    built = cli("--repo", repository.path, "-b", "main", "-p", "Dockerfile.cpu", "-i", name, *BASE, program=BUILD_IMAGE)
+    assert built.code == 0, built.text
+    quick = ["-m", zoo, "-k", "mnist-8", "--time-budget", 0.2, "--max-rounds", 4]
+    assert run(cli, image, *quick, group="base").code == 0
+    quick += ["--baseline", cli.folder]
+    done = run(cli, image, *quick)
+    assert done.code == 0 and "0 worse against the baseline" in done.out, done.text
+    done = run(cli, name, *quick)
+    assert done.code == 1 and "interleaved" in done.out and "FAILED: 1 pass; 1 worse" in done.out, done.text
+    assert artifacts(cli) == done.data and "What got slower" in (cli.folder / "summary.md").read_text()
+
+
 def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_it(cli, image, tmp_path):
     suite = tmp_path / "odd: suite, é"
     models.off_by(suite / "wrong", 0.05)

@@ -1,0 +1,73 @@
+"""Judge a container's run from the host, where the baseline's image can be run beside the new one."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import docker
+
+from modeltests.backends.targets import parse_targets
+from modeltests.containers.image import Image, find_image
+from modeltests.reports import changes
+from modeltests.reports.wording import verdict
+from modeltests.results.records import Environment, Run
+from modeltests.runner import machine, variables
+from modeltests.runner.launcher import Launcher
+from modeltests.runner.plan import Planner
+from modeltests.runner.pool import open_pool
+from modeltests.runner.station import LocalStation
+from modeltests.suites.case import Case, Stores, Suite
+from modeltests.workflows.baseline import BaselineGate
+from modeltests.workflows.baseline_setup import owed
+from modeltests.workflows.builds import launcher_for
+from modeltests.workflows.job import Job
+from modeltests.workflows.recording import recording
+
+log = logging.getLogger(__name__)
+
+
+def has_other_image(client: docker.DockerClient, base: Run, image: Image) -> bool:
+    """Say whether the baseline came from another image, which this engine still has and its client can start."""
+    images = {environment.image for environment in base.environments.values()}
+    return bool(images and shutil.which("docker")) and all(
+        each and each != image.id and find_image(client, each) for each in images
+    )
+
+
+def judge_on_host(
+    job: Job, image: Image, suite: Suite, cases: Sequence[Case], stores: Stores, base: Run, spreads: dict[str, float]
+) -> Run:
+    """Compare the finished run in the job's folder with the baseline, and store and print the verdict."""
+    run = job.results.read()
+    targets = parse_targets(result.target for result in run.results)
+    settings = replace(job.settings, targets=job.settings.targets or targets)
+
+    def base_build(environment: Environment) -> Launcher | None:
+        own = {name: value for name, value in job.variables.items() if not variables.sways_results(name)}
+        recorded = variables.revealed(environment.variables, job.variables)
+        if recorded is None or not environment.image:
+            return None
+        return launcher_for(environment.image, settings, stores, cases, own | recorded, job.memory)
+
+    log.info("Comparing with the baseline, whose image is at hand")
+    run.run.complete, run.run.finished, run.run.problem = False, None, "the comparison with the baseline did not finish"
+    with recording(run, job.results, keep=True), ExitStack() as stack:
+        launcher = launcher_for(image.id, settings, stores, cases, job.variables, job.memory)
+        pool = stack.enter_context(open_pool(settings, stores.scratch, launcher))
+        setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
+        planner = Planner(setups, settings.policy(), settings)
+        plan = planner.plan([replace(suite, cases=list(cases))])
+        pairs = {
+            (pair.case.id, pair.setup.target.name, pair.batch): pair
+            for listed in plan
+            for pair in planner.with_files(listed, listed[0].case)
+        }
+        by_key = {r.key: pairs[r.case, r.target, r.variant.get("batch")] for r in run.results if r.timing}
+        base = owed(base, settings.targets, settings.part_of([suite]), job.settings)
+        gate = stack.enter_context(BaselineGate(base, settings, spreads, base_build))
+        run.baseline = gate.finish(run, by_key, [LocalStation(pool, setups, settings)])
+        run.run.complete, run.run.problem = True, None
+    print(f"\n{changes.details(run.baseline)}\n\n{verdict(run)}")
+    return run
