@@ -188,7 +188,12 @@ jobs:
         displayName: Clean the build directory and old images
         condition: always()
 
-      - bash: scripts/modeltests.sh history --latest-branch
+      - bash: |
+          scripts/modeltests.sh history --latest-branch --strict
+          code=$?
+          ((code == 4)) || exit "$code"
+          echo "##vso[task.logissue type=warning]The perf gate is undecided: some timings could not be judged."
+          echo "##vso[task.complete result=SucceededWithIssues;]"
         displayName: Perf gate
         condition: and(succeededOrFailed(), eq(variables['POSTED'], 'true'))
         env:

@@ -104,4 +104,8 @@ jobs:
         if: ${{ !cancelled() && steps.post.outcome == 'success' }}
         env:
           DASHBOARD_MYSQL_ORT_PASSWORD: ${{ secrets.DASHBOARD_MYSQL_ORT_PASSWORD }}
-        run: scripts/modeltests.sh history --latest-branch
+        run: |
+          code=0
+          scripts/modeltests.sh history --latest-branch --strict || code=$?
+          ((code == 4)) || exit "$code"
+          echo "::warning::The perf gate is undecided: some timings could not be judged."

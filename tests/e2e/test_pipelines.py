@@ -8,13 +8,16 @@ import sys
 import pytest
 import yaml
 
+from tests.support import models
 from tests.support.command import ROOT
+from tests.support.runs import result, run, stored
 
 AZURE = ["vendor.azure-pipelines", "--data-transform", "azure-pipelines", "--regex-variant", "nonunicode"]
 JOBS = {
     "azure-pipelines.yml": AZURE,
     ".azure/fan-out.yml": AZURE,
     "examples/github-actions.yml": ["vendor.github-workflows"],
+    "examples/github-pull-request.yml": ["vendor.github-workflows"],
 }
 
 
@@ -39,7 +42,7 @@ def scripts(node):
 @pytest.mark.parametrize("name", JOBS)
 def test_a_jobs_scripts_are_sound_and_take_parameters_as_data(name):
     found = list(scripts(yaml.safe_load((ROOT / name).read_text())))
-    assert len(found) >= 5 and not any("${{" in script or "sudo" in script for script in found)
+    assert len(found) >= 4 and not any("${{" in script or "sudo" in script for script in found)
     done = subprocess.run(
         ["shellcheck", "-s", "bash", "-"],
         input="\n".join(f"(\n{text}\n)" for text in found),
@@ -47,3 +50,39 @@ def test_a_jobs_scripts_are_sound_and_take_parameters_as_data(name):
         capture_output=True,
     )
     assert not re.search(r"\((warning|error)\)", done.stdout), done.stdout
+
+
+def script_of(name, title):
+    jobs = yaml.safe_load((ROOT / name).read_text())["jobs"]
+    steps = (jobs[-1] if isinstance(jobs, list) else [*jobs.values()][-1])["steps"]
+    (script,) = scripts([step for step in steps if title in (step.get("name"), step.get("displayName"))])
+    return script
+
+
+@pytest.mark.parametrize(
+    ("name", "shell", "warning"),
+    [("azure-pipelines.yml", "-c", "type=warning"), ("examples/github-actions.yml", "-ec", "::warning::")],
+)
+def test_the_perf_gate_warns_while_it_is_undecided_and_fails_on_a_slowdown(cli, name, shell, warning):
+    (cli.home / "scripts").symlink_to(ROOT / "scripts")
+    ends = []
+    for days, ms in ((range(2), 10), (range(2, 12), 10), (range(12, 16), 13)):
+        for day in days:
+            stored(cli.home / "nights" / str(day), run(result("a", ms + day / 1000), day=day))
+        cli("post", "nights")
+        done = cli(script_of(name, "Perf gate"), program=["bash", shell])
+        ends.append((done.code, warning in done.out))
+    assert ends == [(0, True), (0, False), (1, False)]
+
+
+def test_the_pull_request_job_publishes_the_verdict_or_that_there_is_none(cli, tmp_path):
+    (cli.home / "modeltests").symlink_to(ROOT)
+    for side in ("base", "new"):
+        (tmp_path / side).symlink_to(sys.prefix)
+    models.write_case(cli.home / "models/unknown", "g (float[1,4] x) => (float[1,4] y) { y = Unheard(x) }")
+    env = {"RUNNER_TEMP": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path / "summary", "TARGETS": "cpu"}
+    for suite, code, title in (("absent", 2, "## NO VERDICT"), ("models/unknown", 4, "## UNDECIDED: 0 worse")):
+        steps = [script_of("examples/github-pull-request.yml", each) for each in ("Qualify", "Publish the summary")]
+        assert [cli(step, program=["bash", "-ec"], env=env | {"SUITE": suite}).code for step in steps] == [code, 0]
+        assert title in (tmp_path / "summary").read_text()
+        shutil.rmtree(cli.home / "qualify")
