@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -69,13 +70,27 @@ class ResultFolder:
 
     def set_aside_foreign_files(self) -> None:
         """Another tool's file is renamed, since ours needs the name. The old harness's CSV files look like ours."""
-        ours = self._has_sign(RESULTS)
-        for name in _SIGNS:
-            path = self.path / name
-            if path.is_file() and not (self._has_sign(name) and (ours or path.suffix != ".csv")):
-                spare = next(other for n in itertools.count(1) if not (other := self.path / f"{name}.{n}").exists())
+        ours = self._own_reports()
+        for path in (self.path / name for name in _SIGNS):
+            if path.is_file() and path not in ours:
+                spare = next(other for n in itertools.count(1) if not (other := Path(f"{path}.{n}")).exists())
                 path.rename(spare)
                 log.warning("%s was not written by modeltests, so it is kept as %s", path, spare.name)
+
+    def withdraw_verdict(self) -> None:
+        """Delete the reports and results.json, which needs no free space. The journal and the evidence stay."""
+        for path in reversed(self._own_reports()):  # results.json last, since it shows whose the others are
+            try:
+                path.unlink()
+            except OSError:  # the folder is read-only, and the file may not be
+                try:
+                    os.truncate(path, 0)
+                except OSError as error:
+                    log.warning("%s is an earlier run's, and cannot be removed: %s. Ignore it.", path, error.strerror)
+
+    def _own_reports(self) -> list[Path]:
+        ours = self._has_sign(RESULTS)
+        return [self.path / name for name in _SIGNS if self._has_sign(name) and (ours or not name.endswith(".csv"))]
 
     def _has_sign(self, name: str) -> bool:
         with suppress(OSError), (self.path / name).open("rb") as file:

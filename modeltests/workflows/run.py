@@ -31,7 +31,7 @@ from modeltests.suites.case import Stores, Suite
 from modeltests.workflows.baseline import BaselineGate
 from modeltests.workflows.baseline_setup import owed, recorded_interpreter, spreads_for
 from modeltests.workflows.collector import Collector, Command, planned
-from modeltests.workflows.recording import recording
+from modeltests.workflows.recording import recording, superseding
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 _ALIKE_IN_ALL_SHARDS = ("timed", "batch_sizes", "frozen_rules", "atol", "rtol", "fail_weak", "tf32", "optimisation")
@@ -45,7 +45,7 @@ def run_suites(
     Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
     """
     policy = settings.policy()
-    with open_stores(settings) as stores, ExitStack() as stack:
+    with superseding(run, folder), open_stores(settings) as stores, ExitStack() as stack:
         # The pool comes first, so that the runtime is imported while the suites are read.
         pool = None if settings.ray else stack.enter_context(open_pool(settings, stores.scratch))
         Runner(settings, policy, stores, chosen_suites(specs, settings, stores), folder, command, quiet).run(run, pool)
