@@ -148,7 +148,7 @@ def test_a_full_disk_exits_3_and_is_not_a_pass(cli, suite):
     (cli.folder / ".results.json.partial").symlink_to("/dev/full")
     done = cli.validate(suite, "--resume")
     assert done.code == 3 and "results.json: the disk is full" in done.err
-    assert done.statuses == {"suite": "pass"}
+    assert not done.data["run"]["complete"] and done.statuses == {}
 
 
 def test_runs_that_are_killed_at_random_resume_to_the_same_verdicts_and_files(cli, suite):
