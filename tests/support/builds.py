@@ -31,18 +31,17 @@ SLOW_OPERATOR = """
 
     class Session(Base):
         def __init__(self, path, settings, **options):
-            model = onnx.shape_inference.infer_shapes(onnx.load(path))
+            model = onnx.load(path)
             graph, nodes = model.graph, []
-            ranks = {{v.name: len(v.type.tensor_type.shape.dim) for v in (*graph.input, *graph.value_info)}}
             for node in graph.node:
                 if node.op_type != {operator!r}:
                     nodes.append(node)
                     continue
                 source, answer = node.input[0], node.output[0]
-                for name, values in (("times", [{copies}] + [1] * (ranks[source] - 1)), ("first", [0])):
-                    graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), answer + name))
+                first = numpy_helper.from_array(np.array([0]))
+                nodes.append(helper.make_node("Constant", [], [answer + "first"], value=first))
                 node.input[0], node.output[0] = answer + "in", answer + "out"
-                nodes.append(helper.make_node("Tile", [source, answer + "times"], node.input[:1]))
+                nodes.append(helper.make_node("Concat", [source] * {copies}, node.input[:1], axis=0))
                 nodes += [node, helper.make_node("Gather", [node.output[0], answer + "first"], [answer])]
             graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
             Real.__init__(self, model.SerializeToString(), settings, **options)
