@@ -16,6 +16,7 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.runner.settings import RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.workflows.interpreters import interpreter_with
+from modeltests.workflows.recording import superseding
 from modeltests.workflows.run import run_suites
 
 
@@ -55,7 +56,7 @@ def main(arguments: argparse.Namespace) -> int:
         return [*options.program(), "run", spec, "-o", str(aside)]
 
     try:
-        with Cache(settings.cache) as cache:
+        with superseding(run, folder), Cache(settings.cache) as cache:
             settings = (
                 replace(settings, python=interpreter_with(cache, arguments.wheel)) if arguments.wheel else settings
             )

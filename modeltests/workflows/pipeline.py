@@ -18,7 +18,7 @@ from modeltests.workflows.baseline_setup import spreads_for
 from modeltests.workflows.image_baseline import has_other_image, judge_on_host
 from modeltests.workflows.image_choice import choose_image, ready_image
 from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
-from modeltests.workflows.recording import recording
+from modeltests.workflows.recording import recording, superseding
 from modeltests.workflows.run import read_baseline
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
@@ -30,8 +30,10 @@ _EARLY_ENDS = (ExitCode.USAGE, ExitCode.MACHINE, *(128 + number for number in EN
 def run_pipeline(job: Job) -> int:
     base = _reject_bad_usage(job)
     spreads = spreads_for(base, job.settings.database) if base else {}
-    with open_stores(job.settings) as stores, ExitStack() as at_the_end:
-        (suite,) = chosen_suites([job.spec], job.settings, stores)
+    with ExitStack() as at_the_end:
+        with superseding(Run(), job.results), superseding(Run(), job.artifacts):
+            stores = at_the_end.enter_context(open_stores(job.settings))
+            (suite,) = chosen_suites([job.spec], job.settings, stores)
         with job.results.claimed():
             at_the_end.callback(_collect, job)
             with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:
