@@ -39,7 +39,7 @@ def current() -> str:
         for thread, started, words in _open.copy().values():
             said = words if isinstance(words, str) else words()
             threads.setdefault(thread, []).append(f"{said} ({_duration(time.monotonic() - started)})")
-    named = [": ".join(nested) for nested in threads.values()]
+    named = list(dict.fromkeys(": ".join(nested) for nested in threads.values()))
     return "; ".join(named[:_MOST_NAMED] + [f"and {len(named) - _MOST_NAMED} more"] * (len(named) > _MOST_NAMED))
 
 

@@ -19,9 +19,13 @@ def cost_rows(profile: Profile) -> list[list[str]]:
 
 def remarks(profile: Profile) -> list[str]:
     """Say which nodes run differently, and what the profile cannot tell."""
+    gone = ", ".join(
+        f"{counted(each.base_nodes, f'{each.operator} node')} ({figure(each.base_ms)} ms)" for each in profile.gone
+    )
     return [
         *(f"Moved from {each.base_provider} to {each.new_provider}: {_nodes(each)}." for each in profile.moved),
         *(f"No longer fused: {_nodes(each)}." for each in profile.unfused),
+        *([f"Only the base ran {gone}."] if gone else []),
         *(f"{note[:1].upper()}{note[1:]}." for note in profile.notes),
     ]
 

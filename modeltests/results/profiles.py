@@ -39,4 +39,5 @@ class Profile:
     nodes: list[NodeCost] = field(default_factory=list)  # likewise
     moved: list[NodeGroup] = field(default_factory=list)  # to another provider
     unfused: list[NodeGroup] = field(default_factory=list)  # they run by themselves, where the base had fused them
+    gone: list[OperatorCost] = field(default_factory=list)  # what only the base ran, such as its fused nodes
     notes: list[str] = field(default_factory=list)  # what the profiles cannot tell

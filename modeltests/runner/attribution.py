@@ -23,10 +23,11 @@ def attribute(rounds: Rounds, ratio: float) -> Profile:
     slowdown_ms = (ratio - 1) * statistics.fmean(each[0].run_ms for each in rounds)
     before, after = (Counter(_operator(node) for node in side.nodes) for side in (base, new))
     by_operator = _costs(rounds, _operator)
-    operators = [
-        OperatorCost(name, *by_operator[name][:2], before[name], after[name])
-        for name in _grown(by_operator, _LEAST_SHARES["operator"] * slowdown_ms)
-    ]
+    costs = {name: OperatorCost(name, *each[:2], before[name], after[name]) for name, each in by_operator.items()}
+    operators = [costs[name] for name in _grown(by_operator, _LEAST_SHARES["operator"] * slowdown_ms)]
+    gone = sorted(
+        (each for each in costs.values() if each.base_nodes and not each.new_nodes), key=lambda each: -each.base_ms
+    )
     by_node, known = _costs(rounds, _node), set(map(_node, base.nodes))
     nodes = [
         NodeCost(*key, by_node[key][0] if key in known else None, by_node[key][1])
@@ -36,7 +37,12 @@ def attribute(rounds: Rounds, ratio: float) -> Profile:
     moved = list(_moved(base, new))
     unfused = [each for each in _unfused(base, new) if all(each.operator != other.operator for other in moved)]
     return Profile(
-        operators[:_MOST], nodes[:_MOST], moved, unfused, list(_limits(by_operator, slowdown_ms, ratio, new))
+        operators[:_MOST],
+        nodes[:_MOST],
+        moved,
+        unfused,
+        gone[:_MOST],
+        list(_limits(by_operator, slowdown_ms, ratio, new)),
     )
 
 

@@ -8,6 +8,7 @@ from itertools import count
 
 from modeltests.backends.session import ONE_ENGINE
 from modeltests.backends.targets import NATIVE
+from modeltests.common.activity import doing
 from modeltests.history.latency import Measured, Recorded
 from modeltests.results import noise
 from modeltests.results.changes import NOT_CHECKED
@@ -40,7 +41,8 @@ def interleaved(
 
     A few rounds clear most pairs. Any other is measured again from the start, and only that can fail it.
     """
-    with References(base.pool) as references:
+    name = f"{new.pair.case.id} on {new.pair.setup.target.name}"
+    with References(base.pool) as references, doing(f"comparing the two builds for {name}"):
         try:
             reference = _reference(references, base, settings)
             rounds = (play_round([base, new], reference, settings, number) for number in count())
@@ -53,7 +55,7 @@ def interleaved(
             return Outcome(Measured("worse", text, None), [])
         if profile and measured.effect == "worse" and measured.ratio:
             measured = measured._replace(profile=_profile([base, new], reference, settings, measured.ratio.value))
-    timings = _typical(played)
+    timings = _typical(played, measured.ratio.value if measured.ratio else 1)
     text = f"{timings[0].latency_ms.median:.4g} to {timings[1].latency_ms.median:.4g} ms, {measured.text}"
     return Outcome(measured._replace(text=text), timings)
 
@@ -134,13 +136,19 @@ def _profile(contenders: Sequence[Contender], reference: Reference, settings: Se
         return Profile(notes=[ONE_ENGINE])
     numbers = range(1 if target.builds_engines else _PROFILED_ROUNDS)
     try:
-        return attribute([profile_round(contenders, reference, settings, number) for number in numbers], ratio)
+        found = attribute([profile_round(contenders, reference, settings, number) for number in numbers], ratio)
     except TaskFailed as failure:
         return Profile(notes=[f"it could not be profiled: {failure}"])
+    waits = ["the profile waits for each of the GPU's kernels, so its times add up to more than the latency"]
+    return replace(found, notes=found.notes + waits * target.uses_cuda)
 
 
-def _typical(rounds: Sequence[Round]) -> list[Timing]:
-    """Give both timings of the round with the middle ratio, each with its side's middle time to create a session."""
-    middle = sorted(rounds, key=lambda each: each.ratio)[len(rounds) // 2]
+def _typical(rounds: Sequence[Round], ratio: float) -> list[Timing]:
+    """Give both timings of the round that is nearest to the verdict, each with its side's middle start-up time."""
+
+    def distance(each: Round) -> float:
+        return abs(each.timings[1].latency_ms.median / each.timings[0].latency_ms.median - ratio)
+
+    middle = min(rounds, key=distance)
     starts = (statistics.median_low(each.timings[side].session_creation_ms for each in rounds) for side in (0, 1))
     return [replace(timing, session_creation_ms=ms) for timing, ms in zip(middle.timings, starts, strict=True)]

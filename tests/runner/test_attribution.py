@@ -30,6 +30,7 @@ def test_nodes_that_moved_or_are_no_longer_fused_are_named():
         "Moved from CUDA to CPU: 1 Resize node (resize).",
         "No longer fused: 1 Conv node (conv).",
         "No longer fused: 1 Relu node (relu).",
+        "Only the base ran 1 FusedConv node (2.00 ms).",
     ]
 
 
