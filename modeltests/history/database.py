@@ -19,8 +19,8 @@ _PATIENCE_S = 300  # for another post to finish
 
 
 @contextmanager
-def open_history(address: str | None, *, create: bool = False) -> Iterator[Engine]:
-    """Open the database at the newest version. Its errors, here or in the block, become MachineError."""
+def open_history(address: str | None, *, create: bool = False, migrate: bool = True) -> Iterator[Engine]:
+    """Open the database, and `migrate` it to the newest version. Its errors, in the block too, become MachineError."""
     url = _url(address_of(address))
     shown = url.database if url.drivername == "sqlite" else url.set(query={}).render_as_string(hide_password=True)
     if url.drivername == "sqlite" and not Path(str(url.database)).exists():
@@ -29,7 +29,8 @@ def open_history(address: str | None, *, create: bool = False) -> Iterator[Engin
         Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
     engine = _engine(url)
     try:
-        _migrate(engine)
+        if migrate:
+            _migrate(engine)
         yield engine
     except UserError as error:
         raise type(error)(f"{shown}: {error}") from None

@@ -296,6 +296,13 @@ def test_an_old_dashboards_own_table_is_left_alone(tmp_path):
         post(str(tmp_path / "old.db"), run(result("a", 1)))
 
 
+def test_a_comparison_reads_an_older_history_and_leaves_its_version_alone(cli):
+    (old := sqlite3.connect(cli.home / "old.db")).executescript((ROOT / "tests/samples/history-1.sql").read_text())
+    base = stored(cli.home / "base", run(result("a", 10)))
+    assert cli("compare", base, base, "--db", "old.db").code == 0
+    assert old.execute("SELECT version FROM modeltests_version").fetchall() == [(1,)]
+
+
 def test_version_1_opens_whole(tmp_path):
     sqlite3.connect(tmp_path / "old.db").executescript(
         (Path(__file__).parents[1] / "samples/history-1.sql").read_text()
