@@ -36,7 +36,7 @@ class Judge:
         timed = timed_points(series.points)
         values = [point.latency_ms or 0.0 for point in timed]
         steps = find_steps(values, self.min_effect)
-        steps += sudden_step(values, steps)
+        steps += sudden_step(values, steps, disturbed=bool(timed) and timed[-1].unstable)
         shifts = [self._shift(series, keys, steps[number:], timed) for number in range(len(steps))]
         if series.replaced:
             return replace(series, shifts=shifts)

@@ -4,22 +4,28 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from modeltests.history.steps import Step, night_spread
+from modeltests.history.steps import LEAST_POINTS, Step, night_spread
 from modeltests.results import ratios
 from modeltests.results.ratios import MOST_EXPLAINED, Estimate
 
 _LEVEL = 20  # points that make the level before
+_DOUBLING, _STEADY = 1.8, 0.08  # a doubling less its noise; and a spread that is far too small to explain one
 _MEDIAN = math.pi / 2  # the variance of a median, over that of a mean
 
 
-def sudden_step(values: Sequence[float], steps: Sequence[Step]) -> list[Step]:
-    """Find, after the last of `steps`, a lasting slowdown that no noise explains. One timing on each side is enough."""
+def sudden_step(values: Sequence[float], steps: Sequence[Step], *, disturbed: bool = True) -> list[Step]:
+    """Find, after the last of `steps`, a lasting slowdown that no noise explains. One timing on each side is enough.
+
+    In a series that is known to be steady, a doubling is such a slowdown, unless its newest timing was `disturbed`.
+    """
     start = steps[-1].index if steps else 0
-    if not values or values[-1] <= MOST_EXPLAINED * min(values[start:]):
+    if not values or values[-1] <= _DOUBLING * min(values[start:]):
         return []
+    steady = len(values) > LEAST_POINTS and not disturbed and night_spread(values[:-1], steps) < _STEADY
+    least = _DOUBLING if steady else MOST_EXPLAINED
     for index in range(start + 1, len(values)):
         level = statistics.median(values[max(start, index - _LEVEL) : index])
-        if min(values[index:]) > MOST_EXPLAINED * level:
+        if min(values[index:]) > least * level:
             return [Step(index, index, index, level, statistics.geometric_mean(values[index:]))]
     return []
 

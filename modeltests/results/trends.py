@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from modeltests.common.errors import ExitCode
 
-MEAN = "geometric mean"  # the case of a series that stands for all the models of a target
 CONCERNS = ("failing", "unconfirmed", "stale", "untimed", "noisy", "short")
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from modeltests.common.errors import UserError
+from modeltests.results.changes import MEAN
 from modeltests.results.records import Status
-from modeltests.results.trends import MEAN
 from modeltests.workflows.history import clear, review
 from tests.history.test_database import post
 from tests.support.runs import commit, result, run
@@ -44,7 +44,8 @@ def kinds(found):
         ([5], "0 worse, 2 not worse, 0 undecided", (0, 0)),
         ([100, 10], "0 worse, 2 not worse, 0 undecided", (0, 0)),
         ([12], "0 worse, 1 not worse, 1 undecided", (0, 4)),
-        ([25, 25], "0 worse, 1 not worse, 1 undecided", (0, 4)),
+        ([15, 15], "0 worse, 1 not worse, 1 undecided", (0, 4)),
+        ([20], "1 worse, 1 not worse, 0 undecided", (1, 1)),
         ([12, 12, 12], "1 worse, 1 not worse, 0 undecided", (1, 1)),
         ([100], "1 worse, 1 not worse, 0 undecided", (1, 1)),
         ([12, 100], "1 worse, 1 not worse, 0 undecided", (1, 1)),
