@@ -18,6 +18,7 @@ from modeltests.runner.launcher import Launcher
 from modeltests.runner.plan import Planner
 from modeltests.runner.pool import open_pool
 from modeltests.runner.station import LocalStation
+from modeltests.suites import conformance
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.workflows.baseline import BaselineGate
 from modeltests.workflows.baseline_setup import owed
@@ -27,13 +28,16 @@ from modeltests.workflows.recording import recording
 
 log = logging.getLogger(__name__)
 
+UNFINISHED = "the comparison with the baseline did not finish"
 
-def has_other_image(client: docker.DockerClient, base: Run, image: Image) -> bool:
-    """Say whether the baseline came from another image, which this engine still has and its client can start."""
+
+def can_judge_on_host(client: docker.DockerClient, job: Job, base: Run, image: Image, suite: Suite) -> bool:
+    """Say whether the baseline came from another image that can be started here, on the same files."""
+    own_files = suite.spec == conformance.NAME or (suite.downloads and suite.downloads.streaming)  # the container's
     images = {environment.image for environment in base.environments.values()}
-    return bool(images and shutil.which("docker")) and all(
-        each and each != image.id and find_image(client, each) for each in images
-    )
+    if own_files or not (job.settings.timed and images and shutil.which("docker")):
+        return False
+    return all(each and each != image.id and find_image(client, each) for each in images)
 
 
 def judge_on_host(
@@ -52,7 +56,6 @@ def judge_on_host(
         return launcher_for(environment.image, settings, stores, cases, own | recorded, job.memory)
 
     log.info("Comparing with the baseline, whose image is at hand")
-    run.run.complete, run.run.finished, run.run.problem = False, None, "the comparison with the baseline did not finish"
     with recording(run, job.results, keep=True), ExitStack() as stack:
         launcher = launcher_for(image.id, settings, stores, cases, job.variables, job.memory)
         pool = stack.enter_context(open_pool(settings, stores.scratch, launcher))

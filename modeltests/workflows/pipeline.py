@@ -15,7 +15,7 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.suites.catalogue import GENERATED
 from modeltests.workflows.baseline_setup import spreads_for
-from modeltests.workflows.image_baseline import has_other_image, judge_on_host
+from modeltests.workflows.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
 from modeltests.workflows.image_choice import choose_image, ready_image
 from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
 from modeltests.workflows.recording import recording, superseding
@@ -40,17 +40,12 @@ def run_pipeline(job: Job) -> int:
                 choice = choose_image(client, job.image, job.settings.targets)
                 image, cases = ready_image(client, job.image, choice, stores, lambda: cases_for(job, suite))
                 stores.cache.root.mkdir(parents=True, exist_ok=True)
-                streamed = suite.downloads and suite.downloads.streaming  # then only the container has the files
-                on_host = (
-                    base
-                    if base and job.settings.timed and not streamed and has_other_image(client, base, image)
-                    else None
-                )
+                on_host = base if base and can_judge_on_host(client, job, base, image, suite) else None
                 inside = replace(job, settings=replace(job.settings, baseline=None, strict=False)) if on_host else job
                 launch = attended(launch_for(inside, image, suite, cases, stores, choice.needs_gpu), stores, spreads)
         expected = set() if suite.spec in GENERATED else {case.id for case in cases}
         with engine.connect() as client, locked(stores.scratch / ALIVE):
-            code = _run(client, launch, job.results, expected)
+            code = _run(client, launch, job.results, expected, UNFINISHED if on_host else None)
         if on_host and code not in _EARLY_ENDS:
             with job.results.claimed():
                 return judge_on_host(job, image, suite, cases, stores, on_host, spreads).exit_code
@@ -66,13 +61,20 @@ def _reject_bad_usage(job: Job) -> Run | None:
     return base
 
 
-def _run(client: docker.DockerClient, launch: Launch, results: ResultFolder, expected: set[str]) -> int:
-    """The container's exit code counts only if the results that it left say the same."""
+def _run(
+    client: docker.DockerClient, launch: Launch, results: ResultFolder, expected: set[str], pending: str | None
+) -> int:
+    """Run the container. Its exit code counts only if the results that it left say the same.
+
+    If something is `pending`, they are marked as incomplete for that reason.
+    """
     code = run_container(client, launch)
     if code in _EARLY_ENDS:
         return code
     run = results.read()
     if code == run.exit_code:
+        if pending:
+            run.run.complete, run.run.finished, run.run.problem = False, None, pending
         with recording(run, results, keep=True):
             if unseen := expected - {result.case for result in run.results}:
                 raise MachineError(f"the container did not see {', '.join(sorted(unseen))}. Check links and mounts.")
