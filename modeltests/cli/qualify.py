@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     settings, output = options.settings(arguments), arguments.output
-    if settings.baseline or settings.resume or settings.stream or settings.sampling.runs:
-        raise UserError("qualify takes none of --baseline, --resume, --stream and --runs. Leave it out.")
+    if settings.baseline or settings.resume or settings.stream or settings.sampling.runs or settings.database:
+        raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
     qualification.clear(output)
     builds = (arguments.base, arguments.new)
     comparison = qualify(arguments.suites, builds, settings, output, options.program(), settings.min_effect).comparison

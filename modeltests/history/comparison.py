@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from modeltests.history.latency import Measured, incomparable, means, recorded
 from modeltests.history.pairing import Found, Side, paired, passed_in_both
 from modeltests.history.statuses import status_changes
-from modeltests.results.changes import EFFECTS, Change, Comparison, Verdicts
+from modeltests.results.changes import EFFECTS, EXCUSED, Change, Comparison, Verdicts
 from modeltests.results.ratios import MIN_EFFECT
 from modeltests.results.records import Environment, Result, Run, Status, Timing
 
@@ -55,8 +55,11 @@ def compare_runs(
                     found.append(_latency(latency, old, now))
                 else:
                     unchanged.append(_change(_latency(latency, old, now), result))
+        elif strict and now and now.result.timing:
+            found.append(Found("latency", "inconclusive", "the base has no timing of it"))
         changes += [_change(each, result) for each in found]
-        if any(each.effect != "note" for each in found) or (old and now and result.status is not Status.SKIPPED):
+        judged = old and now and result.status is not Status.SKIPPED and all(each.kind != EXCUSED for each in found)
+        if judged or any(each.effect != "note" for each in found):
             verdicts.append([each.effect for each in found])
     steady = len(unchanged)
     for effect, mean in means(both, first, again, least):

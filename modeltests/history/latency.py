@@ -13,9 +13,10 @@ from modeltests.results import noise
 from modeltests.results.changes import MEAN, Change
 from modeltests.results.profiles import Profile
 from modeltests.results.ratios import Estimate, Ratio, geometric_mean
-from modeltests.results.records import Timing
+from modeltests.results.records import Result, Timing
 
 _ENOUGH_TO_SCATTER = 8  # pairs; among fewer, one real slowdown would be taken for noise
+_MOST = 0.75
 _NOISY = 0.05  # a spread from which on it is worth telling the reader
 
 
@@ -29,6 +30,10 @@ class Measured(NamedTuple):
     min_effect: float | None = None  # where it is not the comparison's own
     profile: Profile | None = None
     kind: str = "latency"
+
+    @property
+    def cleared(self) -> bool:
+        return self.effect in (None, "better")
 
 
 @dataclass(frozen=True)
@@ -64,23 +69,28 @@ def incomparable(old: Side, now: Side) -> str:
         return f"only the {'base' if before else 'new'} run timed it"
     if not min(before.latency_ms.median, after.latency_ms.median) > 0:
         return "a latency of zero"
-    settings = [
-        json.dumps({k: v for k, v in side.result.variant.items() if k != "timing_mode"}, sort_keys=True)
-        for side in (old, now)
-    ]
     facts = {
         "device": (old.device, now.device),
         "number of CPUs": (None, None)
         if old.environment.gpu
         else (old.environment.cpu_count, now.environment.cpu_count),
         "timing mode": (before.mode, after.mode),
-        "variant": (settings[0], settings[1]),
+        "variant": (options_of(old.result), options_of(now.result)),
         "input shapes": (before.input_shapes, after.input_shapes),
     }
     other = (f"another {name} ({one}, then {two})" for name, (one, two) in facts.items() if one != two)
-    same_files = len({old.result.content, now.result.content} - {None}) < 2
-    same_work = same_files or (before.workload and before.workload == after.workload)
-    return next(other, "" if same_work else "the model or its data changed")
+    return next(other, "" if same_work(old.result, now.result) else "the model or its data changed")
+
+
+def options_of(result: Result) -> str:
+    """Give a result's variant, less the timing mode."""
+    return json.dumps({key: value for key, value in result.variant.items() if key != "timing_mode"}, sort_keys=True)
+
+
+def same_work(before: Result, after: Result) -> bool:
+    """Say whether two results had the same files, or at least timed the same model on the same inputs."""
+    workloads = [each.timing.workload if each.timing else None for each in (before, after)]
+    return len({before.content, after.content} - {None}) < 2 or (all(workloads) and workloads[0] == workloads[1])
 
 
 def by_target(pairs: Sequence[tuple[Side, Side]]) -> list[list[tuple[Side, Side]]]:
@@ -116,8 +126,8 @@ def means(
     """Judge the geometric mean of each target that has several timings, and yield it with its effect.
 
     Both mappings are by the new result's key. A mean that the `first` timings do not clear is judged by those measured
-    `again` only if all were, since those that looked slowest would otherwise be the only ones to fall back. The mean of
-    all targets together is given only where it shows a slowdown that none of them does alone.
+    `again` only if most were, since those that looked slowest would otherwise be the only ones to fall back. The mean
+    of all targets together is given only where it shows a slowdown that none of them does alone.
     """
     latest = {**first, **{key: each for key, each in again.items() if each.estimate}}
     groups = by_target([(old, now) for old, now in pairs if (each := latest.get(now.result.key)) and each.estimate])
@@ -126,21 +136,21 @@ def means(
     for target, group in zip(targets, groups, strict=True):
         keys = [now.result.key for _, now in group]
         chosen, at_first = [latest[key] for key in keys], [first[key] for key in keys if key in first]
-        partly = len(at_first) == len(keys) and any(latest[key] is first[key] for key in keys)
-        if partly and mean_of(at_first, len(groups), min_effect).effect in ("worse", "inconclusive"):
+        too_few = len(at_first) == len(keys) and sum(key in again for key in keys) < _MOST * len(keys)
+        if too_few and not judge_mean(at_first, len(groups), min_effect).cleared:
             chosen = at_first
         everything += chosen
-        effects.append((mean := mean_of(chosen, len(groups), min_effect)).effect)
+        effects.append((mean := judge_mean(chosen, len(groups), min_effect)).effect)
         if len(group) > 1:
             name = target if targets.count(target) == 1 else f"{target} ({group[0][1].device})"
             yield mean.effect, _as_change(mean, counted(len(group), "model"), name)
     if len(groups) > 1 and "worse" not in effects:
-        mean = mean_of(everything, len(groups), min_effect)
+        mean = judge_mean(everything, len(groups), min_effect)
         if mean.effect == "worse":
             yield mean.effect, _as_change(mean, counted(len(everything), "pair"), "all targets")
 
 
-def mean_of(parts: Sequence[Measured], comparisons: int, min_effect: float) -> Measured:
+def judge_mean(parts: Sequence[Measured], comparisons: int, min_effect: float) -> Measured:
     """Judge the geometric mean of these pairs, as one of so many comparisons."""
     ratio = geometric_mean([each.estimate for each in parts if each.estimate]).ratio(comparisons)
     return Measured(ratio.effect(max(each.min_effect or min_effect for each in parts)), str(ratio), ratio)

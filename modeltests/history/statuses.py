@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from modeltests.history.pairing import Found
+from modeltests.results.changes import EXCUSED
 from modeltests.results.records import Result, Status
 
 _GROWTH = 2  # times, by which a mismatch's error must grow to be another failure
@@ -22,7 +23,8 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Foun
         yield Found("added", "note", after.status.value)
     elif went_wrong(before) and went_wrong(after) and before.failed == after.failed:
         if difference := how_it_differs(before, after):
-            yield failure("different failure", "worse", after, f"{difference}; now ")
+            effect = "worse" if after.failed or _non_finite(after) > _non_finite(before) else "inconclusive"
+            yield failure("different failure", effect, after, f"{difference}; now ")
         elif after.failed:
             yield failure("still failing", "note", after)
     elif after.passed and not before.passed:
@@ -31,7 +33,7 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Foun
         kind = "vanished" if after.status is Status.SKIPPED else "new failure"
         yield failure(kind, "worse", after, "it passed, and is now ")
     elif before.failed:
-        yield failure("excused", "note", after, f"it was {before.status.value}, and is now ")
+        yield failure(EXCUSED, "note", after, f"it was {before.status.value}, and is now ")
 
 
 def went_wrong(result: Result) -> bool:
@@ -62,6 +64,10 @@ def how_it_differs(before: Result, after: Result) -> str:
             if was is not None and (error is None or error > _GROWTH * was):
                 return f"{check.name} was off by at most {was:.3g}"
     return ""
+
+
+def _non_finite(result: Result) -> int:
+    return sum(check.non_finite for check in result.outputs)
 
 
 def _gist(result: Result) -> list[str]:

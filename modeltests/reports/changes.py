@@ -7,7 +7,7 @@ from modeltests.common.moved import moved_names
 from modeltests.common.text import counted, printable
 from modeltests.reports import profiles
 from modeltests.reports.table import table
-from modeltests.results.changes import MEAN, NOT_CHECKED, Change, Comparison
+from modeltests.results.changes import EXCUSED, MEAN, NOT_CHECKED, Change, Comparison
 
 _MOST_CHANGES, _LONGEST = 100, 400
 GO = ("GO", "NO-GO")
@@ -25,6 +25,7 @@ def headline(comparison: Comparison, words: tuple[str, str] = ("NOTHING IS WORSE
     others = {
         "could not be checked": kinds.count(NOT_CHECKED),
         "still failing": kinds.count("still failing"),
+        "excused by a rule": kinds.count(EXCUSED),
         "better": comparison.counts["better"],
         "added, with nothing to compare": kinds.count("added"),
     }

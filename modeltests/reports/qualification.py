@@ -18,11 +18,16 @@ PAGE, RECORD = "qualify.html", "qualify.json"
 
 def clear(folder: Path) -> None:
     """Delete an earlier verdict, which must not outlive a run that is cut short. Another tool's file is refused."""
-    for name, ours in ((PAGE, is_ours), (SUMMARY, markdown.is_ours)):
+    for name, ours in ((PAGE, is_ours), (SUMMARY, markdown.is_ours), (RECORD, _is_our_record)):
         if (folder / name).exists() and not ours(folder / name):
             raise UserError(f"{folder / name}: modeltests did not write this. Choose another folder with -o.")
-    for name in (PAGE, SUMMARY, RECORD) if (folder / PAGE).exists() else ():
+    for name in (RECORD, SUMMARY, PAGE):
         (folder / name).unlink(missing_ok=True)
+
+
+def _is_our_record(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"go":' in file.read(100)
 
 
 def as_json(comparison: Comparison) -> str:

@@ -9,6 +9,7 @@ from modeltests.results.profiles import Profile
 
 EFFECTS = ("worse", "inconclusive", "note", "better")  # readers see "inconclusive" as "undecided"
 MEAN = "geometric mean"  # the kind of a change that is about all the timings of a target
+EXCUSED = "excused"  # the kind for a pair that a rule keeps from being judged
 NOT_CHECKED = "not checked"  # the kind for a model that `qualify` cannot vouch for
 
 

@@ -15,10 +15,11 @@ _ORDINARY = "power cap"  # a busy GPU sits at its cap; what matters then is whet
 _UNMEASURED, _UNNAMED = 1.5, 1.1  # the factors of a disturbance with no size, and of one that no figure shows
 
 _HALF_WIDTHS = 2.262  # standard errors in half of a timing's own interval
-_LEAST_SPREAD = {"end-to-end": 0.014}
+_LEAST_SPREAD = {"end-to-end": 0.012}
 _LEAST_ON_THE_DEVICE = 0.005
 _BETWEEN_OVER_WITHIN = 7  # processes differ by about this many of their own standard errors, on a GPU and a CPU alike
-_MOST_SPREAD, _VIRTUAL_SPREAD = 0.15, 0.25
+_MOST_SPREAD, _VIRTUAL_SPREAD = 0.14, 0.25
+_FREEDOM = 10  # some models vary much more than their neighbours, so the tails are heavy
 _PRIOR_WEIGHT = 3  # the assumed spread counts for as much as this many observed differences
 _DRIFT = 0.35  # the share of the spread that all the timings of one run have in common
 _NEIGHBOURS = 6
@@ -63,18 +64,31 @@ def spread_of(timings: Sequence[Timing], scatter: float = 0.0, freedom: int = 0)
     """Estimate the relative standard deviation between processes, on the machine that made these timings.
 
     It starts from what their own intervals suggest, and moves towards `scatter`, the deviation that was seen with this
-    many degrees of freedom. A virtual machine's CPU can change its speed while each timing looks steady, so there it
-    starts from the worst.
+    many degrees of freedom. A virtual machine's CPU can change its speed while a timing looks steady. There it starts
+    from the worst, unless none of the timings is unstable.
     """
-    errors = [_own_error(timing) for timing in timings]
+    if not any(timing.virtual_cpu for timing in timings):
+        return _blended(timings, _suggested(timings), min(scatter, _MOST_SPREAD), freedom)
+    if any(timing.unstable for timing in timings):
+        return virtual_spread(timings, scatter, freedom)
+    return _blended(
+        timings, max(_suggested(timings), 2 * _MOST_SPREAD / len(timings)), min(scatter, _MOST_SPREAD), freedom
+    )
+
+
+def virtual_spread(timings: Sequence[Timing], scatter: float, freedom: int) -> float:
+    """Estimate the spread on a virtual CPU that is taken to be shared, until enough timings show it to be quiet."""
+    suggested = _BETWEEN_OVER_WITHIN * math.hypot(*map(_own_error, timings)) / math.sqrt(len(timings))
+    return _blended(timings, _VIRTUAL_SPREAD, min(max(scatter, suggested), _VIRTUAL_SPREAD), freedom)
+
+
+def _suggested(timings: Sequence[Timing]) -> float:
+    return min(_MOST_SPREAD, _BETWEEN_OVER_WITHIN * statistics.median_high(map(_own_error, timings)))
+
+
+def _blended(timings: Sequence[Timing], assumed: float, seen: float, freedom: int) -> float:
     least = max(_LEAST_SPREAD.get(timing.mode, _LEAST_ON_THE_DEVICE) for timing in timings)
-    assumed = min(_MOST_SPREAD, _BETWEEN_OVER_WITHIN * statistics.median_high(errors))
-    if any(timing.virtual_cpu for timing in timings):
-        hinted = _BETWEEN_OVER_WITHIN * math.hypot(*errors) / math.sqrt(len(errors))
-        assumed, scatter = _VIRTUAL_SPREAD, min(max(scatter, hinted), _VIRTUAL_SPREAD)
-    else:
-        scatter = min(scatter, _MOST_SPREAD)
-    return max(least, math.sqrt((_PRIOR_WEIGHT * assumed**2 + freedom * scatter**2) / (_PRIOR_WEIGHT + freedom)))
+    return max(least, math.sqrt((_PRIOR_WEIGHT * assumed**2 + freedom * seen**2) / (_PRIOR_WEIGHT + freedom)))
 
 
 def scatter_of(logs: Sequence[float]) -> float:
@@ -84,12 +98,17 @@ def scatter_of(logs: Sequence[float]) -> float:
 
 
 def estimate(base: Timing, new: Sequence[Timing], spread: float) -> Estimate:
-    """Compare one timing with one or more others, each from a process of its own."""
-    own = spread * math.sqrt(1 - _DRIFT**2)
+    """Compare one timing with one or more others, each from a process of its own.
+
+    If those scatter by more than `spread`, that may be the new build's doing, so it counts on their side only.
+    """
+    own, logs = spread * math.sqrt(1 - _DRIFT**2), [math.log(timing.latency_ms.median) for timing in new]
     errors = [math.hypot(own, _own_error(timing)) for timing in new]
+    scatter = statistics.stdev(logs) / math.sqrt(len(new)) if len(new) > 1 else 0.0
     return Estimate(
-        centre=statistics.median(math.log(timing.latency_ms.median / base.latency_ms.median) for timing in new),
-        error=math.hypot(own, _own_error(base), math.hypot(*errors) / len(new)),
+        centre=statistics.median(logs) - math.log(base.latency_ms.median),
+        error=math.hypot(own, _own_error(base), max(scatter, math.hypot(*errors) / len(new))),
+        freedom=_FREEDOM,
         drift=math.sqrt(2) * _DRIFT * spread,
         base_disturbance=math.log(disturbance_factor(base)),
         new_disturbance=statistics.median(math.log(disturbance_factor(timing)) for timing in new),

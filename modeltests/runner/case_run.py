@@ -29,9 +29,10 @@ class CaseRunner:
         return content.size
 
     def needs_files(self, pairs: list[Pair]) -> bool:
-        """A download is spared where every pair is skipped, or has a result that still holds."""
+        """A download is spared where each pair is skipped, or has a result that holds and is not timed again."""
         running = [pair for pair in pairs if self._runs(pair)]
-        if not (pairs[0].case.pinned and self.earlier) or self.settings.batch_sizes:
+        may_be_timed_again = self.settings.baseline and self.settings.timed
+        if not (pairs[0].case.pinned and self.earlier) or self.settings.batch_sizes or may_be_timed_again:
             return bool(running)
         try:
             blanks = ((pair, blank_result(pair, self._content(pair).hash, self.settings)) for pair in running)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from modeltests.common.errors import MachineError
 from modeltests.history.comparison import compare_runs
-from modeltests.history.latency import Measured, Recorded, by_target, mean_of, recorded
+from modeltests.history.latency import Measured, Recorded, by_target, judge_mean, options_of, recorded, same_work
 from modeltests.history.pairing import Side, passed_in_both
 from modeltests.reports.wording import describe
 from modeltests.results.changes import NOT_CHECKED, Comparison
@@ -27,7 +27,6 @@ from modeltests.workflows.remeasure import alone, interleaved
 log = logging.getLogger(__name__)
 
 BaseBuild = Callable[[Environment], Launcher | None]  # gives the baseline's build as it was recorded, if it can
-_CLEARED = (None, "better")
 
 
 class BaselineGate(ExitStack):
@@ -41,14 +40,14 @@ class BaselineGate(ExitStack):
         self._comparisons = max(1, sum(1 for result in base.results if result.timing))
         self._measured: dict[str, Measured] = {}
         self._pools: dict[tuple[str, str], Pool | None] = {}  # by environment and target
-        self._one_at_a_time = threading.Lock()
+        self._so_far, self._one_at_a_time = Run(), threading.Lock()  # of a run that is streamed
 
     def before_deleting(self, finished: Sequence[Finished], stations: Sequence[Station]) -> None:
         """Measure a streamed case again, if it needs that, while its files are still there."""
-        environments = {each.pair.setup.environment.id: each.pair.setup.environment for each in finished}
-        run = Run(environments=environments, results=[each.result for each in finished])
         with self._one_at_a_time:
-            self._settle(run, {each.result.key: each.pair for each in finished}, stations)
+            self._so_far.environments |= {each.result.environment: each.pair.setup.environment for each in finished}
+            self._so_far.results += [each.result for each in finished]
+            self._settle(self._so_far, {each.result.key: each.pair for each in finished}, stations)
 
     def finish(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Station]) -> Comparison:
         """Give the verdict. What cannot be measured again stays as its first timing has it."""
@@ -57,36 +56,40 @@ class BaselineGate(ExitStack):
         return compare_runs(self._base, run, describe, least, self._measured, spreads=self._spreads, strict=strict)
 
     def _settle(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Station]) -> None:
-        both = passed_in_both(self._base, run)
-        timings = recorded(both, self._spreads)
-        groups = by_target([(old, now) for old, now in both if now.result.key in timings])
+        """Measure again each of `pairs` that its own timing, or its target's mean, does not clear."""
+        both = [(old, now) for old, now in passed_in_both(self._base, run) if now.result.timing]
+        timings, groups = recorded(both, self._spreads), by_target(both)
+        first = {key: each.judge(self._comparisons, self._min_effect) for key, each in timings.items()}
         for group in groups:
-            first = [timings[now.result.key].judge(self._comparisons, self._min_effect) for _, now in group]
-            broad = len(group) > 1 and mean_of(first, len(groups), self._min_effect).effect not in _CLEARED
-            for (old, now), seen in zip(group, first, strict=True):
+            seen = [first[now.result.key] for _, now in group if now.result.key in first]
+            broad = len(seen) > 1 and not judge_mean(seen, len(groups), self._min_effect).cleared
+            for old, now in group:
                 key = now.result.key
-                if (
-                    (broad or seen.effect not in _CLEARED)
-                    and key not in self._measured
-                    and pairs[key].case.model.exists()
-                ):
-                    why = "its target's mean" if seen.effect in _CLEARED else "its first timing"
-                    name = f"{now.result.label} on {now.result.target}"
-                    log.info("%s is measured again, since %s does not rule out a slowdown", name, why)
-                    if again := self._again(old, now, pairs[key], timings[key], stations):
-                        self._measured[key] = again
+                cleared, pair = key in first and first[key].cleared, pairs.get(key)
+                if (cleared and not broad) or key in self._measured or not (pair and pair.case.model.exists()):
+                    continue
+                if again := self._again(old, now, pair, timings.get(key), stations):
+                    self._measured[key] = _standing(first.get(key), again, self._min_effect)
 
-    def _again(self, old: Side, now: Side, pair: Pair, first: Recorded, stations: Sequence[Station]) -> Measured | None:
+    def _again(
+        self, old: Side, now: Side, pair: Pair, first: Recorded | None, stations: Sequence[Station]
+    ) -> Measured | None:
+        """Measure one pair again. With no `first`, its timings cannot be compared, so only two builds can be."""
+        name = f"{now.result.label} on {now.result.target}"
+        if options_of(old.result) != options_of(now.result):  # the base would run with this run's options
+            return None
         for station in (each for each in stations if any(_alike(own, pair) for own in each.setups)):
-            here = placed(pair, station)
-            if isinstance(station, LocalStation) and (
-                pool := self._pool(old.environment, here, station.resources.pool)
-            ):
-                sides = Contender(pool, here), Contender(station.resources.pool, here)
+            here, own = placed(pair, station), station.resources.pool if isinstance(station, LocalStation) else None
+            if own and (pool := self._pool(old.environment, here, own)):
+                log.info("%s is not cleared yet, so it is measured again beside the baseline's build", name)
+                sides = Contender(pool, here), Contender(own, here)
                 found = interleaved(*sides, self._settings, self._min_effect, self._comparisons).measured
-                if found.kind != NOT_CHECKED:
-                    return found
-                log.warning("%s on %s: %s", now.result.label, now.result.target, found.text)
+                if found.kind != NOT_CHECKED:  # two builds that agree do not clear a change to the model itself
+                    return found if first or found.effect == "worse" or same_work(old.result, now.result) else None
+                log.warning("%s: %s", name, found.text)
+            if not first:
+                break
+            log.info("%s is not cleared yet, so it is measured again", name)
             jobs = [(here, blank_result(here, now.result.content or "", self._settings))] * self._settings.max_rounds
             with suppress(StationLost), closing(station.run(jobs, 0)) as repeats:
                 results = (finished.result for finished in repeats)
@@ -108,6 +111,14 @@ class BaselineGate(ExitStack):
                 if not self._pools[key]:
                     log.warning("%s no longer holds the baseline's build for %s", launcher.name, target.name)
         return self._pools[key]
+
+
+def _standing(first: Measured | None, again: Measured, min_effect: float) -> Measured:
+    """Keep a slowdown that the first timing showed, if it is still seen and more measurements could not clear it."""
+    still_seen = again.effect == "inconclusive" and again.ratio and again.ratio.value >= 1 + min_effect
+    if first and first.effect == "worse" and still_seen:
+        return again._replace(effect="worse", text=f"{first.text}; measuring again did not clear it: {again.ratio}")
+    return again
 
 
 def _alike(setup: machine.Setup, pair: Pair) -> bool:

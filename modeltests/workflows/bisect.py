@@ -12,6 +12,7 @@ from modeltests.common.codec import decode, encode
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.scratch import scratch_root
+from modeltests.results.changes import NOT_CHECKED
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.settings import Settings
 from modeltests.workflows.bench import require_one
@@ -111,7 +112,7 @@ def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: b
     if not result.passed:
         other = slowdown or (known and known.symptom != status[0])
         return Tried(SKIPPED if other else BAD, status[1], status[0])
-    change = next((each for each in found.comparison.changes if each.kind == "latency"), None)
+    change = next((each for each in found.comparison.changes if each.kind in ("latency", NOT_CHECKED)), None)
     if not change or change.effect == "better":
         return Tried(GOOD, "it is no slower" if slowdown else "it passes")
     return Tried(BAD if change.effect == "worse" and change.ratio else SKIPPED, change.text, "slower", change.ratio)

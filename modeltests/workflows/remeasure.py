@@ -103,11 +103,15 @@ def alone(first: Recorded, repeats: Iterator[Result], most: int, min_effect: flo
 
 
 def _spread(first: Recorded, timings: Sequence[Timing], freedom: int) -> float:
-    """Repeats that agree show the machine to be quieter than it was taken for, and others that it is noisier."""
+    """Repeats that agree show the machine to be quieter than it was taken for.
+
+    A shared CPU can hold one speed for as long as a few repeats take, so there it takes many.
+    """
     if first.from_history:
         return first.spread
     scatter = statistics.stdev(math.log(timing.latency_ms.median) for timing in timings)
-    return max(scatter, min(first.spread, noise.spread_of([first.base, *timings], scatter, freedom)))
+    estimated = noise.virtual_spread if first.new.virtual_cpu else noise.spread_of
+    return min(first.spread, estimated([first.base, *timings], scatter, freedom))
 
 
 def _looks(first: int, most: int) -> list[int]:

@@ -6,7 +6,7 @@ from functools import partial
 from modeltests.common.scratch import temporary_folder
 from modeltests.history.pairing import Found
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
-from modeltests.results.changes import NOT_CHECKED
+from modeltests.results.changes import EXCUSED, NOT_CHECKED
 from modeltests.results.records import Result, Status
 from modeltests.runner.duel import Contender
 from modeltests.runner.pool import Need
@@ -24,16 +24,18 @@ def vouch(before: Result, after: Result, contenders: Sequence[Contender], settin
         found = failure("new failure", "worse", after)
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
         return found._replace(cause="; ".join(causes) or _BASE_PASSES)
-    if after.passed and OWN_REFERENCE in after.warnings:
-        text = (
-            f"the new build agrees with itself, but there is nothing to compare it with: on the base, {before.message}"
-        )
-        return Found(NOT_CHECKED, "inconclusive", text)
+    if after.passed and before.failed and not before.outputs:
+        checked = "agrees with itself" if OWN_REFERENCE in after.warnings else "passes"
+        lead = f"the new build {checked}, but the base cannot run it, so there is nothing to compare: "
+        return failure(NOT_CHECKED, "inconclusive", before, lead)
+    if before.status is after.status is Status.SKIPPED:
+        return failure(EXCUSED, "note", after)
     if not (went_wrong(before) and went_wrong(after)) or before.failed != after.failed:
         return None
     difference = how_it_differs(before, after)
-    if not (difference or after.outputs or after.status is Status.XFAIL):
-        return failure(NOT_CHECKED, "inconclusive", after, "neither build can run it: ")
+    if not (difference or after.outputs):
+        kind, effect = (NOT_CHECKED, "inconclusive") if after.failed else (EXCUSED, "note")
+        return failure(kind, effect, after, "neither build can run it: ")
     if before.status is not after.status or not (before.outputs and any(check.message for check in after.outputs)):
         return None
     try:

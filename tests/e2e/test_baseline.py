@@ -44,7 +44,8 @@ def test_more_files_beside_the_timed_input_hide_no_slowdown(cli, suite, tmp_path
     done = cli("run", suite, *QUICK, "--baseline", "base", env=slower)
     assert done.code == 1 and "interleaved" in latency(done)["text"], done.text
     models.write_case(suite, models.DOUBLE, ([models.X + 1], [2 * models.X + 2]))
-    done = cli("run", suite, *QUICK, "--baseline", "base", "--strict", env=slower)
+    assert cli("run", suite, *QUICK, "--baseline", "base", env=slower).code == 1  # both builds run the new input
+    done = cli("run", suite, *QUICK, "--baseline", "base", "--strict")
     assert (done.code, latency(done)["text"]) == (4, "the model or its data changed")
     assert "UNDECIDED: 1 pass; 0 worse against the baseline, 0 not worse, 1 undecided" in done.out
     assert JUnitXml.fromfile(str(cli.folder / "junit.xml")).failures == 1
@@ -58,6 +59,8 @@ def test_a_streamed_model_is_measured_again_before_it_is_deleted(cli, suite, mir
     done = cli(*line, "--baseline", "base", env=env | {"UNRECORDED": "1"})
     assert done.code == 1 and "more processes" in latency(done)["text"], done.text
     assert done.err.count("Downloading") == 1 and not list(cli.home.glob("cache/**/*.onnx"))
+    done = cli(*line, "--baseline", "base", "--resume", env=env | {"UNRECORDED": "1"})
+    assert done.data["run"]["reused"] == 1 and "more processes" in latency(done)["text"], done.text
 
 
 def test_a_case_that_a_selection_names_and_that_is_gone_has_vanished(cli, suite):

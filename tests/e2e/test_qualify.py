@@ -77,14 +77,19 @@ def test_it_says_which_models_it_cannot_vouch_for(cli, suite, tmp_path):
     models.write_case(suite / "recent-bare")
     models.good(suite / "recent-stored")
     models.write_case(suite / "hopeless", "g (float[1,4] x) => (float[1,4] y) { y = Unheard(x) }")
+    for name in ("recent-expected", "skipped"):
+        models.good(suite / name)
+    rules = {"case": "recent-expected", "action": "xfail", "expect": "error", "strict": False}
+    rules = models.write_rules(cli.home / "rules.json", rules, {"case": "skipped", "action": "skip"})
     base = build_with(tmp_path / "base", BY_NAME.format(refuses="recent", faulty=False))
-    done, changes = qualify(cli, suite, base, sys.executable)
+    done, changes = qualify(cli, suite, base, sys.executable, "--skips", rules)
     assert (done.code, {case: each["kind"] for case, each in changes.items()}) == (
         4,
-        {"recent-bare": "not checked", "hopeless": "not checked", "recent-stored": "fixed"},
+        dict.fromkeys(("recent-bare", "recent-stored", "hopeless"), "not checked")
+        | {"recent-expected": "fixed", "skipped": "excused"},
     )
-    assert "UNDECIDED: 0 worse, 1 not worse, 2 undecided; 2 could not be checked" in done.out
-    assert [each["status"] for each in read_results(cli.home / "qualify/new")["results"]] == ["error", "pass", "pass"]
+    assert "UNDECIDED: 0 worse, 1 not worse, 3 undecided; 3 could not be checked; 1 excused by a rule" in done.out
+    assert "the new build agrees with itself" in changes["recent-bare"]["text"]
     assert json.loads((cli.home / "qualify/qualify.json").read_text())["go"] is False
 
 

@@ -9,13 +9,17 @@ import pytest
 
 from modeltests.history.comparison import compare_runs
 from modeltests.history.latency import Measured, Recorded
+from modeltests.history.newest import sudden_step
 from modeltests.reports.changes import headline
-from modeltests.results.changes import MEAN, Verdicts
+from modeltests.results.changes import MEAN, NOT_CHECKED, Verdicts
 from modeltests.results.noise import scatter_of
-from modeltests.results.ratios import Estimate
+from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
 from modeltests.runner.duel import Round
 from modeltests.runner.stability import disturbances
+from modeltests.workflows.baseline import _standing
+from modeltests.workflows.bisect import SKIPPED, _judged
+from modeltests.workflows.qualify import Qualification
 from modeltests.workflows.remeasure import alone, decide
 from tests.support.runs import result, run
 
@@ -152,6 +156,44 @@ def test_only_the_same_failure_is_known(base, new, kinds):
     assert (found.exit_code == 1) == (kinds == ["different failure"])
 
 
+def test_an_expected_failure_that_only_varies_is_undecided():
+    (change,) = compare_runs(run(wrong(Status.XFAIL)), run(wrong(Status.XFAIL, max_abs_error=0.5)), str).changes
+    assert (change.kind, change.effect) == ("different failure", "inconclusive")
+
+
+def test_a_timing_with_no_base_is_undecided_when_strict():
+    base, new = run(result("a", 1)), run(result("a", 1), result("b", 1))
+    assert [compare_runs(base, new, str, strict=strict).exit_code for strict in (False, True)] == [0, 4]
+
+
+def test_steady_timings_on_a_virtual_cpu_show_more_the_more_there_are():
+    def found(pairs, ms):
+        base, new = (run(*suite([first] + [10] * (pairs - 1), virtual_cpu=True)) for first in (10, ms))
+        return compare_runs(base, new, str).changes[0].effect
+
+    assert [found(1, 16), found(1, 20), found(4, 13)] == ["inconclusive", "worse", "worse"]
+
+
+def test_a_slowdown_that_more_rounds_cannot_clear_still_counts():
+    first = Measured("worse", "", Ratio(3, 2, 4))
+    seen, gone = (Measured("inconclusive", "", Ratio(value, 0.5, 9)) for value in (2, 1))
+    assert [_standing(first, again, 0.05).effect for again in (seen, gone)] == ["worse", "inconclusive"]
+
+
+def test_bisect_skips_a_point_whose_base_could_not_be_timed():
+    both = run(result("a"))
+    failed = {both.results[0].key: Measured("inconclusive", "", None, kind=NOT_CHECKED)}
+    found = Qualification(both, both, compare_runs(both, both, str, None, failed))
+    assert _judged(found, "good", None, slowdown=True).verdict == SKIPPED
+
+
+@pytest.mark.parametrize(
+    ("level", "disturbed", "steps"), [([10, 10.1], False, 1), ([10, 10.1], True, 0), ([8, 12], False, 0)]
+)
+def test_the_history_takes_one_doubled_night_for_a_step_only_where_nothing_explains_it(level, disturbed, steps):
+    assert len(sudden_step([*level * 10, 20], [], disturbed=disturbed)) == steps
+
+
 @pytest.mark.parametrize(
     ("ratios", "expected", "rounds"),
     [
@@ -172,6 +214,7 @@ def test_rounds_go_on_until_they_decide_or_run_out(ratios, expected, rounds):
     [
         ([10, 10.1, 9.9], False, None, 3),
         ([15, 15.1, 14.9], False, "worse", 3),
+        ([16, 20, 26], False, "worse", 3),  # its own jitter is no excuse
         ([15, 15.1, 14.9] * 8, True, "worse", 13),  # many that agree show a virtual machine to be quiet
         ([10, 18, 17], True, "inconclusive", 3),  # and no number of them could decide here
     ],
