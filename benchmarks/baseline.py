@@ -52,7 +52,9 @@ def main():
                     took, done = seconds(line)
                     found = json.loads((home / "new/results.json").read_text())["baseline"]
                     ends[build][ending(found, done.returncode)] += 1
-                    texts = (each["text"] for each in found["changes"] + found["unchanged"] if each["kind"] == "latency")
+                    texts = (
+                        each["text"] for each in found["changes"] + found["unchanged"] if each["kind"] == "latency"
+                    )
                     print(f"{build}, {took:.0f} s: {'; '.join(texts)}", file=sys.stderr, flush=True)
     for build, counts in ends.items():
         print(f"{build}: {dict(counts)}")

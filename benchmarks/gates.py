@@ -3,14 +3,15 @@
     python -m benchmarks.gates [--pairs 1,42,294,2000] [--trials N]
 
 A simulated run has a drift of its own, which is normal and as large as that of the recorded runs. Each timing adds
-one recorded deviation of its model, with that timing's interval and load, and a round is a recorded round. The real
-`compare` judges the two runs, and so does the real gate of `run --baseline` with the baseline's build at hand.
+a recorded deviation of its model, with that timing's interval and load; the two sides never take the same one. A round
+is a recorded one. The real `compare` judges the two runs, and so does the real gate of `run --baseline`, with the
+baseline's build at hand.
 """
 
 import argparse
 import json
 import math
-from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,6 +28,8 @@ from modeltests.workflows.remeasure import decide
 from tests.support.runs import run
 
 TRIALS = {1: 2000, 42: 1000, 294: 200, 2000: 100}
+MACHINES = [("h100", True), ("h100", False), ("shared-cpu", True)]  # and whether whole runs drift
+SCENARIOS = {"unchanged": (1, 1), "one tenfold": (10, 1), "one doubled": (2, 1), "all 7% slower": (1, 1.07)}
 MARKS = [  # what the tenfold slowdown is marked with, on either side or both
     {"others_cpu_share": 0.95},
     {"gpu": GpuState(None, [345, 1980], None, ["heat"], 7)},
@@ -37,19 +40,20 @@ MARKS = [  # what the tenfold slowdown is marked with, on either side or both
 
 
 class Machine:
-    def __init__(self, name, random):
+    def __init__(self, name, drifts, random):
         noise = json.loads(Path(__file__).with_name("noise").joinpath(f"{name}.json").read_text())
         self.on_gpu, self.random = name == "h100", random
         self.medians, self.margins, self.loads = np.moveaxis(np.array(list(noise["timings"].values())), 2, 0)
         logs = np.log(self.medians) - np.log(self.medians).mean(axis=1, keepdims=True)
-        models, runs = logs.shape
-        self.deviations = (logs - logs.mean(axis=0)) * math.sqrt(models * runs / (models - 1) / (runs - 1))
-        self.drift = math.sqrt(max(0, logs.mean(axis=0).var(ddof=1) - self.deviations.var() / models))
+        models = len(logs)
+        self.deviations = (logs - logs.mean(axis=0)) * math.sqrt(models / (models - 1))
+        own = self.deviations.var(axis=1, ddof=1).mean()
+        self.spread = math.sqrt(own)
+        self.drift = drifts * math.sqrt(max(0, logs.mean(axis=0).var(ddof=1) - own / models))
         self.rounds = [np.log(ratios) for ratios in noise["rounds"].values()]
 
-    def run(self, models, slowdowns, marks):
-        drift, picks = self.random.normal(0, self.drift), self.random.integers(self.medians.shape[1], size=len(models))
-        results = []
+    def run(self, models, picks, slowdowns, marks):
+        drift, results = self.random.normal(0, self.drift), []
         for number, (model, pick) in enumerate(zip(models, picks, strict=True)):
             ms = slowdowns[number] * math.exp(drift + self.deviations[model, pick])
             facts = {"margin": self.margins[model, pick] / self.medians[model, pick]}
@@ -86,13 +90,23 @@ def trial(machine, pairs, one, every):
     """Say whether each gate failed. Where one pair is slowed, that pair itself must be found worse."""
     models, slowdowns = machine.random.integers(len(machine.medians), size=pairs), [one * every] + [every] * (pairs - 1)
     marks = [MARKS[machine.random.integers(len(MARKS))] if one == 10 else {} for _ in range(2)]
-    base, new = machine.run(models, [1] * pairs, marks[0]), machine.run(models, slowdowns, marks[1])
+    picks = np.argsort(machine.random.random((machine.medians.shape[1], pairs)), axis=0)
+    base, new = machine.run(models, picks[0], [1] * pairs, marks[0]), machine.run(models, picks[1], slowdowns, marks[1])
     gate = SimulatedGate(base, lambda number: machine.play(models[number], slowdowns[number]))
-    files = defaultdict(lambda: SimpleNamespace(case=SimpleNamespace(model=Path(__file__))))
+    files = dict.fromkeys(
+        (each.key for each in new.results), SimpleNamespace(case=SimpleNamespace(model=Path(__file__)))
+    )
     return [
         any(change.effect == "worse" and (one == 1 or change.case == "0") for change in found.changes)
         for found in (compare_runs(base, new, str), gate.finish(new, files, []))
     ]
+
+
+def cell(job):
+    name, drifts, pairs, trials, title = job
+    machine = Machine(name, drifts, np.random.default_rng([pairs, list(SCENARIOS).index(title)]))
+    shares = np.mean([trial(machine, pairs, *SCENARIOS[title]) for _ in range(trials)], axis=0)
+    return f"{title} {shares[0]:.1%} / {shares[1]:.1%}"
 
 
 def main():
@@ -100,17 +114,19 @@ def main():
     parser.add_argument("--pairs", default="1,42,294,2000")
     parser.add_argument("--trials", type=int)
     given = parser.parse_args()
-    scenarios = {"unchanged": (1, 1), "one tenfold": (10, 1), "one doubled": (2, 1), "all 7% slower": (1, 1.07)}
+    sizes = [(pairs, given.trials or TRIALS.get(pairs, 100)) for pairs in map(int, given.pairs.split(","))]
     print("Share of suites that fail: compare / run --baseline")
-    for name in ("h100", "shared-cpu"):
-        machine = Machine(name, np.random.default_rng(0))
-        print(f"{name}: timings deviate by {machine.deviations.std():.1%}, and whole runs by {machine.drift:.1%}")
-        for pairs in map(int, given.pairs.split(",")):
-            trials, cells = given.trials or TRIALS.get(pairs, 100), []
-            for title, slowdown in scenarios.items():
-                shares = np.mean([trial(machine, pairs, *slowdown) for _ in range(trials)], axis=0)
-                cells.append(f"{title} {shares[0]:.1%} / {shares[1]:.1%}")
-            print(f"  {pairs} pairs, {trials} trials: {'; '.join(cells)}", flush=True)
+    with ProcessPoolExecutor() as pool:
+        cells = {
+            (*kind, *size): pool.map(cell, [(*kind, *size, title) for title in SCENARIOS])
+            for kind in MACHINES
+            for size in sizes
+        }
+        for kind in MACHINES:
+            machine = Machine(*kind, None)
+            print(f"{kind[0]}: timings deviate by {machine.spread:.1%}, and whole runs by {machine.drift:.1%}")
+            for pairs, trials in sizes:
+                print(f"  {pairs} pairs, {trials} trials: {'; '.join(cells[(*kind, pairs, trials)])}", flush=True)
 
 
 if __name__ == "__main__":
