@@ -34,6 +34,10 @@ def main(arguments: argparse.Namespace) -> int:
     for path, run in ((arguments.base, base), (arguments.new, new)):
         if not run.run.complete:
             log.warning("%s: this run is incomplete", path)
+    if new.run.narrowed and not base.run.narrowed:
+        log.warning("%s: -k, a filter or a shard left cases out of this run, and they count as vanished", arguments.new)
+    if new.baseline and new.baseline.tally.worse:
+        log.warning("%s was found worse than its own baseline. Its summary.md has that verdict.", arguments.new)
     spreads, whole = spreads_for(base, arguments.database), new.run.complete
     comparison = compare_runs(
         base, new, describe, arguments.min_effect, spreads=spreads, strict=arguments.strict, cut_short=not whole

@@ -12,7 +12,7 @@ from modeltests.workflows.qualify import qualify
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits 0 for go, 1 for no-go, and 4 if it cannot vouch for a model."
+    parser.epilog = "Exits 0 for go, 1 for no-go, 4 if it cannot vouch for a model, and 5 if none passed on both."
     options.add_suites(parser)
     add = parser.add_argument
     add("--base", required=True, metavar="IMAGE|PYTHON", help="the build in use")

@@ -66,8 +66,18 @@ def compare_runs(
         (changes if effect else unchanged).append(mean)
         verdicts.append([effect])
     changes.sort(key=lambda each: EFFECTS.index(each.effect))
-    before, after = (list(dict.fromkeys(map(describe, run.environments.values()))) for run in (base, new))
+    before, after = (_described(run, describe) for run in (base, new))
+    if before == after:  # two builds of one version
+        before, after = (_described(run, lambda each: describe(each) + _build(each)) for run in (base, new))
     return Comparison(before, after, len(both), steady, changes, Verdicts.of(verdicts), unchanged, strict)
+
+
+def _described(run: Run, describe: Callable[[Environment], str]) -> list[str]:
+    return list(dict.fromkeys(map(describe, run.environments.values())))
+
+
+def _build(environment: Environment) -> str:
+    return f", build {environment.onnxruntime_build[:8]}" if environment.onnxruntime_build else ""
 
 
 def _change(found: Found, result: Result) -> Change:

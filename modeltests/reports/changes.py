@@ -30,9 +30,16 @@ def headline(comparison: Comparison, words: tuple[str, str] = ("NOTHING IS WORSE
         "added, with nothing to compare": kinds.count("added"),
     }
     tally += "".join(f"; {count} {what}" for what, count in others.items() if count)
+    if not comparison.unchanged and "latency" not in kinds:
+        tally += "; no timing was compared"
     if comparison.exit_code is ExitCode.UNDECIDED:
         return "UNDECIDED", tally
     return words[1] if counts.worse else words[0] + ", AS FAR AS CAN BE TOLD" * bool(counts.undecided), tally
+
+
+def abridged(text: str, most: int) -> str:
+    """Cut out the middle of a long text, since the runtime's messages end with their cause."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
 
 
 def effect_word(change: Change) -> str:
@@ -58,7 +65,7 @@ def details(comparison: Comparison) -> str:
     """Write all but the verdict: the two builds, the changes, and what is known of each one's cause."""
     shown, more = (every := listed(comparison))[:_MOST_CHANGES], len(every) - _MOST_CHANGES
     rows = [
-        [effect.upper() if effect == "worse" else effect, each.kind, name, each.target, each.text[:_LONGEST]]
+        [effect.upper() if effect == "worse" else effect, each.kind, name, each.target, abridged(each.text, _LONGEST)]
         for effect, name, each in shown
     ]
     sections = [

@@ -26,7 +26,7 @@ def render(run: Run) -> bytes:
         *(_against(run.baseline) if run.baseline else [machines, _counts(run.results)]),
         *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
         f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html." * (len(failed) > _MOST_FAILURES),
-        f"<details><summary>All results</summary>\n\n{tables}\n\n</details>" if run.baseline and tables else tables,
+        _folded("All results", tables) if run.baseline else tables,
     ]
     return _document(verdict(run), sections)
 
@@ -95,11 +95,19 @@ def _against(comparison: Comparison) -> list[str]:
             _table(profiles.HEADER, profiles.cost_rows(profile)),
             "\n".join(f"- {_text(remark)}" for remark in profiles.remarks(profile)),
         ]
-    return sections
+    steady = [[each.case, each.target, each.text] for each in comparison.unchanged if each.kind == "latency"]
+    title = f"{counted(len(steady), 'timing')} not worse"
+    return [*sections, _folded(title, _table(["Model", "Target", "Latency"], steady[:_MOST_ROWS]))]
+
+
+def _folded(title: str, content: str) -> str:
+    return content and f"<details><summary>{title}</summary>\n\n{content}\n\n</details>"
 
 
 def _what_changed(change: Change) -> str:
-    return f"{change.kind}: {change.text[:_LONGEST_MESSAGE]}{change.cause and '. Cause: '}{change.cause}"
+    return (
+        f"{change.kind}: {changes.abridged(change.text, _LONGEST_MESSAGE)}{change.cause and '. Cause: '}{change.cause}"
+    )
 
 
 def _excused(named: list[tuple[str, Result]]) -> str:

@@ -144,6 +144,9 @@ class ResultFolder:
             for result in run.results:
                 _check_loose_fields(result, run)
             return run
+        except (FileNotFoundError, NotADirectoryError) as error:
+            remedy = "Give the folder that a run's -o named, or the base or new in that of a qualification."
+            raise UserError(f"{self.path}: cannot be read as results, since it holds no {RESULTS}. {remedy}") from error
         except (OSError, ValueError) as error:
             raise UserError(f"{path}: cannot be read as results ({error}). Run the tests again.") from error
 

@@ -54,7 +54,7 @@ def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Fac
         facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed)
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
-        remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or change --python."
+        remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or name another interpreter."
         raise MachineError(f"{pool.launcher.name} cannot run tests: {cause}. {remedy}") from None
     record = facts.image
     if record and record.build != facts.build:

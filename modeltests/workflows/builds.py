@@ -6,6 +6,7 @@ import socket
 import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
@@ -34,7 +35,13 @@ def launcher_for(
         return Interpreter(str(absolute(program)))
     if build.startswith(("/", ".", "~")):
         raise UserError(f"{build} is not a program. Give a Python interpreter, or the name of an image.")
-    with engine.connect() as client:
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(engine.connect())
+        except MachineError as error:
+            raise MachineError(
+                f"'{build}' is not a Python interpreter, so it is taken for an image, but {error}"
+            ) from None
         if "@sha256:" in build and not find_image(client, build):
             registry.pull(client, build)
         if not (image := find_image(client, build)):

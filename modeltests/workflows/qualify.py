@@ -14,6 +14,7 @@ from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Timing
+from modeltests.runner import machine
 from modeltests.runner.duel import Contender
 from modeltests.runner.launcher import Launcher
 from modeltests.runner.plan import Pair
@@ -56,6 +57,9 @@ def qualify(
         cases = [case for suite in suites for case in suite.cases]
         launchers = [launcher_for(build, settings, stores, cases) for build in builds]
         pools = [stack.enter_context(open_pool(settings, stores.scratch, launcher)) for launcher in launchers]
+        if launchers[0].name == launchers[1].name:
+            log.warning("--base and --new are both %s, so a go says nothing of any other build", launchers[0].name)
+        machine.survey(pools[1], settings.targets)  # a new build that cannot start is refused before the base is run
         runs, folders, pairs = (
             [Run(), Run()],
             [ResultFolder(output / side) for side in ("base", "new")],

@@ -97,7 +97,7 @@ def alone(first: Recorded, repeats: Iterator[Result], most: int, min_effect: flo
     text += f", over {len(timings)} more processes{_budget_note(effect, len(timings), most)}"
     text += replace(known, new=middle).doubts()
     if effect == "inconclusive":
-        text += "; the baseline's build cannot be run beside this one, and its one timing cannot decide"
+        text += "; the baseline's one timing cannot decide, and its build is gone or is this very one"
     unseen = Profile(notes=["the baseline's build is not at hand, so nothing was profiled. `qualify` can profile two"])
     return Measured(effect, text, ratio, estimate, profile=unseen if effect == "worse" else None)
 

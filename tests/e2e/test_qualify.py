@@ -73,6 +73,15 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
     assert done.code == 0 and "GO: 0 worse, 2 not worse, 0 undecided; 1 still failing" in done.out
 
 
+def test_a_slip_in_naming_a_build_is_pointed_out(cli, suite):
+    line = ["qualify", models.good(suite), "-e", "cpu", "--mode", "validate", "--base", sys.executable, "--new"]
+    done = cli(*line, sys.executable)
+    assert "--base and --new are both" in done.err and done.out.endswith("no timing was compared\n")
+    done = cli(*line, "venv/bin/pythn", env={"DOCKER_HOST": f"unix://{cli.home}/absent"})
+    assert done.code == 3 and "'venv/bin/pythn' is not a Python interpreter" in done.err
+    assert not (cli.home / "qualify/summary.md").exists()
+
+
 def test_it_says_which_models_it_cannot_vouch_for(cli, suite, tmp_path):
     models.write_case(suite / "recent-bare")
     models.good(suite / "recent-stored")

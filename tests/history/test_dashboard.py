@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from modeltests.reports.html.dashboard import COMMIT_URL
+from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
 from modeltests.workflows.history import clear, review, write_dashboard
 from tests.history.test_database import NASTY, post
 from tests.support.browser import chromium, contrast, opened
+from tests.support.command import ROOT
 from tests.support.runs import commit, result, run
 
 pytestmark = pytest.mark.xdist_group("dashboard")
@@ -113,3 +115,13 @@ def test_every_page_fits_and_is_legible(browser, site, width, scheme):
             assert min(heights, default=12) >= 12 and '{"' not in page.inner_text("body")
             if path == site:
                 assert min(contrast(page, f".status{kind}") for kind in (".bad", ".good", ".plain")) >= 4.5
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_real_gpu_run_is_shown_and_its_one_night_is_not_called_fine(browser, tmp_path, width):
+    index = written(tmp_path, ResultFolder(ROOT / "tests/reports/h100").read())
+    for path in index.parent.rglob("*.html"):
+        with opened(browser, path, viewport={"width": width, "height": 800}) as page:
+            assert page.evaluate("document.documentElement.scrollWidth") <= width and page.evaluate(OUTSIDE) == [], path
+            if path == index:
+                assert page.get_attribute("header", "class") == "warn" and "H100" in page.inner_text("#latest")
