@@ -296,6 +296,12 @@ def test_an_old_dashboards_own_table_is_left_alone(tmp_path):
         post(str(tmp_path / "old.db"), run(result("a", 1)))
 
 
+def test_version_2_opens_whole(cli):
+    sqlite3.connect(cli.home / "old.db").executescript((ROOT / "tests/samples/history-2.sql").read_text())
+    done = cli("history", "--db", "old.db", "--strict")
+    assert (done.code, done.out) == (0, "0 worse, 1 not worse, 0 undecided, of 1 series; 1 set aside\n")
+
+
 def test_a_comparison_reads_an_older_history_and_leaves_its_version_alone(cli):
     (old := sqlite3.connect(cli.home / "old.db")).executescript((ROOT / "tests/samples/history-1.sql").read_text())
     base = stored(cli.home / "base", run(result("a", 10)))

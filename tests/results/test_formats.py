@@ -42,6 +42,12 @@ def test_format_1_opens_whole():
     assert list(journal.read(SAMPLE.journal).values()) == SAMPLE.read().results
 
 
+def test_a_stored_comparison_opens_whole_and_gets_its_three_counts():
+    folder = ResultFolder(SAMPLE.path.with_name("baseline-1"))
+    assert holds({"format": 1, **encode(run := folder.read())}, json.loads((folder.path / "results.json").read_text()))
+    assert (run.exit_code, encode(run.baseline.tally)) == (1, {"worse": 1, "not_worse": 1, "undecided": 1})
+
+
 def test_stored_shards_open_whole_and_merge():
     parts = {folder: ResultFolder(folder).read() for folder in sorted(SAMPLE.path.with_name("shards-1").iterdir())}
     for folder, part in parts.items():
