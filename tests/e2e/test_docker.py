@@ -17,6 +17,7 @@ import pytest
 from modeltests.containers.recipe import PARSER_REPOSITORY
 from tests.e2e.test_old_interface import HEADERS, old_list, tables
 from tests.support import models, readme
+from tests.support.builds import slower_wheel
 from tests.support.command import ROOT, Command, read_results, wait_for
 from tests.support.fake_ort_repository import Repository
 from tests.support.pipelines import run_azure
@@ -98,23 +99,9 @@ def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo)
     }
 
 
-SLOWED = """
-import time
-_run = InferenceSession.run
-def _slowly(*given):
-    started = time.perf_counter()
-    outputs = _run(*given)
-    time.sleep(0.002 + 9 * (time.perf_counter() - started))
-    return outputs
-InferenceSession.run = _slowly
-"""
-
-
 def test_a_baseline_passes_an_unchanged_image_and_fails_a_slowed_one(cli, image, zoo, wheel, name, tmp_path):
-    repository = Repository(tmp_path / "repository", wheel)
-    (repository.path / "planted.py").write_text(SLOWED)
-    repository.commit("1.30.0+slowed")
-    built = cli("--repo", repository.path, "-b", "main", "-p", "Dockerfile.cpu", "-i", name, *BASE, program=BUILD_IMAGE)
+    slowed = slower_wheel(wheel, tmp_path / "slowed", 10)
+    built = cli("-p", "Dockerfile.cpu", "--wheel", slowed, "-i", name, *BASE, program=BUILD_IMAGE)
     assert built.code == 0, built.text
     quick = ["-m", zoo, "-k", "mnist-8", "--time-budget", 0.2, "--max-rounds", 4]
     assert run(cli, image, *quick, group="base").code == 0

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import zipfile
 
 from tests.support.faults import plant
 
@@ -15,6 +16,30 @@ SLOWER = """
                 pass
             return outputs
 """
+
+
+_SLOWER_RUN = """
+import time
+_run = InferenceSession.run
+def _slowly(*given):
+    started = time.perf_counter()
+    outputs = _run(*given)
+    end = started + (time.perf_counter() - started) * {factor}
+    while time.perf_counter() < end:
+        pass
+    return outputs
+InferenceSession.run = _slowly
+"""
+
+
+def slower_wheel(wheel, folder, factor):
+    """A copy of a real wheel, whose every run takes `factor` times as long."""
+    folder.mkdir()
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(folder / wheel.name, "w") as copy:
+        for member in source.infolist():
+            more = _SLOWER_RUN.format(factor=factor) * (member.filename == "onnxruntime/__init__.py")
+            copy.writestr(member, source.read(member) + more.encode(), zipfile.ZIP_STORED)
+    return folder / wheel.name
 
 
 def build_with(folder, session):
