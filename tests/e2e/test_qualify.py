@@ -25,12 +25,13 @@ BY_NAME = """
             changes = {{"nan": np.nan, "excused": np.nan, "mirrored": 1.02, "newly": 2, "bare": 2}}
             return [each * np.float32(changes.get({faulty} and self.path.split("/")[-2], 1)) for each in outputs]
 """
-HEAVY = """g (float[1,64,256] x) => (float[1,64,256] y) {
+# A Softmax of short rows takes far longer than the copies that the planted fault makes of its input.
+HEAVY = """g (float[1,64,256] x) => (float[1,64,256] y, float[1,8192,2] s) <int64[3] pairs = {1,8192,2}> {
     t = Transpose <perm=[0,2,1]> (x)
     m = MatMul(t, x)
-    p = MatMul(x, m)
-    [spread] s = Softmax(x)
-    y = Add(p, s)
+    y = MatMul(x, m)
+    r = Reshape(x, pairs)
+    [spread] s = Softmax(r)
 }"""
 GELU = """g (float[1,256,256] x) => (float[1,256,256] y)
 <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
@@ -104,7 +105,7 @@ def test_it_says_which_models_it_cannot_vouch_for(cli, suite, tmp_path):
 
 def test_the_slower_operator_is_named_everywhere_and_only_measured_figures_are_stored(cli, suite, tmp_path):
     models.write_case(suite / "<b>net|1", HEAVY)
-    new = build_with(tmp_path / "new", SLOW_OPERATOR.format(operator="Softmax", copies=200))
+    new = build_with(tmp_path / "new", SLOW_OPERATOR.format(operator="Softmax", copies=50))
     done, changes = qualify(cli, suite, sys.executable, new)
     profile = changes["<b>net|1"]["profile"]
     assert (done.code, profile["operators"][0]["operator"], profile["nodes"][0]["node"]) == (1, "Softmax", "spread")

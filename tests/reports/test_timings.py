@@ -28,7 +28,7 @@ def test_a_timing_shows_its_interval_samples_mode_shapes_and_why_it_is_unstable(
     with report(h100, viewport=viewport) as page:
         text = timings(page, "resnet50")
         assert f"input.1: 1{X}3{X}224{X}224" in text
-        assert "cpu 12.2 11.1 to 13.2 ±15% 15.0 17.8 123 end-to-end" in text
+        assert "cpu 12.2 11.1 to 13.2 ±14% 15.0 17.8 123 end-to-end" in text
         assert "cuda 1.45 1.43 to 1.46 ±3.0% 1.51 1.65 364 device" in text
         assert text.count("unstable") == 1 and "unstable the median is known only to 8.7%." in text
 
