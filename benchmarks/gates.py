@@ -1,6 +1,6 @@
 """Seeded simulations of the gates, with the noise that was recorded on an H100 and on a shared CPU.
 
-    python -m benchmarks.gates [--pairs 1,42,294,2000] [--trials N]
+    python -m benchmarks.gates [--pairs 1,42,294,2000] [--trials N] [--machine NAME]
 
 A simulated run has a drift of its own, which is normal and as large as that of the recorded runs. Each timing adds
 a recorded deviation of its model, with that timing's interval and load; the two sides never take the same one. A round
@@ -113,16 +113,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", default="1,42,294,2000")
     parser.add_argument("--trials", type=int)
+    parser.add_argument("--machine", choices=["h100", "shared-cpu"])
     given = parser.parse_args()
+    machines = [kind for kind in MACHINES if given.machine in (None, kind[0])]
     sizes = [(pairs, given.trials or TRIALS.get(pairs, 100)) for pairs in map(int, given.pairs.split(","))]
     print("Share of suites that fail: compare / run --baseline")
     with ProcessPoolExecutor() as pool:
         cells = {
             (*kind, *size): pool.map(cell, [(*kind, *size, title) for title in SCENARIOS])
-            for kind in MACHINES
+            for kind in machines
             for size in sizes
         }
-        for kind in MACHINES:
+        for kind in machines:
             machine = Machine(*kind, None)
             print(f"{kind[0]}: timings deviate by {machine.spread:.1%}, and whole runs by {machine.drift:.1%}")
             for pairs, trials in sizes:

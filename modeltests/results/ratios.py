@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 MIN_EFFECT = 0.05
 ALPHA = 0.005  # the chance of a false alarm among all the pairs of a comparison, and again among its targets
-MOST_EXPLAINED = 2.9  # times; no noise or disturbance is taken to explain a larger slowdown
+MOST_EXPLAINED = 2.9  # times; no disturbance is taken to explain a larger slowdown, nor the noise of one comparison
+_REACH = 0.03  # the noise of N comparisons reaches further, by N to this power: 3.6 times for 2,000
 _CONFIDENCE = 0.95  # with which a slowdown must be ruled out
 _RULED_OUT = 3  # times the smallest slowdown that counts
 
@@ -50,7 +51,8 @@ class Estimate:
         """Give the interval. A disturbance only ever adds time, so it widens one end."""
         error = math.hypot(self.error, self.drift)
         margin, own = (_student(level, self.freedom) * error for level in (1 - alpha / comparisons, _CONFIDENCE))
-        below = min(margin + self.new_disturbance, math.log(MOST_EXPLAINED))
+        most = math.log(MOST_EXPLAINED)
+        below = max(min(margin + self.new_disturbance, most), min(margin, most + _REACH * math.log(comparisons)))
         ends = (0, -below, margin + self.base_disturbance, own + self.base_disturbance)
         return Ratio(*(math.exp(min(50, self.centre + end)) for end in ends))
 

@@ -62,6 +62,17 @@ def test_a_disturbance_explains_only_its_own_size_and_only_on_its_own_side():
     assert effect(disturbed(10), disturbed(20, margin=0.05)) == "worse"
 
 
+def test_noise_reaches_further_among_many_comparisons_and_a_disturbance_does_not():
+    noisy, busy = Estimate(math.log(3.2), 0.35), Estimate(math.log(3.2), 0.01, new_disturbance=3)
+    assert [each.ratio(count).effect(0.05) for each in (noisy, busy) for count in (1, 2000)] == [
+        "worse",
+        "inconclusive",
+        "worse",
+        "worse",
+    ]
+    assert Estimate(math.log(4), 9).ratio(2000).effect(0.05) == "worse"
+
+
 def suite(levels, target="cuda", **timing):
     return [result(f"m{number}", float(level), target, timing=timing) for number, level in enumerate(levels)]
 
