@@ -20,7 +20,7 @@ _BROAD = 0.8  # of the time: if the nodes that take this much all grew alike, no
 def attribute(rounds: Rounds, ratio: float) -> Profile:
     """Find what grew. `ratio` is the slowdown that timing confirmed, which the profiles may not show in full."""
     base, new = rounds[0]
-    slowdown_ms = (ratio - 1) * statistics.fmean(each[0].run_ms for each in rounds)
+    slowdown_ms = (ratio - 1) * statistics.median(each[0].run_ms for each in rounds)
     before, after = (Counter(_operator(node) for node in side.nodes) for side in (base, new))
     by_operator = _costs(rounds, _operator)
     costs = {name: OperatorCost(name, *each[:2], before[name], after[name]) for name, each in by_operator.items()}
@@ -60,15 +60,15 @@ def _short(provider: str) -> str:
 
 
 def _costs(rounds: Rounds, key_of: Callable[[NodeTime], K]) -> dict[K, tuple[float, float, float]]:
-    """Give each key's mean time on the base and on the new build, and its least growth in any round."""
+    """Give each key's two times in the round of its middle growth, and its least growth in any round."""
     times: dict[K, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0] for _ in rounds])
     for number, sides in enumerate(rounds):
         for side, profile in enumerate(sides):
             for node in profile.nodes:
                 times[key_of(node)][number][side] += node.ms
+    ranked = {key: sorted(each, key=lambda both: both[1] - both[0]) for key, each in times.items()}
     return {
-        key: (statistics.fmean(a for a, _ in each), statistics.fmean(b for _, b in each), min(b - a for a, b in each))
-        for key, each in times.items()
+        key: (each[len(each) // 2][0], each[len(each) // 2][1], each[0][1] - each[0][0]) for key, each in ranked.items()
     }
 
 

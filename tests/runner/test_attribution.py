@@ -23,6 +23,11 @@ def test_what_grew_most_comes_first_and_what_grew_in_one_round_only_is_left_out(
     assert ([each.node for each in found.nodes], remarks(found)) == (["softmax", "resize"], [])
 
 
+def test_one_stalled_round_blames_no_operator():
+    rounds = [[side(("Conv", 1)), side(("Conv", ms), outside=1)] for ms in (1.01, 20, 1.02)]
+    assert not attribute(rounds, 2).operators
+
+
 def test_nodes_that_moved_or_are_no_longer_fused_are_named():
     base = side(("FusedConv", 2), ("Resize", 1))
     found = attribute([[base, side(("Conv", 2), ("Relu", 1), ("Resize", 5, CPU), ("MemcpyToHost", 1))]], 3)
