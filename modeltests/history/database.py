@@ -10,11 +10,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
-from modeltests.common.moved import moved_names
 from modeltests.history import schema
 from modeltests.history.location import PASSWORD_VARIABLE, address_of
 
-__getattr__ = moved_names(__name__)
 _PATIENCE_S = 300  # for another post to finish
 
 

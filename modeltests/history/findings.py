@@ -4,10 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from modeltests.common.codec import digest
-from modeltests.common.moved import moved_names
 from modeltests.results.trends import CONCERNS, Concern, Finding, Notice, Shift
 
-__getattr__ = moved_names(__name__)
 STATES = ("open", "accepted", "recovered", "faster")
 
 

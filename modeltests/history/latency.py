@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from modeltests.common.moved import moved_names
 from modeltests.common.text import counted
 from modeltests.history.pairing import Side
 from modeltests.results import noise
@@ -160,6 +159,3 @@ def _as_change(mean: Measured, what: str, target: str) -> Change:
     return Change(
         MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, mean.ratio.value if mean.ratio else None
     )
-
-
-__getattr__ = moved_names(__name__)

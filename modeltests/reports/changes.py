@@ -3,7 +3,6 @@
 import textwrap
 
 from modeltests.common.errors import ExitCode
-from modeltests.common.moved import moved_names
 from modeltests.common.text import counted, printable
 from modeltests.reports import profiles
 from modeltests.reports.table import table
@@ -82,6 +81,3 @@ def _why(name: str, change: Change) -> str:
         rows = profiles.cost_rows(change.profile)
         lines += [table([profiles.HEADER, *rows])] * bool(rows) + profiles.remarks(change.profile)
     return f"{name} on {change.target}:\n" + textwrap.indent("\n".join(lines), "  ") if lines else ""
-
-
-__getattr__ = moved_names(__name__)
