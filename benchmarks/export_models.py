@@ -17,7 +17,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.values import write_data_set
 
 SENTENCES = [
     "The engine was built once, and then timed on an idle device until the median stopped moving. " * 6,

@@ -25,7 +25,7 @@ from polygraphy.logger import G_LOGGER
 
 from modeltests.suites.builtin.models import MODELS
 from modeltests.suites.builtin.suite import write_case
-from modeltests.suites.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
 MODELTESTS = [sys.executable, "-m", "modeltests"]
 

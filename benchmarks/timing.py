@@ -19,7 +19,7 @@ from common import run
 
 from modeltests.runner.tasks import Sampling
 from modeltests.runner.worker.sampling import sample
-from modeltests.suites.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
 
 def open_call(target, mode, folder):

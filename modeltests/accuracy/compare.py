@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float, share_used
-from modeltests.accuracy.lenient import METHODS, class_axis, compare_by_method, vectors
-from modeltests.accuracy.portrait import changes_class, portray
+from modeltests.accuracy.error_summary import changes_class, portray
+from modeltests.accuracy.methods import METHODS, class_axis, compare_by_method, vectors
 from modeltests.results.records import OutputCheck, Portrait
 from modeltests.results.tolerances import Tolerance
 

@@ -12,8 +12,8 @@ from modeltests.common.text import is_secret
 from modeltests.legacy import command_lines
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.settings import RERUN_FOLDER
-from modeltests.suites import old_paths
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set
+from modeltests.suites.discovery import old_paths
 from modeltests.workflows import by_hand
 from modeltests.workflows.image_choice import ImageRequest
 from modeltests.workflows.job import Job

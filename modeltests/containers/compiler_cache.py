@@ -8,7 +8,7 @@ import docker
 from modeltests.common.cache import Cache
 from modeltests.common.errors import CaseError
 from modeltests.common.files import replacing
-from modeltests.suites.archives import unpack
+from modeltests.suites.downloads.archives import unpack
 
 _KIND = "compiler"
 _ARCHIVE = "ccache.tar"

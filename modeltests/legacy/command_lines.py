@@ -11,7 +11,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.results.folder import OWN_NAMES
 from modeltests.results.old_names import ACL
-from modeltests.suites.old_paths import ZOO_LIST, default_models, find_models
+from modeltests.suites.discovery.old_paths import ZOO_LIST, default_models, find_models
 
 log = logging.getLogger(__name__)
 

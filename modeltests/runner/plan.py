@@ -123,8 +123,8 @@ class Planner:
     def _batch_sizes(self, case: Case) -> list[int]:
         if not self.settings.batch_sizes or case.problem:
             return []
-        from modeltests.suites.batches import batched_inputs  # these import onnx
-        from modeltests.suites.data_sets import read_signature
+        from modeltests.suites.data.data_sets import read_signature
+        from modeltests.suites.inputs.batches import batched_inputs  # these import onnx
 
         try:
             if batched_inputs(read_signature(case.model)):

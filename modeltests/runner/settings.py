@@ -10,8 +10,8 @@ from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.policy.decide import Policy
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
-from modeltests.runner import shards
 from modeltests.runner.tasks import Sampling
+from modeltests.suites import shards
 from modeltests.suites.case import Case, Suite
 from modeltests.suites.selection import Filters, is_named
 

@@ -10,8 +10,8 @@ from modeltests.backends import profiles
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import NATIVE
 from modeltests.common.errors import CaseError
-from modeltests.suites.data_sets import Signature
-from modeltests.suites.values import dims_of
+from modeltests.suites.data.data_sets import Signature
+from modeltests.suites.data.values import dims_of
 
 _MOST_DIMENSIONS = 8  # of a TensorRT tensor, so a longer list of integers cannot be a shape
 

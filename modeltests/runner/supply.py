@@ -8,7 +8,7 @@ from functools import partial
 from modeltests.common.threads import in_background
 from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.plan import Pair, Plan, Planner, key_of
-from modeltests.runner.shards import Durations, Part, expected_s
+from modeltests.suites.shards import Durations, Part, expected_s
 
 
 class Supply:

@@ -11,11 +11,11 @@ from modeltests.common.errors import CaseError
 from modeltests.common.files import spellings
 from modeltests.results.old_names import model_path
 from modeltests.suites import model_file
-from modeltests.suites.layout import holds_outputs
+from modeltests.suites.data.layout import holds_outputs
 
 if TYPE_CHECKING:  # a worker imports this module, and lacks what these need
     from modeltests.common.cache import Cache
-    from modeltests.suites.remote import Downloads
+    from modeltests.suites.downloads.remote import Downloads
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
-from modeltests.suites import archives, conformance, folders, zoo
 from modeltests.suites.case import Case, Stores, Suite
-from modeltests.suites.model_list import read_model_list
-from modeltests.suites.remote import Downloads
+from modeltests.suites.discovery import conformance, folders
+from modeltests.suites.discovery.model_list import read_model_list
+from modeltests.suites.downloads import archives, zoo
+from modeltests.suites.downloads.remote import Downloads
 from modeltests.suites.selection import Filters, is_named
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from modeltests.results.records import Environment, Result, Run
 from modeltests.runner import variables
 from modeltests.runner.launcher import Interpreter, Launcher
 from modeltests.runner.settings import Settings
-from modeltests.runner.shards import Part
 from modeltests.suites.case import Case
+from modeltests.suites.shards import Part
 
 log = logging.getLogger(__name__)
 

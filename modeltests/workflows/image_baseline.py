@@ -18,8 +18,8 @@ from modeltests.runner.launcher import Launcher
 from modeltests.runner.plan import Planner
 from modeltests.runner.pool import open_pool
 from modeltests.runner.station import LocalStation
-from modeltests.suites import conformance
 from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.discovery import conformance
 from modeltests.workflows.baseline import BaselineGate
 from modeltests.workflows.baseline_setup import owed
 from modeltests.workflows.builds import launcher_for

@@ -19,8 +19,8 @@ from modeltests.containers.run import Launch
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.gate import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
-from modeltests.suites import remote, zoo
 from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.downloads import remote, zoo
 from modeltests.workflows.baseline_setup import SPREADS_VARIABLE
 from modeltests.workflows.image_choice import ImageRequest
 

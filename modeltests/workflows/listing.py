@@ -69,8 +69,8 @@ def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
 
 def _check_pair(pair: Pair, case: Case) -> None:
     from modeltests.runner.shapes import with_profiles  # these import onnx
-    from modeltests.suites.data_sets import open_data_sets, read_signature
-    from modeltests.suites.seeded import seeded_data_sets
+    from modeltests.suites.data.data_sets import open_data_sets, read_signature
+    from modeltests.suites.inputs.seeded import seeded_data_sets
 
     signature = read_signature(case.model)
     stored = ((data.name, data.inputs()) for data in open_data_sets(case.data_sets, signature))

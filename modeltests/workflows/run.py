@@ -23,11 +23,11 @@ from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.pool import Pool, open_janitor, open_pool
 from modeltests.runner.schedule import Team
 from modeltests.runner.settings import Settings
-from modeltests.runner.shards import Part
 from modeltests.runner.station import Crew, local_stations
 from modeltests.runner.supply import Supply
 from modeltests.runner.variables import search_paths
 from modeltests.suites.case import Stores, Suite
+from modeltests.suites.shards import Part
 from modeltests.workflows.baseline import BaselineGate
 from modeltests.workflows.baseline_setup import owed, recorded_interpreter, spreads_for
 from modeltests.workflows.collector import Collector, Command, planned

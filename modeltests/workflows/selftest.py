@@ -15,8 +15,8 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Sampling
 from modeltests.suites.builtin.models import cnn_classifier
 from modeltests.suites.builtin.suite import write_case
-from modeltests.suites.data_sets import open_data_sets, read_signature
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.values import write_data_set
 from modeltests.workflows.run import run_suites
 
 Finding = tuple[str, str]  # what was tried, and what went wrong, if anything

@@ -8,7 +8,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import TARGETS
 from modeltests.common.errors import CaseError
 from modeltests.runner.shapes import with_profiles
-from modeltests.suites.data_sets import Signature
+from modeltests.suites.data.data_sets import Signature
 from tests.support.models import parse
 
 GOOD = "a:1x4,b:1"

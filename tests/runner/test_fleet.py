@@ -16,11 +16,11 @@ from modeltests.runner.outcomes import Earlier, Finished
 from modeltests.runner.plan import Planner
 from modeltests.runner.schedule import Team, execute
 from modeltests.runner.settings import Settings
-from modeltests.runner.shards import part_of
 from modeltests.runner.station import StationLost
 from modeltests.runner.supply import Supply
-from modeltests.suites import folders
 from modeltests.suites.case import Suite
+from modeltests.suites.discovery import folders
+from modeltests.suites.shards import part_of
 from tests.support import models
 
 SETUP = Setup(TARGETS["cpu"], Environment(onnxruntime_build="ours"))

@@ -3,8 +3,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.runner.shards import part_of
 from modeltests.suites.case import Case, Suite
+from modeltests.suites.shards import part_of
 
 
 def suites_at(folder, names):

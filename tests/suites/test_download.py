@@ -9,8 +9,8 @@ from time import time
 import pytest
 
 from modeltests.common.errors import CaseError
-from modeltests.suites import download
 from modeltests.suites.case import Remote
+from modeltests.suites.downloads import download
 from tests.support.zoo import serve
 
 CONTENT = random.Random(0).randbytes(500_000)

@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 from modeltests.common.errors import CaseError
 from modeltests.suites import model_file
-from modeltests.suites.data_sets import read_signature
+from modeltests.suites.data.data_sets import read_signature
 from tests.support import models
 
 LARGE = np.ones(1 << 20, np.float32)

@@ -13,8 +13,8 @@ from modeltests.results.tolerances import Override, Tolerances
 from modeltests.runner.tasks import Experiment, Finding
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.validation import named_outputs
-from modeltests.suites.data_sets import DataSet, open_data_sets, read_signature
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
+from modeltests.suites.data.values import write_data_set
 
 _MOST_SETS_TO_CROSS = 20
 

@@ -12,10 +12,10 @@ from modeltests.backends.targets import TARGETS
 from modeltests.runner.shapes import with_profiles
 from modeltests.runner.tasks import ConvertToFp16, MakeReference, Record, Recording, Reference
 from modeltests.runner.worker.progress import Progress
-from modeltests.suites.batches import batched_inputs, with_batch
-from modeltests.suites.data_sets import DataSet, Signature, open_data_sets, read_signature
-from modeltests.suites.seeded import draw_inputs, seeded_data_sets
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.data_sets import DataSet, Signature, open_data_sets, read_signature
+from modeltests.suites.data.values import write_data_set
+from modeltests.suites.inputs.batches import batched_inputs, with_batch
+from modeltests.suites.inputs.seeded import draw_inputs, seeded_data_sets
 
 
 def make_reference(task: MakeReference, progress: Progress) -> Reference:

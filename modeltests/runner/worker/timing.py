@@ -19,7 +19,7 @@ from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import sample, sample_for, summarise, timed, warm_up
 from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites import model_file
-from modeltests.suites.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
 _LONG_CALL_S = 0.2
 

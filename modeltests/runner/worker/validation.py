@@ -18,8 +18,8 @@ from modeltests.runner.shapes import with_profiles
 from modeltests.runner.tasks import Check, Keep, Start, Validate, Validation
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import timed
-from modeltests.suites.data_sets import DataSet, as_float_type, open_data_sets, read_signature
-from modeltests.suites.values import write_value
+from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
+from modeltests.suites.data.values import write_value
 
 
 def validate(task: Validate, progress: Progress) -> Validation:

@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 from modeltests.suites.builtin.graph import OPSET, Generated
 from modeltests.suites.builtin.models import MODELS
 from modeltests.suites.case import Case, Stores, Suite
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.values import write_data_set
 
 NAME = "builtin"
 

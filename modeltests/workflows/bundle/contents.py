@@ -16,8 +16,8 @@ from modeltests.common.codec import encode
 from modeltests.reports.wording import describe, details
 from modeltests.results.records import Environment, Result, Status
 from modeltests.results.tolerances import Tolerances
-from modeltests.suites.data_sets import DataSet
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.data_sets import DataSet
+from modeltests.suites.data.values import write_data_set
 
 FORMAT = 1
 

@@ -20,9 +20,9 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import TaskFailed
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.copying import copy_model
-from modeltests.suites.data_sets import open_data_sets, read_signature
-from modeltests.suites.seeded import seeded_data_sets
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.values import write_data_set
+from modeltests.suites.inputs.seeded import seeded_data_sets
 from modeltests.workflows.bench import Bench, open_bench, require_one
 from modeltests.workflows.bundle import contents
 from modeltests.workflows.run import run_suites

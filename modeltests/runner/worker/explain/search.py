@@ -23,8 +23,8 @@ from modeltests.runner.tasks import Explain
 from modeltests.runner.worker.explain.graphs import OWN, Graph, Values
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.runner.worker.progress import Progress
-from modeltests.suites.data_sets import as_float_type, open_data_sets, read_signature
-from modeltests.suites.values import write_data_set
+from modeltests.suites.data.data_sets import as_float_type, open_data_sets, read_signature
+from modeltests.suites.data.values import write_data_set
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16

@@ -9,8 +9,8 @@ import numpy as np
 from modeltests.accuracy.elementwise import compare_tensors, is_float
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.worker.explain.graphs import Graph, Values
-from modeltests.suites.data_sets import as_float_type, read_signature
-from modeltests.suites.values import dtype_of
+from modeltests.suites.data.data_sets import as_float_type, read_signature
+from modeltests.suites.data.values import dtype_of
 
 _MASK = 1e4
 

@@ -8,7 +8,7 @@ import onnx
 
 from modeltests.common.errors import CaseError, suggestion
 from modeltests.suites.case import InputHint
-from modeltests.suites.values import dims_of, dtype_of
+from modeltests.suites.data.values import dims_of, dtype_of
 
 _WORDS = np.array(["alpha", "bravo", "charlie", "delta", "echo", "foxtrot", "golf", "hotel"], object)
 _BATCH = ""  # the name under which the size of a free first axis is kept

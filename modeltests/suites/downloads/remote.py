@@ -14,8 +14,9 @@ from modeltests.common.errors import CaseError, MachineError, is_disk_full
 from modeltests.common.files import in_any_case, sha256, write_atomically
 from modeltests.common.text import gigabytes, shown_url
 from modeltests.common.threads import in_parallel
-from modeltests.suites import archives, folders
 from modeltests.suites.case import Case, Remote, Stores
+from modeltests.suites.discovery import folders
+from modeltests.suites.downloads import archives
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ class Downloads:
             self._cache.hold(CACHE_KIND, _remote(case).sha256)
         if not wanted:
             return list(cases)
-        from modeltests.suites.download import Unreachable  # imports requests
+        from modeltests.suites.downloads.download import Unreachable  # imports requests
 
         ready = {}
         with closing(in_parallel(self._attempt, wanted, _AT_A_TIME)) as outcomes:
@@ -143,7 +144,7 @@ def _archive_suffix(remote: Remote) -> str:
 
 
 def _fetch(place: Path, remote: Remote) -> None:
-    from modeltests.suites.download import download
+    from modeltests.suites.downloads.download import download
 
     part, files = place / _PART, place / "files"
     for stale in (_CONTENTS, _PROBLEM):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from modeltests.common.text import natural_order
 from modeltests.suites.case import Case
-from modeltests.suites.case_data import PICTURES_AND_PROSE, case_in, case_with_data
-from modeltests.suites.entries import Entry
+from modeltests.suites.discovery.case_data import PICTURES_AND_PROSE, case_in, case_with_data
+from modeltests.suites.discovery.entries import Entry
 
 _NOTES = (*PICTURES_AND_PROSE, ".txt", ".json")  # neither a model nor its data
 

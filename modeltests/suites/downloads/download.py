@@ -22,8 +22,8 @@ from modeltests.common.errors import CaseError
 from modeltests.common.files import CHUNK_BYTES, sha256
 from modeltests.common.text import gigabytes, shown_url
 from modeltests.common.threads import in_background
-from modeltests.suites.archives import MOST_BYTES
 from modeltests.suites.case import Remote
+from modeltests.suites.downloads.archives import MOST_BYTES
 from modeltests.suites.model_file import reject_lfs_pointer
 
 log = logging.getLogger(__name__)

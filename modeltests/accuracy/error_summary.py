@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from modeltests.accuracy.elementwise import CHUNK, MOST_SHOWN, Tensor, errors, flat
-from modeltests.accuracy.lenient import class_axis, vectors
+from modeltests.accuracy.methods import class_axis, vectors
 from modeltests.results.records import HISTOGRAM_EDGES, Element, Portrait
 from modeltests.results.tolerances import Tolerance
 

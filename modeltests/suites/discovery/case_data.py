@@ -9,8 +9,8 @@ from pathlib import Path
 
 from modeltests.results.evidence import FAILURES
 from modeltests.suites.case import Case
-from modeltests.suites.entries import Entry
-from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES, RECORDED, fits_no_input, holds_outputs, inputs_hash
+from modeltests.suites.data.layout import DATA_FILE, DATA_SUFFIXES, RECORDED, fits_no_input, holds_outputs, inputs_hash
+from modeltests.suites.discovery.entries import Entry
 
 PICTURES_AND_PROSE = (".md", ".log", ".jpg", ".png")
 

@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 
 from modeltests.common.errors import CaseError, DamagedFile
-from modeltests.suites import arrays, model_file
-from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES
-from modeltests.suites.values import as_declared, dims_of, dtype_of, read_value
+from modeltests.suites import model_file
+from modeltests.suites.data import arrays
+from modeltests.suites.data.layout import DATA_FILE, DATA_SUFFIXES
+from modeltests.suites.data.values import as_declared, dims_of, dtype_of, read_value
 
 Ports = list[onnx.ValueInfoProto]
 

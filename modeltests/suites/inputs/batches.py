@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.suites.data_sets import Signature
-from modeltests.suites.values import dims_of
+from modeltests.suites.data.data_sets import Signature
+from modeltests.suites.data.values import dims_of
 
 
 def batched_inputs(signature: Signature) -> list[str]:

@@ -10,9 +10,9 @@ import onnx
 
 from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.common.text import natural_order
-from modeltests.suites.layout import ARRAY_KEY
+from modeltests.suites.data.layout import ARRAY_KEY
+from modeltests.suites.data.values import dims_of
 from modeltests.suites.model_file import reject_lfs_pointer
-from modeltests.suites.values import dims_of
 
 Stored = list[tuple[str, Any]]  # each value with its name, which is empty if it has none
 

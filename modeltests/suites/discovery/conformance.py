@@ -7,8 +7,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from modeltests.suites import folders
 from modeltests.suites.case import Stores, Suite
+from modeltests.suites.discovery import folders
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def _write(folder: Path) -> None:
     """Older releases ship the node tests as files, and newer ones make them in memory."""
     from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
-    from modeltests.suites.values import write_data_set
+    from modeltests.suites.data.values import write_data_set
 
     for kind in _KINDS:
         if (shipped := Path(DATA_DIR, kind)).is_dir():

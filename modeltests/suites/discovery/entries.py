@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from modeltests.common.text import natural_order
-from modeltests.suites.layout import DATA_FILE, DATA_SUFFIXES, is_packed
+from modeltests.suites.data.layout import DATA_FILE, DATA_SUFFIXES, is_packed
 
 _PACKED_OR_NOT = re.compile(r"test_data.*\.(np[yz]|pb|tar|gz|tgz|zip)")
 

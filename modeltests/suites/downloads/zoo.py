@@ -6,12 +6,12 @@ from pathlib import Path
 
 from modeltests.common.config import read_json
 from modeltests.suites.case import Case, Remote, Stores, Suite
-from modeltests.suites.remote import not_downloaded
+from modeltests.suites.downloads.remote import not_downloaded
 
 NAME, WHOLE = "onnx-zoo-models", "onnx-zoo-all"
 HOST = "https://huggingface.co/onnxmodelzoo/legacy_models/resolve/main"
 INDEX_VARIABLE = "MODELTESTS_ZOO_INDEX"
-SHIPPED_INDEX = Path(__file__).with_name("zoo_index.json")
+SHIPPED_INDEX = Path(__file__).parents[1] / "zoo_index.json"
 FORMAT = 1
 _REQUIRED = ["name", "path", "bytes", "sha256", "opset"]
 

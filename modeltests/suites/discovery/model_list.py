@@ -8,12 +8,12 @@ from typing import Any
 
 from modeltests.common.config import Node, read_json
 from modeltests.common.files import absolute, in_any_case
-from modeltests.suites import archives, zoo
 from modeltests.suites.case import Case, InputHint, Remote, Stores
-from modeltests.suites.case_data import case_with_data
-from modeltests.suites.folders import data_beside, data_under, scan
-from modeltests.suites.old_paths import outside_the_container, zoo_model_in
-from modeltests.suites.remote import file_name, not_downloaded
+from modeltests.suites.discovery.case_data import case_with_data
+from modeltests.suites.discovery.folders import data_beside, data_under, scan
+from modeltests.suites.discovery.old_paths import outside_the_container, zoo_model_in
+from modeltests.suites.downloads import archives, zoo
+from modeltests.suites.downloads.remote import file_name, not_downloaded
 
 FORMAT = 1
 _ROOT = "root_working_directory"

@@ -1,0 +1,1 @@
+"""Find the cases in folders and in model lists."""

@@ -1,0 +1,1 @@
+"""Fetch cases into the cache, and unpack them."""
