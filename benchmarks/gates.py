@@ -20,9 +20,9 @@ import numpy as np
 
 from modeltests.history.comparison import compare_runs
 from modeltests.results.records import GpuState, Latency, Result, Status, Timing
-from modeltests.runner.duel import Round
+from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.settings import Settings
-from modeltests.runner.stability import disturbances
+from modeltests.runner.steps.stability import disturbances
 from modeltests.workflows.baseline import BaselineGate
 from modeltests.workflows.remeasure import decide
 from tests.support.runs import run

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from modeltests.backends.targets import find_target
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.duel import Contender, play_round
-from modeltests.runner.references import References
+from modeltests.runner.interleaved_timing import Contender, play_round
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.references import References
 from modeltests.workflows.bench import open_bench
 
 

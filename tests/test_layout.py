@@ -34,4 +34,8 @@ def test_a_runs_parent_imports_nothing_heavy(cli, suite):
     report = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import modeltests.__main__"
     done = cli.validate(models.good(suite), program=[sys.executable, "-c", report])
     heavy = {"numpy", "onnx", "onnxruntime", "docker", "sqlalchemy", "requests", "ray"}
-    assert done.code == 0 and heavy & set(loaded := done.out.split()) == set() and "modeltests.runner.pool" in loaded
+    assert (
+        done.code == 0
+        and heavy & set(loaded := done.out.split()) == set()
+        and "modeltests.runner.processes.pool" in loaded
+    )

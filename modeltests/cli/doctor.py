@@ -9,7 +9,7 @@ from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.text import printable
 from modeltests.reports.wording import describe
 from modeltests.runner import machine
-from modeltests.runner.pool import open_pool
+from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.settings import Settings
 from modeltests.workflows.workspace import open_stores
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Status
+from modeltests.runner.executor import Job, Station, placed
 from modeltests.runner.fingerprints import Content, content_if_small, content_of
-from modeltests.runner.gate import Gate
 from modeltests.runner.outcomes import Earlier, Finished, blank_result, concluded
 from modeltests.runner.plan import Pair, key_of
+from modeltests.runner.processes.locks import Gate
 from modeltests.runner.settings import Settings
-from modeltests.runner.station import Job, Station, placed
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
 from modeltests.results.records import Environment, Status
-from modeltests.runner import gate, variables
-from modeltests.runner.pool import Need, Pool
+from modeltests.runner.processes import locks, variables
+from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Facts, Survey, TaskFailed, Try
 
@@ -43,7 +43,7 @@ class Setup:
 
 def _device(target: Target, gpu: Gpu | None) -> str:
     """As the gate knows it."""
-    return f"gpu-{gpu.uuid}" if gpu and target.uses_cuda else gate.CPU
+    return f"gpu-{gpu.uuid}" if gpu and target.uses_cuda else locks.CPU
 
 
 def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Facts:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from modeltests.results.old_names import gtest_name
 from modeltests.results.records import Result, Status, now
-from modeltests.runner import verdict
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps import verdict
 from modeltests.runner.tasks import OUT_OF_MEMORY
 
 

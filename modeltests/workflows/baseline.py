@@ -15,13 +15,13 @@ from modeltests.results.changes import NOT_CHECKED, Comparison
 from modeltests.results.ratios import MIN_EFFECT
 from modeltests.results.records import Environment, Run
 from modeltests.runner import machine
-from modeltests.runner.duel import Contender
-from modeltests.runner.launcher import Launcher
+from modeltests.runner.executor import LocalStation, Station, StationLost, placed
+from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.outcomes import Finished, blank_result
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool, open_pool
+from modeltests.runner.processes.launcher import Launcher
+from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
-from modeltests.runner.station import LocalStation, Station, StationLost, placed
 from modeltests.workflows.remeasure import alone, interleaved
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from modeltests.common.errors import UserError
 from modeltests.common.ranges import opset_range, within
 from modeltests.history.spreads import night_to_night
 from modeltests.results.records import Environment, Result, Run
-from modeltests.runner import variables
-from modeltests.runner.launcher import Interpreter, Launcher
+from modeltests.runner.processes import variables
+from modeltests.runner.processes.launcher import Interpreter, Launcher
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case
 from modeltests.suites.shards import Part

@@ -9,9 +9,9 @@ from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import UserError
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
-from modeltests.runner.pool import Pool, open_pool
-from modeltests.runner.sessions import session_for
+from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Reply, Task
 from modeltests.suites.case import Stores, Suite
 from modeltests.workflows.workspace import chosen_suites, open_stores

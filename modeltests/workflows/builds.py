@@ -16,7 +16,7 @@ from modeltests.common.files import absolute
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
-from modeltests.runner.launcher import Interpreter, Launcher, Process
+from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case, Stores
 from modeltests.workflows.job import PASSED_IN

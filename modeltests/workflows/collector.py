@@ -18,7 +18,7 @@ from modeltests.results.records import Result
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
-from modeltests.runner.schedule import Team, execute
+from modeltests.runner.scheduler import Team, execute
 from modeltests.runner.settings import RERUN_VARIABLE, Settings
 from modeltests.suites.case import Suite
 

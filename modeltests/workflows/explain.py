@@ -13,9 +13,9 @@ from modeltests.common.errors import CaseError, UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.results.explanation import Explanation
 from modeltests.runner.plan import Pair
-from modeltests.runner.references import References
-from modeltests.runner.sessions import plain_session
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.references import References
+from modeltests.runner.steps.sessions import plain_session
 from modeltests.runner.tasks import Explain, TaskFailed
 from modeltests.workflows.bench import Bench, open_bench
 

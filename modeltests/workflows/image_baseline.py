@@ -13,11 +13,12 @@ from modeltests.containers.image import Image, find_image
 from modeltests.reports import changes
 from modeltests.reports.wording import verdict
 from modeltests.results.records import Environment, Run
-from modeltests.runner import machine, variables
-from modeltests.runner.launcher import Launcher
+from modeltests.runner import machine
+from modeltests.runner.executor import LocalStation
 from modeltests.runner.plan import Planner
-from modeltests.runner.pool import open_pool
-from modeltests.runner.station import LocalStation
+from modeltests.runner.processes import variables
+from modeltests.runner.processes.launcher import Launcher
+from modeltests.runner.processes.pool import open_pool
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.suites.discovery import conformance
 from modeltests.workflows.baseline import BaselineGate

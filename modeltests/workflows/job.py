@@ -17,7 +17,7 @@ from modeltests.containers import context, mounts
 from modeltests.containers.image import Image, Label
 from modeltests.containers.run import Launch
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.gate import LOCKS_VARIABLE, locks_folder
+from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.suites.downloads import remote, zoo

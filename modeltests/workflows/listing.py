@@ -13,7 +13,7 @@ from modeltests.common.errors import CaseError, MachineError, UserError
 from modeltests.results.records import Environment
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
-from modeltests.runner.pool import open_pool
+from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case, Suite
 from modeltests.workflows.workspace import chosen_suites, open_stores

@@ -15,10 +15,10 @@ from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Timing
 from modeltests.runner import machine
-from modeltests.runner.duel import Contender
-from modeltests.runner.launcher import Launcher
+from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool, open_pool
+from modeltests.runner.processes.launcher import Launcher
+from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import RERUN_FOLDER, Settings
 from modeltests.suites.case import Suite
 from modeltests.workflows.builds import launcher_for

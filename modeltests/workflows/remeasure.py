@@ -16,9 +16,9 @@ from modeltests.results.profiles import Profile
 from modeltests.results.ratios import Ratio, from_rounds
 from modeltests.results.records import Result, Timing
 from modeltests.runner.attribution import attribute
-from modeltests.runner.duel import BaseFailed, Contender, Round, play_round, profile_round
-from modeltests.runner.references import References
+from modeltests.runner.interleaved_timing import BaseFailed, Contender, Round, play_round, profile_round
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.references import References
 from modeltests.runner.tasks import Reference, TaskFailed
 
 MIN_EFFECTS = {False: 0.05, True: 0.015}  # by whether it runs on a GPU

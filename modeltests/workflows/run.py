@@ -15,17 +15,17 @@ from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Shard
 from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.gate import Gate
-from modeltests.runner.launcher import Interpreter
+from modeltests.runner.executor import Crew, local_stations
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Earlier
 from modeltests.runner.plan import Pair, Planner
-from modeltests.runner.pool import Pool, open_janitor, open_pool
-from modeltests.runner.schedule import Team
+from modeltests.runner.processes.launcher import Interpreter
+from modeltests.runner.processes.locks import Gate
+from modeltests.runner.processes.pool import Pool, open_janitor, open_pool
+from modeltests.runner.processes.variables import search_paths
+from modeltests.runner.scheduler import Team
 from modeltests.runner.settings import Settings
-from modeltests.runner.station import Crew, local_stations
 from modeltests.runner.supply import Supply
-from modeltests.runner.variables import search_paths
 from modeltests.suites.case import Stores, Suite
 from modeltests.suites.shards import Part
 from modeltests.workflows.baseline import BaselineGate
@@ -111,7 +111,7 @@ class Runner:
             stations = local_stations(stack, pool, self.settings, references)
             return [Crew(stations, stations[0].setups)]
         os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}  # read as Ray is imported
-        from modeltests.runner.fleet.cluster import ray_crews
+        from modeltests.runner.ray.cluster import ray_crews
 
         stack.enter_context(open_janitor(self.stores.scratch))
         return ray_crews(stack, self.settings, self.stores.scratch)

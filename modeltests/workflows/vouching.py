@@ -8,11 +8,11 @@ from modeltests.history.pairing import Found
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
 from modeltests.results.changes import EXCUSED, NOT_CHECKED
 from modeltests.results.records import Result, Status
-from modeltests.runner.duel import Contender
-from modeltests.runner.pool import Need
-from modeltests.runner.references import OWN_REFERENCE, References
-from modeltests.runner.sessions import session_for
+from modeltests.runner.interleaved_timing import Contender
+from modeltests.runner.processes.pool import Need
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.references import OWN_REFERENCE, References
+from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Check, Experiment, Finding, TaskFailed
 
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"

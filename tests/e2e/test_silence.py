@@ -3,7 +3,7 @@
 import sys
 
 from modeltests.common.locks import locked
-from modeltests.runner.gate import LOCKS_VARIABLE, Gate
+from modeltests.runner.processes.locks import LOCKS_VARIABLE, Gate
 from tests.support import models
 
 IMPATIENT = "from modeltests.common import activity as a; a.PATIENCE_S = a.LONGEST_SILENCE_S = 0.2"

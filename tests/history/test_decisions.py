@@ -15,8 +15,8 @@ from modeltests.results.changes import MEAN, NOT_CHECKED, Verdicts
 from modeltests.results.noise import scatter_of
 from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
-from modeltests.runner.duel import Round
-from modeltests.runner.stability import disturbances
+from modeltests.runner.interleaved_timing import Round
+from modeltests.runner.steps.stability import disturbances
 from modeltests.workflows.baseline import _standing
 from modeltests.workflows.bisect import SKIPPED, _judged
 from modeltests.workflows.qualify import Qualification

@@ -9,14 +9,14 @@ from modeltests.common.errors import MachineError
 from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment, Status
 from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.fleet.node import Node
-from modeltests.runner.gate import Gate
+from modeltests.runner.executor import StationLost
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Earlier, Finished
 from modeltests.runner.plan import Planner
-from modeltests.runner.schedule import Team, execute
+from modeltests.runner.processes.locks import Gate
+from modeltests.runner.ray.node import Node
+from modeltests.runner.scheduler import Team, execute
 from modeltests.runner.settings import Settings
-from modeltests.runner.station import StationLost
 from modeltests.runner.supply import Supply
 from modeltests.suites.case import Suite
 from modeltests.suites.discovery import folders
@@ -61,7 +61,7 @@ def test_a_case_that_takes_its_machines_down_does_not_take_them_all(suite):
     ],
 )
 def test_nodes_that_could_give_other_verdicts_are_refused(change, words):
-    cluster = pytest.importorskip("modeltests.runner.fleet.cluster")
+    cluster = pytest.importorskip("modeltests.runner.ray.cluster")
     cluster._require_alike([Fragile(), Fragile()])
     with pytest.raises(MachineError, match=words):
         cluster._require_alike([Fragile(), Fragile(replace(SETUP, **change))])

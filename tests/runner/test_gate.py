@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from modeltests.common.errors import MachineError
-from modeltests.runner.gate import LOCKS_VARIABLE, Gate
+from modeltests.runner.processes.locks import LOCKS_VARIABLE, Gate
 
 CLAIMS = list(product(["shared", "alone"], ["cpu", "gpu-a", "gpu-b"]))
 

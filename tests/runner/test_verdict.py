@@ -1,7 +1,7 @@
 import pytest
 
 from modeltests.results.records import Status
-from modeltests.runner import verdict
+from modeltests.runner.steps import verdict
 from modeltests.runner.tasks import TaskFailed
 
 

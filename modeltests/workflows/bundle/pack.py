@@ -15,8 +15,8 @@ from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result, Run
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
-from modeltests.runner.references import References
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.references import References
 from modeltests.runner.tasks import TaskFailed
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.copying import copy_model

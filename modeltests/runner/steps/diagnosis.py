@@ -8,7 +8,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import CPU, NATIVE, TARGETS
 from modeltests.results.records import Cause, OutputCheck
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool
+from modeltests.runner.processes.pool import Pool
 from modeltests.runner.tasks import Check, Experiment, Finding, TaskFailed
 
 _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model

@@ -12,13 +12,13 @@ from modeltests.backends.session import Mode, NodeTimes
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
 from modeltests.results.records import Timing
-from modeltests.runner import verdict
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Need, Pool
-from modeltests.runner.process import Worker
-from modeltests.runner.sessions import session_for
+from modeltests.runner.processes.pool import Need, Pool
+from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps import verdict
+from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import (
     Check,
     Hold,

@@ -12,10 +12,10 @@ from modeltests.common.errors import MachineError
 from modeltests.common.signals import uninterrupted
 from modeltests.results.records import Status
 from modeltests.runner.case_run import CaseRunner
+from modeltests.runner.executor import Station, StationLost, placed
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair, key_of
-from modeltests.runner.pool import Stopped
-from modeltests.runner.station import Station, StationLost, placed
+from modeltests.runner.processes.pool import Stopped
 from modeltests.runner.supply import Supply
 
 log = logging.getLogger(__name__)

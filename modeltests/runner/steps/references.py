@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from modeltests.backends.targets import TARGETS
 from modeltests.common.scratch import temporary_folder
-from modeltests.runner import gate
-from modeltests.runner.attempts import Attempts
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool
-from modeltests.runner.process import Worker
+from modeltests.runner.processes import locks
+from modeltests.runner.processes.pool import Pool
+from modeltests.runner.processes.process import Worker
+from modeltests.runner.steps.retries import Attempts
 from modeltests.runner.tasks import MakeReference, Reference, TaskFailed
 
 OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
@@ -50,9 +50,9 @@ class References(ExitStack):
             return worker.call(task, folder, timeout_s)
 
         try:
-            return Attempts(self._pool, log).make(attempt, TARGETS["cpu"], gate.CPU)
+            return Attempts(self._pool, log).make(attempt, TARGETS["cpu"], locks.CPU)
         except TaskFailed:
             if not self._own:
                 raise
-        made = Attempts(self._own, log).make(attempt, TARGETS["cpu"], gate.CPU)
+        made = Attempts(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
         return replace(made, warnings=[*made.warnings, OWN_REFERENCE])

@@ -17,15 +17,15 @@ from modeltests.backends.session import backend_module
 from modeltests.backends.targets import TARGETS, Target
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
-from modeltests.runner.forks import ForkSource
-from modeltests.runner.gate import Gate
-from modeltests.runner.launcher import Interpreter, Launcher, Process
-from modeltests.runner.process import Worker
+from modeltests.runner.processes.forks import ForkSource
+from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
+from modeltests.runner.processes.locks import Gate
+from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Reply, Task
 
 _JANITOR = Path(__file__).with_name("janitor.py")
-_BOOT = str(Path(__file__).parent / "worker" / "boot.py")
+_BOOT = str(Path(__file__).parents[1] / "worker" / "boot.py")
 _FORKED_BACKEND = backend_module(TARGETS["cpu"])
 
 

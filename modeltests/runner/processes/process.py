@@ -20,7 +20,7 @@ from modeltests.common.activity import doing
 from modeltests.common.codec import decode, to_json
 from modeltests.common.text import printable
 from modeltests.results.records import Status
-from modeltests.runner.launcher import START_LIMIT_S, Process
+from modeltests.runner.processes.launcher import START_LIMIT_S, Process
 from modeltests.runner.tasks import Reply, Survey, Task, TaskFailed, Try
 
 _LOG_LIMIT_BYTES = 1 << 20

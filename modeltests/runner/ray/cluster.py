@@ -17,11 +17,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.signals import ENDING, uninterrupted
+from modeltests.runner.executor import Crew
 from modeltests.runner.fingerprints import our_code
-from modeltests.runner.fleet.node import Node
-from modeltests.runner.fleet.remote import RemoteStation, why
+from modeltests.runner.ray.node import Node
+from modeltests.runner.ray.remote import RemoteStation, why
 from modeltests.runner.settings import Settings
-from modeltests.runner.station import Crew
 
 log = logging.getLogger(__name__)
 

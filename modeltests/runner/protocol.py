@@ -9,19 +9,19 @@ from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.backends.targets import TARGETS
 from modeltests.common.cache import Cache
 from modeltests.results.records import Result, Status
-from modeltests.runner import stability, verdict
-from modeltests.runner.attempts import Attempts
-from modeltests.runner.diagnosis import Diagnosis
 from modeltests.runner.engines import Engines
 from modeltests.runner.fingerprints import workload
-from modeltests.runner.gate import CPU
 from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Need, Pool
-from modeltests.runner.process import Worker
-from modeltests.runner.references import References
-from modeltests.runner.sessions import session_for
+from modeltests.runner.processes.locks import CPU
+from modeltests.runner.processes.pool import Need, Pool
+from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps import stability, verdict
+from modeltests.runner.steps.diagnosis import Diagnosis
+from modeltests.runner.steps.references import References
+from modeltests.runner.steps.retries import Attempts
+from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Measure, TaskFailed, Validate, Validation
 
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from modeltests.backends.targets import CPU, Target
 from modeltests.results.records import Status
-from modeltests.runner.pool import Need, Pool
-from modeltests.runner.process import Worker
+from modeltests.runner.processes.pool import Need, Pool
+from modeltests.runner.processes.process import Worker
 from modeltests.runner.tasks import TaskFailed
 
 T = TypeVar("T")

@@ -11,11 +11,11 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from modeltests.common.errors import MachineError, UserError, machine_error
-from modeltests.runner.fleet import parcels
+from modeltests.runner.executor import Job, StationLost
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
-from modeltests.runner.pool import Stopped
-from modeltests.runner.station import Job, StationLost
+from modeltests.runner.processes.pool import Stopped
+from modeltests.runner.ray import transfer
 
 
 def why(error: RayError) -> str:
@@ -37,7 +37,7 @@ class RemoteStation:
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         ticket = uuid.uuid4().hex
         try:
-            for parcel in parcels.pack(
+            for parcel in transfer.pack(
                 {case: None for pair, _ in jobs for case in (pair.case, pair.fp16_case) if case}
             ):
                 self._ask("store", ticket, parcel)

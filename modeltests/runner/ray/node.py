@@ -16,13 +16,13 @@ from modeltests.common.errors import MachineError
 from modeltests.common.scratch import scratch_root
 from modeltests.results.records import Result
 from modeltests.runner import machine
+from modeltests.runner.executor import Job, LocalStation
 from modeltests.runner.fingerprints import our_code
-from modeltests.runner.fleet import parcels
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
-from modeltests.runner.pool import open_pool
+from modeltests.runner.processes.pool import open_pool
+from modeltests.runner.ray import transfer
 from modeltests.runner.settings import Settings
-from modeltests.runner.station import Job, LocalStation
 
 _THREADS = "OMP_NUM_THREADS"
 
@@ -54,11 +54,11 @@ class Node:
         self._station = LocalStation(pool, setups, settings, shares)
         return setups, self._station.jobs
 
-    def store(self, ticket: str, parcel: parcels.Parcel) -> None:
-        parcels.unpack(parcel, self._root(ticket))
+    def store(self, ticket: str, parcel: transfer.Parcel) -> None:
+        transfer.unpack(parcel, self._root(ticket))
 
     def begin(self, ticket: str, jobs: Sequence[Job], size: int) -> None:
-        here = [(replace(pair, case=parcels.moved(pair.case, self._root(ticket))), blank) for pair, blank in jobs]
+        here = [(replace(pair, case=transfer.moved(pair.case, self._root(ticket))), blank) for pair, blank in jobs]
         self._running[ticket] = self._station.run(here, size)
 
     def next(self, ticket: str) -> Delivery:

@@ -12,14 +12,15 @@ from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.threads import in_parallel
 from modeltests.results.records import Result
-from modeltests.runner import capacity, machine
+from modeltests.runner import machine
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
-from modeltests.runner.pair_run import PairRun, Resources
 from modeltests.runner.plan import Pair
-from modeltests.runner.pool import Pool, open_pool
-from modeltests.runner.references import References
+from modeltests.runner.processes import memory
+from modeltests.runner.processes.pool import Pool, open_pool
+from modeltests.runner.protocol import PairRun, Resources
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.references import References
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +66,8 @@ class LocalStation:
     ) -> None:
         """It has one of `shares` equal parts of the machine. `references` makes those of cases with no outputs."""
         gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.target.uses_cuda), None)
-        self.setups, self.jobs = setups, settings.jobs or capacity.default_jobs(gpu_bytes, shares)
-        self._room = capacity.Room(self.jobs, gpu_bytes, shares)
+        self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
+        self._room = memory.Room(self.jobs, gpu_bytes, shares)
         self.resources = Resources(settings, pool, references or pool)
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:

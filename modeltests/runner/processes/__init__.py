@@ -1,0 +1,1 @@
+"""Start, reuse and end workers, and share the machine among them."""

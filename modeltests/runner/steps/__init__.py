@@ -1,0 +1,1 @@
+"""The steps of one test. `runner/protocol.py` takes them in order."""
