@@ -23,8 +23,8 @@ from modeltests.results.records import GpuState, Latency, Result, Status, Timing
 from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.stability import disturbances
-from modeltests.workflows.baseline import BaselineGate
-from modeltests.workflows.remeasure import decide
+from modeltests.workflows.interleaved_timing import decide
+from modeltests.workflows.run.baseline import BaselineGate
 from tests.support.runs import run
 
 TRIALS = {1: 2000, 42: 1000, 294: 200, 2000: 100}

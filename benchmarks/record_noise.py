@@ -15,7 +15,7 @@ from modeltests.results.folder import ResultFolder
 from modeltests.runner.interleaved_timing import Contender, play_round
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
-from modeltests.workflows.bench import open_bench
+from modeltests.workflows.pairs import open_bench
 
 
 def timings(folders, target):

@@ -12,9 +12,9 @@ from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
 from modeltests.runner.fingerprints import content_of
-from modeltests.workflows import lines
-from modeltests.workflows.bench import require_one
-from modeltests.workflows.bisect import Line, bisect
+from modeltests.workflows.pairs import require_one
+from modeltests.workflows.upgrade import bisect_ranges
+from modeltests.workflows.upgrade.bisect import Line, bisect
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,10 @@ def main(arguments: argparse.Namespace) -> int:
         if case.problem:
             raise UserError(case.problem)
         recipe = replace(Recipe(GPU_DOCKERFILE if gpu else CPU_DOCKERFILE), **given)
-        released = not given and all(map(lines.RELEASE.fullmatch, ends))
-        line: Line = lines.releases(*ends, stores, gpu=gpu) if released else lines.commits(*ends, recipe, stores)
+        released = not given and all(map(bisect_ranges.RELEASE.fullmatch, ends))
+        line: Line = (
+            bisect_ranges.releases(*ends, stores, gpu=gpu) if released else bisect_ranges.commits(*ends, recipe, stores)
+        )
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
         question = digest(
             [

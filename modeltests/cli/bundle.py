@@ -7,7 +7,7 @@ from modeltests.cli import options
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
-from modeltests.workflows.bundle.pack import bundle
+from modeltests.workflows.failure.bundle.pack import bundle
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from modeltests.history.comparison import compare_runs
 from modeltests.reports.changes import details, headline, render
 from modeltests.reports.wording import describe
 from modeltests.results.folder import ResultFolder
-from modeltests.workflows.baseline_setup import spreads_for
+from modeltests.workflows.run.baseline_setup import spreads_for
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from modeltests.results.folder import ResultFolder
 from modeltests.runner.settings import RERUN_FOLDER
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set
 from modeltests.suites.discovery import old_paths
-from modeltests.workflows import by_hand
-from modeltests.workflows.image_choice import ImageRequest
-from modeltests.workflows.job import Job
-from modeltests.workflows.pipeline import run_pipeline
+from modeltests.workflows.docker import dry_run
+from modeltests.workflows.docker.image_choice import ImageRequest
+from modeltests.workflows.docker.job import Job
+from modeltests.workflows.docker.pipeline import run_pipeline
 
 _LAUNCHER = Path(__file__).parents[2] / "run_perf_docker.sh"  # absent unless this is a checkout
 _GROUPS = [*NAMED, *USERS_OWN]
@@ -69,9 +69,9 @@ def main(arguments: argparse.Namespace) -> int:
         memory=arguments.memory,
     )
     if arguments.dry_run:
-        print("\n".join(by_hand.dry_run(job, options.program())))
+        print("\n".join(dry_run.dry_run(job, options.program())))
         return ExitCode.OK
-    return (by_hand.open_shell if arguments.shell else by_hand.run_selftest if arguments.selftest else run_pipeline)(
+    return (dry_run.open_shell if arguments.shell else dry_run.run_selftest if arguments.selftest else run_pipeline)(
         job
     )
 

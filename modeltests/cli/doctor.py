@@ -46,7 +46,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _passes_selftest(target: Target, settings: Settings, folder: Path) -> bool:
-    from modeltests.workflows.selftest import selftest  # imports onnx
+    from modeltests.workflows.run.selftest import selftest  # imports onnx
 
     passed = True
     for what, problem in selftest(target, settings, folder):

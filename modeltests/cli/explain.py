@@ -9,7 +9,7 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.reports.explanation import render
-from modeltests.workflows.explain import explain
+from modeltests.workflows.failure.explain import explain
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from modeltests.cli import options
 from modeltests.common.errors import ExitCode
 from modeltests.reports.table import table
 from modeltests.runner.plan import Pair
-from modeltests.workflows.listing import list_pairs
+from modeltests.workflows.run.listing import list_pairs
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import argparse
 from modeltests.common.files import absolute
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
-from modeltests.workflows.merge import merge_folders
+from modeltests.workflows.run.merge import merge_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

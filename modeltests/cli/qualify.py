@@ -8,7 +8,7 @@ from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.reports import qualification
 from modeltests.reports.changes import GO, render
-from modeltests.workflows.qualify import qualify
+from modeltests.workflows.upgrade.qualify import qualify
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

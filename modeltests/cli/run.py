@@ -16,8 +16,8 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.runner.settings import RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.workflows.interpreters import interpreter_with
-from modeltests.workflows.recording import superseding
-from modeltests.workflows.run import run_suites
+from modeltests.workflows.run.recording import superseding
+from modeltests.workflows.run.runner import run_suites
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

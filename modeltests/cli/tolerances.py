@@ -14,7 +14,7 @@ from modeltests.policy.decide import SHIPPED
 from modeltests.policy.editing import write_like_the_original
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
-from modeltests.workflows.tolerances import audit, proposed_edit
+from modeltests.workflows.failure.tolerances import audit, proposed_edit
 
 log = logging.getLogger(__name__)
 

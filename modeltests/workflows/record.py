@@ -21,7 +21,7 @@ from modeltests.runner.tasks import Record, TaskFailed
 from modeltests.suites.case import Case
 from modeltests.suites.copying import copy_model, folder_for
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
-from modeltests.workflows.bench import Bench, open_bench
+from modeltests.workflows.pairs import Bench, open_bench
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from modeltests.results.folder import ResultFolder
-from modeltests.workflows.recording import recording
+from modeltests.workflows.run.recording import recording
 from tests.support import models
 from tests.support.runs import result, run
 

@@ -17,10 +17,10 @@ from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
 from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.steps.stability import disturbances
-from modeltests.workflows.baseline import _standing
-from modeltests.workflows.bisect import SKIPPED, _judged
-from modeltests.workflows.qualify import Qualification
-from modeltests.workflows.remeasure import alone, decide
+from modeltests.workflows.interleaved_timing import alone, decide
+from modeltests.workflows.run.baseline import _standing
+from modeltests.workflows.upgrade.bisect import SKIPPED, _judged
+from modeltests.workflows.upgrade.qualify import Qualification
 from tests.support.runs import result, run
 
 

@@ -14,12 +14,12 @@ from modeltests.containers.run import Launch, run_container
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.suites.catalogue import GENERATED
-from modeltests.workflows.baseline_setup import spreads_for
-from modeltests.workflows.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
-from modeltests.workflows.image_choice import choose_image, ready_image
-from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
-from modeltests.workflows.recording import recording, superseding
-from modeltests.workflows.run import read_baseline
+from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
+from modeltests.workflows.docker.image_choice import choose_image, ready_image
+from modeltests.workflows.docker.job import ALIVE, Job, attended, cases_for, launch_for
+from modeltests.workflows.run.baseline_setup import spreads_for
+from modeltests.workflows.run.recording import recording, superseding
+from modeltests.workflows.run.runner import read_baseline
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)

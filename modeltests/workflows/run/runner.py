@@ -28,10 +28,10 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.supply import Supply
 from modeltests.suites.case import Stores, Suite
 from modeltests.suites.shards import Part
-from modeltests.workflows.baseline import BaselineGate
-from modeltests.workflows.baseline_setup import owed, recorded_interpreter, spreads_for
-from modeltests.workflows.collector import Collector, Command, planned
-from modeltests.workflows.recording import recording, superseding
+from modeltests.workflows.run.baseline import BaselineGate
+from modeltests.workflows.run.baseline_setup import owed, recorded_interpreter, spreads_for
+from modeltests.workflows.run.collector import Collector, Command, planned
+from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 _ALIKE_IN_ALL_SHARDS = ("timed", "batch_sizes", "frozen_rules", "atol", "rtol", "fail_weak", "tf32", "optimisation")

@@ -15,8 +15,8 @@ from modeltests.common.locks import locked
 from modeltests.containers import commands, engine
 from modeltests.containers.run import Launch, run_container
 from modeltests.runner.settings import Settings
-from modeltests.workflows.image_choice import choose_image, ready_image
-from modeltests.workflows.job import ALIVE, Job, attended, cases_for, launch_for
+from modeltests.workflows.docker.image_choice import choose_image, ready_image
+from modeltests.workflows.docker.job import ALIVE, Job, attended, cases_for, launch_for
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from modeltests.common.scratch import scratch_root
 from modeltests.results.changes import NOT_CHECKED
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.settings import Settings
-from modeltests.workflows.bench import require_one
-from modeltests.workflows.qualify import Qualification, qualify
+from modeltests.workflows.pairs import require_one
+from modeltests.workflows.upgrade.qualify import Qualification, qualify
 
 log = logging.getLogger(__name__)
 

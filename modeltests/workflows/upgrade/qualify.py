@@ -21,11 +21,11 @@ from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import RERUN_FOLDER, Settings
 from modeltests.suites.case import Suite
-from modeltests.workflows.builds import launcher_for
-from modeltests.workflows.collector import Command
-from modeltests.workflows.remeasure import MIN_EFFECTS, interleaved
-from modeltests.workflows.run import Runner
-from modeltests.workflows.vouching import vouch
+from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
+from modeltests.workflows.run.collector import Command
+from modeltests.workflows.run.runner import Runner
+from modeltests.workflows.upgrade.builds import launcher_for
+from modeltests.workflows.upgrade.failed_pairs import vouch
 from modeltests.workflows.workspace import chosen_suites, open_stores
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from modeltests.suites.builtin.models import cnn_classifier
 from modeltests.suites.builtin.suite import write_case
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
-from modeltests.workflows.run import run_suites
+from modeltests.workflows.run.runner import run_suites
 
 Finding = tuple[str, str]  # what was tried, and what went wrong, if anything
 

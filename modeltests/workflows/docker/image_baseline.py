@@ -21,11 +21,11 @@ from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import open_pool
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.suites.discovery import conformance
-from modeltests.workflows.baseline import BaselineGate
-from modeltests.workflows.baseline_setup import owed
-from modeltests.workflows.builds import launcher_for
-from modeltests.workflows.job import Job
-from modeltests.workflows.recording import recording
+from modeltests.workflows.docker.job import Job
+from modeltests.workflows.run.baseline import BaselineGate
+from modeltests.workflows.run.baseline_setup import owed
+from modeltests.workflows.run.recording import recording
+from modeltests.workflows.upgrade.builds import launcher_for
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.suites.case import Case, Stores, Suite
 from modeltests.suites.downloads import remote, zoo
-from modeltests.workflows.baseline_setup import SPREADS_VARIABLE
-from modeltests.workflows.image_choice import ImageRequest
+from modeltests.workflows.docker.image_choice import ImageRequest
+from modeltests.workflows.run.baseline_setup import SPREADS_VARIABLE
 
 ALIVE = "container/host-is-alive"  # in the host's scratch folder
 PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")

@@ -17,7 +17,7 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import plain_session
 from modeltests.runner.tasks import Explain, TaskFailed
-from modeltests.workflows.bench import Bench, open_bench
+from modeltests.workflows.pairs import Bench, open_bench
 
 FORMAT = 1
 _RECORD = "explanation.json"

@@ -8,7 +8,7 @@ from modeltests.results import evidence, journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.results.records import Run
-from modeltests.workflows.recording import recording
+from modeltests.workflows.run.recording import recording
 
 
 def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:

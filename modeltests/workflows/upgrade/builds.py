@@ -19,7 +19,7 @@ from modeltests.containers.run import Launch
 from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case, Stores
-from modeltests.workflows.job import PASSED_IN
+from modeltests.workflows.docker.job import PASSED_IN
 
 
 def launcher_for(

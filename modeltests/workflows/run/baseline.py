@@ -22,7 +22,7 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
-from modeltests.workflows.remeasure import alone, interleaved
+from modeltests.workflows.interleaved_timing import alone, interleaved
 
 log = logging.getLogger(__name__)
 

@@ -23,9 +23,9 @@ from modeltests.suites.copying import copy_model
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.seeded import seeded_data_sets
-from modeltests.workflows.bench import Bench, open_bench, require_one
-from modeltests.workflows.bundle import contents
-from modeltests.workflows.run import run_suites
+from modeltests.workflows.failure.bundle import contents
+from modeltests.workflows.pairs import Bench, open_bench, require_one
+from modeltests.workflows.run.runner import run_suites
 
 
 def bundle(spec: str, settings: Settings, destination: Path, suite: str | None = None) -> Result | None:

@@ -1,0 +1,1 @@
+"""Follow up a failure: explain it, bundle it, or propose a rule for it."""

@@ -1,0 +1,1 @@
+"""A run, and the commands around it: list, merge and the self-test."""

@@ -1,0 +1,1 @@
+"""Decide on a new build: qualify and bisect."""
