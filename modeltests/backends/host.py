@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pynvml
 
-from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends.cuda.driver import Gpu
 
 MACHINE_VARIABLE = "MODELTESTS_MACHINE"  # a container's own name means nothing
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")

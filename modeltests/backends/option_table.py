@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from modeltests.backends.profiles import KEYS as PROFILE_KEYS
-from modeltests.backends.profiles import format_shapes, parse_shapes
 from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT
+from modeltests.backends.tensorrt.profiles import KEYS as PROFILE_KEYS
+from modeltests.backends.tensorrt.profiles import format_shapes, parse_shapes
 from modeltests.common.files import absolute
 
 # Returns a value as the provider spells it, or raises ValueError with what is expected.

@@ -8,8 +8,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from modeltests.backends.profiles import Profile
 from modeltests.backends.targets import NATIVE, Target
+from modeltests.backends.tensorrt.profiles import Profile
 
 ENGINES = "engines"  # the folder in a pair's scratch that validation fills and timing reads
 ONE_ENGINE = "the whole model is one TensorRT engine, and the profile cannot see inside it"
@@ -118,7 +118,7 @@ class Backend(Protocol):
 
 
 def backend_module(target: Target) -> str:
-    return f"modeltests.backends.{'native' if target.provider == NATIVE else 'ort'}.session"
+    return f"modeltests.backends.{'tensorrt.native' if target.provider == NATIVE else 'ort'}.session"
 
 
 def load_backend(target: Target) -> Backend:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from modeltests.backends import timing_cache
+from modeltests.backends.tensorrt import timing_cache
 from modeltests.common.cache import Cache
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from modeltests.backends import timing_cache
 from modeltests.backends.session import ENGINES, SessionRequest
-from modeltests.backends.timing_cache import Owner, TimingCache
+from modeltests.backends.tensorrt import timing_cache
+from modeltests.backends.tensorrt.timing_cache import Owner, TimingCache
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
 from modeltests.results.records import Build, BuildTimes

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from modeltests import __version__
 from modeltests.backends import build, host
-from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends.cuda.driver import Gpu
 from modeltests.backends.options import for_the_probe, options_for
 from modeltests.backends.targets import CPU, CUDA, NATIVE, TARGETS, TENSORRT, Target, parse_targets
 from modeltests.common.cache import Cache

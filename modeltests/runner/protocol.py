@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from modeltests.backends import gpu_monitor, host
+from modeltests.backends import host
+from modeltests.backends.cuda import monitor
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.backends.targets import TARGETS
 from modeltests.common.cache import Cache
@@ -164,7 +165,7 @@ class PairRun:
         with self._pool.gate.alone(self._pair.setup.device):
             if self._target.uses_cuda:
                 self._pool.retire_idle_gpu_workers()
-            with gpu_monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
+            with monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
                 seen = self._pool.call(task, request.scratch, self._timeout_s, self._log, self._target, Need.COLD)
             work = workload(self._pair, seen.inputs_hash)  # here, where reading the files disturbs no other timing
         wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if each.message]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.backends import profiles
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import NATIVE
+from modeltests.backends.tensorrt import profiles
 from modeltests.common.errors import CaseError
 from modeltests.suites.data.data_sets import Signature
 from modeltests.suites.data.values import dims_of

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from modeltests.backends.build import ImageRecord
-from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends.cuda.driver import Gpu
 from modeltests.backends.session import NodeTimes, Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.explanation import Explanation

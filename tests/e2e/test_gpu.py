@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from modeltests.backends.cuda_driver import Buffer, Stream
+from modeltests.backends.cuda.driver import Buffer, Stream
 from tests.support import models
 
 pytestmark = pytest.mark.gpu

@@ -8,7 +8,7 @@ import jsonschema
 import numpy as np
 import pytest
 
-from modeltests.backends import timing_cache
+from modeltests.backends.tensorrt import timing_cache
 from tests.results.test_formats import SCHEMA, closed
 from tests.support import models
 from tests.support.command import ROOT

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from modeltests.backends.gpu_monitor import Reading, Watch
+from modeltests.backends.cuda.monitor import Reading, Watch
 from modeltests.reports.speed import gain
 from modeltests.results.records import Result, Status, Timing
 from modeltests.runner.steps.stability import disturbances

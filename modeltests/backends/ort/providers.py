@@ -1,8 +1,8 @@
 """The options that each provider of a session is given. This does not load the runtime."""
 
-from modeltests.backends import profiles
 from modeltests.backends.session import ENGINES, Mode, SessionRequest
 from modeltests.backends.targets import CUDA, TENSORRT
+from modeltests.backends.tensorrt import profiles
 
 
 def provider_options(provider: str, request: SessionRequest, onnxruntime: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from modeltests.backends import nvidia_libraries
+from modeltests.backends.cuda import libraries
 from modeltests.backends.ort import narrow, placement
 from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
 from modeltests.backends.ort.providers import level_name, provider_options
@@ -32,7 +32,7 @@ def load_libraries(target: Target) -> None:
     if CUDA in target.providers and hasattr(onnxruntime, "preload_dlls"):
         onnxruntime.preload_dlls()
     if TENSORRT in target.providers:
-        nvidia_libraries.preload_tensorrt()
+        libraries.preload_tensorrt()
 
 
 class OrtSession:

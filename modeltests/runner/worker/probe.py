@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from modeltests.backends import build, cuda_driver, nvidia_libraries
+from modeltests.backends import build
+from modeltests.backends.cuda import driver, libraries
 from modeltests.backends.session import ProviderLost, SessionRequest, load_backend
 from modeltests.runner.tasks import Facts, Survey, Trial, Try
 from modeltests.runner.worker.progress import Progress
@@ -23,8 +24,8 @@ def survey(task: Survey, progress: Progress) -> Facts:
     if task.ask_gpu:
         progress("asking the NVIDIA driver for a GPU")
         try:
-            gpus = [cuda_driver.describe_gpu()]
-            gpus += map(cuda_driver.describe_gpu, range(1, cuda_driver.gpu_count()))
+            gpus = [driver.describe_gpu()]
+            gpus += map(driver.describe_gpu, range(1, driver.gpu_count()))
         except OSError as error:
             gpu_problem = str(error)
     return Facts(
@@ -37,8 +38,8 @@ def survey(task: Survey, progress: Progress) -> Facts:
         onnx=onnx.__version__,
         gpus=gpus,
         gpu_problem=gpu_problem,
-        has_tensorrt=task.ask_gpu and nvidia_libraries.tensorrt_installed(),
-        has_tensorrt_package=nvidia_libraries.tensorrt_module_name() is not None,
+        has_tensorrt=task.ask_gpu and libraries.tensorrt_installed(),
+        has_tensorrt_package=libraries.tensorrt_module_name() is not None,
         image=build.image_record(),
     )
 
@@ -60,8 +61,8 @@ def try_target(task: Try, progress: Progress) -> Trial:
         raise ProviderLost(f"{target.provider} loaded, but did not take a plain MatMul")
     exact = left.astype(np.float64) @ right.astype(np.float64)
     error = np.linalg.norm(product - exact) / np.linalg.norm(exact)
-    gpu = cuda_driver.describe_gpu(request.device_id)
-    return Trial(bool(error > _TF32_ERROR), nvidia_libraries.loaded_versions(), gpu)
+    gpu = driver.describe_gpu(request.device_id)
+    return Trial(bool(error > _TF32_ERROR), libraries.loaded_versions(), gpu)
 
 
 def _product_model(size: int) -> onnx.ModelProto:

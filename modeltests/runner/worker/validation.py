@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.outputs import check_outputs
-from modeltests.backends import profiles
 from modeltests.backends.session import ProfilesIncomplete, load_backend
 from modeltests.backends.targets import CPU
+from modeltests.backends.tensorrt import profiles
 from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
 from modeltests.runner.shapes import with_profiles

@@ -5,10 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from modeltests.backends import host, profiles
-from modeltests.backends.cuda_driver import Gpu
+from modeltests.backends import host
+from modeltests.backends.cuda.driver import Gpu
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import TARGETS, Target
+from modeltests.backends.tensorrt import profiles
 from modeltests.common.errors import CaseError, MachineError, UserError
 from modeltests.results.records import Environment
 from modeltests.runner import machine

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from modeltests.backends import profiles
 from modeltests.backends.options import Option
 from modeltests.backends.targets import Target
+from modeltests.backends.tensorrt import profiles
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Status
 from modeltests.runner.settings import Settings

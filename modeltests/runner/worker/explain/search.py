@@ -13,9 +13,9 @@ import onnx
 
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.outputs import check_outputs
-from modeltests.backends.profiles import KEYS as PROFILE_KEYS
 from modeltests.backends.session import SessionRequest, load_backend
 from modeltests.backends.targets import TARGETS
+from modeltests.backends.tensorrt.profiles import KEYS as PROFILE_KEYS
 from modeltests.results.explanation import Explanation, Step
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.shapes import with_profiles

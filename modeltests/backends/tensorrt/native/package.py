@@ -4,7 +4,7 @@ import functools
 import importlib
 from typing import Any
 
-from modeltests.backends.nvidia_libraries import tensorrt_module_name
+from modeltests.backends.cuda.libraries import tensorrt_module_name
 from modeltests.backends.session import ProviderLost
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.backends.cuda_driver import Buffer, Stream
-from modeltests.backends.native.build import build_engine
-from modeltests.backends.native.package import logger, tensorrt
+from modeltests.backends.cuda.driver import Buffer, Stream
 from modeltests.backends.session import ENGINES, ONE_ENGINE, Bound, Mode, NodeTime, Placement, SessionRequest
 from modeltests.backends.targets import NATIVE, Target
+from modeltests.backends.tensorrt.native.build import build_engine
+from modeltests.backends.tensorrt.native.package import logger, tensorrt
 from modeltests.common.errors import CaseError
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from modeltests.backends.native.package import logger, tensorrt
-from modeltests.backends.profiles import Profile
 from modeltests.backends.session import SessionRequest
+from modeltests.backends.tensorrt.native.package import logger, tensorrt
+from modeltests.backends.tensorrt.profiles import Profile
 from modeltests.common.errors import CaseError
 
 _FLAGS = {"trt_fp16_enable": "FP16", "trt_bf16_enable": "BF16", "trt_sparsity_enable": "SPARSE_WEIGHTS"}

@@ -1,0 +1,1 @@
+"""The CUDA provider, and the NVIDIA GPU that it shares with TensorRT."""

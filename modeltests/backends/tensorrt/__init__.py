@@ -1,0 +1,1 @@
+"""TensorRT, through ONNX Runtime's provider and through its own package."""
