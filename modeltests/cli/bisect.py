@@ -15,7 +15,7 @@ from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges
 from modeltests.workflows.upgrade.bisect import Line, bisect
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise UserError("--good and --bad say what is built. Leave out --branch, --release and --wheel.")
     settings.policy()
     gpu, ends = settings.targets[0].uses_cuda, (arguments.good, arguments.bad)
-    with open_stores(settings) as stores:
+    with open_workspace(settings) as stores:
         (suite,) = chosen_suites([arguments.suite], settings, stores)
         require_one([case.id for case in suite.cases], "cases")
         (case,) = suite.obtain(suite.cases)

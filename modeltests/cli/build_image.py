@@ -14,7 +14,7 @@ from modeltests.containers import engine, registry
 from modeltests.containers.build import build_image, write_context
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, PINNED, Recipe, image_name, require_image_name
 from modeltests.legacy import builders
-from modeltests.workflows.workspace import open_stores
+from modeltests.workflows.workspace import open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
         write_context(recipe, arguments.write_context)
         return ExitCode.OK
     require_image_name(arguments.push or name)
-    with open_stores(options.settings(arguments)) as stores, engine.connect() as client:
+    with open_workspace(options.settings(arguments)) as stores, engine.connect() as client:
         image = build_image(client, name, recipe, stores)
         print(image.describe())
         reference = registry.push(client, image, arguments.push) if arguments.push else image.id

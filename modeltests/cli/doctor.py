@@ -11,7 +11,7 @@ from modeltests.reports.wording import describe
 from modeltests.runner import machine
 from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.settings import Settings
-from modeltests.workflows.workspace import open_stores
+from modeltests.workflows.workspace import open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
-    with open_stores(settings) as stores, open_pool(settings, stores.scratch) as pool:
+    with open_workspace(settings) as stores, open_pool(settings, stores.scratch) as pool:
         facts = machine.survey(pool, settings.targets)
         defaults = machine.default_targets(facts, machine.has_gpu(facts))
         print(f"Python {facts.python} at {pool.launcher.name}")

@@ -5,7 +5,7 @@ import argparse
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
-    with open_stores(settings) as stores:
+    with open_workspace(settings) as stores:
         suites = chosen_suites(arguments.suites, settings, stores)
         cases = [case for suite in suites for case in suite.obtain(suite.cases)]
     failed = [case.id for case in cases if case.problem]

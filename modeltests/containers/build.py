@@ -22,12 +22,12 @@ from modeltests.containers.context import Context, lay_out
 from modeltests.containers.engine import build_network, connect
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import Recipe, require_image_name
-from modeltests.suites.case import Stores
+from modeltests.suites.case import Workspace
 
 log = logging.getLogger(__name__)
 
 
-def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: Stores) -> Image:
+def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: Workspace) -> Image:
     require_image_name(name)
     before = find_image(client, name)
     with temporary_folder(stores.scratch, "build-") as folder:
@@ -67,7 +67,7 @@ def write_context(recipe: Recipe, folder: Path) -> None:
     (folder / commands.BUILD_OPTIONS).write_text("".join(f"{option}\0" for option in options))
 
 
-def _save_compiler_cache(client: docker.DockerClient, layers: list[str], stores: Stores, key: str) -> None:
+def _save_compiler_cache(client: docker.DockerClient, layers: list[str], stores: Workspace, key: str) -> None:
     """Whenever the compile finished, even if a later step did not."""
     try:
         for layer in layers:

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Status
-from modeltests.runner.executor import Job, Station, placed
+from modeltests.runner.executor import Executor, Job, placed
 from modeltests.runner.fingerprints import Content, content_if_small, content_of
-from modeltests.runner.outcomes import Earlier, Finished, blank_result, concluded
+from modeltests.runner.outcomes import Finished, ResumeCache, blank_result, concluded
 from modeltests.runner.plan import Pair, key_of
-from modeltests.runner.processes.locks import Gate
+from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.settings import Settings
 
 
 @dataclass(frozen=True)
 class CaseRunner:
     settings: Settings
-    earlier: Earlier
-    gate: Gate
+    earlier: ResumeCache
+    gate: DeviceLock
     _small: dict[tuple[str, str], Content] = field(default_factory=dict)
 
     def size_up(self, pairs: list[Pair]) -> int:
@@ -40,7 +40,7 @@ class CaseRunner:
         except CaseError:
             return True
 
-    def run(self, pairs: list[Pair], station: Station) -> Iterator[Finished]:
+    def run(self, pairs: list[Pair], station: Executor) -> Iterator[Finished]:
         """The station gets only those that have to be run."""
         jobs: list[Job] = []
         contents = {False: small} if (small := self._small.pop(key_of(pairs), None)) else {}

@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 Job = tuple[Pair, Result]  # with its blank result
 
 
-class StationLost(Exception):
+class ExecutorLost(Exception):
     """Its machine is gone, and what it was doing has no result."""
 
 
-class Station(Protocol):
+class Executor(Protocol):
     @property
     def setups(self) -> Sequence[Setup]: ...
 
@@ -50,24 +50,24 @@ class Station(Protocol):
 class Crew:
     """Stations that are alike, and the targets that they run."""
 
-    stations: Sequence[Station]
+    stations: Sequence[Executor]
     setups: Sequence[Setup]
 
 
-def placed(pair: Pair, station: Station) -> Pair:
+def placed(pair: Pair, station: Executor) -> Pair:
     """The pair as it runs there."""
     setup = next(setup for setup in station.setups if setup.target == pair.setup.target)
     return pair if setup is pair.setup else replace(pair, setup=setup)
 
 
-class LocalStation:
+class LocalExecutor:
     def __init__(
         self, pool: Pool, setups: Sequence[Setup], settings: Settings, shares: int = 1, references: Pool | None = None
     ) -> None:
         """It has one of `shares` equal parts of the machine. `references` makes those of cases with no outputs."""
         gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.target.uses_cuda), None)
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
-        self._room = memory.Room(self.jobs, gpu_bytes, shares)
+        self._room = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
         self.resources = Resources(settings, pool, references or pool)
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
@@ -81,9 +81,9 @@ class LocalStation:
         self.resources.references.stop()
 
 
-def local_stations(
+def local_executors(
     stack: ExitStack, pool: Pool, settings: Settings, references: Pool | None = None
-) -> list[LocalStation]:
+) -> list[LocalExecutor]:
     """One for each GPU that is like the first, so that no verdict depends on which of them took a case."""
     facts = machine.survey(pool, settings.targets, cache := Cache(settings.cache))
     setups = machine.set_up_all(pool, facts, settings)
@@ -94,7 +94,7 @@ def local_stations(
     pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.gate, name)) for name in names]
     tried = in_parallel(partial(_like, setups, settings, cache), list(zip(names, pools, strict=True)), len(pools))
     places = [(pool, setups), *((other, own) for other, own in zip(pools, tried, strict=True) if own)]
-    return [LocalStation(*place, settings, len(places), references) for place in places]
+    return [LocalExecutor(*place, settings, len(places), references) for place in places]
 
 
 def _like(first: Sequence[Setup], settings: Settings, cache: Cache, gpu: tuple[str, Pool]) -> list[Setup] | None:

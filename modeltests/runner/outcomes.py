@@ -62,7 +62,7 @@ def concluded(
     )
 
 
-class Earlier:
+class ResumeCache:
     """The results of the run that is being resumed."""
 
     def __init__(self, results: Mapping[str, Result], environments: Iterable[str]) -> None:

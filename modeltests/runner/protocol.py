@@ -21,7 +21,7 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.steps import stability, verdict
 from modeltests.runner.steps.diagnosis import Diagnosis
 from modeltests.runner.steps.references import References
-from modeltests.runner.steps.retries import Attempts
+from modeltests.runner.steps.retries import Retries
 from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Measure, TaskFailed, Validate, Validation
 
@@ -41,7 +41,7 @@ class PairRun:
         self._pool, self._settings = resources.pool, resources.settings
         self._timeout_s = pair.decision.timeout or self._settings.timeout_s
         self._log: list[str] = []
-        self._attempts = Attempts(self._pool, self._log)
+        self._attempts = Retries(self._pool, self._log)
         self._judged: SessionRequest | None = None  # the session whose outputs were checked
         self._wrong_outputs = self._pool.scratch / f"wrong-{blank.key[:12]}"  # made only if there are any
 

@@ -12,7 +12,7 @@ from modeltests.common.errors import MachineError
 from modeltests.common.signals import uninterrupted
 from modeltests.results.records import Status
 from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.executor import Station, StationLost, placed
+from modeltests.runner.executor import Executor, ExecutorLost, placed
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair, key_of
 from modeltests.runner.processes.pool import Stopped
@@ -24,14 +24,14 @@ _RECORD_EVERY_S = 0.05  # several at a time cost half as much each
 _MOST_LOSSES = 3  # of machines under one case, after which the case is taken for the cause
 
 Record = Callable[[Finished], None]
-LastUse = Callable[[Sequence[Finished], Sequence[Station]], None]
+LastUse = Callable[[Sequence[Finished], Sequence[Executor]], None]
 
 
 class Team:
     """Stations that are alike, so that any of them may take any case of the supply."""
 
     def __init__(
-        self, stations: Sequence[Station], supply: Supply, runner: CaseRunner, before_deleting: LastUse | None = None
+        self, stations: Sequence[Executor], supply: Supply, runner: CaseRunner, before_deleting: LastUse | None = None
     ) -> None:
         """`before_deleting` is called for each case that is streamed, while it still has its files."""
         self.stations, self.supply, self._runner = stations, supply, runner
@@ -39,15 +39,15 @@ class Team:
         self._changed = threading.Condition()
         self._returned: deque[list[Pair]] = deque()  # from stations that were lost
         self._losses: Counter[tuple[str, str]] = Counter()
-        self._lost: set[Station] = set()
+        self._lost: set[Executor] = set()
         self._busy = 0
 
-    def lanes(self) -> list[Station]:
+    def lanes(self) -> list[Executor]:
         """A station for each thread. Cases that are streamed past a small disk go one at a time, unless --jobs says."""
         most = 1 if self.supply.streams and not self._runner.settings.jobs else self.supply.cases
         return [station for station in self.stations for _ in range(min(station.jobs, most))]
 
-    def work(self, station: Station, record: Record) -> None:
+    def work(self, station: Executor, record: Record) -> None:
         while pairs := self._take(station):
             left = {(pair.setup.target, pair.batch): pair for pair in pairs}
             done = []
@@ -58,7 +58,7 @@ class Team:
                     done.append(finished)
                 if self._before_deleting:
                     self._before_deleting(done, self.stations)
-            except StationLost as loss:
+            except ExecutorLost as loss:
                 left = left if self._try_elsewhere(list(left.values()), station, loss, record) else {}
             if not left:
                 self.supply.give_back(pairs)
@@ -67,7 +67,7 @@ class Team:
                 self._busy -= 1
                 self._changed.notify_all()
 
-    def _take(self, station: Station) -> list[Pair]:
+    def _take(self, station: Executor) -> list[Pair]:
         """At the end it waits for the others, since one of them may yet lose its station."""
         with self._changed:
             if station in self._lost:
@@ -86,7 +86,7 @@ class Team:
             self._busy += 1
             return self._returned.popleft()
 
-    def _try_elsewhere(self, pairs: list[Pair], station: Station, loss: StationLost, record: Record) -> bool:
+    def _try_elsewhere(self, pairs: list[Pair], station: Executor, loss: ExecutorLost, record: Record) -> bool:
         with self._changed:
             if self._lost | {station} == set(self.stations):
                 raise MachineError(f"{loss} No other like it is left. Bring one back, and go on with --resume.")
@@ -118,7 +118,7 @@ def execute(teams: Sequence[Team], record: Record) -> None:
             for _ in range(len(finished)):
                 record(finished.popleft())
 
-    def work(team: Team, station: Station) -> None:
+    def work(team: Team, station: Executor) -> None:
         try:
             team.work(station, hand_in)
             ended.put(None)

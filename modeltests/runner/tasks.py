@@ -171,7 +171,7 @@ class Validate(Task[Validation]):
 
 
 @dataclass
-class Finding:
+class Observation:
     """Each holds for every data set."""
 
     passes: bool = True
@@ -182,10 +182,10 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Experiment(Task[Finding]):
+class Experiment(Task[Observation]):
     """The first keeps its outputs, for the later ones to be compared with."""
 
-    reply = Finding
+    reply = Observation
     session: SessionRequest
     check: Check
     first_outputs: Path

@@ -113,7 +113,7 @@ def _files_in(place: Path, *, deep: bool) -> list[Path]:
 
 
 @dataclass(frozen=True)
-class Stores:
+class Workspace:
     """Where a suite may keep files, and where it may get them."""
 
     scratch: Path

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
-from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.case import Case, Suite, Workspace
 from modeltests.suites.discovery import conformance, folders
 from modeltests.suites.discovery.model_list import read_model_list
 from modeltests.suites.downloads import archives, zoo
@@ -20,17 +20,17 @@ from modeltests.suites.selection import Filters, is_named
 log = logging.getLogger(__name__)
 
 
-def _builtin(stores: Stores) -> Suite:
+def _builtin(stores: Workspace) -> Suite:
     from modeltests.suites.builtin.suite import open_builtin  # imports onnx
 
     return open_builtin(stores)
 
 
-def _hugging_face(stores: Stores) -> Suite:
+def _hugging_face(stores: Workspace) -> Suite:
     return Suite("huggingface", read_model_list(Path(__file__).with_name("huggingface.json"), stores))
 
 
-NAMED: dict[str, Callable[[Stores], Suite]] = {
+NAMED: dict[str, Callable[[Workspace], Suite]] = {
     "builtin": _builtin,
     zoo.NAME: zoo.open_zoo,
     zoo.WHOLE: zoo.open_whole_zoo,
@@ -47,7 +47,7 @@ def is_set(name: str) -> bool:
 
 
 def open_suites(
-    specs: Sequence[str], patterns: Sequence[str], stores: Stores, filters: Filters | None = None
+    specs: Sequence[str], patterns: Sequence[str], stores: Workspace, filters: Filters | None = None
 ) -> list[Suite]:
     """The suites, each cut down to the cases that match one of the patterns, if there are any, and the filters."""
     suites = [_with_named_extras(_open(spec, stores), patterns) for spec in specs]
@@ -82,7 +82,7 @@ def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone:
     return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)])
 
 
-def _open(spec: str, stores: Stores) -> Suite:
+def _open(spec: str, stores: Workspace) -> Suite:
     if spec in NAMED:
         return NAMED[spec](stores)
     if spec in USERS_OWN and not is_set(spec):
@@ -96,7 +96,7 @@ def _open(spec: str, stores: Stores) -> Suite:
     return Suite(str(path), _cases(path, stores))
 
 
-def _cases(path: Path, stores: Stores) -> list[Case]:
+def _cases(path: Path, stores: Workspace) -> list[Case]:
     name = path.name.lower()
     if path.is_dir():
         return folders.scan(path, path.name)
@@ -110,7 +110,7 @@ def _cases(path: Path, stores: Stores) -> list[Case]:
     raise UserError(f"{path}: not a suite. Give a folder, an .onnx file, an archive or a model list (.json).")
 
 
-def _unpacked(archive: Path, name: str, stores: Stores) -> list[Case]:
+def _unpacked(archive: Path, name: str, stores: Workspace) -> list[Case]:
     folder = Path(tempfile.mkdtemp(prefix="archive-", dir=stores.scratch))
     try:
         archives.unpack(archive, folder, str(archive))

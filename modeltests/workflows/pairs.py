@@ -13,14 +13,14 @@ from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Reply, Task
-from modeltests.suites.case import Stores, Suite
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.suites.case import Suite, Workspace
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 
 @dataclass(frozen=True)
 class Bench:
     settings: Settings
-    stores: Stores
+    stores: Workspace
     pool: Pool
     planner: Planner
     suites: list[Suite]
@@ -53,7 +53,7 @@ class Bench:
 @contextmanager
 def open_bench(specs: Sequence[str], settings: Settings) -> Iterator[Bench]:
     policy = settings.policy()
-    with open_stores(settings) as stores:
+    with open_workspace(settings) as stores:
         suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
         with open_pool(settings, stores.scratch) as pool:
             setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)

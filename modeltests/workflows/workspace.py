@@ -7,17 +7,17 @@ from modeltests.common.cache import Cache
 from modeltests.common.scratch import scratch_root
 from modeltests.runner.plan import check_suite_options
 from modeltests.runner.settings import Settings
-from modeltests.suites.case import Stores, Suite
+from modeltests.suites.case import Suite, Workspace
 from modeltests.suites.catalogue import open_suites
 
 
 @contextmanager
-def open_stores(settings: Settings) -> Iterator[Stores]:
+def open_workspace(settings: Settings) -> Iterator[Workspace]:
     with Cache(settings.cache) as cache, scratch_root(settings.scratch) as scratch:
-        yield Stores(scratch, cache, settings.mirror, settings.offline, tuple(settings.roots))
+        yield Workspace(scratch, cache, settings.mirror, settings.offline, tuple(settings.roots))
 
 
-def chosen_suites(specs: Sequence[str], settings: Settings, stores: Stores) -> list[Suite]:
+def chosen_suites(specs: Sequence[str], settings: Settings, stores: Workspace) -> list[Suite]:
     suites = open_suites(specs, settings.patterns, stores, settings.filters)
     check_suite_options(suites)
     return suites

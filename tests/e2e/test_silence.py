@@ -3,7 +3,7 @@
 import sys
 
 from modeltests.common.locks import locked
-from modeltests.runner.processes.locks import LOCKS_VARIABLE, Gate
+from modeltests.runner.processes.locks import LOCKS_VARIABLE, DeviceLock
 from tests.support import models
 
 IMPATIENT = "from modeltests.common import activity as a; a.PATIENCE_S = a.LONGEST_SILENCE_S = 0.2"
@@ -23,7 +23,7 @@ def test_a_long_model_is_named(cli, suite):
 
 def test_a_wait_for_another_runs_timing_is_named(cli, suite, monkeypatch):
     monkeypatch.setenv(LOCKS_VARIABLE, cli.env[LOCKS_VARIABLE])
-    with Gate().alone("cpu"):
+    with DeviceLock().alone("cpu"):
         process = cli.start("run", models.good(suite), "-e", "cpu", "--mode", "validate", program=PROGRAM)
         assert says_twice(process, "waiting for another modeltests run")
     assert cli.finish(process).code == 0

@@ -9,11 +9,11 @@ from modeltests.common.errors import MachineError
 from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment, Status
 from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.executor import StationLost
+from modeltests.runner.executor import ExecutorLost
 from modeltests.runner.machine import Setup
-from modeltests.runner.outcomes import Earlier, Finished
+from modeltests.runner.outcomes import Finished, ResumeCache
 from modeltests.runner.plan import Planner
-from modeltests.runner.processes.locks import Gate
+from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.ray.node import Node
 from modeltests.runner.scheduler import Team, execute
 from modeltests.runner.settings import Settings
@@ -37,7 +37,7 @@ class Fragile:
     def run(self, jobs, size):
         for pair, blank in jobs:
             if pair.case.id == "deadly":
-                raise StationLost("a node was lost.")
+                raise ExecutorLost("a node was lost.")
             yield Finished(pair, replace(blank, status=Status.PASS))
 
 
@@ -45,7 +45,7 @@ def test_a_case_that_takes_its_machines_down_does_not_take_them_all(suite):
     for name in ("deadly", "sound"):
         models.good(suite / name)
     part = part_of([Suite(str(suite), folders.scan(suite, "suite"))], (1, 1), {})
-    runner, finished = CaseRunner(Settings(), Earlier({}, []), Gate()), []
+    runner, finished = CaseRunner(Settings(), ResumeCache({}, []), DeviceLock()), []
     supply = Supply(Planner([SETUP], Policy(), Settings()), part, runner, side_by_side=True)
     execute([Team([Fragile() for _ in range(5)], supply, runner)], finished.append)
     results = sorted((each.result.case, each.result.status, each.result.message[:15]) for each in finished)

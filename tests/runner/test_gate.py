@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from modeltests.common.errors import MachineError
-from modeltests.runner.processes.locks import LOCKS_VARIABLE, Gate
+from modeltests.runner.processes.locks import LOCKS_VARIABLE, DeviceLock
 
 CLAIMS = list(product(["shared", "alone"], ["cpu", "gpu-a", "gpu-b"]))
 
@@ -21,10 +21,10 @@ def test_a_timing_keeps_out_its_own_device_and_the_cpu_of_any_run(tmp_path, monk
     entered = threading.Event()
 
     def enter():
-        with getattr(Gate(), second[0])(second[1]):
+        with getattr(DeviceLock(), second[0])(second[1]):
             entered.set()
 
-    with getattr(Gate(), first[0])(first[1]):
+    with getattr(DeviceLock(), first[0])(first[1]):
         threading.Thread(target=enter, daemon=True).start()
         assert entered.wait(30 if may_overlap(first, second) else 0.05) == may_overlap(first, second)
     assert entered.wait(30)
@@ -33,5 +33,5 @@ def test_a_timing_keeps_out_its_own_device_and_the_cpu_of_any_run(tmp_path, monk
 def test_a_folder_that_cannot_hold_locks_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv(LOCKS_VARIABLE, str(tmp_path / "file"))
-    with pytest.raises(MachineError, match=LOCKS_VARIABLE), Gate().shared():
+    with pytest.raises(MachineError, match=LOCKS_VARIABLE), DeviceLock().shared():
         pass

@@ -9,7 +9,7 @@ import pytest
 
 from modeltests.common.cache import Cache
 from modeltests.common.errors import UserError
-from modeltests.suites.case import Stores
+from modeltests.suites.case import Workspace
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
@@ -19,7 +19,7 @@ from tests.support.models import DOUBLE, X, good, write_case, write_files
 @pytest.fixture
 def find(tmp_path):
     (tmp_path / "scratch").mkdir()
-    stores = Stores(tmp_path / "scratch", Cache(tmp_path / "cache"))
+    stores = Workspace(tmp_path / "scratch", Cache(tmp_path / "cache"))
     return lambda spec, *globs: {case.id: case for case in open_suites([str(spec)], globs, stores)[0].cases}
 
 

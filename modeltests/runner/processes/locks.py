@@ -43,7 +43,7 @@ def locks_folder() -> Path:
     return folder
 
 
-class Gate:
+class DeviceLock:
     """Claims must not be nested."""
 
     def __init__(self) -> None:

@@ -20,7 +20,7 @@ def default_jobs(gpu_bytes: int | None, shares: int) -> int:
     return max(1, min(limits + on_the_gpu))
 
 
-class Room:
+class MemoryBudget:
     """Memory that cases take in turn. One that needs more than there is runs alone."""
 
     def __init__(self, jobs: int, gpu_bytes: int | None, shares: int) -> None:

@@ -19,7 +19,7 @@ from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
 from modeltests.runner.processes.forks import ForkSource
 from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
-from modeltests.runner.processes.locks import Gate
+from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Reply, Task
@@ -41,7 +41,13 @@ class Need(Enum):
 
 class Pool:
     def __init__(
-        self, settings: Settings, scratch: Path, janitor: IO[bytes], launcher: Launcher, gate: Gate, gpu: str | None
+        self,
+        settings: Settings,
+        scratch: Path,
+        janitor: IO[bytes],
+        launcher: Launcher,
+        gate: DeviceLock,
+        gpu: str | None,
     ) -> None:
         self.launcher, self.scratch, self.gate, self._isolates = launcher, scratch, gate, settings.isolate
         self._variables: dict[str, str | None] = {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
@@ -187,13 +193,13 @@ def open_pool(
     settings: Settings,
     scratch: Path,
     launcher: Launcher | None = None,
-    gate: Gate | None = None,
+    gate: DeviceLock | None = None,
     gpu: str | None = None,
 ) -> Iterator[Pool]:
     """It starts to import the runtime at once. With `gpu`, its workers see that one of CUDA's devices alone."""
     launcher = launcher or Interpreter(settings.python or sys.executable)
     with open_janitor(scratch) as janitor, ExitStack() as stack:
         with uninterrupted():
-            pool = Pool(settings, scratch, janitor, launcher, gate or Gate(), gpu)
+            pool = Pool(settings, scratch, janitor, launcher, gate or DeviceLock(), gpu)
             stack.callback(pool.close)
         yield pool

@@ -16,7 +16,7 @@ from modeltests.common.errors import MachineError
 from modeltests.common.scratch import scratch_root
 from modeltests.results.records import Result
 from modeltests.runner import machine
-from modeltests.runner.executor import Job, LocalStation
+from modeltests.runner.executor import Job, LocalExecutor
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
@@ -51,7 +51,7 @@ class Node:
         self._scratch = self._stack.enter_context(scratch_root(settings.scratch))
         pool = self._stack.enter_context(open_pool(settings, self._scratch))
         setups = machine.set_up_all(pool, machine.survey(pool, settings.targets, Cache(settings.cache)), settings)
-        self._station = LocalStation(pool, setups, settings, shares)
+        self._station = LocalExecutor(pool, setups, settings, shares)
         return setups, self._station.jobs
 
     def store(self, ticket: str, parcel: transfer.Parcel) -> None:

@@ -11,7 +11,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from modeltests.common.errors import MachineError, UserError, machine_error
-from modeltests.runner.executor import Job, StationLost
+from modeltests.runner.executor import ExecutorLost, Job
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.processes.pool import Stopped
@@ -46,7 +46,7 @@ class RemoteStation:
                 delivery = self._ask("next", ticket)
                 yield Finished(pair, delivery.result, delivery.log, outputs=self._written(delivery.outputs))
         finally:
-            with suppress(StationLost, Stopped, MachineError):
+            with suppress(ExecutorLost, Stopped, MachineError):
                 self._ask("drop", ticket)
 
     def stop(self) -> None:
@@ -62,7 +62,7 @@ class RemoteStation:
                 raise Stopped from None
             if isinstance(error, RayTaskError):  # such as a full disk, which ends a local run too
                 raise MachineError(f"{self.name}: {why(error)}") from None
-            raise StationLost(f"{self.name} was lost: {why(error)}") from None
+            raise ExecutorLost(f"{self.name} was lost: {why(error)}") from None
 
     def _written(self, files: dict[str, bytes]) -> Path | None:
         if not files:

@@ -9,7 +9,7 @@ from modeltests.backends.targets import CPU, NATIVE, TARGETS
 from modeltests.results.records import Cause, OutputCheck
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
-from modeltests.runner.tasks import Check, Experiment, Finding, TaskFailed
+from modeltests.runner.tasks import Check, Experiment, Observation, TaskFailed
 
 _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
 
@@ -95,7 +95,7 @@ class Diagnosis:
 
     def _try(
         self, what: str, request: SessionRequest, *, first: bool = False, evaluator: bool = False
-    ) -> Finding | None:
+    ) -> Observation | None:
         """None if it failed or ran out of time, which shows nothing."""
         left_s, home = self._deadline - time.monotonic(), self._request.scratch
         if left_s <= 0:

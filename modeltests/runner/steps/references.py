@@ -10,7 +10,7 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.processes import locks
 from modeltests.runner.processes.pool import Pool
 from modeltests.runner.processes.process import Worker
-from modeltests.runner.steps.retries import Attempts
+from modeltests.runner.steps.retries import Retries
 from modeltests.runner.tasks import MakeReference, Reference, TaskFailed
 
 OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
@@ -50,9 +50,9 @@ class References(ExitStack):
             return worker.call(task, folder, timeout_s)
 
         try:
-            return Attempts(self._pool, log).make(attempt, TARGETS["cpu"], locks.CPU)
+            return Retries(self._pool, log).make(attempt, TARGETS["cpu"], locks.CPU)
         except TaskFailed:
             if not self._own:
                 raise
-        made = Attempts(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
+        made = Retries(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
         return replace(made, warnings=[*made.warnings, OWN_REFERENCE])

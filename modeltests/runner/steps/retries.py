@@ -17,7 +17,7 @@ _REPEATS = 3  # on each side, before a worker takes the blame: with fewer, a mod
 
 
 @dataclass(frozen=True)
-class Attempts:
+class Retries:
     pool: Pool
     log: list[str]
     warnings: list[str] = field(default_factory=list)

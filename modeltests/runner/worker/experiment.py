@@ -10,7 +10,7 @@ from modeltests.accuracy.outputs import check_outputs
 from modeltests.accuracy.rows import may_be_class_scores
 from modeltests.backends.session import load_backend
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.runner.tasks import Experiment, Finding
+from modeltests.runner.tasks import Experiment, Observation
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.validation import named_outputs
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
@@ -19,13 +19,13 @@ from modeltests.suites.data.values import write_data_set
 _MOST_SETS_TO_CROSS = 20
 
 
-def experiment(task: Experiment, progress: Progress) -> Finding:
+def experiment(task: Experiment, progress: Progress) -> Observation:
     progress(f"running {task.session.model} again")
     signature, tolerances = read_signature(task.session.model), task.check.tolerances
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
     run = _evaluator(task) if task.evaluator else load_backend(task.session.target).open_session(task.session).run
     as_rows = replace(tolerances, overrides=(*tolerances.overrides, Override({"compare": "rows"})))
-    finding, failing = Finding(), {}
+    finding, failing = Observation(), {}
     for number, data in enumerate(data_sets):
         inputs, expected, kept = data.inputs(), data.outputs(), task.first_outputs / str(number)
         actual = named_outputs(data, run(inputs), expected)

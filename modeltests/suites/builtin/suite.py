@@ -7,13 +7,13 @@ from onnx.reference import ReferenceEvaluator
 
 from modeltests.suites.builtin.graph import OPSET, Generated
 from modeltests.suites.builtin.models import MODELS
-from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.case import Case, Suite, Workspace
 from modeltests.suites.data.values import write_data_set
 
 NAME = "builtin"
 
 
-def open_builtin(stores: Stores) -> Suite:
+def open_builtin(stores: Workspace) -> Suite:
     def obtain(cases: list[Case]) -> list[Case]:
         return [replace(case, data_sets=write_case(MODELS[case.id](), case.model)) for case in cases]
 

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from modeltests.suites.case import Stores, Suite
+from modeltests.suites.case import Suite, Workspace
 from modeltests.suites.discovery import folders
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ NAME = "onnx-conformance"
 _KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")  # `light` has constant weights, `real` no files
 
 
-def open_conformance(stores: Stores) -> Suite:
+def open_conformance(stores: Workspace) -> Suite:
     key = f"onnx-{importlib.metadata.version('onnx')}-numpy-{importlib.metadata.version('numpy')}"
     place = stores.cache.hold("conformance", key)
     with stores.cache.exclusively(f"conformance.{key}"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from modeltests.common.config import Node, read_json
 from modeltests.common.files import absolute, in_any_case
-from modeltests.suites.case import Case, InputHint, Remote, Stores
+from modeltests.suites.case import Case, InputHint, Remote, Workspace
 from modeltests.suites.discovery.case_data import case_with_data
 from modeltests.suites.discovery.folders import data_beside, data_under, scan
 from modeltests.suites.discovery.old_paths import outside_the_container, zoo_model_in
@@ -35,7 +35,7 @@ _KEYS = [
 Fields = dict[str, Node]
 
 
-def read_model_list(path: Path, stores: Stores) -> list[Case]:
+def read_model_list(path: Path, stores: Workspace) -> list[Case]:
     top = read_json(path)
     if not top.is_list():
         fields = top.fields(["format", "models", "$schema"], required=["models"])
@@ -56,7 +56,7 @@ def read_model_list(path: Path, stores: Stores) -> list[Case]:
     return cases
 
 
-def _case(named: Case, folders: list[Path], fields: Fields, stores: Stores) -> Case:
+def _case(named: Case, folders: list[Path], fields: Fields, stores: Workspace) -> Case:
     """`folders` are the places that its working directory may be."""
     if stray := next((key for key in ("sha256", "bytes") if key in fields and "url" not in fields), None):
         raise fields[stray].error("it needs a url beside it.")
@@ -81,7 +81,7 @@ def _case(named: Case, folders: list[Path], fields: Fields, stores: Stores) -> C
     )
 
 
-def _local(named: Case, folders: list[Path], fields: Fields, stores: Stores) -> tuple[Path, Case]:
+def _local(named: Case, folders: list[Path], fields: Fields, stores: Workspace) -> tuple[Path, Case]:
     holding = {
         model.resolve(): folder for folder in folders if (model := _inside(folder, fields["model_path"])).is_file()
     }
@@ -97,7 +97,7 @@ def _local(named: Case, folders: list[Path], fields: Fields, stores: Stores) -> 
     return folder, case
 
 
-def _from_the_zoo(named: Case, folder: Path, stores: Stores) -> Case | None:
+def _from_the_zoo(named: Case, folder: Path, stores: Workspace) -> Case | None:
     """ONNX Runtime's own list names zoo models that someone had to unpack, by inner paths that have changed since."""
     entry = next((each for each in zoo.read_index() if each.name == named.id), None) if zoo_model_in(folder) else None
     if entry and not folder.exists():
@@ -106,7 +106,7 @@ def _from_the_zoo(named: Case, folder: Path, stores: Stores) -> Case | None:
     return replace(found[0], id=named.id) if len(found) == 1 else None
 
 
-def _remote(named: Case, folder: Path, fields: Fields, stores: Stores) -> Case:
+def _remote(named: Case, folder: Path, fields: Fields, stores: Workspace) -> Case:
     url = fields["url"].name()
     if not url.startswith(("http://", "https://", "file:")):
         raise fields["url"].error("it must start with https://, http:// or file:. For a local file, use model_path.")

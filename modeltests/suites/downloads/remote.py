@@ -14,7 +14,7 @@ from modeltests.common.errors import CaseError, MachineError, is_disk_full
 from modeltests.common.files import in_any_case, sha256, write_atomically
 from modeltests.common.text import gigabytes, shown_url
 from modeltests.common.threads import in_parallel
-from modeltests.suites.case import Case, Remote, Stores
+from modeltests.suites.case import Case, Remote, Workspace
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
 
@@ -30,13 +30,13 @@ _PROBLEM = "problem.txt"  # why the last download failed, for a run that is offl
 _PART = "download.part"
 
 
-def not_downloaded(stores: Stores) -> Path:
+def not_downloaded(stores: Workspace) -> Path:
     """The model of a case that is only listed so far."""
     return stores.cache.root / CACHE_KIND / "not-downloaded.onnx"
 
 
 class Downloads:
-    def __init__(self, stores: Stores) -> None:
+    def __init__(self, stores: Workspace) -> None:
         self._stores, self._cache = stores, stores.cache
         self._fetched: set[str] = set()
         self._unreachable = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.common.config import read_json
-from modeltests.suites.case import Case, Remote, Stores, Suite
+from modeltests.suites.case import Case, Remote, Suite, Workspace
 from modeltests.suites.downloads.remote import not_downloaded
 
 NAME, WHOLE = "onnx-zoo-models", "onnx-zoo-all"
@@ -51,7 +51,7 @@ def read_index(path: Path | None = None) -> list[Entry]:
     ]
 
 
-def case_of(entry: Entry, stores: Stores) -> Case:
+def case_of(entry: Entry, stores: Workspace) -> Case:
     return Case(
         NAME,
         entry.name,
@@ -64,11 +64,11 @@ def case_of(entry: Entry, stores: Stores) -> Case:
     )
 
 
-def open_zoo(stores: Stores) -> Suite:
+def open_zoo(stores: Workspace) -> Suite:
     index = read_index()
     nightly = [case_of(entry, stores) for entry in index if entry.nightly]
     return Suite(NAME, nightly, more=[case_of(entry, stores) for entry in index if not entry.nightly])
 
 
-def open_whole_zoo(stores: Stores) -> Suite:
+def open_whole_zoo(stores: Workspace) -> Suite:
     return Suite(WHOLE, [case_of(entry, stores) for entry in read_index()])

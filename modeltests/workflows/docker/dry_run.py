@@ -17,7 +17,7 @@ from modeltests.containers.run import Launch, run_container
 from modeltests.runner.settings import Settings
 from modeltests.workflows.docker.image_choice import choose_image, ready_image
 from modeltests.workflows.docker.job import ALIVE, Job, attended, cases_for, launch_for
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def run_selftest(job: Job) -> int:
 @contextmanager
 def _ready(job: Job) -> Iterator[tuple[docker.DockerClient, Launch]]:
     job.settings.policy()
-    with open_stores(job.settings) as stores, engine.connect() as client:
+    with open_workspace(job.settings) as stores, engine.connect() as client:
         (suite,) = chosen_suites([job.spec], job.settings, stores)
         choice = choose_image(client, job.image, job.settings.targets)
         image, cases = ready_image(client, job.image, choice, stores, lambda: cases_for(job, suite))
@@ -58,7 +58,7 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
     except MachineError as error:
         log.warning("%s", error)
         choice, user = choose_image(None, job.image, job.settings.targets), (f"{os.getuid()}:{os.getgid()}", [])
-    with open_stores(job.settings) as stores:
+    with open_workspace(job.settings) as stores:
         (suite,) = chosen_suites([job.spec], job.settings, stores)
         cases = cases_for(job, suite, fetch=False)
         launch = launch_for(job, choice.existing or job.image.name, suite, cases, stores, choice.needs_gpu)

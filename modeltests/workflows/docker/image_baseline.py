@@ -14,12 +14,12 @@ from modeltests.reports import changes
 from modeltests.reports.wording import verdict
 from modeltests.results.records import Environment, Run
 from modeltests.runner import machine
-from modeltests.runner.executor import LocalStation
+from modeltests.runner.executor import LocalExecutor
 from modeltests.runner.plan import Planner
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import open_pool
-from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.case import Case, Suite, Workspace
 from modeltests.suites.discovery import conformance
 from modeltests.workflows.docker.job import Job
 from modeltests.workflows.run.baseline import BaselineGate
@@ -42,7 +42,7 @@ def can_judge_on_host(client: docker.DockerClient, job: Job, base: Run, image: I
 
 
 def judge_on_host(
-    job: Job, image: Image, suite: Suite, cases: Sequence[Case], stores: Stores, base: Run, spreads: dict[str, float]
+    job: Job, image: Image, suite: Suite, cases: Sequence[Case], stores: Workspace, base: Run, spreads: dict[str, float]
 ) -> Run:
     """Compare the finished run in the job's folder with the baseline, and store and print the verdict."""
     run = job.results.read()
@@ -71,7 +71,7 @@ def judge_on_host(
         by_key = {r.key: pairs[r.case, r.target, r.variant.get("batch")] for r in run.results if r.timing}
         base = owed(base, settings.targets, settings.part_of([suite]), job.settings)
         gate = stack.enter_context(BaselineGate(base, settings, spreads, base_build))
-        run.baseline = gate.finish(run, by_key, [LocalStation(pool, setups, settings)])
+        run.baseline = gate.finish(run, by_key, [LocalExecutor(pool, setups, settings)])
         run.run.complete, run.run.problem = True, None
     print(f"\n{changes.details(run.baseline)}\n\n{verdict(run)}")
     return run

@@ -19,7 +19,7 @@ from modeltests.containers.build import build_image
 from modeltests.containers.context import requirements
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
-from modeltests.suites.case import Stores
+from modeltests.suites.case import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,11 @@ def choose_image(
 
 
 def ready_image(
-    client: docker.DockerClient, request: ImageRequest, choice: Choice, stores: Stores, before_building: Callable[[], T]
+    client: docker.DockerClient,
+    request: ImageRequest,
+    choice: Choice,
+    stores: Workspace,
+    before_building: Callable[[], T],
 ) -> tuple[Image, T]:
     """What is quick to fail comes before a build that takes hours."""
     _announce(request.name, choice)

@@ -19,7 +19,7 @@ from modeltests.containers.run import Launch
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
-from modeltests.suites.case import Case, Stores, Suite
+from modeltests.suites.case import Case, Suite, Workspace
 from modeltests.suites.downloads import remote, zoo
 from modeltests.workflows.docker.image_choice import ImageRequest
 from modeltests.workflows.run.baseline_setup import SPREADS_VARIABLE
@@ -52,7 +52,9 @@ def cases_for(job: Job, suite: Suite, *, fetch: bool = True) -> list[Case]:
     return suite.obtain(cases) if fetch and not streamed else cases
 
 
-def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case], stores: Stores, gpus: bool) -> Launch:
+def launch_for(
+    job: Job, image: Image | str, suite: Suite, cases: Sequence[Case], stores: Workspace, gpus: bool
+) -> Launch:
     """It stands on its own, with the container's /tmp as scratch. An image that is only named is yet to be built."""
     streamed = bool(suite.downloads and suite.downloads.streaming)
     settings = replace(
@@ -99,7 +101,7 @@ def launch_for(job: Job, image: Image | str, suite: Suite, cases: Sequence[Case]
     )
 
 
-def attended(launch: Launch, stores: Stores, spreads: Mapping[str, float] | None = None) -> Launch:
+def attended(launch: Launch, stores: Workspace, spreads: Mapping[str, float] | None = None) -> Launch:
     """Add scratch on the host's disk, a copy of our code that no edit can disturb, and a tie to this process.
 
     `spreads` are what the history knows of the baseline's timings.

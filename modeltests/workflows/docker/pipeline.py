@@ -20,7 +20,7 @@ from modeltests.workflows.docker.job import ALIVE, Job, attended, cases_for, lau
 from modeltests.workflows.run.baseline_setup import spreads_for
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.run.runner import read_baseline
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def run_pipeline(job: Job) -> int:
     spreads = spreads_for(base, job.settings.database) if base else {}
     with ExitStack() as at_the_end:
         with superseding(Run(), job.results), superseding(Run(), job.artifacts):
-            stores = at_the_end.enter_context(open_stores(job.settings))
+            stores = at_the_end.enter_context(open_workspace(job.settings))
             (suite,) = chosen_suites([job.spec], job.settings, stores)
         with job.results.claimed():
             at_the_end.callback(_collect, job)

@@ -15,7 +15,7 @@ from modeltests.results.changes import NOT_CHECKED, Comparison
 from modeltests.results.ratios import MIN_EFFECT
 from modeltests.results.records import Environment, Run
 from modeltests.runner import machine
-from modeltests.runner.executor import LocalStation, Station, StationLost, placed
+from modeltests.runner.executor import Executor, ExecutorLost, LocalExecutor, placed
 from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.outcomes import Finished, blank_result
 from modeltests.runner.plan import Pair
@@ -42,20 +42,20 @@ class BaselineGate(ExitStack):
         self._pools: dict[tuple[str, str], Pool | None] = {}  # by environment and target
         self._so_far, self._one_at_a_time = Run(), threading.Lock()  # of a run that is streamed
 
-    def before_deleting(self, finished: Sequence[Finished], stations: Sequence[Station]) -> None:
+    def before_deleting(self, finished: Sequence[Finished], stations: Sequence[Executor]) -> None:
         """Measure a streamed case again, if it needs that, while its files are still there."""
         with self._one_at_a_time:
             self._so_far.environments |= {each.result.environment: each.pair.setup.environment for each in finished}
             self._so_far.results += [each.result for each in finished]
             self._settle(self._so_far, {each.result.key: each.pair for each in finished}, stations)
 
-    def finish(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Station]) -> Comparison:
+    def finish(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Executor]) -> Comparison:
         """Give the verdict. What cannot be measured again stays as its first timing has it."""
         self._settle(run, pairs, stations)
         least, strict = self._min_effect, self._settings.strict
         return compare_runs(self._base, run, describe, least, self._measured, spreads=self._spreads, strict=strict)
 
-    def _settle(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Station]) -> None:
+    def _settle(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Executor]) -> None:
         """Measure again each of `pairs` that its own timing, or its target's mean, does not clear."""
         both = [(old, now) for old, now in passed_in_both(self._base, run) if now.result.timing]
         timings, groups = recorded(both, self._spreads), by_target(both)
@@ -72,14 +72,14 @@ class BaselineGate(ExitStack):
                     self._measured[key] = _standing(first.get(key), again, self._min_effect)
 
     def _again(
-        self, old: Side, now: Side, pair: Pair, first: Recorded | None, stations: Sequence[Station]
+        self, old: Side, now: Side, pair: Pair, first: Recorded | None, stations: Sequence[Executor]
     ) -> Measured | None:
         """Measure one pair again. With no `first`, its timings cannot be compared, so only two builds can be."""
         name = f"{now.result.label} on {now.result.target}"
         if options_of(old.result) != options_of(now.result):  # the base would run with this run's options
             return None
         for station in (each for each in stations if any(_alike(own, pair) for own in each.setups)):
-            here, own = placed(pair, station), station.resources.pool if isinstance(station, LocalStation) else None
+            here, own = placed(pair, station), station.resources.pool if isinstance(station, LocalExecutor) else None
             if own and (pool := self._pool(old.environment, here, own)):
                 log.info("%s is not cleared yet, so it is measured again beside the baseline's build", name)
                 sides = Contender(pool, here), Contender(own, here)
@@ -91,7 +91,7 @@ class BaselineGate(ExitStack):
                 break
             log.info("%s is not cleared yet, so it is measured again", name)
             jobs = [(here, blank_result(here, now.result.content or "", self._settings))] * self._settings.max_rounds
-            with suppress(StationLost), closing(station.run(jobs, 0)) as repeats:
+            with suppress(ExecutorLost), closing(station.run(jobs, 0)) as repeats:
                 results = (finished.result for finished in repeats)
                 return alone(first, results, len(jobs), self._min_effect, self._comparisons)
         return None

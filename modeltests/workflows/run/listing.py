@@ -17,7 +17,7 @@ from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case, Suite
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _FIRST_WITH_TF32 = 80
 
 def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
     policy = settings.policy()
-    with open_stores(replace(settings, offline=True)) as stores:
+    with open_workspace(replace(settings, offline=True)) as stores:
         suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
         facts = None
         try:

@@ -15,24 +15,24 @@ from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Shard
 from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.executor import Crew, local_stations
+from modeltests.runner.executor import Crew, local_executors
 from modeltests.runner.machine import Setup
-from modeltests.runner.outcomes import Earlier
+from modeltests.runner.outcomes import ResumeCache
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.processes.launcher import Interpreter
-from modeltests.runner.processes.locks import Gate
+from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.pool import Pool, open_janitor, open_pool
 from modeltests.runner.processes.variables import search_paths
 from modeltests.runner.scheduler import Team
 from modeltests.runner.settings import Settings
 from modeltests.runner.supply import Supply
-from modeltests.suites.case import Stores, Suite
+from modeltests.suites.case import Suite, Workspace
 from modeltests.suites.shards import Part
 from modeltests.workflows.run.baseline import BaselineGate
 from modeltests.workflows.run.baseline_setup import owed, recorded_interpreter, spreads_for
 from modeltests.workflows.run.collector import Collector, Command, planned
 from modeltests.workflows.run.recording import recording, superseding
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 _ALIKE_IN_ALL_SHARDS = ("timed", "batch_sizes", "frozen_rules", "atol", "rtol", "fail_weak", "tf32", "optimisation")
 
@@ -45,7 +45,7 @@ def run_suites(
     Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
     """
     policy = settings.policy()
-    with superseding(run, folder), open_stores(settings) as stores, ExitStack() as stack:
+    with superseding(run, folder), open_workspace(settings) as stores, ExitStack() as stack:
         # The pool comes first, so that the runtime is imported while the suites are read.
         pool = None if settings.ray else stack.enter_context(open_pool(settings, stores.scratch))
         Runner(settings, policy, stores, chosen_suites(specs, settings, stores), folder, command, quiet).run(run, pool)
@@ -66,7 +66,7 @@ def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
 class Runner:
     settings: Settings
     policy: Policy
-    stores: Stores
+    stores: Workspace
     suites: Sequence[Suite]
     folder: ResultFolder
     command: Command
@@ -100,7 +100,7 @@ class Runner:
                     base = owed(baseline, [setup.target for setup in setups], part, settings)
                     build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
                     judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
-                teams = [self._team(crew, part, pool.gate if pool else Gate(), earlier, judge) for crew in crews]
+                teams = [self._team(crew, part, pool.gate if pool else DeviceLock(), earlier, judge) for crew in crews]
                 pairs = self._collect(teams, setups, run)
                 run.baseline = judge.finish(run, pairs, stations) if judge else None
                 run.run.complete, run.run.problem = True, None
@@ -108,7 +108,7 @@ class Runner:
 
     def _crews(self, stack: ExitStack, pool: Pool | None, references: Pool | None) -> list[Crew]:
         if pool:
-            stations = local_stations(stack, pool, self.settings, references)
+            stations = local_executors(stack, pool, self.settings, references)
             return [Crew(stations, stations[0].setups)]
         os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}  # read as Ray is imported
         from modeltests.runner.ray.cluster import ray_crews
@@ -116,9 +116,11 @@ class Runner:
         stack.enter_context(open_janitor(self.stores.scratch))
         return ray_crews(stack, self.settings, self.stores.scratch)
 
-    def _team(self, crew: Crew, part: Part, gate: Gate, earlier: dict[str, Result], judge: BaselineGate | None) -> Team:
+    def _team(
+        self, crew: Crew, part: Part, gate: DeviceLock, earlier: dict[str, Result], judge: BaselineGate | None
+    ) -> Team:
         environments = {setup.environment.id for station in crew.stations for setup in station.setups}
-        runner = CaseRunner(self.settings, Earlier(earlier, environments), gate)
+        runner = CaseRunner(self.settings, ResumeCache(earlier, environments), gate)
         side_by_side = sum(station.jobs for station in crew.stations) > 1
         planner = Planner(crew.setups, self.policy, self.settings)
         supply = Supply(planner, part, runner, side_by_side=side_by_side)

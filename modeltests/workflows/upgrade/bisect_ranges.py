@@ -19,7 +19,7 @@ from modeltests.containers import engine
 from modeltests.containers.build import build_image
 from modeltests.containers.recipe import Recipe
 from modeltests.containers.source import commits_between
-from modeltests.suites.case import Stores
+from modeltests.suites.case import Workspace
 from modeltests.workflows.interpreters import interpreter_with
 
 RELEASE = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
@@ -30,7 +30,7 @@ _OLDEST = Version("1.17")
 class Releases:
     points: list[str]
     package: str
-    stores: Stores
+    stores: Workspace
 
     @contextmanager
     def built(self, point: str) -> Iterator[str]:
@@ -38,7 +38,7 @@ class Releases:
             yield interpreter_with(cache, f"{self.package}=={point}")
 
 
-def releases(good: str, bad: str, stores: Stores, *, gpu: bool) -> Releases:
+def releases(good: str, bad: str, stores: Workspace, *, gpu: bool) -> Releases:
     """The good one may be the newer, to find where something began to work."""
     package = "onnxruntime-gpu" if gpu else "onnxruntime"
     done = subprocess.run([sys.executable, "-m", "pip", "index", "versions", package], capture_output=True, text=True)
@@ -63,7 +63,7 @@ def releases(good: str, bad: str, stores: Stores, *, gpu: bool) -> Releases:
 class Commits:
     points: list[str]
     recipe: Recipe
-    stores: Stores
+    stores: Workspace
 
     @contextmanager
     def built(self, point: str) -> Iterator[str]:
@@ -77,6 +77,6 @@ class Commits:
                 client.api.remove_image(name)
 
 
-def commits(good: str, bad: str, recipe: Recipe, stores: Stores) -> Commits:
+def commits(good: str, bad: str, recipe: Recipe, stores: Workspace) -> Commits:
     with temporary_folder(stores.scratch, "history-") as folder:
         return Commits(commits_between(recipe.repository, good, bad, folder), recipe, stores)

@@ -18,14 +18,14 @@ from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
 from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
 from modeltests.runner.settings import Settings
-from modeltests.suites.case import Case, Stores
+from modeltests.suites.case import Case, Workspace
 from modeltests.workflows.docker.job import PASSED_IN
 
 
 def launcher_for(
     build: str,
     settings: Settings,
-    stores: Stores,
+    stores: Workspace,
     cases: Sequence[Case],
     given: Mapping[str, str] | None = None,
     memory: str | None = None,

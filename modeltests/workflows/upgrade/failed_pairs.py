@@ -13,7 +13,7 @@ from modeltests.runner.processes.pool import Need
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import OWN_REFERENCE, References
 from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import Check, Experiment, Finding, TaskFailed
+from modeltests.runner.tasks import Check, Experiment, Observation, TaskFailed
 
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
@@ -52,9 +52,9 @@ def vouch(before: Result, after: Result, contenders: Sequence[Contender], settin
     return failure(NOT_CHECKED, "inconclusive", after, f"it fails on both builds, and {why}: ")
 
 
-def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Finding]:
+def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Observation]:
     """Run both builds on every data set. The second finding says if they agree, within the pair's tolerances."""
-    first, findings = contenders[0], list[Finding]()
+    first, findings = contenders[0], list[Observation]()
     timeout_s = first.pair.decision.timeout or settings.timeout_s
     with References(first.pool) as references, temporary_folder(first.pool.scratch, "outputs-") as kept:
         reference = references.get(first.pair, timeout_s, [])

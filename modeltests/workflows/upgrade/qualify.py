@@ -26,7 +26,7 @@ from modeltests.workflows.run.collector import Command
 from modeltests.workflows.run.runner import Runner
 from modeltests.workflows.upgrade.builds import launcher_for
 from modeltests.workflows.upgrade.failed_pairs import vouch
-from modeltests.workflows.workspace import chosen_suites, open_stores
+from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def qualify(
 ) -> Qualification:
     """Run and compare both builds. The runs go to `base` and `new` in `output`. A `quiet` one profiles nothing."""
     policy = settings.policy()
-    with open_stores(settings) as stores, ExitStack() as stack:
+    with open_workspace(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
         cases = [case for suite in suites for case in suite.cases]
         launchers = [launcher_for(build, settings, stores, cases) for build in builds]
