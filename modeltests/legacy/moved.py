@@ -96,7 +96,6 @@ MOVED = {
     "workflows.qualify": "workflows.upgrade.qualify",
     "workflows.recording": "workflows.run.recording",
     "workflows.remeasure": "workflows.interleaved_timing",
-    "workflows.run": "workflows.run.runner",
     "workflows.run:Runner": "workflows.run.runner:Runner",
     "workflows.run:read_baseline": "workflows.run.runner:read_baseline",
     "workflows.run:run_suites": "workflows.run.runner:run_suites",
