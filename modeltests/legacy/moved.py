@@ -83,7 +83,6 @@ MOVED = {
     "workflows.bundle": "workflows.failure.bundle",
     "workflows.bundle.contents": "workflows.failure.bundle.contents",
     "workflows.bundle.pack": "workflows.failure.bundle.pack",
-    "workflows.bundle.repro": "workflows.failure.bundle.repro",
     "workflows.by_hand": "workflows.docker.dry_run",
     "workflows.collector": "workflows.run.collector",
     "workflows.explain": "workflows.failure.explain",
