@@ -57,7 +57,7 @@ def how_it_differs(before: Result, after: Result) -> str:
         return "" if same else f"it was {before.status.value} in another way ({before.message})"
     earlier = {(check.data_set, check.name): check for check in before.outputs}
     for check in after.outputs if before.content == after.content else ():
-        if check.message and (old := earlier.get((check.data_set, check.name))):
+        if not check.passed and (old := earlier.get((check.data_set, check.name))):
             if check.non_finite > old.non_finite:
                 return f"{check.name} had {old.non_finite} non-finite values, and has {check.non_finite}"
             error, was = check.max_abs_error, old.max_abs_error

@@ -52,7 +52,7 @@ def verdict(run: Run) -> str:
 def details(result: Result) -> str:
     """The cause, the rules behind the verdict, and how to see it again."""
     lines = [result.message]
-    wrong = [check for check in result.outputs if check.message]
+    wrong = [check for check in result.outputs if not check.passed]
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
     lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
     lines += [f"warning: {warning}" for warning in result.warnings]

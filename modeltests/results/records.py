@@ -118,6 +118,11 @@ class OutputCheck:
     note: str = ""
     portrait: Portrait | None = None
 
+    @property
+    def passed(self) -> bool:
+        """Whether the output was right. The stored format has no flag for that: only a failed check has a message."""
+        return not self.message
+
 
 @dataclass(frozen=True)
 class Latency:

@@ -36,7 +36,7 @@ def vouch(before: Result, after: Result, contenders: Sequence[Contender], settin
     if not (difference or after.outputs):
         kind, effect = (NOT_CHECKED, "inconclusive") if after.failed else (EXCUSED, "note")
         return failure(kind, effect, after, "neither build can run it: ")
-    if before.status is not after.status or not (before.outputs and any(check.message for check in after.outputs)):
+    if before.status is not after.status or not before.outputs or all(check.passed for check in after.outputs):
         return None
     try:
         base, new = _outputs_compared(contenders, settings)
