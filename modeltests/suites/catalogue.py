@@ -11,11 +11,12 @@ from pathlib import Path
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
 from modeltests.suites.case import Case, Suite, Workspace
-from modeltests.suites.discovery import conformance, folders
-from modeltests.suites.discovery.model_list import read_model_list
-from modeltests.suites.downloads import archives, zoo
+from modeltests.suites.discovery import folders
+from modeltests.suites.downloads import archives
 from modeltests.suites.downloads.remote import Downloads
 from modeltests.suites.selection import Filters, is_named
+from modeltests.suites.sources import conformance, zoo
+from modeltests.suites.sources.model_list import read_model_list
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from modeltests.common.files import sha256
-from modeltests.suites.downloads.zoo import read_index
+from modeltests.suites.sources.zoo import read_index
 from tests.support import models
 from tests.support.command import kill_both_attempts, wait_for
 

@@ -1,1 +1,1 @@
-"""Find the cases in folders and in model lists."""
+"""Find the cases in a folder."""

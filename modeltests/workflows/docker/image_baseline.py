@@ -20,7 +20,7 @@ from modeltests.runner.processes import variables
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import open_pool
 from modeltests.suites.case import Case, Suite, Workspace
-from modeltests.suites.discovery import conformance
+from modeltests.suites.sources import conformance
 from modeltests.workflows.docker.job import Job
 from modeltests.workflows.run.baseline import BaselineGate
 from modeltests.workflows.run.baseline_setup import owed

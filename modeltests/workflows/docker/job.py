@@ -20,7 +20,8 @@ from modeltests.results.folder import ResultFolder
 from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.suites.case import Case, Suite, Workspace
-from modeltests.suites.downloads import remote, zoo
+from modeltests.suites.downloads import remote
+from modeltests.suites.sources import zoo
 from modeltests.workflows.docker.image_choice import ImageRequest
 from modeltests.workflows.run.baseline_setup import SPREADS_VARIABLE
 

@@ -16,7 +16,7 @@ from modeltests.policy.propose import Proposal, propose
 from modeltests.policy.rules import read_all_rules
 from modeltests.policy.selectors import Scope
 from modeltests.results.records import Environment, Result, Run
-from modeltests.suites.downloads import zoo
+from modeltests.suites.sources import zoo
 
 log = logging.getLogger(__name__)
 

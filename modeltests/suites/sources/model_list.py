@@ -12,8 +12,9 @@ from modeltests.suites.case import Case, InputHint, Remote, Workspace
 from modeltests.suites.discovery.case_data import case_with_data
 from modeltests.suites.discovery.folders import data_beside, data_under, scan
 from modeltests.suites.discovery.old_paths import outside_the_container, zoo_model_in
-from modeltests.suites.downloads import archives, zoo
+from modeltests.suites.downloads import archives
 from modeltests.suites.downloads.remote import file_name, not_downloaded
+from modeltests.suites.sources import zoo
 
 FORMAT = 1
 _ROOT = "root_working_directory"
