@@ -22,7 +22,7 @@ from modeltests.containers.context import Context, lay_out
 from modeltests.containers.engine import build_network, connect
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import Recipe, require_image_name
-from modeltests.suites.case import Workspace
+from modeltests.suites.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,8 @@ from modeltests.policy.selectors import Scope
 from modeltests.runner.machine import Setup
 from modeltests.runner.settings import Settings
 from modeltests.suites import model_file
-from modeltests.suites.case import Case, Suite
+from modeltests.suites.case import Case
+from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,9 @@ from modeltests.policy.decide import Policy
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
 from modeltests.runner.tasks import Sampling
 from modeltests.suites import shards
-from modeltests.suites.case import Case, Suite
+from modeltests.suites.case import Case
 from modeltests.suites.selection import Filters, is_named
+from modeltests.suites.suite import Suite
 
 DEFAULT_TIMEOUT_S = 1800.0
 MIRROR_VARIABLE = "MODELTESTS_MIRROR"

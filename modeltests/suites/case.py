@@ -1,10 +1,9 @@
-"""A case is a model with its data sets. A suite is a named list of cases."""
+"""A case is a model with its data sets."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote, urlparse
 
 from modeltests.common.errors import CaseError
@@ -12,10 +11,6 @@ from modeltests.common.files import spellings
 from modeltests.results.old_names import model_path
 from modeltests.suites import model_file
 from modeltests.suites.data.layout import holds_outputs
-
-if TYPE_CHECKING:  # a worker imports this module, and lacks what these need
-    from modeltests.common.cache import Cache
-    from modeltests.suites.downloads.remote import Downloads
 
 
 @dataclass(frozen=True)
@@ -110,28 +105,3 @@ def _files_in(place: Path, *, deep: bool) -> list[Path]:
         elif not (entry.name.startswith(".") or (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())):
             files.append(place / entry.name)
     return files
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """Where a suite may keep files, and where it may get them."""
-
-    scratch: Path
-    cache: "Cache"
-    mirror: str | None = None
-    offline: bool = False
-    roots: tuple[Path, ...] = ()  # where a model list's paths may start, besides its own folder
-
-
-@dataclass(frozen=True)
-class Suite:
-    spec: str  # what to type to get this suite again
-    cases: list[Case]
-    generate: Callable[[list[Case]], list[Case]] = list  # writes the files of these cases
-    more: list[Case] = field(default_factory=list)  # cases that run only when -k names them
-    downloads: "Downloads | None" = None
-    left_out: frozenset[str] = frozenset()  # the ids of its cases that -k or a filter did not keep
-
-    def obtain(self, cases: list[Case]) -> list[Case]:
-        """These cases, with their files generated or downloaded."""
-        return self.downloads.obtain(self.generate(cases)) if self.downloads else self.generate(cases)

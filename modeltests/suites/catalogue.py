@@ -10,13 +10,15 @@ from pathlib import Path
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
-from modeltests.suites.case import Case, Suite, Workspace
+from modeltests.suites.case import Case
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
 from modeltests.suites.downloads.remote import Downloads
 from modeltests.suites.selection import Filters, is_named
 from modeltests.suites.sources import conformance, zoo
 from modeltests.suites.sources.model_list import read_model_list
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

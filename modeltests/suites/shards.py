@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modeltests.results.folder import ResultFolder
-from modeltests.suites.case import Case, Suite
+from modeltests.suites.case import Case
+from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,8 @@ from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Reply, Task
-from modeltests.suites.case import Suite, Workspace
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 

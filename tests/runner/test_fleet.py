@@ -18,9 +18,9 @@ from modeltests.runner.ray.node import Node
 from modeltests.runner.scheduler import Team, execute
 from modeltests.runner.settings import Settings
 from modeltests.runner.supply import Supply
-from modeltests.suites.case import Suite
 from modeltests.suites.discovery import folders
 from modeltests.suites.shards import part_of
+from modeltests.suites.suite import Suite
 from tests.support import models
 
 SETUP = Setup(TARGETS["cpu"], Environment(onnxruntime_build="ours"))

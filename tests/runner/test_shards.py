@@ -3,8 +3,9 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.suites.case import Case, Suite
+from modeltests.suites.case import Case
 from modeltests.suites.shards import part_of
+from modeltests.suites.suite import Suite
 
 
 def suites_at(folder, names):

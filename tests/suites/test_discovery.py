@@ -9,10 +9,10 @@ import pytest
 
 from modeltests.common.cache import Cache
 from modeltests.common.errors import UserError
-from modeltests.suites.case import Workspace
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
+from modeltests.suites.workspace import Workspace
 from tests.support.models import DOUBLE, X, good, write_case, write_files
 
 

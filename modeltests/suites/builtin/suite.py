@@ -7,8 +7,10 @@ from onnx.reference import ReferenceEvaluator
 
 from modeltests.suites.builtin.graph import OPSET, Generated
 from modeltests.suites.builtin.models import MODELS
-from modeltests.suites.case import Case, Suite, Workspace
+from modeltests.suites.case import Case
 from modeltests.suites.data.values import write_data_set
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 
 NAME = "builtin"
 

@@ -14,9 +14,10 @@ from modeltests.common.errors import CaseError, MachineError, is_disk_full
 from modeltests.common.files import in_any_case, sha256, write_atomically
 from modeltests.common.text import gigabytes, shown_url
 from modeltests.common.threads import in_parallel
-from modeltests.suites.case import Case, Remote, Workspace
+from modeltests.suites.case import Case, Remote
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
+from modeltests.suites.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

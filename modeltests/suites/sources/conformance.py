@@ -7,8 +7,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from modeltests.suites.case import Suite, Workspace
 from modeltests.suites.discovery import folders
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

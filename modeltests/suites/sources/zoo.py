@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.common.config import read_json
-from modeltests.suites.case import Case, Remote, Suite, Workspace
+from modeltests.suites.case import Case, Remote
 from modeltests.suites.downloads.remote import not_downloaded
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 
 NAME, WHOLE = "onnx-zoo-models", "onnx-zoo-all"
 HOST = "https://huggingface.co/onnxmodelzoo/legacy_models/resolve/main"

@@ -19,8 +19,10 @@ from modeltests.runner.plan import Planner
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import open_pool
-from modeltests.suites.case import Case, Suite, Workspace
+from modeltests.suites.case import Case
 from modeltests.suites.sources import conformance
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.job import Job
 from modeltests.workflows.run.baseline import BaselineGate
 from modeltests.workflows.run.baseline_setup import owed

@@ -19,7 +19,7 @@ from modeltests.containers.build import build_image
 from modeltests.containers.context import requirements
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
-from modeltests.suites.case import Workspace
+from modeltests.suites.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -19,9 +19,11 @@ from modeltests.containers.run import Launch
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
-from modeltests.suites.case import Case, Suite, Workspace
+from modeltests.suites.case import Case
 from modeltests.suites.downloads import remote
 from modeltests.suites.sources import zoo
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.image_choice import ImageRequest
 from modeltests.workflows.run.baseline_setup import SPREADS_VARIABLE
 

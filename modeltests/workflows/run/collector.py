@@ -20,7 +20,7 @@ from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
 from modeltests.runner.scheduler import Team, execute
 from modeltests.runner.settings import RERUN_VARIABLE, Settings
-from modeltests.suites.case import Suite
+from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)
 

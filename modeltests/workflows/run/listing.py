@@ -16,7 +16,8 @@ from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.settings import Settings
-from modeltests.suites.case import Case, Suite
+from modeltests.suites.case import Case
+from modeltests.suites.suite import Suite
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)

@@ -26,8 +26,9 @@ from modeltests.runner.processes.variables import search_paths
 from modeltests.runner.scheduler import Team
 from modeltests.runner.settings import Settings
 from modeltests.runner.supply import Supply
-from modeltests.suites.case import Suite, Workspace
 from modeltests.suites.shards import Part
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 from modeltests.workflows.run.baseline import BaselineGate
 from modeltests.workflows.run.baseline_setup import owed, recorded_interpreter, spreads_for
 from modeltests.workflows.run.collector import Collector, Command, planned

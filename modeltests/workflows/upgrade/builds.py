@@ -18,7 +18,8 @@ from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
 from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
 from modeltests.runner.settings import Settings
-from modeltests.suites.case import Case, Workspace
+from modeltests.suites.case import Case
+from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.job import PASSED_IN
 
 

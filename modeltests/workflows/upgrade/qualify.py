@@ -20,7 +20,7 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import RERUN_FOLDER, Settings
-from modeltests.suites.case import Suite
+from modeltests.suites.suite import Suite
 from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
 from modeltests.workflows.run.collector import Command
 from modeltests.workflows.run.runner import Runner
