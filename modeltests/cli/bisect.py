@@ -5,12 +5,13 @@ import json
 import logging
 from dataclasses import replace
 
-from modeltests.cli import build_image, options, values
+from modeltests.cli import build_image, options
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
+from modeltests.options import values
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges

@@ -7,13 +7,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from modeltests.cli import options, values
+from modeltests.cli import options
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute, write_atomically
 from modeltests.containers import engine, registry
 from modeltests.containers.build import build_image, write_context
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, PINNED, Recipe, image_name, require_image_name
 from modeltests.legacy import builders
+from modeltests.options import values
 from modeltests.workflows.workspace import open_workspace
 
 log = logging.getLogger(__name__)

@@ -2,12 +2,12 @@
 
 import argparse
 
-from modeltests.cli import values
 from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.common.scratch import scratch_root
 from modeltests.containers import engine
 from modeltests.containers.old_images import remove_old
+from modeltests.options import values
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

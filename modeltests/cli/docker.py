@@ -5,11 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from modeltests.cli import build_image, options, values
+from modeltests.cli import build_image, options
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import is_secret
 from modeltests.legacy import command_lines
+from modeltests.options import values
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.settings import RERUN_FOLDER
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set

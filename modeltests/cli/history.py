@@ -4,12 +4,12 @@ import argparse
 import json
 import sys
 
-from modeltests.cli import values
 from modeltests.common.codec import encode
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
 from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE
 from modeltests.history.steps import MIN_EFFECT
+from modeltests.options import values
 from modeltests.reports.findings import render_review, verdict
 from modeltests.workflows.history import clear, review
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from modeltests.backends.options import check_options, parse_option
 from modeltests.backends.session import OPTIMISATIONS, Mode
 from modeltests.backends.targets import TARGETS, Target, parse_targets
-from modeltests.cli import values
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
+from modeltests.options import values
 from modeltests.results.old_names import gtest_name, split_gtest_name
 from modeltests.runner.settings import DEFAULT_TIMEOUT_S, MIRROR_VARIABLE, Settings
 from modeltests.runner.tasks import Sampling

@@ -5,10 +5,11 @@ import logging
 from dataclasses import replace
 
 from modeltests.backends.targets import TARGETS
-from modeltests.cli import options, values
+from modeltests.cli import options
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
+from modeltests.options import values
 from modeltests.workflows.record import record
 
 log = logging.getLogger(__name__)

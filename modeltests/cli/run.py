@@ -7,10 +7,11 @@ import shlex
 from dataclasses import replace
 from importlib.util import find_spec
 
-from modeltests.cli import options, values
+from modeltests.cli import options
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
+from modeltests.options import values
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run

@@ -5,11 +5,11 @@ import json
 import logging
 from pathlib import Path
 
-from modeltests.cli import values
 from modeltests.common.codec import encode
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
+from modeltests.options import values
 from modeltests.policy.decide import SHIPPED
 from modeltests.policy.editing import write_like_the_original
 from modeltests.results.folder import ResultFolder

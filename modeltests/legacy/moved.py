@@ -13,6 +13,7 @@ MOVED = {
     "backends.nvidia_libraries": "backends.cuda.libraries",
     "backends.profiles": "backends.tensorrt.profiles",
     "backends.timing_cache": "backends.tensorrt.timing_cache",
+    "cli.values": "options.values",
     "history.database:URL_VARIABLE": "history.location:URL_VARIABLE",
     "history.findings:accept": "history.acceptance:accept",
     "history.latency:MIN_EFFECT": "results.ratios:MIN_EFFECT",

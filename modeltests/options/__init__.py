@@ -1,0 +1,1 @@
+"""Each option, declared once, and what is derived from that."""
