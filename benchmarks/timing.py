@@ -17,7 +17,7 @@ from pathlib import Path
 
 from common import run
 
-from modeltests.runner.tasks import Sampling
+from modeltests.results.records import Sampling
 from modeltests.runner.worker.sampling import sample
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 

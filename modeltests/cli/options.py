@@ -13,8 +13,8 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.options import values
 from modeltests.results.old_names import gtest_name, split_gtest_name
+from modeltests.results.records import Sampling
 from modeltests.runner.settings import DEFAULT_TIMEOUT_S, MIRROR_VARIABLE, Settings
-from modeltests.runner.tasks import Sampling
 from modeltests.suites.catalogue import NAMED, USERS_OWN
 from modeltests.suites.selection import Filters
 

@@ -59,6 +59,7 @@ MOVED = {
     "runner.station:StationLost": "runner.executor:ExecutorLost",
     "runner.station:local_stations": "runner.executor:local_executors",
     "runner.tasks:Finding": "runner.tasks:Observation",
+    "runner.tasks:Sampling": "results.records:Sampling",
     "runner.verdict": "runner.steps.verdict",
     "suites.archives": "suites.downloads.archives",
     "suites.arrays": "suites.data.arrays",

@@ -125,6 +125,14 @@ class OutputCheck:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """How long a timing lasts."""
+
+    budget_s: float = 5.0
+    runs: int | None = None  # a fixed count, in place of the budget
+
+
+@dataclass(frozen=True)
 class Latency:
     median: float
     p90: float

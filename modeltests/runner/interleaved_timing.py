@@ -11,7 +11,7 @@ from modeltests.backends import host
 from modeltests.backends.session import Mode, NodeTimes
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
-from modeltests.results.records import Timing
+from modeltests.results.records import Sampling, Timing
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Need, Pool
@@ -25,7 +25,6 @@ from modeltests.runner.tasks import (
     ReadProfile,
     Reference,
     Reply,
-    Sampling,
     SummariseTurns,
     TakeTurn,
     Task,

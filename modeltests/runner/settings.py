@@ -10,7 +10,7 @@ from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.policy.decide import Policy
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
-from modeltests.runner.tasks import Sampling
+from modeltests.results.records import Sampling
 from modeltests.suites import shards
 from modeltests.suites.case import Case
 from modeltests.suites.selection import Filters, is_named

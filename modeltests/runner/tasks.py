@@ -9,7 +9,7 @@ from modeltests.backends.cuda.driver import Gpu
 from modeltests.backends.session import NodeTimes, Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import Latency, OutputCheck, Status, Timing
+from modeltests.results.records import Latency, OutputCheck, Sampling, Status, Timing
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.case import InputHint
 
@@ -204,12 +204,6 @@ class Explain(Task[Explanation]):
     stored: bool  # whether the data sets' outputs came with the model
     tolerances: Tolerances
     folder: Path  # for the smallest model that fails
-
-
-@dataclass(frozen=True)
-class Sampling:
-    budget_s: float = 5.0
-    runs: int | None = None  # a fixed count, in place of the budget
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from modeltests.runner.tasks import Sampling
+from modeltests.results.records import Sampling
 from modeltests.runner.worker.sampling import sample, warm_up
 
 

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from modeltests.results.records import Latency
-from modeltests.runner.tasks import Sampling
+from modeltests.results.records import Latency, Sampling
 
 Clock = Callable[[], float]
 T = TypeVar("T")
