@@ -1,98 +1,144 @@
-"""The kinds of value that flags take."""
+"""The kinds of value that flags take. Each function converts a flag's text, or raises ArgumentTypeError."""
 
-import argparse
 import math
 import os
 import re
 import shutil
+from argparse import ArgumentTypeError
 from contextlib import suppress
 from pathlib import Path
 
+from modeltests.backends.targets import Target, parse_targets
 from modeltests.common.files import absolute
 from modeltests.common.ranges import opset_range
 
+ON_OFF = {"on": True, "off": False}
+MODES = {"validate": False, "both": True, "benchmark": True}  # whether each one times
+
+
+def words(*choices: str) -> dict[str, str]:
+    """Offer choices that stand for themselves."""
+    return {choice: choice for choice in choices}
+
+
+def matching(text: str, pattern: str, expected: str) -> re.Match[str]:
+    """Match the whole text in any letter case, or say what was expected."""
+    if not (found := re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII)):
+        raise ArgumentTypeError(f"expected {expected}, not '{text}'")
+    return found
+
+
+def switch(given: object) -> bool:
+    """Check the value of a flag that takes no text."""
+    if not isinstance(given, bool):
+        raise ArgumentTypeError(f"expected true or false, not {given!r}")
+    return given
+
+
+def json_text(text: str) -> str:
+    """Keep JSON as text, for the code that knows what it should hold."""
+    return text
+
+
+def targets(text: str) -> list[Target]:
+    """Find the targets that are named, with commas or spaces between them."""
+    return parse_targets([text])
+
+
+def address(text: str) -> str:
+    """Keep a URL as it is, and make a path absolute."""
+    return text if not text or "://" in text else str(absolute(text))
+
 
 def interpreter(text: str) -> str:
+    """Find a Python interpreter by its path, or on PATH."""
     if not (found := shutil.which(text)):
-        raise argparse.ArgumentTypeError(f"{text} is not a program. Give the path of a Python interpreter")
+        raise ArgumentTypeError(f"{text} is not a program. Give the path of a Python interpreter")
     return str(absolute(found))  # not resolved: a virtual environment's python is a link
 
 
+def wheel(text: str) -> Path:
+    """Find a wheel file."""
+    if not text.endswith(".whl") or not absolute(text).is_file():
+        raise ArgumentTypeError(f"{text} is not a .whl file")
+    return absolute(text)
+
+
 def variable(text: str) -> tuple[str, str]:
-    """NAME=VALUE, or NAME alone for the value that it has here."""
+    """Read NAME=VALUE, or NAME alone for the value that it has here."""
     name, equals, value = text.partition("=")
     if not name or not (equals or name in os.environ):
-        raise argparse.ArgumentTypeError(f"'{name}' is not set here. Set it, or write NAME=VALUE")
+        raise ArgumentTypeError(f"'{name}' is not set here. Set it, or write NAME=VALUE")
     return name, value if equals else os.environ[name]
 
 
 def seconds(text: str) -> float:
-    try:
+    """Read a finite number above 0."""
+    with suppress(ValueError):
         if 0 < float(text) < math.inf:
             return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
+    raise ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
+
+
+def amount(text: str) -> float:
+    """Read a finite number, 0 or more."""
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"expected a finite number, 0 or more, not '{text}'")
+
+
+def share(text: str) -> float:
+    """Read a fraction such as 0.03, or a percentage such as 3%."""
+    with suppress(ValueError):
+        if 0 < (value := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return value
+    raise ArgumentTypeError(f"expected a share above 0 and up to 1, such as 0.03 or 3%, not '{text}'")
+
+
+def whole_number(text: str) -> int:
+    """Read a whole number, 0 or more."""
+    return int(matching(text, r"\d{1,9}", "a whole number of up to nine digits")[0])
 
 
 def count(text: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]*", text):
-        raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not '{text}'")
-    return int(text)
-
-
-def rounds(text: str) -> int:
-    if not 4 <= count(text) <= 1000:
-        raise argparse.ArgumentTypeError(f"expected 4 to 1000 rounds, not '{text}'")
-    return int(text)
+    """Read a whole number, 1 or more."""
+    return int(matching(text, r"0*[1-9]\d*", "a whole number, 1 or more")[0])
 
 
 def counts(text: str) -> list[int]:
+    """Read counts with commas between them, and keep each once."""
     return list(dict.fromkeys(count(word.strip()) for word in text.split(",")))
 
 
+def rounds(text: str) -> int:
+    """Read a number of rounds of timing."""
+    if not 4 <= count(text) <= 1000:
+        raise ArgumentTypeError(f"expected 4 to 1000 rounds, not '{text}'")
+    return int(text)
+
+
 def shard(text: str) -> tuple[int, int]:
+    """Read I/N, the I-th of N parts."""
     found = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, such as 1/4, not '{text}'")
+        raise ArgumentTypeError(f"expected I/N with I from 1 to N, such as 1/4, not '{text}'")
     return int(found[1]), int(found[2])
 
 
 def size(text: str) -> int:
-    if not (found := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([kmgt]?)(i?)b?", text.strip().lower())):
-        raise argparse.ArgumentTypeError(f"expected a size such as 500MB or 2GB, not '{text}'")
-    return round(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))  # type: ignore[no-any-return]
-
-
-def amount(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a finite number, 0 or more, not '{text}'")
+    """Read a size such as 500MB or 2GiB, as bytes."""
+    found = matching(text, r"\s*(\d+(?:\.\d+)?) *([kmgt]?)(i?)b?\s*", "a size such as 500MB or 2GB")
+    return round(float(found[1]) * math.pow(1024 if found[3] else 1000, " kmgt".index(found[2].lower() or " ")))
 
 
 def opsets(text: str) -> str:
+    """Check a range of opsets, such as 7-12."""
     try:
         opset_range(text)
     except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+        raise ArgumentTypeError(str(error)) from None
     return text
 
 
-def wheel(text: str) -> Path:
-    if not text.endswith(".whl") or not absolute(text).is_file():
-        raise argparse.ArgumentTypeError(f"{text} is not a .whl file")
-    return absolute(text)
-
-
-def whole_number(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise argparse.ArgumentTypeError(f"expected a whole number of up to nine digits, not '{text}'")
-    return int(text)
-
-
-def share(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < (value := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
-            return value
-    raise argparse.ArgumentTypeError(f"expected a share above 0 and up to 1, such as 0.03 or 3%, not '{text}'")
+PATHS = (absolute, address, interpreter, wheel)  # the kinds whose text may be a path

@@ -61,10 +61,8 @@ def launch_for(
     """It stands on its own, with the container's /tmp as scratch. An image that is only named is yet to be built."""
     streamed = bool(suite.downloads and suite.downloads.streaming)
     settings = replace(
-        job.settings,
-        scratch=None,
+        job.settings.for_container(),
         cache=stores.cache.root,
-        mirror=None,
         offline=job.settings.offline or not streamed,
         stream=streamed,
         roots=job.settings.roots if Path(suite.spec).is_file() else [],

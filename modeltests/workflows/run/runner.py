@@ -35,8 +35,6 @@ from modeltests.workflows.run.collector import Collector, Command, planned
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
-_ALIKE_IN_ALL_SHARDS = ("timed", "batch_sizes", "frozen_rules", "atol", "rtol", "fail_weak", "tf32", "optimisation")
-
 
 def run_suites(
     specs: Sequence[str], settings: Settings, folder: ResultFolder, command: Command, run: Run, *, quiet: bool = False
@@ -141,6 +139,6 @@ def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:
     """Parts of one run agree on which results there are, and on how each is judged."""
     pairs = [sorted(part.owners.items()), sorted({setup.target.name for setup in setups}), sorted(settings.patterns)]
     files = [sha256(path) for path in (*SHIPPED, *settings.tolerances, *settings.skips) if path.is_file()]
-    choices = [getattr(settings, name) for name in _ALIKE_IN_ALL_SHARDS]
+    choices = settings.alike_in_all_shards()
     split = digest([settings.shard[1], pairs, files, choices, list(map(str, settings.options))])[:16]
     return Shard(*settings.shard, split, settings.filtered)

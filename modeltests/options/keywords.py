@@ -1,0 +1,66 @@
+"""Turn options that are given by name into Settings, and check that they go together."""
+
+import os
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from modeltests.backends.options import check_options
+from modeltests.backends.targets import TARGETS, Target
+from modeltests.common.errors import MachineError, UserError, suggestion
+from modeltests.options import values
+from modeltests.options.settings import FLAGS, MIRROR_VARIABLE, Settings
+from modeltests.results.old_names import gtest_name, split_gtest_name
+
+
+def settings_from(keywords: Mapping[str, object]) -> Settings:
+    """Check these options as the command line does, and return them as Settings. Raises UserError.
+
+    A key is a long flag, with `_` or `-`, or `k`. A value is the flag's own text or a plain Python value: a list, a
+    number, a bool or a Path. None stands for an option that is not given.
+    """
+    given: dict[str, Any] = {}
+    for name, value in keywords.items():
+        if (key := name.replace("_", "-")) not in FLAGS:
+            raise UserError(f"unknown option '{name}'. {suggestion(name, [key.replace('-', '_') for key in FLAGS])}")
+        try:
+            given |= {} if value is None else {key: FLAGS[key].parse(value)}
+        except ArgumentTypeError as error:
+            raise UserError(f"{FLAGS[key].spellings[0]}: {error}.") from None
+    if given.get("targets") == []:
+        raise UserError(f"-e names no target. Choose from: {', '.join(TARGETS)}.")
+    settings = Settings().with_values((FLAGS[key], value) for key, value in given.items())
+    mirror = settings.mirror or values.address(os.environ.get(MIRROR_VARIABLE, "")) or None
+    settings = replace(settings, targets=settings.targets or _targets_in(settings.patterns), mirror=mirror)
+    _check(settings)
+    return settings
+
+
+def _check(settings: Settings) -> None:
+    check_options(settings.options)
+    targets, mirror = settings.targets, settings.mirror
+    if settings.measure_timing_cache and targets and not any(target.builds_engines for target in targets):
+        raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
+    if mirror and "://" not in mirror and not Path(mirror).is_dir():
+        raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
+    if settings.wheel and settings.python:
+        raise UserError("--wheel and --python each name the build to test. Pass one of them.")
+    if settings.ray is None and settings.ray_gpus:
+        raise UserError("--ray-gpu chooses among the GPUs of a Ray cluster. Name one with --ray.")
+    if settings.ray is not None and not re.fullmatch(r"auto|(ray://)?[^/@\s]+:[0-9]{1,5}", settings.ray):
+        raise UserError(f"--ray '{settings.ray}' is no address. Write HOST:PORT, such as 10.0.0.1:6379, or auto.")
+    if settings.ray and settings.wheel:
+        raise UserError("--wheel is installed on this machine alone. With --ray, install it on every node instead.")
+    if settings.ray and not find_spec("ray"):
+        raise MachineError("--ray needs Ray, which is not installed. Install the 'ray' extra: pip install '.[ray]'.")
+
+
+def _targets_in(patterns: list[str]) -> list[Target]:
+    """Return the targets that -k names, if every pattern is a gtest name. Else a GPU's name would run nothing."""
+    providers = [(split_gtest_name(pattern) or ("",))[0].lower() for pattern in patterns]
+    known = {gtest_name(name, "")[:-1]: target for name, target in TARGETS.items()}
+    return [known[name] for name in dict.fromkeys(providers)] if known.keys() >= set(providers) else []
