@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from modeltests.backends import host
 from modeltests.common.locks import locked
-from modeltests.workflows.interpreters import QUICK_DTYPES
+from modeltests.runner.processes.interpreters import QUICK_DTYPES
 from tests.support.command import Command
 from tests.support.zoo import serve
 

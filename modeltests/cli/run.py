@@ -15,8 +15,8 @@ from modeltests.options import values
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
+from modeltests.runner.processes.interpreters import interpreter_with
 from modeltests.runner.settings import RERUN_FOLDER, RERUN_VARIABLE
-from modeltests.workflows.interpreters import interpreter_with
 from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 

@@ -90,6 +90,7 @@ MOVED = {
     "workflows.collector": "workflows.run.collector",
     "workflows.explain": "workflows.failure.explain",
     "workflows.image_choice": "workflows.docker.image_choice",
+    "workflows.interpreters": "runner.processes.interpreters",
     "workflows.job": "workflows.docker.job",
     "workflows.lines": "workflows.upgrade.bisect_ranges",
     "workflows.listing": "workflows.run.listing",

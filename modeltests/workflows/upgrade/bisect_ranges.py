@@ -19,8 +19,8 @@ from modeltests.containers import engine
 from modeltests.containers.build import build_image
 from modeltests.containers.recipe import Recipe
 from modeltests.containers.source import commits_between
+from modeltests.runner.processes.interpreters import interpreter_with
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.interpreters import interpreter_with
 
 RELEASE = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
 _OLDEST = Version("1.17")
