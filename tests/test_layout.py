@@ -16,7 +16,7 @@ from tests.support.command import ROOT
     [
         ("results/folder.py", "", 0),
         ("results/folder.py", "import modeltests.policy.rules", 1),
-        ("reports/table.py", "import modeltests.history.steps", 1),
+        ("reports/wording.py", "import modeltests.history.steps", 1),
         ("runner/plan.py", "import onnxruntime", 1),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 from modeltests.backends.cuda.driver import Gpu
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode
-from modeltests.reports.table import table
+from modeltests.reports.wording import table
 from modeltests.runner.plan import Pair
 from modeltests.workflows.run.listing import list_pairs
 

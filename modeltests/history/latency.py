@@ -9,8 +9,7 @@ from typing import NamedTuple
 from modeltests.common.text import counted
 from modeltests.history.pairing import Side
 from modeltests.results import noise
-from modeltests.results.changes import MEAN, Change
-from modeltests.results.profiles import Profile
+from modeltests.results.changes import MEAN, Change, Profile
 from modeltests.results.ratios import Estimate, Ratio, geometric_mean
 from modeltests.results.records import Result, Timing
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from modeltests.results.profiles import Profile
+from modeltests.results.changes import Profile
 from modeltests.results.records import Environment, Result, Run
 
 

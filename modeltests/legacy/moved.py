@@ -28,6 +28,7 @@ MOVED = {
     "reports.changes:TITLES": "reports.findings:TITLES",
     "reports.changes:render_findings": "reports.findings:render_findings",
     "reports.changes:short": "reports.findings:short",
+    "reports.table": "reports.wording",
     "runner.attempts": "runner.steps.retries",
     "runner.attempts:Attempts": "runner.steps.retries:Retries",
     "runner.capacity": "runner.processes.memory",

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from modeltests.common.text import printable
 from modeltests.reports import changes, speed
-from modeltests.reports.table import table
-from modeltests.reports.wording import describe, details, verdict
+from modeltests.reports.wording import describe, details, table, verdict
 from modeltests.results.records import Result, Run, Status
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json

@@ -3,7 +3,7 @@
 import math
 
 from modeltests.common.text import counted, printable
-from modeltests.reports.table import table
+from modeltests.reports.wording import table
 from modeltests.results.explanation import Explanation, Step
 
 _MOST_ROWS = 30

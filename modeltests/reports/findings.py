@@ -3,11 +3,11 @@
 import functools
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from modeltests.common.text import counted, printable
-from modeltests.reports.table import table
-from modeltests.reports.variants import variant_text
+from modeltests.reports.wording import table
 from modeltests.results.trends import Finding, Notice, Posted, Review, Shift, Subject
 
 _MOST_ROWS, _LONGEST_TEXT = 10, 160
@@ -26,10 +26,24 @@ _ADVICE = {
     "stale": "If a stale series is retired, clear it with `history accept ID`, or all with `history accept stale`.",
     "noisy": "A larger --min-effect suits a noisy machine.",
 }
+_WORDS = {"batch": "batch {}", "timing_mode": "{} timing", "optimisation": "optimisation {}"}
 
 
 def short(run: Posted) -> str:
     return run.commit[:12] or f"run {run.number}"
+
+
+def variant_text(variant: Mapping[str, Any]) -> str:
+    """Describe a `Result.variant`, as in "TF32, batch 8, cudnn_conv_algo_search=HEURISTIC"."""
+    parts = ["TF32" if variant["tf32"] else "no TF32"] if "tf32" in variant else []
+    for key, value in sorted(variant.items()):
+        if isinstance(value, Mapping):
+            parts += [f"{name}={setting}" for name, setting in value.items()]
+        elif key in _WORDS:
+            parts.append(_WORDS[key].format(value))
+        elif key != "tf32":
+            parts.append(f"{key}={', '.join(map(str, value)) if isinstance(value, list) else value}")
+    return ", ".join(parts)
 
 
 @functools.lru_cache(maxsize=1024)

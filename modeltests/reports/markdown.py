@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from modeltests.common.text import counted, printable
-from modeltests.reports import changes, profiles
+from modeltests.reports import changes
 from modeltests.reports.wording import describe, verdict
 from modeltests.results.changes import Change, Comparison
 from modeltests.results.records import Result, Run, Status
@@ -92,8 +92,8 @@ def _against(comparison: Comparison) -> list[str]:
     for name, target, profile in slower[:_MOST_PROFILES]:
         sections += [
             f"### What got slower in {_text(name)} on {_text(target)}",
-            _table(profiles.HEADER, profiles.cost_rows(profile)),
-            "\n".join(f"- {_text(remark)}" for remark in profiles.remarks(profile)),
+            _table(changes.PROFILE_HEADER, changes.cost_rows(profile)),
+            "\n".join(f"- {_text(remark)}" for remark in changes.remarks(profile)),
         ]
     steady = [[each.case, each.target, each.text] for each in comparison.unchanged if each.kind == "latency"]
     title = f"{counted(len(steady), 'timing')} not worse"

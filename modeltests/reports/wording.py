@@ -1,9 +1,10 @@
 """The sentences that every report shares."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from modeltests.common.errors import ExitCode
-from modeltests.common.text import counted
+from modeltests.common.text import counted, printable
 from modeltests.results.records import Environment, Result, Run, Status
 
 _MOST_OUTPUTS = 10
@@ -66,3 +67,9 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:.0f}" if 99.95 <= value < 1e9 else f"{value:#.3g}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from modeltests.backends.session import NodeTime, NodeTimes
-from modeltests.results.profiles import NodeCost, NodeGroup, OperatorCost, Profile
+from modeltests.results.changes import NodeCost, NodeGroup, OperatorCost, Profile
 
 Rounds = Sequence[Sequence[NodeTimes]]  # in each, the base's and the new build's
 K = TypeVar("K")

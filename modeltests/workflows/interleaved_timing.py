@@ -11,8 +11,7 @@ from modeltests.backends.targets import NATIVE
 from modeltests.common.activity import doing
 from modeltests.history.latency import Measured, Recorded
 from modeltests.results import noise
-from modeltests.results.changes import NOT_CHECKED
-from modeltests.results.profiles import Profile
+from modeltests.results.changes import NOT_CHECKED, Profile
 from modeltests.results.ratios import Ratio, from_rounds
 from modeltests.results.records import Result, Timing
 from modeltests.runner.attribution import attribute

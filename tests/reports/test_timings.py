@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from modeltests.reports import speed
-from modeltests.reports.speed_ups import speed_up
+from modeltests.reports.speed import speed_up
 from tests.support import runs
 from tests.support.browser import DESKTOP, PHONE
 

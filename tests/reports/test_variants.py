@@ -1,6 +1,6 @@
 import pytest
 
-from modeltests.reports.variants import variant_text
+from modeltests.reports.findings import variant_text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 from modeltests.backends.ort.node_times import node_times
 from modeltests.backends.session import NodeTime, NodeTimes
-from modeltests.reports.profiles import remarks
+from modeltests.reports.changes import remarks
 from modeltests.runner.attribution import attribute
 
 CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))

@@ -15,9 +15,8 @@ from jinja2.bccache import Bucket
 
 from modeltests.common.files import sha256
 from modeltests.common.text import counted, printable
-from modeltests.reports.changes import listed
-from modeltests.reports.profiles import cost_rows, remarks
-from modeltests.reports.speed_ups import TIE
+from modeltests.reports.changes import cost_rows, listed, remarks
+from modeltests.reports.speed import TIE
 from modeltests.reports.wording import figure
 
 # A status is never told by its colour alone.

@@ -2,20 +2,51 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeltests.common.codec import encode
 from modeltests.common.errors import ExitCode
-from modeltests.reports.html.latency import Line, lines_of
 from modeltests.reports.html.pages import page
+from modeltests.reports.speed import SpeedUp, speed_up, why_unlike
 from modeltests.reports.wording import describe, verdict
-from modeltests.results.records import HISTOGRAM_EDGES, Result, Run, Status
+from modeltests.results import noise
+from modeltests.results.records import HISTOGRAM_EDGES, Result, Run, Status, Timing
 
 _LOG_BYTES = (400, 6000)  # of each log's end, at least and at most
 _ALL_LOGS_BYTES = 2 * 10**6
 _MOST_CHARTED = 100  # models
+
+
+@dataclass
+class Line:
+    target: str
+    timing: Timing
+    against: str = ""  # the target that `speed_up` is relative to
+    speed_up: SpeedUp | None = None
+    left_out: str = ""  # why no other target is compared with it
+
+    @property
+    def spread(self) -> float:
+        return noise.spread_of([self.timing])
+
+    @property
+    def disturbance(self) -> float:
+        """The largest share by which disturbances could have slowed it."""
+        return noise.disturbance_factor(self.timing) - 1
+
+
+def lines_of(results: Sequence[Result]) -> list[Line]:
+    """Compare each timed result with the first that was timed alike."""
+    timed = [(result, Line(result.target, result.timing)) for result in results if result.timing]
+    for index, (result, line) in enumerate(timed):
+        if base := next((earlier for other, earlier in timed[:index] if not why_unlike(result, other)), None):
+            line.against, line.speed_up = base.target, speed_up(line.timing, base.timing)
+        elif (reasons := [why_unlike(result, other) for other, _ in timed if other is not result]) and all(reasons):
+            line.left_out = reasons[0]
+    return [line for _, line in timed]
 
 
 @dataclass
