@@ -43,9 +43,8 @@ def went_wrong(result: Result) -> bool:
 
 def failure(kind: str, effect: str, result: Result, lead: str = "") -> Found:
     """Describe a result by its status and message, with its cause set apart."""
-    cause = "; ".join(each.text for each in result.causes)
-    message = result.message.replace(f". Cause: {cause}", "") if cause else result.message
-    return Found(kind, effect, f"{lead}{result.status.value}{message and ': '}{message}", cause=cause)
+    message = result.symptom
+    return Found(kind, effect, f"{lead}{result.status.value}{message and ': '}{message}", cause=result.cause)
 
 
 def how_it_differs(before: Result, after: Result) -> str:

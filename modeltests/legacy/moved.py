@@ -28,6 +28,7 @@ MOVED = {
     "reports.changes:TITLES": "reports.findings:TITLES",
     "reports.changes:render_findings": "reports.findings:render_findings",
     "reports.changes:short": "reports.findings:short",
+    "reports.html.pages:is_ours": "results.folder:is_ours",
     "reports.table": "reports.wording",
     "runner.attempts": "runner.steps.retries",
     "runner.attempts:Attempts": "runner.steps.retries:Retries",

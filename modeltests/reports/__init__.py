@@ -1,1 +1,1 @@
-"""One module a report format."""
+"""The reports, one module for each format: console text, Markdown, JUnit, CSV and HTML."""

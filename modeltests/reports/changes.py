@@ -1,25 +1,25 @@
-"""A comparison of two runs, as text."""
+"""Put a comparison of two runs, and the profile of each slowdown, into the words that every report uses."""
 
 import textwrap
 
 from modeltests.common.errors import ExitCode
-from modeltests.common.text import counted, printable
-from modeltests.reports.wording import figure, table
+from modeltests.common.text import counted
+from modeltests.reports.wording import figure, paragraphs, table
 from modeltests.results.changes import EXCUSED, MEAN, NOT_CHECKED, Change, Comparison, NodeGroup, Profile
 
 _MOST_CHANGES, _LONGEST = 100, 400
-GO = ("GO", "NO-GO")
+_PLAIN, GO = ("NOTHING IS WORSE", "WORSE"), ("GO", "NO-GO")  # the words for a good verdict and for a bad one
 PROFILE_HEADER = ["Slower", "Name", "Base, ms", "New, ms", "Added, ms"]
 
 
-def headline(comparison: Comparison, words: tuple[str, str] = ("NOTHING IS WORSE", "WORSE")) -> tuple[str, str]:
+def headline(comparison: Comparison, words: tuple[str, str] = _PLAIN) -> tuple[str, str]:
     """Give the verdict in the given words, and the counts behind it."""
     counts, kinds = comparison.tally, [change.kind for change in comparison.changes]
     if comparison.exit_code is ExitCode.NOTHING_SHOWN:
         return "NOTHING WAS COMPARED", "no case passed in both runs"
     tally = f"{counts.worse} worse, {counts.not_worse} not worse, {counts.undecided} undecided"
     if means := sum(change.kind == MEAN for change in comparison.changes + comparison.unchanged):
-        tally += f" ({counted(sum((counts.worse, counts.not_worse, counts.undecided)) - means, 'pair')}"
+        tally += f" ({counted(counts.worse + counts.not_worse + counts.undecided - means, 'pair')}"
         tally += f" and {counted(means, MEAN)})"
     others = {
         "could not be checked": kinds.count(NOT_CHECKED),
@@ -56,8 +56,9 @@ def listed(comparison: Comparison) -> list[tuple[str, str, Change]]:
     return rows + [("not worse", each.case, each) for each in comparison.unchanged if each.kind == MEAN]
 
 
-def render(comparison: Comparison, words: tuple[str, str] = ("NOTHING IS WORSE", "WORSE")) -> str:
-    return printable("\n\n".join(filter(None, [details(comparison), ": ".join(headline(comparison, words))])))
+def render(comparison: Comparison, words: tuple[str, str] = _PLAIN) -> str:
+    """Return the whole text of a comparison, which ends with its verdict."""
+    return paragraphs(details(comparison), ": ".join(headline(comparison, words)))
 
 
 def details(comparison: Comparison) -> str:
@@ -67,12 +68,11 @@ def details(comparison: Comparison) -> str:
         [effect.upper() if effect == "worse" else effect, each.kind, name, each.target, abridged(each.text, _LONGEST)]
         for effect, name, each in shown
     ]
-    sections = [
+    return paragraphs(
         "\n".join([*(f"base: {each}" for each in comparison.base), *(f"new:  {each}" for each in comparison.new)]),
         table(rows) + f"\n{more} more are in the JSON." * (more > 0) if rows else "",
         *(_why(name, each) for effect, name, each in shown if effect == "worse"),
-    ]
-    return printable("\n\n".join(filter(None, sections)))
+    )
 
 
 def _why(name: str, change: Change) -> str:

@@ -3,32 +3,28 @@
 import textwrap
 from pathlib import Path
 
-from modeltests.common.text import printable
 from modeltests.reports import changes, speed
-from modeltests.reports.wording import describe, details, table, verdict
+from modeltests.reports.wording import describe, details, paragraphs, table, verdict
 from modeltests.results.records import Result, Run, Status
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
 
 
 def render(run: Run, folder: Path) -> str:
-    sections = [
+    """Return the text for a run whose results are in `folder`."""
+    return paragraphs(
         "\n".join(dict.fromkeys(map(describe, run.environments.values()))),
-        _matrix(run.names(), run.results),
-        *speed.sections(list(zip(run.names(), run.results, strict=True))),
+        _matrix(run),
+        *speed.sections(run.named()),
         "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
         *(_failure(result, folder) for result in run.results if result.failed),
         changes.details(run.baseline) if run.baseline else "",
         f"Results are in {folder}\n{verdict(run)}",
-    ]
-    return printable("\n\n".join(filter(None, sections)))
+    )
 
 
-def _matrix(names: list[str], results: list[Result]) -> str:
-    targets = list(dict.fromkeys(result.target for result in results))
-    rows: dict[str, dict[str, Result]] = {}
-    for name, result in zip(names, results, strict=True):
-        rows.setdefault(name, {})[result.target] = result
+def _matrix(run: Run) -> str:
+    targets, rows = run.targets, run.by_model()
     shown = {
         name: row
         for name, row in rows.items()

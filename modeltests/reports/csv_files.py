@@ -22,16 +22,9 @@ _SUCCESS = """engine version device fp16 io_binding graph_optimizations enable_c
     latency_95_percentile latency_99_percentile"""
 
 
-def _by_model(run: Run) -> dict[str, dict[str, Result]]:
-    models: dict[str, dict[str, Result]] = {}
-    for name, result in zip(run.names(), run.results, strict=True):
-        models.setdefault(name, {})[result.target] = result
-    return models
-
-
 def _unlabelled(run: Run) -> list[str]:
     """List the run's targets that the old files had no column for. Theirs come after all the old ones."""
-    return sorted({result.target for result in run.results} - LABELS.keys())
+    return sorted(run.targets - LABELS.keys())
 
 
 def _timing(results: dict[str, Result], target: str) -> Timing | None:
@@ -41,7 +34,7 @@ def _timing(results: dict[str, Result], target: str) -> Timing | None:
 def _status(run: Run) -> Rows:
     targets = [*LABELS, *_unlabelled(run)]
     yield ["Model", *map(label, targets)]
-    for name, results in _by_model(run).items():
+    for name, results in run.by_model().items():
         cells = {target: "Fail" if each.failed else "Pass" if each.passed else "" for target, each in results.items()}
         yield [name, *(cells.get(target) for target in targets)]
 
@@ -57,12 +50,10 @@ def _latency(run: Run) -> Rows:
     targets = [*LABELS, *_unlabelled(run)]
     columns = [(target, title) for target in targets for title in figures if target != "cpu" or "memory" not in title]
     yield ["Model", *(f"{label(target)} \n{title}" for target, title in columns)]
-    for name, results in _by_model(run).items():
+    for name, results in run.by_model().items():
         if any(result.timing for result in results.values()):
-            yield [
-                name,
-                *((timing := _timing(results, target)) and figures[title](timing) for target, title in columns),
-            ]
+            cells = ((timing := _timing(results, target)) and figures[title](timing) for target, title in columns)
+            yield [name, *cells]
 
 
 def _session(run: Run) -> Rows:
@@ -70,7 +61,7 @@ def _session(run: Run) -> Rows:
         (target, which) for group in (_IN_ORT, _unlabelled(run)) for which in ("", "second ") for target in group
     ]
     yield ["Model", *(f"{label(target)} \n {which}session creation time (s)" for target, which in columns)]
-    for name, results in _by_model(run).items():
+    for name, results in run.by_model().items():
         if any(timings := [_timing(results, target) for target, _ in columns]):
             spent = (
                 timing and (timing.warm_session_creation_ms if which else timing.session_creation_ms)
@@ -82,7 +73,7 @@ def _session(run: Run) -> Rows:
 def _fail(run: Run) -> Rows:
     kinds = {Status.MISMATCH: "result accuracy issue", Status.XPASS: "script error"}
     yield ["model", "ep", "error type", "error message"]
-    for name, result in zip(run.names(), run.results, strict=True):
+    for name, result in run.named():
         if result.failed:
             again = f" Reproduce: {result.reproduce}" if result.reproduce else ""
             yield [name, label(result.target), kinds.get(result.status, "runtime error"), result.message + again]
@@ -92,18 +83,12 @@ def _fail(run: Run) -> Rows:
 
 def _success(run: Run) -> Rows:
     yield _SUCCESS.split()
-    for name, result in zip(run.names(), run.results, strict=True):
+    for name, result in run.named():
         if (timing := result.timing) and result.target not in _NATIVE:
             latency, batch, variant = timing.latency_ms, result.variant.get("batch", 1), result.variant
             cached = variant.get("options", {}).get("trt_engine_cache_enable") != "False"
-            figures = (
-                1000 * batch / latency.mean,
-                latency.mean,
-                latency.stdev**2,
-                latency.p90,
-                latency.p95,
-                latency.p99,
-            )
+            per_second, variance = 1000 * batch / latency.mean, latency.stdev**2
+            figures = (per_second, latency.mean, variance, latency.p90, latency.p95, latency.p99)
             yield [
                 *("onnxruntime", run.environments[result.environment].onnxruntime, label(result.target)),
                 *(result.target.endswith("-fp16"), timing.mode != "end-to-end", variant.get("optimisation", "all")),
@@ -114,7 +99,7 @@ def _success(run: Run) -> Rows:
 
 
 def _placed(results: dict[str, Result], precision: str) -> tuple[float | None, int | None, int | None]:
-    """CUDA's share of the nodes; how many of them TensorRT took; and how many there are, counted in the CUDA run."""
+    """Return CUDA's share of the nodes, how many nodes TensorRT took, and how many the CUDA run had in all."""
     cuda, tensorrt = (results.get(target + precision) for target in ("cuda", "tensorrt"))
     if not cuda or not (total := sum(cuda.placement.values())):
         return None, None, None
@@ -129,7 +114,7 @@ def _metrics(run: Run) -> Rows:
         *("Model", "% CUDA operators (not fall back to CPU)", "Total TRT operators", "Total operators"),
         *("% TRT operator", "Total TRT execution time", "Total execution time", "% TRT execution time"),
     ]
-    for name, results in _by_model(run).items():
+    for name, results in run.by_model().items():
         for precision, ending in (("", ""), ("-fp16", " (FP16)")):
             cuda_share, taken, total = _placed(results, precision)
             cells = [cuda_share, taken, total, (taken or 0) / total if total else None, None, None, None]
@@ -142,7 +127,7 @@ def _metrics(run: Run) -> Rows:
 
 def _op_metrics(run: Run) -> Rows:
     yield ["Model", "Ep", "op percentage in each ep"]
-    for name, results in _by_model(run).items():
+    for name, results in run.by_model().items():
         for precision in ("", "-fp16"):
             cuda_share, taken, total = _placed(results, precision)
             if cuda_share is not None:
@@ -179,7 +164,7 @@ NAMES = tuple(_TABLES)
 
 
 def render(name: str, run: Run, _folder: object = None) -> bytes | None:
-    """None for a file that this run does not have."""
+    """Return the content of the file with this name, or None if this run does not have that file."""
     header, *rows = _TABLES[name](run)
     if name == "fail.csv" and not rows:
         return None
@@ -188,7 +173,7 @@ def render(name: str, run: Run, _folder: object = None) -> bytes | None:
 
 
 def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Quote a cell that starts like a formula, which a spreadsheet would run."""
     if not isinstance(cell, str):
         return cell
     return ("'" if cell.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(cell)

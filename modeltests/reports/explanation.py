@@ -2,8 +2,8 @@
 
 import math
 
-from modeltests.common.text import counted, printable
-from modeltests.reports.wording import table
+from modeltests.common.text import counted
+from modeltests.reports.wording import paragraphs, table
 from modeltests.results.explanation import Explanation, Step
 
 _MOST_ROWS = 30
@@ -22,9 +22,10 @@ _CONCLUSIONS = {
 
 
 def render(found: Explanation) -> str:
+    """Return the text: the mismatch, how the error grows, the conclusion, and how to reproduce it."""
     conclusion = _CONCLUSIONS[found.cause].format(node=found.node, op_type=found.op_type, listed=", ".join(found.nodes))
     shared = len(found.growth)
-    sections = [
+    return paragraphs(
         f"{found.data_set}: {found.mismatch}" if found.mismatch else "",
         _growth(found),
         f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before."
@@ -33,12 +34,11 @@ def render(found: Explanation) -> str:
         f"A model of {counted(found.sub_model_nodes or 0, 'node')} still fails:\n  {found.reproduce}"
         if found.reproduce
         else "",
-    ]
-    return printable("\n\n".join(filter(None, sections)))
+    )
 
 
 def _growth(found: Explanation) -> str:
-    """Where the error at least doubles, with the named node and the last."""
+    """Tabulate the nodes at which the error at least doubles, with the node at fault and the last one."""
     shown, highest = list[Step](), 0.0
     for step in found.growth:
         error = math.inf if step.error is None else step.error

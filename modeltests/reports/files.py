@@ -1,4 +1,4 @@
-"""The files of a result folder that are made from a run."""
+"""Write a run's results and every report into its folder."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,7 @@ from modeltests.results.records import Run
 
 
 def _html(run: Run, folder: Path) -> bytes | None:
-    """An image from before this report lacks Jinja. The host then writes the page, as it does all the others again."""
+    """Render the page, unless Jinja is missing, as in an old image. The host then writes all the reports again."""
     if not find_spec("jinja2"):
         return None
     from modeltests.reports.html.report import render
@@ -29,6 +29,7 @@ REPORTS: dict[str, Callable[[Run, Path], bytes | None]] = {
 
 
 def publish(run: Run, folder: ResultFolder) -> None:
+    """Write results.json and all the reports, and delete any report that this run does not have."""
     folder.write(run)
     for name, render in REPORTS.items():
         if (content := render(run, folder.path)) is None:

@@ -18,6 +18,7 @@ _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def render(run: Run) -> bytes:
+    """Return the XML: the results, then what is worse or undecided against a baseline, then any unfinished run."""
     builder = TestXMLBuilder()
     builder.begin_context("testsuites", "modeltests")
     labels = {id(result): label for result, label in zip(run.results, run.labels(), strict=True)}
@@ -35,15 +36,11 @@ def render(run: Run) -> bytes:
         elements = {"worse": "failure", "inconclusive": "failure" if run.baseline.strict else "skipped"}
         for change in (change for change in run.baseline.changes if change.effect in elements):
             _begin_test(builder, f"baseline.{change.target}", f"{change.case}: {change.kind}")
-            _outcome(
-                builder, elements[change.effect], change.kind, f"{effect_word(change)}: {change.text}", change.text
-            )
+            message = f"{effect_word(change)}: {change.text}"
+            _outcome(builder, elements[change.effect], change.kind, message, change.text)
             _end(builder, 0)
         _end(builder, 0)
-    if run.exit_code in (
-        ExitCode.MACHINE,
-        ExitCode.NOTHING_SHOWN,
-    ):  # a reader of this file alone must see red
+    if run.exit_code in (ExitCode.MACHINE, ExitCode.NOTHING_SHOWN):  # a reader of this file alone must see red
         builder.begin_context("testsuite", "modeltests")
         _begin_test(builder, "modeltests", "run")
         _outcome(builder, "error", "run", verdict(run), "")
@@ -70,9 +67,8 @@ def _begin_result(builder: TestXMLBuilder, class_name: str, label: str, result: 
         _begin_test(builder, class_name, label)
     if result.test_name:
         test = builder.current_context().element
-        named = test.appendChild(test.ownerDocument.createElement("properties")).appendChild(
-            test.ownerDocument.createElement("property")
-        )
+        create = test.ownerDocument.createElement
+        named = test.appendChild(create("properties")).appendChild(create("property"))
         named.setAttribute("name", "gtest_name")
         named.setAttribute("value", replace_nontext(result.test_name))
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 
 from modeltests.common.text import counted, printable
 from modeltests.reports import changes
@@ -18,10 +17,11 @@ _LONGEST_MESSAGE = 600
 
 
 def render(run: Run) -> bytes:
-    named = list(zip(run.names(), run.results, strict=True))
+    """Return the summary of a run."""
+    named = run.named()
     failed = [(name, result) for name, result in named if result.failed]
     machines = "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values())))
-    tables = "\n\n".join(filter(None, [_matrix(named), _excused(named)]))
+    tables = "\n\n".join(filter(None, [_matrix(run), _excused(named)]))
     sections = [
         *(_against(run.baseline) if run.baseline else [machines, _counts(run.results)]),
         *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
@@ -32,13 +32,8 @@ def render(run: Run) -> bytes:
 
 
 def render_comparison(comparison: Comparison, words: tuple[str, str]) -> bytes:
-    """Write the summary of two builds, with the verdict in the given words."""
+    """Return the summary of two builds, with the verdict in the given words."""
     return _document(": ".join(changes.headline(comparison, words)), _against(comparison))
-
-
-def is_ours(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_SIGN)) == _SIGN.encode()
 
 
 def _document(title: str, sections: list[str]) -> bytes:
@@ -62,17 +57,20 @@ def _failure(name: str, result: Result) -> str:
     return f"{text}\n\n{fence}sh\n{printable(result.reproduce)}\n{fence}"
 
 
-def _matrix(named: list[tuple[str, Result]]) -> str:
-    targets = list(dict.fromkeys(result.target for _, result in named))
-    cells: dict[str, dict[str, str]] = {}
-    for name, result in named:
-        timing = result.timing
-        median = timing and f"{timing.latency_ms.median:.3g} ms{' (unstable)' if timing.unstable else ''}"
-        cells.setdefault(name, {})[result.target] = (
-            result.status.value.upper() if result.failed else median or result.status.value
-        )
-    rows = [[name, *(row.get(target, "") for target in targets)] for name, row in cells.items()]
-    return _table(["Model", *targets], rows) if len(rows) <= _MOST_ROWS else ""
+def _matrix(run: Run) -> str:
+    if len(models := run.by_model()) > _MOST_ROWS:
+        return ""
+    targets = run.targets
+    rows = [[name, *(_cell(row[each]) if each in row else "" for each in targets)] for name, row in models.items()]
+    return _table(["Model", *targets], rows)
+
+
+def _cell(result: Result) -> str:
+    if result.failed:
+        return result.status.value.upper()
+    if timing := result.timing:
+        return f"{timing.latency_ms.median:.3g} ms{' (unstable)' if timing.unstable else ''}"
+    return result.status.value
 
 
 def _against(comparison: Comparison) -> list[str]:
@@ -105,9 +103,8 @@ def _folded(title: str, content: str) -> str:
 
 
 def _what_changed(change: Change) -> str:
-    return (
-        f"{change.kind}: {changes.abridged(change.text, _LONGEST_MESSAGE)}{change.cause and '. Cause: '}{change.cause}"
-    )
+    text = f"{change.kind}: {changes.abridged(change.text, _LONGEST_MESSAGE)}"
+    return f"{text}. Cause: {change.cause}" if change.cause else text
 
 
 def _excused(named: list[tuple[str, Result]]) -> str:
@@ -126,6 +123,6 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    """Entities, since every flavour of Markdown reads them, and not every one reads backslashes."""
+    """Escape text with entities, which every flavour of Markdown reads. Not all of them read backslashes."""
     marks = r"[\\`*\[\]<>|&~$#@!]|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(marks, lambda found: f"&#{ord(found[0])};", " ".join(printable(text).split()))

@@ -1,11 +1,11 @@
-"""The console's tables about speed: timings, where nodes ran, TensorRT's gains, and build times."""
+"""Compare the speed of one model's targets, and lay out the console's tables about speed."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from modeltests.reports.wording import figure, table
 from modeltests.results import noise
+from modeltests.results.ratios import Ratio
 from modeltests.results.records import Result, Timing
 
 Named = Sequence[tuple[str, Result]]
@@ -16,13 +16,8 @@ _BASELINES = {"tensorrt": ("cuda", "trt-native"), "tensorrt-fp16": ("cuda-fp16",
 TIE = "too close to call"
 
 
-@dataclass(frozen=True)
-class SpeedUp:
+class SpeedUp(Ratio):
     """A baseline's latency over another target's, with an interval that allows for noise and disturbances."""
-
-    value: float
-    low: float
-    high: float
 
     @property
     def tie(self) -> bool:
@@ -52,6 +47,7 @@ def why_unlike(result: Result, other: Result, *, any_precision: bool = False) ->
 
 
 def sections(results: Named) -> list[str]:
+    """Return the tables of timings, node placement, TensorRT's gains and build times. Any may be empty."""
     if len({name for name, result in results if result.timing}) > _MOST_MODELS:
         return ["The timings are in results.json.", _gains(results), _build_times(results)]
     return [_timings(results), _placement(results), _gains(results), _build_times(results)]
@@ -81,7 +77,7 @@ def _timings(results: Named) -> str:
 
 
 def _placement(results: Named) -> str:
-    """Only pairs in which something fell back: in the others, one provider has it all."""
+    """Tabulate where nodes ran, for the pairs in which some fell back to another provider."""
     rows = []
     for name, result in results:
         for provider, count in result.placement.items() if result.fell_back else ():

@@ -1,4 +1,4 @@
-"""The sentences that every report shares."""
+"""The sentences, figures and text tables that the reports share."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ _MOST_OUTPUTS = 10
 
 
 def describe(environment: Environment) -> str:
+    """Name the build, the device and the libraries of an environment in one line."""
     commit = environment.onnxruntime_commit
     source = f" ({environment.onnxruntime_branch}, commit {commit[:12]})" if commit else ""
     device = f"{environment.gpu} ({environment.compute_capability})" if environment.gpu else environment.cpu
@@ -25,6 +26,7 @@ def describe(environment: Environment) -> str:
 
 
 def verdict(run: Run) -> str:
+    """Return a run's last line, such as "PASSED: 12 pass, 1 skipped", with all that it left unchecked."""
     counts = Counter(result.status for result in run.results)
     tally = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
     if weak := sum(check.weak for result in run.results if result.passed for check in result.outputs):
@@ -51,7 +53,7 @@ def verdict(run: Run) -> str:
 
 
 def details(result: Result) -> str:
-    """The cause, the rules behind the verdict, and how to see it again."""
+    """Describe a result in full: its message, notes and rules, and how to reproduce it."""
     lines = [result.message]
     wrong = [check for check in result.outputs if not check.passed]
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
@@ -64,12 +66,19 @@ def details(result: Result) -> str:
 
 
 def figure(value: float | None) -> str:
+    """Format a number to three digits or so, and None as a dash."""
     if value is None:
         return "-"
     return f"{value:.0f}" if 99.95 <= value < 1e9 else f"{value:#.3g}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out rows of plain text in aligned columns."""
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def paragraphs(*texts: str) -> str:
+    """Join the texts that are not empty with blank lines, and make them safe to print."""
+    return printable("\n\n".join(filter(None, texts)))

@@ -18,39 +18,39 @@ DEFAULT_LIMIT_BYTES = 200 * 10**6
 
 
 def output_file(data_set: str, index: int) -> str:
-    """Not named like test data, so that a result folder inside a suite is not taken for a part of it."""
+    """Name the file of a wrong output. It is unlike test data, since a result folder may lie inside a suite."""
     return f"actual.{_plain(data_set)}.output_{index}.pb"
 
 
 class Evidence:
+    """The files about failures in one result folder. Wrong outputs take at most `limit_bytes` in all."""
+
     def __init__(self, folder: Path, limit_bytes: int) -> None:
         self._folder = folder
         self._room = limit_bytes - sum(path.stat().st_size for path in folder.glob(_OUTPUTS))
 
     def write_log(self, result: Result, text: str) -> str:
-        """Returns its path inside the result folder."""
+        """Store a failure's log, and return its path inside the result folder."""
         name = f"{LOGS}/{_stem(result)}.log"
         (self._folder / LOGS).mkdir(exist_ok=True)
         write_atomically(self._folder / name, text.encode(errors="backslashreplace"), durable=False)
         return name
 
     def keep(self, result: Result, outputs: Path | None) -> str:
-        """Store the rules, and the files in `outputs` that there is room for. Returns the path of their folder."""
+        """Store the rules, and the files in `outputs` that there is room for. Return the path of their folder."""
         place = self._folder / (name := f"{FAILURES}/{_stem(result)}")
         place.mkdir(parents=True, exist_ok=True)
         rules = [{**rule.as_written, "reason": f"{rule.source}: {rule.reason}"} for rule in result.rules]
-        write_atomically(
-            place / "rules.json", json.dumps({"format": 1, "rules": rules}, indent=1).encode(), durable=False
-        )
+        text = json.dumps({"format": 1, "rules": rules}, indent=1)
+        write_atomically(place / "rules.json", text.encode(), durable=False)
         for path in sorted(outputs.iterdir()) if outputs else ():
             if (size := path.stat().st_size) <= self._room:
                 self._room -= size
-                with path.open("rb") as source, replacing(place / path.name, durable=False) as target:
-                    shutil.copyfileobj(source, target)
+                copy_file(path, place / path.name)
         return name
 
     def forget(self, result: Result) -> None:
-        """What an earlier attempt at this pair left."""
+        """Delete what an earlier attempt at this pair left."""
         for path in _files(result, self._folder):
             path.unlink(missing_ok=True)
         with suppress(OSError):
@@ -63,11 +63,16 @@ def _files(result: Result, folder: Path) -> list[Path]:
 
 
 def copy(result: Result, source: Path, destination: Path) -> None:
-    """From one result folder to another. The names are worked out, so no path in a result can lead outside."""
+    """Copy a failure's files to another result folder. No path is read from the result, so none can lead outside."""
     for path in filter(Path.is_file, _files(result, source) if result.failed else ()):
-        (twin := destination / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-        with path.open("rb") as original, replacing(twin, durable=False) as target:
-            shutil.copyfileobj(original, target)
+        copy_file(path, destination / path.relative_to(source))
+
+
+def copy_file(source: Path, destination: Path, *, durable: bool = False) -> None:
+    """Copy a file so that it appears whole or not at all, creating its folder."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as original, replacing(destination, durable=durable) as copied:
+        shutil.copyfileobj(original, copied)
 
 
 def _stem(result: Result) -> str:

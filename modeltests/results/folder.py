@@ -1,10 +1,9 @@
-"""A result folder. Only the files named here are ever replaced or deleted in it."""
+"""Read and write a result folder. Only the files named here are ever replaced or deleted in it."""
 
 import itertools
 import json
 import logging
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,6 +23,7 @@ JOURNAL = "journal.jsonl"
 JUNIT = "junit.xml"
 SUMMARY = "summary.md"
 PAGE = "report.html"
+QUALIFICATION = "qualify.json"  # in the folder of `qualify`, beside the result folders of its two builds
 _SIGNS = {  # near the start of a file that is ours
     RESULTS: b'"complete"',
     JUNIT: b'name="modeltests"',
@@ -39,10 +39,27 @@ _SIGNS = {  # near the start of a file that is ours
     "specs.csv": b".,Spec,Version",
 }
 OWN_NAMES = (*_SIGNS, JOURNAL)
+_ALL_SIGNS = _SIGNS | {QUALIFICATION: b'\n "go": '}
+
+
+def is_ours(path: Path) -> bool:
+    """Say whether modeltests wrote this report, by a sign near its start. All our pages have the same sign."""
+    with suppress(OSError), path.open("rb") as file:
+        return _ALL_SIGNS[PAGE if path.suffix == ".html" else path.name] in file.read(1000)
+    return False
+
+
+def refuse_foreign(*paths: Path) -> None:
+    """Raise UserError if another tool's file is where one of these reports is to be written."""
+    for path in paths:
+        if path.exists() and not is_ours(path):
+            raise UserError(f"{path}: modeltests did not write this. Choose another folder with -o.")
 
 
 @dataclass(frozen=True)
 class ResultFolder:
+    """The folder that a run's -o names, with its results, journal, reports and evidence."""
+
     path: Path
 
     @property
@@ -64,12 +81,13 @@ class ResultFolder:
             yield
 
     def own_files(self) -> list[Path]:
+        """List the files that are there under our names."""
         named = [self.path / name for name in OWN_NAMES]
         kept = [path for glob in evidence.GLOBS for path in sorted(self.path.glob(glob))]
         return [path for path in named if path.is_file()] + kept
 
     def set_aside_foreign_files(self) -> None:
-        """Another tool's file is renamed, since ours needs the name. The old harness's CSV files look like ours."""
+        """Rename each file of another tool that has the name of one of our reports."""
         ours = self._own_reports()
         for path in (self.path / name for name in _SIGNS):
             if path.is_file() and path not in ours:
@@ -89,15 +107,14 @@ class ResultFolder:
                     log.warning("%s is an earlier run's, and cannot be removed: %s. Ignore it.", path, error.strerror)
 
     def _own_reports(self) -> list[Path]:
-        ours = self._has_sign(RESULTS)
-        return [self.path / name for name in _SIGNS if self._has_sign(name) and (ours or not name.endswith(".csv"))]
-
-    def _has_sign(self, name: str) -> bool:
-        with suppress(OSError), (self.path / name).open("rb") as file:
-            return _SIGNS[name] in file.read(1000)
-        return False
+        """List our reports. The old harness's CSV files look like ours, so they need our results.json beside them."""
+        ours = is_ours(self.path / RESULTS)
+        return [
+            self.path / name for name in _SIGNS if is_ours(self.path / name) and (ours or not name.endswith(".csv"))
+        ]
 
     def clear(self) -> None:
+        """Delete all our files."""
         for path in reversed(self.own_files()):  # results.json last, since it shows whose the others are
             path.unlink()
         self.tidy()
@@ -113,19 +130,17 @@ class ResultFolder:
                 folder.rmdir()
 
     def copy_to(self, other: "ResultFolder") -> None:
+        """Replace our files in another result folder with those of this one."""
         other.path.mkdir(parents=True, exist_ok=True)
         if other.path.samefile(self.path):
             return
         other.set_aside_foreign_files()
         other.clear()
         for path in self.own_files():
-            copy = other.path / path.relative_to(self.path)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("rb") as source, replacing(copy) as target:
-                shutil.copyfileobj(source, target)
+            evidence.copy_file(path, other.path / path.relative_to(self.path), durable=True)
 
     def write(self, run: Run) -> None:
-        """With each result on a line of its own."""
+        """Write results.json, with each result on a line of its own."""
         rest = {"format": FORMAT, "run": run.run, "environments": run.environments, "baseline": run.baseline}
         with replacing(self.path / RESULTS) as file:
             file.write(json.dumps(encode(rest), indent=1, allow_nan=False).removesuffix("\n}").encode())
@@ -135,6 +150,7 @@ class ResultFolder:
             file.write(b"\n ]\n}\n")
 
     def read(self) -> Run:
+        """Read results.json. Raises UserError if it is missing, damaged or too new."""
         path = self.path / RESULTS
         try:
             data = from_strict_json(path.read_bytes())

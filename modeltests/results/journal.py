@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def append(path: Path, result: Result, environment: Environment) -> None:
+    """Add a result to the end of the journal."""
     line = to_strict_json({"format": FORMAT, "result": result, "environment": environment}).encode() + b"\n"
     try:
         with path.open("ab+", buffering=0) as file:
@@ -25,7 +26,7 @@ def append(path: Path, result: Result, environment: Environment) -> None:
 
 
 def read(path: Path) -> dict[str, Result]:
-    """The latest result for each key. A line that was cut off is passed over."""
+    """Return the latest result for each key. A damaged line is passed over, with a warning."""
     results: dict[str, Result] = {}
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
         try:

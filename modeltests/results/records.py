@@ -16,6 +16,8 @@ FORMAT = 1
 
 
 class Status(str, Enum):
+    """How one case ended on one target."""
+
     PASS = "pass"
     MISMATCH = "mismatch"
     FALLBACK = "fallback"
@@ -31,12 +33,13 @@ FAILURES = (Status.MISMATCH, Status.FALLBACK, Status.ERROR, Status.CRASH, Status
 
 
 def now() -> str:
+    """Return the time in UTC, in the form that the records store."""
     return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @dataclass(frozen=True)
 class Environment:
-    """All that a result depends on besides its model, data, options and rules."""
+    """The software and hardware that a result depends on, besides its model, data, options and rules."""
 
     onnxruntime: str | None = None
     onnxruntime_build: str | None = None
@@ -70,6 +73,8 @@ HISTOGRAM_EDGES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)  # error over tolerance; 
 
 @dataclass(frozen=True)
 class Element:
+    """One wrong element of a tensor, by its flat index."""
+
     index: int
     expected: str  # as text, since it may not be finite
     actual: str
@@ -78,7 +83,7 @@ class Element:
 
 @dataclass(frozen=True)
 class Portrait:
-    """Of a float tensor that failed."""
+    """A summary of the errors in a float tensor that failed. The histogram's bins are HISTOGRAM_EDGES."""
 
     shape: list[int]
     histogram: list[int]
@@ -96,7 +101,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class OutputCheck:
-    """One output of one data set. An error figure with no finite value is None."""
+    """The comparison of one output of one data set. An error figure with no finite value is None."""
 
     data_set: str
     name: str
@@ -134,6 +139,8 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Latency:
+    """Statistics of the timed runs, in ms. `median_low` to `median_high` is the median's 95% interval."""
+
     median: float
     p90: float
     p99: float
@@ -147,6 +154,8 @@ class Latency:
 
 @dataclass(frozen=True)
 class GpuState:
+    """What the GPU was doing while a model was timed."""
+
     peak_memory_mib: float | None
     sm_clock_mhz: list[int] | None  # the lowest and the highest
     memory_clock_mhz: int | None
@@ -156,6 +165,8 @@ class GpuState:
 
 @dataclass(frozen=True)
 class Timing:
+    """The speed and memory use of one case on one target."""
+
     session_creation_ms: float
     first_inference_ms: float
     latency_ms: Latency
@@ -174,6 +185,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class BuildTimes:
+    """The seconds that a TensorRT engine took to build, without and with the timing cache."""
+
     without_cache: float
     with_cache: float
 
@@ -189,6 +202,8 @@ class Build:
 
 @dataclass(frozen=True)
 class AppliedRule:
+    """A rule that applied to a result, with where it came from and why it exists."""
+
     source: str
     reason: str
     as_written: dict[str, Any] = field(default_factory=dict)  # what it sets, and for which outputs
@@ -196,6 +211,8 @@ class AppliedRule:
 
 @dataclass(frozen=True)
 class Result:
+    """All that was found out about one case on one target."""
+
     suite: str
     case: str
     target: str
@@ -231,10 +248,11 @@ class Result:
 
     @cached_property
     def key(self) -> str:
-        """What tells this result from the others of its run."""
+        """A hash that tells this result from the others of its run."""
         return self.key_in(self.environment)
 
     def key_in(self, environment: str) -> str:
+        """Return the key that this result would have in another environment."""
         return digest([self.suite, self.case, self.target, self.variant, environment])
 
     @property
@@ -243,8 +261,18 @@ class Result:
         return f"{self.case} [batch {self.variant['batch']}]" if "batch" in self.variant else self.case
 
     @property
+    def cause(self) -> str:
+        """What the experiments showed about a mismatch, as one text."""
+        return "; ".join(each.text for each in self.causes)
+
+    @property
+    def symptom(self) -> str:
+        """The message, without the cause that was added to it."""
+        return self.message.replace(f". Cause: {self.cause}", "") if self.causes else self.message
+
+    @property
     def frozen_rules(self) -> str:
-        """For --rules: the same judgement, whatever becomes of the rule files."""
+        """The rules that applied, as JSON for --rules, so that a rerun is judged alike even if their files change."""
         return json.dumps([rule.as_written for rule in self.rules], separators=(",", ":"), ensure_ascii=False)
 
     @property
@@ -268,6 +296,8 @@ class Shard:
 
 @dataclass
 class RunInfo:
+    """Facts about a run as a whole: when it ran, what was asked of it, and whether it finished."""
+
     started: str = field(default_factory=now)
     complete: bool = False
     finished: str | None = None
@@ -284,21 +314,36 @@ class RunInfo:
 
 @dataclass
 class Run:
+    """The content of results.json: the results, their environments, and any comparison with a baseline."""
+
     run: RunInfo = field(default_factory=RunInfo)
     environments: dict[str, Environment] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     baseline: Comparison | None = None
 
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(result.target for result in self.results))
+
+    def named(self) -> list[tuple[str, Result]]:
+        """List the results, each with the name of its model."""
+        return list(zip(self.names(), self.results, strict=True))
+
+    def by_model(self) -> dict[str, dict[str, Result]]:
+        """Return the results by the name of their model, then by target."""
+        models: dict[str, dict[str, Result]] = {}
+        for name, result in self.named():
+            models.setdefault(name, {})[result.target] = result
+        return models
+
     def names(self) -> list[str]:
-        """For each result, what reports call its model."""
+        """List the name that reports give each result's model. It has the suite's if there are several."""
         several = len({result.suite for result in self.results}) > 1
-        return [
-            f"{each.suite}: {label}" if several else label
-            for each, label in zip(self.results, self.labels(), strict=True)
-        ]
+        labels = self.labels()
+        return [f"{r.suite}: {label}" for r, label in zip(self.results, labels, strict=True)] if several else labels
 
     def labels(self) -> list[str]:
-        """Without the suite. Where one pair ran in several environments, each result's names its own."""
+        """List each result's label, with its device where the same pair ran in several environments."""
         counts = Counter((result.suite, result.label, result.target) for result in self.results)
         repeated = {(suite, label) for (suite, label, _), count in counts.items() if count > 1}
         if not repeated:
@@ -320,8 +365,6 @@ class Run:
         compared = self.baseline.exit_code if self.baseline else ExitCode.OK
         if compared is ExitCode.FAILED or any(result.failed for result in self.results):
             return ExitCode.FAILED
-        return (
-            compared
-            if compared is ExitCode.UNDECIDED or any(result.passed for result in self.results)
-            else ExitCode.NOTHING_SHOWN
-        )
+        if compared is ExitCode.UNDECIDED or any(result.passed for result in self.results):
+            return compared
+        return ExitCode.NOTHING_SHOWN

@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from modeltests.common.codec import digest
-from modeltests.common.errors import UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.text import counted
 from modeltests.reports import findings as words
 from modeltests.reports.html import charts
-from modeltests.reports.html.pages import is_ours, page
+from modeltests.reports.html.pages import page
+from modeltests.results.folder import is_ours, refuse_foreign
 from modeltests.results.trends import Finding, Posted, Review, Series, Subject
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
@@ -38,9 +38,7 @@ def _file(subject: Subject) -> str:
 
 class Site:
     def __init__(self, folder: Path, runs: Sequence[Posted], commit_url: str) -> None:
-        for path in (folder / "index.html", folder / "runs.html"):
-            if path.exists() and not is_ours(path):
-                raise UserError(f"{path}: modeltests did not write this. Choose another folder with -o.")
+        refuse_foreign(folder / "index.html", folder / "runs.html")
         (folder / _MODELS).mkdir(parents=True, exist_ok=True)
         self._folder, self._runs, self._written = folder, runs, set[Path]()
         self._order = {run.number: place for place, run in enumerate(runs)}

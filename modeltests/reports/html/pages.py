@@ -1,4 +1,4 @@
-"""The template engine, which escapes all that it is given."""
+"""Render the templates, escaping all that they are given."""
 
 import base64
 import functools
@@ -24,7 +24,7 @@ _SIGNS = {"pass": "✓", "skipped": "○", "xfail": "◐", "xpass": "◑"}
 
 
 class _Compiled(jinja2.FileSystemBytecodeCache):
-    """Beside Python's own compiled files, and like them only where that can be written."""
+    """A cache of compiled templates. It lies beside Python's own compiled files, where that can be written."""
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError, EOFError):
@@ -77,15 +77,11 @@ def _plain(value: object) -> str:
 
 
 def _packed(parts: dict[str, str]) -> str:
-    """Markup that is escaped already, for page.js to unpack."""
+    """Compress markup that is escaped already, for page.js to unpack."""
     text = json.dumps({key: printable(markup) for key, markup in parts.items()})
     return base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
 
 
-def is_ours(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'content="modeltests"' in file.read(1000)
-
-
 def page(template: str, **values: Any) -> bytes:
+    """Render a template with these values."""
     return printable(_engine().get_template(template).render(values)).encode()

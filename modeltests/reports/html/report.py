@@ -21,7 +21,9 @@ _MOST_CHARTED = 100  # models
 
 
 @dataclass
-class Line:
+class TimingRow:
+    """One target's timing of a model: how far it can be trusted, and what it is compared with."""
+
     target: str
     timing: Timing
     against: str = ""  # the target that `speed_up` is relative to
@@ -38,19 +40,21 @@ class Line:
         return noise.disturbance_factor(self.timing) - 1
 
 
-def lines_of(results: Sequence[Result]) -> list[Line]:
+def _timing_rows(results: Sequence[Result]) -> list[TimingRow]:
     """Compare each timed result with the first that was timed alike."""
-    timed = [(result, Line(result.target, result.timing)) for result in results if result.timing]
-    for index, (result, line) in enumerate(timed):
+    timed = [(result, TimingRow(result.target, result.timing)) for result in results if result.timing]
+    for index, (result, row) in enumerate(timed):
         if base := next((earlier for other, earlier in timed[:index] if not why_unlike(result, other)), None):
-            line.against, line.speed_up = base.target, speed_up(line.timing, base.timing)
+            row.against, row.speed_up = base.target, speed_up(row.timing, base.timing)
         elif (reasons := [why_unlike(result, other) for other, _ in timed if other is not result]) and all(reasons):
-            line.left_out = reasons[0]
-    return [line for _, line in timed]
+            row.left_out = reasons[0]
+    return [row for _, row in timed]
 
 
 @dataclass
 class Row:
+    """One model's row of the matrix."""
+
     name: str
     cells: dict[str, tuple[int, Result]] = field(default_factory=dict)  # by target, each with its number on the page
 
@@ -67,16 +71,18 @@ class Row:
         return max((result.timing.latency_ms.median for result in self.results if result.timing), default=0.0)
 
     @property
-    def lines(self) -> list[Line]:
-        return lines_of(self.results)
+    def timing_rows(self) -> list[TimingRow]:
+        return _timing_rows(self.results)
 
 
 def render(run: Run, folder: Path) -> bytes:
+    """Return the page. The logs of failures are read from `folder`."""
     by_name: dict[str, Row] = {}
-    for number, (name, result) in enumerate(zip(run.names(), run.results, strict=True)):
+    for number, (name, result) in enumerate(run.named()):
         by_name.setdefault(name, Row(name)).cells[result.target] = (number, result)
     rows = sorted(by_name.values(), key=lambda row: row.rank)
-    failures = [(number, row.name, result) for row in rows for number, result in row.cells.values() if result.failed]
+    cells = [(number, row.name, result) for row in rows for number, result in row.cells.values()]
+    failures = [(number, name, result) for number, name, result in cells if result.failed]
     log_bytes = max(_LOG_BYTES[0], min(_LOG_BYTES[1], _ALL_LOGS_BYTES // max(1, len(failures))))
     timed = sorted((row for row in rows if row.slowest), key=lambda row: -row.slowest)
     placed = [row for row in rows if any(result.fell_back for result in row.results)]
@@ -90,15 +96,13 @@ def render(run: Run, folder: Path) -> bytes:
         tally=tally,
         counts={status.value: counts[status] for status in Status if counts[status]},
         machines={describe(environment): environment for environment in run.environments.values()},
-        targets=list(dict.fromkeys(result.target for result in run.results)),
+        targets=run.targets,
         rows=rows,
         failures=failures,
         failure_statuses=sorted({result.status.value for _, _, result in failures}),
         causes=sorted({kind for _, _, result in failures for kind in _causes(result)}),
         causes_of=_causes,
-        remarks=[
-            (number, row.name, result) for row in rows for number, result in row.cells.values() if _remarks(result)
-        ],
+        remarks=[(number, name, result) for number, name, result in cells if _remarks(result)],
         remarks_of=_remarks,
         log_of=lambda result: _log_end(folder, result, log_bytes),
         edges=HISTOGRAM_EDGES,
@@ -135,7 +139,7 @@ def _remarks(result: Result) -> list[str]:
 
 
 def _log_end(folder: Path, result: Result, size: int) -> str:
-    """What the runtime printed, which follows the first blank line. No path may lead out of the folder."""
+    """Read the end of what the runtime printed, after a log's first blank line. No path may lead out of the folder."""
     path = folder / (result.log or "")
     with suppress(OSError):
         if result.log and path.resolve().is_relative_to(folder.resolve()):
