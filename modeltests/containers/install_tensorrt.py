@@ -13,10 +13,12 @@ from pathlib import Path
 
 
 def succeeds(*command: str) -> bool:
+    """Run a command quietly, and say whether it succeeded."""
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def install_libraries(version: str, *packages: str) -> None:
+    """Install these apt packages at this version, unless the base image has them."""
     if succeeds("dpkg", "-s", *packages):
         print("The base image has TensorRT already, so its version is kept.")
         return
@@ -33,11 +35,12 @@ def install_libraries(version: str, *packages: str) -> None:
 
 
 def apt_sources() -> "list[Path]":
+    """List the files that name apt's sources."""
     return [*Path("/etc/apt").glob("sources.list"), *Path("/etc/apt/sources.list.d").glob("*")]
 
 
 def install_bindings() -> None:
-    """For trt-native: the Python module alone, since pip's whole package would bring the libraries again."""
+    """Install the Python module alone, for trt-native. pip's whole package would bring the libraries again."""
     query = ["dpkg-query", "--show", "--showformat=${Version}", "libnvinfer10"]
     if found := re.match(r"([0-9.]+)-.*\+cuda([0-9]+)", subprocess.run(query, capture_output=True, text=True).stdout):
         bindings = f"tensorrt-cu{found[2]}-bindings=={found[1]}.*"
@@ -45,7 +48,7 @@ def install_bindings() -> None:
 
 
 def install_archive(archive: Path, *, bindings: bool) -> None:
-    """Into the folders that apt would use, which is where build.sh and the loader look."""
+    """Unpack NVIDIA's tarball into the folders that apt would use, where build.sh and the loader look."""
     system = f"{platform.machine()}-linux-gnu"
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-xf", archive, "-C", folder, "--strip-components=1"], check=True)
