@@ -66,8 +66,13 @@ def installed_build(memo: Path | None = None) -> str:
 
 
 def installed_packages() -> list[str]:
-    """The distributions that claim the folder from which onnxruntime loads."""
-    records = _location().parent.glob("*.dist-info/RECORD")
+    """List the distributions that claim the folder from which onnxruntime loads."""
+    return packages_in(_location().parent)
+
+
+def packages_in(site: Path) -> list[str]:
+    """List the builds of ONNX Runtime that pip has installed in this folder, each with its version."""
+    records = site.glob("*.dist-info/RECORD")
     claims = (record.parent.stem for record in records if b"\nonnxruntime/__init__.py," in b"\n" + record.read_bytes())
     return sorted(
         f"{name.replace('_', '-')} {version}" for name, _, version in (stem.rpartition("-") for stem in claims)

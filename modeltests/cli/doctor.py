@@ -1,6 +1,7 @@
 """`modeltests doctor`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.targets import TARGETS, Target
@@ -36,7 +37,8 @@ def main(arguments: argparse.Namespace) -> int:
                 tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if target.uses_cuda else ""
                 print(f"{target.name} works: {describe(setup.environment)}{tf32}")
                 if arguments.selftest:
-                    failed |= not _passes_selftest(target, settings, stores.scratch / target.name)
+                    same_build = replace(settings, python=pool.launcher.name)  # the self-test has a cache of its own
+                    failed |= not _passes_selftest(target, same_build, stores.scratch / target.name)
             except MachineError as error:
                 print(printable(str(error)))
                 broken |= target in required

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
 _BYTES_A_JOB = 4 << 30  # with less, nvcc is killed on the largest kernels
-_NOT_IN_AN_IMAGE = ("onnxruntime", "docker", "sqlalchemy", "pymysql")
+_NOT_IN_AN_IMAGE = ("onnxruntime", "docker", "sqlalchemy", "pymysql", "pip")
 _FIRST_FOR_NUMPY_2 = (1, 19)
 
 

@@ -1,6 +1,6 @@
 """Run inside an image build: put this copy of modeltests on the path.
 
-pip is not used for it, because it would bring an ONNX Runtime of its own along with the dependencies.
+pip is not used for it, because runs mount their own copy over this folder, and an image needs fewer dependencies.
 """
 
 import compileall

@@ -1,40 +1,119 @@
-"""A Python environment around one build of ONNX Runtime, kept in the cache."""
+"""Choose the Python that workers run under, and keep environments around builds of ONNX Runtime in the cache."""
 
 import logging
+import os
+import platform
 import re
+import shlex
 import shutil
+import site
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
+from modeltests.backends import host
+from modeltests.backends.build import IMAGE_VARIABLE, RECORD_VARIABLE, packages_in
+from modeltests.common.activity import doing
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
 from modeltests.common.errors import MachineError
 from modeltests.common.files import sha256
 from modeltests.common.text import without_credentials
+from modeltests.options.settings import Settings
+from modeltests.runner.processes.launcher import Interpreter
 
 log = logging.getLogger(__name__)
 
 QUICK_DTYPES = "ml-dtypes!=0.7.0"  # as in setup.cfg
+CPU_RUNTIME, GPU_RUNTIME = "onnxruntime>=1.17", "onnxruntime-gpu[cuda,cudnn]>=1.17"  # as in its extras
 _KIND = "environments"
 _BEFORE_NUMPY_2 = re.compile(r"(-|==)1\.1[0-8]\.")
 
 
+@contextmanager
+def open_interpreter(settings: Settings) -> Iterator[Interpreter]:
+    """Yield the interpreter that --python names, or this one, or one from the cache if this one has no runtime.
+
+    An image and a Ray node must bring their own runtime, since a pass on any other build would say nothing of them.
+    """
+    in_image = RECORD_VARIABLE in os.environ or IMAGE_VARIABLE in os.environ
+    if settings.python or settings.ray or in_image or _has_runtime():
+        yield Interpreter(settings.python or sys.executable)
+        return
+    with Cache(settings.cache) as cache:
+        python = _with_stock_runtime(cache, offline=settings.offline)
+        yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
+
+
 def interpreter_with(cache: Cache, build: Path | str) -> str:
-    """`build` is a wheel or a requirement. The interpreter is safe to use until the cache is closed."""
-    key = digest([sha256(build) if isinstance(build, Path) else build, sys.executable, sys.version])[:24]
-    place, name = cache.hold(_KIND, key), build.name if isinstance(build, Path) else build
-    with cache.exclusively(f"{_KIND}.{key}"):
-        if not (place / "ready").exists():
+    """Return an interpreter that has this wheel or requirement. It is safe to use until the cache is closed."""
+    name = build.name if isinstance(build, Path) else build
+    with _environment(cache, [sha256(build) if isinstance(build, Path) else build, sys.executable]) as (place, ready):
+        if not ready:
             log.info("Installing %s into an environment of its own", name)
-            shutil.rmtree(place, ignore_errors=True)
             packages = [str(build), "onnx", QUICK_DTYPES, "numpy<2" if _BEFORE_NUMPY_2.search(name) else "numpy"]
-            install = ["pip", "--python", str(place / "bin/python"), "install", "-q", "--no-compile", *packages]
-            for step in (["venv", "--without-pip", str(place)], install):
-                done = subprocess.run([sys.executable, "-m", *step], capture_output=True, text=True, errors="replace")
-                if done.returncode:
-                    shutil.rmtree(place, ignore_errors=True)
-                    said = without_credentials((done.stderr.strip().splitlines() or [""])[-1])
-                    raise MachineError(f"{build} cannot be installed: {said}. Check that it suits this Python.")
-            (place / "ready").touch()
+            _install(place, packages, "Check that it suits this Python.")
     return str(place / "bin/python")
+
+
+def _has_runtime() -> bool:
+    """Say whether ONNX Runtime is installed here, even if it is broken. A mere folder of that name does not count."""
+    spec = find_spec("onnxruntime")
+    return bool(spec and spec.origin) or any(packages_in(Path(folder)) for folder in _site_folders())
+
+
+def _site_folders() -> list[str]:
+    return [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
+
+
+def _with_stock_runtime(cache: Cache, *, offline: bool) -> str:
+    """Return an interpreter that has a released runtime, and this one's other packages, such as onnx and TensorRT."""
+    from importlib.metadata import version  # slow to import
+
+    has_gpu_wheel = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    runtime = GPU_RUNTIME if has_gpu_wheel and host.has_nvidia_gpu() else CPU_RUNTIME
+    packages, ours = [runtime, f"numpy=={version('numpy')}"], _site_folders()
+    by_hand = shlex.join([sys.executable, "-m", "pip", "install", runtime])
+    with _environment(cache, [packages, ours]) as (place, ready):
+        if not ready and offline:
+            raise MachineError(
+                f"ONNX Runtime is not installed, the cache has none, and --offline forbids a download. Run: {by_hand}"
+            )
+        if not ready:
+            log.warning(
+                "ONNX Runtime is not installed, so %s is being set up in the cache. This is done once.", runtime
+            )
+            _install(place, packages, f"Check the network, or install a build yourself: {by_hand}")
+        (folder,) = place.glob("lib/python*/site-packages")
+        if not ready:  # after pip, or it would leave out CUDA libraries that the runtime looks for beside itself
+            (folder / "modeltests.pth").write_text("".join(f"import site; site.addsitedir({at!a})\n" for at in ours))
+    tested = " and ".join(packages_in(folder))
+    log.warning("testing %s from %s, since this Python has no ONNX Runtime. Install one to test that.", tested, place)
+    return str(place / "bin/python")
+
+
+@contextmanager
+def _environment(cache: Cache, identity: Sequence[object]) -> Iterator[tuple[Path, bool]]:
+    """Yield an environment's folder and whether it is ready. It is ready from then on, unless the block raises."""
+    key = digest([*identity, sys.version])[:24]
+    place = cache.hold(_KIND, key)
+    with cache.exclusively(f"{_KIND}.{key}"):
+        yield place, (ready := (place / "ready").exists())
+        if not ready:
+            (place / "ready").touch()
+
+
+def _install(place: Path, packages: Sequence[str], remedy: str) -> None:
+    """Make a new environment with these packages. Only the last line of pip's output is shown, and only on failure."""
+    shutil.rmtree(place, ignore_errors=True)
+    install = ["pip", "--python", str(place / "bin/python"), "install", "-q", "--no-compile", *packages]
+    for step in (["venv", "--without-pip", str(place)], install):
+        with doing(f"installing {packages[0]}"):
+            done = subprocess.run([sys.executable, "-m", *step], capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            shutil.rmtree(place, ignore_errors=True)
+            said = without_credentials((done.stderr.strip().splitlines() or [""])[-1])
+            raise MachineError(f"{packages[0]} cannot be installed: {said}. {remedy}")

@@ -18,7 +18,8 @@ from modeltests.backends.targets import TARGETS, Target
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
 from modeltests.runner.processes.forks import ForkSource
-from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
+from modeltests.runner.processes.interpreters import open_interpreter
+from modeltests.runner.processes.launcher import Launcher, Process
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
@@ -197,8 +198,8 @@ def open_pool(
     gpu: str | None = None,
 ) -> Iterator[Pool]:
     """It starts to import the runtime at once. With `gpu`, its workers see that one of CUDA's devices alone."""
-    launcher = launcher or Interpreter(settings.python or sys.executable)
     with open_janitor(scratch) as janitor, ExitStack() as stack:
+        launcher = launcher or stack.enter_context(open_interpreter(settings))
         with uninterrupted():
             pool = Pool(settings, scratch, janitor, launcher, gate or DeviceLock(), gpu)
             stack.callback(pool.close)
