@@ -15,7 +15,7 @@ from modeltests.results.folder import ResultFolder
 from modeltests.runner.interleaved_timing import Contender, play_round
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
-from modeltests.workflows.pairs import open_bench
+from modeltests.workflows.pairs import open_pair_runner
 
 
 def timings(folders, target):
@@ -31,10 +31,10 @@ def timings(folders, target):
 
 def rounds(suites, target, count):
     settings, ratios = Settings(targets=[find_target(target)]), {}
-    with open_bench(suites, settings) as bench:
-        for pair in bench.pairs():
-            with References(bench.pool) as references:
-                reference, sides = references.get(pair, settings.timeout_s, []), [Contender(bench.pool, pair)] * 2
+    with open_pair_runner(suites, settings) as runner:
+        for pair in runner.pairs():
+            with References(runner.pool) as references:
+                reference, sides = references.get(pair, settings.timeout_s, []), [Contender(runner.pool, pair)] * 2
                 ratios[pair.case.id] = [round(play_round(sides, reference, settings, n).ratio, 4) for n in range(count)]
     return ratios
 

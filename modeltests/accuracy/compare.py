@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float, share_used
-from modeltests.accuracy.error_summary import changes_class, portray
+from modeltests.accuracy.error_summary import changes_class, summarise_errors
 from modeltests.accuracy.methods import METHODS, class_axis, compare_by_method, vectors
 from modeltests.results.records import OutputCheck, Portrait
 from modeltests.results.tolerances import Tolerance
@@ -35,7 +35,7 @@ def check_output(
     if found.worst and isinstance(expected, dict | list):
         shown, found = _look_inside(expected, actual, tolerance, found) if portrait else (None, found)
     elif found.worst and portrait and found.worst_pieces:
-        shown = portray(expected, actual, tolerance, found.worst_pieces)
+        shown = summarise_errors(expected, actual, tolerance, found.worst_pieces)
     return as_check(data_set, name, found, tolerance, weak=weak, headroom=_finite(headroom), portrait=shown)
 
 
@@ -89,7 +89,7 @@ def _look_inside(
         return None, found
     worst, want, got = max(failed, key=lambda part: part[0].tolerance_used)
     flipped = any(changes_class(want, got, tolerance) for _, want, got in failed)
-    shown = replace(portray(want, got, tolerance, worst.worst_pieces), changes_class=flipped)
+    shown = replace(summarise_errors(want, got, tolerance, worst.worst_pieces), changes_class=flipped)
     return shown, replace(found, largest=min(part.largest or 0.0 for part, _, _ in failed))
 
 

@@ -99,7 +99,9 @@ class _Piece(NamedTuple):
 def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
     if not expected.size:
         return Difference(0)
-    parts = [_quickly(*piece, tolerance) or _carefully(*piece, tolerance) for piece in pieces(expected, actual)]
+    parts = [
+        _in_own_precision(*piece, tolerance) or _in_float64(*piece, tolerance) for piece in pieces(expected, actual)
+    ]
     differing, finite = sum(part.differing for part in parts), sum(part.finite for part in parts)
     index = -max(part.worst for part in parts)[2]
     used = share_used(float(expected[index]), float(actual[index]), tolerance)
@@ -122,7 +124,7 @@ def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> D
     )
 
 
-def _quickly(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece | None:
+def _in_own_precision(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece | None:
     """In the tensor's own precision. None wherever that could give another verdict than float64 would."""
     if want.dtype != np.float64:
         want, got = want.astype(np.float32, copy=False), got.astype(np.float32, copy=False)
@@ -149,7 +151,7 @@ def _quickly(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Pi
     )
 
 
-def _carefully(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece:
+def _in_float64(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece:
     want, got = want.astype(np.float64), got.astype(np.float64)
     error, used = errors(want, got, tolerance)
     index = int(np.where(used == used.max(), error, -1.0).argmax())

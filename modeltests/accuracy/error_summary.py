@@ -14,7 +14,7 @@ from modeltests.results.tolerances import Tolerance
 _MOST_PIECES = 256  # the histogram of a larger tensor is of pieces spread evenly over it
 
 
-def portray(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces: Iterable[int]) -> Portrait:
+def summarise_errors(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces: Iterable[int]) -> Portrait:
     want, got = flat(expected), flat(actual)
 
     def shares(start: int) -> Tensor:

@@ -17,7 +17,7 @@ LONGEST_SILENCE_S = 60.0
 _MOST_NAMED = 3
 
 _Words = str | Callable[[], str]
-_turn = threading.RLock()
+_lock = threading.RLock()
 _open: dict[object, tuple[int, float, _Words]] = {}  # for each activity: its thread, its start and its words
 
 
@@ -28,14 +28,14 @@ def doing(words: _Words) -> Iterator[None]:
     try:
         yield
     finally:
-        with _turn:  # so that nobody asks once it is over
+        with _lock:  # so that nobody asks once it is over
             del _open[key]
 
 
 def current() -> str:
     """Describe the threads that have been at it longest, each from its outermost activity inwards."""
     threads: dict[int, list[str]] = {}
-    with _turn:
+    with _lock:
         for thread, started, words in _open.copy().values():
             said = words if isinstance(words, str) else words()
             threads.setdefault(thread, []).append(f"{said} ({_duration(time.monotonic() - started)})")
@@ -47,14 +47,14 @@ def current() -> str:
 def breaking_silence() -> Iterator[None]:
     """Log the current activities after each long silence in this block."""
     over = threading.Event()
-    threading.Thread(target=_speak_up, args=[over], daemon=True).start()
+    threading.Thread(target=_log_after_silences, args=[over], daemon=True).start()
     try:
         yield
     finally:
         over.set()
 
 
-def _speak_up(over: threading.Event) -> None:
+def _log_after_silences(over: threading.Event) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they must wake the main thread
     started = spoke = time.monotonic()
     patience = PATIENCE_S

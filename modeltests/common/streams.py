@@ -19,7 +19,7 @@ class _Guarded(io.RawIOBase):
 
     def __init__(self, original: io.TextIOWrapper, *, essential: bool) -> None:
         self._original, self._essential = original, essential
-        self._before, self._turn = b"", threading.RLock()
+        self._before, self._lock = b"", threading.RLock()
 
     def writable(self) -> bool:
         return True
@@ -31,7 +31,7 @@ class _Guarded(io.RawIOBase):
         return self._original.isatty()
 
     def write(self, data: Any) -> int:
-        with self._turn:
+        with self._lock:
             if plain := as_plain_text(bytes(data), self._before):
                 self._before, _Guarded.last_write = (self._before + plain)[-_CONTEXT_BYTES:], time.monotonic()
                 try:

@@ -39,13 +39,13 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
         cache_key = digest(Path(recipe.dockerfile).name)[:12]
         if recipe.from_source:
             compiler_cache.restore(stores.cache, cache_key, folder)
-        traces = _Traces(client)
+        leftovers = _Leftovers(client)
         try:
-            _build(client, name, context, recipe.network or build_network(client), traces)
+            _build(client, name, context, recipe.network or build_network(client), leftovers)
         finally:
             with uninterrupted():
-                _save_compiler_cache(client, traces.layers, stores, cache_key)
-                traces.remove()
+                _save_compiler_cache(client, leftovers.layers, stores, cache_key)
+                leftovers.remove()
     if before and Label.FORMAT in before.labels:
         _remove_if_dangling(client, before.id)
     image = find_image(client, name)
@@ -67,17 +67,17 @@ def write_context(recipe: Recipe, folder: Path) -> None:
     (folder / commands.BUILD_OPTIONS).write_text("".join(f"{option}\0" for option in options))
 
 
-def _save_compiler_cache(client: docker.DockerClient, layers: list[str], stores: Workspace, key: str) -> None:
+def _save_compiler_cache(client: docker.DockerClient, layers: list[str], workspace: Workspace, key: str) -> None:
     """Whenever the compile finished, even if a later step did not."""
     try:
         for layer in layers:
             if path := client.images.get(layer).labels.get(Label.COMPILER_CACHE):
-                compiler_cache.save(client, stores.cache, key, layer, path)
+                compiler_cache.save(client, workspace.cache, key, layer, path)
     except OSError as error:  # the engine's errors are of this kind too
         log.warning("the compiler cache was not saved, so the next build starts cold: %s", error)
 
 
-class _Traces:
+class _Leftovers:
     """The layers and the running step of one build, as its output names them."""
 
     def __init__(self, client: docker.DockerClient) -> None:
@@ -108,7 +108,9 @@ class _Traces:
             _remove_if_dangling(self._client, layer)
 
 
-def _build(client: docker.DockerClient, name: str, context: Context, network: str | None, traces: _Traces) -> None:
+def _build(
+    client: docker.DockerClient, name: str, context: Context, network: str | None, leftovers: _Leftovers
+) -> None:
     with tempfile.TemporaryFile(dir=context.folder.parent) as archive:
         tar(context.folder, fileobj=archive)
         events = client.api.build(
@@ -129,7 +131,7 @@ def _build(client: docker.DockerClient, name: str, context: Context, network: st
                     f"the build of {name} failed: {event['error'].strip()}. The output above has the cause. "
                     "--base-image, --network and --build-arg change how it is built."
                 )
-            traces.read(event.get("stream", ""))
+            leftovers.read(event.get("stream", ""))
             status = f"{event['status']}\n" if "status" in event and "id" not in event else ""
             print(without_credentials(event.get("stream", status)), end="", file=sys.stderr, flush=True)
 

@@ -17,15 +17,15 @@ def folders_of(case: Case) -> set[Path]:
     paths = [case.model, *case.data_sets]
     with suppress(OSError, CaseError):  # the run inside reports it
         paths += [case.config, *case.data_files(), *external_files(case.model)]
-    folders = {place.parent for path in paths if path.exists() for place in _hops(path)}
+    folders = {place.parent for path in paths if path.exists() for place in _through_links(path)}
     return folders | folders_of(case.fp16) if case.fp16 else folders
 
 
-def _hops(path: Path) -> Iterator[Path]:
+def _through_links(path: Path) -> Iterator[Path]:
     """A path, and what it becomes as each link in it is followed."""
     yield path
     if link := next((part for part in (*reversed(path.parents), path) if part.is_symlink()), None):
-        yield from _hops(absolute(link.parent / link.readlink() / path.relative_to(link)))
+        yield from _through_links(absolute(link.parent / link.readlink() / path.relative_to(link)))
 
 
 def bind_mounts(read_only: Iterable[Path], writable: Iterable[Path]) -> list[Mount]:

@@ -56,13 +56,13 @@ def run_container(client: docker.DockerClient, launch: Launch) -> int:
                 tty=sys.stdout.isatty() and sys.stderr.isatty(),
                 auto_remove=True,  # so that it goes even if this process is killed outright
             )
-        return _attend(client, name, launch.gpus)
+        return _start_and_wait(client, name, launch.gpus)
     finally:
         with uninterrupted(), suppress(APIError):
             client.api.remove_container(name, force=True)
 
 
-def _attend(client: docker.DockerClient, name: str, gpus: bool) -> int:
+def _start_and_wait(client: docker.DockerClient, name: str, gpus: bool) -> int:
     # Both are set going before the start, because a container that has ended is gone.
     ended: Future[Any] = in_background(lambda: client.api.wait(name, condition="removed")["StatusCode"])
     output = client.api.attach(name, stream=True, demux=True)

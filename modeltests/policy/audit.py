@@ -16,7 +16,7 @@ _MOST_NAMES = 5
 
 
 @dataclass(frozen=True)
-class Finding:
+class StaleRule:
     source: str
     kind: str  # expired, unmatched, loose or passes
     text: str
@@ -37,23 +37,23 @@ class Audit:
     elsewhere: Sequence[str]  # the cases of well-known suites that these runs did not include
     today: date
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[StaleRule]:
         rules = [*self.shipped, *self.given]
         live = [rule for rule in rules if not rule.expired(self.today)]
         applying = [(each, [rule for rule in live if rule.applies(each.scope)]) for each in self.seen]
         for rule in rules:
             matched = [(each.result, others) for each, others in applying if any(other is rule for other in others)]
             if rule.expired(self.today):
-                yield Finding(rule.source, "expired", f"it expired on {rule.until}. Renew or remove it.")
+                yield StaleRule(rule.source, "expired", f"it expired on {rule.until}. Renew or remove it.")
             elif text := self._unmatched(rule, [result for result, _ in matched]):
-                yield Finding(rule.source, "unmatched", text)
+                yield StaleRule(rule.source, "unmatched", text)
             elif text := _passes(rule, matched):
-                yield Finding(rule.source, "passes", text)
+                yield StaleRule(rule.source, "passes", text)
             # A shipped rule for every model is as wide as its neediest, which these runs may not hold.
             elif ("case" in rule.selectors or not any(rule is each for each in self.shipped)) and (
                 text := _loose(rule, matched)
             ):
-                yield Finding(rule.source, "loose", text)
+                yield StaleRule(rule.source, "loose", text)
 
     def _unmatched(self, rule: Rule, matched: list[Result]) -> str:
         names = list(dict.fromkeys(check.name for result in matched for check in result.outputs))

@@ -23,14 +23,14 @@ from modeltests.suites.workspace import Workspace
 log = logging.getLogger(__name__)
 
 
-def _builtin(stores: Workspace) -> Suite:
+def _builtin(workspace: Workspace) -> Suite:
     from modeltests.suites.builtin.suite import open_builtin  # imports onnx
 
-    return open_builtin(stores)
+    return open_builtin(workspace)
 
 
-def _hugging_face(stores: Workspace) -> Suite:
-    return Suite("huggingface", read_model_list(Path(__file__).with_name("huggingface.json"), stores))
+def _hugging_face(workspace: Workspace) -> Suite:
+    return Suite("huggingface", read_model_list(Path(__file__).with_name("huggingface.json"), workspace))
 
 
 NAMED: dict[str, Callable[[Workspace], Suite]] = {
@@ -85,9 +85,9 @@ def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone:
     return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)])
 
 
-def _open(spec: str, stores: Workspace) -> Suite:
+def _open(spec: str, workspace: Workspace) -> Suite:
     if spec in NAMED:
-        return NAMED[spec](stores)
+        return NAMED[spec](workspace)
     if spec in USERS_OWN and not is_set(spec):
         raise UserError(
             f"{spec} is your own folder or model list. Set {USERS_OWN[spec]} to its path, or give the path."
@@ -96,25 +96,25 @@ def _open(spec: str, stores: Workspace) -> Suite:
     if not spec or not path.exists():
         names = ", ".join([*NAMED, *USERS_OWN])
         raise UserError(f"{path if spec else repr(spec)}: no such folder or file. Give a path, or one of: {names}.")
-    return Suite(str(path), _cases(path, stores))
+    return Suite(str(path), _cases(path, workspace))
 
 
-def _cases(path: Path, stores: Workspace) -> list[Case]:
+def _cases(path: Path, workspace: Workspace) -> list[Case]:
     name = path.name.lower()
     if path.is_dir():
         return folders.scan(path, path.name)
     if name.endswith(".onnx"):
         return [folders.single(path)]
     if name.endswith((".json", ".jsonc", ".json5")):
-        return read_model_list(path, stores)
+        return read_model_list(path, workspace)
     for suffix in archives.SUFFIXES:
         if name.endswith(suffix):
-            return _unpacked(path, path.name[: -len(suffix)], stores)
+            return _unpacked(path, path.name[: -len(suffix)], workspace)
     raise UserError(f"{path}: not a suite. Give a folder, an .onnx file, an archive or a model list (.json).")
 
 
-def _unpacked(archive: Path, name: str, stores: Workspace) -> list[Case]:
-    folder = Path(tempfile.mkdtemp(prefix="archive-", dir=stores.scratch))
+def _unpacked(archive: Path, name: str, workspace: Workspace) -> list[Case]:
+    folder = Path(tempfile.mkdtemp(prefix="archive-", dir=workspace.scratch))
     try:
         archives.unpack(archive, folder, str(archive))
     except CaseError as error:

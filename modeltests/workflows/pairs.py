@@ -19,7 +19,7 @@ from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 
 @dataclass(frozen=True)
-class Bench:
+class PairRunner:
     settings: Settings
     stores: Workspace
     pool: Pool
@@ -52,13 +52,13 @@ class Bench:
 
 
 @contextmanager
-def open_bench(specs: Sequence[str], settings: Settings) -> Iterator[Bench]:
+def open_pair_runner(specs: Sequence[str], settings: Settings) -> Iterator[PairRunner]:
     policy = settings.policy()
-    with open_workspace(settings) as stores:
-        suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
-        with open_pool(settings, stores.scratch) as pool:
+    with open_workspace(settings) as workspace:
+        suites = settings.part_of(chosen_suites(specs, settings, workspace)).suites
+        with open_pool(settings, workspace.scratch) as pool:
             setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
-            yield Bench(settings, stores, pool, Planner(setups, policy, settings), suites)
+            yield PairRunner(settings, workspace, pool, Planner(setups, policy, settings), suites)
 
 
 def require_one(names: Sequence[str], what: str) -> None:

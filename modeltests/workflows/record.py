@@ -21,22 +21,24 @@ from modeltests.runner.tasks import Record, TaskFailed
 from modeltests.suites.case import Case
 from modeltests.suites.copying import copy_model, folder_for
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
-from modeltests.workflows.pairs import Bench, open_bench
+from modeltests.workflows.pairs import PairRunner, open_pair_runner
 
 log = logging.getLogger(__name__)
 
 
 def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: int | None) -> Iterator[Path | None]:
     """Each data set as it is written; None for a model that could not be recorded."""
-    with open_bench(specs, settings) as bench:
-        for pair in bench.pairs():
+    with open_pair_runner(specs, settings) as runner:
+        for pair in runner.pairs():
             try:
                 if pair.decision.action == "skip":
                     log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)
                 elif pair.case.problem:
                     raise CaseError(pair.case.problem)
                 else:
-                    yield from (_record(bench, pair, inputs, seed or 0, output) for inputs in _sources(pair.case, seed))
+                    yield from (
+                        _record(runner, pair, inputs, seed or 0, output) for inputs in _sources(pair.case, seed)
+                    )
             except (CaseError, TaskFailed) as error:
                 log.error("%s: %s", pair.case.id, error)
                 yield None
@@ -49,12 +51,12 @@ def _sources(case: Case, seed: int | None) -> Sequence[Path | None]:
     return [data for data in case.data_sets if not holds_outputs(data, case.model)] or case.data_sets[:1]
 
 
-def _record(bench: Bench, pair: Pair, inputs: Path | None, seed: int, output: Path | None) -> Path:
+def _record(runner: PairRunner, pair: Pair, inputs: Path | None, seed: int, output: Path | None) -> Path:
     case = pair.case
-    home = folder_for(case.id, output) if output else _home(case, bench)
-    with temporary_folder(bench.stores.scratch, "record-") as folder:
+    home = folder_for(case.id, output) if output else _home(case, runner)
+    with temporary_folder(runner.stores.scratch, "record-") as folder:
         made = folder / "data"
-        seen = bench.call(Record(bench.session(pair, folder), inputs, seed, case.hints, made), folder, pair)
+        seen = runner.call(Record(runner.session(pair, folder), inputs, seed, case.hints, made), folder, pair)
         verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
         for warning in seen.warnings:
             log.warning("%s: %s", case.id, warning)
@@ -76,10 +78,10 @@ def _copy_config(case: Case, copy: Case) -> None:
         log.warning("%s differs from %s, and is kept. Delete it to have that one copied.", copy.config, case.config)
 
 
-def _home(case: Case, bench: Bench) -> Path:
+def _home(case: Case, runner: PairRunner) -> Path:
     """Where a later run will find the new data set, and know whose it is."""
     remedy = "Name a folder for it with -o."
-    if any(case.model.is_relative_to(place) for place in (bench.stores.cache.root, bench.stores.scratch)):
+    if any(case.model.is_relative_to(place) for place in (runner.stores.cache.root, runner.stores.scratch)):
         raise CaseError(f"this model is generated, downloaded or unpacked, so nothing beside it would last. {remedy}")
     if case.data_sets == (case.model.parent,):
         raise CaseError(f"its data lies beside it with no folder of its own, which a new data set would hide. {remedy}")

@@ -38,7 +38,7 @@ def not_downloaded(stores: Workspace) -> Path:
 
 class Downloads:
     def __init__(self, stores: Workspace) -> None:
-        self._stores, self._cache = stores, stores.cache
+        self._workspace, self._cache = stores, stores.cache
         self._fetched: set[str] = set()
         self._unreachable = 0
         self.streaming = False
@@ -55,7 +55,7 @@ class Downloads:
         """Why these cases cannot all be in the cache at once; empty if they can."""
         remotes = {case.remote.sha256: case.remote for case in cases if case.remote}
         missing = [remote for remote in remotes.values() if not (self._place(remote) / _CONTENTS).exists()]
-        if self._stores.offline or not missing:
+        if self._workspace.offline or not missing:
             return ""
         archive_sizes = sorted(self._still_to_come(remote) for remote in missing if _archive_suffix(remote))
         plain = sum(self._still_to_come(remote) for remote in missing if not _archive_suffix(remote))
@@ -118,7 +118,7 @@ class Downloads:
         with self._cache.exclusively(f"{CACHE_KIND}.{remote.sha256}"):
             if _is_whole(place):
                 return place
-            if self._stores.offline:
+            if self._workspace.offline:
                 absent = f"{case.id} is not in the cache. Run 'modeltests fetch' for it, with a network."
                 raise CaseError((place / _PROBLEM).read_text() if (place / _PROBLEM).exists() else absent)
             if (place / _CONTENTS).exists():

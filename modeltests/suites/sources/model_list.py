@@ -58,15 +58,15 @@ def read_model_list(path: Path, stores: Workspace) -> list[Case]:
     return cases
 
 
-def _case(named: Case, folders: list[Path], fields: Fields, stores: Workspace) -> Case:
+def _case(named: Case, folders: list[Path], fields: Fields, workspace: Workspace) -> Case:
     """`folders` are the places that its working directory may be."""
     if stray := next((key for key in ("sha256", "bytes") if key in fields and "url" not in fields), None):
         raise fields[stray].error("it needs a url beside it.")
     if "url" in fields:
         folder = next((folder for folder in folders if folder.is_dir()), folders[0])
-        case = _remote(named, folder, fields, stores)
+        case = _remote(named, folder, fields, workspace)
     else:
-        folder, case = _local(named, folders, fields, stores)
+        folder, case = _local(named, folders, fields, workspace)
     if "model_path_fp16" in fields:
         fp16 = _with_files(named, folder, fields["model_path_fp16"], fields.get("test_data_path_fp16"))
         if fp16.data_sets and not fp16.has_outputs():
@@ -83,7 +83,7 @@ def _case(named: Case, folders: list[Path], fields: Fields, stores: Workspace) -
     )
 
 
-def _local(named: Case, folders: list[Path], fields: Fields, stores: Workspace) -> tuple[Path, Case]:
+def _local(named: Case, folders: list[Path], fields: Fields, workspace: Workspace) -> tuple[Path, Case]:
     holding = {
         model.resolve(): folder for folder in folders if (model := _inside(folder, fields["model_path"])).is_file()
     }
@@ -91,7 +91,7 @@ def _local(named: Case, folders: list[Path], fields: Fields, stores: Workspace) 
         problem = f"it could be {' or '.join(map(str, holding))}. Give an absolute {_ROOT}."
         return folders[0], replace(named, problem=str(fields["model_path"].error(problem)))
     folder = next(iter(holding.values()), None) or next((each for each in folders if each.is_dir()), folders[0])
-    if not holding and (case := _from_the_zoo(named, folder, stores)):
+    if not holding and (case := _from_the_zoo(named, folder, workspace)):
         return folder, case
     case = _with_files(named, folder, fields["model_path"], fields.get("test_data_path"))
     if "test_data_path" not in fields and not case.problem:
@@ -99,16 +99,16 @@ def _local(named: Case, folders: list[Path], fields: Fields, stores: Workspace) 
     return folder, case
 
 
-def _from_the_zoo(named: Case, folder: Path, stores: Workspace) -> Case | None:
+def _from_the_zoo(named: Case, folder: Path, workspace: Workspace) -> Case | None:
     """ONNX Runtime's own list names zoo models that someone had to unpack, by inner paths that have changed since."""
     entry = next((each for each in zoo.read_index() if each.name == named.id), None) if zoo_model_in(folder) else None
     if entry and not folder.exists():
-        return replace(zoo.case_of(entry, stores), suite=named.suite)
+        return replace(zoo.case_of(entry, workspace), suite=named.suite)
     found = scan(folder, named.suite) if entry else []
     return replace(found[0], id=named.id) if len(found) == 1 else None
 
 
-def _remote(named: Case, folder: Path, fields: Fields, stores: Workspace) -> Case:
+def _remote(named: Case, folder: Path, fields: Fields, workspace: Workspace) -> Case:
     url = fields["url"].name()
     if not url.startswith(("http://", "https://", "file:")):
         raise fields["url"].error("it must start with https://, http:// or file:. For a local file, use model_path.")
@@ -120,7 +120,7 @@ def _remote(named: Case, folder: Path, fields: Fields, stores: Workspace) -> Cas
         raise fields["model_path"].error("beside a url, it names a model inside an archive. Remove it.")
     size = int(fields["bytes"].number()) if "bytes" in fields else None
     remote = Remote(url, fields["sha256"].sha256(), size, fields["model_path"].path() if "model_path" in fields else "")
-    case = replace(named, model=not_downloaded(stores))
+    case = replace(named, model=not_downloaded(workspace))
     if "test_data_path" in fields:
         case = _with_data(case, folder, fields["test_data_path"])
     return replace(case, remote=remote, pinned="test_data_path" not in fields)

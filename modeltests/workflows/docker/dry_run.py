@@ -16,7 +16,7 @@ from modeltests.containers import commands, engine
 from modeltests.containers.run import Launch, run_container
 from modeltests.runner.settings import Settings
 from modeltests.workflows.docker.image_choice import choose_image, ready_image
-from modeltests.workflows.docker.job import ALIVE, Job, attended, cases_for, launch_for
+from modeltests.workflows.docker.job import ALIVE, Job, cases_for, launch_for, tied_to_this_process
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
@@ -39,13 +39,13 @@ def run_selftest(job: Job) -> int:
 @contextmanager
 def _ready(job: Job) -> Iterator[tuple[docker.DockerClient, Launch]]:
     job.settings.policy()
-    with open_workspace(job.settings) as stores, engine.connect() as client:
-        (suite,) = chosen_suites([job.spec], job.settings, stores)
+    with open_workspace(job.settings) as workspace, engine.connect() as client:
+        (suite,) = chosen_suites([job.spec], job.settings, workspace)
         choice = choose_image(client, job.image, job.settings.targets)
-        image, cases = ready_image(client, job.image, choice, stores, lambda: cases_for(job, suite))
-        stores.cache.root.mkdir(parents=True, exist_ok=True)
-        launch = attended(launch_for(job, image, suite, cases, stores, choice.needs_gpu), stores)
-        with locked(stores.scratch / ALIVE):
+        image, cases = ready_image(client, job.image, choice, workspace, lambda: cases_for(job, suite))
+        workspace.cache.root.mkdir(parents=True, exist_ok=True)
+        launch = tied_to_this_process(launch_for(job, image, suite, cases, workspace, choice.needs_gpu), workspace)
+        with locked(workspace.scratch / ALIVE):
             yield client, launch
 
 
@@ -58,14 +58,14 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
     except MachineError as error:
         log.warning("%s", error)
         choice, user = choose_image(None, job.image, job.settings.targets), (f"{os.getuid()}:{os.getgid()}", [])
-    with open_workspace(job.settings) as stores:
-        (suite,) = chosen_suites([job.spec], job.settings, stores)
+    with open_workspace(job.settings) as workspace:
+        (suite,) = chosen_suites([job.spec], job.settings, workspace)
         cases = cases_for(job, suite, fetch=False)
-        launch = launch_for(job, choice.existing or job.image.name, suite, cases, stores, choice.needs_gpu)
-    lines = [shell_line(["mkdir", "-p", str(job.results.path), str(stores.cache.root)])]
+        launch = launch_for(job, choice.existing or job.image.name, suite, cases, workspace, choice.needs_gpu)
+    lines = [shell_line(["mkdir", "-p", str(job.results.path), str(workspace.cache.root)])]
     if launch.network == "none" and any(case.remote for case in cases):
         own = job.settings
-        fetching = Settings(patterns=own.patterns, filters=own.filters, roots=own.roots, cache=stores.cache.root)
+        fetching = Settings(patterns=own.patterns, filters=own.filters, roots=own.roots, cache=workspace.cache.root)
         lines.append(shell_line([*program, "fetch", suite.spec, *fetching.arguments()]))
     if not choice.existing and not job.image.by_digest:
         write = shell_line([*program, "build-image", *choice.recipe.arguments(), "--write-context"])

@@ -44,7 +44,13 @@ def can_judge_on_host(client: docker.DockerClient, job: Job, base: Run, image: I
 
 
 def judge_on_host(
-    job: Job, image: Image, suite: Suite, cases: Sequence[Case], stores: Workspace, base: Run, spreads: dict[str, float]
+    job: Job,
+    image: Image,
+    suite: Suite,
+    cases: Sequence[Case],
+    workspace: Workspace,
+    base: Run,
+    spreads: dict[str, float],
 ) -> Run:
     """Compare the finished run in the job's folder with the baseline, and store and print the verdict."""
     run = job.results.read()
@@ -56,12 +62,12 @@ def judge_on_host(
         recorded = variables.revealed(environment.variables, job.variables)
         if recorded is None or not environment.image:
             return None
-        return launcher_for(environment.image, settings, stores, cases, own | recorded, job.memory)
+        return launcher_for(environment.image, settings, workspace, cases, own | recorded, job.memory)
 
     log.info("Comparing with the baseline, whose image is at hand")
     with recording(run, job.results, keep=True), ExitStack() as stack:
-        launcher = launcher_for(image.id, settings, stores, cases, job.variables, job.memory)
-        pool = stack.enter_context(open_pool(settings, stores.scratch, launcher))
+        launcher = launcher_for(image.id, settings, workspace, cases, job.variables, job.memory)
+        pool = stack.enter_context(open_pool(settings, workspace.scratch, launcher))
         setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
         planner = Planner(setups, settings.policy(), settings)
         plan = planner.plan([replace(suite, cases=list(cases))])

@@ -102,7 +102,7 @@ def launch_for(
     )
 
 
-def attended(launch: Launch, stores: Workspace, spreads: Mapping[str, float] | None = None) -> Launch:
+def tied_to_this_process(launch: Launch, stores: Workspace, spreads: Mapping[str, float] | None = None) -> Launch:
     """Add scratch on the host's disk, a copy of our code that no edit can disturb, and a tie to this process.
 
     `spreads` are what the history knows of the baseline's timings.

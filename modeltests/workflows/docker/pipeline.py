@@ -16,7 +16,7 @@ from modeltests.results.records import Run
 from modeltests.suites.catalogue import GENERATED
 from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
 from modeltests.workflows.docker.image_choice import choose_image, ready_image
-from modeltests.workflows.docker.job import ALIVE, Job, attended, cases_for, launch_for
+from modeltests.workflows.docker.job import ALIVE, Job, cases_for, launch_for, tied_to_this_process
 from modeltests.workflows.run.baseline_setup import spreads_for
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.run.runner import read_baseline
@@ -32,23 +32,25 @@ def run_pipeline(job: Job) -> int:
     spreads = spreads_for(base, job.settings.database) if base else {}
     with ExitStack() as at_the_end:
         with superseding(Run(), job.results), superseding(Run(), job.artifacts):
-            stores = at_the_end.enter_context(open_workspace(job.settings))
-            (suite,) = chosen_suites([job.spec], job.settings, stores)
+            workspace = at_the_end.enter_context(open_workspace(job.settings))
+            (suite,) = chosen_suites([job.spec], job.settings, workspace)
         with job.results.claimed():
             at_the_end.callback(_collect, job)
             with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:
                 choice = choose_image(client, job.image, job.settings.targets)
-                image, cases = ready_image(client, job.image, choice, stores, lambda: cases_for(job, suite))
-                stores.cache.root.mkdir(parents=True, exist_ok=True)
+                image, cases = ready_image(client, job.image, choice, workspace, lambda: cases_for(job, suite))
+                workspace.cache.root.mkdir(parents=True, exist_ok=True)
                 on_host = base if base and can_judge_on_host(client, job, base, image, suite) else None
                 inside = replace(job, settings=replace(job.settings, baseline=None, strict=False)) if on_host else job
-                launch = attended(launch_for(inside, image, suite, cases, stores, choice.needs_gpu), stores, spreads)
+                launch = tied_to_this_process(
+                    launch_for(inside, image, suite, cases, workspace, choice.needs_gpu), workspace, spreads
+                )
         expected = set() if suite.spec in GENERATED else {case.id for case in cases}
-        with engine.connect() as client, locked(stores.scratch / ALIVE):
+        with engine.connect() as client, locked(workspace.scratch / ALIVE):
             code = _run(client, launch, job.results, expected, UNFINISHED if on_host else None)
         if on_host and code not in _EARLY_ENDS:
             with job.results.claimed():
-                return judge_on_host(job, image, suite, cases, stores, on_host, spreads).exit_code
+                return judge_on_host(job, image, suite, cases, workspace, on_host, spreads).exit_code
         return code
 
 

@@ -17,7 +17,7 @@ from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import plain_session
 from modeltests.runner.tasks import Explain, TaskFailed
-from modeltests.workflows.pairs import Bench, open_bench
+from modeltests.workflows.pairs import PairRunner, open_pair_runner
 
 FORMAT = 1
 _RECORD = "explanation.json"
@@ -28,14 +28,14 @@ def explain(spec: str, settings: Settings, against: Path | None, output: Path, p
     """Raises CaseError if the case does not even run."""
     if output.exists() and not (output / _RECORD).is_file() and (output.is_file() or any(output.iterdir())):
         raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
-    with open_bench([spec], settings) as bench, temporary_folder(bench.stores.scratch, "explain-") as folder:
-        pair = bench.only_pair()
+    with open_pair_runner([spec], settings) as runner, temporary_folder(runner.stores.scratch, "explain-") as folder:
+        pair = runner.only_pair()
         if pair.case.problem:
             raise CaseError(pair.case.problem)
         if any(model.is_relative_to(output) for model in filter(None, (pair.case.model, against))):
             raise UserError(f"{output}: the model itself lies here. Choose another folder with -o.")
         try:
-            found = _search(bench, pair, plain_session(pair, folder, settings), against)
+            found = _search(runner, pair, plain_session(pair, folder, settings), against)
         except TaskFailed as failure:
             raise CaseError(f"{pair.case.id} cannot be explained: {failure}") from None
         _clear(output)
@@ -47,10 +47,10 @@ def explain(spec: str, settings: Settings, against: Path | None, output: Path, p
     return found
 
 
-def _search(bench: Bench, pair: Pair, session: SessionRequest, against: Path | None) -> Explanation:
+def _search(runner: PairRunner, pair: Pair, session: SessionRequest, against: Path | None) -> Explanation:
     target = pair.setup.target
-    with References(bench.pool) as references:
-        data = references.get(pair, bench.settings.timeout_s, bench.log)
+    with References(runner.pool) as references:
+        data = references.get(pair, runner.settings.timeout_s, runner.log)
         task = Explain(
             session=session,
             convert_to_fp16=target.needs_fp16_model and not pair.fp16_case,
@@ -61,7 +61,7 @@ def _search(bench: Bench, pair: Pair, session: SessionRequest, against: Path | N
             tolerances=pair.decision.tolerances,
             folder=session.scratch / "smallest",
         )
-        return bench.call(task, session.scratch, pair)
+        return runner.call(task, session.scratch, pair)
 
 
 def _clear(output: Path) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from modeltests.backends.targets import find_target
 from modeltests.common.config import read_text
 from modeltests.policy import editing
-from modeltests.policy.audit import Audit, Finding, Seen
+from modeltests.policy.audit import Audit, Seen, StaleRule
 from modeltests.policy.decide import SHIPPED
 from modeltests.policy.propose import Proposal, propose
 from modeltests.policy.rules import read_all_rules
@@ -44,7 +44,7 @@ def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
     return Edit(proposals, "\n".join(lines) if new else "", after)
 
 
-def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[Finding]:
+def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[StaleRule]:
     """The shipped rules, the files that the runs were given, and these."""
     used = [Path(name) for run in runs for names in run.run.rule_files.values() for name in names]
     for path in dict.fromkeys(

@@ -24,7 +24,7 @@ from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.seeded import seeded_data_sets
 from modeltests.workflows.failure.bundle import contents
-from modeltests.workflows.pairs import Bench, open_bench, require_one
+from modeltests.workflows.pairs import PairRunner, open_pair_runner, require_one
 from modeltests.workflows.run.runner import run_suites
 
 
@@ -73,13 +73,13 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
         raise UserError("these results do not say where their models are. Name the suite with --suite.")
     alone = settings.narrowed(result.case, TARGETS["cpu"], result.variant.get("batch"), result.frozen_rules)
     chosen = replace(alone, options=[], mirror=settings.mirror, offline=settings.offline, scratch=settings.scratch)
-    with open_bench([spec], chosen) as bench, temporary_folder(bench.stores.scratch, "bundle-") as scratch:
-        pair = _as_on(bench.only_pair(), target, result)
+    with open_pair_runner([spec], chosen) as runner, temporary_folder(runner.stores.scratch, "bundle-") as scratch:
+        pair = _as_on(runner.only_pair(), target, result)
         try:
             if content_of(pair.case, pair.fp16_case).hash != result.content and spec not in GENERATED:
                 raise CaseError(f"{pair.case.model}: the model or its data has changed since it failed. Run it again.")
-            request = replace(bench.session(pair, scratch), allow_tf32=result.variant.get("tf32", True))
-            _write(bench, pair, request, result, environment, folder)
+            request = replace(runner.session(pair, scratch), allow_tf32=result.variant.get("tf32", True))
+            _write(runner, pair, request, result, environment, folder)
         except (CaseError, TaskFailed) as error:
             raise UserError(f"{result.case} cannot be packed: {error}") from None
 
@@ -90,12 +90,12 @@ def _as_on(pair: Pair, target: Target, result: Result) -> Pair:
 
 
 def _write(
-    bench: Bench, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
+    runner: PairRunner, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
 ) -> None:
     signature, notes = read_signature(copy_model(request.model, folder)), []
-    with References(bench.pool) as references:
+    with References(runner.pool) as references:
         try:
-            sources = references.get(pair, bench.settings.timeout_s, bench.log).data_sets
+            sources = references.get(pair, runner.settings.timeout_s, runner.log).data_sets
         except TaskFailed as failure:  # that may be the very fault, and inputs alone can show it
             notes.append(f"There are no expected outputs, since the CPU reference failed too: {failure}")
             sources = pair.case.data_sets or (request.scratch / "drawn",)
