@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.text import printable
-from modeltests.history import schema
+from modeltests.history import tables
 from modeltests.history.posting import this_moment
 from modeltests.results.trends import Finding, Notice, Subject
 
@@ -20,7 +20,7 @@ def id_of_mean(subject: Subject) -> int:
 
 def accept(connection: Connection, findings: Sequence[Finding], reason: str) -> None:
     note = {"accepted": this_moment(), "reason": printable(reason)}
-    table = schema.accepted
+    table = tables.accepted
     for shift in (shift for finding in findings for shift in finding.shifts):
         run, level = shift.first_after.number, shift.after_ms / (shift.before_ms if shift.models else 1)
         connection.execute(table.delete().where(table.c.series == shift.series, table.c.run == run))
@@ -30,7 +30,7 @@ def accept(connection: Connection, findings: Sequence[Finding], reason: str) -> 
 def set_aside(connection: Connection, notices: Sequence[Notice], reason: str) -> None:
     """Leave the series of these notices out of the verdict. A failure can be left out only on an earlier branch."""
     note = {"accepted": this_moment(), "reason": printable(reason)}
-    table, runs = schema.set_aside, schema.runs.c
+    table, runs = tables.set_aside, tables.runs.c
     latest = connection.scalar(select(runs.branch).order_by(runs.number.desc()).limit(1))
     for notice in (each for each in notices if each.kind == "failing" and each.branch == latest):
         raise UserError(
@@ -46,10 +46,10 @@ def set_aside(connection: Connection, notices: Sequence[Notice], reason: str) ->
 class Accepted:
     def __init__(self, connection: Connection) -> None:
         self._steps: dict[int, list[tuple[int, float, str]]] = defaultdict(list)
-        for row in connection.execute(select(schema.accepted)):
+        for row in connection.execute(select(tables.accepted)):
             self._steps[row.series].append((row.run, row.level_ms, row.reason))
         self._aside = {
-            (row.series, row.run, row.kind): row.reason for row in connection.execute(select(schema.set_aside))
+            (row.series, row.run, row.kind): row.reason for row in connection.execute(select(tables.set_aside))
         }
 
     def steps(self, keys: Iterable[int]) -> list[tuple[int, float, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, select
 
-from modeltests.history import schema
+from modeltests.history import tables
 
 _NAMES = {
     "commit_id": "commit",
@@ -21,7 +21,7 @@ def under_other_commits(
     connection: Connection, started: datetime, commit: str, identity: Callable[[str], str]
 ) -> list[RowMapping]:
     """List the stored runs with the same results. `identity` gives the digest of those results under a commit."""
-    runs = schema.runs
+    runs = tables.runs
     rows = connection.execute(select(runs).where(runs.c.started == started, runs.c.commit_id != commit)).mappings()
     return [row for row in rows if row["digest"] == identity(row["commit_id"])]
 
@@ -34,5 +34,5 @@ def differences(stored: RowMapping, said: Mapping[str, Any]) -> str:
 
 def remove(connection: Connection, numbers: Sequence[int]) -> None:
     """Delete runs and their results."""
-    connection.execute(schema.results.delete().where(schema.results.c.run.in_(numbers)))
-    connection.execute(schema.runs.delete().where(schema.runs.c.number.in_(numbers)))
+    connection.execute(tables.results.delete().where(tables.results.c.run.in_(numbers)))
+    connection.execute(tables.runs.delete().where(tables.runs.c.number.in_(numbers)))

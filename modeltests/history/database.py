@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
-from modeltests.history import schema
+from modeltests.history import schema, tables
 from modeltests.history.location import PASSWORD_VARIABLE, address_of
 
 _PATIENCE_S = 300  # for another post to finish
@@ -47,7 +47,7 @@ def open_history(address: str | None, *, create: bool = False, migrate: bool = T
 def writing(engine: Engine) -> Iterator[Connection]:
     """One transaction, and the only one that writes: its first statement takes a lock that every writer needs."""
     with engine.begin() as connection:
-        connection.execute(schema.version.update().values(version=schema.version.c.version))
+        connection.execute(tables.version.update().values(version=tables.version.c.version))
         yield connection
 
 
@@ -88,15 +88,15 @@ def _migrate(engine: Engine) -> None:
             connection.exec_driver_sql(f"SELECT GET_LOCK('modeltests_migration', {_PATIENCE_S})")
         for reached, step in list(enumerate(schema.MIGRATIONS, 1))[_version(connection) :]:
             step(connection)
-            connection.execute(schema.version.delete())
-            connection.execute(schema.version.insert().values(version=reached))
+            connection.execute(tables.version.delete())
+            connection.execute(tables.version.insert().values(version=reached))
             if engine.dialect.name != "sqlite":
                 connection.exec_driver_sql("COMMIT")
 
 
 def _version(connection: Connection) -> int:
-    known = inspect(connection).has_table(schema.version.name)
-    found = int(connection.scalar(select(schema.version.c.version)) or 0) if known else 0
+    known = inspect(connection).has_table(tables.version.name)
+    found = int(connection.scalar(select(tables.version.c.version)) or 0) if known else 0
     if found > len(schema.MIGRATIONS):
         raise UserError(f"this history is of version {found}, which is too new. Upgrade modeltests.")
     return found

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, RowMapping, Table, func, select
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import UserError
 from modeltests.common.text import printable, without_credentials
-from modeltests.history import amending, schema
+from modeltests.history import amending, tables
 from modeltests.history.database import writing
 from modeltests.results.records import Environment, Result, Run
 
@@ -62,7 +62,7 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: b
         started, said = utc(run.run.started), _said(build, origin)
     except ValueError as error:
         raise UserError(f"the results of {group} hold a time that cannot be read ({error}). Run them again.") from None
-    runs, identity = schema.runs, _identity(run)
+    runs, identity = tables.runs, _identity(run)
     commit = said.get("commit_id") or build.onnxruntime or ""
     same = connection.execute(select(runs).where(runs.c.digest == identity(commit))).mappings().first()
     others = [] if build.onnxruntime_commit else amending.under_other_commits(connection, started, commit, identity)
@@ -86,7 +86,7 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: b
     same_commit = select(func.min(runs.c.commit_date)).where(runs.c.commit_id == row["commit_id"])
     row["commit_date"] = row.get("commit_date") or connection.scalar(same_commit) or started
     connection.execute(runs.insert(), row | {"digest": identity(row["commit_id"])})
-    _add_missing(connection, schema.environments, ({"id": each.id, "facts": json.dumps(encode(each))} for each in used))
+    _add_missing(connection, tables.environments, ({"id": each.id, "facts": json.dumps(encode(each))} for each in used))
     _add_results(connection, run, known, row["number"], row["branch"])
     return True
 
@@ -153,7 +153,7 @@ def _take_back(
 def _add_results(connection: Connection, run: Run, known: dict[str, Environment], number: int, branch: str) -> None:
     ids = {key: each.id for key, each in known.items()}
     subjects = [series_row(result, known.get(result.environment, Environment()), branch) for result in run.results]
-    _add_missing(connection, schema.series, subjects)
+    _add_missing(connection, tables.series, subjects)
     rows = {
         subject["id"]: {
             "series": subject["id"],
@@ -163,14 +163,14 @@ def _add_results(connection: Connection, run: Run, known: dict[str, Environment]
         }
         for subject, result in sorted(zip(subjects, run.results, strict=True), key=lambda pair: pair[1].failed)
     }
-    connection.execute(schema.results.insert(), [rows[key] for key in sorted(rows)])
+    connection.execute(tables.results.insert(), [rows[key] for key in sorted(rows)])
     workloads = {
         (subject["id"], result.timing.workload[:64])
         for subject, result in zip(subjects, run.results, strict=True)
         if result.timing and result.timing.workload
     }
-    if workloads and (new := workloads - {tuple(row) for row in connection.execute(select(schema.workloads))}):
-        connection.execute(schema.workloads.insert(), [{"series": key, "workload": text} for key, text in sorted(new)])
+    if workloads and (new := workloads - {tuple(row) for row in connection.execute(select(tables.workloads))}):
+        connection.execute(tables.workloads.insert(), [{"series": key, "workload": text} for key, text in sorted(new)])
 
 
 def _with_tensorrt(environment: Environment, origin: Origin) -> Environment:

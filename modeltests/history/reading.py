@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from modeltests.common.codec import decode
 from modeltests.common.text import natural_order
-from modeltests.history import findings, schema
+from modeltests.history import findings, tables
 from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.joining import joined
 from modeltests.history.judging import Judge, timed_points
@@ -24,7 +24,7 @@ from modeltests.results.trends import Concern, Point, Posted, Review, Series, Sh
 class History:
     def __init__(self, connection: Connection, min_effect: float, stale_after: float = 0.0) -> None:
         self._connection = connection
-        runs = schema.runs.c
+        runs = tables.runs.c
         self.runs = [
             Posted(
                 row.number,
@@ -35,17 +35,17 @@ class History:
                 _text(row.started),
                 row.url,
             )
-            for row in connection.execute(select(schema.runs).order_by(runs.commit_date, runs.started, runs.number))
+            for row in connection.execute(select(tables.runs).order_by(runs.commit_date, runs.started, runs.number))
         ]
         self._by_number = {run.number: run for run in self.runs}
         self.order = {run.number: place for place, run in enumerate(self.runs)}
         environments = {
             key: decode(Environment, json.loads(facts))
-            for key, facts in connection.execute(select(schema.environments))
+            for key, facts in connection.execute(select(tables.environments))
         }
-        self._subjects = {key: Subject(*facts) for key, *facts in connection.execute(select(schema.series))}
+        self._subjects = {key: Subject(*facts) for key, *facts in connection.execute(select(tables.series))}
         self._workloads: dict[int, set[str]] = defaultdict(set)
-        for key, workload in connection.execute(select(schema.workloads)):
+        for key, workload in connection.execute(select(tables.workloads)):
             self._workloads[key].add(workload)
         self._judge = Judge(Nights(self.runs, stale_after), environments, Accepted(connection), min_effect, 1)
 
@@ -107,7 +107,7 @@ class History:
             yield replace(series, replaced=any(each.has_timings or not series.has_timings for each in later)), keys
 
     def _points(self, keys: list[int]) -> dict[int, list[Point]]:
-        row, points = schema.results.c, defaultdict(list)
+        row, points = tables.results.c, defaultdict(list)
         memory = func.coalesce(row.gpu_mib, row.host_mib)
         query = select(
             row.series,
@@ -130,7 +130,7 @@ class History:
     def _message(self, keys: Sequence[int], point: Point) -> str:
         if not point.failed:
             return ""
-        row = schema.results.c
+        row = tables.results.c
         query = select(row.message).where(row.series.in_(keys), row.run == point.run.number, row.failed)
         return self._connection.scalar(query) or ""
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from sqlalchemy import Connection, bindparam, select
 
 from modeltests.history.posting import series_row
-from modeltests.history.schema import results, runs, series
 from modeltests.history.steps import LEAST_POINTS
+from modeltests.history.tables import results, runs, series
 from modeltests.results.records import Environment, Run
 
 _ALIKE = ("suite", "model", "target", "variant", "device")

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, case, func, select
 
-from modeltests.history.schema import results, runs, series
+from modeltests.history.tables import results, runs, series
 from modeltests.results.old_names import LABELS
 
 _COLUMNS = {

@@ -14,7 +14,7 @@ import pytest
 from sqlalchemy import text
 
 from modeltests.common.errors import UserError
-from modeltests.history import posting, schema
+from modeltests.history import posting, schema, tables
 from modeltests.history.database import PASSWORD_VARIABLE, open_history
 from modeltests.history.posting import Origin
 from modeltests.reports.files import publish
@@ -56,7 +56,7 @@ def rows(db, table):
 
 
 def everything(db):
-    return {name: rows(db, name) for name in schema.metadata.tables}
+    return {name: rows(db, name) for name in tables.metadata.tables}
 
 
 def nightly(days=40):

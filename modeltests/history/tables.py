@@ -1,0 +1,87 @@
+"""The tables of the history, as the newest version has them."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+
+def _table(name: str, *columns: Column[Any], **options: Any) -> Table:
+    return Table(
+        f"modeltests_{name}",
+        metadata,
+        *columns,
+        mysql_engine="InnoDB",
+        mysql_charset="utf8mb4",
+        mysql_collate="utf8mb4_bin",
+        **options,
+    )
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+version = _table("version", _key("version", Integer))
+runs = _table(
+    "runs",
+    _key("number", Integer),
+    Column("digest", String(64), nullable=False, unique=True),
+    *(Column(name, DateTime, nullable=False) for name in ("posted", "started", "commit_date")),
+    *(Column(name, Text, nullable=False) for name in ("model_group", "branch", "commit_id", "pipeline_commit", "url")),
+    Column("notes", Text, nullable=False),  # JSON: what else the poster said of the build
+    Column("complete", Boolean, nullable=False),
+)
+environments = _table("environments", _key("id", String(12)), Column("facts", Text, nullable=False))
+series = _table(
+    "series",
+    _key("id", BigInteger),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("branch", "suite", "model", "content", "target", "variant", "device")
+    ),
+)
+results = _table(
+    "results",
+    _key("series", BigInteger),
+    Column("run", Integer, primary_key=True, autoincrement=False, index=True),
+    Column("environment", String(12), nullable=False),
+    Column("status", String(16), nullable=False),
+    Column("failed", Boolean, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("unstable", Boolean, nullable=False),
+    *(
+        Column(name, Double)
+        for name in ("median_ms", "mean_ms", "p90_ms", "session_ms", "gpu_mib", "host_mib", "tolerance_used")
+    ),
+    sqlite_with_rowid=False,
+)
+accepted = _table(
+    "accepted",
+    _key("series", BigInteger),
+    _key("run", Integer),
+    Column("accepted", DateTime, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("level_ms", Double, nullable=False),  # nothing much slower is accepted with it; for a mean, a ratio
+)
+workloads = _table("workloads", _key("series", BigInteger), _key("workload", String(64)))  # each that it has timed
+set_aside = _table(
+    "set_aside",
+    _key("series", BigInteger),
+    _key("run", Integer),
+    _key("kind", String(16)),
+    Column("accepted", DateTime, nullable=False),
+    Column("reason", Text, nullable=False),
+)
