@@ -9,7 +9,7 @@ from modeltests.cli.main import dispatch
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.files import write_atomically
 from modeltests.common.text import is_secret
-from modeltests.legacy import builders, command_lines, poster
+from modeltests.legacy import builders, command_lines
 from modeltests.legacy.command_lines import Translation
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ SCRIPTS: dict[str, Callable[[list[str], str], Translation]] = {
     "benchmark_wrapper.py": command_lines.benchmark,
     "perf.sh": command_lines.perf,
     "run_perf_machine.sh": command_lines.perf,
-    "post.py": poster.poster,
+    "post.py": command_lines.poster,
     "build_image.py": builders.python_builder,
 }
 

@@ -1,5 +1,7 @@
 """Judge one series: its steps, and whatever else keeps it from being cleared."""
 
+import math
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -7,14 +9,17 @@ from itertools import takewhile
 from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.comparison import environment_changes
 from modeltests.history.means import mean_of
-from modeltests.history.newest import doubt, sudden_step
-from modeltests.history.nights import Nights
-from modeltests.history.steps import LEAST_POINTS, Step, find_steps
+from modeltests.history.steps import LEAST_POINTS, Step, find_steps, night_spread
+from modeltests.results import ratios
+from modeltests.results.ratios import MOST_EXPLAINED, Estimate
 from modeltests.results.records import Environment
-from modeltests.results.trends import Concern, Point, Series, Shift
+from modeltests.results.trends import Concern, Nights, Point, Series, Shift
 
 _NEARBY = 2  # points by which a step may move as more runs come in, and still be the one that was accepted
 _NEAR_A_MEAN = 6  # likewise for a step that was found in the mean, and is hard to place in one noisy series
+_LEVEL = 20  # points that make the level before
+_DOUBLING, _STEADY = 1.8, 0.08  # a doubling less its noise; and a spread that is far too small to explain one
+_MEDIAN = math.pi / 2  # the variance of a median, over that of a mean
 
 
 def timed_points(points: Sequence[Point]) -> list[Point]:
@@ -112,3 +117,48 @@ class Judge:
             if same and step.after <= level * (1 + 2 * self.min_effect):
                 return reason
         return None
+
+
+def sudden_step(values: Sequence[float], steps: Sequence[Step], *, disturbed: bool = True) -> list[Step]:
+    """Find, after the last of `steps`, a lasting slowdown that no noise explains. One timing on each side is enough.
+
+    In a series that is known to be steady, a doubling is such a slowdown, unless its newest timing was `disturbed`.
+    """
+    start = steps[-1].index if steps else 0
+    if not values or values[-1] <= _DOUBLING * min(values[start:]):
+        return []
+    steady = len(values) > LEAST_POINTS and not disturbed and night_spread(values[:-1], steps) < _STEADY
+    least = _DOUBLING if steady else MOST_EXPLAINED
+    for index in range(start + 1, len(values)):
+        level = statistics.median(values[max(start, index - _LEVEL) : index])
+        if min(values[index:]) > least * level:
+            return [Step(index, index, index, level, statistics.geometric_mean(values[index:]))]
+    return []
+
+
+def doubt(
+    values: Sequence[float], steps: Sequence[Step], min_effect: float, comparisons: int
+) -> tuple[str, int, str] | None:
+    """Say why the newest timings are not cleared: "unconfirmed" or "noisy", how many they are, and by what ratio.
+
+    A timing within the noise is cleared as in `compare`, whose smallest effect is the least that one run can resolve.
+    """
+    current, spread = values[steps[-1].index if steps else 0 :], night_spread(values, steps)
+
+    def ratio(count: int) -> ratios.Ratio:
+        before = current[-count - _LEVEL : -count]
+        centre = math.log(statistics.geometric_mean(current[-count:]) / statistics.median(before))
+        return Estimate(centre, spread * math.sqrt(1 / count + _MEDIAN / len(before))).ratio(comparisons)
+
+    if len(current) < 2:  # it is a sudden step, and a finding already
+        return None
+    last = ratio(1)
+    if len(current) > 2 and (both := ratio(2)).effect(min_effect) == "worse":
+        alike = min(current[-2:]) / statistics.geometric_mean(current[-2:]) > 1 / math.sqrt(both.value)
+        if alike:  # or only one of the two is slower
+            return "unconfirmed", 2, str(both)
+    if last.effect(min_effect) == "worse":
+        return "unconfirmed", 1, str(last)
+    if last.effect(max(min_effect, ratios.MIN_EFFECT)) == "inconclusive":
+        return "noisy", 1, str(last)
+    return None

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
@@ -12,13 +12,20 @@ from sqlalchemy import Connection, Engine, RowMapping, Table, func, select
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import UserError
 from modeltests.common.text import printable, without_credentials
-from modeltests.history import amending, tables
+from modeltests.history import tables
 from modeltests.history.database import writing
 from modeltests.results.records import Environment, Result, Run
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2000
 _AT_A_TIME = 500
+_NAMES = {
+    "commit_id": "commit",
+    "commit_date": "commit date",
+    "branch": "branch",
+    "url": "URL",
+    "pipeline_commit": "pipeline's commit",
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: b
     runs, identity = tables.runs, _identity(run)
     commit = said.get("commit_id") or build.onnxruntime or ""
     same = connection.execute(select(runs).where(runs.c.digest == identity(commit))).mappings().first()
-    others = [] if build.onnxruntime_commit else amending.under_other_commits(connection, started, commit, identity)
+    others = [] if build.onnxruntime_commit else _under_other_commits(connection, started, commit, identity)
     if same:
         _warn_of_labels(group, said, origin)
     row: dict[str, Any] = {"number": (connection.scalar(select(func.max(runs.c.number))) or 0) + 1}
@@ -76,12 +83,12 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: b
             return False
         row = earlier
     elif same:
-        if differing := amending.differences(same, said):
+        if differing := _differences(same, said):
             log.warning("%s: these results were posted with %s. Add --amend to correct that.", group, differing)
         return False
     elif others:
         text = "%s: these results were posted with %s, and now count twice. Add --amend to keep only this post."
-        log.warning(text, group, amending.differences(others[-1], said | {"commit_id": commit}))
+        log.warning(text, group, _differences(others[-1], said | {"commit_id": commit}))
     row |= said
     same_commit = select(func.min(runs.c.commit_date)).where(runs.c.commit_id == row["commit_id"])
     row["commit_date"] = row.get("commit_date") or connection.scalar(same_commit) or started
@@ -135,19 +142,40 @@ def _take_back(
     if len(others) > 1 and not same:
         commits = ", ".join(each["commit_id"] for each in others)
         raise UserError(f"the results of {group} were posted under several commits ({commits}). Name one with -c.")
-    wrong = [same] if same and amending.differences(same, said) else []
+    wrong = [same] if same and _differences(same, said) else []
     if not wrong and len(others) > 1:
         log.warning("%s: these results were posted under %d other commits too, which are kept.", group, len(others))
     elif not wrong:
         wrong = others
-    if not wrong or not (differing := amending.differences(wrong[0], said)):
+    if not wrong or not (differing := _differences(wrong[0], said)):
         return None
     log.warning("%s: amended %s.", group, differing)
-    amending.remove(connection, [each["number"] for each in (same, *wrong) if each])
+    _remove(connection, [each["number"] for each in (same, *wrong) if each])
     row = dict(same or wrong[0])
     if said.get("commit_id", row["commit_id"]) != row["commit_id"]:
         del row["commit_date"]  # it was that of the other commit
     return row
+
+
+def _under_other_commits(
+    connection: Connection, started: datetime, commit: str, identity: Callable[[str], str]
+) -> list[RowMapping]:
+    """List the stored runs with the same results. `identity` gives the digest of those results under a commit."""
+    runs = tables.runs
+    rows = connection.execute(select(runs).where(runs.c.started == started, runs.c.commit_id != commit)).mappings()
+    return [row for row in rows if row["digest"] == identity(row["commit_id"])]
+
+
+def _differences(stored: RowMapping, said: Mapping[str, Any]) -> str:
+    """Word each fact in `said` that is not as stored."""
+    changed = [key for key in _NAMES if key in said and said[key] != stored[key]]
+    return "; ".join(f"{_NAMES[key]} '{stored[key]}', now '{said[key]}'" for key in changed)
+
+
+def _remove(connection: Connection, numbers: Sequence[int]) -> None:
+    """Delete runs and their results."""
+    connection.execute(tables.results.delete().where(tables.results.c.run.in_(numbers)))
+    connection.execute(tables.runs.delete().where(tables.runs.c.number.in_(numbers)))
 
 
 def _add_results(connection: Connection, run: Run, known: dict[str, Environment], number: int, branch: str) -> None:

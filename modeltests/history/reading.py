@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,13 +12,11 @@ from modeltests.common.codec import decode
 from modeltests.common.text import natural_order
 from modeltests.history import findings, tables
 from modeltests.history.acceptance import Accepted, id_of_mean
-from modeltests.history.joining import joined
 from modeltests.history.judging import Judge, timed_points
 from modeltests.history.means import Means
-from modeltests.history.nights import Nights
 from modeltests.history.steps import LEAST_POINTS
 from modeltests.results.records import Environment
-from modeltests.results.trends import Concern, Point, Posted, Review, Series, Shift, Subject
+from modeltests.results.trends import Concern, Nights, Point, Posted, Review, Series, Shift, Subject
 
 
 class History:
@@ -86,7 +84,7 @@ class History:
             points = self._points(by_model[model])
             found = [
                 judge.judged(series, keys, self._message(keys, series.points[-1]))
-                for alike in joined(self._subjects, self._workloads, points)
+                for alike in _joined(self._subjects, self._workloads, points)
                 for series, keys in self._series(alike, points)
             ]
             yield sorted(
@@ -133,6 +131,29 @@ class History:
         row = tables.results.c
         query = select(row.message).where(row.series.in_(keys), row.run == point.run.number, row.failed)
         return self._connection.scalar(query) or ""
+
+
+def _joined(
+    subjects: Mapping[int, Subject], workloads: Mapping[int, set[str]], points: Mapping[int, list[Point]]
+) -> list[list[list[int]]]:
+    """Sort the ids of stored series into those that differ only in content, and each of these into whole series.
+
+    Stored series are one if they share a workload. One that has neither content nor timings holds results that ended
+    before their files were read, and joins the one that was posted to last.
+    """
+    alike: dict[Subject, list[list[int]]] = defaultdict(list)
+    for key in points:
+        groups, own = alike[replace(subjects[key], content="")], workloads.get(key, set())
+        shared = [group for group in groups if own and any(own & workloads.get(other, set()) for other in group)]
+        groups[:] = [*(group for group in groups if group not in shared), [key, *(n for each in shared for n in each)]]
+    for groups in alike.values():
+        groups.sort(key=lambda group: max(point.run.number for key in group for point in points[key]))
+        for group in list(groups):
+            blank = not any(subjects[key].content or any(point.latency_ms for point in points[key]) for key in group)
+            if blank and len(groups) > 1:
+                groups.remove(group)
+                groups[-1] += group
+    return list(alike.values())
 
 
 def can_be_judged(series: Series) -> bool:

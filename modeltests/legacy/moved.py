@@ -32,6 +32,7 @@ MOVED = {
     "legacy.csv_import": "history.csv_import",
     "legacy.names": "results.old_names",
     "legacy.paths": "suites.discovery.old_paths",
+    "legacy.poster": "legacy.command_lines",
     "legacy.rule_files": "policy.old_rules",
     "policy.audit:Finding": "policy.audit:StaleRule",
     "reports.changes:TITLES": "reports.findings:TITLES",

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from modeltests.history.comparison import compare_runs
+from modeltests.history.judging import sudden_step
 from modeltests.history.latency import Measured, Recorded
-from modeltests.history.newest import sudden_step
 from modeltests.reports.changes import headline
 from modeltests.results.changes import MEAN, NOT_CHECKED, Verdicts
 from modeltests.results.noise import scatter_of

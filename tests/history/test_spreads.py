@@ -56,8 +56,8 @@ def test_with_no_history_nothing_is_created_or_imported(cli, variable):
     script = f"""
 import sys
 sys.path.insert(0, {str(ROOT)!r})
-from modeltests.history.spreads import night_to_night
+from modeltests.workflows.run.baseline_setup import spreads_for
 from tests.support.runs import result, run
-print(night_to_night(None, run(result("a", 1))), {{"sqlalchemy", "numpy"}} & set(sys.modules))"""
+print(spreads_for(run(result("a", 1)), None), {{"sqlalchemy", "numpy"}} & set(sys.modules))"""
     done = cli(program=[sys.executable, "-c", script], env={"MODELTESTS_DB": variable})
     assert done.out == "{} set()\n" and not list(cli.home.rglob("*.db"))

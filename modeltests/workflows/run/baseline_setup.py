@@ -10,7 +10,7 @@ from pathlib import Path
 from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError
 from modeltests.common.ranges import opset_range, within
-from modeltests.history.spreads import night_to_night
+from modeltests.history.location import has_history
 from modeltests.results.records import Environment, Result, Run
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.launcher import Interpreter, Launcher
@@ -54,6 +54,10 @@ def spreads_for(base: Run, database: str | None) -> dict[str, float]:
     """Give each timing's night-to-night spread, where a history has it. Only one that was named must be readable."""
     if handed_in := os.environ.get(SPREADS_VARIABLE):
         return dict(json.loads(Path(handed_in).read_bytes()))
+    if not any(result.timing for result in base.results) or not has_history(database):
+        return {}
+    from modeltests.history.spreads import night_to_night  # it imports sqlalchemy and numpy
+
     try:
         return night_to_night(database, base)
     except UserError as error:
