@@ -31,7 +31,7 @@ def outcomes(random, models, noise, slowdown):
             posting.post(engine, runs, posting.Origin())
             found = review(db, 0.02, None)
             yield stage, f"exit {found.exit_code(strict=True):d}"
-            if any(shift.models and shift.state == "open" for each in found.findings for shift in each.shifts):
+            if any(shift.models and shift.state == "open" for each in found.shift_groups for shift in each.shifts):
                 yield stage, "a step in the mean"
 
 

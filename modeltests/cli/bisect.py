@@ -15,7 +15,7 @@ from modeltests.options import values
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges
-from modeltests.workflows.upgrade.bisect import Line, bisect
+from modeltests.workflows.upgrade.bisect import BuildRange, bisect
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def main(arguments: argparse.Namespace) -> int:
             raise UserError(case.problem)
         recipe = replace(Recipe(GPU_DOCKERFILE if gpu else CPU_DOCKERFILE), **given)
         released = not given and all(map(bisect_ranges.RELEASE.fullmatch, ends))
-        line: Line = (
+        line: BuildRange = (
             bisect_ranges.releases(*ends, stores, gpu=gpu) if released else bisect_ranges.commits(*ends, recipe, stores)
         )
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]

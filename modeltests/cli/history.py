@@ -10,7 +10,7 @@ from modeltests.common.text import counted
 from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE
 from modeltests.history.steps import MIN_EFFECT
 from modeltests.options import values
-from modeltests.reports.findings import render_review, verdict
+from modeltests.reports.history import render_review, verdict
 from modeltests.workflows.history import clear, review
 
 
@@ -50,11 +50,11 @@ def main(arguments: argparse.Namespace) -> int:
         raise UserError("write 'history', or 'history accept ID...'.")
     found = review(arguments.db, arguments.min_effect, arguments.branch, arguments.latest_branch, arguments.stale_after)
     if arguments.words:
-        findings, notices = clear(arguments.db, found, arguments.words[1:], arguments.reason)
-        aside = sum(len(notice.concerns) for notice in notices)
-        print(f"Accepted {counted(len(findings), 'finding')}" + f", and set aside {aside} series" * bool(aside))
+        shift_groups, concern_groups = clear(arguments.db, found, arguments.words[1:], arguments.reason)
+        aside = sum(len(group.concerns) for group in concern_groups)
+        print(f"Accepted {counted(len(shift_groups), 'finding')}" + f", and set aside {aside} series" * bool(aside))
         return ExitCode.OK
-    print(json.dumps(encode(found.findings), indent=1) if arguments.json else render_review(found))
+    print(json.dumps(encode(found.shift_groups), indent=1) if arguments.json else render_review(found))
     if arguments.json and arguments.strict:
         print(verdict(found), file=sys.stderr)
     return found.exit_code(strict=arguments.strict)

@@ -10,7 +10,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.text import printable
 from modeltests.history import tables
 from modeltests.history.posting import this_moment
-from modeltests.results.trends import Finding, Notice, Subject
+from modeltests.results.trends import ConcernGroup, ShiftGroup, Subject
 
 
 def id_of_mean(subject: Subject) -> int:
@@ -18,26 +18,26 @@ def id_of_mean(subject: Subject) -> int:
     return -int(digest(subject)[:15], 16)
 
 
-def accept(connection: Connection, findings: Sequence[Finding], reason: str) -> None:
+def accept(connection: Connection, shift_groups: Sequence[ShiftGroup], reason: str) -> None:
     note = {"accepted": this_moment(), "reason": printable(reason)}
     table = tables.accepted
-    for shift in (shift for finding in findings for shift in finding.shifts):
+    for shift in (shift for group in shift_groups for shift in group.shifts):
         run, level = shift.first_after.number, shift.after_ms / (shift.before_ms if shift.models else 1)
         connection.execute(table.delete().where(table.c.series == shift.series, table.c.run == run))
         connection.execute(table.insert(), {"series": shift.series, "run": run, "level_ms": level, **note})
 
 
-def set_aside(connection: Connection, notices: Sequence[Notice], reason: str) -> None:
+def set_aside(connection: Connection, concern_groups: Sequence[ConcernGroup], reason: str) -> None:
     """Leave the series of these notices out of the verdict. A failure can be left out only on an earlier branch."""
     note = {"accepted": this_moment(), "reason": printable(reason)}
     table, runs = tables.set_aside, tables.runs.c
     latest = connection.scalar(select(runs.branch).order_by(runs.number.desc()).limit(1))
-    for notice in (each for each in notices if each.kind == "failing" and each.branch == latest):
+    for group in (each for each in concern_groups if each.kind == "failing" and each.branch == latest):
         raise UserError(
-            f"'{notice.id}' is a failure on the branch that was posted to last, and cannot be accepted. "
+            f"'{group.id}' is a failure on the branch that was posted to last, and cannot be accepted. "
             f"Give it an xfail rule, or if it no longer runs, accept it as stale."
         )
-    for concern in (concern for notice in notices for concern in notice.concerns):
+    for concern in (concern for group in concern_groups for concern in group.concerns):
         key = {"series": concern.series, "run": concern.lasts_with, "kind": concern.kind}
         connection.execute(table.delete().filter_by(**key))
         connection.execute(table.insert(), key | note)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from modeltests.history.latency import Measured, incomparable, means, recorded
+from modeltests.history.latency import LatencyVerdict, incomparable, means, recorded
 from modeltests.history.pairing import Found, Side, paired, passed_in_both
 from modeltests.history.statuses import status_changes
 from modeltests.results.changes import EFFECTS, EXCUSED, Change, Comparison, Verdicts
@@ -27,7 +27,7 @@ def compare_runs(
     new: Run,
     describe: Callable[[Environment], str],
     min_effect: float | None = None,
-    measured: Mapping[str, Measured] | None = None,
+    measured: Mapping[str, LatencyVerdict] | None = None,
     *,
     statuses: Mapping[str, Found] | None = None,
     spreads: Mapping[str, float] | None = None,
@@ -91,11 +91,13 @@ def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_shor
     return Found("not reached", "inconclusive", f"the {side} run ended before it came to this") if side else None
 
 
-def _not_compared(old: Side, now: Side) -> Measured | None:
-    return Measured("inconclusive", incomparable(old, now), None) if old.result.timing or now.result.timing else None
+def _not_compared(old: Side, now: Side) -> LatencyVerdict | None:
+    return (
+        LatencyVerdict("inconclusive", incomparable(old, now), None) if old.result.timing or now.result.timing else None
+    )
 
 
-def _latency(latency: Measured, old: Side, now: Side) -> Found:
+def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Found:
     named = ", ".join(environment_changes(old.environment, now.environment))
     text, ratio = f"{latency.text}{named and '; changed: '}{named}", latency.ratio.value if latency.ratio else None
     return Found(latency.kind, latency.effect or "note", text, ratio, profile=latency.profile)

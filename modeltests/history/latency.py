@@ -18,7 +18,7 @@ _MOST = 0.75
 _NOISY = 0.05  # a spread from which on it is worth telling the reader
 
 
-class Measured(NamedTuple):
+class LatencyVerdict(NamedTuple):
     """The verdict on one pair's latency."""
 
     effect: str | None  # None if it has not changed
@@ -35,7 +35,7 @@ class Measured(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recorded:
+class TimingPair:
     """Two timings that can be compared, and the spread between processes that is expected of them."""
 
     base: Timing
@@ -43,11 +43,11 @@ class Recorded:
     spread: float
     from_history: bool = False
 
-    def judge(self, comparisons: int, min_effect: float) -> Measured:
+    def judge(self, comparisons: int, min_effect: float) -> LatencyVerdict:
         estimate = noise.estimate(self.base, [self.new], self.spread)
         ratio = estimate.ratio(comparisons)
         text = f"{self.base.latency_ms.median:.4g} to {self.new.latency_ms.median:.4g} ms, {ratio}"
-        return Measured(ratio.effect(min_effect), text + self.doubts(), ratio, estimate)
+        return LatencyVerdict(ratio.effect(min_effect), text + self.doubts(), ratio, estimate)
 
     def doubts(self) -> str:
         """Say what widens the interval, as clauses to add to a sentence."""
@@ -99,7 +99,7 @@ def by_target(pairs: Sequence[tuple[Side, Side]]) -> list[list[tuple[Side, Side]
     return list(groups.values())
 
 
-def recorded(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -> dict[str, Recorded]:
+def recorded(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -> dict[str, TimingPair]:
     """Give the timings that can be compared, by the new result's key.
 
     `spreads` holds what a history knows, by the base result's key. For the others, the spread comes from how the
@@ -114,12 +114,15 @@ def recorded(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -
         shared = noise.spread_of(timings, noise.scatter_of(logs) / math.sqrt(2), freedom)
         for old, now, before, after in timed:
             known = spreads.get(old.result.key)
-            found[now.result.key] = Recorded(before, after, shared if known is None else known, known is not None)
+            found[now.result.key] = TimingPair(before, after, shared if known is None else known, known is not None)
     return found
 
 
 def means(
-    pairs: Sequence[tuple[Side, Side]], first: Mapping[str, Measured], again: Mapping[str, Measured], min_effect: float
+    pairs: Sequence[tuple[Side, Side]],
+    first: Mapping[str, LatencyVerdict],
+    again: Mapping[str, LatencyVerdict],
+    min_effect: float,
 ) -> Iterator[tuple[str | None, Change]]:
     """Judge the geometric mean of each target that has several timings, and yield it with its effect.
 
@@ -130,7 +133,7 @@ def means(
     latest = {**first, **{key: each for key, each in again.items() if each.estimate}}
     groups = by_target([(old, now) for old, now in pairs if (each := latest.get(now.result.key)) and each.estimate])
     targets = [group[0][1].result.target for group in groups]
-    effects, everything = [], list[Measured]()
+    effects, everything = [], list[LatencyVerdict]()
     for target, group in zip(targets, groups, strict=True):
         keys = [now.result.key for _, now in group]
         chosen, at_first = [latest[key] for key in keys], [first[key] for key in keys if key in first]
@@ -148,13 +151,13 @@ def means(
             yield mean.effect, _as_change(mean, counted(len(everything), "pair"), "all targets")
 
 
-def judge_mean(parts: Sequence[Measured], comparisons: int, min_effect: float) -> Measured:
+def judge_mean(parts: Sequence[LatencyVerdict], comparisons: int, min_effect: float) -> LatencyVerdict:
     """Judge the geometric mean of these pairs, as one of so many comparisons."""
     ratio = geometric_mean([each.estimate for each in parts if each.estimate]).ratio(comparisons)
-    return Measured(ratio.effect(max(each.min_effect or min_effect for each in parts)), str(ratio), ratio)
+    return LatencyVerdict(ratio.effect(max(each.min_effect or min_effect for each in parts)), str(ratio), ratio)
 
 
-def _as_change(mean: Measured, what: str, target: str) -> Change:
+def _as_change(mean: LatencyVerdict, what: str, target: str) -> Change:
     return Change(
         MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, mean.ratio.value if mean.ratio else None
     )

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from modeltests.common.codec import decode
 from modeltests.common.text import natural_order
-from modeltests.history import findings, tables
+from modeltests.history import grouping, tables
 from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.judging import Judge, timed_points
 from modeltests.history.means import Means
@@ -70,7 +70,7 @@ class History:
         not_cleared = [each.verdict for each in averaged if each.verdict in ("worse", "undecided")]
         counts.update(not_cleared)
         tally = {verdict: count for verdict, count in counts.items() if verdict}
-        return Review(findings.group(shifts), findings.notices(concerns), tally, len(not_cleared), judged)
+        return Review(grouping.group_shifts(shifts), grouping.group_concerns(concerns), tally, len(not_cleared), judged)
 
     def models(self, branch: str | None = None) -> Iterator[list[Series]]:
         """Yield the judged series of each model."""

@@ -136,7 +136,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ShiftGroup:
     """Steps that share a range of commits."""
 
     id: str
@@ -149,7 +149,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Notice:
+class ConcernGroup:
     """Concerns of one kind that share a commit."""
 
     id: str
@@ -165,14 +165,14 @@ class Notice:
 class Review:
     """All that the history says of its latest runs."""
 
-    findings: list[Finding]
-    notices: list[Notice] = field(default_factory=list)
+    shift_groups: list[ShiftGroup]
+    concern_groups: list[ConcernGroup] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)  # of the series, by verdict
     means: int = 0  # how many of those are means, which count only where they are not cleared
     judged: list[bool] = field(default_factory=list)  # for each series with timings, whether it has enough
 
     def exit_code(self, *, strict: bool = False) -> ExitCode:
-        if any(finding.state == "open" for finding in self.findings):
+        if any(group.state == "open" for group in self.shift_groups):
             return ExitCode.FAILED
         if strict and self.counts.get("undecided"):
             return ExitCode.UNDECIDED

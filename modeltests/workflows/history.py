@@ -12,7 +12,7 @@ from modeltests.history.posting import Origin
 from modeltests.history.reading import History
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Run
-from modeltests.results.trends import Finding, Notice, Review
+from modeltests.results.trends import ConcernGroup, Review, ShiftGroup
 from modeltests.runner.settings import RERUN_FOLDER
 
 log = logging.getLogger(__name__)
@@ -58,40 +58,44 @@ def review(
 
 def find_changes(
     database: str | None, min_effect: float, branch: str | None, latest: bool = False
-) -> tuple[list[Finding], list[bool]]:
+) -> tuple[list[ShiftGroup], list[bool]]:
     """Give the findings, and for each series that has timings, whether they are enough to judge it."""
     found = review(database, min_effect, branch, latest)
-    return found.findings, found.judged
+    return found.shift_groups, found.judged
 
 
-def accept(database: str | None, found: Sequence[Finding], names: Sequence[str], reason: str) -> list[Finding]:
+def accept(database: str | None, found: Sequence[ShiftGroup], names: Sequence[str], reason: str) -> list[ShiftGroup]:
     """Accept slowdowns, each named by its id, the start of its first slow commit, or `all`."""
     return clear(database, Review(list(found)), names, reason)[0]
 
 
-def clear(database: str | None, found: Review, names: Sequence[str], reason: str) -> tuple[list[Finding], list[Notice]]:
+def clear(
+    database: str | None, found: Review, names: Sequence[str], reason: str
+) -> tuple[list[ShiftGroup], list[ConcernGroup]]:
     """Accept the slowdowns that are named as for `accept`, and set aside the notices named by id or by `stale`."""
-    findings, notices = dict[int, Finding](), dict[str, Notice]()
+    shift_groups, concern_groups = dict[int, ShiftGroup](), dict[str, ConcernGroup]()
     for name in map(str.lower, names):
-        slowdowns = [each for each in found.findings if each.state == "open" and _is_named(each, name)]
+        slowdowns = [each for each in found.shift_groups if each.state == "open" and _is_named(each, name)]
         others = [
-            each for each in found.notices if each.reason is None and (name == each.id or name == each.kind == "stale")
+            each
+            for each in found.concern_groups
+            if each.reason is None and (name == each.id or name == each.kind == "stale")
         ]
         if not slowdowns and not others and name not in ("all", "stale"):
             raise UserError(f"no open finding is named '{name}'. 'modeltests history' lists their ids.")
-        findings |= {id(each): each for each in slowdowns}
-        notices |= {each.id: each for each in others}
-    chosen = list(findings.values()), list(notices.values())
-    if findings or notices:
+        shift_groups |= {id(each): each for each in slowdowns}
+        concern_groups |= {each.id: each for each in others}
+    chosen = list(shift_groups.values()), list(concern_groups.values())
+    if shift_groups or concern_groups:
         with open_history(database) as engine, writing(engine) as connection:
             acceptance.accept(connection, chosen[0], reason)
             acceptance.set_aside(connection, chosen[1], reason)
     return chosen
 
 
-def _is_named(finding: Finding, name: str) -> bool:
-    commit = finding.first_after.commit
-    return name in ("all", finding.id, commit.lower()) or (len(name) >= 7 and commit.startswith(name))
+def _is_named(group: ShiftGroup, name: str) -> bool:
+    commit = group.first_after.commit
+    return name in ("all", group.id, commit.lower()) or (len(name) >= 7 and commit.startswith(name))
 
 
 def write_dashboard(
@@ -109,4 +113,4 @@ def write_dashboard(
         history = History(connection, min_effect, stale_after)
         site = Site(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)
         found = history.review(branch, site.add_model)
-        return site.finish(found.findings, found)
+        return site.finish(found.shift_groups, found)

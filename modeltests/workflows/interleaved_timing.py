@@ -9,7 +9,7 @@ from itertools import count
 from modeltests.backends.session import ONE_ENGINE
 from modeltests.backends.targets import NATIVE
 from modeltests.common.activity import doing
-from modeltests.history.latency import Measured, Recorded
+from modeltests.history.latency import LatencyVerdict, TimingPair
 from modeltests.results import noise
 from modeltests.results.changes import NOT_CHECKED, Profile
 from modeltests.results.ratios import Ratio, from_rounds
@@ -29,7 +29,7 @@ _PROFILED_ROUNDS = 3
 
 @dataclass(frozen=True)
 class Outcome:
-    measured: Measured
+    measured: LatencyVerdict
     timings: list[Timing]  # the base's and the new one's; none if a round failed
 
 
@@ -48,10 +48,10 @@ def interleaved(
             measured, played = decide(rounds, settings.max_rounds, min_effect, comparisons)
         except BaseFailed as failure:
             text = f"the base could not be timed: {failure.status.value}: {failure}"
-            return Outcome(Measured("inconclusive", text, None, kind=NOT_CHECKED), [])
+            return Outcome(LatencyVerdict("inconclusive", text, None, kind=NOT_CHECKED), [])
         except TaskFailed as failure:
             text = f"the new build could not be timed: {failure.status.value}: {failure}"
-            return Outcome(Measured("worse", text, None), [])
+            return Outcome(LatencyVerdict("worse", text, None), [])
         if profile and measured.effect == "worse" and measured.ratio:
             measured = measured._replace(profile=_profile([base, new], reference, settings, measured.ratio.value))
     timings = _typical(played, measured.ratio.value if measured.ratio else 1)
@@ -59,7 +59,9 @@ def interleaved(
     return Outcome(measured._replace(text=text), timings)
 
 
-def decide(rounds: Iterator[Round], most: int, min_effect: float, comparisons: int) -> tuple[Measured, list[Round]]:
+def decide(
+    rounds: Iterator[Round], most: int, min_effect: float, comparisons: int
+) -> tuple[LatencyVerdict, list[Round]]:
     """Take interleaved rounds until they decide. Returns the verdict, and the rounds that it rests on."""
     played = [next(rounds) for _ in range(_SCREENING)]
     estimate = from_rounds([each.ratio for each in played])
@@ -74,16 +76,18 @@ def decide(rounds: Iterator[Round], most: int, min_effect: float, comparisons: i
             if effect in ("worse", "better") or (effect is None and _is_surely_clear(ratio, min_effect)):
                 break
     text = f"{ratio}, over {len(played)} interleaved pairs of processes{_budget_note(effect, len(played), most)}"
-    return Measured(effect, text, ratio, estimate, min_effect), played
+    return LatencyVerdict(effect, text, ratio, estimate, min_effect), played
 
 
-def alone(first: Recorded, repeats: Iterator[Result], most: int, min_effect: float, comparisons: int) -> Measured:
+def alone(
+    first: TimingPair, repeats: Iterator[Result], most: int, min_effect: float, comparisons: int
+) -> LatencyVerdict:
     """Time the new build in more processes, against the baseline's one timing, while that can still decide."""
     timings: list[Timing] = []
     for total in _looks(_FIRST_LOOK_ALONE, most):
         while len(timings) < total:
             if not (again := next(repeats)).timing:
-                return Measured("worse", f"when measured again, {again.status.value}: {again.message}", None)
+                return LatencyVerdict("worse", f"when measured again, {again.status.value}: {again.message}", None)
             timings.append(again.timing)
         known = replace(first, spread=_spread(first, timings, len(timings) - 1))
         estimate = noise.estimate(first.base, timings, known.spread)
@@ -98,10 +102,10 @@ def alone(first: Recorded, repeats: Iterator[Result], most: int, min_effect: flo
     if effect == "inconclusive":
         text += "; the baseline's one timing cannot decide, and its build is gone or is this very one"
     unseen = Profile(notes=["the baseline's build is not at hand, so nothing was profiled. `qualify` can profile two"])
-    return Measured(effect, text, ratio, estimate, profile=unseen if effect == "worse" else None)
+    return LatencyVerdict(effect, text, ratio, estimate, profile=unseen if effect == "worse" else None)
 
 
-def _spread(first: Recorded, timings: Sequence[Timing], freedom: int) -> float:
+def _spread(first: TimingPair, timings: Sequence[Timing], freedom: int) -> float:
     """Repeats that agree show the machine to be quieter than it was taken for.
 
     A shared CPU can hold one speed for as long as a few repeats take, so there it takes many.

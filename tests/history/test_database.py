@@ -181,7 +181,7 @@ def test_a_series_of_version_1_goes_on_while_its_content_or_its_workload_is_the_
     assert review(db, 0.02, None).counts == {"undecided": 1}  # nothing links the two yet
     post(db, night(10, 10, "first", "w"), night(11, 10, "first", "w"), night(15, 12, "with a README", "other inputs"))
     found = review(db, 0.02, None)
-    assert (found.counts, [each.first_after.commit for each in found.findings]) == ({"worse": 1}, [commit(12)])
+    assert (found.counts, [each.first_after.commit for each in found.shift_groups]) == ({"worse": 1}, [commit(12)])
     assert cli("history", "accept", "all", "--db", db).code == 0
     post(db, night(16, 12, "with more data", "w"))
     assert review(db, 0.02, None).counts == {"not worse": 1}

@@ -9,7 +9,7 @@ import pytest
 
 from modeltests.history.comparison import compare_runs
 from modeltests.history.judging import sudden_step
-from modeltests.history.latency import Measured, Recorded
+from modeltests.history.latency import LatencyVerdict, TimingPair
 from modeltests.reports.changes import headline
 from modeltests.results.changes import MEAN, NOT_CHECKED, Verdicts
 from modeltests.results.noise import scatter_of
@@ -18,7 +18,7 @@ from modeltests.results.records import GpuState, Status
 from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.steps.stability import disturbances
 from modeltests.workflows.interleaved_timing import alone, decide
-from modeltests.workflows.run.baseline import _standing
+from modeltests.workflows.run.baseline import _keep_slowdown
 from modeltests.workflows.upgrade.bisect import SKIPPED, _judged
 from modeltests.workflows.upgrade.qualify import Qualification
 from tests.support.runs import result, run
@@ -111,7 +111,7 @@ def test_real_slowdowns_of_half_a_suite_are_not_taken_for_noise():
 
 def test_measuring_only_the_slowest_again_does_not_clear_a_mean():
     base, new = run(*suite([10] * 40)), run(*suite([10.4, 11] * 20))
-    cleared = Measured(None, "", None, Estimate(math.log(1.04), 0.001))
+    cleared = LatencyVerdict(None, "", None, Estimate(math.log(1.04), 0.001))
     codes = [
         compare_runs(base, new, str, None, {each.key: cleared for each in again}).exit_code
         for again in (new.results[1::2], new.results)
@@ -186,14 +186,14 @@ def test_steady_timings_on_a_virtual_cpu_show_more_the_more_there_are():
 
 
 def test_a_slowdown_that_more_rounds_cannot_clear_still_counts():
-    first = Measured("worse", "", Ratio(3, 2, 4))
-    seen, gone = (Measured("inconclusive", "", Ratio(value, 0.5, 9)) for value in (2, 1))
-    assert [_standing(first, again, 0.05).effect for again in (seen, gone)] == ["worse", "inconclusive"]
+    first = LatencyVerdict("worse", "", Ratio(3, 2, 4))
+    seen, gone = (LatencyVerdict("inconclusive", "", Ratio(value, 0.5, 9)) for value in (2, 1))
+    assert [_keep_slowdown(first, again, 0.05).effect for again in (seen, gone)] == ["worse", "inconclusive"]
 
 
 def test_bisect_skips_a_point_whose_base_could_not_be_timed():
     both = run(result("a"))
-    failed = {both.results[0].key: Measured("inconclusive", "", None, kind=NOT_CHECKED)}
+    failed = {both.results[0].key: LatencyVerdict("inconclusive", "", None, kind=NOT_CHECKED)}
     found = Qualification(both, both, compare_runs(both, both, str, None, failed))
     assert _judged(found, "good", None, slowdown=True).verdict == SKIPPED
 
@@ -232,10 +232,10 @@ def test_rounds_go_on_until_they_decide_or_run_out(ratios, expected, rounds):
 )
 def test_without_the_base_build_more_processes_are_timed_while_that_can_help(repeats, virtual, expected, processes):
     base, first, *more = (result("a", ms, timing={"virtual_cpu": virtual}) for ms in [10, 15, *repeats])
-    found = alone(Recorded(base.timing, first.timing, 0.25 if virtual else 0.014), iter(more), 24, 0.05, 1)
+    found = alone(TimingPair(base.timing, first.timing, 0.25 if virtual else 0.014), iter(more), 24, 0.05, 1)
     assert found.effect == expected and f"over {processes} more processes" in found.text
 
 
 def test_a_failure_while_measuring_again_is_worse():
-    first = Recorded(result("a", 10).timing, result("a", 15).timing, 0.02)
+    first = TimingPair(result("a", 10).timing, result("a", 15).timing, 0.02)
     assert alone(first, chain([result("a", 10)], repeat(broken("killed", Status.CRASH))), 24, 0.05, 1).effect == "worse"

@@ -34,7 +34,7 @@ def judged(db, **options):
 
 
 def kinds(found):
-    return {(each.kind, each.subject.case) for notice in found.notices for each in notice.concerns}
+    return {(each.kind, each.subject.case) for notice in found.concern_groups for each in notice.concerns}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_sudden_slowdown_stays_accepted_once_it_is_a_step(db):
     clear(db, judged(db), ["all"], "known")
     for day in range(21, 26):
         nights(db, [day], lambda day: {"a": 100}, seed=day)
-        assert [(each.state, each.shifts[0].reason) for each in judged(db).findings] == [("accepted", "known")]
+        assert [(each.state, each.shifts[0].reason) for each in judged(db).shift_groups] == [("accepted", "known")]
 
 
 def test_a_series_is_judged_by_its_own_noise(db):
@@ -104,7 +104,7 @@ def changing_suite(factor):
 
 def test_models_that_join_and_leave_do_not_move_the_mean(db):
     nights(db, range(40), changing_suite(1), noise=0.05)
-    assert not [each for finding in judged(db).findings for each in finding.shifts if each.models]
+    assert not [each for finding in judged(db).shift_groups for each in finding.shifts if each.models]
 
 
 def test_a_broad_slowdown_within_each_series_noise_is_found_and_can_be_accepted(db):
@@ -113,7 +113,7 @@ def test_a_broad_slowdown_within_each_series_noise_is_found_and_can_be_accepted(
     assert ("unconfirmed", MEAN) in kinds(judged(db))
     nights(db, range(31, 35), levels, noise=0.05, seed=1)
     found = judged(db)
-    (mean,) = (each for finding in found.findings for each in finding.shifts if each.models)
+    (mean,) = (each for finding in found.shift_groups for each in finding.shifts if each.models)
     assert (mean.state, mean.first_after.commit, found.exit_code()) == ("open", commit(30), 1)
     assert mean.change == pytest.approx(0.05, abs=0.015)
     clear(db, found, ["all"], "a new driver")
@@ -127,7 +127,7 @@ def test_accepting_a_mean_covers_the_same_step_in_its_models_but_no_larger_one(d
     nights(db, range(33), levels, noise=0.015)
     clear(db, judged(db), ["all"], "known")
     nights(db, range(33, 70), lambda day: levels(day) | {"m0": 13}, noise=0.015, seed=1)
-    shifts = [each for finding in judged(db).findings for each in finding.shifts]
+    shifts = [each for finding in judged(db).shift_groups for each in finding.shifts]
     assert {each.subject.case for each in shifts if each.state == "open"} == {"m0"} and len(shifts) > 40
 
 
@@ -141,7 +141,7 @@ def test_the_shards_of_a_night_make_one_mean(db):
         nights(
             db, range(40), lambda day, s=shard: {f"m{s}-{n}": 1 + 0.04 * (day >= 30) for n in range(20)}, 0.04, shard
         )
-    assert [each.models for finding in judged(db).findings for each in finding.shifts if each.models] == [60]
+    assert [each.models for finding in judged(db).shift_groups for each in finding.shifts if each.models] == [60]
 
 
 def test_a_failing_series_is_named_and_not_cleared(cli, db):
@@ -151,9 +151,9 @@ def test_a_failing_series_is_named_and_not_cleared(cli, db):
     assert done.code == 0 and f"failing since {commit(10)[:12]}" in done.out and "mismatch: wrong 11" in done.out
     assert "0 worse, 0 not worse, 1 undecided" in done.out and judged(db).exit_code(strict=True) == 4
     with pytest.raises(UserError, match="xfail"):
-        clear(db, found := judged(db), [found.notices[0].id], "")
+        clear(db, found := judged(db), [found.concern_groups[0].id], "")
     post(db, run(result("a", 10), day=12, onnxruntime_branch="next"))
-    clear(db, found := judged(db), [found.notices[0].id], "the branch is closed")
+    clear(db, found := judged(db), [found.concern_groups[0].id], "the branch is closed")
     assert judged(db).counts == {"undecided": 1} and review(db, 0.02, "main").exit_code(strict=True) == 5
 
 
@@ -174,7 +174,7 @@ def test_a_skip_does_not_clear_a_series_until_it_is_accepted(db, content):
     post(db, run(skipped, result("b", 1), day=10))
     found = judged(db)
     assert found.counts == {"undecided": 1, "not worse": 1}
-    clear(db, found, [found.notices[0].id], "skipped on purpose")
+    clear(db, found, [found.concern_groups[0].id], "skipped on purpose")
     post(db, run(skipped, result("b", 1), day=11))
     assert judged(db).counts == {"not worse": 1}
 

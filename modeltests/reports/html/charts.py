@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from modeltests.reports.findings import change_text, short
+from modeltests.reports.history import change_text, short
 from modeltests.results.trends import Point, Series
 
 _BOTTOM = 22

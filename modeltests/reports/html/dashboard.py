@@ -10,11 +10,11 @@ from urllib.parse import quote
 from modeltests.common.codec import digest
 from modeltests.common.files import write_atomically
 from modeltests.common.text import counted
-from modeltests.reports import findings as words
+from modeltests.reports import history as words
 from modeltests.reports.html import charts
 from modeltests.reports.html.pages import page
 from modeltests.results.folder import is_ours, refuse_foreign
-from modeltests.results.trends import Finding, Posted, Review, Series, Subject
+from modeltests.results.trends import Posted, Review, Series, ShiftGroup, Subject
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
 _MODELS = "models"
@@ -82,9 +82,9 @@ class Site:
             row = self._latest.setdefault(key, _Latest(subject, {}))
             row.by_device[subject.device] = replace(series, points=series.points[-1:])
 
-    def finish(self, findings: Sequence[Finding], review: Review | None = None) -> int:
+    def finish(self, shift_groups: Sequence[ShiftGroup], review: Review | None = None) -> int:
         """Write the index and the list of runs, and return the number of models."""
-        review = review or Review(list(findings), counts=self._counts)
+        review = review or Review(list(shift_groups), counts=self._counts)
         rows = sorted(self._latest.values(), key=attrgetter("urgency"), reverse=True)
         devices = sorted({device for row in rows for device in row.by_device})
         write_atomically(self._folder / "runs.html", page("runs.html", runs=self._runs[::-1], **self._shared))
@@ -100,7 +100,7 @@ class Site:
 
 def _header(review: Review) -> tuple[str, str]:
     """Give the header's colour and words. It is green only if something was judged, and everything is cleared."""
-    kinds, slower = words.open_concerns(review), sum(finding.state == "open" for finding in review.findings)
+    kinds, slower = words.open_concerns(review), sum(group.state == "open" for group in review.shift_groups)
     counts = {kind: kinds[kind] for kind in ("failing", "unconfirmed", "stale")}
     counts["not judged"] = kinds.total() - sum(counts.values())
     parts = [counted(slower, "open slowdown")] * bool(slower) + [f"{n} {word}" for word, n in counts.items() if n]

@@ -25,7 +25,7 @@ from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.job import Job
 from modeltests.workflows.run.baseline import BaselineGate
-from modeltests.workflows.run.baseline_setup import owed
+from modeltests.workflows.run.baseline_setup import expected_results
 from modeltests.workflows.run.recording import recording
 from modeltests.workflows.upgrade.builds import launcher_for
 
@@ -77,7 +77,7 @@ def judge_on_host(
             for pair in planner.with_files(listed, listed[0].case)
         }
         by_key = {r.key: pairs[r.case, r.target, r.variant.get("batch")] for r in run.results if r.timing}
-        base = owed(base, settings.targets, settings.part_of([suite]), job.settings)
+        base = expected_results(base, settings.targets, settings.part_of([suite]), job.settings)
         gate = stack.enter_context(BaselineGate(base, settings, spreads, base_build))
         run.baseline = gate.finish(run, by_key, [LocalExecutor(pool, setups, settings)])
         run.run.complete, run.run.problem = True, None

@@ -8,7 +8,15 @@ from dataclasses import replace
 
 from modeltests.common.errors import MachineError
 from modeltests.history.comparison import compare_runs
-from modeltests.history.latency import Measured, Recorded, by_target, judge_mean, options_of, recorded, same_work
+from modeltests.history.latency import (
+    LatencyVerdict,
+    TimingPair,
+    by_target,
+    judge_mean,
+    options_of,
+    recorded,
+    same_work,
+)
 from modeltests.history.pairing import Side, passed_in_both
 from modeltests.reports.wording import describe
 from modeltests.results.changes import NOT_CHECKED, Comparison
@@ -38,7 +46,7 @@ class BaselineGate(ExitStack):
         self._base, self._settings, self._spreads, self._base_build = base, settings, spreads, base_build
         self._min_effect = settings.min_effect or MIN_EFFECT
         self._comparisons = max(1, sum(1 for result in base.results if result.timing))
-        self._measured: dict[str, Measured] = {}
+        self._measured: dict[str, LatencyVerdict] = {}
         self._pools: dict[tuple[str, str], Pool | None] = {}  # by environment and target
         self._so_far, self._one_at_a_time = Run(), threading.Lock()  # of a run that is streamed
 
@@ -69,11 +77,11 @@ class BaselineGate(ExitStack):
                 if (cleared and not broad) or key in self._measured or not (pair and pair.case.model.exists()):
                     continue
                 if again := self._again(old, now, pair, timings.get(key), stations):
-                    self._measured[key] = _standing(first.get(key), again, self._min_effect)
+                    self._measured[key] = _keep_slowdown(first.get(key), again, self._min_effect)
 
     def _again(
-        self, old: Side, now: Side, pair: Pair, first: Recorded | None, stations: Sequence[Executor]
-    ) -> Measured | None:
+        self, old: Side, now: Side, pair: Pair, first: TimingPair | None, stations: Sequence[Executor]
+    ) -> LatencyVerdict | None:
         """Measure one pair again. With no `first`, its timings cannot be compared, so only two builds can be."""
         name = f"{now.result.label} on {now.result.target}"
         if options_of(old.result) != options_of(now.result):  # the base would run with this run's options
@@ -113,7 +121,7 @@ class BaselineGate(ExitStack):
         return self._pools[key]
 
 
-def _standing(first: Measured | None, again: Measured, min_effect: float) -> Measured:
+def _keep_slowdown(first: LatencyVerdict | None, again: LatencyVerdict, min_effect: float) -> LatencyVerdict:
     """Keep a slowdown that the first timing showed, if it is still seen and more measurements could not clear it."""
     still_seen = again.effect == "inconclusive" and again.ratio and again.ratio.value >= 1 + min_effect
     if first and first.effect == "worse" and still_seen:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 SPREADS_VARIABLE = "MODELTESTS_SPREADS"  # in a container, which cannot reach the history: a file of what the host read
 
 
-def owed(base: Run, targets: Sequence[Target], part: Part, settings: Settings) -> Run:
+def expected_results(base: Run, targets: Sequence[Target], part: Part, settings: Settings) -> Run:
     """Keep the results that this run must answer for.
 
     What the user left out has not vanished, nor what another shard has. Shard 1 answers for cases that none has.

@@ -30,7 +30,7 @@ from modeltests.suites.shards import Part
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.run.baseline import BaselineGate
-from modeltests.workflows.run.baseline_setup import owed, recorded_interpreter, spreads_for
+from modeltests.workflows.run.baseline_setup import expected_results, recorded_interpreter, spreads_for
 from modeltests.workflows.run.collector import Collector, Command, planned
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.workspace import chosen_suites, open_workspace
@@ -96,7 +96,7 @@ class Runner:
                 run.run.shard = _shard(settings, part, setups)
                 judge = None
                 if baseline:
-                    base = owed(baseline, [setup.target for setup in setups], part, settings)
+                    base = expected_results(baseline, [setup.target for setup in setups], part, settings)
                     build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
                     judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
                 teams = [self._team(crew, part, pool.gate if pool else DeviceLock(), earlier, judge) for crew in crews]

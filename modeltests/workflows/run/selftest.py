@@ -18,10 +18,10 @@ from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.workflows.run.runner import run_suites
 
-Finding = tuple[str, str]  # what was tried, and what went wrong, if anything
+Trial = tuple[str, str]  # what was tried, and what went wrong, if anything
 
 
-def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Finding]:
+def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Trial]:
     """Everything, the caches too, stays inside `folder`."""
     suite = _write_suite(folder / "suite")
     settings = replace(

@@ -25,7 +25,7 @@ STATE = "bisect.json"
 GOOD, BAD, SKIPPED = "good", "bad", "skipped"
 
 
-class Line(Protocol):
+class BuildRange(Protocol):
     """The builds from the good one to the bad one."""
 
     @property
@@ -64,7 +64,9 @@ def search(points: list[str], judge: Callable[[str], str]) -> tuple[int, int]:
     return low, high
 
 
-def bisect(spec: str, line: Line, settings: Settings, output: Path, question: str, min_effect: float | None) -> State:
+def bisect(
+    spec: str, line: BuildRange, settings: Settings, output: Path, question: str, min_effect: float | None
+) -> State:
     """A slowdown is looked for if the settings time. With no first bad point, the bad end was not bad."""
     good, bad, path = line.points[0], line.points[-1], output / STATE
     with ResultFolder(output).claimed(), scratch_root(settings.scratch) as scratch:

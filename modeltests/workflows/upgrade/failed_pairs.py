@@ -18,7 +18,7 @@ from modeltests.runner.tasks import Check, Experiment, Observation, TaskFailed
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
 
-def vouch(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Found | None:
+def judge_failure(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Found | None:
     """Give the verdict where having both builds at hand tells more than their two results do."""
     if before.passed and after.failed:
         found = failure("new failure", "worse", after)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modeltests.history.comparison import compare_runs
-from modeltests.history.latency import Measured
+from modeltests.history.latency import LatencyVerdict
 from modeltests.history.pairing import paired
 from modeltests.reports.files import publish
 from modeltests.reports.wording import describe
@@ -25,7 +25,7 @@ from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
 from modeltests.workflows.run.collector import Command
 from modeltests.workflows.run.runner import Runner
 from modeltests.workflows.upgrade.builds import launcher_for
-from modeltests.workflows.upgrade.failed_pairs import vouch
+from modeltests.workflows.upgrade.failed_pairs import judge_failure
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,9 @@ def qualify(
             )
             pairs.append(runner.run(run, pool, pools[0]))
         sides = _side_by_side(runs, pools, pairs)
-        vouched = {after.key: vouch(before, after, contenders, settings) for (before, after), contenders in sides}
+        vouched = {
+            after.key: judge_failure(before, after, contenders, settings) for (before, after), contenders in sides
+        }
         measured = _time(runs, sides, settings, min_effect, quiet=quiet) if settings.timed else {}
         for run, folder in zip(runs, folders, strict=True):
             publish(run, folder)
@@ -115,7 +117,7 @@ def _command(program: list[str], base: Launcher, own: Launcher, output: Path) ->
 
 def _time(
     runs: list[Run], sides: list[_Sides], settings: Settings, min_effect: float | None, *, quiet: bool
-) -> dict[str, Measured]:
+) -> dict[str, LatencyVerdict]:
     """Time the pairs that passed on both builds, and give both runs their timings."""
     both = [(results, contenders) for results, contenders in sides if all(result.passed for result in results)]
     measured, timings = {}, list[dict[str, Timing]]([{}, {}])

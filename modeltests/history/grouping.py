@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from modeltests.common.codec import digest
-from modeltests.results.trends import CONCERNS, Concern, Finding, Notice, Shift
+from modeltests.results.trends import CONCERNS, Concern, ConcernGroup, Shift, ShiftGroup
 
 STATES = ("open", "accepted", "recovered", "faster")
 
 
-def group(shifts: Iterable[Shift]) -> list[Finding]:
+def group_shifts(shifts: Iterable[Shift]) -> list[ShiftGroup]:
     """Group steps into findings: those to act on first, then the newest."""
     kinds: dict[tuple[str, str], list[Shift]] = defaultdict(list)
     for shift in shifts:
         kinds[shift.subject.branch, shift.state].append(shift)
-    findings = []
+    shift_groups = []
     for rest in kinds.values():
         while rest:  # the range that most of them name takes every step that could lie in it
             ranges = Counter(
@@ -28,9 +28,9 @@ def group(shifts: Iterable[Shift]) -> list[Finding]:
             ]
             members = [each for each, fit in zip(rest, fits, strict=True) if fit]
             rest = [each for each, fit in zip(rest, fits, strict=True) if not fit]
-            findings.append(_finding(core[0], members))
-    findings.sort(key=lambda finding: (finding.first_after.commit_date, finding.first_after.number), reverse=True)
-    return sorted(findings, key=lambda finding: STATES.index(finding.state))
+            shift_groups.append(_shift_group(core[0], members))
+    shift_groups.sort(key=lambda group: (group.first_after.commit_date, group.first_after.number), reverse=True)
+    return sorted(shift_groups, key=lambda group: STATES.index(group.state))
 
 
 def _could_be_at(shift: Shift, date: str) -> bool:
@@ -38,9 +38,9 @@ def _could_be_at(shift: Shift, date: str) -> bool:
     return earliest < latest and earliest <= date <= latest
 
 
-def _finding(first: Shift, shifts: list[Shift]) -> Finding:
+def _shift_group(first: Shift, shifts: list[Shift]) -> ShiftGroup:
     branch, before, after = first.subject.branch, first.last_before, first.first_after
-    return Finding(
+    return ShiftGroup(
         id=digest([branch, before.commit, after.commit, first.state == "faster"])[:8],
         state=first.state,
         branch=branch,
@@ -51,7 +51,7 @@ def _finding(first: Shift, shifts: list[Shift]) -> Finding:
     )
 
 
-def notices(concerns: Iterable[Concern]) -> list[Notice]:
+def group_concerns(concerns: Iterable[Concern]) -> list[ConcernGroup]:
     """Group concerns into notices: in the order of CONCERNS and the newest first, with those set aside last."""
     groups: dict[tuple[str, str, str, str | None], list[Concern]] = defaultdict(list)
     for concern in concerns:
@@ -61,7 +61,9 @@ def notices(concerns: Iterable[Concern]) -> list[Notice]:
         passed = [each.last_before for each in members if each.last_before]
         before = min(passed, key=lambda run: run.commit_date, default=None)
         found.append(
-            Notice(digest([kind, branch, commit, reason])[:8], kind, branch, before, members[0].since, reason, members)
+            ConcernGroup(
+                digest([kind, branch, commit, reason])[:8], kind, branch, before, members[0].since, reason, members
+            )
         )
-    found.sort(key=lambda notice: notice.since.commit_date, reverse=True)
-    return sorted(found, key=lambda notice: (notice.reason is not None, CONCERNS.index(notice.kind)))
+    found.sort(key=lambda group: group.since.commit_date, reverse=True)
+    return sorted(found, key=lambda group: (group.reason is not None, CONCERNS.index(group.kind)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from modeltests.common.text import counted, printable
 from modeltests.reports.wording import table
-from modeltests.results.trends import Finding, Notice, Posted, Review, Shift, Subject
+from modeltests.results.trends import ConcernGroup, Posted, Review, Shift, ShiftGroup, Subject
 
 _MOST_ROWS, _LONGEST_TEXT = 10, 160
 TITLES = {"open": "Slower", "accepted": "Slower, accepted", "recovered": "Slower, then recovered", "faster": "Faster"}
@@ -61,49 +61,52 @@ def change_text(shift: Shift) -> str:
     return f"{shift.change + 1:.3g} times" if 1 <= shift.change < 998 else f"{shift.change:+.1%}"
 
 
-def reasons(finding: Finding) -> str:
-    return "; ".join(dict.fromkeys(shift.reason for shift in finding.shifts if shift.reason))
+def reasons(group: ShiftGroup) -> str:
+    return "; ".join(dict.fromkeys(shift.reason for shift in group.shifts if shift.reason))
 
 
 def open_concerns(review: Review) -> Counter[str]:
     """Count the concerns that are not set aside, by kind."""
-    return Counter(each.kind for notice in review.notices if notice.reason is None for each in notice.concerns)
+    return Counter(each.kind for group in review.concern_groups if group.reason is None for each in group.concerns)
 
 
 def verdict(review: Review) -> str:
     """Give the three counts, and say what they leave out."""
     counts = ", ".join(f"{review.counts.get(word, 0)} {word}" for word in ("worse", "not worse", "undecided"))
     means = f" and {counted(review.means, 'geometric mean')}" * bool(review.means)
-    aside = sum(len(notice.concerns) for notice in review.notices if notice.reason is not None)
+    aside = sum(len(group.concerns) for group in review.concern_groups if group.reason is not None)
     return f"{counts}, of {sum(review.counts.values()) - review.means} series{means}" + f"; {aside} set aside" * bool(
         aside
     )
 
 
 def render_review(review: Review) -> str:
-    sections = [*map(_finding, review.findings), *(_notice(each) for each in review.notices if each.reason is None)]
-    kinds, waiting = open_concerns(review), sum(finding.state == "open" for finding in review.findings)
+    sections = [
+        *map(_shift_group, review.shift_groups),
+        *(_concern_group(each) for each in review.concern_groups if each.reason is None),
+    ]
+    kinds, waiting = open_concerns(review), sum(group.state == "open" for group in review.shift_groups)
     lines = [f"{counted(waiting, 'open slowdown')}. {_ADVICE['open']}"] * bool(waiting)
     lines += [_ADVICE[kind] for kind in kinds if kind in _ADVICE]
     lines.append(("" if waiting or any(review.judged) else "NOTHING WAS JUDGED: ") + verdict(review))
     return printable("\n\n".join([*sections, "\n".join(lines)]))
 
 
-def render_findings(findings: Sequence[Finding], judged: Sequence[bool]) -> str:
+def render_findings(shift_groups: Sequence[ShiftGroup], judged: Sequence[bool]) -> str:
     """Word the findings alone. `judged` has an entry for each series."""
-    sections, waiting = list(map(_finding, findings)), sum(finding.state == "open" for finding in findings)
+    sections, waiting = list(map(_shift_group, shift_groups)), sum(group.state == "open" for group in shift_groups)
     if unjudged := judged.count(False):
         sections.append(f"{unjudged} series cannot be judged: too few timings, or none in the latest run.")
     tally = f"{counted(waiting, 'open slowdown')} in {sum(judged)} series."
     return printable("\n\n".join([*sections, tally if waiting or any(judged) else "NOTHING WAS JUDGED"]))
 
 
-def _finding(finding: Finding) -> str:
-    after = finding.first_after
-    title = f"{TITLES[finding.state]} [{finding.id}]: {short(finding.last_before)}..{short(after)}"
+def _shift_group(group: ShiftGroup) -> str:
+    after = group.first_after
+    title = f"{TITLES[group.state]} [{group.id}]: {short(group.last_before)}..{short(after)}"
     lines = [f"{title}{_place(after)} {after.url}".rstrip()]
-    lines += [f"  changed too: {', '.join(finding.changed)}"] if finding.changed else []
-    lines += [f"  accepted because: {reasons(finding)}"] if reasons(finding) else []
+    lines += [f"  changed too: {', '.join(group.changed)}"] if group.changed else []
+    lines += [f"  accepted because: {reasons(group)}"] if reasons(group) else []
     rows = [
         [
             f"{each.change:+.1%}",
@@ -111,19 +114,19 @@ def _finding(finding: Finding) -> str:
             _model(each.subject) + f" of {each.models} models" * bool(each.models),
             target_text(each.subject),
         ]
-        for each in finding.shifts
+        for each in group.shifts
     ]
     return _section(lines, rows)
 
 
-def _notice(notice: Notice) -> str:
-    word, state, when = CONCERN_WORDS[notice.kind]
-    title = f"{word} [{notice.id}]: {len(notice.concerns)} series {state} {when} {short(notice.since)}"
+def _concern_group(group: ConcernGroup) -> str:
+    word, state, when = CONCERN_WORDS[group.kind]
+    title = f"{word} [{group.id}]: {len(group.concerns)} series {state} {when} {short(group.since)}"
     rows = [
         [_model(each.subject), target_text(each.subject), each.text.partition("\n")[0][:_LONGEST_TEXT]]
-        for each in notice.concerns
+        for each in group.concerns
     ]
-    return _section([title + _place(notice.since)], rows)
+    return _section([title + _place(group.since)], rows)
 
 
 def _section(lines: list[str], rows: list[list[str]]) -> str:
