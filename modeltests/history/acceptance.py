@@ -10,7 +10,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.text import printable
 from modeltests.history import tables
 from modeltests.history.posting import this_moment
-from modeltests.results.trends import ConcernGroup, ShiftGroup, Subject
+from modeltests.results.trends import ConcernGroup, Shift, Subject
 
 
 def id_of_mean(subject: Subject) -> int:
@@ -18,10 +18,10 @@ def id_of_mean(subject: Subject) -> int:
     return -int(digest(subject)[:15], 16)
 
 
-def accept(connection: Connection, shift_groups: Sequence[ShiftGroup], reason: str) -> None:
+def accept(connection: Connection, shifts: Iterable[Shift], reason: str) -> None:
     note = {"accepted": this_moment(), "reason": printable(reason)}
     table = tables.accepted
-    for shift in (shift for group in shift_groups for shift in group.shifts):
+    for shift in shifts:
         run, level = shift.first_after.number, shift.after_ms / (shift.before_ms if shift.models else 1)
         connection.execute(table.delete().where(table.c.series == shift.series, table.c.run == run))
         connection.execute(table.insert(), {"series": shift.series, "run": run, "level_ms": level, **note})

@@ -3,11 +3,11 @@
 import functools
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from modeltests.common.text import counted, printable
-from modeltests.reports.wording import table
+from modeltests.common.text import counted
+from modeltests.reports.wording import paragraphs, table
 from modeltests.results.trends import ConcernGroup, Posted, Review, Shift, ShiftGroup, Subject
 
 _MOST_ROWS, _LONGEST_TEXT = 10, 160
@@ -65,9 +65,9 @@ def reasons(group: ShiftGroup) -> str:
     return "; ".join(dict.fromkeys(shift.reason for shift in group.shifts if shift.reason))
 
 
-def open_concerns(review: Review) -> Counter[str]:
+def count_concerns(review: Review) -> Counter[str]:
     """Count the concerns that are not set aside, by kind."""
-    return Counter(each.kind for group in review.concern_groups if group.reason is None for each in group.concerns)
+    return Counter(each.kind for group in review.open_concerns for each in group.concerns)
 
 
 def verdict(review: Review) -> str:
@@ -75,33 +75,21 @@ def verdict(review: Review) -> str:
     counts = ", ".join(f"{review.counts.get(word, 0)} {word}" for word in ("worse", "not worse", "undecided"))
     means = f" and {counted(review.means, 'geometric mean')}" * bool(review.means)
     aside = sum(len(group.concerns) for group in review.concern_groups if group.reason is not None)
-    return f"{counts}, of {sum(review.counts.values()) - review.means} series{means}" + f"; {aside} set aside" * bool(
-        aside
-    )
+    text = f"{counts}, of {sum(review.counts.values()) - review.means} series{means}"
+    return f"{text}; {aside} set aside" if aside else text
 
 
 def render_review(review: Review) -> str:
-    sections = [
-        *map(_shift_group, review.shift_groups),
-        *(_concern_group(each) for each in review.concern_groups if each.reason is None),
-    ]
-    kinds, waiting = open_concerns(review), sum(group.state == "open" for group in review.shift_groups)
-    lines = [f"{counted(waiting, 'open slowdown')}. {_ADVICE['open']}"] * bool(waiting)
-    lines += [_ADVICE[kind] for kind in kinds if kind in _ADVICE]
+    """Return what `modeltests history` prints: the shifts, the open concerns, advice, and the verdict."""
+    sections = [*map(shift_group_text, review.shift_groups), *map(_concern_group_text, review.open_concerns)]
+    waiting = len(review.slowdowns)
+    lines = [f"{counted(waiting, 'open slowdown')}. {_ADVICE['open']}"] if waiting else []
+    lines += [_ADVICE[kind] for kind in count_concerns(review) if kind in _ADVICE]
     lines.append(("" if waiting or any(review.judged) else "NOTHING WAS JUDGED: ") + verdict(review))
-    return printable("\n\n".join([*sections, "\n".join(lines)]))
+    return paragraphs(*sections, "\n".join(lines))
 
 
-def render_findings(shift_groups: Sequence[ShiftGroup], judged: Sequence[bool]) -> str:
-    """Word the findings alone. `judged` has an entry for each series."""
-    sections, waiting = list(map(_shift_group, shift_groups)), sum(group.state == "open" for group in shift_groups)
-    if unjudged := judged.count(False):
-        sections.append(f"{unjudged} series cannot be judged: too few timings, or none in the latest run.")
-    tally = f"{counted(waiting, 'open slowdown')} in {sum(judged)} series."
-    return printable("\n\n".join([*sections, tally if waiting or any(judged) else "NOTHING WAS JUDGED"]))
-
-
-def _shift_group(group: ShiftGroup) -> str:
+def shift_group_text(group: ShiftGroup) -> str:
     after = group.first_after
     title = f"{TITLES[group.state]} [{group.id}]: {short(group.last_before)}..{short(after)}"
     lines = [f"{title}{_place(after)} {after.url}".rstrip()]
@@ -119,7 +107,7 @@ def _shift_group(group: ShiftGroup) -> str:
     return _section(lines, rows)
 
 
-def _concern_group(group: ConcernGroup) -> str:
+def _concern_group_text(group: ConcernGroup) -> str:
     word, state, when = CONCERN_WORDS[group.kind]
     title = f"{word} [{group.id}]: {len(group.concerns)} series {state} {when} {short(group.since)}"
     rows = [

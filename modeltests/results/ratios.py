@@ -79,11 +79,6 @@ def from_rounds(ratios: Sequence[float]) -> Estimate:
     return Estimate(statistics.fmean(middle), error, len(middle) - 1)
 
 
-def of_rounds(ratios: Sequence[float], comparisons: int, alpha: float = 0.05) -> Ratio:
-    """Give the interval of `from_rounds`."""
-    return from_rounds(ratios).ratio(comparisons, alpha)
-
-
 def _student(probability: float, freedom: float) -> float:
     """Give Student's quantile, by an approximation that is good to a few percent from three degrees of freedom."""
     normal = statistics.NormalDist().inv_cdf(probability)

@@ -171,8 +171,18 @@ class Review:
     means: int = 0  # how many of those are means, which count only where they are not cleared
     judged: list[bool] = field(default_factory=list)  # for each series with timings, whether it has enough
 
+    @property
+    def slowdowns(self) -> list[ShiftGroup]:
+        """The slowdowns that are neither accepted nor over."""
+        return [group for group in self.shift_groups if group.state == "open"]
+
+    @property
+    def open_concerns(self) -> list[ConcernGroup]:
+        """The groups of concerns that are not set aside."""
+        return [group for group in self.concern_groups if group.reason is None]
+
     def exit_code(self, *, strict: bool = False) -> ExitCode:
-        if any(group.state == "open" for group in self.shift_groups):
+        if self.slowdowns:
             return ExitCode.FAILED
         if strict and self.counts.get("undecided"):
             return ExitCode.UNDECIDED

@@ -56,41 +56,26 @@ def review(
         return history.review(branch)
 
 
-def find_changes(
-    database: str | None, min_effect: float, branch: str | None, latest: bool = False
-) -> tuple[list[ShiftGroup], list[bool]]:
-    """Give the findings, and for each series that has timings, whether they are enough to judge it."""
-    found = review(database, min_effect, branch, latest)
-    return found.shift_groups, found.judged
-
-
-def accept(database: str | None, found: Sequence[ShiftGroup], names: Sequence[str], reason: str) -> list[ShiftGroup]:
-    """Accept slowdowns, each named by its id, the start of its first slow commit, or `all`."""
-    return clear(database, Review(list(found)), names, reason)[0]
-
-
 def clear(
     database: str | None, found: Review, names: Sequence[str], reason: str
 ) -> tuple[list[ShiftGroup], list[ConcernGroup]]:
-    """Accept the slowdowns that are named as for `accept`, and set aside the notices named by id or by `stale`."""
-    shift_groups, concern_groups = dict[int, ShiftGroup](), dict[str, ConcernGroup]()
+    """Accept the slowdowns and set aside the concerns that are named, and return those.
+
+    A slowdown is named by its id, the start of its first slow commit, or `all`; a concern by its id, or `stale`.
+    """
+    slowdowns, concerns = dict[int, ShiftGroup](), dict[int, ConcernGroup]()
     for name in map(str.lower, names):
-        slowdowns = [each for each in found.shift_groups if each.state == "open" and _is_named(each, name)]
-        others = [
-            each
-            for each in found.concern_groups
-            if each.reason is None and (name == each.id or name == each.kind == "stale")
-        ]
-        if not slowdowns and not others and name not in ("all", "stale"):
+        slower = {id(each): each for each in found.slowdowns if _is_named(each, name)}
+        others = {id(each): each for each in found.open_concerns if name == each.id or name == each.kind == "stale"}
+        if not slower and not others and name not in ("all", "stale"):
             raise UserError(f"no open finding is named '{name}'. 'modeltests history' lists their ids.")
-        shift_groups |= {id(each): each for each in slowdowns}
-        concern_groups |= {each.id: each for each in others}
-    chosen = list(shift_groups.values()), list(concern_groups.values())
-    if shift_groups or concern_groups:
+        slowdowns |= slower
+        concerns |= others
+    if slowdowns or concerns:
         with open_history(database) as engine, writing(engine) as connection:
-            acceptance.accept(connection, chosen[0], reason)
-            acceptance.set_aside(connection, chosen[1], reason)
-    return chosen
+            acceptance.accept(connection, (shift for group in slowdowns.values() for shift in group.shifts), reason)
+            acceptance.set_aside(connection, list(concerns.values()), reason)
+    return list(slowdowns.values()), list(concerns.values())
 
 
 def _is_named(group: ShiftGroup, name: str) -> bool:
@@ -107,10 +92,9 @@ def write_dashboard(
     stale_after: float = 0.0,
 ) -> int:
     """Write the site, and return the number of models."""
-    from modeltests.reports.html.dashboard import Site
+    from modeltests.reports.html.dashboard import Dashboard
 
     with open_history(database) as engine, engine.connect() as connection:
         history = History(connection, min_effect, stale_after)
-        site = Site(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)
-        found = history.review(branch, site.add_model)
-        return site.finish(found.shift_groups, found)
+        site = Dashboard(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)
+        return site.write_index(history.review(branch, site.add_model))

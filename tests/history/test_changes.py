@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from modeltests.history.comparison import compare_runs
 from modeltests.history.steps import find_steps
-from modeltests.results.ratios import of_rounds
+from modeltests.legacy.functions import of_rounds
 from modeltests.results.records import Status
 from modeltests.workflows.upgrade.bisect import BAD, GOOD, SKIPPED, search
 from tests.support.runs import result, run

@@ -17,10 +17,11 @@ from modeltests.common.errors import UserError
 from modeltests.history import posting, schema, tables
 from modeltests.history.database import PASSWORD_VARIABLE, open_history
 from modeltests.history.posting import Origin
+from modeltests.legacy.functions import find_changes
 from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.workflows.history import find_changes, review
+from modeltests.workflows.history import review
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT
 from tests.support.mariadb import PASSWORD, mariadb

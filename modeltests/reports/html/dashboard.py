@@ -1,6 +1,5 @@
 """The dashboard: index.html, runs.html, and a page for each model. It is written a model at a time."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -14,7 +13,7 @@ from modeltests.reports import history as words
 from modeltests.reports.html import charts
 from modeltests.reports.html.pages import page
 from modeltests.results.folder import is_ours, refuse_foreign
-from modeltests.results.trends import Posted, Review, Series, ShiftGroup, Subject
+from modeltests.results.trends import Posted, Review, Series, Subject
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
 _MODELS = "models"
@@ -36,14 +35,14 @@ def _file(subject: Subject) -> str:
     return f"{_MODELS}/{digest([subject.suite, subject.case])[:12]}.html"
 
 
-class Site:
+class Dashboard:
     def __init__(self, folder: Path, runs: Sequence[Posted], commit_url: str) -> None:
         refuse_foreign(folder / "index.html", folder / "runs.html")
         (folder / _MODELS).mkdir(parents=True, exist_ok=True)
         self._folder, self._runs, self._written = folder, runs, set[Path]()
         self._order = {run.number: place for place, run in enumerate(runs)}
         self._latest: dict[tuple[str, ...], _Latest] = {}
-        self._counts, self._means = Counter[str](), ""
+        self._means = ""  # the page of the geometric means, if there is one
         worded = (words.short, words.target_text, words.stored_variant, words.change_text, words.reasons)
         self._shared = {
             **{function.__name__: function for function in worded},
@@ -75,16 +74,14 @@ class Site:
         if model[0].models:
             self._means = _file(model[0].subject)
             return
-        self._counts.update(series.verdict for series in model if series.verdict)
         for series in sorted(model, key=lambda each: self._order[each.points[-1].run.number]):
             subject = series.subject
             key = (subject.suite, subject.case, subject.branch, subject.target, subject.variant)
             row = self._latest.setdefault(key, _Latest(subject, {}))
             row.by_device[subject.device] = replace(series, points=series.points[-1:])
 
-    def finish(self, shift_groups: Sequence[ShiftGroup], review: Review | None = None) -> int:
+    def write_index(self, review: Review) -> int:
         """Write the index and the list of runs, and return the number of models."""
-        review = review or Review(list(shift_groups), counts=self._counts)
         rows = sorted(self._latest.values(), key=attrgetter("urgency"), reverse=True)
         devices = sorted({device for row in rows for device in row.by_device})
         write_atomically(self._folder / "runs.html", page("runs.html", runs=self._runs[::-1], **self._shared))
@@ -100,7 +97,7 @@ class Site:
 
 def _header(review: Review) -> tuple[str, str]:
     """Give the header's colour and words. It is green only if something was judged, and everything is cleared."""
-    kinds, slower = words.open_concerns(review), sum(group.state == "open" for group in review.shift_groups)
+    kinds, slower = words.count_concerns(review), len(review.slowdowns)
     counts = {kind: kinds[kind] for kind in ("failing", "unconfirmed", "stale")}
     counts["not judged"] = kinds.total() - sum(counts.values())
     parts = [counted(slower, "open slowdown")] * bool(slower) + [f"{n} {word}" for word, n in counts.items() if n]
