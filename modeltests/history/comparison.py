@@ -1,9 +1,10 @@
 """Compare two runs, pair by pair. `compare`, `run --baseline` and `qualify` all end here."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
-from modeltests.history.latency import LatencyVerdict, incomparable, means, recorded
-from modeltests.history.pairing import Found, Side, paired, passed_in_both
+from modeltests.history.latency import LatencyVerdict, incomparable, means, timing_pairs
+from modeltests.history.pairing import Side, change_of, paired, passed_in_both
 from modeltests.history.statuses import status_changes
 from modeltests.results.changes import EFFECTS, EXCUSED, Change, Comparison, Verdicts
 from modeltests.results.ratios import MIN_EFFECT
@@ -29,7 +30,7 @@ def compare_runs(
     min_effect: float | None = None,
     measured: Mapping[str, LatencyVerdict] | None = None,
     *,
-    statuses: Mapping[str, Found] | None = None,
+    statuses: Mapping[str, Change] | None = None,
     spreads: Mapping[str, float] | None = None,
     strict: bool = False,
     cut_short: bool = False,
@@ -41,7 +42,7 @@ def compare_runs(
     vanished.
     """
     least, again, both = MIN_EFFECT if min_effect is None else min_effect, measured or {}, passed_in_both(base, new)
-    timings = recorded(both, spreads or {})
+    timings = timing_pairs(both, spreads or {})
     first = {key: each.judge(len(timings), least) for key, each in timings.items()}
     changes, unchanged, verdicts = list[Change](), list[Change](), list[list[str | None]]()
     for old, now in paired(base, new):
@@ -49,15 +50,14 @@ def compare_runs(
         known = (statuses or {}).get(result.key) or _unreached(old, now, base.run.complete, cut_short)
         found = [known] if known else list(status_changes(old.result if old else None, now.result if now else None))
         if old and now and old.result.passed and now.result.passed:
-            found += [*_placement(old.result, now.result), *_drift(old.result, now.result), *_start(old, now)]
-            if latency := again.get(result.key) or first.get(result.key) or _not_compared(old, now):
-                if latency.effect:
-                    found.append(_latency(latency, old, now))
-                else:
-                    unchanged.append(_change(_latency(latency, old, now), result))
-        elif strict and now and now.result.timing:
-            found.append(Found("latency", "inconclusive", "the base has no timing of it"))
-        changes += [_change(each, result) for each in found]
+            found += [*_placement(old.result, result), *_drift(old.result, result), *_start_and_memory(old, now)]
+            if latency := again.get(result.key) or first.get(result.key):
+                (found if latency.effect else unchanged).append(_latency(latency, old, now))
+            elif old.result.timing or result.timing:
+                found.append(_latency(LatencyVerdict("inconclusive", incomparable(old, now), None), old, now))
+        elif strict and now and result.timing:
+            found.append(change_of(result, "latency", "inconclusive", "the base has no timing of it"))
+        changes += found
         judged = old and now and result.status is not Status.SKIPPED and all(each.kind != EXCUSED for each in found)
         if judged or any(each.effect != "note" for each in found):
             verdicts.append([each.effect for each in found])
@@ -66,7 +66,7 @@ def compare_runs(
         (changes if effect else unchanged).append(mean)
         verdicts.append([effect])
     changes.sort(key=lambda each: EFFECTS.index(each.effect))
-    before, after = (_described(run, describe) for run in (base, new))
+    before, after = _described(base, describe), _described(new, describe)
     if before == after:  # two builds of one version
         before, after = (_described(run, lambda each: describe(each) + _build(each)) for run in (base, new))
     return Comparison(before, after, len(both), steady, changes, Verdicts.of(verdicts), unchanged, strict)
@@ -80,37 +80,29 @@ def _build(environment: Environment) -> str:
     return f", build {environment.onnxruntime_build[:8]}" if environment.onnxruntime_build else ""
 
 
-def _change(found: Found, result: Result) -> Change:
-    return Change(suite=result.suite, case=result.label, target=result.target, **found._asdict())
+def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_short: bool) -> Change | None:
+    """Call a pair undecided if the run that lacks it is incomplete."""
+    if old and not now and cut_short:
+        return change_of(old.result, "not reached", "inconclusive", "the new run ended before it came to this")
+    if now and not old and not base_is_whole and now.result.passed:
+        return change_of(now.result, "not reached", "inconclusive", "the base run ended before it came to this")
+    return None
 
 
-def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_short: bool) -> Found | None:
-    side = (
-        "new" if cut_short and not now else "base" if not (base_is_whole or old) and now and now.result.passed else ""
-    )
-    return Found("not reached", "inconclusive", f"the {side} run ended before it came to this") if side else None
-
-
-def _not_compared(old: Side, now: Side) -> LatencyVerdict | None:
-    return (
-        LatencyVerdict("inconclusive", incomparable(old, now), None) if old.result.timing or now.result.timing else None
-    )
-
-
-def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Found:
+def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Change:
     named = ", ".join(environment_changes(old.environment, now.environment))
     text, ratio = f"{latency.text}{named and '; changed: '}{named}", latency.ratio.value if latency.ratio else None
-    return Found(latency.kind, latency.effect or "note", text, ratio, profile=latency.profile)
+    return replace(change_of(now.result, latency.kind, latency.effect or "note", text, ratio), profile=latency.profile)
 
 
-def _placement(before: Result, after: Result) -> Iterator[Found]:
-    """A fusion changes the share too, so the count of nodes that went elsewhere must move with it."""
+def _placement(before: Result, after: Result) -> Iterator[Change]:
+    """Yield a change if the provider's share of the nodes moved, and their count too: a fusion moves the share."""
     if not (before.placement and after.placement):
         return
     (old_share, old_away), (share, away) = _own_share(before), _own_share(after)
     if (share - old_share) * (old_away - away) > 0:
         text = f"its provider ran {old_share:.1%} of the nodes, now {share:.1%} ({old_away} elsewhere, then {away})"
-        yield Found("placement", "worse" if share < old_share else "better", text)
+        yield change_of(after, "placement", "worse" if share < old_share else "better", text)
 
 
 def _own_share(result: Result) -> tuple[float, int]:
@@ -120,34 +112,31 @@ def _own_share(result: Result) -> tuple[float, int]:
     return own / total if total else 1.0, total - own
 
 
-def _drift(before: Result, after: Result) -> Iterator[Found]:
+def _drift(before: Result, after: Result) -> Iterator[Change]:
     for name in dict.fromkeys(check.name for check in after.outputs):
         earlier, checks = ([check for check in each.outputs if check.name == name] for each in (before, after))
         old, error = (max((check.max_abs_error or 0.0 for check in each), default=0.0) for each in (earlier, checks))
         floor = _LEAST_DRIFT * max(check.largest or 1.0 for check in checks)
         if earlier and error >= _DRIFT * old * (1 - 1e-9) and error > floor:
-            yield Found(
-                "drift",
-                "note",
-                f"the error of {name} grew from {old:.2g} to {error:.2g}, and still passes",
-                error / old if old else None,
-            )
+            text = f"the error of {name} grew from {old:.2g} to {error:.2g}, and still passes"
+            yield change_of(after, "drift", "note", text, error / old if old else None)
 
 
-def _start(old: Side, now: Side) -> Iterator[Found]:
-    """Creating a session is timed once, which is too little to fail on."""
+def _start_and_memory(old: Side, now: Side) -> Iterator[Change]:
+    """Yield changes in memory, and in the time to create a session. That is timed only once, so it is a mere note."""
     before, after = old.result.timing, now.result.timing
     if not (before and after) or incomparable(old, now):
         return
     builds = [each.result.build and (each.result.build.engine, each.result.build.timing_cache) for each in (old, now)]
-    if builds[0] == builds[1] and _moved(before.session_creation_ms, after.session_creation_ms, _CREATION, _LEAST_MS):
-        text = f"{before.session_creation_ms:.0f} to {after.session_creation_ms:.0f} ms"
-        yield Found("session creation", "note", text, after.session_creation_ms / max(before.session_creation_ms, 1e-9))
+    was_ms, ms = before.session_creation_ms, after.session_creation_ms
+    if builds[0] == builds[1] and _moved(was_ms, ms, _CREATION, _LEAST_MS):
+        text = f"{was_ms:.0f} to {ms:.0f} ms"
+        yield change_of(now.result, "session creation", "note", text, ms / max(was_ms, 1e-9))
     for (where, was), (_, mib) in zip(_memory(before), _memory(after), strict=True):
         if was and mib and _moved(was, mib, _MEMORY, _LEAST_MIB):
             shared = where == "GPU" and any(each.gpu and each.gpu.other_processes for each in (before, after))
             effect = "inconclusive" if shared else "worse" if mib > was else "better"
-            yield Found("memory", effect, f"peak {where} memory {was:.0f} to {mib:.0f} MiB", mib / was)
+            yield change_of(now.result, "memory", effect, f"peak {where} memory {was:.0f} to {mib:.0f} MiB", mib / was)
 
 
 def _memory(timing: Timing) -> list[tuple[str, float | None]]:

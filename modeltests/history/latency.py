@@ -99,7 +99,7 @@ def by_target(pairs: Sequence[tuple[Side, Side]]) -> list[list[tuple[Side, Side]
     return list(groups.values())
 
 
-def recorded(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -> dict[str, TimingPair]:
+def timing_pairs(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -> dict[str, TimingPair]:
     """Give the timings that can be compared, by the new result's key.
 
     `spreads` holds what a history knows, by the base result's key. For the others, the spread comes from how the
@@ -161,3 +161,13 @@ def _as_change(mean: LatencyVerdict, what: str, target: str) -> Change:
     return Change(
         MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, mean.ratio.value if mean.ratio else None
     )
+
+
+def checkpoints(first: int, most: int) -> list[int]:
+    """List the numbers of rounds after which the verdict is looked at."""
+    return [most] if first >= most else [first, *checkpoints(math.ceil(1.6 * first), most)]
+
+
+def budget_note(effect: str | None, rounds: int, most: int) -> str:
+    """Return a clause that blames --max-rounds, if more rounds could not be taken to decide."""
+    return ", which is all that --max-rounds allows" if effect == "inconclusive" and rounds >= most else ""

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from modeltests.results.changes import Profile
+from modeltests.results.changes import Change
 from modeltests.results.records import Environment, Result, Run
 
 
@@ -20,15 +19,9 @@ class Side:
         return self.environment.gpu or self.environment.cpu
 
 
-class Found(NamedTuple):
-    """A change, less the names of its pair."""
-
-    kind: str
-    effect: str
-    text: str
-    ratio: float | None = None
-    cause: str = ""
-    profile: Profile | None = None
+def change_of(result: Result, kind: str, effect: str, text: str, ratio: float | None = None) -> Change:
+    """Make a change that is about this result's case and target."""
+    return Change(kind, effect, result.suite, result.label, result.target, text, ratio)
 
 
 def paired(base: Run, new: Run) -> Iterator[tuple[Side | None, Side | None]]:

@@ -2,25 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from modeltests.history.pairing import Found
-from modeltests.results.changes import EXCUSED
+from modeltests.history.pairing import change_of
+from modeltests.results.changes import EXCUSED, Change
 from modeltests.results.records import Result, Status
 
 _GROWTH = 2  # times, by which a mismatch's error must grow to be another failure
 
 
-def status_changes(before: Result | None, after: Result | None) -> Iterator[Found]:
+def status_changes(before: Result | None, after: Result | None) -> Iterator[Change]:
     """Yield the change, if there is one. None stands for a run that lacks the pair."""
     if before and not after:
         effect = "note" if before.status is Status.SKIPPED else "worse"
-        yield Found("vanished", effect, f"it was {before.status.value}, and has no result now")
+        yield change_of(before, "vanished", effect, f"it was {before.status.value}, and has no result now")
     if not after:
         return
     if after.failed and not (before and before.failed):
         yield failure("new failure", "worse", after)
     elif not before:
-        yield Found("added", "note", after.status.value)
+        yield change_of(after, "added", "note", after.status.value)
     elif went_wrong(before) and went_wrong(after) and before.failed == after.failed:
         if difference := how_it_differs(before, after):
             effect = "worse" if after.failed or _non_finite(after) > _non_finite(before) else "inconclusive"
@@ -28,7 +29,7 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Foun
         elif after.failed:
             yield failure("still failing", "note", after)
     elif after.passed and not before.passed:
-        yield Found("fixed", "better", f"it was {before.status.value}, and passes now")
+        yield change_of(after, "fixed", "better", f"it was {before.status.value}, and passes now")
     elif before.passed and not after.passed:
         kind = "vanished" if after.status is Status.SKIPPED else "new failure"
         yield failure(kind, "worse", after, "it passed, and is now ")
@@ -41,10 +42,10 @@ def went_wrong(result: Result) -> bool:
     return result.failed or result.status is Status.XFAIL
 
 
-def failure(kind: str, effect: str, result: Result, lead: str = "") -> Found:
+def failure(kind: str, effect: str, result: Result, lead: str = "") -> Change:
     """Describe a result by its status and message, with its cause set apart."""
-    message = result.symptom
-    return Found(kind, effect, f"{lead}{result.status.value}{message and ': '}{message}", cause=result.cause)
+    text = f"{lead}{result.status.value}{result.symptom and ': '}{result.symptom}"
+    return replace(change_of(result, kind, effect, text), cause=result.cause)
 
 
 def how_it_differs(before: Result, after: Result) -> str:

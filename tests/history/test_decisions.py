@@ -17,8 +17,9 @@ from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
 from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.steps.stability import disturbances
-from modeltests.workflows.interleaved_timing import alone, decide
+from modeltests.workflows.interleaved_timing import decide
 from modeltests.workflows.run.baseline import _keep_slowdown
+from modeltests.workflows.run.repeated_timing import judge_repeats
 from modeltests.workflows.upgrade.bisect import SKIPPED, _judged
 from modeltests.workflows.upgrade.qualify import Qualification
 from tests.support.runs import result, run
@@ -232,10 +233,13 @@ def test_rounds_go_on_until_they_decide_or_run_out(ratios, expected, rounds):
 )
 def test_without_the_base_build_more_processes_are_timed_while_that_can_help(repeats, virtual, expected, processes):
     base, first, *more = (result("a", ms, timing={"virtual_cpu": virtual}) for ms in [10, 15, *repeats])
-    found = alone(TimingPair(base.timing, first.timing, 0.25 if virtual else 0.014), iter(more), 24, 0.05, 1)
+    found = judge_repeats(TimingPair(base.timing, first.timing, 0.25 if virtual else 0.014), iter(more), 24, 0.05, 1)
     assert found.effect == expected and f"over {processes} more processes" in found.text
 
 
 def test_a_failure_while_measuring_again_is_worse():
     first = TimingPair(result("a", 10).timing, result("a", 15).timing, 0.02)
-    assert alone(first, chain([result("a", 10)], repeat(broken("killed", Status.CRASH))), 24, 0.05, 1).effect == "worse"
+    assert (
+        judge_repeats(first, chain([result("a", 10)], repeat(broken("killed", Status.CRASH))), 24, 0.05, 1).effect
+        == "worse"
+    )

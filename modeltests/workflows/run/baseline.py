@@ -14,8 +14,8 @@ from modeltests.history.latency import (
     by_target,
     judge_mean,
     options_of,
-    recorded,
     same_work,
+    timing_pairs,
 )
 from modeltests.history.pairing import Side, passed_in_both
 from modeltests.reports.wording import describe
@@ -30,7 +30,8 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.settings import Settings
-from modeltests.workflows.interleaved_timing import alone, interleaved
+from modeltests.workflows.interleaved_timing import interleaved
+from modeltests.workflows.run.repeated_timing import judge_repeats
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class BaselineGate(ExitStack):
     def _settle(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Executor]) -> None:
         """Measure again each of `pairs` that its own timing, or its target's mean, does not clear."""
         both = [(old, now) for old, now in passed_in_both(self._base, run) if now.result.timing]
-        timings, groups = recorded(both, self._spreads), by_target(both)
+        timings, groups = timing_pairs(both, self._spreads), by_target(both)
         first = {key: each.judge(self._comparisons, self._min_effect) for key, each in timings.items()}
         for group in groups:
             seen = [first[now.result.key] for _, now in group if now.result.key in first]
@@ -101,7 +102,7 @@ class BaselineGate(ExitStack):
             jobs = [(here, blank_result(here, now.result.content or "", self._settings))] * self._settings.max_rounds
             with suppress(ExecutorLost), closing(station.run(jobs, 0)) as repeats:
                 results = (finished.result for finished in repeats)
-                return alone(first, results, len(jobs), self._min_effect, self._comparisons)
+                return judge_repeats(first, results, len(jobs), self._min_effect, self._comparisons)
         return None
 
     def _pool(self, recorded_as: Environment, pair: Pair, own: Pool) -> Pool | None:

@@ -1,12 +1,12 @@
 """Judge the pairs of a qualification that did not simply pass on both builds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from modeltests.common.scratch import temporary_folder
-from modeltests.history.pairing import Found
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
-from modeltests.results.changes import EXCUSED, NOT_CHECKED
+from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change
 from modeltests.results.records import Result, Status
 from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.processes.pool import Need
@@ -18,12 +18,11 @@ from modeltests.runner.tasks import Check, Experiment, Observation, TaskFailed
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
 
-def judge_failure(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Found | None:
+def judge_failure(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Change | None:
     """Give the verdict where having both builds at hand tells more than their two results do."""
     if before.passed and after.failed:
-        found = failure("new failure", "worse", after)
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
-        return found._replace(cause="; ".join(causes) or _BASE_PASSES)
+        return replace(failure("new failure", "worse", after), cause="; ".join(causes) or _BASE_PASSES)
     if after.passed and before.failed and not before.outputs:
         checked = "agrees with itself" if OWN_REFERENCE in after.warnings else "passes"
         lead = f"the new build {checked}, but the base cannot run it, so there is nothing to compare: "
@@ -53,8 +52,8 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
 
 
 def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Observation]:
-    """Run both builds on every data set. The second finding says if they agree, within the pair's tolerances."""
-    first, findings = contenders[0], list[Observation]()
+    """Run both builds on every data set. The second observation says if they agree, within the tolerances."""
+    first, seen = contenders[0], list[Observation]()
     timeout_s = first.pair.decision.timeout or settings.timeout_s
     with References(first.pool) as references, temporary_folder(first.pool.scratch, "outputs-") as kept:
         reference = references.get(first.pair, timeout_s, [])
@@ -66,5 +65,5 @@ def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> li
                 session, _ = session_for(pair, folder, settings, call)
                 check = Check(reference, pair.decision.tolerances, pair.fp16_case is not None)
                 task = Experiment(session, check, kept, first=each is first, evaluator=False)
-                findings.append(pool.call(task, folder, timeout_s, [], pair.setup.target, Need.FRESH))
-    return findings
+                seen.append(pool.call(task, folder, timeout_s, [], pair.setup.target, Need.FRESH))
+    return seen
