@@ -10,7 +10,7 @@ import argparse
 import json
 from pathlib import Path
 
-from modeltests.backends.targets import find_target
+from modeltests.backends.registry import find_target
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.interleaved_timing import Contender, play_round
 from modeltests.runner.settings import Settings

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pynvml
 
-from modeltests.backends.cuda.driver import Gpu
+from modeltests.backends.provider import Gpu
 
 MACHINE_VARIABLE = "MODELTESTS_MACHINE"  # a container's own name means nothing
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -36,6 +36,18 @@ def gpus() -> list[Gpu]:
             major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
             found.append(Gpu(pynvml.nvmlDeviceGetName(handle), 10 * major + minor))
     return found
+
+
+def gpu_name(number: int) -> str:
+    """Name the GPU that this process sees at this position, as `gpu_variables` takes it."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return visible[number].strip() if number < len(visible) else str(number)
+
+
+def gpu_variables(gpu: str | None, tf32: bool | None) -> dict[str, str | None]:
+    """Give the variables that show a worker one GPU alone, and that set TF32, for which TensorRT has no option."""
+    chosen: dict[str, str | None] = {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
+    return chosen if tf32 is None else chosen | {"NVIDIA_TF32_OVERRIDE": None if tf32 else "0"}
 
 
 def driver_version() -> str | None:

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from modeltests.backends.option_table import TABLES
-from modeltests.backends.targets import NATIVE, TARGETS, Target, find_target
+from modeltests.backends.registry import TARGETS, find_target, provider_of
+from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError, suggestion
 
 log = logging.getLogger(__name__)
 
 UNCHECKED = "+"  # before a key that is newer than our table
-GRAPH_KEYS = ("enable_cuda_graph", "trt_cuda_graph_enable")
 _OURS = {
     "trt_engine_cache_path": "the provider would load a stale engine from it. --keep-engines keeps them safely",
     "trt_timing_cache_path": "timing caches live in --cache, one for each GPU and TensorRT version",
@@ -65,8 +64,9 @@ def options_for(target: Target, options: Iterable[Option]) -> dict[str, str]:
 
 def for_the_probe(target: Target, options: dict[str, str]) -> dict[str, str]:
     """Those that hold for any model. A profile or a least subgraph size would stop the probe's own."""
-    known = TABLES.get(target.provider, {})
-    return {key: value for key, value in options.items() if key in ("device_id", "use_tf32") or key not in known}
+    provider = provider_of(target)
+    of_one_model = (provider.option_kinds or {}).keys() - provider.probe_options
+    return {key: value for key, value in options.items() if key not in of_one_model}
 
 
 def _targets(option: Option) -> list[Target]:
@@ -79,22 +79,22 @@ def _targets(option: Option) -> list[Target]:
 
 
 def _checked(option: Option, target: Target) -> tuple[str, str]:
-    key, table = option.key.removeprefix(UNCHECKED), TABLES.get(target.provider)
+    provider = provider_of(target)
+    key, table = option.key.removeprefix(UNCHECKED), provider.option_kinds
     if not option.value:
         raise option.error("the value is empty. Give one, or leave the option out.")
-    if table is None or (key not in table and key != option.key and table and target.provider != NATIVE):
+    if table is None or (key not in table and key != option.key and table and provider.uses_onnxruntime):
         return key, option.value
     if not table:
         raise option.error(f"{target.name} takes no options.")
     if key not in table:
-        newer = "" if target.provider == NATIVE else f" To pass a newer key unchecked, write {UNCHECKED}{key}."
+        newer = f" To pass a newer key unchecked, write {UNCHECKED}{key}." * provider.uses_onnxruntime
         raise option.error(f"{target.name} has no option '{key}'. {suggestion(key, table)}{newer}")
     if re.search(r"\s\w+[=|]", option.value):
         raise option.error("this looks like two options. Give each its own --option, or write 'K|V K|V'.")
     try:
         value = table[key](option.value)
+        provider.check_option(target, key, value)
     except ValueError as error:
         raise option.error(f"{error}.") from None
-    if (key, value) == ("trt_fp16_enable", "False") and target.fp16:
-        raise option.error(f"FP32 would be judged by FP16's tolerances. Use {target.name.removesuffix('-fp16')}.")
     return key, value

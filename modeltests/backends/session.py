@@ -1,15 +1,15 @@
 """What the runner asks of a runtime."""
 
-import importlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
-from modeltests.backends.targets import NATIVE, Target
+from modeltests.backends.targets import Target
 from modeltests.backends.tensorrt.profiles import Profile
+from modeltests.common.errors import CaseError
 
 ENGINES = "engines"  # the folder in a pair's scratch that validation fills and timing reads
 ONE_ENGINE = "the whole model is one TensorRT engine, and the profile cannot see inside it"
@@ -24,6 +24,14 @@ class Mode(str, Enum):
 
 class ProviderLost(Exception):
     """The runtime went on without the provider that was asked for."""
+
+
+class ProviderMissing(ProviderLost):
+    """This build of the runtime does not have the provider."""
+
+
+class CacheRefused(CaseError):
+    """The runtime would not take an engine or a timing cache from an earlier build."""
 
 
 class ProfilesIncomplete(Exception):
@@ -115,14 +123,3 @@ class Backend(Protocol):
         """Done ahead of time, so that it is not counted as creating a session."""
 
     def open_session(self, request: SessionRequest, *, trace: bool = False) -> Session: ...
-
-
-def backend_module(target: Target) -> str:
-    return f"modeltests.backends.{'tensorrt.native' if target.provider == NATIVE else 'ort'}.session"
-
-
-def load_backend(target: Target) -> Backend:
-    """For workers only: nothing else may load a runtime."""
-    backend = cast(Backend, importlib.import_module(backend_module(target)))
-    backend.load_libraries(target)
-    return backend

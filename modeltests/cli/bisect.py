@@ -5,6 +5,7 @@ import json
 import logging
 from dataclasses import replace
 
+from modeltests.backends.registry import any_on_gpu
 from modeltests.cli import build_image, options
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode, UserError
@@ -48,7 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
     if {"branch", "release", "wheel"} & given.keys():
         raise UserError("--good and --bad say what is built. Leave out --branch, --release and --wheel.")
     settings.policy()
-    gpu, ends = settings.targets[0].uses_cuda, (arguments.good, arguments.bad)
+    gpu, ends = any_on_gpu(settings.targets), (arguments.good, arguments.bad)
     with open_workspace(settings) as stores:
         (suite,) = chosen_suites([arguments.suite], settings, stores)
         require_one([case.id for case in suite.cases], "cases")

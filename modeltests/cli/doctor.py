@@ -4,7 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from modeltests.backends.targets import TARGETS, Target
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.targets import Target
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.text import printable
@@ -34,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
         for target in settings.targets or dict.fromkeys([*TARGETS.values(), *defaults]):
             try:
                 setup = machine.set_up(pool, facts, target, settings)
-                tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if target.uses_cuda else ""
+                tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
                 print(f"{target.name} works: {describe(setup.environment)}{tf32}")
                 if arguments.selftest:
                     same_build = replace(settings, python=pool.launcher.name)  # the self-test has a cache of its own

@@ -6,7 +6,7 @@ import logging
 import re
 from typing import Any
 
-from modeltests.backends.cuda.driver import Gpu
+from modeltests.backends.provider import Gpu
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode
 from modeltests.reports.wording import table

@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from modeltests.backends.options import check_options, parse_option
+from modeltests.backends.registry import TARGETS, parse_targets, provider_of
 from modeltests.backends.session import OPTIMISATIONS, Mode
-from modeltests.backends.targets import TARGETS, Target, parse_targets
+from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.options import values
@@ -156,7 +157,7 @@ def settings(arguments: argparse.Namespace) -> Settings:
     targets = targets or _targets_in(given.get("patterns", []))
     options = [option for text in given.get("option", []) for option in parse_option(text)]
     check_options(options)
-    if given.get("measure_timing_cache") and targets and not any(target.builds_engines for target in targets):
+    if given.get("measure_timing_cache") and targets and not any(provider_of(target).compiles for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
     mirror = given.get("mirror") or os.environ.get(MIRROR_VARIABLE) or None
     if mirror and "://" not in mirror and not Path(mirror).is_dir():

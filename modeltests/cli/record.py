@@ -4,7 +4,7 @@ import argparse
 import logging
 from dataclasses import replace
 
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.registry import TARGETS
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute

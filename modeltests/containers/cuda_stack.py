@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from modeltests.backends.cuda.driver import Gpu
+from modeltests.backends.provider import Gpu
 from modeltests.common.errors import MachineError, UserError
 
 DEFAULT_ARCHITECTURES = "75;86;90"

@@ -7,7 +7,8 @@ from datetime import datetime, timezone
 import docker
 from docker.errors import ImageNotFound
 
-from modeltests.backends.targets import Target, parse_targets
+from modeltests.backends.registry import parse_targets
+from modeltests.backends.targets import Target
 from modeltests.common.codec import decode
 from modeltests.common.errors import UserError
 from modeltests.common.text import counted

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from modeltests.backends.options import check_options
-from modeltests.backends.targets import TARGETS, Target
+from modeltests.backends.registry import TARGETS, provider_of
+from modeltests.backends.targets import Target
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.options import values
 from modeltests.options.settings import FLAGS, MIRROR_VARIABLE, Settings
@@ -43,7 +44,7 @@ def settings_from(keywords: Mapping[str, object]) -> Settings:
 def _check(settings: Settings) -> None:
     check_options(settings.options)
     targets, mirror = settings.targets, settings.mirror
-    if settings.measure_timing_cache and targets and not any(target.builds_engines for target in targets):
+    if settings.measure_timing_cache and targets and not any(provider_of(target).compiles for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
     if mirror and "://" not in mirror and not Path(mirror).is_dir():
         raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from modeltests.backends.options import Option, parse_option
+from modeltests.backends.registry import TARGETS, provider_of
 from modeltests.backends.session import OPTIMISATIONS, Mode
-from modeltests.backends.targets import TARGETS, Target
+from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
 from modeltests.options import values
 from modeltests.options.flags import Flag, Group, declared_in, option, parts
@@ -289,7 +290,7 @@ class Settings:
             patterns=[glob.escape(case)],
             options=[option for option in self.options if target.is_named_by(option.target)],
             batch_sizes=[batch] if batch else [],
-            measure_timing_cache=self.measure_timing_cache and target.builds_engines,
+            measure_timing_cache=self.measure_timing_cache and provider_of(target).compiles,
             frozen_rules=rules,
         )
 

@@ -8,7 +8,8 @@ from argparse import ArgumentTypeError
 from contextlib import suppress
 from pathlib import Path
 
-from modeltests.backends.targets import Target, parse_targets
+from modeltests.backends.registry import parse_targets
+from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
 from modeltests.common.ranges import opset_range
 

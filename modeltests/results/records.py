@@ -245,6 +245,7 @@ class Result:
     causes: list[Cause] = field(default_factory=list)
     unskipped: Status | None = None  # what it gave when --run-skipped ran it
     machine: str | None = None  # the host's name
+    failure: str | None = None  # the kind, such as "out of memory"
 
     @cached_property
     def key(self) -> str:

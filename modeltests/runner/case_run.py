@@ -17,7 +17,7 @@ from modeltests.runner.settings import Settings
 class CaseRunner:
     settings: Settings
     earlier: ResumeCache
-    gate: DeviceLock
+    lock: DeviceLock
     _small: dict[tuple[str, str], Content] = field(default_factory=dict)
 
     def size_up(self, pairs: list[Pair]) -> int:
@@ -69,4 +69,4 @@ class CaseRunner:
         return pair.decision.action != "skip" or self.settings.run_skipped
 
     def _content(self, pair: Pair) -> Content:
-        return content_of(pair.case, pair.fp16_case, self.gate.shared)
+        return content_of(pair.case, pair.fp16_case, self.lock.shared)

@@ -1,13 +1,13 @@
 """A place where cases run: this machine with one of its GPUs, or such a place on another machine."""
 
 import logging
-import os
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from modeltests.backends import host
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.threads import in_parallel
@@ -65,7 +65,7 @@ class LocalExecutor:
         self, pool: Pool, setups: Sequence[Setup], settings: Settings, shares: int = 1, references: Pool | None = None
     ) -> None:
         """It has one of `shares` equal parts of the machine. `references` makes those of cases with no outputs."""
-        gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.target.uses_cuda), None)
+        gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.provider.uses_gpu), None)
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
         self._room = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
         self.resources = Resources(settings, pool, references or pool)
@@ -88,10 +88,9 @@ def local_executors(
     facts = machine.survey(pool, settings.targets, cache := Cache(settings.cache))
     setups = machine.set_up_all(pool, facts, settings)
     pinned = references or any(option.key.endswith("device_id") for option in settings.options)
-    others = range(1, 0 if pinned or not any(setup.target.uses_cuda for setup in setups) else len(facts.gpus))
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    names = [visible[number].strip() if number < len(visible) else str(number) for number in others]
-    pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.gate, name)) for name in names]
+    others = range(1, 0 if pinned or not any(setup.provider.uses_gpu for setup in setups) else len(facts.gpus))
+    names = list(map(host.gpu_name, others))
+    pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.lock, name)) for name in names]
     tried = in_parallel(partial(_like, setups, settings, cache), list(zip(names, pools, strict=True)), len(pools))
     places = [(pool, setups), *((other, own) for other, own in zip(pools, tried, strict=True) if own)]
     return [LocalExecutor(*place, settings, len(places), references) for place in places]

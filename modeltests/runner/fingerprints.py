@@ -48,7 +48,7 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     covered = str(pair.case.config) if pair.case.pinned else None  # so that resuming needs no download
     rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules if rule.source != covered]
     timing = settings.sampling if settings.timed else None
-    extra_builds = settings.measure_timing_cache and pair.setup.target.builds_engines
+    extra_builds = settings.measure_timing_cache and pair.setup.provider.compiles
     return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds, our_code()])[:32]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from modeltests.backends import host
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import Mode, NodeTimes
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
@@ -19,23 +20,12 @@ from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import (
-    Check,
-    Hold,
-    ReadProfile,
-    Reference,
-    Reply,
-    SummariseTurns,
-    TakeTurn,
-    Task,
-    TaskFailed,
-)
+from modeltests.runner.tasks import Check, Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task
 
 _TURN_S = 0.02
 _LEAST_TURNS, _MOST_PROFILED_TURNS = 6, 30  # for each side
 _SHARE_OF_BUDGET = 0.2  # for one round
 _IN_TURNS = "it was taken in short turns, and holds only beside the other build"
-_WAIT_FOR_KERNELS = {"CUDA_LAUNCH_BLOCKING": "1"}  # or a node's time would be only that of launching its kernels
 
 
 @dataclass(frozen=True)
@@ -101,7 +91,7 @@ def play_round(contenders: Sequence[Contender], reference: Reference, settings: 
             throughput_per_s=1000 * (each.pair.batch or 1) / latency.median,
             others_cpu_share=None,
             unstable=[_IN_TURNS],
-            virtual_cpu=host.is_virtual() and not each.pair.setup.target.uses_cuda,
+            virtual_cpu=host.is_virtual() and not each.pair.setup.provider.uses_gpu,
         )
         for side, (each, latency) in enumerate(zip(contenders, latencies, strict=True))
     ]
@@ -122,21 +112,21 @@ def _holding(
     contenders: Sequence[Contender], reference: Reference, settings: Settings, number: int, *, profiled: bool
 ) -> Iterator[_Held]:
     """Open both sessions and check their answers. The block has the device to itself."""
-    setup, gate = contenders[1].pair.setup, contenders[1].pool.gate
+    setup, lock = contenders[1].pair.setup, contenders[1].pool.lock
     held = _Held([1, 0] if number % 2 else [0, 1], contenders[1].pair.decision.timeout or settings.timeout_s)
     sampling = Sampling(0, runs=1) if profiled else Sampling(settings.sampling.budget_s / 25)
-    variables = _WAIT_FOR_KERNELS if profiled and setup.target.uses_cuda else None
     with ExitStack() as stack:
         tasks = []
         for side, each in enumerate(contenders):
             folder = stack.enter_context(temporary_folder(each.pool.scratch, "turns-"))
             each.pool.retire_idle_gpu_workers()
             convert = partial(each.pool.call, folder=folder, timeout_s=held.timeout_s, log=[])
-            with gate.shared(), _on(side):
+            with lock.shared(), _on(side):
                 session, _ = session_for(each.pair, folder, settings, convert)
             mode = Mode.END_TO_END if profiled else each.pair.mode
             check = Check(reference, each.pair.decision.tolerances, each.pair.fp16_case is not None)
             tasks.append(Hold(replace(session, mode=mode, takes_turns=True, profiled=profiled), check, sampling))
+            variables = setup.provider.variables(tasks[-1].session)
             held.workers.append((stack.enter_context(each.pool.worker(setup.target, Need.COLD, variables)), folder))
 
         def hold(side: int) -> None:
@@ -145,8 +135,8 @@ def _holding(
                 verdict.require_agreement(seen.outputs, "before timing, ")
             held.timings[side] = replace(seen.timing, workload=workload(contenders[side].pair, seen.inputs_hash))
 
-        builds = setup.target.builds_engines
-        with gate.alone(setup.device) if builds else gate.shared(setup.device):  # TensorRT times kernels as it builds
+        builds = setup.provider.compiles
+        with lock.alone(setup.device) if builds else lock.shared(setup.device):
             list(in_parallel(hold, held.order, 1 if builds else 2))
-        with gate.alone(setup.device):
+        with lock.alone(setup.device):
             yield held

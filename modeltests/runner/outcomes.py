@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from modeltests.backends.failures import Failure
 from modeltests.results.old_names import gtest_name
 from modeltests.results.records import Result, Status, now
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps import verdict
-from modeltests.runner.tasks import OUT_OF_MEMORY
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class ResumeCache:
             earlier = self._results.get(blank.key_in(environment))
             if not earlier or earlier.fingerprint != blank.fingerprint:
                 continue
-            may_pass = earlier.status is Status.CRASH or earlier.message.startswith(OUT_OF_MEMORY)
+            may_pass = earlier.status is Status.CRASH or earlier.failure == Failure.OUT_OF_MEMORY.value
             timed_out = Status.TIMEOUT in (earlier.status, pair.decision.expect)
             if not may_pass and (earlier.timeout_s == blank.timeout_s or not timed_out):
                 return earlier

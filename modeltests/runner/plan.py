@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from modeltests.backends.options import GRAPH_KEYS, Option, check_options, options_for, parse_option
+from modeltests.backends.options import Option, check_options, options_for, parse_option
+from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import Mode
-from modeltests.backends.targets import NATIVE, TARGETS
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.policy.decide import Decision, Policy
 from modeltests.policy.rules import Rule, read_model_config
@@ -35,13 +35,17 @@ class Pair:
     batch: int | None = None
 
     @property
+    def needs_fp16_model(self) -> bool:
+        return self.setup.target.fp16 and not self.setup.provider.lowers_precision
+
+    @property
     def fp16_case(self) -> Case | None:
-        return self.case.fp16 if self.setup.target.needs_fp16_model else None
+        """The FP16 model that its list gives, if this pair runs that one."""
+        return self.case.fp16 if self.needs_fp16_model else None
 
     def timed_as(self, mode: Mode) -> "Pair":
-        """Only a GPU has modes, and an option for CUDA graphs chooses its own."""
-        as_graph = any(self.options.get(key) in ("1", "True") for key in GRAPH_KEYS)
-        return replace(self, mode=Mode.CUDA_GRAPH if as_graph else mode) if self.setup.target.uses_cuda else self
+        """Return the pair in this timing mode, as far as its provider and its options allow."""
+        return replace(self, mode=self.setup.provider.timing_mode(mode, self.options))
 
     @property
     def variant(self) -> dict[str, Any]:
@@ -49,7 +53,7 @@ class Pair:
         mode = None if self.mode is Mode.END_TO_END else self.mode.value
         level = None if self.optimisation == "all" else self.optimisation
         chosen = {"batch": self.batch, "timing_mode": mode, "optimisation": level, "options": self.options}
-        precision = {"tf32": self.tf32} if self.setup.target.uses_cuda else {}
+        precision = {"tf32": self.tf32} if self.setup.provider.has_tf32 else {}
         return precision | {key: value for key, value in chosen.items() if value}
 
 
@@ -115,7 +119,7 @@ class Planner:
             opset=opset,
             suite=case.suite,
         )
-        optimisation = "all" if target.provider == NATIVE else self.settings.optimisation
+        optimisation = self.settings.optimisation if setup.provider.uses_onnxruntime else "all"
         pair = Pair(
             spec, case, setup, self.policy.decide(scope, own), options, tf32, Mode.END_TO_END, optimisation, opset
         )

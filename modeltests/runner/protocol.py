@@ -5,12 +5,12 @@ from itertools import count
 from pathlib import Path
 
 from modeltests.backends import host
-from modeltests.backends.cuda import monitor
-from modeltests.backends.session import ENGINES, SessionRequest
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.failures import Failure, TaskFailed
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
 from modeltests.common.cache import Cache
+from modeltests.common.codec import digest
 from modeltests.results.records import Result, Status
-from modeltests.runner.engines import Engines
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
@@ -23,7 +23,7 @@ from modeltests.runner.steps.diagnosis import Diagnosis
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.retries import Retries
 from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Measure, TaskFailed, Validate, Validation
+from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Measure, Validate, Validation
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class PairRun:
 
     def __init__(self, pair: Pair, blank: Result, resources: Resources) -> None:
         self._pair, self.result, self._target = pair, blank, pair.setup.target
+        self._provider = pair.setup.provider
         self._pool, self._settings = resources.pool, resources.settings
         self._timeout_s = pair.decision.timeout or self._settings.timeout_s
         self._log: list[str] = []
@@ -46,8 +47,8 @@ class PairRun:
         self._wrong_outputs = self._pool.scratch / f"wrong-{blank.key[:12]}"  # made only if there are any
 
     def run(self, references: References) -> Finished:
-        gate, status, message, whole = self._pool.gate, Status.PASS, "", True
-        started_s = gate.unwaited_s()
+        lock, status, message, whole = self._pool.lock, Status.PASS, "", True
+        started_s = lock.unwaited_s()
         try:
             with self._pool.folder() as folder:
                 check = self._check(references)
@@ -55,9 +56,10 @@ class PairRun:
                 if self._settings.timed and self._pair.decision.action != "skip":
                     self._time(seen, check)
         except TaskFailed as failure:
-            status, message, whole = failure.status, str(failure), not failure.damaged
+            status, message, whole = failure.status, str(failure), failure.kind is not Failure.DAMAGED_FILE
+            self.result = replace(self.result, failure=failure.kind.value)
         self._warn(self._attempts.warnings)
-        result = concluded(self._pair, self.result, status, message, gate.unwaited_s() - started_s, ran=whole)
+        result = concluded(self._pair, self.result, status, message, lock.unwaited_s() - started_s, ran=whole)
         outputs = self._wrong_outputs if status is not Status.PASS and self._wrong_outputs.exists() else None
         return Finished(self._pair, result, "".join(self._log), outputs=outputs)
 
@@ -82,18 +84,18 @@ class PairRun:
 
     def _diagnosed(self, request: SessionRequest, check: Check) -> Validation:
         # TensorRT times its kernels as it builds, so a build needs the device to itself too.
-        gate, device, builds = self._pool.gate, self._pair.setup.device, self._target.builds_engines
+        lock, device, builds = self._pool.lock, self._pair.setup.device, self._provider.compiles
         try:
             if not builds:
                 return self._validate(request, check)
-            with gate.alone(device):
+            with lock.alone(device):
                 return self._build(request, check)
         except TaskFailed as failure:
             decision, budget_s = self._pair.decision, self._settings.diagnose_budget_s
             expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
             if failure.status is not Status.MISMATCH or expected or not budget_s or not self._judged:
                 raise
-            with gate.alone(device) if builds else gate.shared(device):
+            with lock.alone(device) if builds else lock.shared(device):
                 diagnosis = Diagnosis(self._pair, self._judged, check, self._pool, budget_s, self._log)
                 self.result = replace(self.result, causes=diagnosis.causes(self.result.outputs))
             causes = "; ".join(cause.text for cause in self.result.causes)
@@ -129,12 +131,16 @@ class PairRun:
             return self._pool.call(task, session.scratch, self._timeout_s, self._log, self._target, Need.COLD)
 
         with Cache(self._settings.cache) as cache:  # so that its entries are held for this pair only
-            engines = Engines(self._pair, self.result.content or "", cache, keep=self._settings.keep_engines)
+            pair = self._pair
+            key = digest([self.result.content or "", self._target, pair.options, pair.batch, pair.tf32])[:16]
+            engines = self._provider.build_cache(
+                key, pair.options, pair.setup.environment, cache, self._settings.keep_engines
+            )
             try:
                 seen = self._judge(engines.validate(request, validate, self._log))
                 engines.keep(request)
                 if self._settings.measure_timing_cache:
-                    engines.measure_timing_cache(request, validate)
+                    engines.measure_timing_cache(request, lambda session: validate(session).start.seconds)
             finally:
                 self.result = replace(self.result, build=engines.build)
                 self._warn(engines.warnings)
@@ -161,18 +167,18 @@ class PairRun:
 
     def _time(self, validation: Validation, check: Check) -> None:
         request, gpu = replace(validation.session, mode=self._pair.mode), self._pair.setup.gpu
-        engines_before, task = _listing(request.scratch / ENGINES), Measure(request, check, self._settings.sampling)
-        with self._pool.gate.alone(self._pair.setup.device):
-            if self._target.uses_cuda:
+        engines_before, task = self._provider.built(request), Measure(request, check, self._settings.sampling)
+        with self._pool.lock.alone(self._pair.setup.device):
+            if self._provider.uses_gpu:
                 self._pool.retire_idle_gpu_workers()
-            with monitor.watching(gpu.uuid if gpu and self._target.uses_cuda else None) as watch:
+            with self._provider.watch(gpu) as watch:
                 seen = self._pool.call(task, request.scratch, self._timeout_s, self._log, self._target, Need.COLD)
             work = workload(self._pair, seen.inputs_hash)  # here, where reading the files disturbs no other timing
         wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if each.message]
         self.result = replace(self.result, outputs=self.result.outputs + wrong)
         verdict.require_agreement(seen.outputs, f"after timing ({request.mode.value}), ")
-        timing = replace(seen.timing, gpu=watch.state(seen.sampled_from, seen.sampled_until))
-        if self._target.builds_engines:
+        timing = replace(seen.timing, gpu=watch(seen.sampled_from, seen.sampled_until))
+        if self._provider.compiles:
             cold = validation.start
             timing = replace(
                 timing,
@@ -180,17 +186,12 @@ class PairRun:
                 first_inference_ms=cold.first_inference_ms,
                 warm_session_creation_ms=timing.session_creation_ms,
             )
-        uncached = request.options.get("trt_engine_cache_enable") == "False"
-        rebuilt = uncached or _listing(request.scratch / ENGINES) != engines_before
+        rebuilt = engines_before is None or self._provider.built(request) != engines_before
         timing = replace(
             timing,
             throughput_per_s=1000 * (self._pair.batch or 1) / timing.latency_ms.median,
-            unstable=stability.disturbances(timing, on_gpu=self._target.uses_cuda, rebuilt=rebuilt),
+            unstable=stability.disturbances(timing, on_gpu=self._provider.uses_gpu, rebuilt=rebuilt),
             workload=work,
-            virtual_cpu=host.is_virtual() and not self._target.uses_cuda,
+            virtual_cpu=host.is_virtual() and not self._provider.uses_gpu,
         )
         self.result = replace(self.result, timing=timing)
-
-
-def _listing(folder: Path) -> dict[Path, int]:
-    return {path: path.stat().st_mtime_ns for path in folder.glob("*.engine")}

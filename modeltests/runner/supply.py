@@ -14,7 +14,7 @@ from modeltests.suites.shards import Durations, Part, expected_s
 class Supply:
     def __init__(self, planner: Planner, part: Part, runner: CaseRunner, *, side_by_side: bool) -> None:
         """Cases that run `side_by_side` go longest first, so that no long one is left to run alone at the end."""
-        self._planner, self._gate, suites = planner, runner.gate, part.suites
+        self._planner, self._device_lock, suites = planner, runner.lock, part.suites
         self._suites = {suite.spec: suite for suite in suites}
         plan = planner.plan(suites)
         self._lacking = {key_of(pairs) for pairs in plan if runner.needs_files(pairs)}
@@ -60,7 +60,7 @@ class Supply:
         return not (self._downloads and self._downloads.shortage([pairs[0].case], with_margin=True))
 
     def _fetch(self, pairs: list[Pair]) -> list[Pair]:
-        with self._gate.shared():  # hashing and unpacking would disturb a timing
+        with self._device_lock.shared():  # hashing and unpacking would disturb a timing
             return self._with_files([pairs])[0]
 
     def _with_files(self, plan: Plan) -> Plan:

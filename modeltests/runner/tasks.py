@@ -5,36 +5,19 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from modeltests.backends.build import ImageRecord
-from modeltests.backends.cuda.driver import Gpu
+from modeltests.backends.provider import Gpu
 from modeltests.backends.session import NodeTimes, Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import Latency, OutputCheck, Sampling, Status, Timing
+from modeltests.results.records import Latency, OutputCheck, Sampling, Timing
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.case import InputHint
 
 Reply = TypeVar("Reply")
-OUT_OF_MEMORY = "out of memory"  # how the message of such a failure starts
 
 
 class Task(Generic[Reply]):
     reply: ClassVar[type[Any]]
-
-
-class TaskFailed(Exception):
-    def __init__(
-        self, status: Status, message: str, *, harmless: bool = False, exhausted: bool = False, damaged: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.status = status
-        self.harmless = harmless  # it was refused or misplaced: that neither harms a worker nor comes from one
-        self.exhausted = exhausted  # memory ran out, or the worker was killed as if it had
-        self.damaged = damaged  # a file of the case is missing or damaged
-
-    @property
-    def starved(self) -> bool:
-        """Whether it may have lacked no more than memory or time."""
-        return self.status is Status.TIMEOUT or self.exhausted
 
 
 @dataclass(frozen=True)
@@ -48,8 +31,7 @@ class Facts:
     onnx: str
     gpus: list[Gpu] = field(default_factory=list)  # in CUDA's order
     gpu_problem: str = ""
-    has_tensorrt: bool = False
-    has_tensorrt_package: bool = False
+    installed: list[str] = field(default_factory=list)  # the providers that have their libraries
     image: ImageRecord | None = None
 
     @property
@@ -152,6 +134,10 @@ class Check:
 class Start:
     session_creation_ms: float
     first_inference_ms: float
+
+    @property
+    def seconds(self) -> float:
+        return (self.session_creation_ms + self.first_inference_ms) / 1000
 
 
 @dataclass(frozen=True)

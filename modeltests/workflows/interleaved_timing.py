@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
 from modeltests.history.latency import LatencyVerdict, budget_note, checkpoints
 from modeltests.results.changes import NOT_CHECKED
@@ -13,7 +14,7 @@ from modeltests.results.records import Timing
 from modeltests.runner.interleaved_timing import BaseFailed, Contender, Round, play_round
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
-from modeltests.runner.tasks import Reference, TaskFailed
+from modeltests.runner.tasks import Reference
 from modeltests.workflows.profiling import profile_slowdown
 
 MIN_EFFECTS = {False: 0.05, True: 0.015}  # by whether it runs on a GPU

@@ -41,9 +41,9 @@ class PairRunner:
     def call(self, task: Task[Reply], folder: Path, pair: Pair | None = None) -> Reply:
         """On the pair's target, or else on the CPU."""
         if not pair:
-            with self.pool.gate.shared():
+            with self.pool.lock.shared():
                 return self.pool.call(task, folder, self.settings.timeout_s, self.log)
-        with self.pool.gate.shared(pair.setup.device):
+        with self.pool.lock.shared(pair.setup.device):
             timeout_s = pair.decision.timeout or self.settings.timeout_s
             return self.pool.call(task, folder, timeout_s, self.log, pair.setup.target)
 

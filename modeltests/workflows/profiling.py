@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import ONE_ENGINE
-from modeltests.backends.targets import NATIVE
 from modeltests.results.changes import Profile
 from modeltests.runner.attribution import attribute
 from modeltests.runner.interleaved_timing import Contender, profile_round
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import Reference, TaskFailed
+from modeltests.runner.tasks import Reference
 
 _PROFILED_ROUNDS = 3
 
@@ -18,13 +18,12 @@ def profile_slowdown(
     contenders: Sequence[Contender], reference: Reference, settings: Settings, ratio: float
 ) -> Profile:
     """Name the operators and nodes that make the second build `ratio` times as slow, or say why that is unknown."""
-    target = contenders[1].pair.setup.target
-    if target.provider == NATIVE:  # spare the two builds of an engine
+    provider = contenders[1].pair.setup.provider
+    if not provider.uses_onnxruntime:  # spare the two builds of an engine
         return Profile(notes=[ONE_ENGINE])
-    numbers = range(1 if target.builds_engines else _PROFILED_ROUNDS)
+    numbers = range(1 if provider.compiles else _PROFILED_ROUNDS)
     try:
         found = attribute([profile_round(contenders, reference, settings, number) for number in numbers], ratio)
     except TaskFailed as failure:
         return Profile(notes=[f"it could not be profiled: {failure}"])
-    waits = ["the profile waits for each of the GPU's kernels, so its times add up to more than the latency"]
-    return replace(found, notes=found.notes + waits * target.uses_cuda)
+    return replace(found, notes=[*found.notes, *provider.profile_notes])

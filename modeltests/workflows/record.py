@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256, write_atomically
@@ -17,7 +18,7 @@ from modeltests.results.records import now
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps import verdict
-from modeltests.runner.tasks import Record, TaskFailed
+from modeltests.runner.tasks import Record
 from modeltests.suites.case import Case
 from modeltests.suites.copying import copy_model, folder_for
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash

@@ -1,7 +1,7 @@
 import pytest
 
 from modeltests.backends import host
-from modeltests.backends.targets import parse_targets
+from modeltests.backends.registry import parse_targets
 from modeltests.common.errors import UserError
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from modeltests.backends.option_table import TABLES
 from modeltests.backends.options import check_options, options_for, parse_option
-from modeltests.backends.targets import CUDA, TARGETS, TENSORRT
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.targets import CUDA, TENSORRT
 from modeltests.common.errors import UserError
 
 

@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
-from modeltests.backends.targets import TARGETS
 from modeltests.backends.tensorrt import profiles, timing_cache
+from modeltests.backends.tensorrt.shapes import with_profiles
 from modeltests.common.errors import CaseError
-from modeltests.runner.shapes import with_profiles
 from modeltests.suites.data.data_sets import Signature
 from tests.support.models import parse
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from modeltests.backends.cuda.driver import Gpu
+from modeltests.backends.provider import Gpu
 from modeltests.common.errors import MachineError, UserError
 from modeltests.containers import context, cuda_stack
 from modeltests.containers.recipe import Recipe, image_name, require_image_name

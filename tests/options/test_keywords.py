@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import UserError
 from modeltests.options import settings_from
 from modeltests.options.settings import Settings

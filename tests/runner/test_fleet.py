@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import MachineError
 from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment, Status

@@ -1,8 +1,8 @@
 import pytest
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.results.records import Status
 from modeltests.runner.steps import verdict
-from modeltests.runner.tasks import TaskFailed
 
 
 @pytest.mark.parametrize(("placement", "share"), [({"CPU": 3}, 0), ({"GPU": 1, "CPU": 899}, 0.5)])

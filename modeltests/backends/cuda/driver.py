@@ -4,19 +4,12 @@ import ctypes
 import functools
 from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
-from dataclasses import dataclass
 from typing import Any
+
+from modeltests.backends.provider import Gpu
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # in CUdevice_attribute
 _CAPTURE_THREAD_LOCAL = 1
-
-
-@dataclass(frozen=True)
-class Gpu:
-    name: str
-    capability: int  # 86 for sm86
-    uuid: str = ""
-    memory_bytes: int = 0
 
 
 @functools.cache

@@ -29,6 +29,11 @@ def tensorrt_installed() -> bool:
     return ctypes.util.find_library("nvinfer") is not None
 
 
+def preload_cuda() -> None:
+    """Load the libraries of pip's CUDA packages, in the releases of ONNX Runtime that can find them."""
+    getattr(importlib.import_module("onnxruntime"), "preload_dlls", lambda: None)()
+
+
 def preload_tensorrt() -> None:
     """Load the libraries of pip's tensorrt package, where ONNX Runtime does not look."""
     folder = _tensorrt_package()

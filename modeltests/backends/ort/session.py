@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from modeltests.backends.cuda import libraries
 from modeltests.backends.ort import narrow, placement
 from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
 from modeltests.backends.ort.providers import level_name, provider_options
+from modeltests.backends.registry import provider_named, provider_of
 from modeltests.backends.session import (
     Bound,
     Mode,
@@ -18,9 +18,10 @@ from modeltests.backends.session import (
     Placement,
     ProfilesIncomplete,
     ProviderLost,
+    ProviderMissing,
     SessionRequest,
 )
-from modeltests.backends.targets import CUDA, TENSORRT, Target
+from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError
 
 _SEED = 1
@@ -29,10 +30,9 @@ _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tenso
 
 @functools.cache
 def load_libraries(target: Target) -> None:
-    if CUDA in target.providers and hasattr(onnxruntime, "preload_dlls"):
-        onnxruntime.preload_dlls()
-    if TENSORRT in target.providers:
-        libraries.preload_tensorrt()
+    """Load what each of the target's providers needs, the fallbacks first."""
+    for name in reversed(target.providers):
+        provider_named(name).load_libraries()
 
 
 class OrtSession:
@@ -41,13 +41,13 @@ class OrtSession:
         available = onnxruntime.get_available_providers()
         if request.target.provider not in available:
             lacking = f"this build of ONNX Runtime has no {request.target.provider}"
-            raise ProviderLost(f"{lacking}, only {', '.join(available)}")
+            raise ProviderMissing(f"{lacking}, only {', '.join(available)}")
         onnxruntime.set_seed(_SEED)  # or a random operator would depend on its worker, and on what ran there before
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = _level(request.optimisation)
         if request.takes_turns:
             settings.add_session_config_entry("session.force_spinning_stop", "1")
-        if trace and not request.target.builds_engines:  # nothing is timed, and other workers want the cores
+        if trace and not provider_of(request.target).compiles:  # nothing is timed, and other workers want the cores
             settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if trace:
             placement.ask_for(settings, request)
@@ -96,7 +96,10 @@ class OrtSession:
             np.zeros(value.shape, _NUMPY_NAMES.get(port.type, value.dtype))
             for port, value in zip(ports, like, strict=True)
         ]
-        fed, buffers = [self._on_gpu(value) for value in inputs.values()], [self._on_gpu(blank) for blank in blanks]
+        fed, buffers = (
+            [self._on_device(value) for value in inputs.values()],
+            [self._on_device(blank) for blank in blanks],
+        )
         for name, value in zip(inputs, fed, strict=True):
             binding.bind_ortvalue_input(name, value)
         for port, buffer in zip(ports, buffers, strict=True):
@@ -122,8 +125,9 @@ class OrtSession:
     def node_times(self) -> tuple[list[NodeTime], float]:
         return node_times(end_profile(self._session))
 
-    def _on_gpu(self, array: Any) -> Any:
-        return onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda", self._request.device_id)
+    def _on_device(self, array: Any) -> Any:
+        memory = provider_of(self._request.target).device_memory
+        return onnxruntime.OrtValue.ortvalue_from_numpy(array, memory, self._request.device_id)
 
     def _require_provider(self) -> None:
         wanted, active = self._request.target.provider, self._session.get_providers()

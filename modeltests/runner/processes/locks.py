@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from modeltests.backends.provider import HOST
 from modeltests.common.activity import doing
 from modeltests.common.errors import MachineError
 
 LOCKS_VARIABLE = "MODELTESTS_LOCKS"
-CPU = "cpu"
+CPU = HOST
 _KEEPS_OUT = {  # on the host. Work on one GPU leaves the others alone, but a busy CPU slows any timing.
     "cpu-work": ("cpu-timing", "gpu-timing"),
     "gpu-work": ("cpu-timing",),

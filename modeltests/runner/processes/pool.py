@@ -13,8 +13,9 @@ from enum import Enum
 from pathlib import Path
 from typing import IO
 
-from modeltests.backends.session import backend_module
-from modeltests.backends.targets import TARGETS, Target
+from modeltests.backends import host
+from modeltests.backends.registry import TARGETS, backend_module, provider_of
+from modeltests.backends.targets import Target
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
 from modeltests.runner.processes.forks import ForkSource
@@ -47,18 +48,18 @@ class Pool:
         scratch: Path,
         janitor: IO[bytes],
         launcher: Launcher,
-        gate: DeviceLock,
+        lock: DeviceLock,
         gpu: str | None,
     ) -> None:
-        self.launcher, self.scratch, self.gate, self._isolates = launcher, scratch, gate, settings.isolate
-        self._variables: dict[str, str | None] = {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": str(scratch)}
-        if settings.tf32 is not None:  # the TensorRT provider has no option for it
-            self._variables["NVIDIA_TF32_OVERRIDE"] = None if settings.tf32 else "0"
+        self.launcher, self.scratch, self.lock, self._isolates = launcher, scratch, lock, settings.isolate
+        self._variables = {
+            "ORT_DISABLE_TELEMETRY": "1",
+            "TMPDIR": str(scratch),
+            **host.gpu_variables(gpu, settings.tf32),
+        }
         self.gpu = gpu
-        if gpu:
-            self._variables["CUDA_VISIBLE_DEVICES"] = gpu
         self._janitor = janitor
-        self._lock = threading.Lock()
+        self._guard = threading.Lock()
         self._live: set[Worker] = set()
         self._idle: dict[Target, list[Worker]] = {}
         self._empty: list[Path] = []
@@ -116,7 +117,7 @@ class Pool:
 
     def retire_idle_gpu_workers(self) -> None:
         """Before a timing: they would hold the GPU's memory, and count as other processes on it."""
-        self.retire_idle([target for target in list(self._idle) if target.uses_cuda])
+        self.retire_idle([target for target in list(self._idle) if provider_of(target).uses_gpu])
 
     def retire_idle(self, targets: list[Target] | None = None) -> None:
         for target in list(self._idle) if targets is None else targets:
@@ -124,7 +125,7 @@ class Pool:
                 self._retire(worker)
 
     def stop(self) -> None:
-        with self._lock:
+        with self._guard:
             self.stopped = True
             live = list(self._live)
         for worker in live:
@@ -154,10 +155,10 @@ class Pool:
 
         if source:
             source.await_start()
-        with self._lock, uninterrupted():
+        with self._guard, uninterrupted():
             if self.stopped:
                 raise Stopped
-            worker = Worker(start, self.scratch, on_gpu=target.uses_cuda)
+            worker = Worker(start, self.scratch, on_gpu=provider_of(target).uses_gpu)
             self._live.add(worker)
             self._tell_janitor(f"+{worker.process.pid}")
         return worker
@@ -165,7 +166,7 @@ class Pool:
     def _retire(self, worker: Worker) -> None:
         worker.close()
         self.launcher.stop(worker.process)
-        with self._lock:
+        with self._guard:
             self._live.discard(worker)
             self._tell_janitor(f"-{worker.process.pid}")
 
@@ -194,13 +195,13 @@ def open_pool(
     settings: Settings,
     scratch: Path,
     launcher: Launcher | None = None,
-    gate: DeviceLock | None = None,
+    lock: DeviceLock | None = None,
     gpu: str | None = None,
 ) -> Iterator[Pool]:
     """It starts to import the runtime at once. With `gpu`, its workers see that one of CUDA's devices alone."""
     with open_janitor(scratch) as janitor, ExitStack() as stack:
         launcher = launcher or stack.enter_context(open_interpreter(settings))
         with uninterrupted():
-            pool = Pool(settings, scratch, janitor, launcher, gate or DeviceLock(), gpu)
+            pool = Pool(settings, scratch, janitor, launcher, lock or DeviceLock(), gpu)
             stack.callback(pool.close)
         yield pool

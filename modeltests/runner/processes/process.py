@@ -15,13 +15,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, Any, cast
 
+from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.host import out_of_memory_kills
 from modeltests.common.activity import doing
 from modeltests.common.codec import decode, to_json
 from modeltests.common.text import printable
 from modeltests.results.records import Status
 from modeltests.runner.processes.launcher import START_LIMIT_S, Process
-from modeltests.runner.tasks import Reply, Survey, Task, TaskFailed, Try
+from modeltests.runner.tasks import Reply, Survey, Task, Try
 
 _LOG_LIMIT_BYTES = 1 << 20
 _GROWTH_LIMITS_BYTES = {False: 200 << 20, True: 3 << 30}  # on a GPU, CUDA's libraries alone take over a gigabyte
@@ -107,7 +108,7 @@ class Worker:
             raise self._death() from None
         self._memory = message["memory"]
         if "status" in message:
-            raise TaskFailed(Status(message["status"]), message["message"], **message.get("flags", {}))
+            raise TaskFailed(Status(message["status"]), message["message"], Failure(message["kind"]))
         if "disk_full" in message:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), message["disk_full"])
         return message["done"]
@@ -126,4 +127,4 @@ class Worker:
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         name += " (out of memory)" if -code == signal.SIGKILL and out_of_memory_kills() > self._kills_before else ""
         text = f"the worker was killed by {name} while {self._doing()}"
-        return TaskFailed(Status.CRASH, text, exhausted=-code == signal.SIGKILL)
+        return TaskFailed(Status.CRASH, text, Failure.OUT_OF_MEMORY if -code == signal.SIGKILL else Failure.OTHER)

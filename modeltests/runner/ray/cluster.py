@@ -15,6 +15,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from modeltests.backends.registry import any_on_gpu
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.signals import ENDING, uninterrupted
 from modeltests.runner.executor import Crew
@@ -47,10 +48,10 @@ def ray_crews(stack: ExitStack, settings: Settings, scratch: Path) -> list[Crew]
     _require_alike(stations)
     by_gpu: dict[str, list[RemoteStation]] = {}
     for station in stations:
-        gpu = next((setup.gpu.name for setup in station.setups if setup.gpu and setup.target.uses_cuda), "")
+        gpu = next((setup.gpu.name for setup in station.setups if setup.gpu and setup.provider.uses_gpu), "")
         by_gpu.setdefault(gpu, []).append(station)
     return [
-        Crew(alike, [setup for setup in alike[0].setups if setup.target.uses_cuda or not number])
+        Crew(alike, [setup for setup in alike[0].setups if setup.provider.uses_gpu or not number])
         for number, (_, alike) in enumerate(sorted(by_gpu.items()))
     ]
 
@@ -84,7 +85,7 @@ def _places(nodes: Sequence[dict[str, Any]], settings: Settings) -> list[_Place]
         if wanted.casefold() not in kinds:
             hint = suggestion(wanted, kinds.values()) if kinds else "It has no GPU at all."
             raise MachineError(f"--ray-gpu {wanted}: the cluster has no GPU of that type. {hint}")
-    if any(target.uses_cuda for target in settings.targets) or (on_gpus and not settings.targets):
+    if any_on_gpu(settings.targets) or (on_gpus and not settings.targets):
         if not on_gpus:
             raise MachineError("no node of the Ray cluster has a GPU. Add one, or leave the GPU targets out with -e.")
         chosen = {kind.casefold() for kind in settings.ray_gpus} or kinds

@@ -4,12 +4,14 @@ import time
 from dataclasses import replace
 from itertools import count
 
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.registry import TARGETS, provider_of
 from modeltests.backends.session import SessionRequest
-from modeltests.backends.targets import CPU, NATIVE, TARGETS
+from modeltests.backends.targets import CPU
 from modeltests.results.records import Cause, OutputCheck
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
-from modeltests.runner.tasks import Check, Experiment, Observation, TaskFailed
+from modeltests.runner.tasks import Check, Experiment, Observation
 
 _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
 
@@ -39,30 +41,18 @@ class Diagnosis:
             found.append(
                 Cause("data", f"its answers are those stored in {again.answers_of}, so suspect the stored data")
             )
-        found += self._precision(checks) or self._optimisation()
+        found += self._variation(checks)
         return found or self._data()
 
-    def _precision(self, checks: list[OutputCheck]) -> list[Cause]:
-        pair, request = self._pair, self._request
-        options = {key: value for key, value in request.options.items() if key != "use_tf32"}
-        request = replace(request, options=options, allow_tf32=False)
-        if request.target.fp16:
-            plain = replace(request, model=pair.case.model, target=TARGETS[request.target.name.removesuffix("-fp16")])
-            if not self._passes("FP32", plain):
-                return []
-            if bad := sum(check.non_finite for check in checks):
-                return [Cause("overflow", f"FP16 overflowed: it gave {bad} non-finite values, and it passes in FP32")]
-            return [Cause("fp16", "it passes in FP32")]
-        if pair.tf32 and self._passes("TF32 off", request):
-            return [Cause("tf32", "it passes with TF32 off")]
+    def _variation(self, checks: list[OutputCheck]) -> list[Cause]:
+        """Try the provider's other ways to run the model, up to the first that passes."""
+        pair = self._pair
+        for name, request, cause in pair.setup.provider.variations(self._request, pair.case.model, pair.tf32):
+            if (seen := self._try(name, request)) and seen.passes:
+                if cause.kind == "fp16" and (bad := sum(check.non_finite for check in checks)):
+                    return [Cause("overflow", f"FP16 overflowed: it gave {bad} non-finite values, and {cause.text}")]
+                return [cause]
         return []
-
-    def _optimisation(self) -> list[Cause]:
-        request = self._request
-        if request.optimisation == "disable" or request.target.provider == NATIVE:
-            return []
-        passes = self._passes("graph optimisation off", replace(request, optimisation="disable"))
-        return [Cause("optimisation", "it passes with graph optimisation off")] if passes else []
 
     def _data(self) -> list[Cause]:
         if self._check.reference.source != "stored":
@@ -89,10 +79,6 @@ class Diagnosis:
         agreed = f"all providers agree with each other ({', '.join(agreeing)})"
         return [Cause("data", f"{agreed}, so suspect the stored data, or a change to the model")]
 
-    def _passes(self, what: str, request: SessionRequest) -> bool:
-        finding = self._try(what, request)
-        return bool(finding and finding.passes)
-
     def _try(
         self, what: str, request: SessionRequest, *, first: bool = False, evaluator: bool = False
     ) -> Observation | None:
@@ -105,10 +91,10 @@ class Diagnosis:
             request = replace(request, scratch=home / f"experiment-{next(self._numbers)}", timing_cache=None)
             request.scratch.mkdir()
         task = Experiment(request, self._check, home / "first", first, evaluator)
-        no_tf32 = {"NVIDIA_TF32_OVERRIDE": "0"} if request.target.builds_engines and not request.allow_tf32 else None
+        variables = provider_of(request.target).variables(request)
         limit_s = min(left_s, _EVALUATOR_LIMIT_S) if evaluator else left_s
         try:
-            finding = self._pool.call(task, request.scratch, limit_s, [], request.target, variables=no_tf32)
+            finding = self._pool.call(task, request.scratch, limit_s, [], request.target, variables=variables)
         except (TaskFailed, OSError) as failure:
             self._log.append(f"\nexperiment, {what}: {failure}\n")
             return None

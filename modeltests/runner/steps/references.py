@@ -4,14 +4,15 @@ import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.registry import TARGETS
 from modeltests.common.scratch import temporary_folder
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes import locks
 from modeltests.runner.processes.pool import Pool
 from modeltests.runner.processes.process import Worker
 from modeltests.runner.steps.retries import Retries
-from modeltests.runner.tasks import MakeReference, Reference, TaskFailed
+from modeltests.runner.tasks import MakeReference, Reference
 
 OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.targets import CPU, Target
 from modeltests.results.records import Status
 from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.processes.process import Worker
-from modeltests.runner.tasks import TaskFailed
 
 T = TypeVar("T")
 Attempt = Callable[[Worker], T]
@@ -25,7 +25,7 @@ class Retries:
     def make(self, attempt: Attempt[T], target: Target, device: str) -> T:
         """Returns what the last attempt did, or raises the TaskFailed of the one that counts."""
         try:
-            with self.pool.gate.shared(device) as had_company, self.pool.worker(target, Need.ANY) as worker:
+            with self.pool.lock.shared(device) as had_company, self.pool.worker(target, Need.ANY) as worker:
                 used = worker.used
                 try:
                     return self._logged(attempt, worker)
@@ -60,7 +60,7 @@ class Retries:
 
     def _alone(self, attempt: Attempt[T], target: Target, device: str, first: TaskFailed) -> T:
         self.log.append(f"\nbeside other models: {first}\nalone:\n")
-        with self.pool.gate.alone(device):
+        with self.pool.lock.alone(device):
             self.pool.retire_idle()
             found = self._fresh(attempt, target)
         self.warnings.append(f"beside other models it gave {first.status.value}, so it was run alone: {first}")

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from modeltests.backends.options import GRAPH_KEYS
 from modeltests.backends.session import SessionRequest
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
@@ -13,7 +12,7 @@ from modeltests.runner.tasks import ConvertToFp16
 
 def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionRequest:
     """On the model as it is stored."""
-    options = {key: value for key, value in pair.options.items() if key not in GRAPH_KEYS}
+    options = {key: value for key, value in pair.options.items() if key not in pair.setup.provider.graph_options}
     model, allow_tf32 = (pair.fp16_case or pair.case).model, settings.tf32 is not False
     return SessionRequest(model, pair.setup.target, folder, options, pair.optimisation, allow_tf32=allow_tf32)
 
@@ -23,7 +22,7 @@ def session_for(
 ) -> tuple[SessionRequest, list[str]]:
     """With any warnings. An FP16 model that has to be made goes into `folder`."""
     request = plain_session(pair, folder, settings)
-    if not request.target.needs_fp16_model or pair.fp16_case:
+    if not pair.needs_fp16_model or pair.fp16_case:
         return request, []
     converted = replace(request, model=folder / f"{request.model.stem}-fp16.onnx")
     share = convert(ConvertToFp16(request.model, converted.model))

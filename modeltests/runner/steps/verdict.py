@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.policy.decide import Decision
 from modeltests.results.records import OutputCheck, Status
-from modeltests.runner.tasks import TaskFailed
 
 
 def require_placement(placement: dict[str, int], provider: str, min_share: float) -> None:
@@ -12,13 +12,13 @@ def require_placement(placement: dict[str, int], provider: str, min_share: float
     if total and (not own or own / total < min_share):
         others = ", ".join(f"{count} on {name}" for name, count in placement.items() if name != provider)
         short = f", below the min_share of {min_share:g}" if own else ""
-        raise TaskFailed(Status.FALLBACK, f"{provider} ran {own} of {total} nodes{short} ({others})", harmless=True)
+        raise TaskFailed(Status.FALLBACK, f"{provider} ran {own} of {total} nodes{short} ({others})", Failure.REFUSED)
 
 
 def require_agreement(outputs: Sequence[OutputCheck], when: str = "") -> None:
     if not outputs:
         raise TaskFailed(Status.ERROR, "no output was compared")
-    if wrong := [check for check in outputs if check.message]:
+    if wrong := [check for check in outputs if not check.passed]:
         more = f" (and {len(wrong) - 1} more of {len(outputs)} checks)" if len(wrong) > 1 else ""
         raise TaskFailed(Status.MISMATCH, f"{when}{wrong[0].data_set}: {wrong[0].name}: {wrong[0].message}{more}")
 
@@ -29,7 +29,7 @@ def require_proof(outputs: Sequence[OutputCheck]) -> None:
             Status.ERROR,
             "every check is weak (--fail-weak): zeros or another input's output would pass too. "
             "Store better test data, or tighten the tolerance.",
-            harmless=True,
+            Failure.REFUSED,
         )
 
 

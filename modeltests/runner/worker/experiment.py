@@ -8,7 +8,7 @@ import onnx
 
 from modeltests.accuracy.outputs import check_outputs
 from modeltests.accuracy.rows import may_be_class_scores
-from modeltests.backends.session import load_backend
+from modeltests.backends.registry import load_backend
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.runner.tasks import Experiment, Observation
 from modeltests.runner.worker.progress import Progress
@@ -50,7 +50,7 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
 
 def _agree(expected: dict[str, Any], actual: dict[str, Any], tolerances: Tolerances, *, strongly: bool = False) -> bool:
     checks = check_outputs("", expected, actual, tolerances, portraits=False)
-    return not any(check.message for check in checks) and not (strongly and all(check.weak for check in checks))
+    return all(check.passed for check in checks) and not (strongly and all(check.weak for check in checks))
 
 
 def _evaluator(task: Experiment) -> Callable[[dict[str, Any]], list[Any]]:

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 
 from modeltests.backends import build
-from modeltests.backends.cuda import driver, libraries
-from modeltests.backends.session import ProviderLost, SessionRequest, load_backend
+from modeltests.backends.cuda import driver
+from modeltests.backends.registry import PROVIDERS, load_backend, provider_of
+from modeltests.backends.session import ProviderLost, SessionRequest
 from modeltests.runner.tasks import Facts, Survey, Trial, Try
 from modeltests.runner.worker.progress import Progress
 
@@ -38,15 +39,15 @@ def survey(task: Survey, progress: Progress) -> Facts:
         onnx=onnx.__version__,
         gpus=gpus,
         gpu_problem=gpu_problem,
-        has_tensorrt=task.ask_gpu and libraries.tensorrt_installed(),
-        has_tensorrt_package=libraries.tensorrt_module_name() is not None,
+        installed=[name for name, provider in PROVIDERS.items() if task.ask_gpu and provider.is_installed()],
         image=build.image_record(),
     )
 
 
 def try_target(task: Try, progress: Progress) -> Trial:
     """One matrix product shows that the target runs, and its error shows whether TF32 is really on."""
-    target, size = task.target, _GPU_SIZE if task.target.uses_cuda else 16
+    target, provider = task.target, provider_of(task.target)
+    size = _GPU_SIZE if provider.has_tf32 else 16
     left, right = np.random.RandomState(0).standard_normal((2, size, size)).astype(np.float32)
     model = Path("probe.onnx").absolute()
     model.write_bytes(_product_model(size).SerializeToString())
@@ -55,14 +56,11 @@ def try_target(task: Try, progress: Progress) -> Trial:
     session = load_backend(target).open_session(request, trace=True)
     progress("running a small model")
     (product,) = session.run({"left": left, "right": right})
-    if not target.uses_cuda:
-        return Trial(False, {}, None)
-    if not session.placement().counts.get(target.provider):
+    if provider.uses_gpu and not session.placement().counts.get(target.provider):
         raise ProviderLost(f"{target.provider} loaded, but did not take a plain MatMul")
     exact = left.astype(np.float64) @ right.astype(np.float64)
     error = np.linalg.norm(product - exact) / np.linalg.norm(exact)
-    gpu = driver.describe_gpu(request.device_id)
-    return Trial(bool(error > _TF32_ERROR), libraries.loaded_versions(), gpu)
+    return Trial(provider.has_tf32 and bool(error > _TF32_ERROR), *provider.describe(request))
 
 
 def _product_model(size: int) -> onnx.ModelProto:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.elementwise import is_float
-from modeltests.backends.session import SessionRequest, load_backend
-from modeltests.backends.targets import TARGETS
-from modeltests.runner.shapes import with_profiles
+from modeltests.backends.registry import TARGETS, load_backend, provider_of
+from modeltests.backends.session import SessionRequest
 from modeltests.runner.tasks import ConvertToFp16, MakeReference, Record, Recording, Reference
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import DataSet, Signature, open_data_sets, read_signature
@@ -34,13 +33,12 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
 
 
 def record(task: Record, progress: Progress) -> Recording:
-    request, warnings = task.session, list[str]()
+    request = task.session
     progress(f"loading {request.model}")
     signature = read_signature(request.model)
     stored = open_data_sets([task.inputs] if task.inputs else [], signature)
     inputs = stored[0].inputs() if stored else draw_inputs(signature.inputs, task.seed, hints=task.hints)
-    if request.target.builds_engines:
-        request, warnings = with_profiles(request, signature, [("the inputs", inputs)])
+    request, warnings = provider_of(request.target).fit(request, signature, [("the inputs", inputs)])
     session = load_backend(request.target).open_session(request, trace=True)
     progress(f"running {request.model}")
     outputs = session.run(inputs)

@@ -3,7 +3,6 @@
 import faulthandler
 import json
 import os
-import re
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from modeltests.backends import usage
+from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
-from modeltests.common.errors import CaseError, DamagedFile, is_disk_full
+from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
 from modeltests.runner import tasks
 from modeltests.runner.worker import experiment, probe, reference, timing, validation
@@ -36,10 +36,6 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.ReadProfile: timing.read_profile,
     tasks.Measure: timing.measure,
 }
-_OUT_OF_MEMORY = re.compile(r"bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED", re.IGNORECASE)
-_REFUSAL = re.compile(
-    r"Could not find an implementation for|Provider type for .* is not set|Load model from .* failed:"
-)
 
 
 def serve(reading: int, writing: int) -> None:
@@ -60,34 +56,19 @@ def serve(reading: int, writing: int) -> None:
 
 
 def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    kind = getattr(tasks, request["task"])
+    task = getattr(tasks, request["task"])
     try:
         os.chdir(request["folder"])  # whatever a provider drops there is deleted with the folder
-        return {"done": _STEPS[kind](decode(kind, request["body"]), progress)}
-    except ProviderLost as error:
-        return {"status": Status.FALLBACK.value, "message": str(error)}
-    except CaseError as error:
-        flags = {"harmless": True, "damaged": isinstance(error, DamagedFile)}
-        return {"status": Status.ERROR.value, "message": str(error), "flags": flags}
+        return {"done": _STEPS[task](decode(task, request["body"]), progress)}
     except Exception as error:
-        if is_disk_full(error):
+        if not isinstance(error, ProviderLost | CaseError) and is_disk_full(error):
             return {"disk_full": request["folder"]}
-        cause = " ".join(str(error).split()) or type(error).__name__
-        said = _without_names(str(error), request["body"])
-        exhausted = isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(said))
-        harmless = not exhausted and bool(_REFUSAL.search(said))
-        if not harmless:
-            traceback.print_exc()
-        what = tasks.OUT_OF_MEMORY if exhausted else "failed"
-        return {
-            "status": Status.ERROR.value,
-            "message": f"{what} while {progress.phase}: {cause}",
-            "flags": {"harmless": harmless, "exhausted": exhausted},
-        }
-
-
-def _without_names(text: str, body: dict[str, Any]) -> str:
-    """Take out of the runtime's message what the user named: the model's path, and nodes and tensors in quotes."""
-    if model := body.get("session", body).get("model"):
-        text = text.replace(model, "").replace(str(Path(model).parent), "")
-    return " ".join(re.sub(r"'[^']*'|\S*/\S*", "''", text).split())
+        model = request["body"].get("session", request["body"]).get("model")
+        kind = kind_of(error, *([model, str(Path(model).parent)] if model else []))
+        status, message = Status.FALLBACK if isinstance(error, ProviderLost) else Status.ERROR, str(error)
+        if not isinstance(error, ProviderLost | CaseError):  # those are in our own words
+            if kind is not Failure.REFUSED:
+                traceback.print_exc()
+            what = "out of memory" if kind is Failure.OUT_OF_MEMORY else "failed"
+            message = f"{what} while {progress.phase}: {' '.join(message.split()) or type(error).__name__}"
+        return {"status": status, "message": message, "kind": kind}

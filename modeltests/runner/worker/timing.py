@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from modeltests.backends import usage
-from modeltests.backends.session import Bound, Mode, NodeTimes, Session, load_backend
+from modeltests.backends.registry import load_backend, provider_of
+from modeltests.backends.session import Bound, Mode, NodeTimes, Session
 from modeltests.common.codec import digest
 from modeltests.results.records import Latency, Timing
-from modeltests.runner.shapes import with_profiles
 from modeltests.runner.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import sample, sample_for, summarise, timed, warm_up
@@ -37,7 +37,7 @@ _held: list[_Open] = []
 
 def measure(task: Measure, progress: Progress) -> Measurement:
     seen = _measure(task, progress)[0]
-    if task.session.target.builds_engines:  # its engine was there already, so that start was the warm one
+    if provider_of(task.session.target).compiles:  # its engine was there already, so that start was the warm one
         return seen
     progress(f"loading {task.session.model} a second time")
     _, warm_ms = timed(lambda: load_backend(task.session.target).open_session(task.session))
@@ -45,12 +45,15 @@ def measure(task: Measure, progress: Progress) -> Measurement:
 
 
 def hold(task: Hold, progress: Progress) -> Measurement:
-    if task.session.target.builds_engines:
-        data_sets = open_data_sets(task.check.reference.data_sets, signature := read_signature(task.session.model))
-        task = replace(
-            task, session=with_profiles(task.session, signature, ((d.name, d.inputs()) for d in data_sets))[0]
-        )
-    seen, opened = _measure(task, progress)
+    """Measure briefly, and keep the session for turns. No validation has fitted it to its data yet."""
+    data_sets = open_data_sets(
+        task.check.reference.data_sets,
+        signature := read_signature(task.session.model),
+        cast_floats=task.check.cast_floats,
+    )
+    inputs = ((data.name, data.inputs()) for data in data_sets)
+    session, _ = provider_of(task.session.target).fit(task.session, signature, inputs)
+    seen, opened = _measure(replace(task, session=session), progress)
     _held[:] = [opened]
     return seen
 

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.outputs import check_outputs
-from modeltests.backends.session import ProfilesIncomplete, load_backend
+from modeltests.backends.registry import load_backend, provider_of
+from modeltests.backends.session import ProfilesIncomplete
 from modeltests.backends.targets import CPU
-from modeltests.backends.tensorrt import profiles
 from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
-from modeltests.runner.shapes import with_profiles
 from modeltests.runner.tasks import Check, Keep, Start, Validate, Validation
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import timed
@@ -27,14 +26,13 @@ def validate(task: Validate, progress: Progress) -> Validation:
     progress(f"loading {model}")
     signature = read_signature(model)
     data_sets = open_data_sets(reference.data_sets, signature, cast_floats=task.check.cast_floats)
-    warnings: list[str] = []
-    if request.target.builds_engines:
-        request, warnings = with_profiles(request, signature, ((data.name, data.inputs()) for data in data_sets))
+    provider = provider_of(request.target)
+    request, warnings = provider.fit(request, signature, ((data.name, data.inputs()) for data in data_sets))
     backend = load_backend(request.target)
     try:
         session, creation_ms = timed(lambda: backend.open_session(request, trace=True))
     except ProfilesIncomplete:
-        if profiles.from_options(task.session.options):
+        if task.session.options.keys() & provider.shape_options:
             raise
         warnings.append("the graph was split at a dynamic tensor, so the provider makes its own shape profiles")
         request = replace(request, profiles=[])
@@ -59,7 +57,7 @@ def check_data_set(
     expected, decoys = data.outputs(), [other.outputs() for other in others]
     checks = check_outputs(data.name, expected, named_outputs(data, outputs, expected), against.tolerances, decoys)
     if against.keep:
-        _keep(data, outputs, {check.name for check in checks if check.message}, against.keep)
+        _keep(data, outputs, {check.name for check in checks if not check.passed}, against.keep)
     return checks
 
 

@@ -25,6 +25,10 @@ class Signature:
     outputs: Ports
     inner: frozenset[str]  # the names of the tensors between nodes
 
+    def input_dims(self) -> dict[str, list[int | None] | None]:
+        """Give the declared shape of each input that is a tensor."""
+        return {port.name: dims_of(port.type) for port in self.inputs if port.type.HasField("tensor_type")}
+
 
 def read_signature(path: Path) -> Signature:
     graph = model_file.load(path, weights=False).graph

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import docker
 
-from modeltests.backends.targets import parse_targets
+from modeltests.backends.registry import parse_targets
 from modeltests.containers.image import Image, find_image
 from modeltests.reports import changes
 from modeltests.reports.wording import verdict

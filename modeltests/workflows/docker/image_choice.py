@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import docker
 
 from modeltests.backends import host
+from modeltests.backends.registry import any_on_gpu
 from modeltests.backends.targets import Target
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
@@ -63,7 +64,7 @@ def choose_image(
         return _by_digest(client, request, targets, pull=pull)
     require_image_name(request.name)
     image = find_image(client, request.like or request.name) if client else None
-    wants_gpu = any(target.uses_cuda for target in targets)
+    wants_gpu = any_on_gpu(targets)
     if image:
         dropped: dict[str, Any] = {"release": None, "wheel": None} if _SOURCES & request.given.keys() else {}
         recipe = replace(image.recipe, **dropped | request.given)
@@ -72,7 +73,7 @@ def choose_image(
     if image and not request.rebuild:
         _require_match(image, recipe, request)
         _require_commit(image, request)
-        return Choice(recipe, image, any(target.uses_cuda for target in targets or image.targets))
+        return Choice(recipe, image, any_on_gpu(targets or image.targets))
     if withheld := [name for name, value in recipe.build_args.items() if value == WITHHELD]:
         raise UserError(f"{request.name} was built with a secret in {withheld[0]}. Pass its --build-arg flags again.")
     return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu)
@@ -111,11 +112,11 @@ def _by_digest(
         image = find_image(client, request.name)
     if image:
         _require_commit(image, request)
-        return Choice(image.recipe, image, any(target.uses_cuda for target in targets or image.targets))
+        return Choice(image.recipe, image, any_on_gpu(targets or image.targets))
     if client and pull:
         commit = request.commit and f"; or build its commit, with -d ort-{request.commit} in its place"
         raise UserError(f"the image {request.name} is not on this machine. Copy it with `docker save`{commit or ''}.")
-    return Choice(Recipe(), None, not targets or any(target.uses_cuda for target in targets))
+    return Choice(Recipe(), None, not targets or any_on_gpu(targets))
 
 
 def _require_commit(image: Image, request: ImageRequest) -> None:

@@ -5,8 +5,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
-from modeltests.backends.targets import TARGETS
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
@@ -16,7 +16,7 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import plain_session
-from modeltests.runner.tasks import Explain, TaskFailed
+from modeltests.runner.tasks import Explain
 from modeltests.workflows.pairs import PairRunner, open_pair_runner
 
 FORMAT = 1
@@ -53,7 +53,7 @@ def _search(runner: PairRunner, pair: Pair, session: SessionRequest, against: Pa
         data = references.get(pair, runner.settings.timeout_s, runner.log)
         task = Explain(
             session=session,
-            convert_to_fp16=target.needs_fp16_model and not pair.fp16_case,
+            convert_to_fp16=pair.needs_fp16_model and not pair.fp16_case,
             reduced_precision=target.fp16 or pair.tf32,
             reference_model=against or pair.case.model,
             data_sets=data.data_sets,
@@ -80,7 +80,7 @@ def _keep(
     output.mkdir(parents=True, exist_ok=True)
     (output / _RECORD).touch()  # so that an interrupted copy is still known as ours
     shutil.copytree(made, output, dirs_exist_ok=True)
-    target = TARGETS["cuda"] if pair.fp16_case else pair.setup.target  # a list's own FP16 model is converted already
+    target = pair.setup.provider.targets[0] if pair.fp16_case else pair.setup.target  # that model is FP16 already
     options = [
         replace(option, target=target.name)
         for option in settings.options

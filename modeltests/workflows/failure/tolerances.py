@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from modeltests.backends.targets import find_target
+from modeltests.backends.registry import find_target
 from modeltests.common.config import read_text
 from modeltests.policy import editing
 from modeltests.policy.audit import Audit, Seen, StaleRule

@@ -112,7 +112,7 @@ class BaselineGate(ExitStack):
             self._pools[key] = None
             if launcher := self._base_build(recorded_as):
                 with suppress(MachineError):
-                    pool = self.enter_context(open_pool(self._settings, own.scratch, launcher, own.gate, own.gpu))
+                    pool = self.enter_context(open_pool(self._settings, own.scratch, launcher, own.lock, own.gpu))
                     found = machine.set_up(pool, machine.survey(pool, [target]), target, self._settings).environment
                     pool.retire_idle()  # the probe's worker would stay on the GPU
                     if _build_of(found) == _build_of(recorded_as):

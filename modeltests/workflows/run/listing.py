@@ -1,15 +1,14 @@
 """`modeltests list`: what a run would do, with no target loaded and nothing downloaded."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from modeltests.backends import host
-from modeltests.backends.cuda.driver import Gpu
+from modeltests.backends.provider import Gpu
+from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
-from modeltests.backends.targets import TARGETS, Target
-from modeltests.backends.tensorrt import profiles
+from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError, MachineError, UserError
 from modeltests.results.records import Environment
 from modeltests.runner import machine
@@ -21,8 +20,6 @@ from modeltests.suites.suite import Suite
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
-
-_FIRST_WITH_TF32 = 80
 
 
 def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
@@ -45,9 +42,9 @@ def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) ->
 
 
 def _expected(target: Target, gpu: Gpu | None, environment: Environment, settings: Settings) -> machine.Setup:
-    allowed = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0" if settings.tf32 is None else settings.tf32
-    tf32 = allowed and target.uses_cuda and gpu is not None and gpu.capability >= _FIRST_WITH_TF32
-    return machine.Setup(target, environment, None if target == TARGETS["cpu"] else gpu, tf32)
+    provider = provider_of(target)
+    gpu = provider.gpu([gpu] if gpu else [], {})
+    return machine.Setup(target, environment, gpu, provider.expects_tf32(gpu, settings.tf32))
 
 
 def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
@@ -55,7 +52,7 @@ def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
     obtain = {suite.spec: suite.obtain for suite in suites}
     violations = []
     for pair in pairs:
-        if pair.decision.action == "skip" or not any(key in pair.options for key in profiles.KEYS):
+        if pair.decision.action == "skip" or not pair.options.keys() & pair.setup.provider.shape_options:
             continue
         (case,) = obtain[pair.spec]([pair.case])
         try:
@@ -70,11 +67,12 @@ def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
 
 
 def _check_pair(pair: Pair, case: Case) -> None:
-    from modeltests.runner.shapes import with_profiles  # these import onnx
-    from modeltests.suites.data.data_sets import open_data_sets, read_signature
+    from modeltests.suites.data.data_sets import open_data_sets, read_signature  # these import onnx
     from modeltests.suites.inputs.seeded import seeded_data_sets
 
     signature = read_signature(case.model)
     stored = ((data.name, data.inputs()) for data in open_data_sets(case.data_sets, signature))
     request = SessionRequest(case.model, pair.setup.target, case.model.parent, pair.options)
-    with_profiles(request, signature, stored if case.data_sets else seeded_data_sets(signature.inputs, 1, case.hints))
+    pair.setup.provider.fit(
+        request, signature, stored if case.data_sets else seeded_data_sets(signature.inputs, 1, case.hints)
+    )

@@ -99,7 +99,7 @@ class Runner:
                     base = expected_results(baseline, [setup.target for setup in setups], part, settings)
                     build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
                     judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
-                teams = [self._team(crew, part, pool.gate if pool else DeviceLock(), earlier, judge) for crew in crews]
+                teams = [self._team(crew, part, pool.lock if pool else DeviceLock(), earlier, judge) for crew in crews]
                 pairs = self._collect(teams, setups, run)
                 run.baseline = judge.finish(run, pairs, stations) if judge else None
                 run.run.complete, run.run.problem = True, None
@@ -116,10 +116,10 @@ class Runner:
         return ray_crews(stack, self.settings, self.stores.scratch)
 
     def _team(
-        self, crew: Crew, part: Part, gate: DeviceLock, earlier: dict[str, Result], judge: BaselineGate | None
+        self, crew: Crew, part: Part, lock: DeviceLock, earlier: dict[str, Result], judge: BaselineGate | None
     ) -> Team:
         environments = {setup.environment.id for station in crew.stations for setup in station.setups}
-        runner = CaseRunner(self.settings, ResumeCache(earlier, environments), gate)
+        runner = CaseRunner(self.settings, ResumeCache(earlier, environments), lock)
         side_by_side = sum(station.jobs for station in crew.stations) > 1
         planner = Planner(crew.setups, self.policy, self.settings)
         supply = Supply(planner, part, runner, side_by_side=side_by_side)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from modeltests.backends.options import Option
+from modeltests.backends.registry import provider_of
 from modeltests.backends.targets import Target
-from modeltests.backends.tensorrt import profiles
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Sampling, Status
 from modeltests.runner.settings import Settings
@@ -35,16 +35,16 @@ def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Trial
     )
 
     def run(most_batch: int = 4, *, case: str = "*", timed: bool = False) -> list[Result]:
-        shapes = zip(profiles.KEYS, (1, 1, most_batch), strict=True)
+        shapes = zip(provider_of(target).shape_options, (1, 1, most_batch), strict=False)
         options = [Option(target.name, key, f"image:{batch}x3x32x32") for key, batch in shapes]
-        chosen = replace(settings, patterns=[case], timed=timed, options=options if target.builds_engines else [])
+        chosen = replace(settings, patterns=[case], timed=timed, options=options)
         run_suites([str(suite)], chosen, ResultFolder(folder / "result"), lambda _: [], done := Run(), quiet=True)
         return done.results
 
     right, wrong = run(timed=True)
     yield "passes a right answer, and times it", _unless(right.passed and right.timing is not None, right)
     yield "catches a planted wrong answer", _unless(wrong.status is Status.MISMATCH, wrong)
-    if target.builds_engines:
+    if provider_of(target).shape_options:
         rebuilt = right.timing is None or any("engine" in reason for reason in right.timing.unstable)
         yield "builds one engine with a profile, and times that one", _unless(not rebuilt, right)
         yield "shares the timing cache", _unless(bool(wrong.build and wrong.build.timing_cache == "partial"), wrong)

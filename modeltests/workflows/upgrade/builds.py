@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from modeltests.backends.registry import any_on_gpu
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
 from modeltests.containers import commands, context, engine, mounts, registry
@@ -48,7 +49,7 @@ def launcher_for(
         if not (image := find_image(client, build)):
             raise UserError(f"'{build}' is neither a program nor an image. Build it with scripts/build_image.sh.")
         image.describe()  # it refuses one that is not ours
-        gpus = any(target.uses_cuda for target in settings.targets or image.targets)
+        gpus = any_on_gpu(settings.targets or image.targets)
         if gpus:
             engine.require_gpu_runtime(client)
         user = engine.callers_ids(client)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.common.scratch import temporary_folder
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
 from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change
@@ -13,7 +14,7 @@ from modeltests.runner.processes.pool import Need
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import OWN_REFERENCE, References
 from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import Check, Experiment, Observation, TaskFailed
+from modeltests.runner.tasks import Check, Experiment, Observation
 
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
@@ -59,7 +60,7 @@ def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> li
         reference = references.get(first.pair, timeout_s, [])
         for each in contenders:
             pair, pool = each.pair, each.pool
-            claim = pool.gate.alone if pair.setup.target.builds_engines else pool.gate.shared
+            claim = pool.lock.alone if pair.setup.provider.compiles else pool.lock.shared
             with pool.folder() as folder, claim(pair.setup.device):
                 call = partial(pool.call, folder=folder, timeout_s=timeout_s, log=[])
                 session, _ = session_for(pair, folder, settings, call)

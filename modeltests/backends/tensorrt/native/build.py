@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modeltests.backends.session import SessionRequest
+from modeltests.backends.session import CacheRefused, SessionRequest
 from modeltests.backends.tensorrt.native.package import logger, tensorrt
 from modeltests.backends.tensorrt.profiles import Profile
 from modeltests.common.errors import CaseError
@@ -30,7 +30,7 @@ def build_engine(request: SessionRequest) -> bytes:
         cache = config.create_timing_cache(path.read_bytes() if path.exists() else b"")
         forced = request.options.get("trt_force_timing_cache") == "True"
         if cache is None or not config.set_timing_cache(cache, forced):
-            raise CaseError(f"{path}: TensorRT refused the timing cache.")
+            raise CacheRefused(f"{path}: TensorRT refused the timing cache.")
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise CaseError(f"{request.model}: TensorRT could not build an engine. The log has its reason.")

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from modeltests.backends.cuda.driver import Buffer, Stream
-from modeltests.backends.session import ENGINES, ONE_ENGINE, Bound, Mode, NodeTime, Placement, SessionRequest
+from modeltests.backends.session import (
+    ENGINES,
+    ONE_ENGINE,
+    Bound,
+    CacheRefused,
+    Mode,
+    NodeTime,
+    Placement,
+    SessionRequest,
+)
 from modeltests.backends.targets import NATIVE, Target
 from modeltests.backends.tensorrt.native.build import build_engine
 from modeltests.backends.tensorrt.native.package import logger, tensorrt
@@ -25,7 +34,7 @@ class NativeSession:
         self._engine = self._runtime.deserialize_cuda_engine(_engine_bytes(request))
         self._context = self._engine and self._engine.create_execution_context()
         if self._context is None:
-            raise CaseError(f"{request.model}: TensorRT could not deserialize its engine. The log has its reason.")
+            raise CacheRefused(f"{request.model}: TensorRT could not deserialize its engine. See the log.")
         names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
         is_input = {name: self._engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT for name in names}
         self._inputs = {name: Buffer() for name in names if is_input[name]}

@@ -13,12 +13,10 @@ import onnx
 
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.outputs import check_outputs
-from modeltests.backends.session import SessionRequest, load_backend
-from modeltests.backends.targets import TARGETS
-from modeltests.backends.tensorrt.profiles import KEYS as PROFILE_KEYS
+from modeltests.backends.registry import TARGETS, load_backend, provider_of
+from modeltests.backends.session import SessionRequest
 from modeltests.results.explanation import Explanation, Step
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.shapes import with_profiles
 from modeltests.runner.tasks import Explain
 from modeltests.runner.worker.explain.graphs import OWN, Graph, Values
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
@@ -214,15 +212,16 @@ class _Search:
         """As the target would run this model, in a folder of its own so that it finds no other's engine."""
         task = self._task
         (scratch := task.session.scratch / f"session-{next(self._numbers)}").mkdir()
-        options = {key: value for key, value in task.session.options.items() if key not in PROFILE_KEYS}
+        provider = provider_of(task.session.target)
+        options = {key: value for key, value in task.session.options.items() if key not in provider.shape_options}
         request = replace(task.session, model=path, scratch=scratch, options=options)
         if task.convert_to_fp16:
             from modeltests.backends.ort.fp16 import convert
 
             convert(path, scratch / "fp16.onnx")
             request = replace(request, model=scratch / "fp16.onnx")
-        if request.target.builds_engines:
-            request, _ = with_profiles(request, read_signature(path), ((str(n), each) for n, each in enumerate(inputs)))
+        if provider.shape_options:
+            request, _ = provider.fit(request, read_signature(path), ((str(n), each) for n, each in enumerate(inputs)))
         return load_backend(request.target).open_session(request)
 
     def _renamed(self, values: Values, names: list[str]) -> dict[str, Any]:

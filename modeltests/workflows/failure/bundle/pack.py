@@ -5,8 +5,10 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.registry import TARGETS, find_target, provider_of
 from modeltests.backends.session import SessionRequest
-from modeltests.backends.targets import NATIVE, TARGETS, Target, find_target
+from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import replacing
 from modeltests.common.scratch import scratch_root, temporary_folder
@@ -17,7 +19,6 @@ from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
-from modeltests.runner.tasks import TaskFailed
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.copying import copy_model
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -67,7 +68,7 @@ def _is_meant(result: Result, settings: Settings) -> bool:
 def _gather(result: Result, environment: Environment, suite: str | None, settings: Settings, folder: Path) -> None:
     """Only the CPU is used, so a failure from a GPU machine can be packed on any other."""
     target = find_target(result.target)
-    if target.provider == NATIVE:
+    if not provider_of(target).uses_onnxruntime:
         raise UserError(f"{target.name} does not use ONNX Runtime, so a bundle cannot run it. Report it with trtexec.")
     if not (spec := suite or result.source):
         raise UserError("these results do not say where their models are. Name the suite with --suite.")

@@ -2,40 +2,36 @@
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.failures import Failure, TaskFailed
+from modeltests.backends.provider import BuildCache, T
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.backends.tensorrt import timing_cache
 from modeltests.backends.tensorrt.timing_cache import Owner, TimingCache
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
-from modeltests.results.records import Build, BuildTimes
-from modeltests.runner.plan import Pair
-from modeltests.runner.tasks import TaskFailed, Validation
+from modeltests.results.records import Build, BuildTimes, Environment
 
 _KIND = "engines"
-_REFUSED = re.compile(r"timing cache|deserializ", re.IGNORECASE)
 _DROPPED = re.compile(r"timing cache will not be used|(failed|unable) to \w+ (the )?timing cache", re.IGNORECASE)
 
-Validator = Callable[[SessionRequest], Validation]
 
+class Engines(BuildCache):
+    """The timing cache that all builds on one kind of GPU share, and with `keep` the engine itself."""
 
-class Engines:
-    def __init__(self, pair: Pair, content: str, cache: Cache, *, keep: bool) -> None:
-        environment = pair.setup.environment
-        self._cache = cache
-        self._owner = Owner(*map(str, (environment.gpu, environment.compute_capability, environment.tensorrt)))
-        self._with_timing_cache = pair.options.get("trt_timing_cache_enable") != "False"
-        # The provider's own key ignores the weights, so ours holds all that can change an engine. The content
-        # covers the test data too, since profiles are derived from it.
-        self._build_key = digest([content, pair.setup.target, pair.options, pair.batch, pair.tf32])[:16]
-        self._kept = cache.hold(_KIND, digest([self._build_key, environment])[:32]) if keep else None
-        self.build = Build("built", "off")
-        self.warnings: list[str] = []
+    def __init__(self, key: str, options: Mapping[str, str], where: Environment, cache: Cache, keep: bool) -> None:
+        super().__init__()
+        self._build_key, self._cache = key, cache
+        self._owner = Owner(*map(str, (where.gpu, where.compute_capability, where.tensorrt)))
+        self._with_timing_cache = options.get("trt_timing_cache_enable") != "False"
+        # The provider's own name for an engine ignores the weights, so engines are kept under our key.
+        self._kept = cache.hold(_KIND, digest([key, where])[:32]) if keep else None
+        self.build: Build = Build("built", "off")
 
-    def validate(self, request: SessionRequest, validate: Validator, log: list[str]) -> Validation:
+    def validate(self, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]) -> T:
         """Validate with the caches. If TensorRT refuses them, build once more without."""
         request = self._with_cache_file(request) if self._with_timing_cache else request
         with timing_cache.lock_for(self._cache, self._owner):
@@ -43,7 +39,7 @@ class Engines:
             try:
                 seen = validate(request)
             except TaskFailed as failure:
-                if not ((earlier or self.build.engine == "kept") and _REFUSED.search(str(failure))):
+                if not ((earlier or self.build.engine == "kept") and failure.kind is Failure.BAD_CACHE):
                     raise
                 self.warnings.append(f"a cache was refused, so the engine was built again without it: {failure}")
                 earlier, seen = None, validate(self._forget(request))
@@ -57,7 +53,7 @@ class Engines:
         return seen
 
     def keep(self, request: SessionRequest) -> None:
-        """For an engine that has passed."""
+        """Copy an engine that has passed into the cache."""
         if self._kept and self.build.engine == "built" and any((request.scratch / ENGINES).glob("*")):
             with timing_cache.lock_for(self._cache, self._owner):
                 shutil.rmtree(self._kept, ignore_errors=True)
@@ -65,20 +61,19 @@ class Engines:
                 (self._kept / "partial").rename(self._kept / ENGINES)
             self._cache.trim()
 
-    def measure_timing_cache(self, request: SessionRequest, validate: Validator) -> None:
+    def measure_timing_cache(self, request: SessionRequest, start_s: Callable[[SessionRequest], float]) -> None:
         """Build twice more: from an empty timing cache, then from the one that this leaves."""
         options = {key: value for key, value in request.options.items() if key != "trt_timing_cache_enable"}
         trial = self._with_cache_file(replace(request, scratch=request.scratch / "trial", options=options))
         seconds = []
         for _ in range(2):
             shutil.rmtree(trial.scratch / ENGINES, ignore_errors=True)
-            start = validate(trial).start
-            seconds.append((start.session_creation_ms + start.first_inference_ms) / 1000)
+            seconds.append(start_s(trial))
         shutil.rmtree(trial.scratch)
         self.build = replace(self.build, seconds=BuildTimes(*seconds))
 
     def _with_cache_file(self, request: SessionRequest) -> SessionRequest:
-        """The name is the one that the provider looks for."""
+        """Give the request a file for its timing cache, under the name that the provider looks for."""
         path = request.scratch / "timing" / f"TensorrtExecutionProvider_cache_{self._owner.compute_capability}.timing"
         path.parent.mkdir(parents=True, exist_ok=True)
         return replace(request, timing_cache=path)

@@ -1,27 +1,23 @@
 """The shape profiles of one pair: the user's, checked against the model and its data, or else derived."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from modeltests.backends.provider import DataSets
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import NATIVE
 from modeltests.backends.tensorrt import profiles
 from modeltests.common.errors import CaseError
-from modeltests.suites.data.data_sets import Signature
-from modeltests.suites.data.values import dims_of
 
 _MOST_DIMENSIONS = 8  # of a TensorRT tensor, so a longer list of integers cannot be a shape
 
 
-def with_profiles(
-    request: SessionRequest, signature: Signature, data_sets: Iterable[tuple[str, Mapping[str, Any]]]
-) -> tuple[SessionRequest, list[str]]:
-    """The request with its profiles in place of the options that gave them, and any warnings. Raises CaseError."""
+def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) -> tuple[SessionRequest, list[str]]:
+    """Put profiles into the request, in place of the options that gave them, with any warnings. Raises CaseError."""
     native = request.target.provider == NATIVE
-    inputs = {port.name: dims_of(port.type) for port in signature.inputs if port.type.HasField("tensor_type")}
+    inputs = signature.input_dims()
     shapes: dict[str, dict[str, list[int]]] = {}
     values: dict[str, list[list[int]]] = {}
     for data_set, fed in data_sets:

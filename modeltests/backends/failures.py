@@ -1,0 +1,64 @@
+"""The kinds of failure. A runtime's messages are read here, once; every later decision rests on the kind."""
+
+import re
+from enum import Enum
+
+from modeltests.backends.session import CacheRefused, ProviderLost, ProviderMissing
+from modeltests.common.errors import CaseError, DamagedFile
+from modeltests.results.records import Status
+
+
+class Failure(Enum):
+    """Why a task failed, as far as that decides what is done next."""
+
+    REFUSED = "refused"  # the model or its data was turned down, or ran in the wrong place
+    DAMAGED_FILE = "damaged file"  # a file of the case is missing or damaged, which no rule excuses
+    OUT_OF_MEMORY = "out of memory"  # or the worker was killed as if it were
+    NO_PROVIDER = "no provider"  # the build lacks it
+    BAD_CACHE = "bad cache"  # an engine or a timing cache from an earlier build was not taken
+    OTHER = "other"
+
+
+_BY_TYPE: dict[type[Exception], Failure] = {
+    MemoryError: Failure.OUT_OF_MEMORY,
+    DamagedFile: Failure.DAMAGED_FILE,
+    CacheRefused: Failure.BAD_CACHE,
+    CaseError: Failure.REFUSED,
+    ProviderMissing: Failure.NO_PROVIDER,
+    ProviderLost: Failure.OTHER,
+}
+_BY_WORDS = {
+    r"(?i)bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED": Failure.OUT_OF_MEMORY,
+    r"Could not find an implementation for|Provider type for .* is not set|Load model from .* failed:": Failure.REFUSED,
+    r"(?i)timing cache|deserializ": Failure.BAD_CACHE,
+}
+
+
+class TaskFailed(Exception):
+    """A step of a test failed, and gives the result this status."""
+
+    def __init__(self, status: Status, message: str, kind: Failure = Failure.OTHER) -> None:
+        super().__init__(message)
+        self.status, self.kind = status, kind
+
+    @property
+    def harmless(self) -> bool:
+        """Whether it can neither have harmed its worker, nor have come from an earlier model in it."""
+        return self.kind in (Failure.REFUSED, Failure.DAMAGED_FILE)
+
+    @property
+    def starved(self) -> bool:
+        """Whether it may have lacked no more than memory or time."""
+        return self.status is Status.TIMEOUT or self.kind is Failure.OUT_OF_MEMORY
+
+
+def kind_of(error: Exception, *paths: str) -> Failure:
+    """Classify an error in a worker. What users named has no say: these paths, any other, and names in quotes."""
+    for known, kind in _BY_TYPE.items():
+        if isinstance(error, known):
+            return kind
+    said = str(error)
+    for path in paths:
+        said = said.replace(path, "''")
+    said = " ".join(re.sub(r"'[^']*'|\S*/\S*", "''", said).split())
+    return next((kind for words, kind in _BY_WORDS.items() if re.search(words, said)), Failure.OTHER)

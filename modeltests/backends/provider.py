@@ -1,0 +1,167 @@
+"""The interface behind which every provider keeps its particulars."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from modeltests.backends.session import Mode, SessionRequest
+from modeltests.backends.targets import CPU, Target
+from modeltests.results.old_names import LABELS
+from modeltests.results.records import Build, Cause, Environment, GpuState
+
+if TYPE_CHECKING:  # a worker imports this module, and lacks what that one needs
+    from modeltests.common.cache import Cache
+
+T = TypeVar("T")
+HOST = "cpu"  # the device of a provider that has none of its own
+Watched = Callable[[float, float], GpuState | None]  # gives the device's state between two `time.monotonic()` times
+DataSets = Iterable[tuple[str, Mapping[str, Any]]]  # the name and the inputs of each
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One GPU of this machine."""
+
+    name: str
+    capability: int  # 86 for sm86
+    uuid: str = ""
+    memory_bytes: int = 0
+
+
+class Variation(NamedTuple):
+    """Another way to run a model that mismatched. If the model then passes, `cause` explains the mismatch."""
+
+    name: str
+    request: SessionRequest
+    cause: Cause
+
+
+class BuildCache:
+    """What one pair's build takes from earlier builds, and leaves for later ones. This one keeps nothing."""
+
+    def __init__(self) -> None:
+        self.build: Build | None = None  # for the result
+        self.warnings: list[str] = []
+
+    def validate(self, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]) -> T:
+        """Call `validate` with a request that uses the caches."""
+        return validate(request)
+
+    def keep(self, request: SessionRequest) -> None:
+        """Keep what was built, now that it has passed."""
+
+    def measure_timing_cache(self, request: SessionRequest, start_s: Callable[[SessionRequest], float]) -> None:
+        """Record how long a build takes without the cache, and with it."""
+
+
+class Provider:
+    """An execution provider. The defaults suit any provider of ONNX Runtime that is known only by its name.
+
+    The parent imports every provider, so a provider loads libraries only inside its methods.
+    """
+
+    fallbacks: tuple[str, ...] = (CPU,)  # the providers that run the nodes which it does not take
+    backend = "modeltests.backends.ort.session"  # the module that opens its sessions: see `session.Backend`
+    uses_onnxruntime = True
+    uses_gpu = False
+    has_tf32 = False
+    compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
+    lowers_precision = False  # whether it runs an FP32 model in FP16 itself, with no converted copy
+    device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs
+    option_kinds: Mapping[str, Callable[[str], str]] | None = None  # how each value is read; None takes any option
+    probe_options: tuple[str, ...] = ()  # those of the known options that hold for the probe's model too
+    shape_options: tuple[str, ...] = ()  # those that describe one model's inputs
+    graph_options: tuple[str, ...] = ()  # those that ask for Mode.CUDA_GRAPH
+    profile_notes: tuple[str, ...] = ()  # what a reader must know about its profiles
+
+    def __init__(self, name: str, *targets: str) -> None:
+        """Take its full name and the names of its targets. A second target is the first in FP16."""
+        self.name, self.targets = name, list[Target]()
+        for fp16, target in enumerate(targets):
+            aliases = [LABELS.get(target), name if self.uses_onnxruntime and not fp16 else None]
+            self.targets.append(Target(target, (name, *self.fallbacks), tuple(filter(None, aliases)), bool(fp16)))
+
+    def is_installed(self) -> bool:
+        """Say whether the libraries that it needs beside the runtime are there. A worker asks this."""
+        return True
+
+    def is_default(self, has_gpu: bool, installed: bool) -> bool:
+        """Say whether a run with no `-e` tests it."""
+        return False
+
+    def gpu(self, gpus: list[Gpu], options: Mapping[str, str]) -> Gpu | None:
+        """Pick the GPU that its results are recorded under."""
+        return next(iter(gpus), None)
+
+    def device(self, gpu: Gpu | None) -> str:
+        """Name the device that a timing must have to itself."""
+        return HOST
+
+    def describe(self, request: SessionRequest) -> tuple[dict[str, str], Gpu | None]:
+        """Give the versions of its libraries and its GPU, in a worker that has just run the probe."""
+        return {}, None
+
+    def obstacles(self, gpu_problem: str, installed: bool, libraries: list[str]) -> list[tuple[str, str]]:
+        """List why its probe failed, each cause with its remedy. `libraries` are those that were not found."""
+        return [(f"these libraries are missing: {', '.join(libraries)}", "install them")] if libraries else []
+
+    def expects_tf32(self, gpu: Gpu | None, allowed: bool | None) -> bool:
+        """Say, without a probe, whether it would compute in TF32."""
+        return False
+
+    def check_option(self, target: Target, key: str, value: str) -> None:
+        """Raise ValueError for a well-formed option that does not suit the target."""
+
+    def session_options(self, request: SessionRequest, onnxruntime: str) -> dict[str, str]:
+        """Give its options for a session, where it is tested or is a fallback. The user's go on top."""
+        return {}
+
+    def variables(self, request: SessionRequest) -> dict[str, str]:
+        """Give the environment variables that a worker needs for this session."""
+        return {}
+
+    def load_libraries(self) -> None:
+        """Load, in a worker, the libraries that ONNX Runtime would not find by itself."""
+
+    def fit(self, request: SessionRequest, signature: Any, data_sets: DataSets) -> tuple[SessionRequest, list[str]]:
+        """Fit a request to the model's signature and its inputs, with any warnings. Raises CaseError."""
+        return request, []
+
+    def build_cache(
+        self, key: str, options: Mapping[str, str], where: Environment, cache: "Cache", keep: bool
+    ) -> BuildCache:
+        """Open the caches for one build, if it `compiles`. `key` changes whenever the build could."""
+        return BuildCache()
+
+    def built(self, request: SessionRequest) -> Mapping[Path, int] | None:
+        """List the files that it has built, with their times. None means that every session builds them anew."""
+        return {}
+
+    def timing_mode(self, asked: Mode, options: Mapping[str, str]) -> Mode:
+        """Choose how it is timed. Only tensors that can stay on a device allow a choice."""
+        if any(options.get(key) in ("1", "True") for key in self.graph_options):
+            return Mode.CUDA_GRAPH
+        return asked if self.device_memory else Mode.END_TO_END
+
+    def watch(self, gpu: Gpu | None) -> AbstractContextManager[Watched]:
+        """Watch its device from the parent, while a worker times a model."""
+        return nullcontext(lambda start, end: None)
+
+    def variations(self, request: SessionRequest, model: Path, tf32: bool) -> Iterator[Variation]:
+        """Yield the experiments that may explain a mismatch, the likeliest first. `model` is the stored one."""
+        exact = self.without_tf32(request)
+        if request.target.fp16:
+            yield Variation(
+                "FP32", replace(exact, model=model, target=self.targets[0]), Cause("fp16", "it passes in FP32")
+            )
+        elif tf32:
+            yield Variation("TF32 off", exact, Cause("tf32", "it passes with TF32 off"))
+        if self.uses_onnxruntime and request.optimisation != "disable":
+            cause = Cause("optimisation", "it passes with graph optimisation off")
+            yield Variation("graph optimisation off", replace(request, optimisation="disable"), cause)
+
+    def without_tf32(self, request: SessionRequest) -> SessionRequest:
+        """Return the request with TF32 turned off."""
+        return replace(request, allow_tf32=False)

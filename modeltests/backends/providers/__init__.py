@@ -1,0 +1,1 @@
+"""One module for each provider. A new one needs nothing but its module: see `backends/provider.py`."""

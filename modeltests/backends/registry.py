@@ -1,0 +1,64 @@
+"""Find providers and targets by name. Each module of `backends/providers/` adds those in its list `PROVIDERS`."""
+
+import importlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import cast
+
+from modeltests.backends.provider import Provider
+from modeltests.backends.session import Backend
+from modeltests.backends.targets import Target
+from modeltests.common.errors import UserError, suggestion
+from modeltests.results.old_names import ACL, ACL_LABEL
+
+PROVIDERS: dict[str, Provider] = {
+    provider.name: provider
+    for path in sorted(Path(__file__).with_name("providers").glob("[a-z]*.py"))
+    for provider in importlib.import_module(f"modeltests.backends.providers.{path.stem}").PROVIDERS
+}
+TARGETS = {target.name: target for provider in PROVIDERS.values() for target in provider.targets}
+
+
+def provider_of(target: Target) -> Provider:
+    """Return the provider that the target tests."""
+    return provider_named(target.provider)
+
+
+def provider_named(name: str) -> Provider:
+    """Return the provider with this full name. One that has no module of its own gets the defaults."""
+    return PROVIDERS.get(name) or Provider(name)
+
+
+def find_target(name: str) -> Target:
+    """Return the target with this name or alias, or one for any provider's full name. Raises UserError."""
+    name = ACL if name.casefold() == ACL_LABEL.casefold() else name
+    for target in TARGETS.values():
+        if name.casefold() in map(str.casefold, (target.name, *target.aliases)):
+            return target
+    if re.fullmatch(r"\w+ExecutionProvider", name):
+        return Target(name, (name, *Provider.fallbacks))
+    hint = "Any other provider goes by its full name, such as OpenVINOExecutionProvider."
+    raise UserError(f"unknown target '{name}'. {suggestion(name, TARGETS)} {hint}")
+
+
+def parse_targets(lists: Iterable[str]) -> list[Target]:
+    """Read targets from texts that separate them with commas or spaces, each target once."""
+    return list(dict.fromkeys(find_target(name) for text in lists for name in text.replace(",", " ").split()))
+
+
+def any_on_gpu(targets: Iterable[Target]) -> bool:
+    """Say whether any of the targets needs a GPU."""
+    return any(provider_of(target).uses_gpu for target in targets)
+
+
+def load_backend(target: Target) -> Backend:
+    """Load the runtime and the libraries that the target needs. Only a worker may do this."""
+    backend = cast(Backend, importlib.import_module(provider_of(target).backend))
+    backend.load_libraries(target)
+    return backend
+
+
+def backend_module(target: Target) -> str:
+    """Name the module that opens the target's sessions."""
+    return provider_of(target).backend
