@@ -30,13 +30,14 @@ def check_output(
     wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
     headroom = min((each.tolerance_used for each in wrong), default=None)
     all_nan = found.expected_non_finite > 0 and _all_nan(expected)
-    weak = all_nan or any(not each.worst for each in wrong) or _zeros_would_pass(expected, found, tolerance)
-    shown = None
-    if found.worst and isinstance(expected, dict | list):
-        shown, found = _look_inside(expected, actual, tolerance, found) if portrait else (None, found)
-    elif found.worst and portrait and found.worst_pieces:
-        shown = summarise_errors(expected, actual, tolerance, found.worst_pieces)
-    return as_check(data_set, name, found, tolerance, weak=weak, headroom=_finite(headroom), portrait=shown)
+    weak = all_nan or any(each.passed for each in wrong) or _zeros_would_pass(expected, found, tolerance)
+    summary = None
+    if portrait and not found.passed:
+        if isinstance(expected, dict | list):
+            summary, found = _summarise_worst_part(expected, actual, tolerance, found)
+        elif found.worst_pieces:
+            summary = summarise_errors(expected, actual, tolerance, found.worst_pieces)
+    return as_check(data_set, name, found, tolerance, weak=weak, headroom=_finite(headroom), portrait=summary)
 
 
 def as_check(
@@ -50,7 +51,7 @@ def as_check(
     portrait: Portrait | None = None,
 ) -> OutputCheck:
     message = found.worst
-    if message and found.counted:
+    if not found.passed and found.counted:
         message += f". {found.differing} of {found.total} differ"
     if found.non_finite:
         message += f", {found.non_finite} non-finite (NaN or infinity)"
@@ -77,7 +78,7 @@ def as_check(
     )
 
 
-def _look_inside(
+def _summarise_worst_part(
     expected: Any, actual: Any, tolerance: Tolerance, found: Difference
 ) -> tuple[Portrait | None, Difference]:
     """Portray the worst part of a sequence or a map that failed, with a class change in any part.
@@ -85,12 +86,12 @@ def _look_inside(
     `largest` becomes that of the faintest part that failed, which is the first that zeros would pass.
     """
     parts = [(compare_tensors(*pair, tolerance), *pair) for pair in _float_parts(expected, actual)]
-    if not (failed := [part for part in parts if part[0].worst]):
+    if not (failed := [part for part in parts if not part[0].passed]):
         return None, found
     worst, want, got = max(failed, key=lambda part: part[0].tolerance_used)
     flipped = any(changes_class(want, got, tolerance) for _, want, got in failed)
-    shown = replace(summarise_errors(want, got, tolerance, worst.worst_pieces), changes_class=flipped)
-    return shown, replace(found, largest=min(part.largest or 0.0 for part, _, _ in failed))
+    summary = replace(summarise_errors(want, got, tolerance, worst.worst_pieces), changes_class=flipped)
+    return summary, replace(found, largest=min(part.largest or 0.0 for part, _, _ in failed))
 
 
 def _float_parts(expected: Any, actual: Any) -> Iterator[tuple[Tensor, Tensor]]:
@@ -113,15 +114,12 @@ def _zeros_would_pass(expected: Any, found: Difference, tolerance: Tolerance) ->
         used = share_used(found.largest, 0.0, tolerance)
         if tolerance.compare not in METHODS or (tolerance.compare == "outliers" and used > tolerance.outlier_cap):
             return used <= 1
-        if (
-            tolerance.compare != "outliers"
-            and expected.dtype.kind != "c"
-            and class_axis(expected.shape, tolerance) is not None
-        ):
+        by_class = tolerance.compare != "outliers" and expected.dtype.kind != "c"
+        if by_class and class_axis(expected.shape, tolerance) is not None:
             _, first, _ = next(vectors(expected, expected, tolerance))
-            if compare(first, _zeros(first), replace(tolerance, axis=1)).worst:
+            if not compare(first, _zeros(first), replace(tolerance, axis=1)).passed:
                 return False
-    return not compare(expected, _zeros(expected), tolerance).worst
+    return compare(expected, _zeros(expected), tolerance).passed
 
 
 def _finite(figure: float | None) -> float | None:
@@ -161,7 +159,7 @@ def _compare_maps(expected: dict[Any, Any], actual: dict[Any, Any], tolerance: T
 def _join(parts: dict[str, Difference]) -> Difference:
     if not parts:
         return Difference(total=0)
-    label, worst = max(parts.items(), key=lambda part: (bool(part[1].worst), part[1].tolerance_used))
+    label, worst = max(parts.items(), key=lambda part: (not part[1].passed, part[1].tolerance_used))
     return replace(
         worst,
         total=sum(part.total for part in parts.values()),

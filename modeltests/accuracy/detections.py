@@ -73,11 +73,10 @@ class _Pairing:
         )
         if not (missing or spurious):
             return found
-        first = (
-            self._why_lost(max(missing, key=want.scores.__getitem__), extra)
-            if missing
-            else f"unexpected {_row(got, spurious[0])}"
-        )
+        if missing:
+            first = self._why_lost(max(missing, key=want.scores.__getitem__), extra)
+        else:
+            first = f"unexpected {_row(got, spurious[0])}"
         tally = f"{len(missing)} of {len(want.scores)} detections are missing, and {len(spurious)} are unexpected"
         return replace(found, tolerance_used=math.inf, worst=f"{first}. {tally}")
 
@@ -89,9 +88,8 @@ class _Pairing:
 
     def _at_the_edge(self, table: Table, other: Table) -> Tensor:
         """The rows that rounding could have pushed out of the other list: by its threshold, or by its being full."""
-        floor = np.full(
-            len(table.scores), -np.inf if self._rule.score_threshold is None else self._rule.score_threshold
-        )
+        threshold = -np.inf if self._rule.score_threshold is None else self._rule.score_threshold
+        floor = np.full(len(table.scores), threshold)
         for image in np.unique(other.images) if self._rule.max_detections else ():
             if len(rivals := other.scores[other.images == image]) == self._rule.max_detections:
                 ours = table.images == image
@@ -152,14 +150,6 @@ class _Pairing:
         starts, stops = keys.searchsorted(-scores - reach), keys.searchsorted(-scores + reach, "right")
         return Candidates(order, starts, stops, fitting, content)
 
-    def _other_column(self, row: int, other: int) -> str:
-        for name, column in self._want.extras.items():
-            if text := compare_tensors(
-                column[row], self._got.extras[name][other], self._extras.get(name, self._rule)
-            ).worst:
-                return f"{name} differs: {text}"
-        return ""
-
     def _why_lost(self, row: int, spare: list[int]) -> str:
         overlaps = self._overlaps(row, np.arange(len(self._got.scores)))
         near = [other for other in spare if overlaps[other] > 0 and self._got.images[other] == self._want.images[row]]
@@ -167,21 +157,21 @@ class _Pairing:
             return f"expected {_row(self._want, row)}, and no spare detection overlaps it"
         other = max(near, key=overlaps.__getitem__)
         detail = f"IoU {overlaps[other]:.3f}, min_iou={self._rule.min_iou:g}"
-        column = self._other_column(row, other)
-        return f"expected {_row(self._want, row)}, got {_row(self._got, other)} ({detail}{column and '; '}{column})"
+        for name, column in self._want.extras.items():
+            found = compare_tensors(column[row], self._got.extras[name][other], self._extras.get(name, self._rule))
+            if not found.passed:
+                detail += f"; {name} differs: {found.worst}"
+                break
+        return f"expected {_row(self._want, row)}, got {_row(self._got, other)} ({detail})"
 
 
 def _corners(boxes: Tensor, form: str) -> Tensor:
     """Low and high corners, whichever axis comes first."""
     first, second = np.nan_to_num(boxes[:, :2].astype(np.float64)), np.nan_to_num(boxes[:, 2:].astype(np.float64))
-    if form != "corners":
-        first = first - second / 2 if form == "centre-size" else first
-        second = first + second
-    return (
-        np.hstack([first, second])
-        if form != "corners"
-        else np.hstack([np.minimum(first, second), np.maximum(first, second)])
-    )
+    if form == "corners":
+        return np.hstack([np.minimum(first, second), np.maximum(first, second)])
+    low = first - second / 2 if form == "centre-size" else first
+    return np.hstack([low, low + second])
 
 
 def _row(table: Table, row: int) -> str:

@@ -1,7 +1,6 @@
 """Compare two tensors of one shape and type, element by element, a cache-sized piece at a time."""
 
 import functools
-import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -35,7 +34,11 @@ class Difference:
     largest: float | None = None  # of the expected magnitudes
     expected_non_finite: int = 0
     worst_pieces: tuple[int, ...] = ()  # where those start that hold the worst elements
-    note: str = ""  # what a lenient method let through
+    note: str = ""  # what a method such as "outliers" let through
+
+    @property
+    def passed(self) -> bool:
+        return not self.worst
 
 
 @functools.cache
@@ -99,11 +102,10 @@ class _Piece(NamedTuple):
 def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
     if not expected.size:
         return Difference(0)
-    parts = [
-        _in_own_precision(*piece, tolerance) or _in_float64(*piece, tolerance) for piece in pieces(expected, actual)
-    ]
+    parts = [_in_own_precision(*each, tolerance) or _in_float64(*each, tolerance) for each in pieces(expected, actual)]
     differing, finite = sum(part.differing for part in parts), sum(part.finite for part in parts)
-    index = -max(part.worst for part in parts)[2]
+    worst_indices = [-worst[2] for worst in sorted([part.worst for part in parts], reverse=True)[:MOST_SHOWN]]
+    index = worst_indices[0]
     used = share_used(float(expected[index]), float(actual[index]), tolerance)
     error_sum, ee, ed, dd = map(sum, zip(*(part.sums for part in parts), strict=True))
     lengths = math.sqrt(ee) * math.sqrt(max(0.0, ee - 2 * ed + dd))
@@ -117,9 +119,7 @@ def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> D
         mean_abs_error=error_sum / finite if finite else None,
         cosine=max(-1.0, min(1.0, (ee - ed) / lengths)) if 0 < lengths < math.inf else None,
         largest=max(part.largest for part in parts),
-        worst_pieces=tuple(
-            -worst[2] // CHUNK * CHUNK for worst in heapq.nlargest(MOST_SHOWN, (part.worst for part in parts))
-        ),
+        worst_pieces=tuple(each // CHUNK * CHUNK for each in worst_indices),
         expected_non_finite=sum(part.expected_non_finite for part in parts),
     )
 
@@ -146,9 +146,8 @@ def _in_own_precision(start: int, want: Tensor, got: Tensor, tolerance: Toleranc
             return None
         differing += int(np.count_nonzero(errors(want[near], got[near], tolerance)[1] > 1)) if near.size else 0
     sums = (float(error.sum()), float(want @ want), float(want @ difference), float(difference @ difference))
-    return _Piece(
-        differing, (float(used[index]), float(error[index]), -start - index), max_error, largest, sums, want.size
-    )
+    worst = (float(used[index]), float(error[index]), -start - index)
+    return _Piece(differing, worst, max_error, largest, sums, want.size)
 
 
 def _in_float64(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece:

@@ -12,6 +12,7 @@ from modeltests.accuracy.elementwise import Tensor, is_float
 Outputs = Mapping[str, Any]
 
 _COUNT = re.compile(r"(num|valid)\w*(det|box|obj|pred)|^(num|count|valid)$|(det|box)\w*(num|count)", re.IGNORECASE)
+_LABELS = re.compile("label|class(?!.*(score|prob|conf))")
 _PARTS = {"b": "its boxes", "s": "its scores", "l": "its labels", "i": "its images"}
 _ORDERS = ("bbbbs", "sbbbb", "bbbbsl", "bbbbls", "lsbbbb", "ibbbbls", "ilsbbbb")  # of the columns of one output
 
@@ -36,16 +37,18 @@ class Layout:
 
 
 def find_layout(outputs: Outputs) -> Layout | None:
-    tensors = {
-        name: value for name, value in outputs.items() if isinstance(value, np.ndarray) and value.dtype.kind != "O"
-    }
-    floats = {name: value for name, value in tensors.items() if is_float(value.dtype)}
-    boxes = _best([name for name, value in floats.items() if value.ndim in (2, 3) and value.shape[-1] == 4], "box")
+    tensors = {name: each for name, each in outputs.items() if isinstance(each, np.ndarray) and each.dtype.kind != "O"}
+    boxes = _best(_float_tables(tensors, widths=[4]), "box")
     layout = (_triples(tensors, boxes) or _columns(tensors, boxes)) if boxes else _packed(tensors)
     try:
         return layout if layout and layout.read(outputs) else None
     except (ValueError, IndexError):
         return None
+
+
+def _float_tables(tensors: Outputs, widths: list[int]) -> list[str]:
+    """Name the float outputs of the shape [N,W] or [B,N,W], where W is one of `widths`."""
+    return [n for n, v in tensors.items() if is_float(v.dtype) and v.ndim in (2, 3) and v.shape[-1] in widths]
 
 
 def _best(names: list[str], hint: str) -> str | None:
@@ -55,9 +58,8 @@ def _best(names: list[str], hint: str) -> str | None:
 def _triples(tensors: Outputs, boxes: str) -> Layout | None:
     """YOLOv3: all boxes [B,N,4], all scores [B,C,N], and the chosen (image, class, box) triples."""
     shape = tensors[boxes].shape
-    dense = [
-        n for n, v in tensors.items() if n != boxes and is_float(v.dtype) and (v.shape[::2], v.ndim) == (shape[:2], 3)
-    ]
+    floats = {name: value for name, value in tensors.items() if name != boxes and is_float(value.dtype)}
+    dense = [name for name, value in floats.items() if value.ndim == 3 and value.shape[::2] == shape[:2]]
     chosen = [n for n, v in tensors.items() if v.dtype.kind in "iu" and v.ndim in (2, 3) and v.shape[-1] == 3]
     if not (len(shape) == 3 and dense and chosen):
         return None
@@ -78,23 +80,17 @@ def _columns(tensors: Outputs, boxes: str) -> Layout | None:
     count = next((n for n, v in others.items() if _COUNT.search(n) and v.size == np.prod(lead[:-1])), None)
     rows = {name: value for name, value in others.items() if name != count and value.shape[: len(lead)] == lead}
     single = [name for name, value in rows.items() if value.shape[len(lead) :] in ((), (1,))]
-    floats = [
-        name
-        for name in single
-        if is_float(rows[name].dtype) and not re.search("label|class(?!.*(score|prob|conf))", name.lower())
-    ]
-    scores = _best(sorted(floats, key=lambda name: bool((rows[name] % 1 == 0).all())), "score|conf|prob")
-    labels = _best(
-        [name for name in single if name != scores and (rows[name].astype(float) % 1 == 0).all()], "label|class"
-    )
+    floats = [name for name in single if is_float(rows[name].dtype) and not _LABELS.search(name.lower())]
+    whole = [name for name in single if (rows[name].astype(float) % 1 == 0).all()]
+    scores = _best(sorted(floats, key=whole.__contains__), "score|conf|prob")
+    labels = _best([name for name in whole if name != scores], "label|class")
     if not scores:
         return None
 
     def read(outputs: Outputs) -> Table:
         own = outputs[boxes].shape[:-1]
-        if own[:-1] != lead[:-1] or any(
-            outputs[n].shape != own + tensors[n].shape[len(lead) :] for n in (boxes, *rows)
-        ):
+        rows_match = (outputs[n].shape == own + tensors[n].shape[len(lead) :] for n in (boxes, *rows))
+        if own[:-1] != lead[:-1] or not all(rows_match):
             raise ValueError("their shapes are " + ", ".join(f"{n} {list(outputs[n].shape)}" for n in (boxes, *rows)))
         images, places = np.indices((int(np.prod(own[:-1])), own[-1])).reshape(2, -1)
         counts = outputs[count].reshape(-1) if count else np.full(int(np.prod(own[:-1])), own[-1])
@@ -114,12 +110,7 @@ def _columns(tensors: Outputs, boxes: str) -> Layout | None:
 
 def _packed(tensors: Outputs) -> Layout | None:
     """One output holds several columns, and others may lie beside it. Its values must suit the order that is taken."""
-    wide = (
-        name
-        for name, value in tensors.items()
-        if is_float(value.dtype) and value.ndim in (2, 3) and 5 <= value.shape[-1] <= 7
-    )
-    if (name := next(wide, None)) is None:
+    if (name := next(iter(_float_tables(tensors, widths=[5, 6, 7])), None)) is None:
         return None
     shape = tensors[name].shape
 
@@ -138,16 +129,10 @@ def _packed(tensors: Outputs) -> Layout | None:
         boxes = columns(tensors, order)[_PARTS["b"]]
         return int((boxes[..., 2:] < boxes[..., :2]).sum())
 
-    order = min(
-        (each for each in _ORDERS if len(each) == shape[-1] and suits(columns(tensors, each))),
-        key=inverted,
-        default=None,
-    )
+    orders = (each for each in _ORDERS if len(each) == shape[-1] and suits(columns(tensors, each)))
+    order = min(orders, key=inverted, default=None)
     inner = _columns(columns(tensors, order), _PARTS["b"]) if order else None
     if not (order and inner):
         return None
-    return Layout(
-        lambda outputs: inner.read(columns(outputs, order)),
-        (name, *(each for each in inner.names if each in tensors)),
-        name,
-    )
+    beside = (each for each in inner.names if each in tensors)
+    return Layout(lambda outputs: inner.read(columns(outputs, order)), (name, *beside), name)

@@ -18,12 +18,9 @@ Method = Callable[[Tensor, Tensor, Tolerance, Difference], Difference]
 
 def compare_by_method(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
     found, method = compare_tensors(expected, actual, tolerance), METHODS.get(tolerance.compare)
-    if (
-        not (method and is_float(expected.dtype) and expected.dtype.kind != "c" and expected.size > 1)
-        or found.non_finite
-    ):
+    if not (method and is_float(expected.dtype) and expected.dtype.kind != "c" and expected.size > 1):
         return found
-    if found.expected_non_finite and found.max_abs_error == np.inf:
+    if found.non_finite or (found.expected_non_finite and found.max_abs_error == np.inf):
         return found
     if tolerance.compare != "outliers" and class_axis(expected.shape, tolerance) is None:
         return replace(found, note=f"it has no axis for {tolerance.compare}, so it is compared element by element")
@@ -47,11 +44,8 @@ def vectors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Iterator[
     want, got, step = expected.reshape(-1, width), actual.reshape(-1, width), max(1, 4 * CHUNK // width)
     wide = np.float64 if expected.itemsize > 4 else np.float32
     for start in range(0, len(want), step):
-        yield (
-            start,
-            want[start : start + step].astype(wide, copy=False),
-            got[start : start + step].astype(wide, copy=False),
-        )
+        rows = slice(start, start + step)
+        yield start, want[rows].astype(wide, copy=False), got[rows].astype(wide, copy=False)
 
 
 def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
@@ -125,11 +119,8 @@ def _outliers(_expected: Tensor, _actual: Tensor, tolerance: Tolerance, found: D
     if used <= 1:
         note = f"{found.differing} of {found.total} are outliers, of {allowed} allowed" * bool(found.differing)
         return replace(found, tolerance_used=used, worst="", note=note)
-    why = (
-        f"past the cap of {tolerance.outlier_cap:g} times the tolerance"
-        if by_count <= 1
-        else f"{allowed} outliers are allowed"
-    )
+    past_the_cap = f"past the cap of {tolerance.outlier_cap:g} times the tolerance"
+    why = past_the_cap if by_count <= 1 else f"{allowed} outliers are allowed"
     return replace(found, tolerance_used=used, worst=f"{found.worst} ({why})")
 
 

@@ -62,13 +62,12 @@ def _as_detections(
     if not layout:
         return {}
     found = compare_detections(layout, expected, actual, rules)
-    weak = not found.total or any(not compare_detections(layout, expected, decoy, rules).worst for decoy in decoys)
+    weak = not found.total or any(compare_detections(layout, expected, decoy, rules).passed for decoy in decoys)
     boxes, *others = (name for name in layout.names if name not in layout.indexed)
-    shared = as_check(data_set, boxes, found, rules[boxes], weak=weak)
-    verdict = Difference(found.total, found.differing, math.inf, found.tolerance_used, counted=False)
-    verdict = replace(verdict, worst=found.worst and f"see {boxes}")
-    plain = {name: replace(rules[name], compare="elementwise") for name in layout.indexed if name in actual}
-    indexed = {name: check_output(data_set, name, expected[name], actual[name], rule) for name, rule in plain.items()}
-    return (
-        {boxes: shared} | indexed | {name: as_check(data_set, name, verdict, rules[name], weak=weak) for name in others}
-    )
+    checks = {boxes: as_check(data_set, boxes, found, rules[boxes], weak=weak)}
+    for name in filter(actual.__contains__, layout.indexed):
+        plain = replace(rules[name], compare="elementwise")
+        checks[name] = check_output(data_set, name, expected[name], actual[name], plain)
+    pointer = "" if found.passed else f"see {boxes}"
+    verdict = Difference(found.total, found.differing, math.inf, found.tolerance_used, worst=pointer, counted=False)
+    return checks | {name: as_check(data_set, name, verdict, rules[name], weak=weak) for name in others}

@@ -59,9 +59,8 @@ def _alike(want: Any, got: Any) -> bool:
 
 def _row_axis(shapes: Mapping[str, tuple[int, ...]]) -> int:
     """Choose the second axis for a batch of one, unless it holds the coordinates of a lone box."""
-    if all(len(shape) == 2 for shape in shapes.values()) and any(
-        shape == (1, 4) and "box" in name.lower() for name, shape in shapes.items()
-    ):
+    lone_box = any(shape == (1, 4) and "box" in name.lower() for name, shape in shapes.items())
+    if lone_box and all(len(shape) == 2 for shape in shapes.values()):
         return 0
     return int(all(len(shape) > 1 and shape[0] == 1 for shape in shapes.values()))
 

@@ -1,6 +1,5 @@
 """The cache folder: entries that runs can share, within a size limit."""
 
-import math
 import os
 import shutil
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -77,6 +76,6 @@ def _size(folder: Path) -> int:
 def _limit_gb() -> float:
     text = os.environ.get(LIMIT_VARIABLE) or str(DEFAULT_LIMIT_GB)
     with suppress(ValueError):
-        if 0 <= float(text) <= math.inf:
+        if float(text) >= 0:
             return float(text)
     raise UserError(f"{LIMIT_VARIABLE} is '{text}'. Set it to a number of gigabytes, such as 50.")

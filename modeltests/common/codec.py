@@ -23,8 +23,8 @@ _WORDS = {
     bool: "true or false",
     list: "a list",
     dict: "an object",
+    types.NoneType: "null",
 }
-_WORDS[types.NoneType] = "null"
 
 
 class Malformed(UserError, ValueError):

@@ -1,6 +1,7 @@
 """Ranges of versions and opsets, as users write them."""
 
 import re
+from contextlib import suppress
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -23,9 +24,7 @@ def within(version: str | int | None, allowed: SpecifierSet) -> bool:
 
 
 def _range(spelled: str, written: str, example: str) -> SpecifierSet:
-    try:
+    with suppress(InvalidSpecifier):
         if specifiers := SpecifierSet(spelled):
             return specifiers
-    except InvalidSpecifier:
-        pass
     raise ValueError(f"'{written}' is not a range. Write it like \"{example}\"")

@@ -40,9 +40,8 @@ def without_credentials(text: str) -> str:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable's value must stay out of reports."""
-    return bool(
-        re.search("PASS|PWD|TOKEN|SECRET|KEY|AUTH|CREDENTIAL", name.upper()) or re.search(r"://[^/]*@|:[^/]*@", value)
-    )
+    named_as_secret = re.search("PASS|PWD|TOKEN|SECRET|KEY|AUTH|CREDENTIAL", name.upper())
+    return bool(named_as_secret or re.search(r"://[^/]*@|:[^/]*@", value))
 
 
 def counted(number: int, noun: str) -> str:

@@ -89,9 +89,8 @@ def _open(spec: str, workspace: Workspace) -> Suite:
     if spec in NAMED:
         return NAMED[spec](workspace)
     if spec in USERS_OWN and not is_set(spec):
-        raise UserError(
-            f"{spec} is your own folder or model list. Set {USERS_OWN[spec]} to its path, or give the path."
-        )
+        remedy = f"Set {USERS_OWN[spec]} to its path, or give the path."
+        raise UserError(f"{spec} is your own folder or model list. {remedy}")
     path = absolute(os.environ[USERS_OWN[spec]] if spec in USERS_OWN else spec)
     if not spec or not path.exists():
         names = ", ".join([*NAMED, *USERS_OWN])

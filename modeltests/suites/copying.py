@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from modeltests.common.errors import CaseError
-from modeltests.common.files import sha256
+from modeltests.common.files import replacing, sha256
 from modeltests.suites.model_file import external_files
 
 
@@ -21,8 +21,8 @@ def copy_model(model: Path, folder: Path) -> Path:
     for source, copy in copies.items():
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, partial := copy.with_name(f".{copy.name}.partial"))
-            partial.replace(copy)
+            with source.open("rb") as original, replacing(copy, durable=False) as file:
+                shutil.copyfileobj(original, file)
     return copies[model]
 
 

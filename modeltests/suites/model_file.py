@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.common.files import absolute
@@ -53,6 +53,8 @@ def read_if_small(path: Path) -> bytes | None:
 
 def parse(path: Path, message: Any, what: str, content: bytes | None = None, *, weights: bool = True) -> None:
     """Fill a protobuf message from a file, whose `content` may have been read already."""
+    from google.protobuf.message import DecodeError  # slow to import
+
     try:
         if content is None:
             if path.stat().st_size >= _MOST_BYTES:
@@ -63,14 +65,8 @@ def parse(path: Path, message: Any, what: str, content: bytes | None = None, *, 
         message.ParseFromString(content)
     except OSError as error:
         raise DamagedFile(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
-    except (_decode_error(), ValueError) as error:
+    except (DecodeError, ValueError) as error:
         raise DamagedFile(f"{path}: not {what}: it is corrupt or cut short. Get a fresh copy.") from error
-
-
-def _decode_error() -> type[Exception]:
-    from google.protobuf.message import DecodeError  # slow to import
-
-    return cast(type[Exception], DecodeError)
 
 
 def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
@@ -86,17 +82,14 @@ def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
 
 def opset(path: Path) -> int | None:
     """Found without reading the graph, or importing onnx."""
-    with suppress(OSError, ValueError), _opened(path) as file:
+    content = read_if_small(path)
+    with suppress(OSError, ValueError), path.open("rb") if content is None else io.BytesIO(content) as file:
         for field in [field for field in wire.fields(file) if field.number == _OPSET_IMPORT]:
             parts = {part.number: part for part in wire.fields(file, field.content, field.end)}
             domain = wire.read(file, parts[1].content, parts[1].end) if 1 in parts else b""
             if domain in (b"", b"ai.onnx") and 2 in parts:
                 return parts[2].value
     return None
-
-
-def _opened(path: Path) -> BinaryIO:
-    return path.open("rb") if (content := read_if_small(path)) is None else io.BytesIO(content)
 
 
 def input_names(path: Path) -> set[str]:

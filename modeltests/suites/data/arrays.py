@@ -29,7 +29,7 @@ def load_arrays(path: Path) -> dict[str, Any]:
             arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
             return {key: _plain(array) for key, array in arrays.items()}
     except (OSError, ValueError, EOFError, AttributeError, zipfile.BadZipFile, zlib.error) as error:
-        if "allow_pickle" in str(error):
+        if isinstance(error, ValueError) and "allow_pickle" in str(error):  # numpy has no exception type for this
             remedy = "Save each tensor as an array of its own."
             raise CaseError(f"{path}: it holds pickled objects, which are never loaded. {remedy}") from error
         raise DamagedFile(f"{path}: not a numpy file that can be read ({error}). Get a fresh copy.") from error

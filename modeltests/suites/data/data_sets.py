@@ -59,10 +59,7 @@ class DataSet:
 
     def inputs(self) -> dict[str, Any]:
         inputs = _as_declared(self._bound_inputs(), self.signature.inputs)
-        for port in self.signature.inputs if self.cast_floats else ():
-            if port.type.HasField("tensor_type"):
-                inputs[port.name] = as_float_type(inputs[port.name], dtype_of(port.type))
-        return inputs
+        return in_float_types(inputs, self.signature.inputs) if self.cast_floats else inputs
 
     def _bound_inputs(self) -> dict[str, Any]:
         ports = self.signature.inputs
@@ -73,7 +70,10 @@ class DataSet:
             return dict(zip(names, values, strict=True))
         fits = len(values) <= len(ports) and all(port.name in optional for port in ports[len(values) :])
         if not fits or (any(names) and not all(map(_fits, values, ports))):
-            raise self._unbound("input", names, ports)
+            raise DamagedFile(
+                f"{self.folder}: its inputs {names} fit the model's {[port.name for port in ports]} "
+                "neither by name nor by position. Store one input_N.pb of the right type and shape for each."
+            )
         return self._by_position("input", names, values, ports)
 
     def outputs(self) -> dict[str, Any]:
@@ -99,9 +99,8 @@ class DataSet:
             stored = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
         for path in files(self.folder, role) if is_folder else ():
             if path.suffix.lower() == ".pb":
-                stored.append(
-                    read_value(path, ports[len(stored)].type if len(stored) < len(ports) else onnx.TypeProto())
-                )
+                kind = ports[len(stored)].type if len(stored) < len(ports) else onnx.TypeProto()
+                stored.append(read_value(path, kind))
             else:
                 stored += arrays.in_order(arrays.load_arrays(path), ports)
         return [name for name, _ in stored], [value for _, value in stored]
@@ -111,12 +110,6 @@ class DataSet:
         if any(name and name != port for name, port in zip(names, bound, strict=True)):
             self.warnings.append(f"{self.name}: {role}s named {names} were bound by position to {bound}")
         return dict(zip(bound, values, strict=True))
-
-    def _unbound(self, role: str, names: list[str], ports: Ports) -> DamagedFile:
-        return DamagedFile(
-            f"{self.folder}: its {role}s {names} fit the model's {[port.name for port in ports]} "
-            f"neither by name nor by position. Store one {role}_N.pb of the right type and shape for each."
-        )
 
 
 def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats: bool = False) -> list[DataSet]:
@@ -136,17 +129,21 @@ def files(folder: Path, role: str) -> list[Path]:
                 raise CaseError(f"{path}: this form of test data is not read. Save it as {role}_N.pb or {role}_N.npy.")
             if (other := numbered.setdefault(int(found[2] or 0), path)) is not path:
                 raise CaseError(f"{path}: {other.name} stands for the same {role}. Remove one.")
-    for position, number in enumerate(sorted(numbered)):
+    for position, (number, path) in enumerate(sorted(numbered.items())):
         if number != position and role == "input":
-            path = numbered[number]
-            raise DamagedFile(
-                f"{path}: expected {role}_{position}{path.suffix} here. Number the files from 0, with no gap."
-            )
+            remedy = "Number the files from 0, with no gap."
+            raise DamagedFile(f"{path}: expected {role}_{position}{path.suffix} here. {remedy}")
     return [numbered[number] for number in sorted(numbered)]
 
 
 def _as_declared(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
     return values | {port.name: as_declared(values[port.name], port.type) for port in ports if port.name in values}
+
+
+def in_float_types(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
+    """Turn each FP32 or FP16 tensor into the one of the two types that its port declares."""
+    tensors = (port for port in ports if port.type.HasField("tensor_type"))
+    return values | {port.name: as_float_type(values[port.name], dtype_of(port.type)) for port in tensors}
 
 
 def as_float_type(value: Any, dtype: np.dtype[Any]) -> Any:

@@ -44,12 +44,10 @@ def fits_no_input(data_set: Path, model: Path) -> bool:
 
 
 def inputs_hash(data_set: Path) -> str:
-    files = (
-        [data_set]
-        if data_set.is_file()
-        else [path for path in data_set.iterdir() if path.name.lower().startswith("input")]
-    )
-    return digest({path.name: sha256(path) for path in files if path.is_file()})
+    if data_set.is_file():
+        return digest({data_set.name: sha256(data_set)})
+    inputs = (path for path in data_set.iterdir() if path.name.lower().startswith("input"))
+    return digest({path.name: sha256(path) for path in inputs if path.is_file()})
 
 
 def _headers(archive: Path) -> dict[str, bytes]:

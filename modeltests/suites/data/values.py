@@ -16,11 +16,7 @@ from modeltests.suites import wire
 from modeltests.suites.model_file import parse, read_if_small
 
 _MOST_FIELDS = 100  # a tensor of strings has one for each
-_MESSAGES = {
-    "sequence_type": onnx.SequenceProto,
-    "map_type": onnx.MapProto,
-    "optional_type": onnx.OptionalProto,
-}
+_MESSAGES = {"sequence_type": onnx.SequenceProto, "map_type": onnx.MapProto, "optional_type": onnx.OptionalProto}
 
 
 def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
@@ -47,9 +43,8 @@ def _large_tensor(path: Path) -> tuple[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, DecodeError), path.open("rb") as file:
         parts = list(islice(wire.fields(file), _MOST_FIELDS))
         (raw,) = (part for part in parts if part.number == onnx.TensorProto.RAW_DATA_FIELD_NUMBER)
-        head = onnx.TensorProto.FromString(
-            b"".join(wire.read(file, part.start, part.end) for part in parts if part != raw)
-        )
+        others = (wire.read(file, part.start, part.end) for part in parts if part != raw)
+        head = onnx.TensorProto.FromString(b"".join(others))
         dtype, count = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(head.data_type)), math.prod(head.dims)
         if len(parts) < _MOST_FIELDS and dtype.kind in "biufc" and raw.end - raw.content == count * dtype.itemsize:
             return head.name, np.fromfile(path, dtype.newbyteorder("<"), count, offset=raw.content).reshape(head.dims)
@@ -99,9 +94,8 @@ def _message(value: Any, kind: onnx.TypeProto) -> Any:
             keys = [key.encode() for key in value]
             return onnx.MapProto(key_type=kind.map_type.key_type, string_keys=keys, values=values)
         return onnx.MapProto(key_type=kind.map_type.key_type, keys=list(value), values=values)
-    return numpy_helper.from_array(
-        np.asarray(value, None if isinstance(value, np.ndarray | np.generic) else dtype_of(kind))
-    )
+    own_type = isinstance(value, np.ndarray | np.generic)
+    return numpy_helper.from_array(np.asarray(value, None if own_type else dtype_of(kind)))
 
 
 def _sequence(items: list[Any]) -> onnx.SequenceProto:

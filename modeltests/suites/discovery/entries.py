@@ -75,9 +75,8 @@ class Entry:
             return True
         if not self.is_named_as_data or any(child.is_packed for child in self.children):
             return False
-        return any(child.suffix in DATA_SUFFIXES for child in self.children) or not any(
-            child.is_dir for child in self.children
-        )
+        has_folders = any(child.is_dir for child in self.children)
+        return not has_folders or any(child.suffix in DATA_SUFFIXES for child in self.children)
 
     @property
     def is_unread(self) -> bool:

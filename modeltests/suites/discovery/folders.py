@@ -76,9 +76,8 @@ def data_under(path: Path) -> list[Path]:
     data = [entry for entries in _find(folder).data.values() for entry in entries]
     if folder.holds_data_files and not any(entry.is_data_set for entry in data):
         return [path]
-    return [
-        entry.path for entry in sorted(data, key=lambda entry: (not entry.is_data_set, natural_order(entry.location)))
-    ]
+    data.sort(key=lambda entry: (not entry.is_data_set, natural_order(entry.location)))
+    return [entry.path for entry in data]
 
 
 def _find(root: Entry) -> _Found:

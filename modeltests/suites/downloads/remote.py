@@ -63,20 +63,16 @@ class Downloads:
         needed = (plain + unpacked + sum(archive_sizes[-_AT_A_TIME:])) * (_MARGIN if with_margin else 1)
         self._cache.root.mkdir(parents=True, exist_ok=True)
         free = shutil.disk_usage(self._cache.root).free
-        if needed <= free:
-            return ""
-        return (
-            f"{self._cache.root}: the downloads need about {gigabytes(needed)}, and the disk has {gigabytes(free)} free"
-        )
+        sizes = f"the downloads need about {gigabytes(needed)}, and the disk has {gigabytes(free)} free"
+        return "" if needed <= free else f"{self._cache.root}: {sizes}"
 
     def obtain(self, cases: Sequence[Case]) -> list[Case]:
         """The cases with their files, which stay until `release`. One that cannot have them says why."""
         wanted = [case for case in cases if case.remote and not case.problem]
         if shortage := self.shortage(wanted):
             remedy = "Free some space, point --cache at another disk, or pick fewer models"
-            raise MachineError(
-                f"{shortage}. {remedy}{'' if self.streaming else '; `run --stream` keeps two at a time'}."
-            )
+            streaming = "" if self.streaming else "; `run --stream` keeps two at a time"
+            raise MachineError(f"{shortage}. {remedy}{streaming}.")
         for case in wanted:  # all before any is fetched, so that none is evicted to make room for another
             self._cache.hold(CACHE_KIND, _remote(case).sha256)
         if not wanted:
@@ -91,7 +87,8 @@ class Downloads:
                     raise MachineError(str(outcome))
                 if isinstance(outcome, CaseError):
                     log.warning("%s", outcome)
-                ready[case.id] = replace(case, problem=str(outcome)) if isinstance(outcome, CaseError) else outcome
+                    outcome = replace(case, problem=str(outcome))
+                ready[case.id] = outcome
         return [ready.get(case.id, case) for case in cases]
 
     def release(self, case: Case) -> None:

@@ -52,13 +52,10 @@ def _with_shape(name: str, kind: onnx.TypeProto, hint: InputHint, named_sizes: d
     if shape is None:
         return kind
     dims = dims_of(kind)
-    if dims is not None and (
-        len(dims) != len(shape) or any(a not in (None, b) for a, b in zip(dims, shape, strict=True))
-    ):
-        declared = [dim or "free" for dim in dims]
-        raise CaseError(
-            f"its list entry gives '{name}' the shape {shape}, and the model has {declared}. Fix the entry."
-        )
+    fits = (dim in (None, size) for dim, size in zip(dims or (), shape, strict=True))
+    if dims is not None and (len(dims) != len(shape) or not all(fits)):
+        shapes = f"the shape {shape}, and the model has {[dim or 'free' for dim in dims]}"
+        raise CaseError(f"its list entry gives '{name}' {shapes}. Fix the entry.")
     if dims and dims[0] is None and named_sizes[_BATCH] > 1:
         shape = [named_sizes[_BATCH], *shape[1:]]
     for dim, size in zip(kind.tensor_type.shape.dim, shape, strict=False):

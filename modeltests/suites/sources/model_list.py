@@ -84,9 +84,8 @@ def _case(named: Case, folders: list[Path], fields: Fields, workspace: Workspace
 
 
 def _local(named: Case, folders: list[Path], fields: Fields, workspace: Workspace) -> tuple[Path, Case]:
-    holding = {
-        model.resolve(): folder for folder in folders if (model := _inside(folder, fields["model_path"])).is_file()
-    }
+    models = {folder: _inside(folder, fields["model_path"]) for folder in folders}
+    holding = {model.resolve(): folder for folder, model in models.items() if model.is_file()}
     if len(holding) > 1:
         problem = f"it could be {' or '.join(map(str, holding))}. Give an absolute {_ROOT}."
         return folders[0], replace(named, problem=str(fields["model_path"].error(problem)))

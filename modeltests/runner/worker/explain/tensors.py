@@ -9,8 +9,7 @@ import numpy as np
 from modeltests.accuracy.elementwise import compare_tensors, is_float
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.worker.explain.graphs import Graph, Values
-from modeltests.suites.data.data_sets import as_float_type, read_signature
-from modeltests.suites.data.values import dtype_of
+from modeltests.suites.data.data_sets import in_float_types, read_signature
 
 _MASK = 1e4
 
@@ -58,8 +57,4 @@ def inputs_for(inputs: Values, model: Path, names: list[str]) -> dict[str, Any]:
     ports = read_signature(model).inputs
     by_name = all(port.name in inputs for port in ports)
     values = {port.name: inputs[port.name if by_name else name] for port, name in zip(ports, names, strict=False)}
-    return values | {
-        port.name: as_float_type(values[port.name], dtype_of(port.type))
-        for port in ports
-        if port.type.HasField("tensor_type")
-    }
+    return in_float_types(values, ports)
