@@ -1,10 +1,11 @@
 """Rules that the results show to be stale. A rule that the runs could not have used is left alone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from modeltests.common.text import counted, matches
+from modeltests.common.text import counted
 from modeltests.policy.rules import Rule
 from modeltests.policy.selectors import Scope
 from modeltests.results.records import OutputCheck, Result, Status
@@ -43,32 +44,29 @@ class Audit:
         applying = [(each, [rule for rule in live if rule.applies(each.scope)]) for each in self.seen]
         for rule in rules:
             matched = [(each.result, others) for each, others in applying if any(other is rule for other in others)]
+            # A shipped rule for every model must suit the least accurate one, which these runs may not hold.
+            may_be_loose = "case" in rule.selectors or not any(rule is each for each in self.shipped)
             if rule.expired(self.today):
                 yield StaleRule(rule.source, "expired", f"it expired on {rule.until}. Renew or remove it.")
             elif text := self._unmatched(rule, [result for result, _ in matched]):
                 yield StaleRule(rule.source, "unmatched", text)
             elif text := _passes(rule, matched):
                 yield StaleRule(rule.source, "passes", text)
-            # A shipped rule for every model is as wide as its neediest, which these runs may not hold.
-            elif ("case" in rule.selectors or not any(rule is each for each in self.shipped)) and (
-                text := _loose(rule, matched)
-            ):
+            elif may_be_loose and (text := _loose(rule, matched)):
                 yield StaleRule(rule.source, "loose", text)
 
     def _unmatched(self, rule: Rule, matched: list[Result]) -> str:
         names = list(dict.fromkeys(check.name for result in matched for check in result.outputs))
         if matched:
-            unused = rule.outputs and names and not any(matches(name, rule.outputs) for name in names)
+            unused = names and not any(map(rule.covers, names))
             in_scope = "case" in rule.selectors or any(each.whole for each in self.seen)
             return f"it matches no output of {_listed(names)}. Fix or remove it." if unused and in_scope else ""
         by_case = replace(rule, selectors={"case": rule.selectors.get("case", [])})
-        by_the_rest = replace(
-            rule, selectors={key: each for key, each in rule.selectors.items() if key not in ("case", "opset")}
-        )
+        others = {key: each for key, each in rule.selectors.items() if key not in ("case", "opset")}
         known = [*(each.scope.case for each in self.seen), *self.elsewhere]
         if "case" not in rule.selectors or any(by_case.applies(Scope(case, "")) for case in known):
             return ""
-        in_scope = any(each.whole and by_the_rest.applies(each.scope) for each in self.seen)
+        in_scope = any(each.whole and replace(rule, selectors=others).applies(each.scope) for each in self.seen)
         return 'it matches no case. Fix or remove it, or give it a "suite" if it is for another.' if in_scope else ""
 
 
@@ -92,38 +90,35 @@ def _loose(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
         return _loose_method(rule, [result for result, _ in matched])
 
     def is_decided_by_it(check: OutputCheck, others: list[Rule]) -> bool:
-        speaking = [other for other in others if not other.outputs or matches(check.name, other.outputs)]
-        last = {key: other for other in speaking for key in limits if key in other.settings}
+        last = {key: other for other in others if other.covers(check.name) for key in limits if key in other.settings}
         return any(other is rule and getattr(check, key) == limits[key] for key, other in last.items())
 
-    checks = [check for result, others in matched for check in result.outputs if is_decided_by_it(check, others)]
-    shares = [check.tolerance_used for check in checks if check.compare in ("elementwise", "rows")]
-    if not shares or None in shares or (used := max(filter(None, shares), default=0.0)) * _TOO_LOOSE >= 1:
+    decided = (check for result, others in matched for check in result.outputs if is_decided_by_it(check, others))
+    checks = [check for check in decided if check.compare in ("elementwise", "rows")]
+    if (used := _share_if_tiny(checks)) is None:
         return ""
-    enough = ", ".join(f"{key}={value * used:.2g}" for key, value in limits.items())
-    need = (
-        f"is {1 / used:.0f} times looser than needed: {enough} would pass"
-        if used
-        else "is looser than needed: there is no error in"
-    )
-    return f"it {need} its {counted(len(shares), 'check')}. Tighten or remove it."
+    need = "is looser than needed: there is no error in"
+    if used:
+        enough = ", ".join(f"{key}={value * used:.2g}" for key, value in limits.items())
+        need = f"is {1 / used:.0f} times looser than needed: {enough} would pass"
+    return f"it {need} its {counted(len(checks), 'check')}. Tighten or remove it."
 
 
 def _loose_method(rule: Rule, matched: list[Result]) -> str:
-    loosened = [
-        key
-        for key, sign in _LOOSER.items()
-        if key in rule.settings and sign * (rule.settings[key] - getattr(Tolerance, key)) > 0
-    ]
-    checks = (check for result in matched for check in result.outputs if check.compare == rule.settings.get("compare"))
-    shares = [check.tolerance_used for check in checks if not rule.outputs or matches(check.name, rule.outputs)]
-    if (
-        not (loosened and shares)
-        or None in shares
-        or (used := max(filter(None, shares), default=0.0)) * _TOO_LOOSE >= 1
-    ):
+    """Say how a limit of a method, such as `min_cosine`, is far looser than needed, if one is."""
+    changes = {key: value - getattr(Tolerance, key) for key, value in rule.settings.items() if key in _LOOSER}
+    loosened = [key for key, sign in _LOOSER.items() if sign * changes.get(key, 0) > 0]
+    covered = (check for result in matched for check in result.outputs if rule.covers(check.name))
+    checks = [check for check in covered if check.compare == rule.settings.get("compare")]
+    if not loosened or (used := _share_if_tiny(checks)) is None:
         return ""
-    return f"its {counted(len(shares), 'check')} used at most {used:.1%} of what {loosened[0]} allows. Tighten it."
+    return f"its {counted(len(checks), 'check')} used at most {used:.1%} of what {loosened[0]} allows. Tighten it."
+
+
+def _share_if_tiny(checks: list[OutputCheck]) -> float | None:
+    """Return the largest share of its tolerance that any check used, or None unless that is under a tenth."""
+    used = max((math.inf if each.tolerance_used is None else each.tolerance_used for each in checks), default=math.inf)
+    return used if used * _TOO_LOOSE < 1 else None
 
 
 def _listed(names: list[str]) -> str:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from modeltests.common.text import matches
 from modeltests.policy.rules import ON_THE_COMMAND_LINE, Rule, parse_rules, read_rules
 from modeltests.policy.selectors import Scope
 from modeltests.results.records import AppliedRule, Status
 from modeltests.results.tolerances import Override, Tolerances
 
-SHIPPED = [
-    Path(__file__).with_name(name) for name in ("tolerance_overrides.json", "skip_list.json", "conformance.json")
-]
+_SHIPPED_NAMES = ("tolerance_overrides.json", "skip_list.json", "conformance.json")
+SHIPPED = [Path(__file__).with_name(name) for name in _SHIPPED_NAMES]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Decision:
         return [
             f"{rule.source} matches no output; the model has {', '.join(dict.fromkeys(outputs))}"
             for rule in self.rules
-            if rule.outputs and "case" in rule.selectors and not any(matches(name, rule.outputs) for name in outputs)
+            if rule.outputs and "case" in rule.selectors and not any(map(rule.covers, outputs))
         ]
 
     def applied(self, outputs: Sequence[str]) -> list[AppliedRule]:
@@ -40,7 +38,7 @@ class Decision:
         return [
             AppliedRule(rule.source, rule.reason, rule.as_written)
             for rule in self.rules
-            if not (rule.outputs and outputs) or any(matches(output, rule.outputs) for output in outputs)
+            if not outputs or any(map(rule.covers, outputs))
         ]
 
 

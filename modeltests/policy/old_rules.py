@@ -74,9 +74,8 @@ def _skips(top: Node) -> Iterator[OldRule]:
             *opset, name = map(_regex, entry.one_or_more())
             if len(opset) > 1:
                 raise entry.error('expected "name regex", or ["opset regex", "name regex"].')
-            yield OldRule(
-                entry.place, f"listed in {written}", {"action": "skip"}, name, next(iter(opset), None), provider
-            )
+            reason = f"listed in {written}"
+            yield OldRule(entry.place, reason, {"action": "skip"}, name, opset[0] if opset else None, provider)
 
 
 def _regex(node: Node) -> re.Pattern[str]:

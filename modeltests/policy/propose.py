@@ -35,28 +35,23 @@ def propose(runs: Sequence[Run], margin: float) -> Iterator[Proposal]:
     for run in runs:
         for result in run.results:
             environment = run.environments[result.environment]
-            place = (
-                result.suite if several else None,
-                result.case,
-                result.target,
-                environment.compute_capability,
-                result.variant.get("tf32"),
-            )
-            for check in result.outputs:
+            suite, gpu = result.suite if several else None, environment.compute_capability
+            place = (suite, result.case, result.target, gpu, result.variant.get("tf32"))
+            for check in _own_verdicts(result.outputs):
                 groups[(*place, check.name)].append(_Seen(check, result, environment))
     for (suite, case, target, gpu, tf32, output), seen in groups.items():
-        failed = [each for each in seen if each.check.message and each.result.status is Status.MISMATCH]
-        if failed and not failed[0].check.message.startswith("see "):
+        if failed := [each for each in seen if not each.check.passed and each.result.status is Status.MISMATCH]:
             subject = f"{case} on {target}{f' ({gpu})' if gpu else ''}: {output}"
-            selectors = {
-                "suite": suite and glob.escape(suite),
-                "case": glob.escape(case),
-                "target": target,
-                "gpu": gpu,
-                "tf32": tf32 if gpu else None,
-            }
+            selectors = {"suite": suite and glob.escape(suite), "case": glob.escape(case), "target": target}
+            selectors |= {"gpu": gpu, "tf32": tf32 if gpu else None, "output": glob.escape(output)}
             selectors = {key: value for key, value in selectors.items() if value is not None}
-            yield _proposal(subject, selectors | {"output": glob.escape(output)}, failed, seen, margin)
+            yield _proposal(subject, selectors, failed, seen, margin)
+
+
+def _own_verdicts(checks: list[OutputCheck]) -> list[OutputCheck]:
+    """Leave out the outputs of a table of detections that only repeat the verdict of its first."""
+    first = {check.data_set: check for check in reversed(checks) if check.compare == "detections"}
+    return [check for check in checks if check.compare != "detections" or check is first[check.data_set]]
 
 
 def _proposal(
@@ -67,16 +62,13 @@ def _proposal(
     atol, rtol = _tightest([each.check for each in failed], margin)
     if any(_becomes_weak(each.check, atol, rtol) for each in seen):
         advice = f'Use "compare": "top-k" for class scores or "cosine" for an embedding, or {_XFAIL}.'
-        return Proposal(
-            subject, None, f"it needs atol={atol:g} and rtol={rtol:g}, at which a wrong answer would pass too. {advice}"
-        )
+        need = f"it needs atol={atol:g} and rtol={rtol:g}, at which a wrong answer would pass too."
+        return Proposal(subject, None, f"{need} {advice}")
     worst = max(failed, key=lambda each: each.check.tolerance_used or math.inf)
     check, machine = worst.check, worst.environment
-    used = (
-        f"{check.tolerance_used:.3g} times atol={check.atol:g}, rtol={check.rtol:g}"
-        if check.tolerance_used
-        else "no tolerance"
-    )
+    used = "no tolerance"
+    if check.tolerance_used:
+        used = f"{check.tolerance_used:.3g} times atol={check.atol:g}, rtol={check.rtol:g}"
     evidence = [
         f"On {machine.gpu or machine.cpu} with ONNX Runtime {machine.onnxruntime}, {check.differing} of {check.total} "
         f"values differed by up to {check.max_abs_error:.3g} ({used}), the worst of {counted(len(seen), 'check')}",
@@ -109,10 +101,8 @@ def _beyond_tolerances(seen: _Seen) -> str:
 def _tightest(checks: list[OutputCheck], margin: float) -> tuple[float, float]:
     """Both grow by one factor, unless `atol` alone allows the largest value much less."""
     largest = max(check.largest or 0.0 for check in checks)
-    alone = (
-        _rounded_up(max(check.max_abs_error or 0.0 for check in checks) * (1 + margin)),
-        max(check.rtol for check in checks),
-    )
+    error = max(check.max_abs_error or 0.0 for check in checks)
+    alone = _rounded_up(error * (1 + margin)), max(check.rtol for check in checks)
     if any(check.tolerance_used is None for check in checks):  # the tolerance was zero
         return alone
     needs = ((check.atol * (check.tolerance_used or 0), check.rtol * (check.tolerance_used or 0)) for check in checks)
@@ -121,7 +111,7 @@ def _tightest(checks: list[OutputCheck], margin: float) -> tuple[float, float]:
 
 
 def _becomes_weak(check: OutputCheck, atol: float, rtol: float) -> bool:
-    if check.weak and not check.message:
+    if check.weak and check.passed:
         return False
     if check.weak or rtol >= 1 or (check.largest is not None and check.largest <= atol + rtol * check.largest):
         return True

@@ -12,6 +12,7 @@ from typing import Any
 from modeltests.common.config import Node, parse_json, read_json, read_text
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.files import spellings
+from modeltests.common.text import matches
 from modeltests.policy.old_rules import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
 from modeltests.results.records import FAILURES
@@ -41,6 +42,10 @@ class Rule:
     def as_written(self) -> dict[str, Any]:
         """Without its selectors and its reason."""
         return ({"output": list(self.outputs)} if self.outputs else {}) | self.settings
+
+    def covers(self, output: str) -> bool:
+        """Say whether the rule is for this output. One that names none is for all."""
+        return not self.outputs or matches(output, self.outputs)
 
     def applies(self, scope: Scope) -> bool:
         for choices in self.selectors.values():  # plain loops, since this runs for every rule and every pair
@@ -126,18 +131,15 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
             raise node.error(f'\'{key}\' needs "compare": "{methods[0]}" in the same rule.')
         if "output" in fields and key not in _FOR_OUTPUTS:
             raise node.error(f"'{key}' holds for a whole case, not for one output. Remove 'output'.")
+    choices = {key: fields[key].one_or_more() for key in SELECTORS if key in fields}
     return Rule(
         source=source,
         reason=fields["reason"].text() if "reason" in fields else ON_THE_COMMAND_LINE,
         settings=settings,
         outputs=tuple(map(Node.name, fields["output"].one_or_more())) if "output" in fields else (),
-        targets=tuple(map(Node.name, fields["target"].one_or_more())) if "target" in fields else (),
+        targets=tuple(map(Node.name, choices.get("target", ()))),
         until=_date(fields["until"]) if "until" in fields else None,
-        selectors={
-            key: [read(choice) for choice in fields[key].one_or_more()]
-            for key, read in SELECTORS.items()
-            if key in fields
-        },
+        selectors={key: list(map(SELECTORS[key], nodes)) for key, nodes in choices.items()},
     )
 
 
