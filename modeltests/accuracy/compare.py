@@ -25,7 +25,10 @@ def check_output(
     *,
     portrait: bool = True,
 ) -> OutputCheck:
-    """Judge one output. `decoys` are wrong answers: if one would pass, the check is weak."""
+    """Judge one output.
+
+    `decoys` are wrong answers: if one would pass, the check is weak. `portrait` adds a summary of a failure's errors.
+    """
     found = compare(expected, actual, tolerance)
     wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
     headroom = min((each.tolerance_used for each in wrong), default=None)
@@ -50,6 +53,7 @@ def as_check(
     headroom: float | None = None,
     portrait: Portrait | None = None,
 ) -> OutputCheck:
+    """Turn a difference into the record that a result stores."""
     message = found.worst
     if not found.passed and found.counted:
         message += f". {found.differing} of {found.total} differ"
@@ -81,9 +85,9 @@ def as_check(
 def _summarise_worst_part(
     expected: Any, actual: Any, tolerance: Tolerance, found: Difference
 ) -> tuple[Portrait | None, Difference]:
-    """Portray the worst part of a sequence or a map that failed, with a class change in any part.
+    """Summarise the errors in the worst part of a sequence or a map, noting a class change in any part.
 
-    `largest` becomes that of the faintest part that failed, which is the first that zeros would pass.
+    `largest` becomes that of the failed part with the smallest values, which is the first that zeros would pass.
     """
     parts = [(compare_tensors(*pair, tolerance), *pair) for pair in _float_parts(expected, actual)]
     if not (failed := [part for part in parts if not part[0].passed]):
@@ -109,7 +113,7 @@ def _float_parts(expected: Any, actual: Any) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def _zeros_would_pass(expected: Any, found: Difference, tolerance: Tolerance) -> bool:
-    """A part of the tensor can nearly always show that zeros would fail, which spares a second pass."""
+    """Say whether an output of zeros would pass. A part of the tensor nearly always shows that it would not."""
     if isinstance(expected, np.ndarray) and found.largest is not None and not found.expected_non_finite:
         used = share_used(found.largest, 0.0, tolerance)
         if tolerance.compare not in METHODS or (tolerance.compare == "outliers" and used > tolerance.outlier_cap):
@@ -127,6 +131,7 @@ def _finite(figure: float | None) -> float | None:
 
 
 def compare(expected: Any, actual: Any, tolerance: Tolerance) -> Difference:
+    """Find how two values of any ONNX type differ, by the tolerance's method."""
     if _type_name(expected) != _type_name(actual):
         return _unlike(expected, f"type mismatch, expected {_type_name(expected)}, got {_type_name(actual)}")
     if expected is None:

@@ -87,7 +87,7 @@ class _Pairing:
         return np.asarray(scoreless & agreeing(boxes[:, :1], boxes, _SAME_PLACE))
 
     def _at_the_edge(self, table: Table, other: Table) -> Tensor:
-        """The rows that rounding could have pushed out of the other list: by its threshold, or by its being full."""
+        """Mark the rows that rounding could have pushed out of the other list: below its threshold, or off its end."""
         threshold = -np.inf if self._rule.score_threshold is None else self._rule.score_threshold
         floor = np.full(len(table.scores), threshold)
         for image in np.unique(other.images) if self._rule.max_detections else ():
@@ -166,7 +166,7 @@ class _Pairing:
 
 
 def _corners(boxes: Tensor, form: str) -> Tensor:
-    """Low and high corners, whichever axis comes first."""
+    """Return each box as its low and its high corner, whichever axis comes first."""
     first, second = np.nan_to_num(boxes[:, :2].astype(np.float64)), np.nan_to_num(boxes[:, 2:].astype(np.float64))
     if form == "corners":
         return np.hstack([np.minimum(first, second), np.maximum(first, second)])

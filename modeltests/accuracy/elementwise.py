@@ -20,7 +20,7 @@ SAFE = (1e-15, 1e15)  # values whose squares float32 can hold and add up
 
 @dataclass(frozen=True)
 class Difference:
-    """How two values differ. They agree exactly when `worst` is empty."""
+    """How two values differ. `worst` describes the worst element, and is empty exactly when they agree."""
 
     total: int
     differing: int = 0
@@ -43,21 +43,24 @@ class Difference:
 
 @functools.cache
 def is_float(dtype: np.dtype[Any]) -> bool:
+    """Say whether a type holds real or complex floats."""
     return dtype.kind in "fc" or "float" in dtype.name  # bfloat16 and float8 are not of numpy's own kinds
 
 
 def flat(tensor: Tensor) -> Tensor:
-    """A complex number counts as its two parts."""
+    """Return the tensor as one row, in which a complex number counts as its two parts."""
     tensor = tensor.reshape(-1)
     return np.ascontiguousarray(tensor).view(tensor.real.dtype) if tensor.dtype.kind == "c" else tensor
 
 
 def pieces(expected: Tensor, actual: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """Yield matching pieces of two flat tensors, each pair with the index at which it starts."""
     for start in range(0, expected.size, CHUNK):
         yield start, expected[start : start + CHUNK], actual[start : start + CHUNK]
 
 
 def compare_tensors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
+    """Compare floats within the tolerance, and any other type exactly."""
     expected, actual = flat(expected), flat(actual)
     if is_float(expected.dtype):
         with np.errstate(all="ignore"):
@@ -66,7 +69,7 @@ def compare_tensors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> D
 
 
 def errors(want: Tensor, got: Tensor, tolerance: Tolerance) -> tuple[Tensor, Tensor]:
-    """In float64: each element's error, and that as a share of its tolerance. Equal non-finite values agree."""
+    """Return each element's error, and its share of the tolerance, in float64. Equal non-finite values agree."""
     with np.errstate(all="ignore"):
         want, got = want.astype(np.float64), got.astype(np.float64)
         error = np.abs(want - got)
@@ -79,7 +82,7 @@ def errors(want: Tensor, got: Tensor, tolerance: Tolerance) -> tuple[Tensor, Ten
 
 
 def share_used(want: float, got: float, tolerance: Tolerance) -> float:
-    """As `errors` has it, for one element."""
+    """Return the share of the tolerance that one element's error takes, as `errors` does for many."""
     error, allowed = abs(want - got), tolerance.atol + tolerance.rtol * abs(want)
     if not math.isfinite(error):
         return 0.0 if want == got or (math.isnan(want) and math.isnan(got)) else math.inf
@@ -125,7 +128,7 @@ def _compare_floats(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> D
 
 
 def _in_own_precision(start: int, want: Tensor, got: Tensor, tolerance: Tolerance) -> _Piece | None:
-    """In the tensor's own precision. None wherever that could give another verdict than float64 would."""
+    """Compare a piece quickly, without widening it. Return None wherever float64 might give another verdict."""
     if want.dtype != np.float64:
         want, got = want.astype(np.float32, copy=False), got.astype(np.float32, copy=False)
     difference, allowed = want - got, np.abs(want)

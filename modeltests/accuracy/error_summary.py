@@ -1,4 +1,4 @@
-"""A closer look at a float tensor that has failed: the spread of its errors, its worst elements, and its class."""
+"""Summarise a float tensor that has failed: the spread of its errors, its worst elements, and any change of class."""
 
 import math
 from collections.abc import Iterable
@@ -15,6 +15,7 @@ _MOST_PIECES = 256  # the histogram of a larger tensor is of pieces spread evenl
 
 
 def summarise_errors(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces: Iterable[int]) -> Portrait:
+    """Make a histogram of the errors, and list the worst elements of the pieces that start at `worst_pieces`."""
     want, got = flat(expected), flat(actual)
 
     def shares(start: int) -> Tensor:
@@ -35,7 +36,7 @@ def summarise_errors(expected: Tensor, actual: Tensor, tolerance: Tolerance, wor
 
 
 def changes_class(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> bool:
-    """Whether a row's winner is another, which did not tie with it; or a lone probability has crossed one half."""
+    """Say whether a row has a new winner that did not tie with the old, or a lone probability has crossed one half."""
     if expected.dtype.kind == "c":
         return False
     if class_axis(expected.shape, tolerance) is None:

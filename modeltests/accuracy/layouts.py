@@ -19,6 +19,8 @@ _ORDERS = ("bbbbs", "sbbbb", "bbbbsl", "bbbbls", "lsbbbb", "ibbbbls", "ilsbbbb")
 
 @dataclass(frozen=True)
 class Table:
+    """Detections, one in each row of every column."""
+
     boxes: Tensor
     scores: Tensor
     labels: Tensor
@@ -28,7 +30,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Layout:
-    """`read` raises ValueError or IndexError for outputs that do not fit."""
+    """How to read one kind of detector's outputs. `read` raises ValueError or IndexError for those that do not fit."""
 
     read: Callable[[Outputs], Table]
     names: tuple[str, ...]  # the outputs that the table is made of; the first speaks for all
@@ -37,6 +39,7 @@ class Layout:
 
 
 def find_layout(outputs: Outputs) -> Layout | None:
+    """Recognise the outputs of a detector by their shapes, names and values. Return None for any others."""
     tensors = {name: each for name, each in outputs.items() if isinstance(each, np.ndarray) and each.dtype.kind != "O"}
     boxes = _best(_float_tables(tensors, widths=[4]), "box")
     layout = (_triples(tensors, boxes) or _columns(tensors, boxes)) if boxes else _packed(tensors)
@@ -56,7 +59,7 @@ def _best(names: list[str], hint: str) -> str | None:
 
 
 def _triples(tensors: Outputs, boxes: str) -> Layout | None:
-    """YOLOv3: all boxes [B,N,4], all scores [B,C,N], and the chosen (image, class, box) triples."""
+    """Recognise YOLOv3: all boxes [B,N,4], all scores [B,C,N], and the chosen (image, class, box) triples."""
     shape = tensors[boxes].shape
     floats = {name: value for name, value in tensors.items() if name != boxes and is_float(value.dtype)}
     dense = [name for name, value in floats.items() if value.ndim == 3 and value.shape[::2] == shape[:2]]
@@ -74,7 +77,7 @@ def _triples(tensors: Outputs, boxes: str) -> Layout | None:
 
 
 def _columns(tensors: Outputs, boxes: str) -> Layout | None:
-    """SSD and the R-CNNs: boxes [N,4] or [B,N,4], and beside them an output for each column, and perhaps a count."""
+    """Recognise SSD and the R-CNNs: boxes [N,4] or [B,N,4], an output for each other column, and perhaps a count."""
     lead = tensors[boxes].shape[:-1]
     others = {name: value for name, value in tensors.items() if name != boxes}
     count = next((n for n, v in others.items() if _COUNT.search(n) and v.size == np.prod(lead[:-1])), None)
@@ -109,7 +112,7 @@ def _columns(tensors: Outputs, boxes: str) -> Layout | None:
 
 
 def _packed(tensors: Outputs) -> Layout | None:
-    """One output holds several columns, and others may lie beside it. Its values must suit the order that is taken."""
+    """Recognise one output that holds several columns, in an order that its values suit. Others may lie beside it."""
     if (name := next(iter(_float_tables(tensors, widths=[5, 6, 7])), None)) is None:
         return None
     shape = tensors[name].shape

@@ -53,7 +53,7 @@ def agreeing(want: Tensor, got: Tensor, tolerance: Tolerance) -> Tensor:
 
 
 class _Search:
-    """Augmenting paths, over the places in the candidates' order."""
+    """A search for a maximum matching by augmenting paths. A place is an index into the candidates' order."""
 
     def __init__(self, candidates: Candidates) -> None:
         self._candidates, self.places = candidates, np.argsort(candidates.order)

@@ -17,6 +17,7 @@ Method = Callable[[Tensor, Tensor, Tolerance, Difference], Difference]
 
 
 def compare_by_method(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Difference:
+    """Compare two tensors by the tolerance's method, or element by element where that method cannot apply."""
     found, method = compare_tensors(expected, actual, tolerance), METHODS.get(tolerance.compare)
     if not (method and is_float(expected.dtype) and expected.dtype.kind != "c" and expected.size > 1):
         return found
@@ -29,7 +30,7 @@ def compare_by_method(expected: Tensor, actual: Tensor, tolerance: Tolerance) ->
 
 
 def class_axis(shape: tuple[int, ...], tolerance: Tolerance) -> int | None:
-    """The rule's; else the channels of [N,C,H,W]; else the last that is longer than 1, which is never a batch."""
+    """Choose the axis of classes: the rule's, else C of [N,C,H,W], else the last longer than 1 that is no batch."""
     if tolerance.axis is not None:
         axes = [tolerance.axis]
     else:
@@ -38,7 +39,7 @@ def class_axis(shape: tuple[int, ...], tolerance: Tolerance) -> int | None:
 
 
 def vectors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Rows along the class axis, in batches, each with its first row's number."""
+    """Yield both sides' rows along the class axis, in batches, each with the number of its first row."""
     axis = class_axis(expected.shape, tolerance) or 0
     width, expected, actual = expected.shape[axis], np.moveaxis(expected, axis, -1), np.moveaxis(actual, axis, -1)
     want, got, step = expected.reshape(-1, width), actual.reshape(-1, width), max(1, 4 * CHUNK // width)
@@ -49,7 +50,7 @@ def vectors(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Iterator[
 
 
 def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Difference) -> Difference:
-    """The class at each of the first k places must be the expected one, or tie with it within the tolerance."""
+    """Require the class at each of the first k places to be the expected one, or to tie with it within tolerance."""
     total = differing = 0
     worst, text = 0.0, ""
     for start, want, got in vectors(expected, actual, tolerance):
@@ -73,7 +74,7 @@ def _top_k(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Differ
 
 
 def _highest(rows: Tensor, count: int) -> Tensor:
-    """Each row's indices, best first. A few passes for the maximum are much faster than a sort."""
+    """Return each row's best indices, best first. A few passes for the maximum are much faster than a sort."""
     if count > _FEW or np.isneginf(rows.min()):
         return np.argsort(-rows, axis=1, kind="stable")[:, :count]
     rows, indices = rows.copy(), np.empty((len(rows), count), int)
@@ -84,7 +85,7 @@ def _highest(rows: Tensor, count: int) -> Tensor:
 
 
 def _cosines(want: Tensor, got: Tensor) -> Tensor:
-    """From the difference, which keeps the digits near 1. Rows of extreme or non-finite values take the slow way."""
+    """Compute each row's cosine from the difference, which keeps the digits near 1. Extreme rows go a slower way."""
     ee, aa, dd = (np.einsum("ij,ij->i", rows, rows).astype(np.float64) for rows in (want, got, want - got))
     cosines = 1 - (dd - (np.sqrt(ee) - np.sqrt(aa)) ** 2) / (2 * np.sqrt(ee * aa))
     if (odd := ~((ee > SAFE[0]) & (ee < SAFE[1]) & (aa > ee / 4) & (aa < 4 * ee))).any():
@@ -106,7 +107,7 @@ def _cosine(expected: Tensor, actual: Tensor, tolerance: Tolerance, found: Diffe
 
 
 def _directions(rows: Tensor) -> Tensor:
-    """A row of zeros stays one."""
+    """Scale each row to the length 1. A row of zeros stays as it is."""
     rows = np.where(np.isfinite(rows), rows, 0)
     rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), np.finfo(float).tiny)
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny))

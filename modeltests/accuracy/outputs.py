@@ -27,7 +27,7 @@ def check_outputs(
     *,
     portraits: bool = True,
 ) -> list[OutputCheck]:
-    """One check for each output that is stored or was produced. `decoys` are answers that must not pass."""
+    """Return a check for each output that is stored or was produced. `decoys` are answers that must not pass."""
     rules = {name: tolerances.of(name) for name in {**actual, **expected}}
     got = {name: _clamped(value) if rules[name].post_processing else value for name, value in actual.items()}
     methods, checks = {rule.compare for rule in rules.values()}, []
@@ -57,7 +57,7 @@ def _clamped(value: Any) -> Any:
 def _as_detections(
     data_set: str, expected: Values, actual: Values, rules: Mapping[str, Tolerance], decoys: Sequence[Values]
 ) -> dict[str, OutputCheck]:
-    """The outputs of the table share one verdict, which is told once, under the first."""
+    """Judge the outputs that form a table of detections. They share one verdict, which the first one describes."""
     layout = find_layout({name: value for name, value in expected.items() if rules[name].compare == "detections"})
     if not layout:
         return {}

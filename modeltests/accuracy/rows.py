@@ -26,7 +26,7 @@ class _Columns(NamedTuple):
 def in_expected_order(
     expected: Mapping[str, Any], actual: Mapping[str, Any], tolerances: Mapping[str, Tolerance]
 ) -> dict[str, Any]:
-    """The outputs named in `tolerances`, all under one permutation; none of them if they form no table."""
+    """Reorder the rows of the outputs in `tolerances` to match the expected. Return none if they form no table."""
     if not tolerances or not all(_alike(expected.get(name), actual.get(name)) for name in tolerances):
         return {}
     shapes = {name: expected[name].shape for name in tolerances}
@@ -45,7 +45,7 @@ def in_expected_order(
 
 
 def may_be_class_scores(outputs: Mapping[str, Any]) -> bool:
-    """Whether all are floats of the shape [1,N], where another order is most likely another answer."""
+    """Say whether all outputs are floats of the shape [1,N], where another order is most likely another answer."""
     return all(
         isinstance(value, np.ndarray) and value.shape[:-1] == (1,) and is_float(value.dtype)
         for value in outputs.values()

@@ -16,7 +16,7 @@ DEFAULT_LIMIT_GB = 30
 
 
 class Cache(ExitStack):
-    """An entry is the folder `KIND/KEY`. One that any run holds is never evicted."""
+    """Folders that runs share, each at `KIND/KEY`. An entry that any run holds is never evicted."""
 
     def __init__(self, root: Path | None) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class Cache(ExitStack):
         self._holds: dict[Path, list[ExitStack]] = {}
 
     def hold(self, kind: str, key: str) -> Path:
-        """The entry's folder, which may not exist yet. It is safe until this cache is closed."""
+        """Protect an entry from eviction until this cache is closed, and return its folder, which may not exist yet."""
         lock = self._lock_file(f"{kind}.{key}.use")
         hold = self.enter_context(ExitStack())
         hold.enter_context(locked(lock, shared=True))

@@ -51,7 +51,7 @@ _to_sorted_json = json.JSONEncoder(default=_one_level, check_circular=False, sor
 
 
 def encode(value: Any) -> Any:
-    """As plain lists, dicts and scalars."""
+    """Turn a record into plain lists, dicts and scalars."""
     return json.loads(to_json(value))
 
 
@@ -76,7 +76,7 @@ _strict_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def digest(value: Any) -> str:
-    """A hash that is equal for equal records."""
+    """Return a hash that is equal for equal records."""
     return hashlib.sha256(_to_sorted_json(value).encode()).hexdigest()
 
 

@@ -21,13 +21,14 @@ _BACKSLASH_REMEDY = "Write / or \\\\ in place of a single backslash."
 
 @dataclass(frozen=True)
 class Node:
-    """A value with its place in a file."""
+    """A JSON value with its place in a file. A method that cannot read it raises a UserError that names the place."""
 
     value: Any
     file: Path | str
     place: str = ""
 
     def error(self, message: str) -> UserError:
+        """Make an error that names the file and this place in it."""
         return UserError(f"{self.file}: {self.place + ': ' if self.place else ''}{message}")
 
     def _expected(self, what: str) -> UserError:
@@ -35,10 +36,11 @@ class Node:
         return self.error(f"expected {what}, found {found[:80]}.")
 
     def is_list(self) -> bool:
+        """Say whether the value is a list."""
         return isinstance(self.value, list)
 
     def entries(self) -> dict[str, "Node"]:
-        """An object's members, whatever their keys."""
+        """Read an object's members, whatever their keys."""
         if not isinstance(self.value, _Object):
             raise self._expected("an object in { }")
         entries: dict[str, Node] = {}
@@ -49,7 +51,7 @@ class Node:
         return entries
 
     def fields(self, known: Collection[str], required: Collection[str] = ()) -> dict[str, "Node"]:
-        """An object's members by their lower-case keys, all of which must be known."""
+        """Read an object's members by their lower-case keys, all of which must be known."""
         fields: dict[str, Node] = {}
         for written, node in self.entries().items():
             key = written.strip().lower()
@@ -64,42 +66,49 @@ class Node:
         return fields
 
     def items(self) -> list["Node"]:
+        """Read a list's items."""
         if not self.is_list():
             raise self._expected("a list in [ ]")
         return [Node(value, self.file, f"{self.place}[{index}]") for index, value in enumerate(self.value)]
 
     def one_or_more(self) -> list["Node"]:
+        """Read a list that is not empty, or a single value as a list of one."""
         if self.value == []:
             raise self.error("an empty list matches nothing. Give a value, or remove the key.")
         return self.items() if self.is_list() else [self]
 
     def text(self) -> str:
+        """Read text that is not blank."""
         if not isinstance(self.value, str) or not self.value.strip():
             raise self._expected("some text in quotes")
         return self.value.strip()
 
     def name(self) -> str:
-        """A name, a glob or a path, where `\\n` is a Windows path gone wrong and never a new line."""
+        """Read a name, a glob or a path. A control character in one is a Windows path gone wrong, and is refused."""
         if re.search(r"[\x00-\x1f]", self.text() + self.value):
             raise self.error(f"{json.dumps(self.value)} holds a control character. {_BACKSLASH_REMEDY}")
         return self.text()
 
     def path(self) -> str:
+        """Read a path, with its backslashes turned into slashes."""
         return self.name().replace("\\", "/")
 
     def choice(self, known: Collection[str]) -> str:
+        """Read one of the known words, in any letter case."""
         word = self.text().lower()
         if word not in known:
             raise self.error(f"unknown value '{self.value}'. {suggestion(word, known)}")
         return word
 
     def flag(self) -> bool:
+        """Read true or false, with or without quotes."""
         word = str(self.value).strip().lower()
         if word not in ("true", "false"):
             raise self._expected("true or false")
         return word == "true"
 
     def number(self, most: float = math.inf, least: float = 0) -> float:
+        """Read a finite number within the bounds, with or without quotes."""
         if isinstance(self.value, int | float | str) and not isinstance(self.value, bool):
             with suppress(ValueError, OverflowError):
                 if math.isfinite(number := float(self.value)) and least <= number <= most:
@@ -109,16 +118,19 @@ class Node:
         raise self._expected(f"a finite number, {least:g} or more" if least > -math.inf else "a finite number")
 
     def whole_number(self, least: int = 0) -> int:
+        """Read a whole number that is `least` or more."""
         if not self.number(least=least).is_integer():
             raise self._expected("a whole number")
         return int(self.number())
 
     def sha256(self) -> str:
+        """Read a SHA-256 in hexadecimal."""
         if not re.fullmatch(r"[0-9a-f]{64}", checksum := self.text().lower()):
             raise self.error("expected the 64 hexadecimal digits of a SHA-256.")
         return checksum
 
     def require_format(self, newest: int) -> None:
+        """Refuse a format number that this modeltests cannot read."""
         if self.number() not in range(1, newest + 1):
             raise self.error(f"this modeltests reads format {newest}, not {self.value}. Upgrade modeltests.")
 
@@ -131,7 +143,7 @@ class _Object:
 
 
 def read_text(path: Path) -> str:
-    """A text file in UTF-8, or in UTF-16 or UTF-32 as Windows tools write them."""
+    """Read a text file in UTF-8, or in UTF-16 or UTF-32 as Windows tools write them."""
     try:
         raw = path.read_bytes()
         return codecs.decode(raw, json.detect_encoding(raw)).replace("\r\n", "\n").replace("\r", "\n")
@@ -148,7 +160,7 @@ def read_json(path: Path) -> Node:
 
 
 def parse_json(text: str, path: Path | str) -> Node:
-    """`path` is what errors call the text."""
+    """Parse JSON that may have comments and trailing commas. Errors call the text `path`."""
     if not text.strip():
         raise UserError(f"{path}: the file is empty, so it is not JSON. Fill it in, or leave it out.")
 

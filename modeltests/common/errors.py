@@ -7,6 +7,8 @@ from enum import IntEnum
 
 
 class ExitCode(IntEnum):
+    """What a command's exit code means."""
+
     OK = 0
     FAILED = 1
     USAGE = 2
@@ -45,6 +47,7 @@ class Interrupted(BaseException):
 
 
 def is_disk_full(error: BaseException) -> bool:
+    """Say whether an error means that the disk is full, or the quota is spent."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -59,7 +62,7 @@ def machine_error(error: OSError) -> MachineError:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else all of them."""
+    """Write a sentence that offers the nearest known word, or else all of them."""
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(word.casefold(), by_folded, n=1)
     if nearest:

@@ -12,12 +12,12 @@ CHUNK_BYTES = 1 << 20
 
 
 def absolute(path: str | Path) -> Path:
-    """An absolute path with no `..`, whose symbolic links keep their names."""
+    """Return an absolute path with no `..`, whose symbolic links keep their names."""
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
 def in_any_case(path: Path) -> Path:
-    """For a path that was written on Windows: the one file that it names in some letter case, or else itself."""
+    """Find the one file that a path from Windows names in some letter case, or else return the path itself."""
     if os.path.lexists(path) or path.parent == path:
         return path
     parent = in_any_case(path.parent)
@@ -43,7 +43,7 @@ def _spellings(folder: str, folded: str, _version: "Version") -> list[str]:
 
 
 class Version(NamedTuple):
-    """It differs whenever a file's content does."""
+    """The facts about a file that change whenever its content does."""
 
     inode: int
     size: int
@@ -52,12 +52,13 @@ class Version(NamedTuple):
 
 
 def version_of(path: Path) -> Version:
+    """Look up a file's current version."""
     stat = path.stat()
     return Version(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 def sha256(path: Path, version: Version | None = None) -> str:
-    """The file's hash. A file that has not changed is read once in a process."""
+    """Hash a file. One that has not changed is read once in a process."""
     return _sha256(str(path), version or version_of(path))
 
 
@@ -77,7 +78,7 @@ def _sha256(path: str, version: Version) -> str:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole. The caller must be the only writer.
+    """Open a file that takes the place of `path` once it is whole. The caller must be the only writer.
 
     Unless it is `durable`, it is safe from a kill, but not from a power cut.
     """
@@ -97,9 +98,11 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def partial_name(name: str) -> str:
+    """Return the hidden name that `replacing` gives a file until it is whole."""
     return f".{name}.partial"
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Write a file so that a reader sees either the old content or all of the new."""
     with replacing(path, durable=durable) as file:
         file.write(content)

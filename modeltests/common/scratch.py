@@ -17,6 +17,7 @@ _NAME_BYTES = 8
 
 @contextmanager
 def temporary_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """Make a private folder in `parent`, and delete it after the block."""
     folder = _new_folder(parent, prefix)
     try:
         yield folder
@@ -27,7 +28,7 @@ def temporary_folder(parent: Path, prefix: str) -> Iterator[Path]:
 
 @contextmanager
 def scratch_root(parent: Path | None) -> Iterator[Path]:
-    """One command's scratch folder. Those that killed commands left beside it are removed first.
+    """Make one command's scratch folder, after removing those that killed commands left beside it.
 
     At every moment it is either empty or marked, so no kill leaves one that the next command cannot tell for ours.
     """
@@ -51,7 +52,7 @@ def scratch_root(parent: Path | None) -> Iterator[Path]:
 
 
 def remove_root(folder: Path) -> None:
-    """The marker goes last."""
+    """Delete a scratch folder. Its marker goes last, so that a later command can finish the job."""
     with uninterrupted(), suppress(OSError):
         for path in (path for path in folder.iterdir() if path.name != MARKER):
             if path.is_dir() and not path.is_symlink():

@@ -16,7 +16,7 @@ ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def raise_on_signals() -> None:
-    """The first signal raises Interrupted. Later ones are dropped, so clean-up is not cut short."""
+    """Make the first ending signal raise Interrupted. Later ones are dropped, so clean-up is not cut short."""
 
     def interrupt(number: int, _frame: FrameType | None) -> None:
         for ending in ENDING:
@@ -30,7 +30,7 @@ def raise_on_signals() -> None:
 
 
 def end_with_parent() -> None:
-    """In a container: stop as on SIGTERM when the command outside dies, and so lets go of its lock."""
+    """Stop a run in a container, as on SIGTERM, when the command outside dies and so lets go of its lock."""
     if not (name := os.environ.get(PARENT_LOCK_VARIABLE)):
         return
 

@@ -13,7 +13,7 @@ _CONTEXT_BYTES = 64
 
 
 class _Guarded(io.RawIOBase):
-    """Passes bytes on with no CI command among them. After an error, it drops the rest."""
+    """A stream that passes bytes on with no CI command among them. After an error, it drops the rest."""
 
     last_write = time.monotonic()
 

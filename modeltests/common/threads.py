@@ -13,20 +13,21 @@ R = TypeVar("R")
 
 
 def in_background(work: Callable[[], R]) -> "Future[R]":
+    """Start work on a daemon thread, and return its future."""
     future: Future[R] = Future()
     threading.Thread(target=_settle, args=[future, work], daemon=True).start()
     return future
 
 
 def outcome(future: "Future[R]") -> R:
-    """Wakes now and then, because a signal that the kernel gave to another thread is handled only in the main one."""
+    """Wait for a future's result. It wakes often, since only the main thread handles a signal that another got."""
     while not wait([future], 0.5).done:
         pass
     return future.result()
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T], threads: int) -> Generator[R, None, None]:
-    """The outcomes in order. Once the caller stops reading, nothing more is started."""
+    """Work on the items in threads, and yield the outcomes in order. Once the caller stops, no more are started."""
     futures: list[Future[R]] = [Future() for _ in items]
     waiting = deque(zip(futures, items, strict=True))
 

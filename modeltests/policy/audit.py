@@ -1,4 +1,4 @@
-"""Rules that the results show to be stale. A rule that the runs could not have used is left alone."""
+"""Find the rules that results show to be stale. A rule that the runs could not have used is left alone."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,8 @@ _MOST_NAMES = 5
 
 @dataclass(frozen=True)
 class StaleRule:
+    """A rule that should be changed or removed, and why."""
+
     source: str
     kind: str  # expired, unmatched, loose or passes
     text: str
@@ -25,6 +27,8 @@ class StaleRule:
 
 @dataclass(frozen=True)
 class Seen:
+    """A result, with the facts by which rules select it."""
+
     result: Result
     scope: Scope
     whole: bool  # whether its run left no case out
@@ -32,6 +36,8 @@ class Seen:
 
 @dataclass(frozen=True)
 class Audit:
+    """The rules, and the results to judge them by."""
+
     shipped: Sequence[Rule]
     given: Sequence[Rule]
     seen: Sequence[Seen]
@@ -39,6 +45,7 @@ class Audit:
     today: date
 
     def findings(self) -> Iterator[StaleRule]:
+        """Yield each stale rule once, with the first reason that applies to it."""
         rules = [*self.shipped, *self.given]
         live = [rule for rule in rules if not rule.expired(self.today)]
         applying = [(each, [rule for rule in live if rule.applies(each.scope)]) for each in self.seen]
@@ -56,6 +63,7 @@ class Audit:
                 yield StaleRule(rule.source, "loose", text)
 
     def _unmatched(self, rule: Rule, matched: list[Result]) -> str:
+        """Say which of a rule's names match nothing, where the runs were wide enough to tell."""
         names = list(dict.fromkeys(check.name for result in matched for check in result.outputs))
         if matched:
             unused = names and not any(map(rule.covers, names))
@@ -71,7 +79,7 @@ class Audit:
 
 
 def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
-    """Only a case that passed wherever this rule excused it."""
+    """Name the cases that passed everywhere that this rule skipped them or expected them to fail."""
     if rule.settings.get("action") not in ("skip", "xfail"):
         return ""
     by_case: dict[str, list[Status]] = {}
@@ -85,6 +93,7 @@ def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
 
 
 def _loose(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
+    """Say how a rule's tolerance is far looser than the checks that it decided need, if it is."""
     limits = {key: rule.settings[key] for key in ("atol", "rtol") if key in rule.settings}
     if not any(value > getattr(Tolerance, key) for key, value in limits.items()):
         return _loose_method(rule, [result for result, _ in matched])

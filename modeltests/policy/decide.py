@@ -16,6 +16,8 @@ SHIPPED = [Path(__file__).with_name(name) for name in _SHIPPED_NAMES]
 
 @dataclass(frozen=True)
 class Decision:
+    """What the rules that apply to one case on one target add up to."""
+
     action: str
     expect: Status
     strict: bool
@@ -26,7 +28,7 @@ class Decision:
     rules: tuple[Rule, ...]
 
     def unmatched(self, outputs: Sequence[str]) -> list[str]:
-        """Warnings for rules that name this case, but none of its outputs."""
+        """Word a warning for each rule that names this case, but none of its outputs."""
         return [
             f"{rule.source} matches no output; the model has {', '.join(dict.fromkeys(outputs))}"
             for rule in self.rules
@@ -34,7 +36,7 @@ class Decision:
         ]
 
     def applied(self, outputs: Sequence[str]) -> list[AppliedRule]:
-        """The rules that had a say, given the names of the model's outputs, if it got as far as giving any."""
+        """List the rules that had a say. `outputs` is empty for a model that did not get as far as giving any."""
         return [
             AppliedRule(rule.source, rule.reason, rule.as_written)
             for rule in self.rules
@@ -43,6 +45,8 @@ class Decision:
 
 
 class Policy:
+    """All the rules in force for a run. Later ones win: the shipped, a model's own, the user's files, the flags."""
+
     def __init__(
         self,
         files: Sequence[Path] = (),
@@ -51,7 +55,7 @@ class Policy:
         frozen: str | None = None,
         last: dict[str, float] | None = None,
     ) -> None:
-        """`frozen` stands in for the shipped files and each model's own. `last` outranks every rule."""
+        """Read the rules. `frozen` stands in for the shipped files and each model's own. `last` outranks every rule."""
         today, self._frozen = today or date.today(), frozen is not None
         if frozen is None:
             self._shipped = [rule for path in SHIPPED for rule in read_rules(path, today, path.name)]
@@ -61,10 +65,11 @@ class Policy:
         self._given += [Rule(f"--{key}", ON_THE_COMMAND_LINE, {key: value}) for key, value in (last or {}).items()]
 
     def target_globs(self) -> list[tuple[str, str]]:
-        """Each with the rule that it is in."""
+        """List the targets that the user's rules name, each with the place of its rule."""
         return [(glob, rule.source) for rule in self._given for glob in rule.targets]
 
     def decide(self, scope: Scope, models_own: Sequence[Rule] = ()) -> Decision:
+        """Combine the rules that apply to one case on one target."""
         in_order = (*self._shipped, *(() if self._frozen else models_own), *self._given)
         rules = [rule for rule in in_order if rule.applies(scope)]
         whole = [rule for rule in rules if not rule.outputs]

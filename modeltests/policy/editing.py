@@ -15,7 +15,7 @@ EMPTY = '{\n  "format": 1,\n  "rules": [\n  ]\n}\n'
 
 
 def with_rules(text: str, rules: Sequence[dict[str, Any]], path: Path) -> str:
-    """They go last, where they win. `text` has plain line ends."""
+    """Return a rule file's text with these rules added last, where they win. `text` has plain line ends."""
     if "rules" not in map(str.lower, parse_json(text, path).entries()):
         raise UserError(f"{path}: it has no list of rules to add to. Name a rule file of ours, or a new file.")
     if not rules:
@@ -35,7 +35,7 @@ def with_rules(text: str, rules: Sequence[dict[str, Any]], path: Path) -> str:
 
 
 def write_like_the_original(path: Path, text: str) -> None:
-    """With its encoding, line ends and permissions, and through any link."""
+    """Replace a file's text, keeping its encoding, line ends and permissions, and following any link."""
     path = path.resolve()
     raw = path.read_bytes() if path.exists() else b"{}"
     encoding, mode = json.detect_encoding(raw), path.stat().st_mode if path.exists() else None

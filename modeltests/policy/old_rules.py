@@ -25,6 +25,8 @@ _OTHER_DEVICES = re.compile(r"openvino_(gpu|npu|myriad)")  # a target does not s
 
 @dataclass(frozen=True)
 class OldRule:
+    """One entry of those files, which selects tests by regular expressions."""
+
     place: str
     reason: str
     settings: dict[str, Any]
@@ -33,7 +35,7 @@ class OldRule:
     provider: str = ""
 
     def selects(self, case: str, target: str, opset: int | None) -> bool:
-        """The old tests were named after their folder, with the device appended."""
+        """Say whether the entry applies. The old tests were named after their folder, with the device appended."""
         device = "cuda" if target.startswith(("cuda", "tensorrt", "trt-")) else "cpu"
         return (
             target.lower().startswith(self.provider)
@@ -43,7 +45,7 @@ class OldRule:
 
 
 def old_rules(top: Node) -> list[OldRule] | None:
-    """None if the file is neither of the two."""
+    """Read either of the two files. Return None for any other."""
     keys = [key.strip().lower() for key in top.entries()]
     if "rules" in keys:
         return None

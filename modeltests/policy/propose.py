@@ -1,4 +1,4 @@
-"""From mismatches to the tightest rules that pass them, or to the reason why no tolerance should."""
+"""Propose the tightest rule that passes a mismatch, or give the reason why no tolerance should."""
 
 import glob
 import math
@@ -16,6 +16,8 @@ _TOO_OLD = "these results are from an earlier modeltests, and lack figures that 
 
 @dataclass(frozen=True)
 class Proposal:
+    """A new rule for one output, or else the reason for refusing one."""
+
     subject: str
     rule: dict[str, Any] | None
     refusal: str = ""
@@ -29,7 +31,7 @@ class _Seen:
 
 
 def propose(runs: Sequence[Run], margin: float) -> Iterator[Proposal]:
-    """One for each output that failed, by case, target and GPU. Its passing data sets count as evidence too."""
+    """Yield a proposal for each output that failed, by case, target and GPU. Its passing data sets count too."""
     groups: dict[tuple[Any, ...], list[_Seen]] = defaultdict(list)
     several = any(len({result.suite for result in run.results}) > 1 for run in runs)
     for run in runs:
@@ -79,6 +81,7 @@ def _proposal(
 
 
 def _beyond_tolerances(seen: _Seen) -> str:
+    """Say why no tolerance should pass this failure, if there is a reason."""
     check, trace = seen.check, f"Find the node with `explain`, or {_XFAIL}."
     if any(cause.kind == "order" for cause in seen.result.causes):
         return 'the same rows came in another order. Use "compare": "detections" for boxes, or "rows".'
@@ -99,7 +102,7 @@ def _beyond_tolerances(seen: _Seen) -> str:
 
 
 def _tightest(checks: list[OutputCheck], margin: float) -> tuple[float, float]:
-    """Both grow by one factor, unless `atol` alone allows the largest value much less."""
+    """Return `atol` and `rtol` grown by one factor, unless growing `atol` alone allows the largest value much less."""
     largest = max(check.largest or 0.0 for check in checks)
     error = max(check.max_abs_error or 0.0 for check in checks)
     alone = _rounded_up(error * (1 + margin)), max(check.rtol for check in checks)
@@ -111,6 +114,7 @@ def _tightest(checks: list[OutputCheck], margin: float) -> tuple[float, float]:
 
 
 def _becomes_weak(check: OutputCheck, atol: float, rtol: float) -> bool:
+    """Say whether zeros or a decoy would pass at this tolerance. A pass that was weak already does not count."""
     if check.weak and check.passed:
         return False
     if check.weak or rtol >= 1 or (check.largest is not None and check.largest <= atol + rtol * check.largest):
@@ -120,7 +124,7 @@ def _becomes_weak(check: OutputCheck, atol: float, rtol: float) -> bool:
 
 
 def _rounded_up(value: float) -> float:
-    """To two digits, and past any rounding in the figure itself."""
+    """Round up to two digits, and past any rounding in the figure itself."""
     if not value:
         return 0.0
     step = 10.0 ** (math.floor(math.log10(value)) - 1)

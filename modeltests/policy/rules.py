@@ -27,6 +27,8 @@ ON_THE_COMMAND_LINE = "given on the command line"
 
 @dataclass(frozen=True)
 class Rule:
+    """Settings, with the conditions under which they apply and the reason for them."""
+
     source: str
     reason: str
     settings: dict[str, Any]
@@ -36,11 +38,12 @@ class Rule:
     until: date | None = None
 
     def expired(self, today: date) -> bool:
+        """Say whether the rule's last day has passed."""
         return self.until is not None and self.until < today
 
     @property
     def as_written(self) -> dict[str, Any]:
-        """Without its selectors and its reason."""
+        """What the rule sets and for which outputs, without its selectors and its reason."""
         return ({"output": list(self.outputs)} if self.outputs else {}) | self.settings
 
     def covers(self, output: str) -> bool:
@@ -48,6 +51,7 @@ class Rule:
         return not self.outputs or matches(output, self.outputs)
 
     def applies(self, scope: Scope) -> bool:
+        """Say whether each of the rule's selectors has a choice that fits."""
         for choices in self.selectors.values():  # plain loops, since this runs for every rule and every pair
             for selects in choices:
                 if selects(scope):
@@ -90,11 +94,12 @@ _SETTINGS: dict[str, Callable[[Node], Any]] = {
 
 
 def read_rules(path: Path, today: date, label: str | None = None) -> list[Rule]:
-    """The rules of a file that are in force today. Results name the file by `label`."""
+    """Read the rules of a file that are in force today. Results name the file by `label`."""
     return [rule for rule in read_all_rules(path, label) if _in_force(rule, today)]
 
 
 def read_all_rules(path: Path, label: str | None = None) -> list[Rule]:
+    """Read all the rules of a file, ours or ONNX Runtime's, including those that have expired."""
     content = read_json(path)
     if (old := old_rules(content)) is not None:
         return [_translated(rule, f"{label or path}: {rule.place}") for rule in old]
@@ -105,7 +110,7 @@ def read_all_rules(path: Path, label: str | None = None) -> list[Rule]:
 
 
 def parse_rules(text: str, today: date, flag: str) -> list[Rule]:
-    """A list of rules on the command line, where they need no reason."""
+    """Parse a list of rules from the command line, where they need no reason."""
     return [rule for rule in _rules(parse_json(text, flag), flag, required=[]) if _in_force(rule, today)]
 
 
@@ -166,7 +171,7 @@ _CONFIG_KEYS = {
 
 
 def read_model_config(path: Path) -> list[Rule]:
-    """The `key: value` lines that ONNX Runtime's own model tests keep beside a model."""
+    """Read the `key: value` lines that ONNX Runtime's own model tests keep beside a model."""
     settings: dict[str, Any] = {}
     text = read_text(path)
     if rivals := [other.name for other in spellings(path) if other.is_file() and read_text(other) != text]:

@@ -1,4 +1,4 @@
-"""A case is a model with its data sets."""
+"""What a case is, and which files belong to it."""
 
 import os
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Remote:
 
     @property
     def local_path(self) -> Path | None:
-        """Where it lies, if it comes from a folder."""
+        """The file's path, if it comes from a folder and not from the web."""
         if self.url.startswith(("http://", "https://")):
             return None
         return Path(unquote(urlparse(self.url).path) if self.url.startswith("file:") else self.url)
@@ -41,6 +41,8 @@ class InputHint:
 
 @dataclass(frozen=True)
 class Case:
+    """A model with its data sets."""
+
     suite: str
     id: str
     model: Path
@@ -59,7 +61,7 @@ class Case:
 
     @property
     def config(self) -> Path:
-        """The model's own tolerances, in whichever letter case the file has. It may not exist."""
+        """The file of the model's own tolerances, in whichever letter case it has. It may not exist."""
         usual = self.model.with_name("config.txt")
         return next(iter(spellings(usual)), usual)
 
@@ -69,14 +71,15 @@ class Case:
         return model_path(f"zoo/{self.zoo_folder}" if self.zoo_folder else self.suite, self.id)
 
     def has_outputs(self) -> bool:
+        """Say whether any data set holds expected outputs."""
         return any(holds_outputs(data_set, self.model) for data_set in self.data_sets)
 
     def weight_files(self) -> list[Path]:
-        """Those of the model's external files that are there."""
+        """List the files of external weights that the model names and that exist."""
         return [path for path in model_file.external_files(self.model) if path.is_file()]
 
     def size(self) -> int | None:
-        """In bytes: of its download, or else of the model and its weights."""
+        """Return the bytes of the download, or else of the model and its weights. None means unknown."""
         if self.remote:
             return self.remote.bytes
         try:
@@ -85,7 +88,7 @@ class Case:
             return None
 
     def data_files(self) -> list[Path]:
-        """At any depth, since a tensor may keep its content in another file."""
+        """List the files of the data sets at any depth, since a tensor may keep its content in another file."""
         home = self.model.parent
         return [path for data in self.data_sets for path in _files_in(data, deep=data != home)]
 

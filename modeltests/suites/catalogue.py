@@ -45,14 +45,14 @@ USERS_OWN = {"many-models": "MODELTESTS_MANY_MODELS", "partner-models": "MODELTE
 
 
 def is_set(name: str) -> bool:
-    """Whether the user has said where one of their own suites is."""
+    """Say whether the user has said where one of their own suites is."""
     return bool(name in USERS_OWN and os.environ.get(USERS_OWN[name]))
 
 
 def open_suites(
     specs: Sequence[str], patterns: Sequence[str], stores: Workspace, filters: Filters | None = None
 ) -> list[Suite]:
-    """The suites, each cut down to the cases that match one of the patterns, if there are any, and the filters."""
+    """Open the suites, keeping the cases that pass the filters and match a pattern, if any is given."""
     suites = [_with_named_extras(_open(spec, stores), patterns) for spec in specs]
     seen: dict[tuple[str, str], Case] = {}
     for suite in suites:

@@ -9,7 +9,7 @@ from modeltests.suites.model_file import external_files
 
 
 def copy_model(model: Path, folder: Path) -> Path:
-    """Files that are there already must be the same ones. Raises CaseError."""
+    """Copy a model and its weights, and return the copy's path. Raises CaseError if other files are in the way."""
     copies = {model: folder / "model.onnx"}
     for weights in external_files(model):
         if not weights.is_relative_to(model.parent):
@@ -27,5 +27,5 @@ def copy_model(model: Path, folder: Path) -> Path:
 
 
 def folder_for(case: str, parent: Path) -> Path:
-    """An id is a user's text, and must not lead out of `parent`."""
+    """Name a folder for a case's id, which is a user's text and must not lead out of `parent`."""
     return parent.joinpath(*(part.lstrip(".") or "_" for part in case.split("/")))

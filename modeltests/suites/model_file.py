@@ -33,12 +33,13 @@ _LEADS_TO_TENSORS = {  # for each kind of message in onnx.proto, by field number
 
 
 def reject_lfs_pointer(path: Path | str, start: bytes) -> None:
+    """Raise DamagedFile if a file that starts with these bytes is a Git LFS pointer."""
     if start.startswith(_LFS_POINTER):
         raise DamagedFile(f"{path}: this is a Git LFS pointer, not the file itself. Get it with 'git lfs pull'.")
 
 
 def read_if_small(path: Path) -> bytes | None:
-    """None too if it cannot be read. For thousands of tiny files, this costs a third of what `open` does."""
+    """Read a small file, at a third of the cost of `open`. Return None if it is large or cannot be read."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -70,7 +71,7 @@ def parse(path: Path, message: Any, what: str, content: bytes | None = None, *, 
 
 
 def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
-    """Never with its external weights. Without `weights`, its large tensors lack their elements too."""
+    """Parse a model, never with its external weights. Without `weights`, its large tensors lack their elements too."""
     import onnx  # slow to import, and most planning does without it
 
     model = onnx.ModelProto()
@@ -81,7 +82,7 @@ def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
 
 
 def opset(path: Path) -> int | None:
-    """Found without reading the graph, or importing onnx."""
+    """Find a model's default opset without reading its graph or importing onnx."""
     content = read_if_small(path)
     with suppress(OSError, ValueError), path.open("rb") if content is None else io.BytesIO(content) as file:
         for field in [field for field in wire.fields(file) if field.number == _OPSET_IMPORT]:
@@ -93,6 +94,7 @@ def opset(path: Path) -> int | None:
 
 
 def input_names(path: Path) -> set[str]:
+    """Return the names of a model's inputs, or none if it cannot be read."""
     try:
         return {port.name for port in load(path, weights=False).graph.input}
     except CaseError:
@@ -100,7 +102,7 @@ def input_names(path: Path) -> set[str]:
 
 
 def external_files(path: Path) -> tuple[Path, ...]:
-    """The files that hold the model's weights, whether or not they exist."""
+    """List the files that hold a model's weights, whether or not they exist."""
     return tuple(sorted(_least_sizes(path)))
 
 
@@ -137,7 +139,7 @@ def _locations(message: Any) -> Iterator[tuple[str, int]]:
 
 
 def _without_weights(path: Path) -> bytes:
-    """Raises ValueError for a large file that is damaged."""
+    """Read a model's bytes, less the elements of large tensors. Raises ValueError for a large, damaged file."""
     if (content := read_if_small(path)) is not None:
         return content
     with path.open("rb") as file:

@@ -12,7 +12,7 @@ from modeltests.suites.case import Case
 
 @dataclass(frozen=True)
 class Filters:
-    """A case must pass all that are set. A fact that is not known passes none."""
+    """Conditions on a case, which must meet all that are set. A fact that is not known meets none."""
 
     tags: tuple[str, ...] = ()  # one of them is enough
     opset: str | None = None
@@ -20,6 +20,7 @@ class Filters:
     max_bytes: int | None = None
 
     def keep(self, case: Case) -> bool:
+        """Say whether a case meets the conditions."""
         if self.tags and not any(matches(_plain(tag), map(_plain, self.tags)) for tag in case.tags):
             return False
         if case.problem:  # it may be one that was meant
@@ -33,7 +34,7 @@ class Filters:
 
 
 def is_named(case: Case, patterns: Sequence[str], target: str | None = None) -> bool:
-    """By its id, or by a gtest name, which also says on which target. With no target given, on any."""
+    """Say whether a pattern matches a case's id, or its gtest name on `target` (on any, if that is None)."""
     if matches(case.id, patterns):
         return True
     return any(

@@ -19,7 +19,7 @@ _LEAST_S = 0.001  # so that cases that took no time are spread too
 
 
 def read_durations(folders: Sequence[Path]) -> Durations:
-    """Of all the targets of each case. Where several folders have a case, the longest counts."""
+    """Read how long each case took on all its targets. Where several folders have a case, the longest counts."""
     longest: Durations = {}
     for folder in folders:
         if not (results := ResultFolder(folder).read().results):
@@ -32,7 +32,7 @@ def read_durations(folders: Sequence[Path]) -> Durations:
 
 
 def expected_s(cases: Sequence[Case], durations: Durations) -> list[float] | None:
-    """A new case counts as a middling one. None if no case is known."""
+    """Estimate each case's duration, taking the median for a new one. Return None if no case is known."""
     known = [durations.get((case.suite, case.id)) for case in cases]
     if not (seen := [seconds for seconds in known if seconds is not None]):
         return None
@@ -42,13 +42,15 @@ def expected_s(cases: Sequence[Case], durations: Durations) -> list[float] | Non
 
 @dataclass(frozen=True)
 class Part:
+    """One shard's share of a run."""
+
     suites: list[Suite]  # with the cases of one shard
     owners: dict[tuple[str, str], int]  # the shard of every case, by suite and id
     durations: Durations
 
 
 def part_of(suites: Sequence[Suite], shard: tuple[int, int], durations: Durations) -> Part:
-    """Without durations, every N-th case. With them, each case, longest first, goes to the emptiest shard."""
+    """Choose a shard's cases: every N-th, or with durations by giving each, longest first, to the emptiest shard."""
     (index, count), cases = shard, [case for suite in suites for case in suite.cases]
     names = [(case.suite, case.id) for case in cases]
     owners = {name: position % count + 1 for position, name in enumerate(names)}

@@ -8,6 +8,8 @@ _FIXED = {1: 8, 5: 4}  # bytes, by wire type
 
 
 class Field(NamedTuple):
+    """Where one field of a message lies in the file."""
+
     number: int
     start: int  # of its tag
     content: int
@@ -16,7 +18,7 @@ class Field(NamedTuple):
 
 
 def fields(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[Field]:
-    """Of the whole file, or of a message inside it. Raises ValueError for one that is damaged."""
+    """Yield the fields of the whole file, or of a message inside it. Raises ValueError for one that is damaged."""
     size = file.seek(0, os.SEEK_END) if end is None else end
     while start < size:
         file.seek(start)
@@ -32,12 +34,13 @@ def fields(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[F
 
 
 def read(file: BinaryIO, start: int, end: int) -> bytes:
+    """Read the bytes between two offsets."""
     file.seek(start)
     return file.read(end - start)
 
 
 def delimited(number: int, content: bytes) -> bytes:
-    """A field that holds a message."""
+    """Serialise a field that holds a message."""
     head = bytearray()
     for value in (8 * number + 2, len(content)):
         while value > 0x7F:

@@ -12,7 +12,7 @@ FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
 
 def cnn_classifier() -> Generated:
-    """A residual network in miniature."""
+    """Build a small residual network."""
     g = Graph(seed=1)
 
     def block(x: str, before: int, after: int, stride: int = 1) -> str:
@@ -32,7 +32,7 @@ def cnn_classifier() -> Generated:
 
 
 def nms_detector() -> Generated:
-    """A single-shot detector of coloured patches on an 8 x 8 grid, ending in non-maximum suppression.
+    """Build a single-shot detector of coloured patches on an 8 x 8 grid, ending in non-maximum suppression.
 
     Scores and overlaps lie far from each other and from the thresholds, so rounding cannot reorder boxes.
     """
@@ -71,7 +71,7 @@ def nms_detector() -> Generated:
 
 
 def transformer_encoder() -> Generated:
-    """Two BERT layers with a free batch size and sequence length."""
+    """Build two BERT layers with a free batch size and sequence length."""
     g = Graph(seed=3)
     width, heads, vocabulary = 64, 4, 200
 
@@ -111,7 +111,7 @@ def transformer_encoder() -> Generated:
 
 
 def quantised_classifier() -> Generated:
-    """An int8 network in QDQ form, on which integer and float kernels agree to the bit.
+    """Build an int8 network in QDQ form, on which integer and float kernels agree to the bit.
 
     Scales are powers of two, so every product and sum is exact. Weights keep to 7 bits, because x86 kernels
     without VNNI saturate on 8. Sums are odd (even weights, odd biases), so none falls on a rounding tie.

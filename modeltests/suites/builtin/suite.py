@@ -16,6 +16,8 @@ NAME = "builtin"
 
 
 def open_builtin(stores: Workspace) -> Suite:
+    """List the generated models. Their files are written only when they are obtained."""
+
     def obtain(cases: list[Case]) -> list[Case]:
         return [replace(case, data_sets=write_case(MODELS[case.id](), case.model)) for case in cases]
 

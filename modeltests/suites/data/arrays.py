@@ -18,7 +18,7 @@ Stored = list[tuple[str, Any]]  # each value with its name, which is empty if it
 
 
 def load_arrays(path: Path) -> dict[str, Any]:
-    """By key. A .npy file has the one key ""."""
+    """Read a file's arrays by key. A .npy file has the one key ""."""
     try:
         with path.open("rb") as file:
             reject_lfs_pointer(path, start := file.read(100))
@@ -36,7 +36,7 @@ def load_arrays(path: Path) -> dict[str, Any]:
 
 
 def in_order(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto], stacked: bool | None = None) -> Stored:
-    """The arrays of one role. Keys such as `arr_0` and `input_1` give a position, and `inputs` may hold them all."""
+    """Order the input or the output arrays. Keys like `arr_0` give a position, and `inputs` may hold them all."""
     named = {port.name for port in ports}
     if len(arrays) == 1 and (key := next(iter(arrays))).lower() in {"inputs", "outputs"} - named:
         return [("", array) for array in _unstacked(arrays[key], ports, stacked)]
@@ -46,7 +46,7 @@ def in_order(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto], stacked: 
 
 
 def by_role(path: Path, inputs: set[str], outputs: set[str]) -> dict[str, dict[str, Any]]:
-    """The arrays of a whole data set, split into "input" and "output"."""
+    """Read the arrays of a whole data set, and split them into "input" and "output"."""
     roles: dict[str, dict[str, Any]] = {"input": {}, "output": {}}
     for key, array in load_arrays(path).items():
         if key in inputs or key in outputs:
@@ -60,7 +60,7 @@ def by_role(path: Path, inputs: set[str], outputs: set[str]) -> dict[str, dict[s
 
 
 def is_stacked(arrays: dict[str, Any], ports: list[onnx.ValueInfoProto]) -> bool | None:
-    """`numpy.savez(inputs=[x])` adds an axis and `inputs=x` does not. A rank in the graph tells which it was."""
+    """Tell `numpy.savez(inputs=[x])`, which adds an axis, from `inputs=x`. None means that the graph has no rank."""
     dims = dims_of(ports[0].type) if ports and len(arrays) == 1 else None
     return None if dims is None else bool(next(iter(arrays.values())).ndim == len(dims) + 1)
 
@@ -72,7 +72,7 @@ def _unstacked(array: Any, ports: list[onnx.ValueInfoProto], like_the_inputs: bo
 
 
 def _plain(array: Any) -> Any:
-    """Strings as ONNX has them, and numbers in this machine's byte order."""
+    """Convert strings to ONNX's form, and numbers to this machine's byte order."""
     if array.dtype.kind in "SU":
         return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

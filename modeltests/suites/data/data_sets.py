@@ -20,6 +20,8 @@ Ports = list[onnx.ValueInfoProto]
 
 @dataclass(frozen=True)
 class Signature:
+    """What a model takes and gives."""
+
     inputs: Ports
     weights: Ports  # inputs with an initializer: a data set may override them by name
     outputs: Ports
@@ -31,6 +33,7 @@ class Signature:
 
 
 def read_signature(path: Path) -> Signature:
+    """Read a model's inputs and outputs, and check that its weights are all there."""
     graph = model_file.load(path, weights=False).graph
     model_file.require_weights(path)
     initialised = {tensor.name for tensor in graph.initializer}
@@ -49,7 +52,7 @@ def read_signature(path: Path) -> Signature:
 
 @dataclass
 class DataSet:
-    """Files are read when asked for, so that one data set at a time is in memory."""
+    """One set of inputs and expected outputs. Files are read when asked for, so one set at a time is in memory."""
 
     folder: Path  # or a .npz file
     name: str
@@ -58,6 +61,7 @@ class DataSet:
     warnings: list[str] = field(default_factory=list)
 
     def inputs(self) -> dict[str, Any]:
+        """Read the inputs, and bind them to the model's by name, or else by position."""
         inputs = _as_declared(self._bound_inputs(), self.signature.inputs)
         return in_float_types(inputs, self.signature.inputs) if self.cast_floats else inputs
 
@@ -77,7 +81,7 @@ class DataSet:
         return self._by_position("input", names, values, ports)
 
     def outputs(self) -> dict[str, Any]:
-        """The stored outputs. They may be more or fewer than the model's: that is for the check to find."""
+        """Read the stored outputs. They may be more or fewer than the model's: that is for the check to find."""
         return _as_declared(self._bound_outputs(), self.signature.outputs)
 
     def _bound_outputs(self) -> dict[str, Any]:
@@ -113,7 +117,7 @@ class DataSet:
 
 
 def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats: bool = False) -> list[DataSet]:
-    """Each is named by its folder, with as much of the path as tells them apart."""
+    """Open each folder as a data set, named by as much of its path as tells it from the others."""
     if len(folders) < 2:
         return [DataSet(folder, folder.name, signature, cast_floats) for folder in folders]
     top = os.path.commonpath([folder.parent for folder in folders])
@@ -121,6 +125,7 @@ def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats
 
 
 def files(folder: Path, role: str) -> list[Path]:
+    """List a folder's "input" or "output" files in order. Raises CaseError for one that would go unread."""
     numbered: dict[int, Path] = {}
     for name in sorted(os.listdir(folder)):
         if name.lower().startswith(role) and name.lower().endswith(DATA_SUFFIXES):

@@ -22,13 +22,14 @@ _OUTPUT_FILE = re.compile(r"output.*\.(pb|np[yz])", re.IGNORECASE)
 
 
 def is_packed(path: Path) -> bool:
-    """Whether it is a whole data set in one file. One that needs unpickling is not, since it is never read."""
+    """Say whether a file is a whole data set. One that needs unpickling is not, since it is never read."""
     if not (re.fullmatch(r"test_data.*\.npz", path.name, re.IGNORECASE) and path.is_file()):
         return False
     return not any(b"'|O'" in header for header in _headers(path).values())
 
 
 def holds_outputs(data_set: Path, model: Path) -> bool:
+    """Say whether a data set holds expected outputs."""
     with suppress(NotADirectoryError, FileNotFoundError):
         return any(map(_OUTPUT_FILE.fullmatch, os.listdir(data_set)))
     keys = _headers(data_set)
@@ -38,12 +39,13 @@ def holds_outputs(data_set: Path, model: Path) -> bool:
 
 
 def fits_no_input(data_set: Path, model: Path) -> bool:
-    """Whether a packed file is for some other program, such as one of `images` and `labels`."""
+    """Say whether a packed file is for some other program, such as one of `images` and `labels`."""
     keys = _headers(data_set) if data_set.is_file() else {}
     return bool(keys) and not any(map(ARRAY_KEY.fullmatch, keys)) and model_file.input_names(model).isdisjoint(keys)
 
 
 def inputs_hash(data_set: Path) -> str:
+    """Hash a data set's input files, or the whole of a packed one."""
     if data_set.is_file():
         return digest({data_set.name: sha256(data_set)})
     inputs = (path for path in data_set.iterdir() if path.name.lower().startswith("input"))
@@ -51,7 +53,7 @@ def inputs_hash(data_set: Path) -> str:
 
 
 def _headers(archive: Path) -> dict[str, bytes]:
-    """A damaged file gives none; whoever loads it says what is wrong."""
+    """Read each array's header in a .npz file. A damaged file gives none; whoever loads it says what is wrong."""
     try:
         with zipfile.ZipFile(archive) as zipped:
             return {name.removesuffix(".npy"): zipped.open(name).readline(4096) for name in zipped.namelist()}

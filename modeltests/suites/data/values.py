@@ -20,7 +20,7 @@ _MESSAGES = {"sequence_type": onnx.SequenceProto, "map_type": onnx.MapProto, "op
 
 
 def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
-    """The name stored in a file, and its value. The graph's type says what the file holds."""
+    """Return the name stored in a file, and its value. The graph's type says what the file holds."""
     message = _MESSAGES.get(kind.WhichOneof("value") or "", onnx.TensorProto)()
     is_tensor, content = isinstance(message, onnx.TensorProto), read_if_small(path)
     if is_tensor and content is None and (large := _large_tensor(path)):
@@ -39,7 +39,7 @@ def read_value(path: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
 
 
 def _large_tensor(path: Path) -> tuple[str, Any] | None:
-    """Straight from the file into one array, where protobuf would make three copies. None for any other file."""
+    """Read a raw tensor straight into one array, where protobuf would make three copies. Any other gives None."""
     with suppress(OSError, ValueError, KeyError, DecodeError), path.open("rb") as file:
         parts = list(islice(wire.fields(file), _MOST_FIELDS))
         (raw,) = (part for part in parts if part.number == onnx.TensorProto.RAW_DATA_FIELD_NUMBER)
@@ -71,6 +71,7 @@ def write_data_set(folder: Path, role: str, ports: list[onnx.ValueInfoProto], va
 
 
 def write_value(path: Path, port: onnx.ValueInfoProto, value: Any) -> None:
+    """Write one value as a .pb file, under its port's name."""
     message = _message(value, port.type)
     message.name = port.name
     path.write_bytes(message.SerializeToString())
@@ -110,7 +111,7 @@ def _family(message: Any) -> str:
 
 
 def as_declared(value: Any, kind: onnx.TypeProto) -> Any:
-    """numpy's files and older onnx keep a bfloat16 or a float8 as its bits, in an integer or a void of that size."""
+    """Restore a bfloat16 or a float8 that numpy's files or an older onnx kept as bits, in an integer or a void."""
     if not (isinstance(value, np.ndarray) and kind.tensor_type.elem_type >= onnx.TensorProto.BFLOAT16):
         return value
     dtype = dtype_of(kind)
@@ -119,11 +120,12 @@ def as_declared(value: Any, kind: onnx.TypeProto) -> Any:
 
 
 def dtype_of(kind: onnx.TypeProto) -> np.dtype[Any]:
+    """Return the numpy type of a tensor's elements."""
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type))
 
 
 def dims_of(kind: onnx.TypeProto) -> list[int | None] | None:
-    """A tensor's declared shape, with None for a free dimension; None if even the rank is free."""
+    """Return a tensor's declared shape, with None for a free dimension, or None if even the rank is free."""
     if not kind.tensor_type.HasField("shape"):
         return None
     dims = kind.tensor_type.shape.dim

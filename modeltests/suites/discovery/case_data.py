@@ -16,11 +16,12 @@ PICTURES_AND_PROSE = (".md", ".log", ".jpg", ".png")
 
 
 def case_with_data(suite: str, name: str, model: Path, data: list[Path], problem: str = "") -> Case:
+    """Make a case of a model and the paths of its data."""
     return case_in(Entry.at(model.parent), suite, name, model, list(map(Entry.at, data)), problem)
 
 
 def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], problem: str) -> Case:
-    """`home` is the model's folder."""
+    """Make a case of a model in the folder `home`. Data that cannot be read becomes its `problem` or its `unread`."""
     sets = [entry for entry in data if entry.is_dir or entry.is_packed]
     if data and not sets and home.holds_data_files:
         sets = [home]
@@ -47,7 +48,7 @@ def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], 
 
 
 def _without_superseded(data_sets: tuple[Path, ...], model: Path) -> tuple[Path, ...]:
-    """Inputs alone have nothing to add once `record` has stored them with outputs."""
+    """Drop the data sets of inputs alone that `record` has since stored with outputs."""
     answered = set()
     for data in data_sets if len(data_sets) > 1 else ():
         with suppress(OSError, ValueError, KeyError, TypeError):
@@ -67,7 +68,7 @@ def _is_stray(path: Path, case: Case) -> bool:
 
 
 def _loose_data(folder: Entry, known: set[str], depth: int) -> Iterator[Path]:
-    """Files that could be test data, in a model's folder and in those below it that hold no other model."""
+    """Yield files that could be test data, in a model's folder and in those below it that hold no other model."""
     for entry in (entry for entry in folder.readable_children if entry.location not in known):
         if entry.suffix in DATA_SUFFIXES:
             yield entry.path

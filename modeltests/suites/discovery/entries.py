@@ -13,7 +13,7 @@ _PACKED_OR_NOT = re.compile(r"test_data.*\.(np[yz]|pb|tar|gz|tgz|zip)")
 
 
 class Entry:
-    """A `Path` is made only when asked for, since those would be most of the cost of reading a large suite."""
+    """A file or folder. Its `Path` is made only when asked for, since those would be most of the cost of a scan."""
 
     def __init__(self, location: str, name: str, *, is_dir: bool, is_link: bool) -> None:
         self.location, self.name, self.is_dir, self.is_link = location, name, is_dir, is_link
@@ -26,6 +26,7 @@ class Entry:
 
     @classmethod
     def at(cls, path: Path) -> "Entry":
+        """Look up the entry at a path."""
         return cls(str(path), path.name, is_dir=path.is_dir(), is_link=path.is_symlink())
 
     @cached_property
@@ -34,7 +35,7 @@ class Entry:
 
     @cached_property
     def children(self) -> "list[Entry]":
-        """Those that are not hidden, in natural order. Raises OSError."""
+        """The entries inside that are not hidden, in natural order. Raises OSError."""
         with os.scandir(self.location) as found:
             listed = list(found)
         visible = [_entry(each) for each in listed if not each.name.startswith((".", "__MACOSX"))]

@@ -25,7 +25,7 @@ class _Found:
 
 
 def scan(root: Path, suite: str) -> list[Case]:
-    """Every model under `root`. Data that no model claims is an error, since a model may have gone missing."""
+    """Make a case of each model under `root`. Data that no model claims is an error, since a model may be missing."""
     found, top = _find(Entry.at(root)), str(root)
     owned: dict[Entry, list[Entry]] = {}
     problems: dict[Entry, str] = {}
@@ -50,12 +50,13 @@ def scan(root: Path, suite: str) -> list[Case]:
 
 
 def single(model: Path) -> Case:
+    """Make a case of one model file and the data near it."""
     name = model.parent.name if model.name.lower() == "model.onnx" else model.stem
     return case_with_data(name, name, model, data_beside(model))
 
 
 def data_beside(model: Path) -> list[Path]:
-    """The data in the model's folder; else one folder down or two up, where no other model could own it."""
+    """Find a model's data: in its folder, or else one folder down or two up, where no other model could own it."""
 
     def inside(folder: Entry, *, unless_owned: bool) -> list[Path]:
         entries = folder.readable_children
@@ -71,6 +72,7 @@ def data_beside(model: Path) -> list[Path]:
 
 
 def data_under(path: Path) -> list[Path]:
+    """Find the test data at or below a path, with the data sets first."""
     if not (folder := Entry.at(path)).is_dir:
         return [path] if folder.is_packed else []
     data = [entry for entries in _find(folder).data.values() for entry in entries]
@@ -86,7 +88,7 @@ def _find(root: Entry) -> _Found:
 
 
 def _walk(folder: Entry, real: str, above: frozenset[str], found: _Found) -> None:
-    """Follows links to folders, but never in a circle."""
+    """Note the models and the data in a folder and below it. Links to folders are followed, but never in a circle."""
     try:
         entries = [] if real in above else folder.children
     except OSError as error:
@@ -113,7 +115,7 @@ def _walk(folder: Entry, real: str, above: frozenset[str], found: _Found) -> Non
 
 
 def _owners(folder: Entry, found: _Found) -> list[Entry]:
-    """The models beside a folder's data sets, or else the nearest below or above it that have none."""
+    """Find the models beside a folder's data sets, or else the nearest below or above it that have none."""
     if folder in found.models:
         return found.models[folder]
     if below := [model for place in _below(folder, found) for model in found.models[place]]:
@@ -125,7 +127,7 @@ def _owners(folder: Entry, found: _Found) -> list[Entry]:
 
 
 def _below(folder: Entry, found: _Found) -> list[Entry]:
-    """The folders under it that hold a model and no data."""
+    """List the folders at or under this one that hold a model and no data."""
     own = [folder] if folder in found.models and folder not in found.data else []
     return own + [place for child in found.folders.get(folder, ()) for place in _below(child, found)]
 

@@ -9,17 +9,17 @@ _PARTNER_LIST = "partner/partner_model_list.json"
 
 
 def outside_the_container(path: Path) -> Path:
-    """Relative to what was mounted at /perf, if it lay there."""
+    """Make a path under /perf relative to what was mounted there. Any other stays as it is."""
     return path.relative_to("/perf") if path.is_relative_to("/perf") else path
 
 
 def zoo_model_in(folder: Path) -> bool:
-    """Whether a folder is one that the old set-up script unpacked a zoo archive into."""
+    """Say whether a folder is one that the old set-up script unpacked a zoo archive into."""
     return folder.parent.name in (ZOO_GROUP, "models")
 
 
 def find_models(given: str, roots: list[Path]) -> str:
-    """What an old -m means here. The old list of zoo models lay beside the harness, and is now the named suite."""
+    """Translate an old -m into a suite. The old list of zoo models beside the harness is now the named suite."""
     inside = outside_the_container(Path(given))
     places = [root / each for root in roots for each in (inside, Path(*inside.parts[inside.parts[:1] == ("perf",) :]))]
     if os.path.lexists(given):
@@ -30,7 +30,7 @@ def find_models(given: str, roots: list[Path]) -> str:
 
 
 def default_models(group: str, harness: Path | None, volume: Path | None) -> str | None:
-    """With no -m: the group's folder under -v, or the place where the partner list was kept."""
+    """Find the suite that no -m means: the group's folder under -v, or the partner list in its old place."""
     places = [volume / group] if volume else []
     places += [harness / _PARTNER_LIST] if harness and group == "partner-models" else []
     return next((str(place) for place in places if place.exists()), None)

@@ -17,6 +17,7 @@ MOST_BYTES = 50 * 10**9
 
 
 def unpack(archive: Path, folder: Path, shown_as: str, *, zipped: bool = False) -> None:
+    """Unpack a tar or zip file into a folder. Errors are CaseErrors, which call the archive `shown_as`."""
     with archive.open("rb") as file:
         reject_lfs_pointer(shown_as, file.read(100))
     folder.mkdir(parents=True, exist_ok=True)
@@ -40,7 +41,7 @@ def unpack(archive: Path, folder: Path, shown_as: str, *, zipped: bool = False) 
 
 
 def _members(archive: Path, is_zip: bool) -> Iterator[tuple[str, int, IO[bytes] | None]]:
-    """Each member's name, size and content. Links and devices have no content."""
+    """Yield each member's name, size and content. Links and devices have no content."""
     if is_zip:
         with zipfile.ZipFile(archive) as zipped:
             for info in zipped.infolist():

@@ -57,7 +57,7 @@ class _TooSlow(_TryAgain):
 
 
 def download(remote: Remote, destination: Path) -> None:
-    """A file that is cut short stays for the next call. One with the wrong content does not."""
+    """Fetch a file and check its hash. One that is cut short stays for the next call; a wrong one is deleted."""
     shown = shown_url(remote.url)
     if remote.local_path:
         _copy(remote.local_path, remote, destination)
@@ -74,7 +74,7 @@ def download(remote: Remote, destination: Path) -> None:
 
 
 def _from_web(remote: Remote, destination: Path) -> bool:
-    """Returns whether the file was put together from several parts."""
+    """Download with retries, and say whether the file was put together from several parts."""
     shown, furthest = shown_url(remote.url), _size(destination)
     failures: list[_TryAgain] = []  # since the file last grew by a piece
     while True:
@@ -141,7 +141,10 @@ def _within(seconds: float, work: Callable[[], T], complaint: str) -> T:
 
 
 def _addressed(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requests.PreparedRequest] | None]:
-    """HF_TOKEN goes to Hugging Face, or the HF_ENDPOINT that stands for it. requests drops it at a redirect away."""
+    """Return the URL to ask, and what adds HF_TOKEN to the request.
+
+    The token goes only to Hugging Face, or the HF_ENDPOINT that stands for it. requests drops it at a redirect away.
+    """
     if not url.startswith(f"{HUB}/"):
         return url, None
     token = os.environ.get("HF_TOKEN", "").strip()

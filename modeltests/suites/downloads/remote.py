@@ -32,11 +32,13 @@ _PART = "download.part"
 
 
 def not_downloaded(stores: Workspace) -> Path:
-    """The model of a case that is only listed so far."""
+    """Return the path that stands for the model of a case that is only listed so far."""
     return stores.cache.root / CACHE_KIND / "not-downloaded.onnx"
 
 
 class Downloads:
+    """The downloads of one command."""
+
     def __init__(self, stores: Workspace) -> None:
         self._workspace, self._cache = stores, stores.cache
         self._fetched: set[str] = set()
@@ -44,7 +46,7 @@ class Downloads:
         self.streaming = False
 
     def choose_streaming(self, cases: Sequence[Case], *, always: bool) -> bool:
-        """Whether these cases will be asked for one by one, because the user or the disk wants it."""
+        """Decide whether to fetch these cases one by one, because the user asked or the disk is too small."""
         shortage = self.shortage(cases, with_margin=True)
         if shortage and not always:
             log.info("%s, so each model is fetched when its turn comes, and deleted afterwards", shortage)
@@ -52,7 +54,7 @@ class Downloads:
         return self.streaming
 
     def shortage(self, cases: Iterable[Case], *, with_margin: bool = False) -> str:
-        """Why these cases cannot all be in the cache at once; empty if they can."""
+        """Say why these cases cannot all be in the cache at once. The text is empty if they can."""
         remotes = {case.remote.sha256: case.remote for case in cases if case.remote}
         missing = [remote for remote in remotes.values() if not (self._place(remote) / _CONTENTS).exists()]
         if self._workspace.offline or not missing:
@@ -67,7 +69,7 @@ class Downloads:
         return "" if needed <= free else f"{self._cache.root}: {sizes}"
 
     def obtain(self, cases: Sequence[Case]) -> list[Case]:
-        """The cases with their files, which stay until `release`. One that cannot have them says why."""
+        """Return the cases with their files, which stay until `release`. One that cannot have them gets a `problem`."""
         wanted = [case for case in cases if case.remote and not case.problem]
         if shortage := self.shortage(wanted):
             remedy = "Free some space, point --cache at another disk, or pick fewer models"
@@ -134,6 +136,7 @@ def _remote(case: Case) -> Remote:
 
 
 def file_name(url: str) -> str:
+    """Return the last part of a URL's path, or of a plain path."""
     return PurePosixPath(unquote(urlparse(url).path) if "://" in url else url).name
 
 

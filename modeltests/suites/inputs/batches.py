@@ -10,11 +10,12 @@ from modeltests.suites.data.values import dims_of
 
 
 def batched_inputs(signature: Signature) -> list[str]:
+    """Name the inputs whose first axis is free."""
     return [port.name for port in signature.inputs if (dims_of(port.type) or [0])[0] is None]
 
 
 def with_batch(data_sets: Sequence[dict[str, Any]], names: Sequence[str], batch: int) -> dict[str, Any]:
-    """The first data set, with rows taken in turn from all that are shaped like it, so that they vary."""
+    """Resize the first data set to a batch, taking rows in turn from all that are shaped like it, so they vary."""
     first = data_sets[0]
     alike = [each for each in data_sets if all(each[name].shape[1:] == first[name].shape[1:] for name in names)]
     rows = {name: np.concatenate([each[name] for each in alike]) for name in names}

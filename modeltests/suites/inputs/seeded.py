@@ -18,7 +18,7 @@ _ITEMS = 3  # in a sequence or a map
 def seeded_data_sets(
     ports: list[onnx.ValueInfoProto], batch: int = 1, hints: Mapping[str, InputHint] | None = None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Two, so that a check which passes whatever the input can be told."""
+    """Yield two named sets of drawn inputs, so that a check which passes whatever the input can be noticed."""
     for seed in range(2 if ports else 1):
         yield f"seed_{seed}", draw_inputs(ports, seed, batch, hints)
 
@@ -26,6 +26,7 @@ def seeded_data_sets(
 def draw_inputs(
     ports: list[onnx.ValueInfoProto], seed: int, batch: int = 1, hints: Mapping[str, InputHint] | None = None
 ) -> dict[str, Any]:
+    """Draw a value for each input. One seed always gives the same values."""
     random = np.random.RandomState(seed)  # numpy promises that this stream never changes
     named_sizes, hints = {_BATCH: batch}, hints or {}
     kinds = {port.name: port.type for port in ports}
@@ -45,7 +46,7 @@ def draw_inputs(
 
 
 def _with_shape(name: str, kind: onnx.TypeProto, hint: InputHint, named_sizes: dict[str, int]) -> onnx.TypeProto:
-    """A dimension that has a name takes this size in the other inputs too. A batch sweep outranks the shape."""
+    """Give an input its hinted shape. A named dimension takes that size in all inputs, and a batch sweep wins."""
     if not kind.HasField("tensor_type"):
         raise CaseError(f"its list entry describes the input '{name}', which is not a tensor. Give it test data.")
     shape = list(np.shape(hint.value)) if hint.shape is None and isinstance(hint.value, list) else hint.shape

@@ -18,6 +18,7 @@ _KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")  # `light` 
 
 
 def open_conformance(stores: Workspace) -> Suite:
+    """List the operator tests, after writing them to the cache if this onnx and numpy have not done so yet."""
     key = f"onnx-{importlib.metadata.version('onnx')}-numpy-{importlib.metadata.version('numpy')}"
     place = stores.cache.hold("conformance", key)
     with stores.cache.exclusively(f"conformance.{key}"):
@@ -30,7 +31,7 @@ def open_conformance(stores: Workspace) -> Suite:
 
 
 def _write(folder: Path) -> None:
-    """Older releases ship the node tests as files, and newer ones make them in memory."""
+    """Write the tests in the zoo's layout. Older releases ship the node tests as files; newer ones generate them."""
     from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
     from modeltests.suites.data.values import write_data_set

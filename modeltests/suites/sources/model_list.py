@@ -38,6 +38,7 @@ Fields = dict[str, Node]
 
 
 def read_model_list(path: Path, stores: Workspace) -> list[Case]:
+    """Make a case of each entry of a list. Raises UserError for a list that is malformed."""
     top = read_json(path)
     if not top.is_list():
         fields = top.fields(["format", "models", "$schema"], required=["models"])
@@ -59,7 +60,7 @@ def read_model_list(path: Path, stores: Workspace) -> list[Case]:
 
 
 def _case(named: Case, folders: list[Path], fields: Fields, workspace: Workspace) -> Case:
-    """`folders` are the places that its working directory may be."""
+    """Make the case of one entry, whose working directory may be any of `folders`."""
     if stray := next((key for key in ("sha256", "bytes") if key in fields and "url" not in fields), None):
         raise fields[stray].error("it needs a url beside it.")
     if "url" in fields:
@@ -99,7 +100,7 @@ def _local(named: Case, folders: list[Path], fields: Fields, workspace: Workspac
 
 
 def _from_the_zoo(named: Case, folder: Path, workspace: Workspace) -> Case | None:
-    """ONNX Runtime's own list names zoo models that someone had to unpack, by inner paths that have changed since."""
+    """Find a zoo model by its name, since ONNX Runtime's own list gives paths in archives that have since changed."""
     entry = next((each for each in zoo.read_index() if each.name == named.id), None) if zoo_model_in(folder) else None
     if entry and not folder.exists():
         return replace(zoo.case_of(entry, workspace), suite=named.suite)
@@ -156,7 +157,7 @@ def _numbers(node: Node) -> Any:
 
 
 def _options(by_target: Node) -> Iterator[tuple[str, str]]:
-    """`{"TARGET": {"KEY": VALUE}}`, or `{"TARGET": "KEY|VALUE KEY|VALUE"}`."""
+    """Yield each option with its place, from `{"TARGET": {"KEY": VALUE}}` or `{"TARGET": "KEY|VALUE KEY|VALUE"}`."""
     for target, options in by_target.entries().items():
         place = f"{options.file}: {options.place}:"
         if isinstance(options.value, str):
@@ -167,6 +168,6 @@ def _options(by_target: Node) -> Iterator[tuple[str, str]]:
 
 
 def _inside(folder: Path, node: Node) -> Path:
-    """Lists that were made by a script on macOS's leftovers name `._model.onnx` for `model.onnx`."""
+    """Resolve a path of the list. `._model.onnx`, which scripts pick up from macOS's leftovers, means `model.onnx`."""
     path = absolute(folder / node.path())
     return in_any_case(path.with_name(path.name.removeprefix("._")) if path.name.startswith("._") else path)

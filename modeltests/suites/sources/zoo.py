@@ -20,6 +20,8 @@ _REQUIRED = ["name", "path", "bytes", "sha256", "opset"]
 
 @dataclass(frozen=True)
 class Entry:
+    """One archive in the zoo's index."""
+
     name: str
     path: str
     bytes: int
@@ -31,10 +33,12 @@ class Entry:
 
 
 def index_path() -> Path:
+    """Return the path of the index: the user's own, or else the shipped one."""
     return Path(os.environ.get(INDEX_VARIABLE) or SHIPPED_INDEX)
 
 
 def read_index(path: Path | None = None) -> list[Entry]:
+    """Read an index of the zoo, by default the one at `index_path`."""
     top = read_json(path or index_path()).fields(["format", "models"], required=["format", "models"])
     top["format"].require_format(FORMAT)
     rows = (node.fields(Entry.__annotations__, required=_REQUIRED) for node in top["models"].items())
@@ -54,6 +58,7 @@ def read_index(path: Path | None = None) -> list[Entry]:
 
 
 def case_of(entry: Entry, stores: Workspace) -> Case:
+    """Make the case of one archive, which is not downloaded yet."""
     return Case(
         NAME,
         entry.name,
@@ -67,10 +72,12 @@ def case_of(entry: Entry, stores: Workspace) -> Case:
 
 
 def open_zoo(stores: Workspace) -> Suite:
+    """List the nightly models. The others run only when -k names them."""
     index = read_index()
     nightly = [case_of(entry, stores) for entry in index if entry.nightly]
     return Suite(NAME, nightly, more=[case_of(entry, stores) for entry in index if not entry.nightly])
 
 
 def open_whole_zoo(stores: Workspace) -> Suite:
+    """List every model in the index."""
     return Suite(WHOLE, [case_of(entry, stores) for entry in read_index()])
