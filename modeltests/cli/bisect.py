@@ -2,48 +2,42 @@
 
 import argparse
 import json
-import logging
 from dataclasses import replace
 
 from modeltests.backends.registry import any_on_gpu
 from modeltests.cli import build_image, options
 from modeltests.common.codec import digest, encode
-from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
-from modeltests.options import values
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges
 from modeltests.workflows.upgrade.bisect import BuildRange, bisect
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
-log = logging.getLogger(__name__)
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `bisect`."""
     parser.epilog = "The same command again goes on from where it was. Exits 5 if the bad point is not bad."
     add = parser.add_argument
     add("suite", metavar="SUITE", help=options.SUITE_HELP)
     add("--good", required=True, metavar="POINT", help="a release such as 1.20.1, or else a branch, tag or commit")
-    add("--bad", required=True, metavar="POINT", help="likewise")
+    add("--bad", required=True, metavar="POINT", help="a later point of the same kind, which fails or is slow")
     add("--slowdown", action="store_true", help="look for a slowdown, and not for a failure")
-    add("--min-effect", type=values.share, metavar="SHARE", help="the smallest slowdown of the bad point that counts")
-    add("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="for its progress (default: bisect)")
+    add("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="keep progress here (default: bisect)")
     add("--json", action="store_true", help="print one object, with every point that was tried")
-    options.add_selection(parser)
-    options.add_timing(parser)
-    options.add_timeout(parser)
-    options.add_stores(parser)
+    options.add_options(
+        parser, *options.SELECTION, "time-budget", "timing-mode", "min-effect", "timeout", *options.STORES
+    )
     build_image.add_recipe(parser, short=False)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    settings, given = (
-        replace(options.settings(arguments), timed=arguments.slowdown, diagnose_budget_s=0),
-        build_image.given_recipe(arguments),
-    )
+    """Search from the good point to the bad one, and print the first that is bad."""
+    settings = replace(options.settings(arguments), timed=arguments.slowdown, diagnose_budget_s=0)
+    given = build_image.given_recipe(arguments)
     if len(settings.targets) != 1:
         raise UserError("a bisection follows one target. Name it with -e.")
     if {"branch", "release", "wheel"} & given.keys():
@@ -62,35 +56,17 @@ def main(arguments: argparse.Namespace) -> int:
             bisect_ranges.releases(*ends, stores, gpu=gpu) if released else bisect_ranges.commits(*ends, recipe, stores)
         )
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
-        question = digest(
-            [
-                line.points[0],
-                line.points[-1],
-                content_of(case, case.fp16).hash,
-                settings.arguments(),
-                rules,
-                recipe.public(),
-            ]
-        )
+        content = content_of(case, case.fp16).hash
+        question = digest([line.points[0], line.points[-1], content, settings.arguments(), rules, recipe.public()])
         state = bisect(suite.spec, line, settings, arguments.output, question, settings.min_effect)
     if arguments.json:
         print(json.dumps(encode(state), indent=1))
     if not state.first_bad:
-        log.error(
-            "%s is not %s, so there is nothing to find.",
-            arguments.bad,
-            "clearly slower" if settings.timed else "failing",
-        )
-        return ExitCode.NOTHING_SHOWN
+        fault = "clearly slower" if settings.timed else "failing"
+        raise NothingShown(f"{arguments.bad} is not {fault}, so there is nothing to find.")
     if not arguments.json:
-        print(
-            printable(
-                f"Last good: {state.last_good}\nFirst bad: {state.first_bad} ({state.tried[state.first_bad].why})"
-            )
-        )
-        print(
-            f"Or one of these before it, which could not be judged: {', '.join(state.undecided)}\n"
-            * bool(state.undecided),
-            end="",
-        )
+        print(printable(f"Last good: {state.last_good}"))
+        print(printable(f"First bad: {state.first_bad} ({state.tried[state.first_bad].why})"))
+        if state.undecided:
+            print(f"Or one of these before it, which could not be judged: {', '.join(state.undecided)}")
     return ExitCode.OK

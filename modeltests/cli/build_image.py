@@ -15,6 +15,7 @@ from modeltests.containers.build import build_image, write_context
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, PINNED, Recipe, image_name, require_image_name
 from modeltests.legacy import builders
 from modeltests.options import values
+from modeltests.options.settings import FILES
 from modeltests.workflows.workspace import open_workspace
 
 log = logging.getLogger(__name__)
@@ -23,16 +24,18 @@ translate = builders.shell_builder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-i", "--image", help="the image's name (default: ort-<branch>)")
+    """Add the arguments of `build-image`."""
     add = parser.add_argument
+    add("-i", "--image", help="give the image this name (default: ort-<branch>)")
     add("--push", metavar="REPOSITORY", help="push it there, for other machines to pull by digest")
     add("--reference-file", type=absolute, metavar="FILE", help="write the image's digest there, as -d takes it")
     add("--write-context", type=absolute, metavar="DIR", help="lay out this empty folder for `docker build`, and stop")
     add_recipe(parser, short=True)
-    options.add_stores(parser, downloads=False)
+    options.add_options(parser, FILES)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Build the image, and push it if asked."""
     recipe = Recipe(**given_recipe(arguments))
     name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
     if arguments.write_context:
@@ -51,48 +54,29 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
-    """The one-letter spellings are for this command only: `docker` gives those letters other meanings."""
+    """Add the flags that say how an image is built. `short` adds letters to which `docker` gives other meanings."""
     group = parser.add_argument_group("how the image is built")
 
-    def add(letter: str, flag: str, metavar: str, text: str, **more: Any) -> None:
-        group.add_argument(*([letter] if short and letter else []), flag, metavar=metavar, help=text, **more)
+    def add(usage: str, text: str, **more: Any) -> None:
+        *flags, metavar = usage.split()
+        group.add_argument(*(flags if short else flags[-1:]), metavar=metavar, help=text, **more)
 
-    add("-p", "--dockerfile", "FILE", f"{GPU_DOCKERFILE}, {CPU_DOCKERFILE} or your own", type=_dockerfile)
-    add("-b", "--branch", "NAME", "a branch, tag or commit to compile")
-    add(
-        "-r",
-        "--repo",
-        "URL|DIR",
-        "its repository (default: Microsoft's)",
-        dest="repository",
-        type=_repository,
-    )
-    add("", "--release", "VERSION", "install this released version instead", type=_release)
-    add("", "--wheel", "FILE", "install this wheel instead", type=values.wheel)
-    add("", "--base-image", "IMAGE", "a Debian or Ubuntu image to start from")
-    add(
-        "-c",
-        "--cuda-arch",
-        "LIST",
-        "such as '80;90' (default: the host's GPUs, else 75;86;90)",
-        type=_architectures,
-    )
-    add("-t", "--tensorrt", "VERSION", "such as 10.14, or apt's 10.14.1.48-1+cuda13.0")
-    add("", "--tensorrt-archive", "FILE", "install TensorRT from NVIDIA's tarball instead", type=_file)
-    add("", "--oss-parser", "COMMIT", f"compile in onnx-tensorrt's parser; '{PINNED}' for ONNX Runtime's choice")
-    add(
-        "",
-        "--build-arg",
-        "NAME=VALUE",
-        "for the Dockerfile",
-        dest="build_args",
-        action="append",
-        type=values.variable,
-    )
-    add("", "--network", "NAME", "Docker's network during the build")
+    add("-p --dockerfile FILE", f"build {GPU_DOCKERFILE} (the default), {CPU_DOCKERFILE} or your own", type=_dockerfile)
+    add("-b --branch NAME", "compile this branch, tag or commit (default: main)")
+    add("-r --repo URL|DIR", "fetch it from here (default: Microsoft's)", dest="repository", type=_repository)
+    add("--release VERSION", "install this released version instead", type=_release)
+    add("--wheel FILE", "install this wheel instead", type=values.wheel)
+    add("--base-image IMAGE", "start from this Debian or Ubuntu image")
+    add("-c --cuda-arch LIST", "compile for these, as in '80;90' (default: the host's GPUs, else 75;86;90)", type=_gpus)
+    add("-t --tensorrt VERSION", "install this TensorRT, such as 10.14, or apt's 10.14.1.48-1+cuda13.0")
+    add("--tensorrt-archive FILE", "install TensorRT from NVIDIA's tarball instead", type=_file)
+    add("--oss-parser COMMIT", f"compile in onnx-tensorrt's parser; '{PINNED}' for ONNX Runtime's choice")
+    add("--build-arg NAME=VALUE", "give the Dockerfile this", dest="build_args", action="append", type=values.variable)
+    add("--network NAME", "use this Docker network during the build")
 
 
 def given_recipe(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the fields of a Recipe that the flags set."""
     given = {field.name: value for field in fields(Recipe) if (value := getattr(arguments, field.name)) is not None}
     if "build_args" in given:
         given["build_args"] = dict(given["build_args"])
@@ -126,12 +110,10 @@ def _file(text: str) -> Path:
 
 
 def _release(text: str) -> str:
-    if not re.fullmatch(r"v?[0-9]+\.[0-9]+[\w.+]*", text):
-        raise argparse.ArgumentTypeError(f"expected a version such as 1.23.2, not '{text}'")
-    return text.removeprefix("v")
+    return values.matching(text, r"v?([0-9]+\.[0-9]+[\w.+]*)", "a version such as 1.23.2")[1]
 
 
-def _architectures(text: str) -> str:
+def _gpus(text: str) -> str:
     names = [name.removeprefix("sm").lstrip("_").replace(".", "") for name in re.split(r"[;, ]+", text.strip())]
     if not all(re.fullmatch(r"[0-9]{2,3}[af]?(-real|-virtual)?", name) for name in names):
         raise argparse.ArgumentTypeError(f"expected architectures such as '80;90', not '{text}'")

@@ -1,29 +1,25 @@
 """`modeltests bundle`."""
 
 import argparse
-import logging
 
 from modeltests.cli import options
-from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.workflows.failure.bundle.pack import bundle
 
-log = logging.getLogger(__name__)
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `bundle`."""
     add = parser.add_argument
     add("source", metavar="RESULT_DIR|SUITE", help="results that hold the failure, or a suite to run first")
-    add("-o", "--output", type=absolute, default="bundle.zip", metavar="FILE", help="default: bundle.zip")
+    add("-o", "--output", type=absolute, default="bundle.zip", metavar="FILE", help="write this (default: bundle.zip)")
     add("--suite", metavar="SUITE", help="where the results' models are on this machine, if they have moved")
-    options.add_selection(parser)
-    options.add_timeout(parser)
-    options.add_python(parser)
-    options.add_stores(parser)
+    options.add_options(parser, *options.SELECTION, "timeout", "python", *options.STORES)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Pack one failure into a zip file."""
     output = arguments.output
     if output.suffix.lower() != ".zip" or output.exists():
         raise UserError(
@@ -31,8 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
         )
     output.parent.mkdir(parents=True, exist_ok=True)
     if not (result := bundle(arguments.source, options.settings(arguments), output, arguments.suite)):
-        log.error("no failure matches, so nothing was packed. Check -k and -e.")
-        return ExitCode.NOTHING_SHOWN
+        raise NothingShown("no failure matches, so nothing was packed. Check -k and -e.")
     print(printable(f"Packed the {result.status.value} of {result.label} on {result.target} into {output}"))
     print("It holds the model and its data. Check that you may share them.")
     return ExitCode.OK

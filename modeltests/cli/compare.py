@@ -1,11 +1,9 @@
 """`modeltests compare`."""
 
 import argparse
-import json
 import logging
 
 from modeltests.cli import options
-from modeltests.common.codec import encode
 from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.history.comparison import compare_runs
@@ -18,18 +16,21 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `compare`."""
     parser.epilog = (
         "Exits 3 if the new run is incomplete, 1 if something is worse, 4 if --strict finds something undecided, "
         "and 5 if nothing can be compared."
     )
     add = parser.add_argument
-    add("base", type=absolute, metavar="BASE_DIR")
-    add("new", type=absolute, metavar="NEW_DIR")
-    options.add_gate(parser)
+    add("base", type=absolute, metavar="BASE_DIR", help="the earlier results")
+    add("new", type=absolute, metavar="NEW_DIR", help="the results to judge")
     add("--json", action="store_true", help="print one object, with every change")
+    options.add_options(parser, "min-effect", "strict", "db")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Print what changed between two runs, and return the verdict's exit code."""
+    settings = options.settings(arguments)
     base, new = (ResultFolder(path).read() for path in (arguments.base, arguments.new))
     for path, run in ((arguments.base, base), (arguments.new, new)):
         if not run.run.complete:
@@ -38,14 +39,10 @@ def main(arguments: argparse.Namespace) -> int:
         log.warning("%s: -k, a filter or a shard left cases out of this run, and they count as vanished", arguments.new)
     if new.baseline and new.baseline.tally.worse:
         log.warning("%s was found worse than its own baseline. Its summary.md has that verdict.", arguments.new)
-    spreads, whole = spreads_for(base, arguments.database), new.run.complete
+    spreads, whole = spreads_for(base, settings.database), new.run.complete
     comparison = compare_runs(
-        base, new, describe, arguments.min_effect, spreads=spreads, strict=arguments.strict, cut_short=not whole
+        base, new, describe, settings.min_effect, spreads=spreads, strict=settings.strict, cut_short=not whole
     )
-    text = (
-        render(comparison)
-        if whole
-        else f"{details(comparison)}\n\nTHE NEW RUN IS INCOMPLETE: {headline(comparison)[1]}"
-    )
-    print(json.dumps(encode(comparison), indent=1) if arguments.json else text)
+    incomplete = f"{details(comparison)}\n\nTHE NEW RUN IS INCOMPLETE: {headline(comparison)[1]}"
+    options.show(arguments, comparison, render(comparison) if whole else incomplete)
     return comparison.exit_code if whole else ExitCode.MACHINE

@@ -2,30 +2,27 @@
 
 import argparse
 
-from modeltests.cli import history
+from modeltests.cli import history, options
 from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
+from modeltests.history.steps import MIN_EFFECT
 from modeltests.reports.html.dashboard import COMMIT_URL
 from modeltests.workflows.history import write_dashboard
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, type=absolute, metavar="DIR")
-    parser.add_argument("--commit-url", default=COMMIT_URL, metavar="URL", help="with {commit} (default: Microsoft's)")
+    """Add the arguments of `dashboard`."""
+    add = parser.add_argument
+    add("-o", "--output", required=True, type=absolute, metavar="DIR", help="write the site here")
+    add("--commit-url", default=COMMIT_URL, metavar="URL", help="link commits to this URL, which holds {commit}")
     history.add_selection(parser)
-    history.add_min_effect(parser)
-    history.add_database(parser)
+    options.add_options(parser, "min-effect", "db")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    models = write_dashboard(
-        arguments.db,
-        arguments.min_effect,
-        arguments.output,
-        arguments.commit_url,
-        arguments.branch,
-        arguments.stale_after,
-    )
+    """Write the history as a static site."""
+    settings, shown = options.settings(arguments), (arguments.commit_url, arguments.branch, arguments.stale_after)
+    models = write_dashboard(settings.database, settings.min_effect or MIN_EFFECT, arguments.output, *shown)
     print(printable(f"Wrote {arguments.output / 'index.html'}, with {counted(models, 'model')}"))
     return ExitCode.OK if models else ExitCode.NOTHING_SHOWN

@@ -1,7 +1,6 @@
 """`modeltests docker`, which run_perf_docker.sh launches."""
 
 import argparse
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +10,8 @@ from modeltests.common.files import absolute
 from modeltests.common.text import is_secret
 from modeltests.legacy import command_lines
 from modeltests.options import values
+from modeltests.options.settings import RERUN_FOLDER
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.settings import RERUN_FOLDER
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set
 from modeltests.suites.discovery import old_paths
 from modeltests.workflows.docker import dry_run
@@ -27,23 +26,29 @@ translate = command_lines.front_door
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `docker`."""
     add = parser.add_argument
     home = _LAUNCHER.parent if _LAUNCHER.exists() else Path.cwd()
-    add("-d", "--image", required=True, help="a name or a digest; a missing ort-<branch> is built first")
-    add("-o", "--group", help=f"{', '.join(_GROUPS)}; with -m, any name")
+    add(
+        "-d",
+        "--image",
+        required=True,
+        help="run in this image, by name or digest; a missing ort-<branch> is built first",
+    )
+    add("-o", "--group", help=f"run this group: {', '.join(_GROUPS)}; with -m, any name for the results")
     add("-m", "--models", metavar="SUITE", help=options.SUITE_HELP)
-    add("-p", dest="home", type=absolute, default=home, metavar="DIR", help="results go to DIR/result/GROUP")
-    add("--artifacts", type=absolute, default="Artifact", metavar="DIR", help="and are copied to DIR/result/GROUP")
+    add("-p", dest="home", type=absolute, default=home, metavar="DIR", help="write results to DIR/result/GROUP")
+    add("--artifacts", type=absolute, default="Artifact", metavar="DIR", help="copy results to DIR/result/GROUP")
     add("--rebuild", action="store_true", help="build the image again, from its branch's head")
     add("--commit", type=_commit, metavar="SHA", help="refuse an image that holds another commit of ONNX Runtime")
-    add("--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass it in")
+    add(
+        "--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass this variable in"
+    )
     add("--memory", type=_size, metavar="SIZE", help="limit the container's memory, such as 16g")
     add("--shell", action="store_true", help="open a shell in the container, and run nothing")
     add("--dry-run", action="store_true", help="print the plain docker commands, and run nothing")
     add("--selftest", action="store_true", help="run `doctor --selftest` in the container, and no model")
-    options.add_selection(parser)
-    options.add_execution(parser)
-    options.add_stores(parser)
+    options.add_options(parser, *options.SELECTION, *options.EXECUTION, *options.STORES)
     build_image.add_recipe(parser, short=False)
     old = parser.add_argument_group("flags of ONNX Runtime's former harness")
     old.add_argument("-v", dest="volume", type=absolute, metavar="DIR", help="holds a folder for each group")
@@ -52,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the group in a container, or do what --shell, --dry-run or --selftest asks in its place."""
     if arguments.shell + arguments.dry_run + arguments.selftest > 1:
         raise UserError("--shell, --dry-run and --selftest each replace the run. Pass one of them.")
     if arguments.group is None and not (arguments.shell or arguments.selftest):
@@ -65,16 +71,16 @@ def main(arguments: argparse.Namespace) -> int:
         settings=replace(settings, roots=list(dict.fromkeys([*settings.roots, *filter(Path.is_dir, roots)]))),
         results=ResultFolder(arguments.home / "result" / group),
         artifacts=ResultFolder(arguments.artifacts / "result" / group),
-        rerun=_rerun(arguments),
+        rerun=_rerun(arguments, settings.cache),
         variables=dict(arguments.env),
         memory=arguments.memory,
     )
     if arguments.dry_run:
         print("\n".join(dry_run.dry_run(job, options.program())))
         return ExitCode.OK
-    return (dry_run.open_shell if arguments.shell else dry_run.run_selftest if arguments.selftest else run_pipeline)(
-        job
-    )
+    if arguments.shell:
+        return dry_run.open_shell(job)
+    return dry_run.run_selftest(job) if arguments.selftest else run_pipeline(job)
 
 
 def _models(arguments: argparse.Namespace, group: str, roots: list[Path]) -> str:
@@ -92,23 +98,19 @@ def _image(arguments: argparse.Namespace) -> ImageRequest:
     return request.with_wheel(command_lines.built_wheel(arguments.home)) if arguments.built == "False" else request
 
 
-def _rerun(arguments: argparse.Namespace) -> list[str]:
-    """It names none of this machine's folders that it can do without, since it may be run on another."""
+def _rerun(arguments: argparse.Namespace, cache: Path | None) -> list[str]:
+    """Return the start of the command that reruns a case. It names few folders, since it may be run elsewhere."""
     launcher = f"./{_LAUNCHER.name}" if _LAUNCHER.parent == Path.cwd() else str(_LAUNCHER)
     command = [launcher] if _LAUNCHER.exists() else [*options.program(), "docker"]
-    command += ["-o", RERUN_FOLDER, "-p", ".", *(["--cache", str(arguments.cache)] if arguments.cache else [])]
+    command += ["-o", RERUN_FOLDER, "-p", ".", *(["--cache", str(cache)] if cache else [])]
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
     return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]
 
 
 def _size(text: str) -> str:
-    if not re.fullmatch(r"[0-9]+[kmg]", text.lower()):
-        raise argparse.ArgumentTypeError(f"expected a size such as 512m or 16g, not '{text}'")
-    return text.lower()
+    return values.matching(text, r"[0-9]+[kmg]", "a size such as 512m or 16g")[0].lower()
 
 
 def _commit(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{7,40}", text.lower()):
-        raise argparse.ArgumentTypeError(f"expected 7 to 40 hexadecimal digits, not '{text}'")
-    return text.lower()
+    return values.matching(text, r"[0-9a-f]{7,40}", "7 to 40 hexadecimal digits")[0].lower()

@@ -9,22 +9,22 @@ from modeltests.backends.targets import Target
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.text import printable
+from modeltests.options.settings import FILES, Settings
 from modeltests.reports.wording import describe
 from modeltests.runner import machine
 from modeltests.runner.processes.pool import open_pool
-from modeltests.runner.settings import Settings
 from modeltests.workflows.workspace import open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `doctor`."""
     parser.epilog = "Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails."
-    options.add_targets(parser)
     parser.add_argument("--selftest", action="store_true", help="run each target that works, with planted faults")
-    options.add_python(parser)
-    options.add_stores(parser, downloads=False)
+    options.add_options(parser, "targets", "python", FILES)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Try each target, and print whether it works."""
     settings = options.settings(arguments)
     with open_workspace(settings) as stores, open_pool(settings, stores.scratch) as pool:
         facts = machine.survey(pool, settings.targets)

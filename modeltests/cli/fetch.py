@@ -3,21 +3,25 @@
 import argparse
 
 from modeltests.cli import options
-from modeltests.common.errors import ExitCode
+from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
+from modeltests.options.settings import CASES
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP)
-    options.add_patterns(parser)
-    options.add_stores(parser)
+    """Add the arguments of `fetch`."""
+    parser.add_argument("suites", nargs="*", default=options.DEFAULT_SUITES, metavar="SUITE", help=options.SUITE_HELP)
+    options.add_options(parser, CASES, *options.STORES)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    settings = options.settings(arguments)
+    """Download the suites' models, and print how many are ready."""
+    settings, specs, *_ = options.choices(arguments, "suites")
+    if specs is options.DEFAULT_SUITES:
+        raise UserError("fetch needs a SUITE. Name one here, or as 'suites' in the project file.")
     with open_workspace(settings) as stores:
-        suites = chosen_suites(arguments.suites, settings, stores)
+        suites = chosen_suites(specs, settings, stores)
         cases = [case for suite in suites for case in suite.obtain(suite.cases)]
     failed = [case.id for case in cases if case.problem]
     print(f"{len(cases) - len(failed)} of {counted(len(cases), 'model')} ready")

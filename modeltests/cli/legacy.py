@@ -25,19 +25,22 @@ SCRIPTS: dict[str, Callable[[list[str], str], Translation]] = {
 
 
 def translate(argv: list[str]) -> list[str]:
-    """All after the script's name is the script's, --help too."""
+    """Hide all that follows the script's name from the parser, --help too, since it is the script's."""
     return [argv[0], *(f"--word={word}" for word in argv[1:])] if argv[:1] and argv[0] in SCRIPTS else argv[:1]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `legacy`."""
     parser.add_argument("script", choices=SCRIPTS, help="followed by its flags")
     parser.add_argument("--word", action="append", default=[], help=argparse.SUPPRESS)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command that an old script's flags stand for, with no project file unless they name one."""
     translation = SCRIPTS[arguments.script](arguments.word, arguments.script)
-    log.info("This runs as: modeltests %s", shell_line(map(_public, translation.arguments)))
-    code = dispatch(translation.arguments)
+    words = [translation.arguments[0], "--no-config", *translation.arguments[1:]]
+    log.info("This runs as: modeltests %s", shell_line(map(_public, words)))
+    code = dispatch(words)
     for ours, theirs in translation.copies.items():
         with suppress(FileNotFoundError):  # there is no fail.csv after a pass, so an earlier copy must not stay
             theirs.unlink() if not ours.exists() else write_atomically(theirs, ours.read_bytes())

@@ -3,12 +3,12 @@
 import argparse
 import json
 import logging
-import re
 from typing import Any
 
 from modeltests.backends.provider import Gpu
 from modeltests.cli import options
 from modeltests.common.errors import ExitCode
+from modeltests.options.values import matching
 from modeltests.reports.wording import table
 from modeltests.runner.plan import Pair
 from modeltests.workflows.run.listing import list_pairs
@@ -17,16 +17,17 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `list`."""
     options.add_suites(parser)
-    options.add_selection(parser)
     parser.add_argument("--assume-gpu", type=_gpu, metavar="NAME,smNN", help="resolve the rules for this GPU")
     parser.add_argument("--json", action="store_true", help="print one object for each case and target")
-    options.add_python(parser)
-    options.add_stores(parser)
+    options.add_options(parser, *options.SELECTION, "python", *options.STORES)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    pairs = list_pairs(arguments.suites, options.settings(arguments), arguments.assume_gpu)
+    """Print what a run would do with each case on each target."""
+    settings, suites, *_ = options.choices(arguments, "suites")
+    pairs = list_pairs(suites, settings, arguments.assume_gpu)
     rows = [_row(pair) for pair in pairs]
     for problem in dict.fromkeys(pair.case.problem for pair in pairs if pair.case.problem):
         log.warning("%s", problem)
@@ -56,6 +57,5 @@ def _row(pair: Pair) -> dict[str, Any]:
 
 
 def _gpu(text: str) -> Gpu:
-    if not (found := re.fullmatch(r"\s*(.*\S)\s*,\s*sm_?([0-9]{2,3})\s*", text, re.IGNORECASE)):
-        raise argparse.ArgumentTypeError(f"expected a name and a capability like 'NVIDIA A10,sm86', not '{text}'")
+    found = matching(text, r"\s*(.*\S)\s*,\s*sm_?([0-9]{2,3})\s*", "a name and a capability like 'NVIDIA A10,sm86'")
     return Gpu(found[1], int(found[2]))

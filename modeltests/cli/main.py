@@ -47,7 +47,7 @@ log = logging.getLogger("modeltests")
 
 
 class _Messages(logging.Handler):
-    """Prints to stderr, above any progress bar."""
+    """The log handler that prints to stderr, above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
@@ -61,6 +61,7 @@ class _Messages(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that these words name, print any error, and return the exit code."""
     try:
         guard_streams()
         gc.set_threshold(100_000)  # records pile up and hold no cycles, so frequent collections would find nothing
@@ -83,6 +84,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def dispatch(argv: list[str]) -> int:
+    """Import the command's module, parse the rest of the words with it, and run it."""
     parser = argparse.ArgumentParser(
         prog="modeltests",
         description="Accuracy and performance tests for ONNX Runtime.",

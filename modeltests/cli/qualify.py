@@ -10,27 +10,29 @@ from modeltests.reports import qualification
 from modeltests.reports.changes import GO, render
 from modeltests.workflows.upgrade.qualify import qualify
 
+_REFUSED = ("baseline", "resume", "stream", "runs", "db")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `qualify`."""
     parser.epilog = "Exits 0 for go, 1 for no-go, 4 if it cannot vouch for a model, and 5 if none passed on both."
     options.add_suites(parser)
     add = parser.add_argument
     add("--base", required=True, metavar="IMAGE|PYTHON", help="the build in use")
     add("--new", required=True, metavar="IMAGE|PYTHON", help="the build in question")
-    add("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="default: qualify")
+    add("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)")
     add("--json", action="store_true", help="print one object, with every change")
-    options.add_selection(parser)
-    options.add_execution(parser)
-    options.add_stores(parser)
+    options.add_options(parser, *options.SELECTION, *options.EXECUTION, *options.STORES, hidden=_REFUSED)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    settings, output = options.settings(arguments), arguments.output
-    if settings.baseline or settings.resume or settings.stream or settings.sampling.runs or settings.database:
+    """Test both builds, print the comparison and return its exit code."""
+    (settings, suites, *_), output = options.choices(arguments, "suites"), arguments.output
+    if any(getattr(arguments, key) for key in _REFUSED):
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
     qualification.clear(output)
     builds = (arguments.base, arguments.new)
-    comparison = qualify(arguments.suites, builds, settings, output, options.program(), settings.min_effect).comparison
+    comparison = qualify(suites, builds, settings, output, options.program(), settings.min_effect).comparison
     qualification.write(comparison, output)
     text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{render(comparison, GO)}"
     print(qualification.as_json(comparison) if arguments.json else text)

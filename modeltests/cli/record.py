@@ -1,34 +1,30 @@
 """`modeltests record`."""
 
 import argparse
-import logging
 from dataclasses import replace
 
 from modeltests.backends.registry import TARGETS
 from modeltests.cli import options
-from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
 from modeltests.options import values
 from modeltests.workflows.record import record
 
-log = logging.getLogger(__name__)
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `record`."""
     parser.epilog = "It runs on the CPU unless -e names another target. No data set that exists is changed."
     add = parser.add_argument
     add("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP)
-    add(
-        "-o", "--output", type=absolute, metavar="DIR", help="copy each model here and record there (default: in place)"
-    )
+    add("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place")
     add("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones")
-    options.add_selection(parser)
-    options.add_python(parser)
-    options.add_stores(parser)
+    options.add_options(parser, *options.SELECTION, "python", *options.STORES)
+    parser.set_defaults(**{"no-targets": True})  # the targets under test must not supply the expected outputs
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Record a data set for each model, and print where it is."""
     settings = options.settings(arguments)
     if len(settings.targets) > 1:
         raise UserError("a data set holds the outputs of one target. Name only one with -e.")
@@ -38,5 +34,5 @@ def main(arguments: argparse.Namespace) -> int:
         if folder:
             print(printable(f"Recorded {folder}"))
     if not made:
-        log.error("nothing was recorded. Check the suite and -k.")
-    return ExitCode.FAILED if None in made else ExitCode.OK if made else ExitCode.NOTHING_SHOWN
+        raise NothingShown("nothing was recorded. Check the suite and -k.")
+    return ExitCode.FAILED if None in made else ExitCode.OK

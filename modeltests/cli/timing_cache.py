@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from modeltests.backends.tensorrt import timing_cache
+from modeltests.cli import options
 from modeltests.common.cache import Cache
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
@@ -11,17 +12,19 @@ from modeltests.common.text import counted, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `timing-cache`."""
     parser.add_argument("action", choices=["list", "export", "import"])
     text = "export: the folder to write to; import: exported files, or folders of them"
     parser.add_argument("paths", nargs="*", type=absolute, metavar="PATH", help=text)
-    parser.add_argument("--cache", type=absolute, metavar="DIR", help="default: the user's cache folder")
+    options.add_options(parser, "cache")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """List, export or import the timing caches."""
     action, paths = arguments.action, arguments.paths
     if not {"list": not paths, "export": len(paths) == 1, "import": paths}[action]:
         raise UserError("write 'timing-cache list', 'timing-cache export DIR' or 'timing-cache import PATH...'.")
-    with Cache(arguments.cache) as cache:
+    with Cache(options.settings(arguments).cache) as cache:
         sources = _files(paths) if action == "import" else timing_cache.stored_files(cache)
         for found in [timing_cache.read_file(path) for path in sources]:  # all are read before any is written
             if action == "export":

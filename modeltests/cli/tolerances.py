@@ -1,12 +1,11 @@
 """`modeltests tolerances`."""
 
 import argparse
-import json
 import logging
 from pathlib import Path
 
-from modeltests.common.codec import encode
-from modeltests.common.errors import ExitCode, UserError
+from modeltests.cli import options
+from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
 from modeltests.options import values
@@ -22,28 +21,24 @@ _USUAL = "tolerance_overrides.json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `tolerances`."""
     parser.epilog = "propose exits 1 if it refuses a mismatch, and audit if a rule is stale."
     add = parser.add_argument
     add("action", choices=["propose", "audit"])
     add("results", nargs="+", type=absolute, metavar="RESULT_DIR")
     text = f"propose: the file to add to (default: the run's own, else ./{_USUAL}); audit: one more to check"
     add("--tolerances", "--skips", dest="files", action="append", default=[], type=absolute, metavar="FILE", help=text)
-    add(
-        "--margin",
-        type=values.amount,
-        default=0.25,
-        metavar="SHARE",
-        help="propose: on top of the need (default: 0.25)",
-    )
+    text = "propose: allow this share more than is needed (default: 0.25)"
+    add("--margin", type=values.amount, default=0.25, metavar="SHARE", help=text)
     add("--write", action="store_true", help="propose: change the file, keeping its comments")
     add("--json", action="store_true", help="print a list of the proposals or the findings")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Propose rules for the runs' mismatches, or list the rules that the runs show to be stale."""
     runs = [ResultFolder(path).read() for path in arguments.results]
     if not any(run.results for run in runs):
-        log.error("these runs have no results, so they show nothing about any rule.")
-        return ExitCode.NOTHING_SHOWN
+        raise NothingShown("these runs have no results, so they show nothing about any rule.")
     return (_propose if arguments.action == "propose" else _audit)(runs, arguments)
 
 
@@ -54,11 +49,9 @@ def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:
     path = next(iter(arguments.files or list(filter(Path.exists, used))[-1:]), absolute(_USUAL))
     edit = proposed_edit(runs, path, arguments.margin)
     refused = [each for each in edit.proposals if each.refusal]
-    if arguments.json:
-        print(json.dumps(encode(edit.proposals), indent=1))
-    else:
-        lines = [edit.diff, *(f"Refused: {each.subject}: {each.refusal}" for each in refused)]
-        print(printable("\n\n".join(filter(None, lines)) or "No mismatch needs a new rule."))
+    lines = [edit.diff, *(f"Refused: {each.subject}: {each.refusal}" for each in refused)]
+    text = "\n\n".join(filter(None, lines)) or "No mismatch needs a new rule."
+    options.show(arguments, edit.proposals, printable(text))
     if edit.diff and arguments.write:
         write_like_the_original(path, edit.text)
         shipped = path.resolve() in map(Path.resolve, SHIPPED)
@@ -76,10 +69,9 @@ def _audit(runs: list[Run], arguments: argparse.Namespace) -> int:
     if arguments.write:
         raise UserError("audit changes no file. Leave out --write.")
     findings = audit(runs, arguments.files)
-    if arguments.json:
-        print(json.dumps(encode(findings), indent=1))
-    else:
-        lines = [f"{finding.source}: {finding.text}" for finding in findings]
-        scope = counted(sum(len(run.results) for run in runs), "result")
-        print(printable("\n".join([*lines, f"{counted(len(findings), 'stale rule')}, judged by {scope}."])))
+    lines = [f"{finding.source}: {finding.text}" for finding in findings]
+    total = (
+        f"{counted(len(findings), 'stale rule')}, judged by {counted(sum(len(run.results) for run in runs), 'result')}."
+    )
+    options.show(arguments, findings, printable("\n".join([*lines, total])))
     return ExitCode.FAILED if findings else ExitCode.OK

@@ -29,6 +29,12 @@ class MachineError(UserError):
     exit_code = ExitCode.MACHINE
 
 
+class NothingShown(UserError):
+    """The command found nothing to work on."""
+
+    exit_code = ExitCode.NOTHING_SHOWN
+
+
 class CaseError(Exception):
     """Something is wrong with one model or its data; the other models still run."""
 

@@ -3,38 +3,35 @@
 import json
 import os
 from argparse import ArgumentTypeError
-from collections.abc import Callable, Iterator, Mapping
-from copy import copy
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from typing import Any
 
 from modeltests.backends.targets import Target
-from modeltests.options import values
+from modeltests.options.values import PATHS, json_text
 
 
-class Group(Enum):
-    """A heading of --help. A command takes whole groups, so a new option needs no change to any command."""
+@dataclass(frozen=True)
+class Group:
+    """A heading of --help. Commands take whole groups, so a new option needs no change to any command."""
 
-    CASES = "which cases are chosen"
-    TARGETS = "what they run on"
-    RULES = "how their outputs are judged"
-    RUNNING = "how a run proceeds"
-    TIMING = "how they are timed"
-    BASELINE = "how runs are compared"
-    SHARDS = "how a run is split"
-    MACHINES = "which build and which machines are used"
-    FILES = "where files go"
-    DOWNLOADS = "how models are downloaded"
+    title: str
+
+    def option(self, default: Any, *declaration: Any, **more: Any) -> Any:
+        """Declare a field of Settings and its option. The arguments are those of `Flag`. A list's flag repeats."""
+        more.setdefault("repeats", default in ([], ()))
+        how: dict[str, Any] = {"default_factory": list} if default == [] else {"default": default}
+        return field(**how, metadata={(): Flag(self, default, *declaration, **more)})
 
 
 @dataclass(frozen=True)
 class Flag:
     """The declaration of one option. One whose default is False is a switch, which takes no value."""
 
+    group: Group
     default: Any
     usage: str  # the spellings, then what --help calls the value. A command line is made with the first spelling.
-    group: Group
     help: str
     read: Callable[[str], Any] | Mapping[str, Any] = str  # converts the text, or gives the value of each choice
     repeats: bool = False
@@ -43,6 +40,8 @@ class Flag:
     container: bool = True  # whether the command inside a container has it
     shards: bool = False  # whether all the shards of a run must agree on it
     secret: bool = False  # whether it is kept off every command line
+    yields_to: tuple[str, ...] = ()  # the keys and the environment variables that set the project file's value aside
+    needs: str = ""  # the key without which the project file's value is passed over
     place: tuple[str, ...] = ()  # its field of Settings, and then its field of that, if it is one of several `parts`
 
     @property
@@ -56,8 +55,6 @@ class Flag:
 
     def parse(self, given: object) -> Any:
         """Convert the flag's own text, or a plain Python or TOML value. Raises ArgumentTypeError."""
-        if self.default is False:
-            return values.switch(given)
         if not self.repeats:
             return self._parse_one(given)
         parsed = [self._parse_one(each) for each in (given if isinstance(given, list | tuple) else [given])]
@@ -65,49 +62,36 @@ class Flag:
         return type(self.default)(dict.fromkeys(items) if self.separator else items)
 
     def _parse_one(self, given: object) -> Any:
-        if given == self.default == []:
-            return []
-        if self.read is values.json_text and isinstance(given, list):
+        if self.default is False and not isinstance(given, bool):
+            raise ArgumentTypeError(f"expected true or false, not {given!r}")
+        if self.default is False or given == self.default == []:
+            return given
+        if isinstance(self.read, Mapping):
+            if (text := "on" if given is True else "off" if given is False else _text(given)) not in self.read:
+                raise ArgumentTypeError(f"expected one of {', '.join(self.read)}, not {given!r}")
+            return self.read[text]
+        if self.read is json_text and isinstance(given, list):
             return json.dumps(given, default=str)
-        is_number = isinstance(given, int | float) and self.read not in (str, values.json_text, *values.PATHS)
-        is_joined = isinstance(given, list | tuple) and self.separator
-        if not (isinstance(given, str | os.PathLike | Enum | Target) or is_number or is_joined):
-            raise ArgumentTypeError(
-                f"expected {self.usage.split()[-1] if callable(self.read) else 'text'}, not {given!r}"
-            )
-        if callable(self.read):
-            return self.read(self.text(given))
-        text = {True: "on", False: "off"}[given] if isinstance(given, bool) else _text(given)
-        if text not in self.read:
-            raise ArgumentTypeError(f"expected one of {', '.join(self.read)}, not {given!r}")
-        return self.read[text]
+        if self.read in (str, json_text, *PATHS) and not isinstance(given, str | os.PathLike):
+            raise ArgumentTypeError(f"expected text, not {given!r}")
+        return self.read(self.text(given))
 
     def text(self, value: Any) -> str:
         """Write one value as a user would type it."""
         if isinstance(self.read, Mapping):
             return next(text for text, choice in self.read.items() if choice == value)
-        return self.separator.join(map(_text, value)) if isinstance(value, list | tuple) else _text(value)
+        return self.separator.join(map(_text, value if self.separator and isinstance(value, list | tuple) else [value]))
 
-    def words(self, value: Any) -> Iterator[str]:
-        """Yield the words of a command line that give the option this value."""
-        flag = self.spellings[0]
+    def words(self, value: Any) -> list[str]:
+        """Return the words of a command line that give the option this value, which is not its default."""
+        flag, texts = self.spellings[0], map(self.text, value if self.repeats and not self.separator else [value])
         if self.default is False:
-            yield flag
-            return
-        for text in map(self.text, value if self.repeats and not self.separator else [value]):
-            yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
-
-
-def option(default: Any, *declaration: Any, **more: Any) -> Any:
-    """Declare a field of Settings and its option. The arguments are those of `Flag`."""
-    metadata = {(): Flag(default, *declaration, **more)}
-    if isinstance(default, list):
-        return field(default_factory=lambda: copy(default), metadata=metadata)
-    return field(default=default, metadata=metadata)
+            return [flag]
+        return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
 
 
 def parts(kind: type, **options: Any) -> Any:
-    """Declare a field of Settings that is a record of this kind, with an `option` for each of the record's fields."""
+    """Declare a field of Settings that is a record of this kind, with an option for each of the record's fields."""
     return field(default_factory=kind, metadata={(name,): each.metadata[()] for name, each in options.items()})
 
 

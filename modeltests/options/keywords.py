@@ -13,16 +13,16 @@ from modeltests.backends.options import check_options
 from modeltests.backends.registry import TARGETS, provider_of
 from modeltests.backends.targets import Target
 from modeltests.common.errors import MachineError, UserError, suggestion
-from modeltests.options import values
+from modeltests.common.files import absolute
 from modeltests.options.settings import FLAGS, MIRROR_VARIABLE, Settings
 from modeltests.results.old_names import gtest_name, split_gtest_name
 
 
-def settings_from(keywords: Mapping[str, object]) -> Settings:
+def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> Settings:
     """Check these options as the command line does, and return them as Settings. Raises UserError.
 
     A key is a long flag, with `_` or `-`, or `k`. A value is the flag's own text or a plain Python value: a list, a
-    number, a bool or a Path. None stands for an option that is not given.
+    number, a bool or a Path. None stands for an option that is not given. With no `downloads`, no mirror is used.
     """
     given: dict[str, Any] = {}
     for name, value in keywords.items():
@@ -35,7 +35,9 @@ def settings_from(keywords: Mapping[str, object]) -> Settings:
     if given.get("targets") == []:
         raise UserError(f"-e names no target. Choose from: {', '.join(TARGETS)}.")
     settings = Settings().with_values((FLAGS[key], value) for key, value in given.items())
-    mirror = settings.mirror or values.address(os.environ.get(MIRROR_VARIABLE, "")) or None
+    mirror = (settings.mirror or os.environ.get(MIRROR_VARIABLE) or None) if downloads else None
+    if mirror and "://" not in mirror and not Path(mirror := str(absolute(mirror))).is_dir():
+        raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
     settings = replace(settings, targets=settings.targets or _targets_in(settings.patterns), mirror=mirror)
     _check(settings)
     return settings
@@ -43,11 +45,9 @@ def settings_from(keywords: Mapping[str, object]) -> Settings:
 
 def _check(settings: Settings) -> None:
     check_options(settings.options)
-    targets, mirror = settings.targets, settings.mirror
+    targets = settings.targets
     if settings.measure_timing_cache and targets and not any(provider_of(target).compiles for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
-    if mirror and "://" not in mirror and not Path(mirror).is_dir():
-        raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
     if settings.wheel and settings.python:
         raise UserError("--wheel and --python each name the build to test. Pass one of them.")
     if settings.ray is None and settings.ray_gpus:

@@ -8,13 +8,15 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from modeltests.backends import session
 from modeltests.backends.options import Option, parse_option
 from modeltests.backends.registry import TARGETS, provider_of
-from modeltests.backends.session import OPTIMISATIONS, Mode
+from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
 from modeltests.options import values
-from modeltests.options.flags import Flag, Group, declared_in, option, parts
+from modeltests.options.flags import Flag, Group, declared_in, parts
+from modeltests.options.values import address, amount, count, counts, json_text, opsets, rounds, seconds, share, size
 from modeltests.policy.decide import Policy
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
 from modeltests.results.records import Sampling
@@ -29,228 +31,169 @@ RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the res
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
 # Stored results hold a digest of these values in this order, so it cannot change.
 _FIRST_IN_A_SPLIT = ("mode", "batch-sizes", "rules", "atol", "rtol", "fail-weak", "tf32", "optimisation")
+_TARGETS_HELP = f"{', '.join(TARGETS)}, or a provider's full name; `modeltests doctor` shows the default"
+_DB_HELP = "a SQLite file, or mysql://USER@HOST/DATABASE with DASHBOARD_MYSQL_ORT_PASSWORD (or set MODELTESTS_DB)"
+
+CASES, TARGET, RULES = Group("which cases"), Group("what they run on"), Group("how their outputs are judged")
+RUN, TIMING, GATE = Group("how the run goes"), Group("timing"), Group("comparing with earlier results")
+SHARDS, MACHINES = Group("splitting a run into shards"), Group("which build, and which machines")
+FILES, DOWNLOADS = Group("where files go"), Group("downloads")
+
+ON_OFF, MODES = {"on": True, "off": False}, {"validate": False, "both": True, "benchmark": True}
+TIMING_MODES, TEST_NAMES = {mode.value: mode for mode in Mode}, {"id": "id", "gtest": "gtest"}
+OPTIMISATIONS = {level: level for level in session.OPTIMISATIONS}
 
 
 @dataclass(frozen=True)
 class Settings:
     """The value of every option. A field that is None or empty leaves the choice to modeltests."""
 
-    targets: list[Target] = option(
-        [],
-        "-e --targets TARGET,...",
-        Group.TARGETS,
-        f"run on these: {', '.join(TARGETS)}, or a provider's full name (default: those that suit the machine)",
-        values.targets,
-        repeats=True,
-        separator=",",
+    targets: list[Target] = TARGET.option(
+        [], "-e --targets TARGET,...", f"run on these: {_TARGETS_HELP}", values.targets, separator=","
     )
-    patterns: list[str] = option(
-        [], "-k GLOB", Group.CASES, "keep only the cases whose whole id or gtest name matches", repeats=True
+    patterns: list[str] = CASES.option([], "-k GLOB", "keep only the cases whose whole id or gtest name matches")
+    tolerances: list[Path] = RULES.option([], "--tolerances FILE", "add these tolerance rules", absolute, rerun=False)
+    skips: list[Path] = RULES.option([], "--skips FILE", "add these skips and expected failures", absolute, rerun=False)
+    options: list[Option] = TARGET.option(
+        [], "--option TARGET:KEY=VALUE", "set a provider option; 'TARGET:K|V K|V' sets several", parse_option
     )
-    tolerances: list[Path] = option(
-        [], "--tolerances FILE", Group.RULES, "add these tolerance rules", absolute, repeats=True, rerun=False
+    tf32: bool | None = TARGET.option(None, "--tf32", "allow TF32 on GPUs (default: on from sm80)", ON_OFF, shards=True)
+    batch_sizes: list[int] = RUN.option(
+        [], "--batch-sizes N,...", "also test at these batch sizes", counts, separator=",", repeats=False, shards=True
     )
-    skips: list[Path] = option(
-        [], "--skips FILE", Group.RULES, "add these skips and expected failures", absolute, repeats=True, rerun=False
+    keep_engines: bool = RUN.option(False, "--keep-engines", "keep TensorRT's engines in the cache for later runs")
+    measure_timing_cache: bool = TIMING.option(
+        False, "--measure-timing-cache", "print TensorRT's build times without and with its timing cache"
     )
-    options: list[Option] = option(
-        [],
-        "--option TARGET:KEY=VALUE",
-        Group.TARGETS,
-        "set an option of a target's provider",
-        parse_option,
-        repeats=True,
-    )
-    tf32: bool | None = option(
-        None, "--tf32", Group.TARGETS, "allow TF32 on GPUs (default: on from sm80)", values.ON_OFF, shards=True
-    )
-    batch_sizes: list[int] = option(
-        [],
-        "--batch-sizes N,...",
-        Group.RUNNING,
-        "also test these batch sizes",
-        values.counts,
-        separator=",",
-        shards=True,
-    )
-    keep_engines: bool = option(False, "--keep-engines", Group.RUNNING, "keep TensorRT's engines for later runs")
-    measure_timing_cache: bool = option(
-        False, "--measure-timing-cache", Group.RUNNING, "time TensorRT's builds without and with its timing cache"
-    )
-    timed: bool = option(
-        True, "--mode", Group.RUNNING, "only validate, or also time; benchmark means both", values.MODES, shards=True
-    )
-    timing_mode: Mode = option(
-        Mode.END_TO_END,
-        "--timing-mode",
-        Group.TIMING,
-        "time a GPU with the copies to and from it, without them, or as one CUDA graph",
-        {mode.value: mode for mode in Mode},
+    timed: bool = RUN.option(True, "--mode", "only validate, or also time; benchmark means both", MODES, shards=True)
+    timing_mode: Mode = TIMING.option(
+        Mode.END_TO_END, "--timing-mode", "time a GPU with its copies, without them, or as a CUDA graph", TIMING_MODES
     )
     sampling: Sampling = parts(
         Sampling,
-        runs=option(None, "--runs -t N", Group.RUNNING, "time exactly N runs, after the warm-up", values.count),
-        budget_s=option(
-            Sampling.budget_s,
-            "--time-budget SECONDS",
-            Group.TIMING,
-            "spend up to this long on a timing",
-            values.seconds,
+        runs=TIMING.option(
+            None, "--runs -t N", "time exactly N runs, after warm-up", count, yields_to=("time-budget",)
         ),
+        budget_s=TIMING.option(Sampling.budget_s, "--time-budget SECONDS", "limit one timing to this long", seconds),
     )
-    timeout_s: float = option(
+    timeout_s: float = RUN.option(
         DEFAULT_TIMEOUT_S,
         "--timeout SECONDS",
-        Group.RUNNING,
-        "stop any one step of a test after this long",
-        values.seconds,
+        "give up on one reference, validation or timing after this long",
+        seconds,
     )
-    fail_weak: bool = option(
-        False, "--fail-weak", Group.RUNNING, "fail a case whose checks all prove nothing", shards=True
-    )
-    jobs: int | None = option(
+    fail_weak: bool = RUN.option(False, "--fail-weak", "fail a case whose checks all prove nothing", shards=True)
+    jobs: int | None = RUN.option(
         None,
         "--jobs N",
-        Group.RUNNING,
-        "validate N at once on each GPU (default: what fits)",
-        values.count,
+        "validate N cases at a time, on each GPU (default: what the machine holds)",
+        count,
         rerun=False,
     )
-    isolate: bool = option(False, "--isolate", Group.RUNNING, "give every case and target a fresh worker process")
-    durations: list[Path] = option(
-        [],
-        "--durations DIR",
-        Group.SHARDS,
-        "balance shards by these earlier results",
-        absolute,
-        repeats=True,
-        rerun=False,
+    isolate: bool = RUN.option(False, "--isolate", "give every case and target a fresh worker process")
+    durations: list[Path] = SHARDS.option(
+        [], "--durations DIR", "balance shards by past results", absolute, rerun=False
     )
-    ray: str | None = option(
-        None, "--ray ADDRESS", Group.MACHINES, "run on this Ray cluster: HOST:PORT, or auto", rerun=False
-    )
-    ray_gpus: list[str] = option(
-        [],
-        "--ray-gpu TYPE",
-        Group.MACHINES,
-        "use only Ray's GPUs of this type, such as A10G",
-        repeats=True,
-        rerun=False,
-    )
-    shard: tuple[int, int] = option(
-        (1, 1), "--shard I/N", Group.SHARDS, "take only the I-th of N parts", values.shard, separator="/", rerun=False
-    )
-    resume: bool = option(False, "--resume", Group.RUNNING, "keep the finished results that still hold", rerun=False)
-    python: str | None = option(
-        None, "--python EXE", Group.MACHINES, "test the ONNX Runtime of this interpreter", values.interpreter
-    )
-    scratch: Path | None = option(
-        None, "--scratch DIR", Group.FILES, "put temporary files here", absolute, rerun=False, container=False
-    )
-    cache: Path | None = option(
-        None, "--cache DIR", Group.FILES, "keep downloads and engines here (default: in the user's cache)", absolute
-    )
-    mirror: str | None = option(  # a URL may hold a password, so a container gets it in the variable
+    ray: str | None = MACHINES.option(
         None,
-        "--mirror URL|DIR",
-        Group.DOWNLOADS,
-        f"download the zoo from here (or set {MIRROR_VARIABLE})",
-        values.address,
+        "--ray ADDRESS",
+        "run on the nodes of this Ray cluster: HOST:PORT, or auto",
+        rerun=False,
+        yields_to=("wheel",),
+    )
+    ray_gpus: list[str] = MACHINES.option(
+        [], "--ray-gpu TYPE", "use only the cluster's GPUs of this type, such as A10G", rerun=False, needs="ray"
+    )
+    shard: tuple[int, int] = SHARDS.option(
+        (1, 1),
+        "--shard I/N",
+        "take only the I-th of N parts, counting from 1",
+        values.shard,
+        separator="/",
+        rerun=False,
+    )
+    resume: bool = RUN.option(False, "--resume", "keep the finished results that still hold", rerun=False)
+    python: str | None = MACHINES.option(
+        None, "--python EXE", "test the ONNX Runtime of this interpreter", values.interpreter, yields_to=("wheel",)
+    )
+    scratch: Path | None = FILES.option(
+        None,
+        "--scratch DIR",
+        "put temporary files here (default: the system's)",
+        absolute,
         rerun=False,
         container=False,
     )
-    offline: bool = option(False, "--offline", Group.DOWNLOADS, "download nothing, and use the cache", rerun=False)
-    stream: bool = option(
-        False, "--stream", Group.RUNNING, "download each model as its turn comes, and delete it afterwards", rerun=False
+    cache: Path | None = FILES.option(
+        None, "--cache DIR", "keep downloads and timing caches here (default: the user's cache folder)", absolute
     )
+    mirror: str | None = DOWNLOADS.option(  # a URL may hold a password, so a container gets it in the variable
+        None,
+        "--mirror URL|DIR",
+        f"download the zoo's archives from here (or set {MIRROR_VARIABLE})",
+        address,
+        rerun=False,
+        container=False,
+        yields_to=(MIRROR_VARIABLE,),
+    )
+    offline: bool = DOWNLOADS.option(False, "--offline", "download nothing, and use the cache alone", rerun=False)
+    stream: bool = RUN.option(False, "--stream", "download each model in its turn, and then delete it", rerun=False)
     filters: Filters = parts(
         Filters,
-        tags=option((), "--tag GLOB", Group.CASES, "keep only the cases with this tag", repeats=True, rerun=False),
-        opset=option(
-            None, "--opset RANGE", Group.CASES, "keep only these opsets: 13, 7-12 or '>=13'", values.opsets, rerun=False
-        ),
-        min_bytes=option(
-            None,
-            "--min-size SIZE",
-            Group.CASES,
-            "leave out models under a size such as 500MB",
-            values.size,
-            rerun=False,
-        ),
-        max_bytes=option(
-            None, "--max-size SIZE", Group.CASES, "leave out models over this size", values.size, rerun=False
-        ),
+        tags=CASES.option((), "--tag GLOB", "keep only the cases with this tag, such as 'text'", rerun=False),
+        opset=CASES.option(None, "--opset RANGE", "keep only these opsets: 13, 7-12 or '>=13'", opsets, rerun=False),
+        min_bytes=CASES.option(None, "--min-size SIZE", "leave out smaller models, as in 500MB", size, rerun=False),
+        max_bytes=CASES.option(None, "--max-size SIZE", "leave out larger models", size, rerun=False),
     )
-    roots: list[Path] = option(
-        [], "--models-root DIR", Group.CASES, "also look here for a model list's relative paths", absolute, repeats=True
-    )
-    frozen_rules: str | None = option(
-        None, "--rules JSON", Group.RULES, "replace the shipped rules and config.txt", values.json_text, shards=True
-    )
-    atol: float | None = option(
+    roots: list[Path] = CASES.option([], "--models-root DIR", "also look here for a model list's paths", absolute)
+    frozen_rules: str | None = RULES.option(
         None,
-        "--atol X",
-        Group.RULES,
-        "set the absolute tolerance, over any rule",
-        values.amount,
-        rerun=False,
+        "--rules JSON",
+        "use this list of rules in place of the shipped ones and config.txt",
+        json_text,
         shards=True,
     )
-    rtol: float | None = option(
-        None,
-        "--rtol X",
-        Group.RULES,
-        "set the relative tolerance, over any rule",
-        values.amount,
-        rerun=False,
-        shards=True,
+    atol: float | None = RULES.option(
+        None, "--atol X", "set every output's absolute tolerance, over any rule", amount, rerun=False, shards=True
     )
-    optimisation: str = option(
-        "all", "--optimisation", Group.TARGETS, "optimise graphs this far", values.words(*OPTIMISATIONS), shards=True
+    rtol: float | None = RULES.option(
+        None, "--rtol X", "set every output's relative tolerance, over any rule", amount, rerun=False, shards=True
     )
-    test_names: str = option(
-        "id",
-        "--test-names",
-        Group.RUNNING,
-        "name tests this way in junit.xml",
-        values.words("id", "gtest"),
-        rerun=False,
+    optimisation: str = TARGET.option(
+        "all", "--optimisation", "set the level of graph optimisation", OPTIMISATIONS, shards=True
     )
-    keep_outputs_bytes: int = option(
-        DEFAULT_LIMIT_BYTES, "--keep-outputs SIZE", Group.RUNNING, "keep up to this much of wrong outputs", values.size
+    test_names: str = RUN.option("id", "--test-names", "name the tests in junit.xml this way", TEST_NAMES, rerun=False)
+    keep_outputs_bytes: int = RUN.option(
+        DEFAULT_LIMIT_BYTES, "--keep-outputs SIZE", "keep up to this much of the wrong outputs (default: 200MB)", size
     )
-    diagnose_budget_s: float = option(
-        30.0, "--diagnose-budget SECONDS", Group.RUNNING, "look this long for the cause of a mismatch", values.amount
+    diagnose_budget_s: float = RUN.option(
+        30.0, "--diagnose-budget SECONDS", "limit the experiments that explain a mismatch to this long", amount
     )
-    run_skipped: bool = option(
-        False, "--run-skipped", Group.RUNNING, "run skipped cases too, as evidence; they still count as skipped"
+    run_skipped: bool = RUN.option(False, "--run-skipped", "run skipped cases too; they still count as skipped")
+    baseline: Path | None = GATE.option(
+        None, "--baseline DIR", "fail on whatever is worse than in these results", absolute, rerun=False
     )
-    baseline: Path | None = option(
-        None, "--baseline DIR", Group.BASELINE, "fail on what is worse than in these results", absolute, rerun=False
+    min_effect: float | None = GATE.option(
+        None, "--min-effect SHARE", "count only slowdowns of at least this share, such as 3%", share, rerun=False
     )
-    min_effect: float | None = option(
-        None,
-        "--min-effect SHARE",
-        Group.BASELINE,
-        "ignore slowdowns below a share such as 3%",
-        values.share,
-        rerun=False,
-    )
-    strict: bool = option(False, "--strict", Group.BASELINE, "exit 4 if any comparison is undecided", rerun=False)
-    max_rounds: int = option(
-        24, "--max-rounds N", Group.BASELINE, "measure a possible slowdown again in up to N rounds", values.rounds
-    )
-    database: str | None = option(  # a URL may hold a password
+    strict: bool = GATE.option(False, "--strict", "exit 4 if anything is undecided", rerun=False, needs="baseline")
+    max_rounds: int = GATE.option(24, "--max-rounds N", "time a possible slowdown again in up to N rounds", rounds)
+    database: str | None = GATE.option(  # a URL may hold a password
         None,
         "--db URL",
-        Group.BASELINE,
-        "learn each timing's noise from this history",
-        values.address,
+        f"use this history: {_DB_HELP}",
+        address,
         rerun=False,
         secret=True,
+        yields_to=("MODELTESTS_DB",),
     )
-    wheel: Path | None = option(
-        None, "--wheel FILE", Group.MACHINES, "test this build, in an environment of its own", values.wheel, rerun=False
+    wheel: Path | None = MACHINES.option(
+        None,
+        "--wheel FILE",
+        "test this build, in its own environment",
+        values.wheel,
+        rerun=False,
+        yields_to=("python", "ray"),
     )
 
     @property

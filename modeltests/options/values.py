@@ -13,27 +13,12 @@ from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
 from modeltests.common.ranges import opset_range
 
-ON_OFF = {"on": True, "off": False}
-MODES = {"validate": False, "both": True, "benchmark": True}  # whether each one times
-
-
-def words(*choices: str) -> dict[str, str]:
-    """Offer choices that stand for themselves."""
-    return {choice: choice for choice in choices}
-
 
 def matching(text: str, pattern: str, expected: str) -> re.Match[str]:
     """Match the whole text in any letter case, or say what was expected."""
     if not (found := re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII)):
         raise ArgumentTypeError(f"expected {expected}, not '{text}'")
     return found
-
-
-def switch(given: object) -> bool:
-    """Check the value of a flag that takes no text."""
-    if not isinstance(given, bool):
-        raise ArgumentTypeError(f"expected true or false, not {given!r}")
-    return given
 
 
 def json_text(text: str) -> str:
@@ -47,8 +32,8 @@ def targets(text: str) -> list[Target]:
 
 
 def address(text: str) -> str:
-    """Keep a URL as it is, and make a path absolute."""
-    return text if not text or "://" in text else str(absolute(text))
+    """Keep text that may be a path, or else a URL or a name."""
+    return text
 
 
 def interpreter(text: str) -> str:

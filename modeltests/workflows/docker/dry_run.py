@@ -66,9 +66,9 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
     if launch.network == "none" and any(case.remote for case in cases):
         own = job.settings
         fetching = Settings(patterns=own.patterns, filters=own.filters, roots=own.roots, cache=workspace.cache.root)
-        lines.append(shell_line([*program, "fetch", suite.spec, *fetching.arguments()]))
+        lines.append(shell_line([*program, "fetch", suite.spec, "--no-config", *fetching.arguments()]))
     if not choice.existing and not job.image.by_digest:
-        write = shell_line([*program, "build-image", *choice.recipe.arguments(), "--write-context"])
+        write = shell_line([*program, "build-image", "--no-config", *choice.recipe.arguments(), "--write-context"])
         build = (
             f'xargs -0 docker build --tag {shlex.quote(job.image.name)} "$context" <"$context/{commands.BUILD_OPTIONS}"'
         )

@@ -16,6 +16,7 @@ from modeltests.common.signals import PARENT_LOCK_VARIABLE
 from modeltests.containers import context, mounts
 from modeltests.containers.image import Image, Label
 from modeltests.containers.run import Launch
+from modeltests.options.project_file import NO_CONFIG_VARIABLE
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
@@ -69,6 +70,7 @@ def launch_for(
     )
     variables = {name: os.environ[name] for name in PASSED_IN + _FOR_DOWNLOADS * streamed if name in os.environ}
     variables |= {"HOME": "/tmp", **job.variables, RERUN_VARIABLE: shlex.join([*job.rerun, *_pinned(image), "-m"])}
+    variables[NO_CONFIG_VARIABLE] = "1"  # a variable, since an older modeltests would refuse the flag
     variables |= {host.MACHINE_VARIABLE: host.name(), LOCKS_VARIABLE: str(locks := locks_folder())}
     variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}

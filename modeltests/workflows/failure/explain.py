@@ -94,4 +94,5 @@ def _keep(
         python=settings.python,
         optimisation=settings.optimisation,
     )
-    return replace(found, suite=str(output), reproduce=shell_line([*program, "run", str(output), *again.arguments()]))
+    command = [*program, "run", str(output), "--no-config", *again.arguments()]
+    return replace(found, suite=str(output), reproduce=shell_line(command))

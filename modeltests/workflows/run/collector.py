@@ -67,7 +67,8 @@ class Collector:
         if result.failed:
             alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
             alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
-            result = replace(result, reproduce=shell_line([*self._command(pair.spec), *alone.arguments()]))
+            command = [*self._command(pair.spec), "--no-config", *alone.arguments()]
+            result = replace(result, reproduce=shell_line(command))
         if not finished.reused:
             result = self._with_evidence(result, finished)
             journal.append(self._journal, result, pair.setup.environment)
