@@ -17,6 +17,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many processes
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
+SLOW_FIXTURES = {"browser", "cli", "python_with", "server", "site"}
+QUICK_END_TO_END = ("test_a_planted_fault_gives_its_status", "test_an_example_prints_what_its_page_shows")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        unit = item.path.parent.name != "e2e" and SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        if (unit or item.name.startswith(QUICK_END_TO_END)) and not item.get_closest_marker("network"):
+            item.add_marker("quick")
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not host.gpus():
