@@ -19,6 +19,7 @@ def id_of_mean(subject: Subject) -> int:
 
 
 def accept(connection: Connection, shifts: Iterable[Shift], reason: str) -> None:
+    """Store these shifts as accepted, each with the level that it reached."""
     note = {"accepted": this_moment(), "reason": printable(reason)}
     table = tables.accepted
     for shift in shifts:
@@ -28,7 +29,7 @@ def accept(connection: Connection, shifts: Iterable[Shift], reason: str) -> None
 
 
 def set_aside(connection: Connection, concern_groups: Sequence[ConcernGroup], reason: str) -> None:
-    """Leave the series of these notices out of the verdict. A failure can be left out only on an earlier branch."""
+    """Leave these concerns out of the verdict. A failure can be left out only on an earlier branch."""
     note = {"accepted": this_moment(), "reason": printable(reason)}
     table, runs = tables.set_aside, tables.runs.c
     latest = connection.scalar(select(runs.branch).order_by(runs.number.desc()).limit(1))
@@ -44,13 +45,14 @@ def set_aside(connection: Connection, concern_groups: Sequence[ConcernGroup], re
 
 
 class Accepted:
+    """The accepted shifts and the concerns that were set aside, as they are stored."""
+
     def __init__(self, connection: Connection) -> None:
         self._steps: dict[int, list[tuple[int, float, str]]] = defaultdict(list)
         for row in connection.execute(select(tables.accepted)):
             self._steps[row.series].append((row.run, row.level_ms, row.reason))
-        self._aside = {
-            (row.series, row.run, row.kind): row.reason for row in connection.execute(select(tables.set_aside))
-        }
+        rows = connection.execute(select(tables.set_aside))
+        self._aside = {(row.series, row.run, row.kind): row.reason for row in rows}
 
     def steps(self, keys: Iterable[int]) -> list[tuple[int, float, str]]:
         """List the run, level and reason of each accepted step of these series."""

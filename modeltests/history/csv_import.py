@@ -25,6 +25,7 @@ _FIGURES = {"mean": "mean", "90th": "p90", "memory": "memory", "second session":
 _VERDICTS = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail", "error": "fail"}
 _FAIL_COLUMNS = ("model", "ep", "error type", "error message")
 _NO_FIGURE = ("n/a", "nan", "inf")
+_NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 Cells = dict[tuple[str, str], dict[str, str]]  # by model and target, then by what the cell holds
 _Row = tuple[str, dict[str, str]]  # its place in the file, and its cells by their titles
@@ -37,6 +38,7 @@ def csv_files(folder: Path) -> dict[str, Path]:
 
 
 def read_csv_folder(folder: Path) -> Run:
+    """Build a run from the CSV files in a folder. Raises UserError for a cell that is not understood."""
     files, cells, problem = csv_files(folder), Cells(), None
     for kind in ("status", "latency", "session"):
         read = _verdicts if kind == "status" else _figures
@@ -115,9 +117,7 @@ def _figures(path: Path) -> Iterator[tuple[str, str, str, str]]:
         model = _name(place, row["model"])
         for title, (target, what) in columns.items():
             if (text := row[title]) and text.lower() not in _NO_FIGURE:
-                if not (
-                    re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text) and float(text) < math.inf
-                ):
+                if not (re.fullmatch(_NUMBER, text) and float(text) < math.inf):
                     raise UserError(f"{place}: '{text}' is not a number. Write it like 1234.5, or clear the cell.")
                 yield model, target, what, text
 

@@ -20,8 +20,9 @@ _PATIENCE_S = 300  # for another post to finish
 def open_history(address: str | None, *, create: bool = False, migrate: bool = True) -> Iterator[Engine]:
     """Open the database, and `migrate` it to the newest version. Its errors, in the block too, become MachineError."""
     url = _url(address_of(address))
-    shown = url.database if url.drivername == "sqlite" else url.set(query={}).render_as_string(hide_password=True)
-    if url.drivername == "sqlite" and not Path(str(url.database)).exists():
+    is_file = url.drivername == "sqlite"
+    shown = url.database if is_file else url.set(query={}).render_as_string(hide_password=True)
+    if is_file and not Path(str(url.database)).exists():
         if not create:
             raise UserError(f"{shown}: there is no history here. Add a run with 'modeltests post', or check --db.")
         Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
@@ -33,19 +34,15 @@ def open_history(address: str | None, *, create: bool = False, migrate: bool = T
     except UserError as error:
         raise type(error)(f"{shown}: {error}") from None
     except DBAPIError as error:
-        remedy = (
-            "Check the file and the disk"
-            if url.drivername == "sqlite"
-            else f"Check the server, --db and {PASSWORD_VARIABLE}"
-        )
-        raise MachineError(f"{shown}: {error.orig}. Nothing was changed. {remedy}.") from None
+        suspects = "the file and the disk" if is_file else f"the server, --db and {PASSWORD_VARIABLE}"
+        raise MachineError(f"{shown}: {error.orig}. Nothing was changed. Check {suspects}.") from None
     finally:
         engine.dispose()
 
 
 @contextmanager
 def writing(engine: Engine) -> Iterator[Connection]:
-    """One transaction, and the only one that writes: its first statement takes a lock that every writer needs."""
+    """Begin a transaction, and take the lock that every writer needs, so that it is the only one that writes."""
     with engine.begin() as connection:
         connection.execute(tables.version.update().values(version=tables.version.c.version))
         yield connection

@@ -1,4 +1,4 @@
-"""Judge one series: its steps, and whatever else keeps it from being cleared."""
+"""Judge one series: its steps, its newest timings, and whatever else keeps it from being cleared."""
 
 import math
 import statistics
@@ -30,6 +30,8 @@ def timed_points(points: Sequence[Point]) -> list[Point]:
 
 @dataclass(frozen=True)
 class Judge:
+    """What every series is judged by. `comparisons` is how many are judged, which widens each one's interval."""
+
     nights: Nights
     environments: Mapping[str, Environment]
     accepted: Accepted
@@ -46,7 +48,7 @@ class Judge:
         if series.replaced:
             return replace(series, shifts=shifts)
         concerns = self._gaps(series, keys[0], len(timed), message)
-        if not concerns and timed and (found := doubt(values, steps, self.min_effect, self.comparisons)):
+        if not concerns and timed and (found := _doubt(values, steps, self.min_effect, self.comparisons)):
             kind, count, text = found
             before, since = timed[-count - 1].run, timed[-count].run
             text += f" over {count} runs" * (count > 1) + "; the timing is unstable" * timed[-1].unstable
@@ -136,7 +138,7 @@ def sudden_step(values: Sequence[float], steps: Sequence[Step], *, disturbed: bo
     return []
 
 
-def doubt(
+def _doubt(
     values: Sequence[float], steps: Sequence[Step], min_effect: float, comparisons: int
 ) -> tuple[str, int, str] | None:
     """Say why the newest timings are not cleared: "unconfirmed" or "noisy", how many they are, and by what ratio.
@@ -150,7 +152,7 @@ def doubt(
         centre = math.log(statistics.geometric_mean(current[-count:]) / statistics.median(before))
         return Estimate(centre, spread * math.sqrt(1 / count + _MEDIAN / len(before))).ratio(comparisons)
 
-    if len(current) < 2:  # it is a sudden step, and a finding already
+    if len(current) < 2:  # it is a sudden step, and reported already
         return None
     last = ratio(1)
     if len(current) > 2 and (both := ratio(2)).effect(min_effect) == "worse":

@@ -14,7 +14,7 @@ from modeltests.results.ratios import Estimate, Ratio, geometric_mean
 from modeltests.results.records import Result, Timing
 
 _ENOUGH_TO_SCATTER = 8  # pairs; among fewer, one real slowdown would be taken for noise
-_MOST = 0.75
+_MOST = 0.75  # of a mean's pairs, which must be measured again before the new timings can clear it
 _NOISY = 0.05  # a spread from which on it is worth telling the reader
 
 
@@ -44,6 +44,7 @@ class TimingPair:
     from_history: bool = False
 
     def judge(self, comparisons: int, min_effect: float) -> LatencyVerdict:
+        """Judge the new timing against the base, as one of so many comparisons."""
         estimate = noise.estimate(self.base, [self.new], self.spread)
         ratio = estimate.ratio(comparisons)
         text = f"{self.base.latency_ms.median:.4g} to {self.new.latency_ms.median:.4g} ms, {ratio}"
@@ -67,11 +68,10 @@ def incomparable(old: Side, now: Side) -> str:
         return f"only the {'base' if before else 'new'} run timed it"
     if not min(before.latency_ms.median, after.latency_ms.median) > 0:
         return "a latency of zero"
+    cores = (old.environment.cpu_count, now.environment.cpu_count)
     facts = {
         "device": (old.device, now.device),
-        "number of CPUs": (None, None)
-        if old.environment.gpu
-        else (old.environment.cpu_count, now.environment.cpu_count),
+        "number of CPUs": (None, None) if old.environment.gpu else cores,
         "timing mode": (before.mode, after.mode),
         "variant": (options_of(old.result), options_of(now.result)),
         "input shapes": (before.input_shapes, after.input_shapes),
@@ -158,9 +158,8 @@ def judge_mean(parts: Sequence[LatencyVerdict], comparisons: int, min_effect: fl
 
 
 def _as_change(mean: LatencyVerdict, what: str, target: str) -> Change:
-    return Change(
-        MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, mean.ratio.value if mean.ratio else None
-    )
+    ratio = mean.ratio.value if mean.ratio else None
+    return Change(MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, ratio)
 
 
 def checkpoints(first: int, most: int) -> list[int]:

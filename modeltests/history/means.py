@@ -1,7 +1,7 @@
 """Follow the geometric mean of each target's models over time.
 
 Each night's figure is the mean of how far its models are from their own levels, so one that joins or leaves does not
-move it. A model starts a new level at a step of its own, which is a finding already.
+move it. A model starts a new level at a step of its own, which is reported already.
 """
 
 from collections import defaultdict
@@ -26,12 +26,15 @@ def mean_of(subject: Subject) -> Subject:
 
 
 class Means:
+    """A collector of the models' series, which then works out the series of their means."""
+
     def __init__(self, nights: Nights) -> None:
         self._nights = nights
         self._members: dict[Subject, list[_Member]] = defaultdict(list)
         self._samples: dict[Subject, dict[int, Point]] = defaultdict(dict)  # for each night's run and environment
 
     def add(self, series: Series) -> None:
+        """Count a judged series in its mean."""
         night, subject = self._nights.of, mean_of(series.subject)
         if timed := {night[each.run.number]: each for each in series.points if (each.latency_ms or 0) > 0}:
             logs = np.log(np.array([each.latency_ms for each in timed.values()], np.float32))
@@ -39,8 +42,8 @@ class Means:
             self._members[subject].append((np.fromiter(timed, np.int32), logs, steps))
             self._samples[subject].update(timed)
 
-    def series(self) -> Iterator[tuple[Subject, list[Point], int]]:
-        """Yield each mean's subject, points and number of models. It starts again where too few models carry on."""
+    def series(self) -> Iterator[Series]:
+        """Yield the series of each mean. A new one starts where too few models carry on."""
         for subject, members in self._members.items():
             nights = sorted(samples := self._samples[subject])
             logs = np.full((len(nights), len(members)), np.nan, np.float32)
@@ -49,13 +52,9 @@ class Means:
                 logs[np.searchsorted(nights, own), column] = values
                 stepped[np.searchsorted(nights, steps), column] = True
             for stretch in _stretches(logs, stepped):
-                points = [
-                    Point(
-                        samples[nights[row]].run, samples[nights[row]].environment, "pass", False, ms, None, None, False
-                    )
-                    for row, ms in stretch.items()
-                ]
-                yield subject, points, int(np.isfinite(logs[max(stretch)]).sum())
+                timed = ((samples[nights[row]], ms) for row, ms in stretch.items())
+                points = [Point(each.run, each.environment, "pass", False, ms, None, None, False) for each, ms in timed]
+                yield Series(subject, points, models=int(np.isfinite(logs[max(stretch)]).sum()))
 
 
 def _stretches(logs: NDArray[Any], stepped: NDArray[Any]) -> list[dict[int, float]]:

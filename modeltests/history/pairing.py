@@ -34,9 +34,8 @@ def paired(base: Run, new: Run) -> Iterator[tuple[Side | None, Side | None]]:
     for index, run in enumerate((base, new)):
         for result in run.results:
             key = ("" if one_suite else result.suite, result.label, result.target)
-            groups.setdefault(key, ([], []))[index].append(
-                Side(result, run.environments.get(result.environment, Environment()))
-            )
+            side = Side(result, run.environments.get(result.environment, Environment()))
+            groups.setdefault(key, ([], []))[index].append(side)
     for before, after in groups.values():
         for side in sorted(before, key=lambda side: not any(side.device == other.device for other in after)):
             after.sort(key=lambda other: (other.device != side.device, other.result.variant != side.result.variant))

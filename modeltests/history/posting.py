@@ -1,15 +1,16 @@
-"""Add runs to the history."""
+"""Add runs to the history, recognise those that were posted before, and correct what was said of them."""
 
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, Engine, RowMapping, Table, func, select
 
-from modeltests.common.codec import digest, encode
+from modeltests.common.codec import digest, to_json
 from modeltests.common.errors import UserError
 from modeltests.common.text import printable, without_credentials
 from modeltests.history import tables
@@ -18,8 +19,7 @@ from modeltests.results.records import Environment, Result, Run
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2000
-_AT_A_TIME = 500
-_NAMES = {
+_AMENDABLE = {
     "commit_id": "commit",
     "commit_date": "commit date",
     "branch": "branch",
@@ -41,7 +41,7 @@ class Origin:
 
 
 def utc(text: str) -> datetime:
-    """With no zone attached, as both databases keep it. Raises ValueError."""
+    """Parse an ISO 8601 time as UTC with no zone attached, as both databases keep it. Raises ValueError."""
     moment = datetime.fromisoformat(text)
     try:
         return (moment.astimezone(timezone.utc) if moment.tzinfo else moment).replace(tzinfo=None, microsecond=0)
@@ -50,6 +50,7 @@ def utc(text: str) -> datetime:
 
 
 def this_moment() -> datetime:
+    """Return the present time, in the form that `utc` gives."""
     return utc(datetime.now(timezone.utc).isoformat())
 
 
@@ -93,7 +94,7 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: b
     same_commit = select(func.min(runs.c.commit_date)).where(runs.c.commit_id == row["commit_id"])
     row["commit_date"] = row.get("commit_date") or connection.scalar(same_commit) or started
     connection.execute(runs.insert(), row | {"digest": identity(row["commit_id"])})
-    _add_missing(connection, tables.environments, ({"id": each.id, "facts": json.dumps(encode(each))} for each in used))
+    _add_missing(connection, tables.environments, ({"id": each.id, "facts": to_json(each)} for each in used))
     _add_results(connection, run, known, row["number"], row["branch"])
     return True
 
@@ -113,17 +114,8 @@ def _said(build: Environment, origin: Origin) -> dict[str, Any]:
 
 def _identity(run: Run) -> Callable[[str], str]:
     """Make the function that gives the digest of these results under a commit."""
-    seen = [
-        (
-            each.case,
-            each.target,
-            each.environment,
-            each.finished,
-            each.status.value,
-            each.timing and each.timing.latency_ms.median,
-        )
-        for each in run.results
-    ]
+    facts = attrgetter("case", "target", "environment", "finished", "status.value")
+    seen = [(*facts(each), each.timing and each.timing.latency_ms.median) for each in run.results]
     rest = [sorted({each.suite for each in run.results}), repr(seen)]
     return lambda commit: digest([commit, *rest])
 
@@ -150,7 +142,9 @@ def _take_back(
     if not wrong or not (differing := _differences(wrong[0], said)):
         return None
     log.warning("%s: amended %s.", group, differing)
-    _remove(connection, [each["number"] for each in (same, *wrong) if each])
+    numbers = [each["number"] for each in (same, *wrong) if each]
+    connection.execute(tables.results.delete().where(tables.results.c.run.in_(numbers)))
+    connection.execute(tables.runs.delete().where(tables.runs.c.number.in_(numbers)))
     row = dict(same or wrong[0])
     if said.get("commit_id", row["commit_id"]) != row["commit_id"]:
         del row["commit_date"]  # it was that of the other commit
@@ -168,37 +162,22 @@ def _under_other_commits(
 
 def _differences(stored: RowMapping, said: Mapping[str, Any]) -> str:
     """Word each fact in `said` that is not as stored."""
-    changed = [key for key in _NAMES if key in said and said[key] != stored[key]]
-    return "; ".join(f"{_NAMES[key]} '{stored[key]}', now '{said[key]}'" for key in changed)
-
-
-def _remove(connection: Connection, numbers: Sequence[int]) -> None:
-    """Delete runs and their results."""
-    connection.execute(tables.results.delete().where(tables.results.c.run.in_(numbers)))
-    connection.execute(tables.runs.delete().where(tables.runs.c.number.in_(numbers)))
+    changed = [key for key in _AMENDABLE if key in said and said[key] != stored[key]]
+    return "; ".join(f"{_AMENDABLE[key]} '{stored[key]}', now '{said[key]}'" for key in changed)
 
 
 def _add_results(connection: Connection, run: Run, known: dict[str, Environment], number: int, branch: str) -> None:
-    ids = {key: each.id for key, each in known.items()}
-    subjects = [series_row(result, known.get(result.environment, Environment()), branch) for result in run.results]
+    subjects, workloads, rows = [], [], {}
+    for result in sorted(run.results, key=lambda each: each.failed):  # of two in one series, a failure is kept
+        environment = known.get(result.environment)
+        subjects.append(subject := series_row(result, environment or Environment(), branch))
+        place = {"series": subject["id"], "run": number, "environment": environment.id if environment else ""}
+        rows[subject["id"]] = place | _figures(result)
+        if result.timing and result.timing.workload:
+            workloads.append({"series": subject["id"], "workload": result.timing.workload[:64]})
     _add_missing(connection, tables.series, subjects)
-    rows = {
-        subject["id"]: {
-            "series": subject["id"],
-            "run": number,
-            "environment": ids.get(result.environment, ""),
-            **_figures(result),
-        }
-        for subject, result in sorted(zip(subjects, run.results, strict=True), key=lambda pair: pair[1].failed)
-    }
     connection.execute(tables.results.insert(), [rows[key] for key in sorted(rows)])
-    workloads = {
-        (subject["id"], result.timing.workload[:64])
-        for subject, result in zip(subjects, run.results, strict=True)
-        if result.timing and result.timing.workload
-    }
-    if workloads and (new := workloads - {tuple(row) for row in connection.execute(select(tables.workloads))}):
-        connection.execute(tables.workloads.insert(), [{"series": key, "workload": text} for key, text in sorted(new)])
+    _add_missing(connection, tables.workloads, workloads)
 
 
 def _with_tensorrt(environment: Environment, origin: Origin) -> Environment:
@@ -207,11 +186,10 @@ def _with_tensorrt(environment: Environment, origin: Origin) -> Environment:
 
 
 def _add_missing(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
-    missing = {row["id"]: row for row in rows}
-    keys = list(missing)
-    for start in range(0, len(keys), _AT_A_TIME):
-        for key in connection.scalars(select(table.c.id).where(table.c.id.in_(keys[start : start + _AT_A_TIME]))):
-            del missing[key]
+    """Insert the rows whose primary keys the table lacks."""
+    missing = {tuple(row[column.name] for column in table.primary_key): row for row in rows}
+    for key in connection.execute(select(*table.primary_key)) if missing else ():
+        missing.pop(tuple(key), None)
     if missing:
         connection.execute(table.insert(), list(missing.values()))
 
@@ -221,15 +199,11 @@ def series_row(result: Result, environment: Environment, branch: str) -> dict[st
     variant = {key: value for key, value in result.variant.items() if key != "batch"}
     if result.timing and result.timing.mode != "end-to-end":
         variant["timing_mode"] = result.timing.mode
-    cpu = (
-        f"{environment.cpu or 'an unknown machine'}{f', {environment.cpu_count} CPUs' if environment.cpu_count else ''}"
-    )
+    cores = f", {environment.cpu_count} CPUs" if environment.cpu_count else ""
+    device = environment.gpu or f"{environment.cpu or 'an unknown machine'}{cores}"
     subject = {"branch": branch, "suite": result.suite, "model": result.label, "content": result.content or ""}
-    subject |= {
-        "target": result.target,
-        "variant": json.dumps(variant, sort_keys=True) if variant else "",
-        "device": environment.gpu or cpu,
-    }
+    subject |= {"target": result.target, "variant": json.dumps(variant, sort_keys=True) if variant else ""}
+    subject["device"] = device
     return {"id": int(digest(subject)[:15], 16), **{key: printable(text) for key, text in subject.items()}}
 
 

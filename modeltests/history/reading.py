@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
@@ -20,27 +21,18 @@ from modeltests.results.trends import Concern, Nights, Point, Posted, Review, Se
 
 
 class History:
+    """The stored runs, and a reader of their series. `stale_after` is in days."""
+
     def __init__(self, connection: Connection, min_effect: float, stale_after: float = 0.0) -> None:
         self._connection = connection
         runs = tables.runs.c
-        self.runs = [
-            Posted(
-                row.number,
-                row.model_group,
-                row.branch,
-                row.commit_id,
-                _text(row.commit_date),
-                _text(row.started),
-                row.url,
-            )
-            for row in connection.execute(select(tables.runs).order_by(runs.commit_date, runs.started, runs.number))
-        ]
+        query = select(*runs["number", "model_group", "branch", "commit_id", "commit_date", "started", "url"])
+        rows = connection.execute(query.order_by(runs.commit_date, runs.started, runs.number))
+        self.runs = [Posted(*map(_as_text, row)) for row in rows]
         self._by_number = {run.number: run for run in self.runs}
         self.order = {run.number: place for place, run in enumerate(self.runs)}
-        environments = {
-            key: decode(Environment, json.loads(facts))
-            for key, facts in connection.execute(select(tables.environments))
-        }
+        rows = connection.execute(select(tables.environments))
+        environments = {key: decode(Environment, json.loads(facts)) for key, facts in rows}
         self._subjects = {key: Subject(*facts) for key, *facts in connection.execute(select(tables.series))}
         self._workloads: dict[int, set[str]] = defaultdict(set)
         for key, workload in connection.execute(select(tables.workloads)):
@@ -63,9 +55,9 @@ class History:
                 means.add(series)
                 counts[series.verdict] += 1
                 judged += [can_be_judged(series)] * series.has_timings
-        found = [each for each in means.series() if len(each[1]) >= LEAST_POINTS]
+        found = [each for each in means.series() if len(each.points) >= LEAST_POINTS]
         judge = replace(self._judge, comparisons=len(found))
-        averaged = [judge.judged(Series(*each[:2], models=each[2]), [id_of_mean(each[0])]) for each in found]
+        averaged = [judge.judged(each, [id_of_mean(each.subject)]) for each in found]
         take(averaged)
         not_cleared = [each.verdict for each in averaged if each.verdict in ("worse", "undecided")]
         counts.update(not_cleared)
@@ -87,9 +79,8 @@ class History:
                 for alike in _joined(self._subjects, self._workloads, points)
                 for series, keys in self._series(alike, points)
             ]
-            yield sorted(
-                found, key=lambda each: (each.subject.branch, each.subject.label, -self._place(each.points[-1]))
-            )
+            found.sort(key=lambda each: (each.subject.branch, each.subject.label, -self._place(each.points[-1])))
+            yield found
 
     def _series(self, alike: list[list[int]], points: dict[int, list[Point]]) -> Iterator[tuple[Series, list[int]]]:
         """Yield series that differ only in content, with their ids. An earlier one is marked as replaced."""
@@ -99,25 +90,15 @@ class History:
             merged = sorted((point for key in keys for point in points[key]), key=self._place)
             found.append((Series(self._subjects[keys[0]], merged), keys))
         for series, keys in found:
-            later = [
-                each for each, _ in found if night[each.points[-1].run.number] > night[series.points[-1].run.number]
-            ]
+            last = night[series.points[-1].run.number]
+            later = [each for each, _ in found if night[each.points[-1].run.number] > last]
             yield replace(series, replaced=any(each.has_timings or not series.has_timings for each in later)), keys
 
     def _points(self, keys: list[int]) -> dict[int, list[Point]]:
         row, points = tables.results.c, defaultdict(list)
         memory = func.coalesce(row.gpu_mib, row.host_mib)
-        query = select(
-            row.series,
-            row.run,
-            row.environment,
-            row.status,
-            row.failed,
-            row.median_ms,
-            memory,
-            row.tolerance_used,
-            row.unstable,
-        )
+        outcome = row["series", "run", "environment", "status", "failed"]
+        query = select(*outcome, row.median_ms, memory, row.tolerance_used, row.unstable)
         for key, run, *rest in self._connection.execute(query.where(row.series.in_(keys))):
             points[key].append(Point(self._by_number[run], *rest))
         return {key: sorted(each, key=self._place) for key, each in points.items()}
@@ -157,8 +138,10 @@ def _joined(
 
 
 def can_be_judged(series: Series) -> bool:
+    """Say whether a series has enough timings to show a step, and one in its latest run."""
     return bool(series.points[-1].latency_ms) and len(timed_points(series.points)) >= LEAST_POINTS
 
 
-def _text(moment: datetime) -> str:
-    return f"{moment.isoformat()}Z"
+def _as_text(cell: Any) -> Any:
+    """Write a stored time as the records do, and leave any other cell as it is."""
+    return f"{cell.isoformat()}Z" if isinstance(cell, datetime) else cell

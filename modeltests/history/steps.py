@@ -31,6 +31,8 @@ _MOST_CORRELATION = 0.6
 
 @dataclass(frozen=True)
 class Step:
+    """A lasting change of level in a series of timings, by position. `before` and `after` are the two levels."""
+
     index: int  # of the first point of the new level
     earliest: int  # it could be anywhere from here to `latest`
     latest: int
@@ -39,6 +41,7 @@ class Step:
 
 
 def find_steps(values: Sequence[float], min_effect: float = MIN_EFFECT) -> list[Step]:
+    """Find each lasting change of at least `min_effect`, as a share, in timings that are listed oldest first."""
     if len(values) < LEAST_POINTS:
         return []
     logs = np.log(np.asarray(values, float))
@@ -71,7 +74,7 @@ def night_spread(values: Sequence[float], steps: Sequence[Step] | None = None) -
 
 
 def _without_spikes(logs: Series, noise: float) -> tuple[Series, Series]:
-    """The places and values of the rest. A spike is like neither the points before it nor those after.
+    """Return the places and values of the points that are no spikes. A spike is like neither side of it.
 
     Enough points in a row on one side are a level, however much they differ: spikes there take its median.
     """
@@ -96,7 +99,7 @@ def _without_spikes(logs: Series, noise: float) -> tuple[Series, Series]:
 
 
 def _gains(series: Series, start: int, end: int) -> Series:
-    """For a boundary before each point but the first, by how much it would lower the sum of squares."""
+    """Return by how much a boundary before each point but the first would lower the sum of squares."""
     part = series[start:end] - series[start:end].mean()
     left = np.arange(1, len(part))
     gains = np.cumsum(part)[:-1] ** 2 * len(part) / (left * (len(part) - left))
@@ -129,7 +132,10 @@ def _pruned(series: Series, bounds: list[int], least: float) -> list[int]:
 
 
 def _best_place(series: Series, bounds: list[int], place: int) -> int:
-    """The sums of squares give a short list. Where noise is correlated, the jump itself tells more than they do."""
+    """Choose where one boundary fits best. The sums of squares give a short list, and `_misfit` picks from it.
+
+    Where noise is correlated, the jump itself tells more than the sums do.
+    """
     start, gains = bounds[place - 1], _gains(series, bounds[place - 1], bounds[place + 1])
     likely = sorted(start + 1 + int(index) for index in np.argsort(-gains)[:_SHORT_LIST] if gains[index] >= 0)
     misfits = np.array([_misfit(series, [*bounds[:place], index, *bounds[place + 1 :]]) for index in likely])
@@ -138,7 +144,7 @@ def _best_place(series: Series, bounds: list[int], place: int) -> int:
 
 
 def _misfit(series: Series, bounds: list[int]) -> float:
-    """Minus twice the log-likelihood of these levels, with noise in which each point follows the one before."""
+    """Return minus twice the log-likelihood of these levels, with noise in which each point follows the last."""
     lengths = np.diff(bounds)
     rest = series - np.repeat(np.add.reduceat(series, bounds[:-1]) / lengths, lengths)
     squares, products = float(rest @ rest) + len(rest) * _QUIETEST**2, float(rest[1:] @ rest[:-1])

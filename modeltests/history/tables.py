@@ -2,32 +2,18 @@
 
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Double,
-    Integer,
-    MetaData,
-    String,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
 
 metadata = MetaData()
 
 
 def _table(name: str, *columns: Column[Any], **options: Any) -> Table:
-    return Table(
-        f"modeltests_{name}",
-        metadata,
-        *columns,
-        mysql_engine="InnoDB",
-        mysql_charset="utf8mb4",
-        mysql_collate="utf8mb4_bin",
-        **options,
-    )
+    options |= {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}
+    return Table(f"modeltests_{name}", metadata, *columns, **options)
+
+
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
 
 
 def _key(name: str, kind: Any) -> Column[Any]:
@@ -39,8 +25,8 @@ runs = _table(
     "runs",
     _key("number", Integer),
     Column("digest", String(64), nullable=False, unique=True),
-    *(Column(name, DateTime, nullable=False) for name in ("posted", "started", "commit_date")),
-    *(Column(name, Text, nullable=False) for name in ("model_group", "branch", "commit_id", "pipeline_commit", "url")),
+    *_required(DateTime, "posted", "started", "commit_date"),
+    *_required(Text, "model_group", "branch", "commit_id", "pipeline_commit", "url"),
     Column("notes", Text, nullable=False),  # JSON: what else the poster said of the build
     Column("complete", Boolean, nullable=False),
 )
@@ -48,10 +34,7 @@ environments = _table("environments", _key("id", String(12)), Column("facts", Te
 series = _table(
     "series",
     _key("id", BigInteger),
-    *(
-        Column(name, Text, nullable=False)
-        for name in ("branch", "suite", "model", "content", "target", "variant", "device")
-    ),
+    *_required(Text, "branch", "suite", "model", "content", "target", "variant", "device"),
 )
 results = _table(
     "results",

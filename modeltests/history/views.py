@@ -18,9 +18,8 @@ _COLUMNS = {
 }
 _ALL = results.join(runs, results.c.run == runs.c.number).join(series, results.c.series == series.c.id)
 _earlier = runs.alias("earlier")
-_IS_LATEST = runs.c.number.in_(
-    select(func.max(_earlier.c.number)).group_by(_earlier.c.model_group)
-)  # each upload replaced them
+# The old tables held only each group's latest upload.
+_IS_LATEST = runs.c.number.in_(select(func.max(_earlier.c.number)).group_by(_earlier.c.model_group))
 
 
 def _of(target: str, value: Any) -> Any:
@@ -83,8 +82,8 @@ VIEWS = {
 
 
 def create(connection: Connection) -> None:
+    """Create the views, in place of any that are there."""
     for name, query in VIEWS.items():
         connection.exec_driver_sql(f"DROP VIEW IF EXISTS {name}")
-        connection.exec_driver_sql(
-            f"CREATE VIEW {name} AS {query.compile(connection, compile_kwargs={'literal_binds': True})}"
-        )
+        text = query.compile(connection, compile_kwargs={"literal_binds": True})
+        connection.exec_driver_sql(f"CREATE VIEW {name} AS {text}")

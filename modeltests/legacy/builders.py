@@ -21,7 +21,7 @@ _CUDA_IMAGES = {
 
 
 def shell_builder(argv: list[str]) -> list[str]:
-    """build_image.sh. Its -o named a Dockerfile: the base stage's beside -p, and later the only one."""
+    """Translate build_image.sh. Its -o named a Dockerfile: the base stage's beside -p, and later the only one."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("-p", "-o", "-t"):
         parser.add_argument(flag)
@@ -33,6 +33,7 @@ def shell_builder(argv: list[str]) -> list[str]:
 
 
 def python_builder(argv: list[str], program: str = "build_image.py") -> Translation:
+    """Translate build_image.py into `modeltests build-image`."""
     parser = argparse.ArgumentParser(prog=program, allow_abbrev=False, epilog="Other flags go to build_image.sh.")
     add = parser.add_argument
     add("-r", "--repo_path", required=True)
@@ -63,7 +64,7 @@ def python_builder(argv: list[str], program: str = "build_image.py") -> Translat
 
 
 def _ours(dockerfile: str) -> str:
-    """ONNX Runtime's own Dockerfiles put no modeltests into the image."""
+    """Swap one of ONNX Runtime's own Dockerfiles for ours, since theirs put no modeltests into the image."""
     path = Path(dockerfile)
     theirs = re.fullmatch(r"Dockerfile\.(tensorrt(-perf)?|ubuntu_cuda\w*_tensorrt\w*|ubuntu_tensorrt_bin)", path.name)
     if not theirs or (path.is_file() and b"MODELTESTS_IMAGE_RECORD" in path.read_bytes()):
@@ -74,7 +75,7 @@ def _ours(dockerfile: str) -> str:
 
 
 def _tensorrt(version: str) -> list[str]:
-    """22.04 is a release of NVIDIA's TensorRT container, and 10.9_cuda12.8_cudnn9 a row of the old builder's table."""
+    """Translate -t: 22.04 is a release of NVIDIA's container, and 10.9_cuda12.8_cudnn9 a row of the old table."""
     if re.fullmatch(r"2[0-9]\.[01][0-9]", version):
         return [f"--base-image=nvcr.io/nvidia/tensorrt:{version}-py3"]
     if found := re.fullmatch(r"([0-9.]+)[._]cuda_?([0-9]+)[._]([0-9]+)_cudnn_?[0-9]+", version):

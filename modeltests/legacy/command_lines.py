@@ -1,4 +1,4 @@
-"""The old command lines that ran models, as arguments of `modeltests run` and `modeltests docker`."""
+"""Translate the old command lines that ran models or posted results into arguments of `modeltests`."""
 
 import argparse
 import logging
@@ -21,12 +21,14 @@ _CSV_FLAGS["system_info_csv"] = "specs.csv"
 
 @dataclass(frozen=True)
 class Translation:
+    """What an old command line becomes."""
+
     arguments: list[str]  # for modeltests, starting with the command
     copies: dict[Path, Path] = field(default_factory=dict)  # to make afterwards: a result file, and its old name
 
 
 def benchmark(argv: list[str], program: str = "benchmark.py") -> Translation:
-    """Also benchmark_wrapper.py. Flags that only `modeltests run` knows are passed on."""
+    """Translate benchmark.py or benchmark_wrapper.py. Flags that only `modeltests run` knows are passed on."""
     old, rest = _benchmark_parser(program).parse_known_args(argv)
     workspace, output = absolute(old.workspace or "/"), absolute(old.perf_result_path or "result")
     given = old.model_source or ZOO_LIST
@@ -40,7 +42,7 @@ def benchmark(argv: list[str], program: str = "benchmark.py") -> Translation:
 
 
 def perf(argv: list[str], program: str = "perf.sh") -> Translation:
-    """Also run_perf_machine.sh, which worked in ~/perf."""
+    """Translate perf.sh, or run_perf_machine.sh, which worked in ~/perf."""
     parser = argparse.ArgumentParser(prog=program, allow_abbrev=False, epilog="Other flags go to `modeltests run`.")
     parser.add_argument("-d", default=".", metavar="DIR", help="results go to DIR/result/GROUP")
     parser.add_argument("-o", required=True, metavar="GROUP", help="a named suite; with -m, any name")
@@ -59,6 +61,7 @@ def perf(argv: list[str], program: str = "perf.sh") -> Translation:
 
 
 def poster(argv: list[str], program: str = "post.py") -> Translation:
+    """Translate post.py into `modeltests post`."""
     parser = argparse.ArgumentParser(prog=program, allow_abbrev=False, epilog="Other flags go to `modeltests post`.")
     add = parser.add_argument
     add("-r", "--report_folder", required=True)
@@ -81,13 +84,12 @@ def poster(argv: list[str], program: str = "post.py") -> Translation:
         "--commit-date": old.commit_datetime,
         "--note": old.use_tensorrt_oss_parser and f"oss_parser={old.use_tensorrt_oss_parser}",
     }
-    return Translation(
-        ["post", old.report_folder, *(f"{flag}={value}" for flag, value in flags.items() if value), *rest]
-    )
+    words = [f"{flag}={value}" for flag, value in flags.items() if value]
+    return Translation(["post", old.report_folder, *words, *rest])
 
 
 def front_door(argv: list[str]) -> list[str]:
-    """run_perf_docker.sh's -a, and the empty values that its callers passed for flags that they did not use."""
+    """Expand run_perf_docker.sh's -a, and drop the empty values that its callers passed for unused flags."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     add_extra_flags(parser)
     old, rest = parser.parse_known_args(joined(argv))
@@ -95,11 +97,12 @@ def front_door(argv: list[str]) -> list[str]:
 
 
 def add_extra_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the old scripts' -a to a parser."""
     parser.add_argument("-a", action="append", default=[], metavar="FLAGS", help="flags of benchmark.py, in one string")
 
 
 def joined(argv: list[str]) -> list[str]:
-    """As getopts reads them: a value may start with a dash, and an empty one is no value."""
+    """Rewrite arguments as getopts reads them: the value of -a may start with a dash, and an empty value is none."""
     words, rest = [], list(argv)
     while rest:
         word = rest.pop(0)
@@ -111,6 +114,7 @@ def joined(argv: list[str]) -> list[str]:
 
 
 def extra_flags(texts: list[str]) -> list[str]:
+    """Translate the flags of benchmark.py that were given to -a."""
     try:
         words = [word for text in texts for word in shlex.split(text) if word != "-a"]
     except ValueError as error:
@@ -122,11 +126,13 @@ def extra_flags(texts: list[str]) -> list[str]:
 
 
 def require_group_name(group: str) -> None:
+    """Refuse a group that could not be the name of one folder."""
     if "/" in group or not group.strip(". "):
         raise UserError(f"-o '{group}': a group is a name for the results, not a path. Give models with -m.")
 
 
 def built_wheel(harness: Path) -> Path:
+    """Find the one wheel that the old pipeline's build left beside the harness."""
     wheels = sorted((folder := harness / "Release/dist").glob("*.whl"))
     if len(wheels) != 1:
         raise UserError(f"{folder}: -b False tests the one wheel here, and there are {len(wheels)}. Leave exactly one.")
@@ -177,7 +183,7 @@ def _run_flags(old: argparse.Namespace) -> list[str]:
 
 
 def _options(target: str, text: str | None) -> list[str]:
-    """`k=v,k=v`. A comma that no key follows belongs to the value, as in a profile of two inputs."""
+    """Translate `k=v,k=v`. A comma that no key follows belongs to the value, as in a profile of two inputs."""
     pairs = re.split(r",\s*(?=\w+\s*=)", text) if text else []
     keys = [pair.partition("=")[0].strip() for pair in pairs]
     if twice := next((key for key in keys if keys.count(key) > 1), None):

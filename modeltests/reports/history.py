@@ -1,4 +1,4 @@
-"""The history's findings, as text."""
+"""Put what the history shows into words, for the console and the dashboard."""
 
 import functools
 import json
@@ -30,6 +30,7 @@ _WORDS = {"batch": "batch {}", "timing_mode": "{} timing", "optimisation": "opti
 
 
 def short(run: Posted) -> str:
+    """Name a run by the start of its commit, or else by its number."""
     return run.commit[:12] or f"run {run.number}"
 
 
@@ -53,15 +54,18 @@ def stored_variant(variant: str) -> str:
 
 
 def target_text(subject: Subject) -> str:
+    """Name the target, variant and device of a series."""
     variant = stored_variant(subject.variant)
     return f"{subject.target}{variant and f' ({variant})'} on {subject.device}"
 
 
 def change_text(shift: Shift) -> str:
+    """Give the size of a shift in percent, or from a doubling on in times."""
     return f"{shift.change + 1:.3g} times" if 1 <= shift.change < 998 else f"{shift.change:+.1%}"
 
 
 def reasons(group: ShiftGroup) -> str:
+    """Join the reasons for which the shifts of a group were accepted."""
     return "; ".join(dict.fromkeys(shift.reason for shift in group.shifts if shift.reason))
 
 
@@ -90,6 +94,7 @@ def render_review(review: Review) -> str:
 
 
 def shift_group_text(group: ShiftGroup) -> str:
+    """Describe a group of shifts: its commits, what else changed there, and its largest shifts."""
     after = group.first_after
     title = f"{TITLES[group.state]} [{group.id}]: {short(group.last_before)}..{short(after)}"
     lines = [f"{title}{_place(after)} {after.url}".rstrip()]

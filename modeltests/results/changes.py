@@ -1,4 +1,4 @@
-"""What differs between two runs."""
+"""The records of what differs between two runs, with the profile that shows where a slowdown lies."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from modeltests.common.errors import ExitCode
 EFFECTS = ("worse", "inconclusive", "note", "better")  # readers see "inconclusive" as "undecided"
 MEAN = "geometric mean"  # the kind of a change that is about all the timings of a target
 EXCUSED = "excused"  # the kind for a pair that a rule keeps from being judged
-NOT_CHECKED = "not checked"  # the kind for a model that `qualify` cannot vouch for
+NOT_CHECKED = "not checked"  # the kind for a model that `qualify` could not run or time on one side
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class OperatorCost:
 
 @dataclass(frozen=True)
 class NodeCost:
+    """The time that one node takes in one run, on each side."""
+
     node: str
     operator: str
     base_ms: float | None  # None if the base did not run this node
@@ -44,6 +46,8 @@ class NodeGroup:
 
 @dataclass(frozen=True)
 class Profile:
+    """Where a slowdown lies, as the profiles of two builds show it."""
+
     operators: list[OperatorCost] = field(default_factory=list)  # those that account for it, the largest first
     nodes: list[NodeCost] = field(default_factory=list)  # likewise
     moved: list[NodeGroup] = field(default_factory=list)  # to another provider
@@ -54,6 +58,8 @@ class Profile:
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between two runs, in one case on one target, or in a geometric mean."""
+
     kind: str  # such as new failure, vanished or latency
     effect: str  # one of EFFECTS
     suite: str
@@ -82,6 +88,8 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Comparison:
+    """All that differs between a base run and a new one, and the verdict that follows."""
+
     base: list[str]  # its environments, in words
     new: list[str]
     compared: int  # pairs that passed in both

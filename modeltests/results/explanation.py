@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Step:
-    """One tensor. An error is a share of the reference's largest value, and None where it is not finite."""
+    """The error in one tensor, as a share of the reference's largest value. It is None where it is not finite."""
 
     node: str
     op_type: str
@@ -16,6 +16,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Where a mismatch starts, of what kind it is, and how the error grows from there."""
+
     cause: str = ""  # node, overflow, rounding, fusion, data, none or unknown
     node: str | None = None
     op_type: str | None = None

@@ -17,7 +17,7 @@ Parts = Mapping[Path, Run]  # by folder
 
 
 def merge(parts: Parts) -> tuple[Run, dict[str, Path]]:
-    """With the folder that each result came from, by its key. Raises UserError."""
+    """Return one run, and the folder that each of its results came from, by key. Raises UserError."""
     for folder, part in parts.items():
         if not part.run.complete:
             raise UserError(f"{folder}: this run is incomplete ({part.run.problem}). Finish it with --resume.")
@@ -45,7 +45,7 @@ def _gpus(part: Run) -> frozenset[str]:
 
 
 def _require_whole(shards: Parts, everything: Parts) -> None:
-    """The shards of one split may be there several times over, once for each kind of GPU."""
+    """Refuse a split with a shard missing or doubled. It may be there once for each kind of GPU."""
     folders: dict[int, list[Path]] = {}
     for folder, part in shards.items():
         assert part.run.shard
@@ -58,11 +58,8 @@ def _require_whole(shards: Parts, everything: Parts) -> None:
     times = max(map(len, folders.values()))
     if missing := [f"{index}/{count}" for index in range(1, count + 1) if len(folders.get(index, ())) < times]:
         strangers = [str(path) for path, part in everything.items() if path not in shards and _split(part)]
-        hint = (
-            f" {strangers[0]} is of another split: its N, cases, targets, mode, rules, options or --durations differ."
-            if strangers
-            else ""
-        )
+        why = "is of another split: its N, cases, targets, mode, rules, options or --durations differ."
+        hint = f" {strangers[0]} {why}" if strangers else ""
         where = " for one of the GPUs" if times > 1 else ""
         raise UserError(
             f"{next(iter(shards))}: shard {', '.join(missing)} of this run is missing{where}.{hint} "
@@ -72,7 +69,7 @@ def _require_whole(shards: Parts, everything: Parts) -> None:
 
 
 def _require_one_build(shards: Parts) -> None:
-    """A shard that is left over from another night must not stand in for one that did not run."""
+    """Refuse shards of different builds: one left from another night must not stand in for one that did not run."""
     builds = {_build(each): folder for folder, part in shards.items() for each in part.environments.values()}
     if len(builds) > 1:
         (one, first), (other, second), *_ = builds.items()
@@ -86,7 +83,7 @@ def _build(environment: Environment) -> str:
 
 
 def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:
-    """Pools with different GPUs may each have run a pair on the same kind of CPU. A failure then outranks a pass."""
+    """Choose one result for each key. Machines with different GPUs may repeat a CPU pair, and a failure then wins."""
     chosen: dict[str, tuple[Result, Path]] = {}
     repeats: Counter[Path] = Counter()
     for folder, part in parts.items():
@@ -106,22 +103,19 @@ def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:
 
 def _info(infos: list[RunInfo], planned: int) -> RunInfo:
     narrowed = [info.shard.filtered if info.shard else info.narrowed for info in infos]
-    files = {
-        kind: [path for info in infos for path in info.rule_files.get(kind, ())] for kind in ("tolerances", "skips")
-    }
+    files = {kind: [p for info in infos for p in info.rule_files.get(kind, ())] for kind in ("tolerances", "skips")}
+    paths = infos[0].search_paths
     return replace(
         infos[0],
         started=min(info.started for info in infos),
         finished=max(info.finished or info.started for info in infos),
         planned=planned,
         reused=sum(info.reused for info in infos),
-        rule_files={kind: list(dict.fromkeys(paths)) for kind, paths in files.items()},
+        rule_files={kind: list(dict.fromkeys(named)) for kind, named in files.items()},
         narrowed=True if any(narrowed) else None if None in narrowed else False,
         python=infos[0].python if len({info.python for info in infos}) == 1 else None,
         shard=None,
-        search_paths=infos[0].search_paths
-        if all(info.search_paths == infos[0].search_paths for info in infos)
-        else None,
+        search_paths=paths if all(info.search_paths == paths for info in infos) else None,
     )
 
 

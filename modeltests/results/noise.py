@@ -27,6 +27,8 @@ _QUARTILE = 2.219  # the standard deviation, over the first quartile of the dist
 
 
 class Disturbance(NamedTuple):
+    """Something that may have slowed a timing, in words and in size."""
+
     text: str
     factor: float  # the most by which it could plausibly have slowed the timing
 

@@ -48,10 +48,12 @@ class Override:
 
 @dataclass(frozen=True)
 class Tolerances:
+    """What the rules set for one case on one target, in order. A later override wins."""
+
     overrides: tuple[Override, ...] = ()
 
     def of(self, output: str | None = None) -> Tolerance:
-        """An output's tolerance; with None, the one before any rule for a single output."""
+        """Return an output's tolerance; with None, the one before any rule for a single output."""
         settings: dict[str, Any] = {}
         for override in self.overrides:
             if not override.outputs or (output is not None and matches(output, override.outputs)):

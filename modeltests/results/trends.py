@@ -25,7 +25,7 @@ class Posted:
 
 
 class Nights:
-    """A night is the runs of one branch and commit that started within 20 hours. It is known by its first run."""
+    """The runs, sorted into nights: those of one branch and commit that started within 20 hours of the first."""
 
     def __init__(self, runs: Sequence[Posted], stale_after: float = 0.0) -> None:
         self.of: dict[int, int] = {}  # by a run's number, the place in `runs` of its night
@@ -50,6 +50,8 @@ def _between(earlier: str, later: str) -> timedelta:
 
 
 class Point(NamedTuple):
+    """One run's result in a series."""
+
     run: Posted
     environment: str
     status: str
@@ -79,7 +81,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Shift:
-    """A step in one series."""
+    """A lasting change in the latency of one series, with the runs between which it came."""
 
     series: int
     subject: Subject
@@ -114,6 +116,8 @@ class Concern:
 
 @dataclass(frozen=True)
 class Series:
+    """The results of one subject over time, with the shifts and concerns that were found in them."""
+
     subject: Subject
     points: list[Point]  # by commit time
     shifts: list[Shift] = field(default_factory=list)
@@ -137,7 +141,7 @@ class Series:
 
 @dataclass(frozen=True)
 class ShiftGroup:
-    """Steps that share a range of commits."""
+    """Shifts that share a range of commits, and so probably a cause. Users see it as one finding."""
 
     id: str
     state: str
@@ -182,6 +186,7 @@ class Review:
         return [group for group in self.concern_groups if group.reason is None]
 
     def exit_code(self, *, strict: bool = False) -> ExitCode:
+        """Return 1 for an open slowdown, 4 if `strict` and a series is undecided, and 5 if nothing was judged."""
         if self.slowdowns:
             return ExitCode.FAILED
         if strict and self.counts.get("undecided"):

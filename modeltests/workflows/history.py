@@ -1,4 +1,4 @@
-"""`modeltests post`, `history` and `dashboard`."""
+"""The work of `modeltests post`, `history` and `dashboard`."""
 
 import logging
 from collections.abc import Sequence

@@ -74,12 +74,10 @@ def latency_chart(series: Series, link: str) -> Markup:
     timed = [(index, point, point.latency_ms) for index, point in enumerate(points) if point.latency_ms]
     frame = _frame([value for _, _, value in timed], len(points), 46, 226)
     spots = [(frame.x(index), frame.y(value)) for index, _, value in timed]
-    parts = [frame.line(spots)]
+    parts, bottom = [frame.line(spots)], frame.height - _BOTTOM
     for number, shift in enumerate(series.shifts):
         x, y = frame.x(places[shift.first_after.number] - 0.5), frame.top - 3 - 13 * (number % 2)
-        parts.append(
-            f'<line class="shift {shift.state}" x1="{x}%" x2="{x}%" y1="{y + 2}" y2="{frame.height - _BOTTOM}"/>'
-        )
+        parts.append(f'<line class="shift {shift.state}" x1="{x}%" x2="{x}%" y1="{y + 2}" y2="{bottom}"/>')
         parts.append(_text(x, y, change_text(shift), "end" if x > 50 else "start", f"step {shift.state}"))
 
     def linked(point: Point, mark: str, what: str) -> str:
@@ -93,12 +91,13 @@ def latency_chart(series: Series, link: str) -> Markup:
     for index, point in enumerate(points):
         if point.status != "pass":
             sign, kind = ("✕", "bad") if point.failed else ("–", "other")  # noqa: RUF001
-            mark = _text(frame.x(index), frame.height - _BOTTOM - 2, sign, kind=kind)
+            mark = _text(frame.x(index), bottom - 2, sign, kind=kind)
             parts.append(linked(point, mark, point.status))
     return frame.svg("Median latency, ms" if timed else "Never timed", points, parts, role="group")
 
 
 def small_chart(series: Series, label: str, value_of: Callable[[Point], float | None]) -> Markup:
+    """Draw another figure of a series, such as its memory, or nothing if no point has it."""
     known = [(index, value) for index, point in enumerate(series.points) if (value := value_of(point)) is not None]
     if not known:
         return Markup()

@@ -36,6 +36,8 @@ def _file(subject: Subject) -> str:
 
 
 class Dashboard:
+    """The writer of the site. Give it each model with `add_model`, then call `write_index`."""
+
     def __init__(self, folder: Path, runs: Sequence[Posted], commit_url: str) -> None:
         refuse_foreign(folder / "index.html", folder / "runs.html")
         (folder / _MODELS).mkdir(parents=True, exist_ok=True)

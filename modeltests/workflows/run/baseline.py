@@ -42,7 +42,7 @@ class BaselineGate(ExitStack):
     """Judges a run against a baseline. Closing it ends the workers of the baseline's build."""
 
     def __init__(self, base: Run, settings: Settings, spreads: Mapping[str, float], base_build: BaseBuild) -> None:
-        """`base` holds only the results that this run owes an answer for."""
+        """Set up the gate. `base` holds only the results that this run should have too."""
         super().__init__()
         self._base, self._settings, self._spreads, self._base_build = base, settings, spreads, base_build
         self._min_effect = settings.min_effect or MIN_EFFECT

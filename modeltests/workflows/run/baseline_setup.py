@@ -1,4 +1,4 @@
-"""What a comparison with a baseline starts from: the results that are owed, their history, and the baseline's build."""
+"""What a comparison with a baseline starts from: the results to expect, their history, and the baseline's build."""
 
 import json
 import logging
@@ -24,9 +24,9 @@ SPREADS_VARIABLE = "MODELTESTS_SPREADS"  # in a container, which cannot reach th
 
 
 def expected_results(base: Run, targets: Sequence[Target], part: Part, settings: Settings) -> Run:
-    """Keep the results that this run must answer for.
+    """Keep the baseline's results that this run should have too.
 
-    What the user left out has not vanished, nor what another shard has. Shard 1 answers for cases that none has.
+    What the user left out has not vanished, nor what another shard has. Shard 1 takes the cases that no shard has.
     """
     several = len({suite for suite, _ in part.owners}) > 1 or len({each.suite for each in base.results}) > 1
     owners = {(suite if several else "", case): index for (suite, case), index in part.owners.items()}
@@ -34,7 +34,7 @@ def expected_results(base: Run, targets: Sequence[Target], part: Part, settings:
     left_out = {case for suite in part.suites for case in suite.left_out}
     by_name = {target.name: target for target in targets}
 
-    def is_owed(result: Result) -> bool:
+    def is_expected(result: Result) -> bool:
         name, target = (result.suite if several else "", result.case), by_name.get(result.target)
         if owners.get(name, 1) != settings.shard[0] or (settings.targets and not target):
             return False
@@ -47,7 +47,7 @@ def expected_results(base: Run, targets: Sequence[Target], part: Part, settings:
         case = cases.get(name) or Case(result.suite, result.case, Path())
         return settings.wants(case, target or Target(result.target, ()))
 
-    return replace(base, results=list(filter(is_owed, base.results)))
+    return replace(base, results=list(filter(is_expected, base.results)))
 
 
 def spreads_for(base: Run, database: str | None) -> dict[str, float]:

@@ -12,7 +12,7 @@ from modeltests.workflows.run.recording import recording
 
 
 def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
-    """The folders are only read. If they are refused, the output is left as it was."""
+    """Merge result folders into `output`. They are only read, and if they are refused it is left as it was."""
     seen: dict[Path, Path] = {}
     for folder in folders:
         if folder.resolve() == output.path.resolve():
@@ -27,10 +27,5 @@ def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
             evidence.copy(result, sources[result.key], output.path)
             if result.environment in merged.environments:
                 journal.append(output.journal, result, merged.environments[result.environment])
-        run.run, run.environments, run.results, run.baseline = (
-            merged.run,
-            merged.environments,
-            merged.results,
-            merged.baseline,
-        )
+        vars(run).update(vars(merged))  # only now may the folder say that it is complete
     return run

@@ -32,11 +32,13 @@ class BuildRange(Protocol):
     def points(self) -> list[str]: ...
 
     def built(self, point: str) -> AbstractContextManager[str]:
-        """An interpreter or an image, which is deleted afterwards. Raises MachineError if it does not build."""
+        """Yield an interpreter or an image, and delete it afterwards. Raises MachineError if it does not build."""
 
 
 @dataclass(frozen=True)
 class Tried:
+    """The verdict on one point: GOOD, BAD or SKIPPED."""
+
     verdict: str
     why: str
     symptom: str = ""  # the status, or "slower"
@@ -45,6 +47,8 @@ class Tried:
 
 @dataclass
 class State:
+    """The content of bisect.json: the points that were tried, and the answer once there is one."""
+
     question: str  # a hash of what was asked, so that another question starts afresh
     tried: dict[str, Tried] = field(default_factory=dict)
     last_good: str | None = None
@@ -54,7 +58,7 @@ class State:
 
 
 def search(points: list[str], judge: Callable[[str], str]) -> tuple[int, int]:
-    """The last good and the first bad place, with only skipped ones between. The ends are known."""
+    """Return the last good and the first bad place, with only skipped ones between. The two ends are known."""
     low, high, skipped = 0, len(points) - 1, set[int]()
     while untried := [place for place in range(low + 1, high) if place not in skipped]:
         place = untried[len(untried) // 2]
@@ -65,22 +69,25 @@ def search(points: list[str], judge: Callable[[str], str]) -> tuple[int, int]:
 
 
 def bisect(
-    spec: str, line: BuildRange, settings: Settings, output: Path, question: str, min_effect: float | None
+    spec: str, builds: BuildRange, settings: Settings, output: Path, question: str, min_effect: float | None
 ) -> State:
-    """A slowdown is looked for if the settings time. With no first bad point, the bad end was not bad."""
-    good, bad, path = line.points[0], line.points[-1], output / STATE
+    """Find the first bad build, going on from any earlier search for the same `question`.
+
+    It looks for a slowdown if the settings time. The state has no first bad point if the bad end was not bad.
+    """
+    good, bad, path = builds.points[0], builds.points[-1], output / STATE
     with ResultFolder(output).claimed(), scratch_root(settings.scratch) as scratch:
         state = _earlier(path, question)
         if state.first_bad and not state.undecided:
             return state
-        with line.built(good) as base:
+        with builds.built(good) as base:
 
             def judge(point: str) -> str:
                 if point not in state.tried or state.tried[point].verdict == SKIPPED:  # the cause may have passed
                     known = state.tried.get(bad) if point != bad else None
                     least = (known.ratio - 1) / 2 if known and known.ratio else min_effect
                     try:
-                        with line.built(point) as build:
+                        with builds.built(point) as build:
                             found = qualify([spec], (base, build), settings, scratch / "runs", [], least, quiet=True)
                         state.tried[point] = _judged(found, good, known, slowdown=settings.timed)
                     except MachineError as error:
@@ -92,12 +99,8 @@ def bisect(
                 return state.tried[point].verdict
 
             if judge(bad) == BAD:
-                low, high = search(line.points, judge)
-                state.last_good, state.first_bad, state.undecided = (
-                    line.points[low],
-                    line.points[high],
-                    line.points[low + 1 : high],
-                )
+                low, high = search(builds.points, judge)
+                state.last_good, *state.undecided, state.first_bad = builds.points[low : high + 1]
             else:
                 del state.tried[bad]  # it may have been noise
         _save(path, state)
@@ -105,15 +108,15 @@ def bisect(
 
 
 def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: bool) -> Tried:
-    """A point that goes wrong in another way than the bad end says nothing about the fault in hand."""
+    """Judge one point. If it goes wrong in another way than the `known` bad end, it is skipped."""
     require_one([f"{result.label} on {result.target}" for result in found.new.results], "cases")
     (before,), (result,) = found.base.results, found.new.results
     if not before.passed:
         raise UserError(f"the good point {good} does not pass ({before.status.value}: {before.message}). Pick another.")
-    status = (result.status.value, f"{result.status.value}{result.message and ': '}{result.message}")
     if not result.passed:
-        other = slowdown or (known and known.symptom != status[0])
-        return Tried(SKIPPED if other else BAD, status[1], status[0])
+        status = result.status.value
+        other = slowdown or (known and known.symptom != status)
+        return Tried(SKIPPED if other else BAD, f"{status}{result.message and ': '}{result.message}", status)
     change = next((each for each in found.comparison.changes if each.kind in ("latency", NOT_CHECKED)), None)
     if not change or change.effect == "better":
         return Tried(GOOD, "it is no slower" if slowdown else "it passes")

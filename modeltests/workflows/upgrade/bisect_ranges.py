@@ -1,4 +1,4 @@
-"""What a bisection walks along: released versions, an environment each, or commits, an image each."""
+"""The ranges that a bisection searches: released versions, an environment each, or commits, an image each."""
 
 import re
 import subprocess
@@ -28,18 +28,21 @@ _OLDEST = Version("1.17")
 
 @dataclass(frozen=True)
 class Releases:
+    """A range of the released versions of one package."""
+
     points: list[str]
     package: str
     stores: Workspace
 
     @contextmanager
     def built(self, point: str) -> Iterator[str]:
+        """Install a release in a temporary environment, and yield its interpreter."""
         with temporary_folder(self.stores.scratch, "release-") as folder, Cache(folder) as cache:
             yield interpreter_with(cache, f"{self.package}=={point}")
 
 
 def releases(good: str, bad: str, stores: Workspace, *, gpu: bool) -> Releases:
-    """The good one may be the newer, to find where something began to work."""
+    """List the releases from `good` to `bad`. The good one may be the newer, to find where something began to work."""
     package = "onnxruntime-gpu" if gpu else "onnxruntime"
     done = subprocess.run([sys.executable, "-m", "pip", "index", "versions", package], capture_output=True, text=True)
     if not (listed := re.search(r"^Available versions: (.+)$", done.stdout, re.MULTILINE)):
@@ -54,19 +57,21 @@ def releases(good: str, bad: str, stores: Workspace, *, gpu: bool) -> Releases:
     between = [str(version) for version in known if low <= version <= high]
     if len(between) < 2:
         raise UserError("--good and --bad are the same release. Change one.")
-    return Releases(
-        between if Version(good) == low else between[::-1], f"{package}[cuda,cudnn]" if gpu else package, stores
-    )
+    points = between if Version(good) == low else between[::-1]
+    return Releases(points, f"{package}[cuda,cudnn]" if gpu else package, stores)
 
 
 @dataclass(frozen=True)
 class Commits:
+    """A range of commits of ONNX Runtime."""
+
     points: list[str]
     recipe: Recipe
     stores: Workspace
 
     @contextmanager
     def built(self, point: str) -> Iterator[str]:
+        """Build a temporary image of a commit, and yield its name."""
         name = f"modeltests-bisect:{point[:12]}-{uuid.uuid4().hex[:8]}"
         try:
             with engine.connect() as client:
@@ -78,5 +83,6 @@ class Commits:
 
 
 def commits(good: str, bad: str, recipe: Recipe, stores: Workspace) -> Commits:
+    """List the commits from `good` to `bad` in the recipe's repository."""
     with temporary_folder(stores.scratch, "history-") as folder:
         return Commits(commits_between(recipe.repository, good, bad, folder), recipe, stores)

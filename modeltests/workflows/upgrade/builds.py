@@ -76,10 +76,8 @@ class _InImage:
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
     ) -> Process:
         given = self.launch.variables | {name: value for name, value in variables.items() if value is not None}
-        launch, name = (
-            replace(self.launch, command=["python", "-u", *script, "-"], variables=given),
-            f"modeltests-{uuid.uuid4().hex[:12]}",
-        )
+        launch = replace(self.launch, command=["python", "-u", *script, "-"], variables=given)
+        name = f"modeltests-{uuid.uuid4().hex[:12]}"
         command = commands.run_command(launch, self.user, "--interactive", "--log-driver=none", f"--name={name}")
         process = subprocess.Popen(
             command, stdin=channel.fileno(), stdout=channel.fileno(), stderr=log, start_new_session=True
