@@ -1,9 +1,52 @@
-"""Accuracy and performance tests for ONNX Runtime."""
+"""Accuracy and performance tests for ONNX Runtime. `run`, `check` and `load` use them from Python."""
 
 import sys
+from typing import TYPE_CHECKING
 
 from modeltests.legacy.finder import Finder
 
 __version__ = "0.1.0"
+__all__ = [
+    "Environment",
+    "ExitCode",
+    "MachineError",
+    "OutputCheck",
+    "Result",
+    "Run",
+    "Status",
+    "Timing",
+    "UserError",
+    "check",
+    "load",
+    "run",
+]
+
+if TYPE_CHECKING:
+    from modeltests.api import (
+        Environment,
+        ExitCode,
+        MachineError,
+        OutputCheck,
+        Result,
+        Run,
+        Status,
+        Timing,
+        UserError,
+        check,
+        load,
+        run,
+    )
+else:  # workers and commands import this package too, so the API is imported on first use
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'modeltests' has no attribute '{name}'")
+        from modeltests import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]
+
 
 sys.meta_path.insert(0, Finder())

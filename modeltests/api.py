@@ -1,0 +1,135 @@
+"""Use modeltests from Python: `run` a suite, `check` one model against arrays, or `load` earlier results."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
+from modeltests.common.files import absolute
+from modeltests.options.project_file import KEYS, with_project_file
+from modeltests.reports.wording import details, verdict
+from modeltests.results.folder import ResultFolder
+from modeltests.results.records import Environment, OutputCheck, Result, Run, Status, Timing
+from modeltests.workflows.api.child import in_child
+from modeltests.workflows.api.jobs import run_job
+
+if TYPE_CHECKING:
+    import onnx
+
+__all__ = [
+    "Environment",
+    "ExitCode",
+    "MachineError",
+    "OutputCheck",
+    "Result",
+    "Run",
+    "Status",
+    "Timing",
+    "UserError",
+    "check",
+    "load",
+    "run",
+]
+
+_Path = str | os.PathLike[str]
+_Values = Mapping[str, Any] | Iterable[Mapping[str, Any]]
+
+
+def run(*suites: _Path | Iterable[_Path], **options: Any) -> Run:
+    """Test suites as `modeltests run` does, and return the results. A test that fails raises nothing.
+
+    Args:
+        suites: Folders, models, archives, model lists or names. The default is the project file's, or else `builtin`.
+        options: Any long flag of `modeltests run`, such as `targets=["cpu"]` or `fail_weak=True`. They win over the
+            project file, which `no_config=True` ignores. Files are written only if `output` is given here.
+
+    Raises:
+        UserError: An option, a suite or a file of rules is wrong.
+        MachineError: This machine cannot do what was asked, as when a target does not work.
+    """
+    named: list[object] = []
+    for each in suites:
+        named += each if isinstance(each, Iterable) and not isinstance(each, str | bytes) else [each]
+    if suites and not named:
+        raise UserError("the list of suites is empty. Name at least one.")
+    chosen = with_project_file({"suites": named or None, **options}, KEYS.keys() - {"output"})
+    if options.get("resume") and not chosen.output:
+        raise UserError("resume goes on from the results in a folder. Name that with output.")
+    return in_child(partial(run_job, chosen.suites or ["builtin"], chosen.settings, chosen.output))
+
+
+def check(
+    model: "_Path | onnx.ModelProto",
+    inputs: _Values,
+    expected: _Values | None = None,
+    target: str = "cpu",
+    **options: Any,
+) -> Run:
+    """Assert that a model gives the right outputs on a target, and return the results.
+
+    Args:
+        model: An .onnx file, or a loaded model.
+        inputs: A dict with a value for each input, or any iterable of such dicts. An array keeps its type, and
+            plain numbers, strings and lists take the model's.
+        expected: Likewise for every output. The default is what the CPU gives with no graph optimisation.
+        target: A target, or a provider's full name.
+        options: As for `run`. Nothing is timed unless `mode` asks, and no project file is read unless `config`
+            names one. With `output`, the case is kept there too, so that a failure can be reproduced.
+
+    Raises:
+        AssertionError: Anything but a pass: a mismatch, a fallback, an error, a crash, a timeout or a skip.
+        UserError: The values do not fit the model, or an option is wrong.
+        MachineError: The target does not work on this machine.
+    """
+    from modeltests.workflows.api.case import write_case  # imports onnx
+
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    for name in options.keys() & {"targets", "suites"}:
+        raise UserError(f"check takes one model and one target, so it has no option '{name}'. Use modeltests.run.")
+    keywords = {"targets": target, "mode": "validate", "no_config": "config" not in options, **options}
+    settings, _, output, _ = with_project_file(keywords, KEYS.keys() - {"output", "suites", "k", "shard", "baseline"})
+    with _case_folder(output, settings.scratch) as folder:
+        copy = write_case(model, inputs, expected, folder)
+        done = in_child(partial(run_job, [str(copy.parent)], settings, output))
+    if not output:
+        name = str(model) if isinstance(model, str | os.PathLike) else "the model"
+        done.results = [
+            replace(result, message=result.message.replace(str(copy), name), reproduce=None, source=None)
+            for result in done.results
+        ]
+    if done.exit_code is not ExitCode.OK or not all(result.passed for result in done.results):
+        raise AssertionError(describe(done.results) or verdict(done))
+    return done
+
+
+def load(folder: _Path) -> Run:
+    """Read the results that a run wrote into a folder. Raises UserError if it holds none."""
+    return ResultFolder(absolute(os.fspath(folder))).read()
+
+
+def describe(results: Iterable[Result]) -> str:
+    """Say what became of each result that is no pass, and how to reproduce it."""
+    wrong = (result for result in results if not result.passed)
+    return "\n\n".join(f"{each.label} on {each.target}: {each.status.value}: {details(each)}" for each in wrong)
+
+
+@contextmanager
+def _case_folder(output: Path | None, scratch: Path | None) -> Iterator[Path]:
+    """Yield a new folder for the case of a check. It stays only if it is in `output`."""
+    try:
+        if parent := output or scratch:
+            parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="check-", dir=parent))
+        try:
+            yield folder
+        finally:
+            if not output:
+                shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        raise machine_error(error) from error
