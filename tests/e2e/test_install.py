@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -13,6 +14,8 @@ from tests.support.command import ROOT, Command
 pytestmark = [pytest.mark.network, pytest.mark.no_gpu, pytest.mark.xdist_group("install")]
 
 NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "", "PIP_CONFIG_FILE": "/dev/null"}
+# This environment's pytest, behind the installed package, so that its entry point is what loads the plugin.
+PYTEST = f"import sys; sys.path.append({sysconfig.get_path('purelib')!r}); import pytest; sys.exit(pytest.main())"
 
 
 def checkout(folder):
@@ -76,6 +79,9 @@ def test_with_no_runtime_the_cpu_wheel_is_set_up_once_and_always_named(cli, bare
     assert again.code == 1 and failed["message"] in again.out, again.text
     done = cli("doctor", "-e", "cpu", "--selftest", program=program)
     assert done.code == 0 and "catches a planted wrong answer" in done.out, done.text
+
+    done = cli("--modeltests", suite, "--collect-only", "-q", program=[bare / "bin/python", "-c", PYTEST])
+    assert done.code == 0 and "modeltests::suite[cpu]" in done.out, done.text
 
     selection = ["onnx-zoo-models", "-k", "yolov3-12", "-e", "cuda", "--assume-gpu", "NVIDIA A10,sm86", "--json"]
     (row,) = json.loads(cli("list", *selection, program=program).out)
