@@ -3,9 +3,11 @@
 import argparse
 import json
 from dataclasses import replace
+from functools import partial
 
 from modeltests.backends.registry import any_on_gpu
 from modeltests.cli import build_image, options
+from modeltests.cli.options import SELECTION, STORES, Command, arg
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
@@ -18,23 +20,18 @@ from modeltests.workflows.upgrade.bisect import BuildRange, bisect
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `bisect`."""
-    parser.epilog = "The same command again goes on from where it was. Exits 5 if the bad point is not bad."
-    add = parser.add_argument
-    add("suite", metavar="SUITE", help=options.SUITE_HELP)
-    add("--good", required=True, metavar="POINT", help="a release such as 1.20.1, or else a branch, tag or commit")
-    add("--bad", required=True, metavar="POINT", help="a later point of the same kind, which fails or is slow")
-    add("--slowdown", action="store_true", help="look for a slowdown, and not for a failure")
-    add("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="keep progress here (default: bisect)")
-    add("--json", action="store_true", help="print one object, with every point that was tried")
-    options.add_options(
-        parser, *options.SELECTION, "time-budget", "timing-mode", "min-effect", "timeout", *options.STORES
-    )
-    build_image.add_recipe(parser, short=False)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("suite", metavar="SUITE", help=options.SUITE_HELP),
+    arg("--good", required=True, metavar="POINT", help="a release such as 1.20.1, or else a branch, tag or commit"),
+    arg("--bad", required=True, metavar="POINT", help="a later point of the same kind, which fails or is slow"),
+    arg("--slowdown", action="store_true", help="look for a slowdown, and not for a failure"),
+    arg("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="keep progress here (default: bisect)"),
+    arg("--json", action="store_true", help="print one object, with every point that was tried"),
+    partial(build_image.add_recipe, short=False),
+    shared=[*SELECTION, "time-budget", "timing-mode", "min-effect", "timeout", *STORES],
+    epilog="The same command again goes on from where it was. Exits 5 if the bad point is not bad.",
+)
+def bisect_command(arguments: argparse.Namespace) -> int:
     """Search from the good point to the bad one, and print the first that is bad."""
     settings = replace(options.settings(arguments), timed=arguments.slowdown, diagnose_budget_s=0)
     given = build_image.given_recipe(arguments)

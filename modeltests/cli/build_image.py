@@ -4,10 +4,12 @@ import argparse
 import logging
 import re
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from modeltests.cli import options
+from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute, write_atomically
 from modeltests.containers import engine, registry
@@ -19,38 +21,6 @@ from modeltests.options.settings import FILES
 from modeltests.workflows.workspace import open_workspace
 
 log = logging.getLogger(__name__)
-
-translate = builders.shell_builder
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `build-image`."""
-    add = parser.add_argument
-    add("-i", "--image", help="give the image this name (default: ort-<branch>)")
-    add("--push", metavar="REPOSITORY", help="push it there, for other machines to pull by digest")
-    add("--reference-file", type=absolute, metavar="FILE", help="write the image's digest there, as -d takes it")
-    add("--write-context", type=absolute, metavar="DIR", help="lay out this empty folder for `docker build`, and stop")
-    add_recipe(parser, short=True)
-    options.add_options(parser, FILES)
-
-
-def main(arguments: argparse.Namespace) -> int:
-    """Build the image, and push it if asked."""
-    recipe = Recipe(**given_recipe(arguments))
-    name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
-    if arguments.write_context:
-        write_context(recipe, arguments.write_context)
-        return ExitCode.OK
-    require_image_name(arguments.push or name)
-    with open_workspace(options.settings(arguments)) as stores, engine.connect() as client:
-        image = build_image(client, name, recipe, stores)
-        print(image.describe())
-        reference = registry.push(client, image, arguments.push) if arguments.push else image.id
-    log.info("Its digest is %s", reference)
-    if arguments.reference_file:
-        arguments.reference_file.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(arguments.reference_file, f"{reference}\n".encode())
-    return ExitCode.OK
 
 
 def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
@@ -73,6 +43,34 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
     add("--oss-parser COMMIT", f"compile in onnx-tensorrt's parser; '{PINNED}' for ONNX Runtime's choice")
     add("--build-arg NAME=VALUE", "give the Dockerfile this", dest="build_args", action="append", type=values.variable)
     add("--network NAME", "use this Docker network during the build")
+
+
+@Command(
+    arg("-i", "--image", help="give the image this name (default: ort-<branch>)"),
+    arg("--push", metavar="REPOSITORY", help="push it there, for other machines to pull by digest"),
+    arg("--reference-file", type=absolute, metavar="FILE", help="write the image's digest there, as -d takes it"),
+    arg("--write-context", type=absolute, metavar="DIR", help="lay out this empty folder for `docker build`, and stop"),
+    partial(add_recipe, short=True),
+    shared=[FILES],
+    translate=builders.shell_builder,
+)
+def build_image_command(arguments: argparse.Namespace) -> int:
+    """Build the image, and push it if asked."""
+    recipe = Recipe(**given_recipe(arguments))
+    name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
+    if arguments.write_context:
+        write_context(recipe, arguments.write_context)
+        return ExitCode.OK
+    require_image_name(arguments.push or name)
+    with open_workspace(options.settings(arguments)) as stores, engine.connect() as client:
+        image = build_image(client, name, recipe, stores)
+        print(image.describe())
+        reference = registry.push(client, image, arguments.push) if arguments.push else image.id
+    log.info("Its digest is %s", reference)
+    if arguments.reference_file:
+        arguments.reference_file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(arguments.reference_file, f"{reference}\n".encode())
+    return ExitCode.OK
 
 
 def given_recipe(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -3,23 +3,22 @@
 import argparse
 
 from modeltests.cli import options
+from modeltests.cli.options import SELECTION, STORES, Command, arg
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
-from modeltests.workflows.failure.bundle.pack import bundle
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `bundle`."""
-    add = parser.add_argument
-    add("source", metavar="RESULT_DIR|SUITE", help="results that hold the failure, or a suite to run first")
-    add("-o", "--output", type=absolute, default="bundle.zip", metavar="FILE", help="write this (default: bundle.zip)")
-    add("--suite", metavar="SUITE", help="where the results' models are on this machine, if they have moved")
-    options.add_options(parser, *options.SELECTION, "timeout", "python", *options.STORES)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("source", metavar="RESULT_DIR|SUITE", help="results that hold the failure, or a suite to run first"),
+    arg("-o", "--output", type=absolute, default="bundle.zip", metavar="FILE", help="write this (default: bundle.zip)"),
+    arg("--suite", metavar="SUITE", help="where the results' models are on this machine, if they have moved"),
+    shared=[*SELECTION, "timeout", "python", *STORES],
+)
+def bundle_command(arguments: argparse.Namespace) -> int:
     """Pack one failure into a zip file."""
+    from modeltests.workflows.failure.bundle.pack import bundle  # imports onnx
+
     output = arguments.output
     if output.suffix.lower() != ".zip" or output.exists():
         raise UserError(

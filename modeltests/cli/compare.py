@@ -4,6 +4,7 @@ import argparse
 import logging
 
 from modeltests.cli import options
+from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.history.comparison import compare_runs
@@ -15,20 +16,15 @@ from modeltests.workflows.run.baseline_setup import spreads_for
 log = logging.getLogger(__name__)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `compare`."""
-    parser.epilog = (
-        "Exits 3 if the new run is incomplete, 1 if something is worse, 4 if --strict finds something undecided, "
-        "and 5 if nothing can be compared."
-    )
-    add = parser.add_argument
-    add("base", type=absolute, metavar="BASE_DIR", help="the earlier results")
-    add("new", type=absolute, metavar="NEW_DIR", help="the results to judge")
-    add("--json", action="store_true", help="print one object, with every change")
-    options.add_options(parser, "min-effect", "strict", "db")
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("base", type=absolute, metavar="BASE_DIR", help="the earlier results"),
+    arg("new", type=absolute, metavar="NEW_DIR", help="the results to judge"),
+    arg("--json", action="store_true", help="print one object, with every change"),
+    shared=["min-effect", "strict", "db"],
+    epilog="Exits 3 if the new run is incomplete, 1 if something is worse, 4 if --strict finds something undecided, "
+    "and 5 if nothing can be compared.",
+)
+def compare_command(arguments: argparse.Namespace) -> int:
     """Print what changed between two runs, and return the verdict's exit code."""
     settings = options.settings(arguments)
     base, new = (ResultFolder(path).read() for path in (arguments.base, arguments.new))

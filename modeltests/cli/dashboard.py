@@ -3,6 +3,7 @@
 import argparse
 
 from modeltests.cli import history, options
+from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
@@ -11,16 +12,13 @@ from modeltests.reports.html.dashboard import COMMIT_URL
 from modeltests.workflows.history import write_dashboard
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `dashboard`."""
-    add = parser.add_argument
-    add("-o", "--output", required=True, type=absolute, metavar="DIR", help="write the site here")
-    add("--commit-url", default=COMMIT_URL, metavar="URL", help="link commits to this URL, which holds {commit}")
-    history.add_selection(parser)
-    options.add_options(parser, "min-effect", "db")
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("-o", "--output", required=True, type=absolute, metavar="DIR", help="write the site here"),
+    arg("--commit-url", default=COMMIT_URL, metavar="URL", help="link commits to this URL, which holds {commit}"),
+    history.add_selection,
+    shared=["min-effect", "db"],
+)
+def dashboard_command(arguments: argparse.Namespace) -> int:
     """Write the history as a static site."""
     settings, shown = options.settings(arguments), (arguments.commit_url, arguments.branch, arguments.stale_after)
     models = write_dashboard(settings.database, settings.min_effect or MIN_EFFECT, arguments.output, *shown)

@@ -2,9 +2,11 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from modeltests.cli import build_image, options
+from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import is_secret
@@ -20,43 +22,51 @@ from modeltests.workflows.docker.job import Job
 from modeltests.workflows.docker.pipeline import run_pipeline
 
 _LAUNCHER = Path(__file__).parents[2] / "run_perf_docker.sh"  # absent unless this is a checkout
+_HOME = str(_LAUNCHER.parent) if _LAUNCHER.exists() else "."
 _GROUPS = [*NAMED, *USERS_OWN]
 
-translate = command_lines.front_door
 
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `docker`."""
-    add = parser.add_argument
-    home = _LAUNCHER.parent if _LAUNCHER.exists() else Path.cwd()
-    add(
-        "-d",
-        "--image",
-        required=True,
-        help="run in this image, by name or digest; a missing ort-<branch> is built first",
-    )
-    add("-o", "--group", help=f"run this group: {', '.join(_GROUPS)}; with -m, any name for the results")
-    add("-m", "--models", metavar="SUITE", help=options.SUITE_HELP)
-    add("-p", dest="home", type=absolute, default=home, metavar="DIR", help="write results to DIR/result/GROUP")
-    add("--artifacts", type=absolute, default="Artifact", metavar="DIR", help="copy results to DIR/result/GROUP")
-    add("--rebuild", action="store_true", help="build the image again, from its branch's head")
-    add("--commit", type=_commit, metavar="SHA", help="refuse an image that holds another commit of ONNX Runtime")
-    add(
-        "--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass this variable in"
-    )
-    add("--memory", type=_size, metavar="SIZE", help="limit the container's memory, such as 16g")
-    add("--shell", action="store_true", help="open a shell in the container, and run nothing")
-    add("--dry-run", action="store_true", help="print the plain docker commands, and run nothing")
-    add("--selftest", action="store_true", help="run `doctor --selftest` in the container, and no model")
-    options.add_options(parser, *options.SELECTION, *options.EXECUTION, *options.STORES)
-    build_image.add_recipe(parser, short=False)
+def _add_old_flags(parser: argparse.ArgumentParser) -> None:
     old = parser.add_argument_group("flags of ONNX Runtime's former harness")
     old.add_argument("-v", dest="volume", type=absolute, metavar="DIR", help="holds a folder for each group")
     old.add_argument("-b", dest="built", metavar="False", help="False tests the wheel in Release/dist under -p")
     old.add_argument("-a", metavar="FLAGS", help="flags of benchmark.py, in one string")
 
 
-def main(arguments: argparse.Namespace) -> int:
+def _size(text: str) -> str:
+    return values.matching(text, r"[0-9]+[kmg]", "a size such as 512m or 16g")[0].lower()
+
+
+def _commit(text: str) -> str:
+    return values.matching(text, r"[0-9a-f]{7,40}", "7 to 40 hexadecimal digits")[0].lower()
+
+
+@Command(
+    arg(
+        "-d",
+        "--image",
+        required=True,
+        help="run in this image, by name or digest; a missing ort-<branch> is built first",
+    ),
+    arg("-o", "--group", help=f"run this group: {', '.join(_GROUPS)}; with -m, any name for the results"),
+    arg("-m", "--models", metavar="SUITE", help=options.SUITE_HELP),
+    arg("-p", dest="home", type=absolute, default=_HOME, metavar="DIR", help="write results to DIR/result/GROUP"),
+    arg("--artifacts", type=absolute, default="Artifact", metavar="DIR", help="copy results to DIR/result/GROUP"),
+    arg("--rebuild", action="store_true", help="build the image again, from its branch's head"),
+    arg("--commit", type=_commit, metavar="SHA", help="refuse an image that holds another commit of ONNX Runtime"),
+    arg(
+        "--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass this variable in"
+    ),
+    arg("--memory", type=_size, metavar="SIZE", help="limit the container's memory, such as 16g"),
+    arg("--shell", action="store_true", help="open a shell in the container, and run nothing"),
+    arg("--dry-run", action="store_true", help="print the plain docker commands, and run nothing"),
+    arg("--selftest", action="store_true", help="run `doctor --selftest` in the container, and no model"),
+    partial(build_image.add_recipe, short=False),
+    _add_old_flags,
+    shared=[*SELECTION, *EXECUTION, *STORES],
+    translate=command_lines.front_door,
+)
+def docker_command(arguments: argparse.Namespace) -> int:
     """Run the group in a container, or do what --shell, --dry-run or --selftest asks in its place."""
     if arguments.shell + arguments.dry_run + arguments.selftest > 1:
         raise UserError("--shell, --dry-run and --selftest each replace the run. Pass one of them.")
@@ -106,11 +116,3 @@ def _rerun(arguments: argparse.Namespace, cache: Path | None) -> list[str]:
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
     return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]
-
-
-def _size(text: str) -> str:
-    return values.matching(text, r"[0-9]+[kmg]", "a size such as 512m or 16g")[0].lower()
-
-
-def _commit(text: str) -> str:
-    return values.matching(text, r"[0-9a-f]{7,40}", "7 to 40 hexadecimal digits")[0].lower()

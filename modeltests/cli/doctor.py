@@ -7,6 +7,7 @@ from pathlib import Path
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import Target
 from modeltests.cli import options
+from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.text import printable
 from modeltests.options.settings import FILES, Settings
@@ -16,14 +17,12 @@ from modeltests.runner.processes.pool import open_pool
 from modeltests.workflows.workspace import open_workspace
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `doctor`."""
-    parser.epilog = "Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails."
-    parser.add_argument("--selftest", action="store_true", help="run each target that works, with planted faults")
-    options.add_options(parser, "targets", "python", FILES)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("--selftest", action="store_true", help="run each target that works, with planted faults"),
+    shared=["targets", "python", FILES],
+    epilog="Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails.",
+)
+def doctor_command(arguments: argparse.Namespace) -> int:
     """Try each target, and print whether it works."""
     settings = options.settings(arguments)
     with open_workspace(settings) as stores, open_pool(settings, stores.scratch) as pool:

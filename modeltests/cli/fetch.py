@@ -3,19 +3,18 @@
 import argparse
 
 from modeltests.cli import options
+from modeltests.cli.options import STORES, Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
 from modeltests.options.settings import CASES
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `fetch`."""
-    parser.add_argument("suites", nargs="*", default=options.DEFAULT_SUITES, metavar="SUITE", help=options.SUITE_HELP)
-    options.add_options(parser, CASES, *options.STORES)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("suites", nargs="*", default=options.DEFAULT_SUITES, metavar="SUITE", help=options.SUITE_HELP),
+    shared=[CASES, *STORES],
+)
+def fetch_command(arguments: argparse.Namespace) -> int:
     """Download the suites' models, and print how many are ready."""
     settings, specs, *_ = options.choices(arguments, "suites")
     if specs is options.DEFAULT_SUITES:

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from modeltests.cli import options
+from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.text import counted
 from modeltests.history.steps import MIN_EFFECT
@@ -19,22 +20,17 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stale-after", type=values.amount, default=0.0, metavar="DAYS", help=text)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `history`."""
-    parser.epilog = (
-        f"Exits 1 while a slowdown of --min-effect ({MIN_EFFECT:.0%} by default) is neither accepted nor over, and "
-        "with --strict 4 if a series is undecided: unconfirmed, stale, failing or short."
-    )
-    add = parser.add_argument
-    add("words", nargs="*", metavar="accept ID", help="clear by id or first slow commit; 'all' slowdowns; all 'stale'")
-    add("--reason", default="", help="with accept, record this as the reason")
-    add_selection(parser)
-    add("--latest-branch", action="store_true", help="look only at the branch of the run that was posted last")
-    add("--json", action="store_true", help="print a list of the findings")
-    options.add_options(parser, "strict", "min-effect", "db")
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("words", nargs="*", metavar="accept ID", help="clear by id or first slow commit; 'all' slowdowns; all 'stale'"),
+    arg("--reason", default="", help="with accept, record this as the reason"),
+    add_selection,
+    arg("--latest-branch", action="store_true", help="look only at the branch of the run that was posted last"),
+    arg("--json", action="store_true", help="print a list of the findings"),
+    shared=["strict", "min-effect", "db"],
+    epilog=f"Exits 1 while a slowdown of --min-effect ({MIN_EFFECT:.0%} by default) is neither accepted nor over, and "
+    "with --strict 4 if a series is undecided: unconfirmed, stale, failing or short.",
+)
+def history_command(arguments: argparse.Namespace) -> int:
     """Print the changes in speed, or accept some of them."""
     if arguments.words and (arguments.words[0] != "accept" or not arguments.words[1:]):
         raise UserError("write 'history', or 'history accept ID...'.")

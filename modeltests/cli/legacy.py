@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from modeltests.cli.main import dispatch
+from modeltests.cli.options import Command, arg
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.files import write_atomically
 from modeltests.common.text import is_secret
@@ -29,13 +30,12 @@ def translate(argv: list[str]) -> list[str]:
     return [argv[0], *(f"--word={word}" for word in argv[1:])] if argv[:1] and argv[0] in SCRIPTS else argv[:1]
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `legacy`."""
-    parser.add_argument("script", choices=SCRIPTS, help="followed by its flags")
-    parser.add_argument("--word", action="append", default=[], help=argparse.SUPPRESS)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("script", choices=SCRIPTS, help="followed by its flags"),
+    arg("--word", action="append", default=[], help=argparse.SUPPRESS),
+    translate=translate,
+)
+def legacy_command(arguments: argparse.Namespace) -> int:
     """Run the command that an old script's flags stand for, with no project file unless they name one."""
     translation = SCRIPTS[arguments.script](arguments.word, arguments.script)
     words = [translation.arguments[0], "--no-config", *translation.arguments[1:]]

@@ -7,6 +7,7 @@ from typing import Any
 
 from modeltests.backends.provider import Gpu
 from modeltests.cli import options
+from modeltests.cli.options import SELECTION, STORES, Command, arg
 from modeltests.common.errors import ExitCode
 from modeltests.options.values import matching
 from modeltests.reports.wording import table
@@ -16,15 +17,18 @@ from modeltests.workflows.run.listing import list_pairs
 log = logging.getLogger(__name__)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `list`."""
-    options.add_suites(parser)
-    parser.add_argument("--assume-gpu", type=_gpu, metavar="NAME,smNN", help="resolve the rules for this GPU")
-    parser.add_argument("--json", action="store_true", help="print one object for each case and target")
-    options.add_options(parser, *options.SELECTION, "python", *options.STORES)
+def _gpu(text: str) -> Gpu:
+    found = matching(text, r"\s*(.*\S)\s*,\s*sm_?([0-9]{2,3})\s*", "a name and a capability like 'NVIDIA A10,sm86'")
+    return Gpu(found[1], int(found[2]))
 
 
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    options.add_suites,
+    arg("--assume-gpu", type=_gpu, metavar="NAME,smNN", help="resolve the rules for this GPU"),
+    arg("--json", action="store_true", help="print one object for each case and target"),
+    shared=[*SELECTION, "python", *STORES],
+)
+def list_command(arguments: argparse.Namespace) -> int:
     """Print what a run would do with each case on each target."""
     settings, suites, *_ = options.choices(arguments, "suites")
     pairs = list_pairs(suites, settings, arguments.assume_gpu)
@@ -54,8 +58,3 @@ def _row(pair: Pair) -> dict[str, Any]:
         "options": pair.options,
         "reason": pair.decision.reason,
     }
-
-
-def _gpu(text: str) -> Gpu:
-    found = matching(text, r"\s*(.*\S)\s*,\s*sm_?([0-9]{2,3})\s*", "a name and a capability like 'NVIDIA A10,sm86'")
-    return Gpu(found[1], int(found[2]))

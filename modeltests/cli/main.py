@@ -18,8 +18,7 @@ try:
 except KeyboardInterrupt:  # Ctrl-C, before there is a handler for it
     raise SystemExit(130) from None
 
-# A command's module is imported only when it runs. It has `configure(parser)` and `main(arguments)`,
-# and `translate(argv)` if it takes flags of the old harness.
+# A command's module is imported only when it runs. It holds the `options.Command`, as NAME_command.
 COMMANDS = {
     "run": ("run", "check accuracy, then measure performance"),
     "list": ("listing", "show what a run would do, and under which tolerances"),
@@ -96,7 +95,7 @@ def dispatch(argv: list[str]) -> int:
     name = parser.parse_args(argv[:1]).command
     module_name, summary = COMMANDS[name]
     with uninterrupted():  # an import may swallow the exception, or turn it into another
-        command = importlib.import_module(f"modeltests.cli.{module_name}")
+        module = importlib.import_module(f"modeltests.cli.{module_name}")
     parser = argparse.ArgumentParser(prog=f"modeltests {name}", description=summary, allow_abbrev=False)
-    command.configure(parser)
-    return int(command.main(parser.parse_intermixed_args(getattr(command, "translate", list)(argv[1:]))))
+    command = getattr(module, f"{name.replace('-', '_')}_command")
+    return int(command.main(command.parse(parser, argv[1:])))

@@ -1,44 +1,63 @@
-"""Give a command the flags of the declared options, and read them back."""
+"""Declare a command, give it the flags of the declared options, and read them back."""
 
 import json
 import shutil
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 from modeltests.common.codec import encode
 from modeltests.common.files import absolute
+from modeltests.options import settings as declared
 from modeltests.options.flags import Flag, Group
 from modeltests.options.project_file import Choices, add_project_flags, with_project_file
-from modeltests.options.settings import (
-    CASES,
-    DOWNLOADS,
-    FILES,
-    FLAGS,
-    GATE,
-    RULES,
-    RUN,
-    SHARDS,
-    TARGET,
-    TIMING,
-    Settings,
-)
+from modeltests.options.settings import CASES, FILES, FLAGS, Settings
 from modeltests.suites.catalogue import NAMED, USERS_OWN
 
 SUITE_HELP = "a folder, an .onnx file, an archive, a model list (.json), or a name: " + ", ".join([*NAMED, *USERS_OWN])
-SELECTION, EXECUTION, STORES = (CASES, TARGET, RULES, SHARDS), (RUN, TIMING, GATE), (FILES, DOWNLOADS)
+SELECTION = (CASES, declared.TARGET, declared.RULES, declared.SHARDS)
+EXECUTION, STORES = (declared.RUN, declared.TIMING, declared.GATE), (FILES, declared.DOWNLOADS)
 DEFAULT_SUITES = ["builtin"]  # `is` tells it from a suite that the user named
 _ATTRIBUTES = {"k": "patterns", "tag": "tags", "models-root": "roots", "rules": "frozen_rules", "ray-gpu": "ray_gpus"}
 
+arg = partial(methodcaller, "add_argument")  # an argument that is one command's own, as argparse takes it
 
-def add_options(parser: ArgumentParser, *chosen: Group | str, hidden: Collection[str] = ()) -> None:
-    """Add these groups and keys, and the project file. A `hidden` key parses, but is not shown or used."""
-    taken = [key for key in _add_flags(parser, chosen, hidden) if key not in hidden]
-    add_project_flags(parser, taken)
-    parser.set_defaults(declared=taken)
+
+class Command:
+    """A decorator that makes a command of a function, which takes the parsed arguments and returns the exit code.
+
+    Each of `own` adds arguments to the parser, and `shared` lists groups and keys of the declared options. A `hidden`
+    key parses, but is not shown or used. `translate` rewrites the old harness's flags before they are parsed.
+    """
+
+    def __init__(
+        self,
+        *own: Callable[[ArgumentParser], object],
+        shared: Collection[Group | str] = (),
+        hidden: Collection[str] = (),
+        epilog: str = "",
+        translate: Callable[[list[str]], list[str]] = list,
+    ) -> None:
+        self.own, self.shared, self.hidden, self.epilog, self.translate = own, shared, hidden, epilog, translate
+
+    def __call__(self, main: Callable[[Namespace], int]) -> "Command":
+        """Take the function that runs the command."""
+        self.main = main
+        return self
+
+    def parse(self, parser: ArgumentParser, argv: list[str]) -> Namespace:
+        """Give the parser this command's arguments, and parse the words with it."""
+        parser.epilog = self.epilog
+        for add in self.own:
+            add(parser)
+        if taken := [key for key in _add_flags(parser, self.shared, self.hidden) if key not in self.hidden]:
+            add_project_flags(parser, taken)
+        parser.set_defaults(declared=taken)
+        return parser.parse_intermixed_args(self.translate(argv))
 
 
 def _add_flags(parser: ArgumentParser, chosen: Collection[Group | str], hidden: Collection[str] = ()) -> list[str]:
@@ -47,10 +66,10 @@ def _add_flags(parser: ArgumentParser, chosen: Collection[Group | str], hidden: 
     for flag in flags:
         how: dict[str, Any] = {"metavar": flag.usage.split()[-1]}
         how |= {"action": "append"} if flag.repeats else {"type": flag.read}
+        if isinstance(flag.read, Mapping):
+            how |= {"choices": list(flag.read), "metavar": None, "type": None}
         if flag.default is False:
             how = {"action": "store_const", "const": True}
-        elif isinstance(flag.read, Mapping):
-            how = {"choices": list(flag.read)}
         text = SUPPRESS if flag.key in hidden else _help(flag).replace("%", "%%")
         heading(flag.group.title).add_argument(*flag.spellings, dest=_attribute(flag.key), help=text, **how)
     return [flag.key for flag in flags]

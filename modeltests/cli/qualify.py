@@ -3,6 +3,7 @@
 import argparse
 
 from modeltests.cli import options
+from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
@@ -13,19 +14,17 @@ from modeltests.workflows.upgrade.qualify import qualify
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `qualify`."""
-    parser.epilog = "Exits 0 for go, 1 for no-go, 4 if it cannot vouch for a model, and 5 if none passed on both."
-    options.add_suites(parser)
-    add = parser.add_argument
-    add("--base", required=True, metavar="IMAGE|PYTHON", help="the build in use")
-    add("--new", required=True, metavar="IMAGE|PYTHON", help="the build in question")
-    add("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)")
-    add("--json", action="store_true", help="print one object, with every change")
-    options.add_options(parser, *options.SELECTION, *options.EXECUTION, *options.STORES, hidden=_REFUSED)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    options.add_suites,
+    arg("--base", required=True, metavar="IMAGE|PYTHON", help="the build in use"),
+    arg("--new", required=True, metavar="IMAGE|PYTHON", help="the build in question"),
+    arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
+    arg("--json", action="store_true", help="print one object, with every change"),
+    shared=[*SELECTION, *EXECUTION, *STORES],
+    epilog="Exits 0 for go, 1 for no-go, 4 if it cannot vouch for a model, and 5 if none passed on both.",
+    hidden=_REFUSED,
+)
+def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds, print the comparison and return its exit code."""
     (settings, suites, *_), output = options.choices(arguments, "suites"), arguments.output
     if any(getattr(arguments, key) for key in _REFUSED):

@@ -2,9 +2,11 @@
 
 import argparse
 from dataclasses import replace
+from operator import methodcaller
 
 from modeltests.backends.registry import TARGETS
 from modeltests.cli import options
+from modeltests.cli.options import SELECTION, STORES, Command, arg
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
@@ -12,18 +14,15 @@ from modeltests.options import values
 from modeltests.workflows.record import record
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `record`."""
-    parser.epilog = "It runs on the CPU unless -e names another target. No data set that exists is changed."
-    add = parser.add_argument
-    add("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP)
-    add("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place")
-    add("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones")
-    options.add_options(parser, *options.SELECTION, "python", *options.STORES)
-    parser.set_defaults(**{"no-targets": True})  # the targets under test must not supply the expected outputs
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP),
+    arg("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place"),
+    arg("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones"),
+    methodcaller("set_defaults", **{"no-targets": True}),  # the targets under test must not supply the answers
+    shared=[*SELECTION, "python", *STORES],
+    epilog="It runs on the CPU unless -e names another target. No data set that exists is changed.",
+)
+def record_command(arguments: argparse.Namespace) -> int:
     """Record a data set for each model, and print where it is."""
     settings = options.settings(arguments)
     if len(settings.targets) > 1:

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 
 from modeltests.cli import options
+from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.common.cache import Cache
 from modeltests.common.files import absolute
 from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
@@ -17,15 +18,12 @@ from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `run`."""
-    options.add_suites(parser)
-    parser.usage = "%(prog)s [SUITE ...] [options]"
-    parser.add_argument("-o", "--output", type=absolute, metavar="DIR", help="write the results here (default: result)")
-    options.add_options(parser, *options.SELECTION, *options.EXECUTION, MACHINES, *options.STORES)
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    options.add_suites,
+    arg("-o", "--output", type=absolute, metavar="DIR", help="write the results here (default: result)"),
+    shared=[*SELECTION, *EXECUTION, MACHINES, *STORES],
+)
+def run_command(arguments: argparse.Namespace) -> int:
     """Run the suites, print the summary and return the verdict's exit code."""
     settings, suites, output, _ = options.choices(arguments, "suites", "output")
     folder, run = ResultFolder(output or absolute("result")), Run()

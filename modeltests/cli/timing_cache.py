@@ -5,21 +5,19 @@ from pathlib import Path
 
 from modeltests.backends.tensorrt import timing_cache
 from modeltests.cli import options
+from modeltests.cli.options import Command, arg
 from modeltests.common.cache import Cache
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `timing-cache`."""
-    parser.add_argument("action", choices=["list", "export", "import"])
-    text = "export: the folder to write to; import: exported files, or folders of them"
-    parser.add_argument("paths", nargs="*", type=absolute, metavar="PATH", help=text)
-    options.add_options(parser, "cache")
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("action", choices=["list", "export", "import"]),
+    arg("paths", nargs="*", type=absolute, metavar="PATH", help="export to this folder; import these files or folders"),
+    shared=["cache"],
+)
+def timing_cache_command(arguments: argparse.Namespace) -> int:
     """List, export or import the timing caches."""
     action, paths = arguments.action, arguments.paths
     if not {"list": not paths, "export": len(paths) == 1, "import": paths}[action]:

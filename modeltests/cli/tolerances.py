@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from modeltests.cli import options
+from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
@@ -18,23 +19,19 @@ from modeltests.workflows.failure.tolerances import audit, proposed_edit
 log = logging.getLogger(__name__)
 
 _USUAL = "tolerance_overrides.json"
+_FILES = f"propose: the file to add to (default: the run's own, else ./{_USUAL}); audit: one more to check"
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments of `tolerances`."""
-    parser.epilog = "propose exits 1 if it refuses a mismatch, and audit if a rule is stale."
-    add = parser.add_argument
-    add("action", choices=["propose", "audit"])
-    add("results", nargs="+", type=absolute, metavar="RESULT_DIR")
-    text = f"propose: the file to add to (default: the run's own, else ./{_USUAL}); audit: one more to check"
-    add("--tolerances", "--skips", dest="files", action="append", default=[], type=absolute, metavar="FILE", help=text)
-    text = "propose: allow this share more than is needed (default: 0.25)"
-    add("--margin", type=values.amount, default=0.25, metavar="SHARE", help=text)
-    add("--write", action="store_true", help="propose: change the file, keeping its comments")
-    add("--json", action="store_true", help="print a list of the proposals or the findings")
-
-
-def main(arguments: argparse.Namespace) -> int:
+@Command(
+    arg("action", choices=["propose", "audit"]),
+    arg("results", nargs="+", type=absolute, metavar="RESULT_DIR"),
+    arg("--tolerances", "--skips", dest="files", action="append", type=absolute, metavar="FILE", help=_FILES),
+    arg("--margin", type=values.amount, default=0.25, metavar="SHARE", help="propose: add this share (default: 0.25)"),
+    arg("--write", action="store_true", help="propose: change the file, keeping its comments"),
+    arg("--json", action="store_true", help="print a list of the proposals or the findings"),
+    epilog="propose exits 1 if it refuses a mismatch, and audit if a rule is stale.",
+)
+def tolerances_command(arguments: argparse.Namespace) -> int:
     """Propose rules for the runs' mismatches, or list the rules that the runs show to be stale."""
     runs = [ResultFolder(path).read() for path in arguments.results]
     if not any(run.results for run in runs):
@@ -43,7 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:
-    if len(arguments.files) > 1:
+    if len(arguments.files or []) > 1:
         raise UserError("propose adds to one file. Give --tolerances once.")
     used = [Path(name) for run in runs for name in run.run.rule_files.get("tolerances", []) if name.endswith(".json")]
     path = next(iter(arguments.files or list(filter(Path.exists, used))[-1:]), absolute(_USUAL))
@@ -68,7 +65,7 @@ def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:
 def _audit(runs: list[Run], arguments: argparse.Namespace) -> int:
     if arguments.write:
         raise UserError("audit changes no file. Leave out --write.")
-    findings = audit(runs, arguments.files)
+    findings = audit(runs, arguments.files or [])
     lines = [f"{finding.source}: {finding.text}" for finding in findings]
     total = (
         f"{counted(len(findings), 'stale rule')}, judged by {counted(sum(len(run.results) for run in runs), 'result')}."

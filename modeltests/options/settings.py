@@ -71,22 +71,20 @@ class Settings:
     )
     sampling: Sampling = parts(
         Sampling,
-        runs=TIMING.option(
-            None, "--runs -t N", "time exactly N runs, after warm-up", count, yields_to=("time-budget",)
-        ),
+        runs=TIMING.option(None, "--runs -t N", "time exactly N warm runs", count, yields_to=("time-budget",)),
         budget_s=TIMING.option(Sampling.budget_s, "--time-budget SECONDS", "limit one timing to this long", seconds),
     )
     timeout_s: float = RUN.option(
         DEFAULT_TIMEOUT_S,
         "--timeout SECONDS",
-        "give up on one reference, validation or timing after this long",
+        "limit each reference, validation and timing to this long",
         seconds,
     )
     fail_weak: bool = RUN.option(False, "--fail-weak", "fail a case whose checks all prove nothing", shards=True)
     jobs: int | None = RUN.option(
         None,
         "--jobs N",
-        "validate N cases at a time, on each GPU (default: what the machine holds)",
+        "validate N cases at a time, on each GPU (default: as many as fit)",
         count,
         rerun=False,
     )
@@ -97,7 +95,7 @@ class Settings:
     ray: str | None = MACHINES.option(
         None,
         "--ray ADDRESS",
-        "run on the nodes of this Ray cluster: HOST:PORT, or auto",
+        "run on this Ray cluster: HOST:PORT, or auto",
         rerun=False,
         yields_to=("wheel",),
     )
@@ -107,7 +105,7 @@ class Settings:
     shard: tuple[int, int] = SHARDS.option(
         (1, 1),
         "--shard I/N",
-        "take only the I-th of N parts, counting from 1",
+        "take only part I of N, counting from 1",
         values.shard,
         separator="/",
         rerun=False,
@@ -119,7 +117,7 @@ class Settings:
     scratch: Path | None = FILES.option(
         None,
         "--scratch DIR",
-        "put temporary files here (default: the system's)",
+        "put temporary files here, not in $TMPDIR",
         absolute,
         rerun=False,
         container=False,
@@ -149,7 +147,7 @@ class Settings:
     frozen_rules: str | None = RULES.option(
         None,
         "--rules JSON",
-        "use this list of rules in place of the shipped ones and config.txt",
+        "use these rules in place of the shipped ones and config.txt",
         json_text,
         shards=True,
     )

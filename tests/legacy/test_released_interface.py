@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from modeltests.cli.main import COMMANDS
 from modeltests.runner import settings
 from tests.legacy import interface
 
 RELEASED = json.loads((Path(__file__).parents[1] / "samples/interface-c51c3a2.json").read_text())
 CHANGED = set(re.sub("#.*", "", Path(__file__).with_name("private_changes.txt").read_text()).split())
-_COMMANDS = "|".join(module for module, _ in COMMANDS.values())
+_COMMANDS = "|".join(re.findall(r"modeltests\.cli\.(\w+):configure", " ".join(RELEASED["names"])))
 PRIVATE = re.compile(rf"modeltests\.(cli\.({_COMMANDS})\b|runner\.(?!settings:Settings)|workflows\.(?!run:run_suites))")
 
 

@@ -9,6 +9,7 @@ from importlib import import_module
 import pytest
 
 from modeltests.cli import options
+from modeltests.cli.main import COMMANDS
 from modeltests.common.errors import UserError
 from modeltests.options import with_project_file
 from modeltests.options.settings import Settings
@@ -32,10 +33,9 @@ def project(tmp_path, monkeypatch):
     return write
 
 
-def settings_of(command, *words):
-    parser = ArgumentParser()
-    import_module(f"modeltests.cli.{command}").configure(parser)
-    return options.settings(parser.parse_intermixed_args(words))
+def settings_of(name, *words):
+    command = getattr(import_module(f"modeltests.cli.{COMMANDS[name][0]}"), f"{name}_command")
+    return options.settings(command.parse(ArgumentParser(), list(words)))
 
 
 def test_the_nearest_file_with_options_is_read(project, monkeypatch):
@@ -86,7 +86,7 @@ def test_paths_start_from_the_file(project, tmp_path):
         ("strict = true", "run", ""),
         ("strict = true", "run --baseline /base", "--baseline /base --strict"),
         ("strict = true\nresume = true\nruns = 3\nbaseline = 'b'", "qualify --base a --new b", "--strict"),
-        ('targets = ["cuda"]\njobs = 2', "listing", "-e cuda"),
+        ('targets = ["cuda"]\njobs = 2', "list", "-e cuda"),
         ('targets = ["cuda"]\ntf32 = false', "record suite", "--tf32 off"),
         ('python = "absent"\nwheel = "absent.whl"\njobs = 2', "docker -d image", "--jobs 2"),
         ("min-effect = '3%'\natol = 1", "history", "--min-effect 0.03"),
