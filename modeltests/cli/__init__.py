@@ -1,1 +1,1 @@
-"""One module a command: parse, call, print."""
+"""The commands, grouped by job. Each parses its arguments, calls a workflow and prints."""

@@ -1,4 +1,4 @@
-"""`modeltests docker`, which run_perf_docker.sh launches."""
+"""`modeltests docker`, which run_perf_docker.sh launches, and `clean`, which deletes old images."""
 
 import argparse
 from dataclasses import replace
@@ -9,7 +9,10 @@ from modeltests.cli import build_image, options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
+from modeltests.common.scratch import scratch_root
 from modeltests.common.text import is_secret
+from modeltests.containers import engine
+from modeltests.containers.old_images import remove_old
 from modeltests.legacy import command_lines
 from modeltests.options import values
 from modeltests.options.settings import RERUN_FOLDER
@@ -42,21 +45,14 @@ def _commit(text: str) -> str:
 
 
 @Command(
-    arg(
-        "-d",
-        "--image",
-        required=True,
-        help="run in this image, by name or digest; a missing ort-<branch> is built first",
-    ),
+    arg("-d", "--image", required=True, help="run in this image or digest; a missing ort-<branch> is built first"),
     arg("-o", "--group", help=f"run this group: {', '.join(_GROUPS)}; with -m, any name for the results"),
     arg("-m", "--models", metavar="SUITE", help=options.SUITE_HELP),
     arg("-p", dest="home", type=absolute, default=_HOME, metavar="DIR", help="write results to DIR/result/GROUP"),
     arg("--artifacts", type=absolute, default="Artifact", metavar="DIR", help="copy results to DIR/result/GROUP"),
     arg("--rebuild", action="store_true", help="build the image again, from its branch's head"),
     arg("--commit", type=_commit, metavar="SHA", help="refuse an image that holds another commit of ONNX Runtime"),
-    arg(
-        "--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass this variable in"
-    ),
+    arg("--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass a variable in"),
     arg("--memory", type=_size, metavar="SIZE", help="limit the container's memory, such as 16g"),
     arg("--shell", action="store_true", help="open a shell in the container, and run nothing"),
     arg("--dry-run", action="store_true", help="print the plain docker commands, and run nothing"),
@@ -116,3 +112,20 @@ def _rerun(arguments: argparse.Namespace, cache: Path | None) -> list[str]:
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
     return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]
+
+
+@Command(
+    arg("--images", action="append", metavar="GLOB", help="delete images with such a name, such as 'ort-nightly:*'"),
+    arg("--keep", type=values.whole_number, default=3, metavar="N", help="keep the newest N of those (default: 3)"),
+    shared=["scratch"],
+    epilog="It deletes only what modeltests made, and nothing that is in use.",
+)
+def clean_command(arguments: argparse.Namespace) -> int:
+    """Delete what killed commands left in the scratch folder, and the images that --images names."""
+    with scratch_root(options.settings(arguments).scratch):  # opening one sweeps up the others
+        pass
+    if arguments.images:
+        with engine.connect() as client:
+            for name in remove_old(client, arguments.images, arguments.keep):
+                print(f"Deleted {name}")
+    return ExitCode.OK

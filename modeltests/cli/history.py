@@ -1,19 +1,54 @@
-"""`modeltests history`."""
+"""The commands that work on the history: `post`, `history` and `dashboard`."""
 
 import argparse
 import sys
+from datetime import datetime
 
 from modeltests.cli import options
 from modeltests.cli.options import Command, arg
-from modeltests.common.errors import ExitCode, UserError
-from modeltests.common.text import counted
+from modeltests.common.errors import ExitCode, NothingShown, UserError
+from modeltests.common.files import absolute
+from modeltests.common.text import counted, printable
+from modeltests.history.posting import Origin, utc
 from modeltests.history.steps import MIN_EFFECT
 from modeltests.options import values
 from modeltests.reports.history import render_review, verdict
-from modeltests.workflows.history import clear, review
+from modeltests.reports.html.dashboard import COMMIT_URL
+from modeltests.workflows.history import clear, post, review, write_dashboard
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
+def _moment(text: str) -> datetime:
+    try:
+        return utc(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a time such as 2026-12-25T10:00:00Z, not '{text}'") from None
+
+
+@Command(
+    arg("results", type=absolute, metavar="RESULT_DIR", help="results, a folder of them for each group, or old CSVs"),
+    arg("-c", "--commit", default="", metavar="SHA", help="ONNX Runtime's; if the image names that, the pipeline's"),
+    arg("--commit-date", type=_moment, metavar="TIME", help="that commit's, in ISO 8601 (default: the run's start)"),
+    arg("--branch", default="", metavar="NAME", help="that commit's branch"),
+    arg("-u", "--url", default="", metavar="BUILD_URL", help="link the dashboard's points to this"),
+    arg("--tensorrt", default="", metavar="VERSION", help="the version, for CSV files that do not say"),
+    arg("--note", action="append", default=[], metavar="KEY=VALUE", help="keep this note with the run"),
+    arg("--amend", action="store_true", help="correct the commit, date, branch or URL of results that were posted"),
+    shared=["db"],
+)
+def post_command(arguments: argparse.Namespace) -> int:
+    """Add results to the history, and print how many were new."""
+    notes = {key: value for key, _, value in (note.partition("=") for note in arguments.note)}
+    given = (printable(text) for text in (arguments.commit, arguments.branch, arguments.url, arguments.tensorrt))
+    origin = Origin(next(given), arguments.commit_date, next(given), next(given), next(given), notes)
+    posted = post(arguments.results, options.settings(arguments).database, origin, amend=arguments.amend)
+    for group, run, new in posted:
+        print(printable(f"{group}: {counted(len(run.results), 'result')} {'posted' if new else 'already posted'}"))
+    if not posted:
+        raise NothingShown("there were no results to post.")
+    return ExitCode.OK
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
     """Add the flags that choose what `history` and `dashboard` look at."""
     parser.add_argument("--branch", metavar="NAME", help="look only at this branch")
     text = "how far a series may be behind its branch, as with a weekly job (default: 0)"
@@ -23,7 +58,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 @Command(
     arg("words", nargs="*", metavar="accept ID", help="clear by id or first slow commit; 'all' slowdowns; all 'stale'"),
     arg("--reason", default="", help="with accept, record this as the reason"),
-    add_selection,
+    _add_selection,
     arg("--latest-branch", action="store_true", help="look only at the branch of the run that was posted last"),
     arg("--json", action="store_true", help="print a list of the findings"),
     shared=["strict", "min-effect", "db"],
@@ -46,3 +81,17 @@ def history_command(arguments: argparse.Namespace) -> int:
     if arguments.json and settings.strict:
         print(verdict(found), file=sys.stderr)
     return found.exit_code(strict=settings.strict)
+
+
+@Command(
+    arg("-o", "--output", required=True, type=absolute, metavar="DIR", help="write the site here"),
+    arg("--commit-url", default=COMMIT_URL, metavar="URL", help="link commits to this URL, which holds {commit}"),
+    _add_selection,
+    shared=["min-effect", "db"],
+)
+def dashboard_command(arguments: argparse.Namespace) -> int:
+    """Write the history as a static site."""
+    settings, shown = options.settings(arguments), (arguments.commit_url, arguments.branch, arguments.stale_after)
+    models = write_dashboard(settings.database, settings.min_effect or MIN_EFFECT, arguments.output, *shown)
+    print(printable(f"Wrote {arguments.output / 'index.html'}, with {counted(models, 'model')}"))
+    return ExitCode.OK if models else ExitCode.NOTHING_SHOWN

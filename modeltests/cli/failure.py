@@ -1,19 +1,21 @@
-"""`modeltests tolerances`."""
+"""The commands that follow up a failure: `explain`, `bundle` and `tolerances`."""
 
 import argparse
 import logging
 from pathlib import Path
 
 from modeltests.cli import options
-from modeltests.cli.options import Command, arg
-from modeltests.common.errors import ExitCode, NothingShown, UserError
+from modeltests.cli.options import SELECTION, STORES, Command, arg
+from modeltests.common.errors import CaseError, ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
 from modeltests.options import values
 from modeltests.policy.decide import SHIPPED
 from modeltests.policy.editing import write_like_the_original
+from modeltests.reports.explanation import render
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
+from modeltests.workflows.failure.explain import explain
 from modeltests.workflows.failure.tolerances import audit, proposed_edit
 
 log = logging.getLogger(__name__)
@@ -23,10 +25,55 @@ _FILES = f"propose: the file to add to (default: the run's own, else ./{_USUAL})
 
 
 @Command(
+    arg("suite", metavar="SUITE", help=options.SUITE_HELP),
+    arg("--against", type=absolute, metavar="MODEL", help="use this as the reference, such as a model's original"),
+    arg("-o", "--output", type=absolute, default="explained", metavar="DIR", help="write the smallest model here"),
+    arg("--json", action="store_true", help="print one object, with the error at every tensor"),
+    shared=[*SELECTION, "timeout", "python", *STORES],
+    epilog="Exits 1 if the case fails, and 0 if there is nothing to explain.",
+)
+def explain_command(arguments: argparse.Namespace) -> int:
+    """Find the first node that goes wrong in one case, and print it."""
+    if arguments.against and not arguments.against.is_file():
+        raise UserError(f"{arguments.against}: no such file. Give --against an .onnx file.")
+    settings = options.settings(arguments)
+    try:
+        found = explain(arguments.suite, settings, arguments.against, arguments.output, options.program())
+    except CaseError as error:
+        log.error("%s", error)
+        return ExitCode.FAILED
+    options.show(arguments, found, render(found))
+    return ExitCode.OK if found.cause == "none" else ExitCode.FAILED
+
+
+@Command(
+    arg("source", metavar="RESULT_DIR|SUITE", help="results that hold the failure, or a suite to run first"),
+    arg("-o", "--output", type=absolute, default="bundle.zip", metavar="FILE", help="write this (default: bundle.zip)"),
+    arg("--suite", metavar="SUITE", help="where the results' models are on this machine, if they have moved"),
+    shared=[*SELECTION, "timeout", "python", *STORES],
+)
+def bundle_command(arguments: argparse.Namespace) -> int:
+    """Pack one failure into a zip file."""
+    from modeltests.workflows.failure.bundle.pack import bundle  # imports onnx
+
+    output = arguments.output
+    if output.suffix.lower() != ".zip" or output.exists():
+        raise UserError(
+            f"{output}: a bundle goes into a .zip file that does not exist yet. Choose another name with -o."
+        )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if not (result := bundle(arguments.source, options.settings(arguments), output, arguments.suite)):
+        raise NothingShown("no failure matches, so nothing was packed. Check -k and -e.")
+    print(printable(f"Packed the {result.status.value} of {result.label} on {result.target} into {output}"))
+    print("It holds the model and its data. Check that you may share them.")
+    return ExitCode.OK
+
+
+@Command(
     arg("action", choices=["propose", "audit"]),
     arg("results", nargs="+", type=absolute, metavar="RESULT_DIR"),
     arg("--tolerances", "--skips", dest="files", action="append", type=absolute, metavar="FILE", help=_FILES),
-    arg("--margin", type=values.amount, default=0.25, metavar="SHARE", help="propose: add this share (default: 0.25)"),
+    arg("--margin", type=values.amount, default=0.25, metavar="SHARE", help="propose: add this margin (default: 0.25)"),
     arg("--write", action="store_true", help="propose: change the file, keeping its comments"),
     arg("--json", action="store_true", help="print a list of the proposals or the findings"),
     epilog="propose exits 1 if it refuses a mismatch, and audit if a rule is stale.",
@@ -67,8 +114,7 @@ def _audit(runs: list[Run], arguments: argparse.Namespace) -> int:
         raise UserError("audit changes no file. Leave out --write.")
     findings = audit(runs, arguments.files or [])
     lines = [f"{finding.source}: {finding.text}" for finding in findings]
-    total = (
-        f"{counted(len(findings), 'stale rule')}, judged by {counted(sum(len(run.results) for run in runs), 'result')}."
-    )
+    scope = counted(sum(len(run.results) for run in runs), "result")
+    total = f"{counted(len(findings), 'stale rule')}, judged by {scope}."
     options.show(arguments, findings, printable("\n".join([*lines, total])))
     return ExitCode.FAILED if findings else ExitCode.OK

@@ -1,4 +1,4 @@
-"""`modeltests compare`."""
+"""The commands that work on several result folders: `merge` and `compare`."""
 
 import argparse
 import logging
@@ -8,12 +8,26 @@ from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.history.comparison import compare_runs
+from modeltests.reports import console
 from modeltests.reports.changes import details, headline, render
 from modeltests.reports.wording import describe
 from modeltests.results.folder import ResultFolder
 from modeltests.workflows.run.baseline_setup import spreads_for
+from modeltests.workflows.run.merge import merge_folders
 
 log = logging.getLogger(__name__)
+
+
+@Command(
+    arg("folders", nargs="+", type=absolute, metavar="RESULT_DIR", help="the results to join"),
+    arg("-o", "--output", required=True, type=absolute, metavar="DIR", help="write the whole here"),
+    epilog="Exits as the whole run would have; or 2 if a shard is missing, doubled or incomplete.",
+)
+def merge_command(arguments: argparse.Namespace) -> int:
+    """Join the result folders, print the summary and return the whole run's exit code."""
+    run = merge_folders(arguments.folders, ResultFolder(arguments.output))
+    print(console.render(run, arguments.output))
+    return run.exit_code
 
 
 @Command(

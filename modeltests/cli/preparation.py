@@ -1,0 +1,186 @@
+"""The commands that come before a run: `list`, `doctor`, `fetch`, `record` and `timing-cache`."""
+
+import argparse
+import json
+import logging
+from dataclasses import replace
+from operator import methodcaller
+from pathlib import Path
+from typing import Any
+
+from modeltests.backends.provider import Gpu
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.targets import Target
+from modeltests.backends.tensorrt import timing_cache
+from modeltests.cli import options
+from modeltests.cli.options import SELECTION, STORES, Command, arg
+from modeltests.common.cache import Cache
+from modeltests.common.errors import ExitCode, MachineError, NothingShown, UserError
+from modeltests.common.files import absolute
+from modeltests.common.text import counted, printable
+from modeltests.options import values
+from modeltests.options.settings import CASES, FILES, Settings
+from modeltests.options.values import matching
+from modeltests.reports.wording import describe, table
+from modeltests.runner import machine
+from modeltests.runner.plan import Pair
+from modeltests.runner.processes.pool import open_pool
+from modeltests.workflows.record import record
+from modeltests.workflows.run.listing import list_pairs
+from modeltests.workflows.workspace import chosen_suites, open_workspace
+
+log = logging.getLogger(__name__)
+
+
+def _gpu(text: str) -> Gpu:
+    found = matching(text, r"\s*(.*\S)\s*,\s*sm_?([0-9]{2,3})\s*", "a name and a capability like 'NVIDIA A10,sm86'")
+    return Gpu(found[1], int(found[2]))
+
+
+@Command(
+    options.add_suites,
+    arg("--assume-gpu", type=_gpu, metavar="NAME,smNN", help="resolve the rules for this GPU"),
+    arg("--json", action="store_true", help="print one object for each case and target"),
+    shared=[*SELECTION, "python", *STORES],
+)
+def list_command(arguments: argparse.Namespace) -> int:
+    """Print what a run would do with each case on each target."""
+    settings, suites, *_ = options.choices(arguments, "suites")
+    pairs = list_pairs(suites, settings, arguments.assume_gpu)
+    rows = [_row(pair) for pair in pairs]
+    for problem in dict.fromkeys(pair.case.problem for pair in pairs if pair.case.problem):
+        log.warning("%s", problem)
+    if arguments.json:
+        print(json.dumps(rows, indent=1))
+    elif rows:
+        columns = ["case", "target", "action", "atol", "rtol", "reason"]
+        print(table([columns, *([str(row[column]) for column in columns] for row in rows)]))
+    if not rows:
+        log.error("no case was found or matched. Check the suite, -k and --shard.")
+    return ExitCode.OK if rows else ExitCode.NOTHING_SHOWN
+
+
+def _row(pair: Pair) -> dict[str, Any]:
+    tolerance = pair.decision.tolerances.of()
+    return {
+        "suite": pair.case.suite,
+        "case": pair.case.id,
+        "target": pair.setup.target.name,
+        "action": pair.decision.action,
+        "atol": tolerance.atol,
+        "rtol": tolerance.rtol,
+        "compare": tolerance.compare,
+        "options": pair.options,
+        "reason": pair.decision.reason,
+    }
+
+
+@Command(
+    arg("--selftest", action="store_true", help="run each target that works, with planted faults"),
+    shared=["targets", "python", FILES],
+    epilog="Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails.",
+)
+def doctor_command(arguments: argparse.Namespace) -> int:
+    """Try each target, and print whether it works."""
+    settings = options.settings(arguments)
+    with open_workspace(settings) as stores, open_pool(settings, stores.scratch) as pool:
+        facts = machine.survey(pool, settings.targets)
+        defaults = machine.default_targets(facts, machine.has_gpu(facts))
+        print(f"Python {facts.python} at {pool.launcher.name}")
+        print(f"ONNX Runtime {facts.onnxruntime} in {facts.location}\n")
+        required, broken, failed = settings.targets or defaults, False, False
+        for target in settings.targets or dict.fromkeys([*TARGETS.values(), *defaults]):
+            try:
+                setup = machine.set_up(pool, facts, target, settings)
+                tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
+                print(f"{target.name} works: {describe(setup.environment)}{tf32}")
+                if arguments.selftest:
+                    same_build = replace(settings, python=pool.launcher.name)  # the self-test has a cache of its own
+                    failed |= not _passes_selftest(target, same_build, stores.scratch / target.name)
+            except MachineError as error:
+                print(printable(str(error)))
+                broken |= target in required
+        if not settings.targets:
+            print(f"\nWith no -e, a run uses: {', '.join(target.name for target in defaults)}")
+    return ExitCode.MACHINE if broken else ExitCode.FAILED if failed else ExitCode.OK
+
+
+def _passes_selftest(target: Target, settings: Settings, folder: Path) -> bool:
+    from modeltests.workflows.run.selftest import selftest  # imports onnx
+
+    passed = True
+    for what, problem in selftest(target, settings, folder):
+        print(printable(f"  FAILED  {what}: {problem}" if problem else f"  ok      {what}"))
+        passed &= not problem
+    return passed
+
+
+@Command(
+    arg("suites", nargs="*", default=options.DEFAULT_SUITES, metavar="SUITE", help=options.SUITE_HELP),
+    shared=[CASES, *STORES],
+)
+def fetch_command(arguments: argparse.Namespace) -> int:
+    """Download the suites' models, and print how many are ready."""
+    settings, specs, *_ = options.choices(arguments, "suites")
+    if specs is options.DEFAULT_SUITES:
+        raise UserError("fetch needs a SUITE. Name one here, or as 'suites' in the project file.")
+    with open_workspace(settings) as stores:
+        suites = chosen_suites(specs, settings, stores)
+        cases = [case for suite in suites for case in suite.obtain(suite.cases)]
+    failed = [case.id for case in cases if case.problem]
+    print(f"{len(cases) - len(failed)} of {counted(len(cases), 'model')} ready")
+    if failed:
+        print(f"Not ready: {', '.join(failed)}")
+        return ExitCode.FAILED
+    return ExitCode.OK if cases else ExitCode.NOTHING_SHOWN
+
+
+@Command(
+    arg("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP),
+    arg("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place"),
+    arg("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones"),
+    methodcaller("set_defaults", **{"no-targets": True}),  # the targets under test must not supply the answers
+    shared=[*SELECTION, "python", *STORES],
+    epilog="It runs on the CPU unless -e names another target. No data set that exists is changed.",
+)
+def record_command(arguments: argparse.Namespace) -> int:
+    """Record a data set for each model, and print where it is."""
+    settings = options.settings(arguments)
+    if len(settings.targets) > 1:
+        raise UserError("a data set holds the outputs of one target. Name only one with -e.")
+    settings, made = replace(settings, targets=settings.targets or [TARGETS["cpu"]]), []
+    for folder in record(arguments.suites, settings, arguments.output, arguments.seed):
+        made.append(folder)
+        if folder:
+            print(printable(f"Recorded {folder}"))
+    if not made:
+        raise NothingShown("nothing was recorded. Check the suite and -k.")
+    return ExitCode.FAILED if None in made else ExitCode.OK
+
+
+@Command(
+    arg("action", choices=["list", "export", "import"]),
+    arg("paths", nargs="*", type=absolute, metavar="PATH", help="export to this folder; import these files or folders"),
+    shared=["cache"],
+)
+def timing_cache_command(arguments: argparse.Namespace) -> int:
+    """List, export or import the timing caches."""
+    action, paths = arguments.action, arguments.paths
+    if not {"list": not paths, "export": len(paths) == 1, "import": paths}[action]:
+        raise UserError("write 'timing-cache list', 'timing-cache export DIR' or 'timing-cache import PATH...'.")
+    with Cache(options.settings(arguments).cache) as cache:
+        sources = _files(paths) if action == "import" else timing_cache.stored_files(cache)
+        for found in [timing_cache.read_file(path) for path in sources]:  # all are read before any is written
+            if action == "export":
+                timing_cache.write_file(paths[0] / f"{found.owner.key}.zip", found)
+            elif action == "import":
+                with timing_cache.lock_for(cache, found.owner):
+                    timing_cache.write_file(timing_cache.path_for(cache, found.owner), found)
+            print(printable(f"{found.owner.key}: {counted(len(found.builds), 'build')}, {len(found.content)} bytes"))
+    if not sources:
+        print("No timing cache was found.")
+    return ExitCode.OK if sources or action == "list" else ExitCode.NOTHING_SHOWN
+
+
+def _files(paths: list[Path]) -> list[Path]:
+    return [file for path in paths for file in (sorted(path.glob("*.zip")) if path.is_dir() else [path])]
