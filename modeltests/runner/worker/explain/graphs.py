@@ -63,12 +63,8 @@ class Graph:
     def leaving(self, start: int, end: int, known: Collection[str]) -> list[str]:
         """The known tensors that these nodes make for the rest of the graph, or for nodes whose own are not known."""
         wanted = {*self.outputs, *(name for node in self.nodes[end:] for name in reads(node))}
-        wanted |= {
-            name
-            for node in self.nodes[start:end]
-            if not any(map(known.__contains__, node.output))
-            for name in reads(node)
-        }
+        unchecked = (node for node in self.nodes[start:end] if not any(name in known for name in node.output))
+        wanted.update(name for node in unchecked for name in reads(node))
         return [name for node in self.nodes[start:end] for name in node.output if name in wanted and name in known]
 
     def needed(self, start: int, outputs: Sequence[str], known: Collection[str]) -> tuple[list[int], list[str]]:
@@ -100,21 +96,17 @@ class Graph:
         return helper.make_model(graph, functions=self._model.functions, **versions)
 
     def _port(self, name: str, value: Any, *, shaped: bool) -> onnx.ValueInfoProto:
-        if not isinstance(value, np.ndarray) or self._types.get(name, onnx.ValueInfoProto()).type.HasField(
-            "optional_type"
-        ):
-            return self._types.get(name) or onnx.ValueInfoProto(name=name)
-        return helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if shaped else None
-        )
+        declared = self._types.get(name) or onnx.ValueInfoProto(name=name)
+        if not isinstance(value, np.ndarray) or declared.type.HasField("optional_type"):
+            return declared
+        kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+        return helper.make_tensor_value_info(name, kind, value.shape if shaped else None)
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto]:
     """As in the file, if that is an order in which they can run."""
     maker = {name: index for index, node in enumerate(nodes) for name in node.output}
-    before = {
-        index: {maker[name] for name in reads(node) if name in maker} - {index} for index, node in enumerate(nodes)
-    }
+    before = {n: {maker[name] for name in reads(node) if name in maker} - {n} for n, node in enumerate(nodes)}
     try:
         ordered = all(other < index for index, others in before.items() for other in others)
         return [nodes[index] for index in (before if ordered else TopologicalSorter(before).static_order())]

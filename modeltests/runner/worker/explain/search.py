@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -14,8 +13,9 @@ import onnx
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.outputs import check_outputs
 from modeltests.backends.registry import TARGETS, load_backend, provider_of
-from modeltests.backends.session import SessionRequest
+from modeltests.backends.session import Session, SessionRequest
 from modeltests.results.explanation import Explanation, Step
+from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Explain
 from modeltests.runner.worker.explain.graphs import OWN, Graph, Values
@@ -39,7 +39,6 @@ class _Search:
         self._task, self._progress, self._numbers = task, progress, count()
         self._graph = Graph(task.session.model, task.session.scratch / "target")
         self._noise = _ROUNDING[task.reduced_precision]
-        self._minor = _MINOR
         self._inputs: Values = {}
         self._fed: dict[str, Any] = {}  # the reference's tensors that the target has too, in the target's types
         self._reference: Values = {}
@@ -52,13 +51,14 @@ class _Search:
         self._progress("running the reference with every tensor exposed")
         original = Graph(self._task.reference_model, graph.folder.with_name("reference"))
         inputs = inputs_for(self._inputs, self._task.reference_model, graph.inputs)
-        self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, on_target=False)
-        right = {name: self._reference[name] for name in original.outputs}
+        self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, cpu=True)
+        expected = {name: self._reference[name] for name in original.outputs}
         self._reference = under_the_targets_names(self._reference, original, graph)
-        self._minor = 1.0 if graph.is_quantised and not original.is_quantised else _MINOR  # no node is exact then
+        # Beside a float model no quantised node is exact, so only the worst is blamed.
+        minor = 1.0 if graph.is_quantised and not original.is_quantised else _MINOR
         self._progress("running the target with every tensor exposed")
-        like = self._run(graph.exposed(self._inputs, {}), self._inputs, graph.folder, on_target=False)
-        seen = self._run(graph.exposed(self._inputs, like), self._inputs, graph.folder, on_target=True)
+        like = self._run(graph.exposed(self._inputs, {}), self._inputs, cpu=True)  # for the tensors' types
+        seen = self._run(graph.exposed(self._inputs, like), self._inputs)
         with np.errstate(over="ignore"):
             self._fed = {
                 name: value.astype(like[name].dtype)
@@ -67,50 +67,38 @@ class _Search:
             }
         if not self._fed:
             return replace(found, cause="unknown")
-        if self._agree(right, self._renamed(seen, original.outputs)):
+        if self._failed_check(expected, self._renamed(seen, original.outputs)) is None:
             return self._bisect(found)
         self._progress("running each node on the reference's inputs")
-        alone = self._run(
-            graph.each_alone(self._inputs, self._fed), {**self._inputs, **self._fed}, graph.folder, on_target=True
-        )
+        alone = self._run(graph.each_alone(self._inputs, self._fed), {**self._inputs, **self._fed})
         errors = {name: relative_error(self._reference[name], seen[name]) for name in graph.maker if name in self._fed}
         own = {name: relative_error(self._reference[name], alone[name + OWN]) for name in errors}
         growth = [self._step(name, errors[name], own[name]) for name in errors]
-        return self._conclude(replace(found, growth=growth, tensors=len(graph.maker)), errors, own)
+        return self._conclude(replace(found, growth=growth, tensors=len(graph.maker)), errors, own, minor)
 
     def _first_failure(self) -> Explanation:
         """It has a cause already if there is no node to look for."""
-        task, cpu = self._task, TARGETS["cpu"]
+        task, stale = self._task, None
         signature, original = read_signature(task.session.model), read_signature(task.reference_model)
-        reference = load_backend(cpu).open_session(
-            SessionRequest(task.reference_model, cpu, task.session.scratch, optimisation="disable")
-        )
+        reference, names = self._open_on_cpu(task.reference_model), [port.name for port in original.outputs]
         data_sets = open_data_sets(task.data_sets, signature, cast_floats=True)
-        session, names, stale = (
-            self._open(task.session.model, [data.inputs() for data in data_sets]),
-            [port.name for port in original.outputs],
-            None,
-        )
+        session = self._open(task.session.model, [data.inputs() for data in data_sets])
         for data in data_sets:
             self._progress(f"running {task.session.model} on {data.name}")
             self._inputs = data.inputs()
             actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
-            right = dict(
-                zip(
-                    names,
-                    reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs)),
-                    strict=True,
-                )
-            )
-            if problem := self._problem(right, self._renamed(actual, names)):
-                return Explanation(data_set=data.name, mismatch=problem)
-            if not stale and task.stored and (problem := self._problem(data.outputs(), actual)):
-                stale = Explanation("data", data_set=data.name, mismatch=problem)
+            expected = reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs))
+            if failed := self._failed_check(dict(zip(names, expected, strict=True)), self._renamed(actual, names)):
+                return Explanation(data_set=data.name, mismatch=f"{failed.name}: {failed.message}")
+            if not stale and task.stored and (failed := self._failed_check(data.outputs(), actual)):
+                stale = Explanation("data", data_set=data.name, mismatch=f"{failed.name}: {failed.message}")
         return stale or Explanation("none")
 
-    def _conclude(self, found: Explanation, errors: dict[str, float], own: dict[str, float]) -> Explanation:
+    def _conclude(
+        self, found: Explanation, errors: dict[str, float], own: dict[str, float], minor: float
+    ) -> Explanation:
         worst, graph = max(own.values(), default=0.0), self._graph
-        faulty = [name for name, error in own.items() if error > self._noise and error >= self._minor * worst]
+        faulty = [name for name, error in own.items() if error > self._noise and error >= minor * worst]
         if not faulty and max(errors.values()) <= self._noise / 100:
             return replace(found, cause="unknown")
         if faulty:
@@ -126,28 +114,22 @@ class _Search:
     def _bisect(self, found: Explanation) -> Explanation:
         """Only the ends of a stretch are exposed, so the fusions inside it stay."""
         self._progress("bisecting, since exposing every tensor hides the fault")
-        total = len(self._graph.nodes)
-
-        def goes_wrong(start: int, end: int) -> list[str]:
-            return self._wrong(
-                start, end, lambda name, value: relative_error(self._reference[name], value) > self._noise
-            )
+        graph, total = self._graph, len(self._graph.nodes)
 
         def fails(start: int, end: int) -> list[str]:
-            return goes_wrong(start, end) or self._wrong(start, end, self._out_of_tolerance)
+            values = self._run_stretch(start, end)
+            noisy = [name for name in values if relative_error(self._reference[name], values[name]) > self._noise]
+            return noisy or self._out_of_tolerance(values)
 
         if not fails(0, total):
             return replace(found, cause="unknown")
         end = 1 + bisect_left(range(1, total), True, key=lambda end: bool(fails(0, end)))
         start = bisect_left(range(1, end), True, key=lambda start: not fails(start, end))
         wrong = fails(start, end)
-        indices = [
-            i
-            for i in self._graph.needed(start, wrong[:1], self._fed)[0]
-            if self._graph.varying & {*self._graph.nodes[i].output}
-        ]
-        found = replace(found, cause="fusion", nodes=[self._graph.label(index) for index in indices])
-        first = next((name for name in self._graph.nodes[indices[0]].output if name), wrong[0]) if indices else wrong[0]
+        needed, _ = graph.needed(start, wrong[:1], self._fed)
+        indices = [index for index in needed if not graph.varying.isdisjoint(graph.nodes[index].output)]
+        found = replace(found, cause="fusion", nodes=[graph.label(index) for index in indices])
+        first = next(filter(None, graph.nodes[indices[0]].output)) if indices else wrong[0]
         return self._blame(found, first, self._smallest(start, end))
 
     def _smallest(self, start: int | None, end: int | None = None) -> tuple[int, list[str]] | None:
@@ -156,7 +138,7 @@ class _Search:
         total = len(self._graph.nodes)
 
         def fails(start: int, end: int) -> list[str]:
-            return self._wrong(start, end, self._out_of_tolerance)
+            return self._out_of_tolerance(self._run_stretch(start, end))
 
         if start is not None:
             end = end or start + 1
@@ -189,26 +171,30 @@ class _Search:
         inputs = {name: self._fed[name] if name in self._fed else self._inputs[name] for name in names}
         return self._graph.stretch(indices, inputs, {name: self._fed[name] for name in outputs}), inputs
 
-    def _wrong(self, start: int, end: int, is_wrong: Callable[[str, Any], bool]) -> list[str]:
-        """Of the tensors that leave these nodes."""
-        if not (outputs := self._graph.leaving(start, end, self._fed)):
-            return []
-        values = self._run(*self._cut(start, outputs), self._graph.folder, on_target=True)
-        return [name for name in outputs if is_wrong(name, values[name])]
+    def _run_stretch(self, start: int, end: int) -> Values:
+        """Run these nodes on the target, given the reference's tensors, and return the tensors that leave them."""
+        outputs = self._graph.leaving(start, end, self._fed)
+        return self._run(*self._cut(start, outputs)) if outputs else {}
 
-    def _out_of_tolerance(self, name: str, value: Any) -> bool:
+    def _out_of_tolerance(self, values: Values) -> list[str]:
+        """Name the tensors that differ from the reference's by more than the case's `atol` and `rtol`."""
         usual = self._task.tolerances.of()
-        return bool(compare(self._fed[name], value, Tolerance(usual.atol, usual.rtol)).worst)
+        tolerance = Tolerance(usual.atol, usual.rtol)
+        return [name for name, value in values.items() if not compare(self._fed[name], value, tolerance).passed]
 
-    def _run(self, model: onnx.ModelProto, values: Values, folder: Path, *, on_target: bool) -> dict[str, Any]:
-        path = folder / f"part-{next(self._numbers)}.onnx"
+    def _run(self, model: onnx.ModelProto, values: Values, folder: Path | None = None, *, cpu: bool = False) -> Values:
+        """Run a cut model on the target, or on the plain CPU. `folder` holds its weights, if not the target's."""
+        path = (folder or self._graph.folder) / f"part-{next(self._numbers)}.onnx"
         path.write_bytes(model.SerializeToString())
-        inputs, cpu = {port.name: values[port.name] for port in model.graph.input}, TARGETS["cpu"]
-        plain = SessionRequest(path, cpu, folder, optimisation="disable")
-        session = self._open(path, [inputs]) if on_target else load_backend(cpu).open_session(plain)
+        inputs = {port.name: values[port.name] for port in model.graph.input}
+        session = self._open_on_cpu(path) if cpu else self._open(path, [inputs])
         return dict(zip((port.name for port in model.graph.output), session.run(inputs), strict=True))
 
-    def _open(self, path: Path, inputs: list[dict[str, Any]]) -> Any:
+    def _open_on_cpu(self, path: Path) -> Session:
+        request = SessionRequest(path, TARGETS["cpu"], self._task.session.scratch, optimisation="disable")
+        return load_backend(request.target).open_session(request)
+
+    def _open(self, path: Path, inputs: list[dict[str, Any]]) -> Session:
         """As the target would run this model, in a folder of its own so that it finds no other's engine."""
         task = self._task
         (scratch := task.session.scratch / f"session-{next(self._numbers)}").mkdir()
@@ -229,16 +215,12 @@ class _Search:
         ours = self._graph.outputs
         return {name: values[name if set(names) <= set(ours) else own] for name, own in zip(names, ours, strict=False)}
 
-    def _problem(self, expected: Values, actual: Values) -> str:
-        cast = {
-            n: as_float_type(v, expected[n].dtype) if isinstance(expected.get(n), np.ndarray) else v
-            for n, v in actual.items()
-        }
+    def _failed_check(self, expected: Values, actual: Values) -> OutputCheck | None:
+        """Judge the outputs as a run would, and return the first check that fails."""
+        tensors = [name for name in actual if isinstance(expected.get(name), np.ndarray)]
+        cast = {**actual, **{name: as_float_type(actual[name], expected[name].dtype) for name in tensors}}
         checks = check_outputs("", expected, cast, self._task.tolerances, portraits=False)
-        return next((f"{check.name}: {check.message}" for check in checks if check.message), "")
-
-    def _agree(self, expected: Values, actual: Values) -> bool:
-        return not self._problem(expected, actual)
+        return next((check for check in checks if not check.passed), None)
 
     def _step(self, tensor: str, error: float, own: float) -> Step:
         index = self._graph.maker[tensor]

@@ -20,9 +20,7 @@ def relative_error(reference: Any, actual: Any) -> float:
         return math.inf
     if not is_float(reference.dtype):
         found = compare_tensors(reference, actual, Tolerance())
-        tied = (
-            reference.itemsize == 1 and reference.dtype.kind in "iu" and found.max_abs_error <= 1
-        )  # a quantiser's rounding
+        tied = reference.itemsize == 1 and reference.dtype.kind in "iu" and found.max_abs_error <= 1  # by a quantiser
         return 0.0 if tied and found.differing < 0.01 * found.total else found.differing / max(1, found.total)
     found = compare_tensors(reference, actual := actual.astype(reference.dtype), Tolerance())
     if (found.largest or 0) >= _MASK:
