@@ -37,9 +37,8 @@ def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: 
                 elif pair.case.problem:
                     raise CaseError(pair.case.problem)
                 else:
-                    yield from (
-                        _record(runner, pair, inputs, seed or 0, output) for inputs in _sources(pair.case, seed)
-                    )
+                    for inputs in _sources(pair.case, seed):
+                        yield _record(runner, pair, inputs, seed or 0, output)
             except (CaseError, TaskFailed) as error:
                 log.error("%s: %s", pair.case.id, error)
                 yield None

@@ -74,25 +74,14 @@ def _keep(
 ) -> Explanation:
     """The case's tolerance goes with it, since no rule names the new case."""
     tolerance = pair.decision.tolerances.of()
-    (made / "config.txt").write_text(
-        f"per_sample_tolerance: {tolerance.atol}\nrelative_per_sample_tolerance: {tolerance.rtol}\n"
-    )
+    config = f"per_sample_tolerance: {tolerance.atol}\nrelative_per_sample_tolerance: {tolerance.rtol}\n"
+    (made / "config.txt").write_text(config)
     output.mkdir(parents=True, exist_ok=True)
     (output / _RECORD).touch()  # so that an interrupted copy is still known as ours
     shutil.copytree(made, output, dirs_exist_ok=True)
     target = pair.setup.provider.targets[0] if pair.fp16_case else pair.setup.target  # that model is FP16 already
-    options = [
-        replace(option, target=target.name)
-        for option in settings.options
-        if pair.setup.target.is_named_by(option.target)
-    ]
-    again = Settings(
-        [target],
-        options=options,
-        tf32=settings.tf32,
-        timed=False,
-        python=settings.python,
-        optimisation=settings.optimisation,
-    )
+    own = (option for option in settings.options if pair.setup.target.is_named_by(option.target))
+    again = Settings([target], options=[replace(option, target=target.name) for option in own], timed=False)
+    again = replace(again, tf32=settings.tf32, python=settings.python, optimisation=settings.optimisation)
     command = [*program, "run", str(output), "--no-config", *again.arguments()]
     return replace(found, suite=str(output), reproduce=shell_line(command))

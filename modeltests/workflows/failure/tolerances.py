@@ -47,30 +47,18 @@ def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
 def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[StaleRule]:
     """The shipped rules, the files that the runs were given, and these."""
     used = [Path(name) for run in runs for names in run.run.rule_files.values() for name in names]
-    for path in dict.fromkeys(
-        path for path in used if not path.exists() and path.name not in {each.name for each in files}
-    ):
-        log.warning("%s was used by a run, and is not here. Name it with --tolerances or --skips.", path)
-    shipped = {path.resolve() for path in SHIPPED}
-    given = dict.fromkeys(
-        path.resolve() for path in (*filter(Path.exists, used), *files) if path.resolve() not in shipped
-    )
-    seen = [
-        Seen(
-            result, _scope(result, run.environments[result.environment]), run.run.complete and run.run.narrowed is False
-        )
-        for run in runs
-        for result in run.results
-    ]
-    return list(
-        Audit(
-            shipped=[rule for path in SHIPPED for rule in read_all_rules(path, path.name)],
-            given=[rule for path in given for rule in read_all_rules(path)],
-            seen=seen,
-            elsewhere=[entry.name for entry in zoo.read_index(zoo.SHIPPED_INDEX)],
-            today=date.today(),
-        ).findings()
-    )
+    for path in dict.fromkeys(used):
+        if not path.exists() and path.name not in {each.name for each in files}:
+            log.warning("%s was used by a run, and is not here. Name it with --tolerances or --skips.", path)
+    named = dict.fromkeys(path.resolve() for path in (*filter(Path.exists, used), *files))
+    shipped = [rule for path in SHIPPED for rule in read_all_rules(path, path.name)]
+    given = [rule for path in named if path not in map(Path.resolve, SHIPPED) for rule in read_all_rules(path)]
+    seen = []
+    for run in runs:
+        whole = run.run.complete and run.run.narrowed is False
+        seen += [Seen(result, _scope(result, run.environments[result.environment]), whole) for result in run.results]
+    in_the_zoo = [entry.name for entry in zoo.read_index(zoo.SHIPPED_INDEX)]
+    return list(Audit(shipped, given, seen, in_the_zoo, date.today()).findings())
 
 
 def _scope(result: Result, environment: Environment) -> Scope:

@@ -41,30 +41,27 @@ def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any
         return stored
 
     for number, data in enumerate(data_sets):
-        signature, entry = data.signature, {"name": f"test_data_set_{number}"}
-        roles = (
-            ("input", data.inputs(), signature.inputs + signature.weights),
-            ("output", data.outputs(), signature.outputs),
-        )
-        for role, values, ports in roles:
+        entry: dict[str, Any] = {"name": f"test_data_set_{number}"}
+        inputs, outputs = data.signature.inputs + data.signature.weights, data.signature.outputs
+        for role, values, ports in (("input", data.inputs(), inputs), ("output", data.outputs(), outputs)):
             present = [port for port in ports if port.name in values]
             write_data_set(folder / entry["name"], role, present, [values[port.name] for port in present])
-        described.append(entry | {f"{role}s": {n: store(v) for n, v in values.items()} for role, values, _ in roles})
+            entry[f"{role}s"] = {name: store(value) for name, value in values.items()}
+        described.append(entry)
     return described
 
 
 def write_script(
     folder: Path, request: SessionRequest, environment: Environment, tolerances: Tolerances, data: list[dict[str, Any]]
 ) -> None:
-    providers = [
-        (name, provider_options(name, request, environment.onnxruntime or "")) for name in request.target.providers
-    ]
+    providers = []
+    for name in request.target.providers:
+        options = provider_options(name, request, environment.onnxruntime or "")
+        providers.append((name, {key: value for key, value in options.items() if "engine_cache" not in key}))
     case = {
         "format": FORMAT,
         "onnxruntime": environment.onnxruntime,
-        "providers": [
-            (name, {k: v for k, v in options.items() if "engine_cache" not in k}) for name, options in providers
-        ],
+        "providers": providers,
         "optimisation": level_name(request.optimisation),
         "variables": environment.variables | ({} if request.allow_tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}),
         "tolerances": {name: encode(tolerances.of(name)) for each in data for name in each["outputs"]},
@@ -77,13 +74,11 @@ def write_script(
 def write_notes(folder: Path, result: Result, environment: Environment, notes: Sequence[str]) -> None:
     (folder / "environment.json").write_text(json.dumps({"format": FORMAT, **encode(environment)}, indent=1))
     (folder / "result.json").write_text(json.dumps({"format": FORMAT, **encode(result)}, indent=1))
+    notes = list(notes)
     if result.status is Status.FALLBACK:
-        notes = [*notes, "repro.py checks outputs only. The nodes that each provider ran are in result.json."]
+        notes.append("repro.py checks outputs only. The nodes that each provider ran are in result.json.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
-        notes = [
-            *notes,
-            "repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.",
-        ]
+        notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
     text = [
         f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",

@@ -1,9 +1,9 @@
 """Find the failure, gather its files, and zip them."""
 
 import shutil
-import zipfile
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS, find_target, provider_of
@@ -49,19 +49,15 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
             shutil.copyfile(path, folder / path.name)
         if result.log and (results.path / result.log).is_file():
             shutil.copyfile(results.path / result.log, folder / "log.txt")
-        with (
-            replacing(destination) as file,
-            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped,
-        ):
+        with replacing(destination) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
             for path in sorted(filter(Path.is_file, folder.rglob("*"))):
                 zipped.write(path, path.relative_to(scratch))
         return result
 
 
 def _is_meant(result: Result, settings: Settings) -> bool:
-    named = any(
-        matches(name, settings.patterns or ["*"]) for name in (result.case, result.label, result.test_name or "")
-    )
+    names = (result.case, result.label, result.test_name or "")
+    named = any(matches(name, settings.patterns or ["*"]) for name in names)
     return named and (not settings.targets or find_target(result.target) in settings.targets)
 
 
@@ -104,7 +100,6 @@ def _write(
                 _, drawn = next(seeded_data_sets(signature.inputs, 1, pair.case.hints))
                 write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
         data_sets = open_data_sets(sources, signature, cast_floats=pair.fp16_case is not None)
-        contents.write_script(
-            folder, request, environment, pair.decision.tolerances, contents.write_data(folder, data_sets)
-        )
+        data = contents.write_data(folder, data_sets)
+    contents.write_script(folder, request, environment, pair.decision.tolerances, data)
     contents.write_notes(folder, result, environment, notes)

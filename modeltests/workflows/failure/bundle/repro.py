@@ -60,12 +60,9 @@ def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
     if want.dtype.kind == "f":
         got = got.clip(0, 255) if limits["post_processing"] else got
         wrong = ~np.isclose(got.astype(float), want.astype(float), limits["rtol"], limits["atol"], equal_nan=True)
-    at = np.flatnonzero(wrong)
-    return (
-        f"{at.size} of {want.size} differ; at {at[0]}, expected {want.flat[at[0]]}, got {got.flat[at[0]]}"
-        if at.size
-        else ""
-    )
+    if not (at := np.flatnonzero(wrong)).size:
+        return ""
+    return f"{at.size} of {want.size} differ; at {at[0]}, expected {want.flat[at[0]]}, got {got.flat[at[0]]}"
 
 
 def main() -> int:
@@ -86,10 +83,9 @@ def main() -> int:
         outputs = run(session, {name: load(value) for name, value in data["inputs"].items()}, raw_outputs)
         actual = {port.name: outputs[index] for index, port in enumerate(session.get_outputs())}
         for name in {**actual, **expected} if any(each["outputs"] for each in CASE["data_sets"]) else ():
-            both = name in expected and name in actual
-            found = (
-                difference(expected[name], actual[name], CASE["tolerances"][name]) if both else "only one side has it"
-            )
+            found = "only one side has it"
+            if name in expected and name in actual:
+                found = difference(expected[name], actual[name], CASE["tolerances"][name])
             print(f"{data['name']}: {name}: {found or 'agrees'}")
             failed |= bool(found)
     return int(failed)
