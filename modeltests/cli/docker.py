@@ -22,7 +22,7 @@ from modeltests.suites.discovery import old_paths
 from modeltests.workflows.docker import dry_run
 from modeltests.workflows.docker.image_choice import ImageRequest
 from modeltests.workflows.docker.job import Job
-from modeltests.workflows.docker.pipeline import run_pipeline
+from modeltests.workflows.docker.pipeline import open_shell, run_pipeline, run_selftest
 
 _LAUNCHER = Path(__file__).parents[2] / "run_perf_docker.sh"  # absent unless this is a checkout
 _HOME = str(_LAUNCHER.parent) if _LAUNCHER.exists() else "."
@@ -85,8 +85,8 @@ def docker_command(arguments: argparse.Namespace) -> int:
         print("\n".join(dry_run.dry_run(job, options.program())))
         return ExitCode.OK
     if arguments.shell:
-        return dry_run.open_shell(job)
-    return dry_run.run_selftest(job) if arguments.selftest else run_pipeline(job)
+        return open_shell(job)
+    return run_selftest(job) if arguments.selftest else run_pipeline(job)
 
 
 def _models(arguments: argparse.Namespace, group: str, roots: list[Path]) -> str:

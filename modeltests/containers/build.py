@@ -108,9 +108,7 @@ class _Leftovers:
             _remove_if_dangling(self._client, layer)
 
 
-def _build(
-    client: docker.DockerClient, name: str, context: Context, network: str | None, leftovers: _Leftovers
-) -> None:
+def _build(client: docker.DockerClient, name: str, context: Context, network: str | None, left: _Leftovers) -> None:
     with tempfile.TemporaryFile(dir=context.folder.parent) as archive:
         tar(context.folder, fileobj=archive)
         events = client.api.build(
@@ -131,7 +129,7 @@ def _build(
                     f"the build of {name} failed: {event['error'].strip()}. The output above has the cause. "
                     "--base-image, --network and --build-arg change how it is built."
                 )
-            leftovers.read(event.get("stream", ""))
+            left.read(event.get("stream", ""))
             status = f"{event['status']}\n" if "status" in event and "id" not in event else ""
             print(without_credentials(event.get("stream", status)), end="", file=sys.stderr, flush=True)
 

@@ -23,9 +23,8 @@ def run_command(launch: Launch, user: tuple[str, list[str]], *flags: str) -> lis
     words = ["docker", "run", "--rm", *flags, f"--user={user[0]}", *(f"--group-add={group}" for group in user[1])]
     words += [f"--network={launch.network}", "--security-opt=no-new-privileges", *["--gpus=all"] * launch.gpus]
     words += [f"--memory={launch.memory}", f"--memory-swap={launch.memory}"] if launch.memory else []
-    words += [
-        f"--env={name}{'' if is_secret(name, value) else f'={value}'}" for name, value in launch.variables.items()
-    ]
+    variables = (name if is_secret(name, value) else f"{name}={value}" for name, value in launch.variables.items())
+    words += [f"--env={variable}" for variable in variables]
     words += [f"--mount={_mount(mount)}" for mount in launch.mounts]
     return [*words, f"--workdir={launch.working_directory}", launch.image, *launch.command]
 
@@ -41,9 +40,8 @@ def open_shell(launch: Launch, user: tuple[str, list[str]]) -> int:
     if not shutil.which("docker"):
         raise MachineError("--shell needs the program 'docker'. Install Docker's client, and put it on PATH.")
     command = run_command(launch, user, "--interactive", *["--tty"] * sys.stdin.isatty())
-    with subprocess.Popen(
-        command, env=os.environ | {n: v for n, v in launch.variables.items() if is_secret(n, v)}
-    ) as shell:
+    secrets = {name: value for name, value in launch.variables.items() if is_secret(name, value)}
+    with subprocess.Popen(command, env=os.environ | secrets) as shell:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for what runs in the shell
         try:
             return shell.wait()

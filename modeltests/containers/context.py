@@ -1,7 +1,6 @@
 """Lay out the build directory: all that a Dockerfile copies, with the arguments and labels that go with it."""
 
 import importlib.metadata
-import json
 import logging
 import re
 import shutil
@@ -13,7 +12,7 @@ from packaging.requirements import Requirement
 
 from modeltests.backends import host
 from modeltests.backends.build import ImageRecord
-from modeltests.common.codec import digest, encode
+from modeltests.common.codec import digest, to_json
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers import cuda_stack
@@ -50,7 +49,7 @@ def copy_package(destination: Path) -> None:
 def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> Context:
     (folder / "Dockerfile").write_text(recipe.dockerfile_text())
     (folder / "wheels").mkdir()
-    labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: json.dumps(encode(recipe.public()))}
+    labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: to_json(recipe.public())}
     arguments, record, cuda_major = {}, ImageRecord(), ""
     if recipe.wheel:
         cuda_major = cuda_stack.wheels_cuda_major(recipe.wheel)
@@ -63,9 +62,8 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
         log.info("Fetching %s from %s", recipe.branch, recipe.repository)
         commit = check_out(recipe.repository, recipe.branch, folder / "source")
         if not (folder / "source/build.sh").is_file():
-            raise UserError(
-                f"{recipe.repository}: '{recipe.branch}' has no build.sh. Name a repository of ONNX Runtime."
-            )
+            remedy = "Name a repository of ONNX Runtime."
+            raise UserError(f"{recipe.repository}: '{recipe.branch}' has no build.sh. {remedy}")
         record = ImageRecord(branch=recipe.branch, commit=commit.sha, commit_date=commit.date)
         labels |= {Label.BRANCH: recipe.branch, Label.COMMIT: commit.sha, Label.COMMIT_DATE: commit.date}
         arguments["ONNXRUNTIME_COMMIT_ID"] = commit.sha  # so that no cached layer serves another commit
@@ -85,7 +83,7 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
     pins = ["numpy<2"] if version and version < _FIRST_FOR_NUMPY_2 else []
     (folder / "requirements.txt").write_text("\n".join([*requirements(), *pins]))
     copy_package(folder / "harness/src/modeltests")
-    (folder / "harness/image.json").write_text(json.dumps(encode(record)))
+    (folder / "harness/image.json").write_text(to_json(record))
     labels[Label.REQUIREMENTS] = digest(requirements())
     # Our own code is left out: runs mount the checkout's over it, so an edit is no reason to compile again.
     labels[Label.INPUTS] = digest([labels, arguments, recipe.dockerfile_text(), base_image_id])
@@ -114,9 +112,8 @@ def _apt_version(recipe: Recipe, stack: cuda_stack.Stack) -> str:
     if not (recipe.tensorrt and re.fullmatch(r"[0-9.]+", recipe.tensorrt)):
         return recipe.tensorrt or stack.tensorrt
     if not recipe.tensorrt.startswith("10") and not recipe.base_image:
-        raise UserError(
-            f"TensorRT {recipe.tensorrt}: the image installs TensorRT 10. Pass a --base-image that has yours."
-        )
+        remedy = "Pass a --base-image that has yours."
+        raise UserError(f"TensorRT {recipe.tensorrt}: the image installs TensorRT 10. {remedy}")
     cuda = recipe.build_args.get("CUDA_IMAGE_VERSION", stack.cuda).partition(".")[0]
     return f"{recipe.tensorrt}{'-' if recipe.tensorrt.count('.') == 3 else '.'}*+cuda{cuda}.*"
 
@@ -129,10 +126,7 @@ def _cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, cuda_major:
             "Pass --base-image with an image that holds its CUDA, cuDNN and TensorRT, and Python 3.11 or later."
         )
     stack = stack or cuda_stack.STACKS[-1]
-    arguments = {
-        "CUDA_IMAGE_VERSION": stack.cuda,
-        "TENSORRT_PACKAGE_VERSION": _apt_version(recipe, stack),
-    }
+    arguments = {"CUDA_IMAGE_VERSION": stack.cuda, "TENSORRT_PACKAGE_VERSION": _apt_version(recipe, stack)}
     if recipe.from_source:
         arguments["CMAKE_CUDA_ARCHITECTURES"] = recipe.cuda_arch or cuda_stack.architectures_for(host.gpus())
         oldest = min(map(int, re.findall("[0-9]+", arguments["CMAKE_CUDA_ARCHITECTURES"])))

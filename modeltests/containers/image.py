@@ -69,7 +69,7 @@ class Image:
             source = f"{recipe.branch}, commit {self.labels[Label.COMMIT]} of {self.labels[Label.COMMIT_DATE][:10]}"
         minutes = max(0, int((datetime.now(timezone.utc) - self.created).total_seconds() / 60))
         units = ((minutes // 1440, "day"), (minutes // 60, "hour"))
-        age = counted(*next(((count, unit) for count, unit in units if count), (minutes, "minute")))
+        age = next((counted(count, unit) for count, unit in units if count), counted(minutes, "minute"))
         return f"Image {self.name} ({self.id[7:19]}): ONNX Runtime from {source}; built {age} ago"
 
 

@@ -52,9 +52,8 @@ class Recipe:
 
     @property
     def for_gpu(self) -> bool:
-        return bool(
-            re.search(r"^[^#\n]*MODELTESTS_TARGETS=\S*(cuda|tensorrt|trt)", self.dockerfile_text(), re.MULTILINE)
-        )
+        gpu_target = r"^[^#\n]*MODELTESTS_TARGETS=\S*(cuda|tensorrt|trt)"
+        return bool(re.search(gpu_target, self.dockerfile_text(), re.MULTILINE))
 
     def arguments(self) -> list[str]:
         """The flags of build-image that give this recipe. Secrets are left to the environment."""

@@ -25,16 +25,16 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
     names = [f"refs/heads/{revision}", f"refs/tags/{revision}", f"refs/{revision}", revision]
     names.append(f"refs/remotes/origin/{revision}")  # a CI agent's clone has no branches of its own
     if name := next((name for name in names if name in references), None):
-        _fetch(folder, name)
+        _git(folder, "fetch", "--quiet", "--depth=1", "origin", name)
         wanted = "FETCH_HEAD"
     elif re.fullmatch(r"[0-9a-fA-F]{7,40}", revision):
-        _fetch(folder, wanted := revision.lower(), or_everything=True)
+        try:
+            _git(folder, "fetch", "--quiet", "--depth=1", "origin", wanted := revision.lower())
+        except MachineError:  # a short hash cannot be asked for by name
+            _git(folder, "fetch", "--quiet", "--tags", "origin")
     else:
         wanted = ""
-    try:
-        sha = _git(folder, "rev-parse", "--verify", f"{wanted}^{{commit}}")
-    except MachineError:
-        raise UserError(f"{repository}: it has no branch, tag or commit '{revision}'. Check the name.") from None
+    sha = _resolve(folder, wanted, repository, revision)
     _git(folder, "checkout", "--quiet", "--detach", sha)
     _git(folder, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
     _git(folder, "remote", "remove", "origin")
@@ -44,27 +44,20 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
 def commits_between(repository: str, good: str, bad: str, folder: Path) -> list[str]:
     """From the good one to the bad one, whichever is older, along first parents."""
     _git(folder, "clone", "--quiet", "--bare", "--filter=tree:0", "--", repository, ".")
-    ends = []
-    for revision in (good, bad):
-        try:
-            ends.append(_git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"))
-        except MachineError:
-            raise UserError(f"{repository}: it has no branch, tag or commit '{revision}'. Check the name.") from None
+    ends = [_resolve(folder, revision, repository, revision) for revision in (good, bad)]
     for older, newer in (ends, ends[::-1]):
-        if later := _git(
-            folder, "rev-list", "--first-parent", "--ancestry-path", "--reverse", f"{older}..{newer}"
-        ).split():
+        listing = _git(folder, "rev-list", "--first-parent", "--ancestry-path", "--reverse", f"{older}..{newer}")
+        if later := listing.split():
             return [older, *later][:: 1 if older == ends[0] else -1]
     raise UserError(f"{repository}: neither of '{good}' and '{bad}' descends from the other. Pick two on one branch.")
 
 
-def _fetch(folder: Path, name: str, *, or_everything: bool = False) -> None:
+def _resolve(folder: Path, name: str, repository: str, as_typed: str) -> str:
+    """Return the hash of the commit that has this name in the clone."""
     try:
-        _git(folder, "fetch", "--quiet", "--depth=1", "origin", name)
+        return _git(folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
     except MachineError:
-        if not or_everything:
-            raise
-        _git(folder, "fetch", "--quiet", "--tags", "origin")  # a short hash cannot be asked for by name
+        raise UserError(f"{repository}: it has no branch, tag or commit '{as_typed}'. Check the name.") from None
 
 
 def _git(folder: Path, *arguments: str) -> str:

@@ -118,6 +118,8 @@ MOVED = {
     "workflows.bundle.contents": "workflows.failure.bundle.contents",
     "workflows.bundle.pack": "workflows.failure.bundle.pack",
     "workflows.by_hand": "workflows.docker.dry_run",
+    "workflows.by_hand:open_shell": "workflows.docker.pipeline:open_shell",
+    "workflows.by_hand:run_selftest": "workflows.docker.pipeline:run_selftest",
     "workflows.collector": "workflows.run.collector",
     "workflows.explain": "workflows.failure.explain",
     "workflows.history:accept": "legacy.functions:accept",

@@ -3,50 +3,16 @@
 import logging
 import os
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-
-import docker
 
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.errors import MachineError
-from modeltests.common.locks import locked
 from modeltests.containers import commands, engine
-from modeltests.containers.run import Launch, run_container
 from modeltests.runner.settings import Settings
-from modeltests.workflows.docker.image_choice import choose_image, ready_image
-from modeltests.workflows.docker.job import ALIVE, Job, cases_for, launch_for, tied_to_this_process
+from modeltests.workflows.docker.image_choice import choose_image
+from modeltests.workflows.docker.job import Job, cases_for, launch_for
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
-
-
-def open_shell(job: Job) -> int:
-    with _ready(job) as (client, launch):
-        job.results.path.mkdir(parents=True, exist_ok=True)
-        log.info("The job would run: %s", shell_line(launch.command))
-        return commands.open_shell(replace(launch, command=["bash"]), engine.callers_ids(client))
-
-
-def run_selftest(job: Job) -> int:
-    with _ready(replace(job, spec="builtin", settings=replace(job.settings, patterns=[]))) as (client, launch):
-        command = ["modeltests", "doctor", "--selftest", *Settings(targets=job.settings.targets).arguments()]
-        mounts = [mount for mount in launch.mounts if mount["Source"] != str(job.results.path)]
-        return run_container(client, replace(launch, command=command, mounts=mounts))
-
-
-@contextmanager
-def _ready(job: Job) -> Iterator[tuple[docker.DockerClient, Launch]]:
-    job.settings.policy()
-    with open_workspace(job.settings) as workspace, engine.connect() as client:
-        (suite,) = chosen_suites([job.spec], job.settings, workspace)
-        choice = choose_image(client, job.image, job.settings.targets)
-        image, cases = ready_image(client, job.image, choice, workspace, lambda: cases_for(job, suite))
-        workspace.cache.root.mkdir(parents=True, exist_ok=True)
-        launch = tied_to_this_process(launch_for(job, image, suite, cases, workspace, choice.needs_gpu), workspace)
-        with locked(workspace.scratch / ALIVE):
-            yield client, launch
 
 
 def dry_run(job: Job, program: list[str]) -> list[str]:
@@ -69,8 +35,7 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
         lines.append(shell_line([*program, "fetch", suite.spec, "--no-config", *fetching.arguments()]))
     if not choice.existing and not job.image.by_digest:
         write = shell_line([*program, "build-image", "--no-config", *choice.recipe.arguments(), "--write-context"])
-        build = (
-            f'xargs -0 docker build --tag {shlex.quote(job.image.name)} "$context" <"$context/{commands.BUILD_OPTIONS}"'
-        )
+        options = f'"$context/{commands.BUILD_OPTIONS}"'
+        build = f'xargs -0 docker build --tag {shlex.quote(job.image.name)} "$context" <{options}'
         lines += ["context=$(mktemp -d)", f'{write} "$context"', build, 'rm -rf "$context"']
     return [*lines, shell_line(commands.run_command(launch, user))]

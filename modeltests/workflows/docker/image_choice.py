@@ -103,9 +103,8 @@ def _by_digest(
     client: docker.DockerClient | None, request: ImageRequest, targets: Sequence[Target], *, pull: bool
 ) -> Choice:
     if request.rebuild or request.given:
-        raise UserError(
-            "a digest names one build, which cannot be changed. Leave out the build's flags, or pass a name."
-        )
+        remedy = "Leave out the build's flags, or pass a name."
+        raise UserError(f"a digest names one build, which cannot be changed. {remedy}")
     image = find_image(client, request.name) if client else None
     if not image and client and pull and "@" in request.name:
         registry.pull(client, request.name)

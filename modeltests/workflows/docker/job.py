@@ -74,14 +74,8 @@ def launch_for(
     variables |= {host.MACHINE_VARIABLE: host.name(), LOCKS_VARIABLE: str(locks := locks_folder())}
     variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}
-    read_only |= {
-        *settings.tolerances,
-        *settings.skips,
-        *settings.roots,
-        *settings.durations,
-        *filter(None, [settings.baseline]),
-        *filter(Path.is_absolute, [Path(suite.spec)]),
-    }
+    read_only |= {*settings.tolerances, *settings.skips, *settings.roots, *settings.durations}
+    read_only |= {*filter(None, [settings.baseline]), *filter(Path.is_absolute, [Path(suite.spec)])}
     if os.environ.get(zoo.INDEX_VARIABLE):
         variables[zoo.INDEX_VARIABLE] = str(absolute(zoo.index_path()))
         read_only.add(absolute(zoo.index_path()))
@@ -109,14 +103,12 @@ def tied_to_this_process(launch: Launch, stores: Workspace, spreads: Mapping[str
 
     `spreads` are what the history knows of the baseline's timings.
     """
-    scratch, harness = (stores.scratch / ALIVE).parent, stores.scratch / "harness"
+    scratch, package = (stores.scratch / ALIVE).parent, stores.scratch / "harness"
     scratch.mkdir(exist_ok=True)
-    if not harness.exists():
-        context.copy_package(harness)
-    ours = [
-        mounts.bind(scratch, _SCRATCH, read_only=False),
-        mounts.bind(harness, f"{_SOURCE}/modeltests", read_only=True),
-    ]
+    if not package.exists():
+        context.copy_package(package)
+    code = mounts.bind(package, f"{_SOURCE}/modeltests", read_only=True)
+    ours = [mounts.bind(scratch, _SCRATCH, read_only=False), code]
     home = {"HOME": _SCRATCH} if launch.variables.get("HOME") == "/tmp" else {}
     variables = {"TMPDIR": _SCRATCH, **launch.variables, **home, PARENT_LOCK_VARIABLE: f"{_SCRATCH}/{Path(ALIVE).name}"}
     if spreads:

@@ -1,19 +1,26 @@
 """The main job: an image, accuracy and performance inside it, results to the artifacts, clean-up."""
 
 import logging
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
-import docker
+from docker import DockerClient
 
+from modeltests.common.ci_commands import shell_line
 from modeltests.common.errors import ExitCode, MachineError
 from modeltests.common.locks import locked
 from modeltests.common.signals import ENDING, uninterrupted
-from modeltests.containers import engine
+from modeltests.containers import commands, engine
+from modeltests.containers.image import Image
 from modeltests.containers.run import Launch, run_container
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
+from modeltests.runner.settings import Settings
+from modeltests.suites.case import Case
 from modeltests.suites.catalogue import GENERATED
+from modeltests.suites.suite import Suite
+from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
 from modeltests.workflows.docker.image_choice import choose_image, ready_image
 from modeltests.workflows.docker.job import ALIVE, Job, cases_for, launch_for, tied_to_this_process
@@ -37,14 +44,11 @@ def run_pipeline(job: Job) -> int:
         with job.results.claimed():
             at_the_end.callback(_collect, job)
             with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:
-                choice = choose_image(client, job.image, job.settings.targets)
-                image, cases = ready_image(client, job.image, choice, workspace, lambda: cases_for(job, suite))
-                workspace.cache.root.mkdir(parents=True, exist_ok=True)
+                image, cases, gpus = _prepare(client, job, suite, workspace)
                 on_host = base if base and can_judge_on_host(client, job, base, image, suite) else None
                 inside = replace(job, settings=replace(job.settings, baseline=None, strict=False)) if on_host else job
-                launch = tied_to_this_process(
-                    launch_for(inside, image, suite, cases, workspace, choice.needs_gpu), workspace, spreads
-                )
+                launch = launch_for(inside, image, suite, cases, workspace, gpus)
+                launch = tied_to_this_process(launch, workspace, spreads)
         expected = set() if suite.spec in GENERATED else {case.id for case in cases}
         with engine.connect() as client, locked(workspace.scratch / ALIVE):
             code = _run(client, launch, job.results, expected, UNFINISHED if on_host else None)
@@ -52,6 +56,42 @@ def run_pipeline(job: Job) -> int:
             with job.results.claimed():
                 return judge_on_host(job, image, suite, cases, workspace, on_host, spreads).exit_code
         return code
+
+
+def open_shell(job: Job) -> int:
+    """Open a shell in the container that the job would run in, and return its exit code."""
+    with _container_for(job) as (client, launch):
+        job.results.path.mkdir(parents=True, exist_ok=True)
+        log.info("The job would run: %s", shell_line(launch.command))
+        return commands.open_shell(replace(launch, command=["bash"]), engine.callers_ids(client))
+
+
+def run_selftest(job: Job) -> int:
+    """Run `doctor --selftest` in the job's container, and return its exit code."""
+    with _container_for(replace(job, spec="builtin", settings=replace(job.settings, patterns=[]))) as (client, launch):
+        command = ["modeltests", "doctor", "--selftest", *Settings(targets=job.settings.targets).arguments()]
+        mounts = [mount for mount in launch.mounts if mount["Source"] != str(job.results.path)]
+        return run_container(client, replace(launch, command=command, mounts=mounts))
+
+
+@contextmanager
+def _container_for(job: Job) -> Iterator[tuple[DockerClient, Launch]]:
+    """Get all ready to start the job's container, leaving its result folders alone."""
+    job.settings.policy()
+    with open_workspace(job.settings) as workspace, engine.connect() as client:
+        (suite,) = chosen_suites([job.spec], job.settings, workspace)
+        image, cases, gpus = _prepare(client, job, suite, workspace)
+        launch = tied_to_this_process(launch_for(job, image, suite, cases, workspace, gpus), workspace)
+        with locked(workspace.scratch / ALIVE):
+            yield client, launch
+
+
+def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace) -> tuple[Image, list[Case], bool]:
+    """Find or build the image, and fetch the cases. Return both, and whether the container needs a GPU."""
+    choice = choose_image(client, job.image, job.settings.targets)
+    image, cases = ready_image(client, job.image, choice, workspace, lambda: cases_for(job, suite))
+    workspace.cache.root.mkdir(parents=True, exist_ok=True)
+    return image, cases, choice.needs_gpu
 
 
 def _reject_bad_usage(job: Job) -> Run | None:
@@ -63,9 +103,7 @@ def _reject_bad_usage(job: Job) -> Run | None:
     return base
 
 
-def _run(
-    client: docker.DockerClient, launch: Launch, results: ResultFolder, expected: set[str], pending: str | None
-) -> int:
+def _run(client: DockerClient, launch: Launch, results: ResultFolder, expected: set[str], pending: str | None) -> int:
     """Run the container. Its exit code counts only if the results that it left say the same.
 
     If something is `pending`, they are marked as incomplete for that reason.
