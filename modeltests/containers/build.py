@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: Workspace) -> Image:
+    """Build an image from a recipe, unless the one of that name was built from the same inputs."""
     require_image_name(name)
     before = find_image(client, name)
     with temporary_folder(stores.scratch, "build-") as folder:
@@ -55,7 +56,7 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
 
 
 def write_context(recipe: Recipe, folder: Path) -> None:
-    """For a build by hand, which has no compiler cache."""
+    """Write a build directory for a `docker build` by hand, which has no compiler cache."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UserError(f"{folder}: a context needs an empty folder. Choose another.")
@@ -68,7 +69,7 @@ def write_context(recipe: Recipe, folder: Path) -> None:
 
 
 def _save_compiler_cache(client: docker.DockerClient, layers: list[str], workspace: Workspace, key: str) -> None:
-    """Whenever the compile finished, even if a later step did not."""
+    """Keep the compiler's cache if the compile finished, even if a later step did not."""
     try:
         for layer in layers:
             if path := client.images.get(layer).labels.get(Label.COMPILER_CACHE):
@@ -135,7 +136,7 @@ def _build(client: docker.DockerClient, name: str, context: Context, network: st
 
 
 def _remove_if_dangling(client: docker.DockerClient, image: str) -> None:
-    """Docker refuses one that another image or a container is using."""
+    """Remove an image that has no tag. Docker refuses one that another image or a container is using."""
     with suppress(APIError):
         if not client.images.get(image).tags:
             client.api.remove_image(image)

@@ -19,7 +19,7 @@ BUILD_OPTIONS = "docker-options"  # a file in a written context: the flags for `
 
 
 def run_command(launch: Launch, user: tuple[str, list[str]], *flags: str) -> list[str]:
-    """A secret is named without its value, so docker takes it from its own environment."""
+    """Write a launch as a `docker run`. A secret is only named, so docker takes its value from the environment."""
     words = ["docker", "run", "--rm", *flags, f"--user={user[0]}", *(f"--group-add={group}" for group in user[1])]
     words += [f"--network={launch.network}", "--security-opt=no-new-privileges", *["--gpus=all"] * launch.gpus]
     words += [f"--memory={launch.memory}", f"--memory-swap={launch.memory}"] if launch.memory else []
@@ -30,13 +30,14 @@ def run_command(launch: Launch, user: tuple[str, list[str]], *flags: str) -> lis
 
 
 def build_options(context: Context, network: str | None) -> list[str]:
+    """List the flags that `docker build` needs for a build directory."""
     arguments = (f"--build-arg={name}={value}" for name, value in context.arguments.items())
     labels = (f"--label={name}={value}" for name, value in context.labels.items())
     return [f"--target={context.stage}", *arguments, *labels, *([f"--network={network}"] if network else [])]
 
 
 def open_shell(launch: Launch, user: tuple[str, list[str]]) -> int:
-    """Through the docker program, which knows how to hand a terminal over."""
+    """Run a launch interactively through the docker program, which knows how to hand a terminal over."""
     if not shutil.which("docker"):
         raise MachineError("--shell needs the program 'docker'. Install Docker's client, and put it on PATH.")
     command = run_command(launch, user, "--interactive", *["--tty"] * sys.stdin.isatty())
@@ -50,7 +51,7 @@ def open_shell(launch: Launch, user: tuple[str, list[str]]) -> int:
 
 
 def _mount(mount: Mount) -> str:
-    """docker reads the flag as a row of CSV, which lets a path hold commas and colons."""
+    """Write a mount as a row of CSV, which is how docker reads the flag. So a path may hold commas and colons."""
     fields = ["type=bind", f"source={mount['Source']}", f"target={mount['Target']}", *["readonly"] * mount["ReadOnly"]]
     csv.writer(row := io.StringIO()).writerow(fields)
     return row.getvalue().removesuffix("\r\n")

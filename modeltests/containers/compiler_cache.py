@@ -15,6 +15,7 @@ _ARCHIVE = "ccache.tar"
 
 
 def restore(cache: Cache, key: str, context: Path) -> None:
+    """Unpack the last build's compiler cache into a build directory, or leave an empty one there."""
     archive = cache.hold(_KIND, key) / _ARCHIVE
     try:
         if archive.exists():
@@ -25,6 +26,7 @@ def restore(cache: Cache, key: str, context: Path) -> None:
 
 
 def save(client: docker.DockerClient, cache: Cache, key: str, image: str, path: str) -> None:
+    """Copy the compiler cache from `path` in an image, for the next build."""
     place = cache.hold(_KIND, key)
     place.mkdir(parents=True, exist_ok=True)
     container = client.containers.create(image, ["true"], network_mode="none")

@@ -30,6 +30,8 @@ _FIRST_FOR_NUMPY_2 = (1, 19)
 
 @dataclass(frozen=True)
 class Context:
+    """A build directory, with what `docker build` must be told about it."""
+
     folder: Path
     stage: str
     arguments: dict[str, str]
@@ -37,16 +39,18 @@ class Context:
 
 
 def requirements() -> list[str]:
-    """What modeltests needs in an image. ONNX Runtime is left out: the build under test must be the only one."""
+    """List what modeltests needs in an image, less ONNX Runtime: the build under test must be the only one."""
     needed = map(Requirement, importlib.metadata.requires("modeltests") or [])
     return [str(need) for need in needed if not need.marker and not need.name.lower().startswith(_NOT_IN_AN_IMAGE)]
 
 
 def copy_package(destination: Path) -> None:
+    """Copy the source of this modeltests, with the files that it links to."""
     shutil.copytree(_PACKAGE, destination, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copy)
 
 
 def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> Context:
+    """Fill an empty folder with all that a recipe's build needs, checking out ONNX Runtime if it is compiled."""
     (folder / "Dockerfile").write_text(recipe.dockerfile_text())
     (folder / "wheels").mkdir()
     labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: to_json(recipe.public())}
@@ -108,7 +112,7 @@ def _add_tensorrt_parts(recipe: Recipe, folder: Path, arguments: dict[str, str],
 
 
 def _apt_version(recipe: Recipe, stack: cuda_stack.Stack) -> str:
-    """A bare version such as 10.9 means its newest package for the image's CUDA."""
+    """Return apt's version of TensorRT. A bare one such as 10.9 means its newest package for the image's CUDA."""
     if not (recipe.tensorrt and re.fullmatch(r"[0-9.]+", recipe.tensorrt)):
         return recipe.tensorrt or stack.tensorrt
     if not recipe.tensorrt.startswith("10") and not recipe.base_image:

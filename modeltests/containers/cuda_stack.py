@@ -15,6 +15,8 @@ DEFAULT_ARCHITECTURES = "75;86;90"
 
 @dataclass(frozen=True)
 class Stack:
+    """A CUDA and a TensorRT that work together."""
+
     since: tuple[int, int]  # the first ONNX Runtime that is built with it
     cuda: str  # a tag of nvidia/cuda
     tensorrt: str  # a version in NVIDIA's apt source
@@ -28,19 +30,20 @@ STACKS = (
 
 
 def version_of(text: str) -> tuple[int, int] | None:
+    """Find the first MAJOR.MINOR in a text."""
     found = re.search(r"([0-9]+)\.([0-9]+)", text)
     return (int(found[1]), int(found[2])) if found else None
 
 
 def stack_for(version: tuple[int, int] | None, cuda_major: str = "") -> Stack | None:
-    """The newest if the version is unknown, and None if it is older than CUDA 12 and cuDNN 9."""
+    """Choose the stack for an ONNX Runtime: the newest if its version is unknown, and None before CUDA 12, cuDNN 9."""
     known = [stack for stack in STACKS if stack.cuda.startswith(cuda_major)]
     fitting = [stack for stack in known if version is None or version >= stack.since]
     return next(iter(fitting or (known[-1:] if cuda_major and version and version >= STACKS[-1].since else [])), None)
 
 
 def wheels_cuda_major(wheel: Path) -> str:
-    """The CUDA that a wheel says it was built with, if it says."""
+    """Return the major version of CUDA that a wheel was built with, or "" if it does not say."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             info = "onnxruntime/capi/build_and_package_info.py"
@@ -52,11 +55,15 @@ def wheels_cuda_major(wheel: Path) -> str:
 
 
 def architectures_for(gpus: Sequence[Gpu]) -> str:
+    """List these GPUs' architectures as CMake wants them, or the default ones if there is no GPU."""
     return ";".join(map(str, sorted({gpu.capability for gpu in gpus}))) or DEFAULT_ARCHITECTURES
 
 
 def require_architecture(image: str, built_for: str, gpus: Sequence[Gpu]) -> None:
-    """Machine code runs on later GPUs of its own generation only; PTX (`-virtual`) runs on all later ones."""
+    """Raise MachineError unless an image can run on one of these GPUs.
+
+    Machine code runs on later GPUs of its own generation only; PTX (`-virtual`) runs on all later ones.
+    """
     built = [(int(number), kind) for number, kind in re.findall(r"([0-9]+)[af]?(-virtual)?", built_for)]
     capabilities = [gpu.capability for gpu in gpus]
     fits = (number <= own and (kind or number // 10 == own // 10) for number, kind in built for own in capabilities)

@@ -21,7 +21,7 @@ _REQUEST_LIMIT_S = 1800
 
 @contextmanager
 def connect() -> Iterator[docker.DockerClient]:
-    """The engine's errors, here or in the block, become MachineError."""
+    """Connect to the engine. Its errors, here or in the block, become MachineError."""
     address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
     try:
         with closing(docker.from_env(timeout=_REQUEST_LIMIT_S)) as client:
@@ -38,7 +38,10 @@ def connect() -> Iterator[docker.DockerClient]:
 
 
 def require_gpu_runtime(client: docker.DockerClient) -> None:
-    """Start a container of an empty image with a GPU. Its program is missing, but the GPU is refused first."""
+    """Raise MachineError unless a container can have a GPU.
+
+    The test starts an empty image. Its program is missing, but the GPU is refused first.
+    """
     archive, name = io.BytesIO(), f"modeltests-gpu-check-{uuid.uuid4().hex[:12]}"
     tarfile.open(fileobj=archive, mode="w").close()
     with uninterrupted():
@@ -57,6 +60,7 @@ def require_gpu_runtime(client: docker.DockerClient) -> None:
 
 
 def no_gpu(error: APIError) -> MachineError:
+    """Word the engine's refusal of a GPU, with the remedy."""
     return MachineError(
         f"Docker cannot give a container a GPU: {error.explanation}. Most likely the NVIDIA Container Toolkit "
         "or the NVIDIA driver is missing or too old: install them, and restart Docker. "
@@ -65,12 +69,12 @@ def no_gpu(error: APIError) -> MachineError:
 
 
 def callers_ids(client: docker.DockerClient) -> tuple[str, list[str]]:
-    """The user and groups under which a container's files belong to the caller."""
+    """Return the user and groups under which a container's files belong to the caller."""
     if any("rootless" in option for option in client.info().get("SecurityOptions") or []):
         return "0:0", []
     return f"{os.getuid()}:{os.getgid()}", [str(group) for group in os.getgroups()]
 
 
 def build_network(client: docker.DockerClient) -> str | None:
-    """An engine with no bridge can reach a package index only through the host's network."""
+    """Choose a build's network: the host's if the engine has no bridge, since no other reaches a package index."""
     return None if any(network["Name"] == "bridge" for network in client.api.networks()) else "host"

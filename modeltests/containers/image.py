@@ -18,6 +18,8 @@ FORMAT = 1
 
 
 class Label:
+    """The names of the labels that modeltests puts on an image."""
+
     FORMAT = "modeltests.format"
     RECIPE = "modeltests.recipe"
     INPUTS = "modeltests.inputs"  # a hash of all that went into the build
@@ -34,6 +36,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Image:
+    """An image that the engine has."""
+
     name: str
     id: str
     created: datetime
@@ -60,6 +64,7 @@ class Image:
         return parse_targets([self.variables.get("MODELTESTS_TARGETS", "")])
 
     def describe(self) -> str:
+        """Say in one line what the image holds and how old it is."""
         recipe = self.recipe
         if recipe.wheel:
             source = f"the wheel {recipe.wheel.name}"
@@ -74,6 +79,7 @@ class Image:
 
 
 def find_image(client: docker.DockerClient, name: str) -> Image | None:
+    """Look up an image on this machine by its name, id or digest."""
     try:
         found = client.images.get(name).attrs
     except ImageNotFound:

@@ -13,7 +13,7 @@ from modeltests.suites.model_file import external_files
 
 
 def folders_of(case: Case) -> set[Path]:
-    """The folders that hold a case's files, and those that links among them lead to."""
+    """Find the folders that hold a case's files, and those that links among them lead to."""
     paths = [case.model, *case.data_sets]
     with suppress(OSError, CaseError):  # the run inside reports it
         paths += [case.config, *case.data_files(), *external_files(case.model)]
@@ -22,13 +22,14 @@ def folders_of(case: Case) -> set[Path]:
 
 
 def _through_links(path: Path) -> Iterator[Path]:
-    """A path, and what it becomes as each link in it is followed."""
+    """Yield a path, and what it becomes as each link in it is followed."""
     yield path
     if link := next((part for part in (*reversed(path.parents), path) if part.is_symlink()), None):
         yield from _through_links(absolute(link.parent / link.readlink() / path.relative_to(link)))
 
 
 def bind_mounts(read_only: Iterable[Path], writable: Iterable[Path]) -> list[Mount]:
+    """Mount each path in its own place, leaving out read-only ones that are missing or lie inside another."""
     readable = {path for path in read_only if path.exists()}
     if Path("/") in readable:
         raise UserError("a model lies in /, which a container cannot mount. Move it into a folder.")
@@ -38,4 +39,5 @@ def bind_mounts(read_only: Iterable[Path], writable: Iterable[Path]) -> list[Mou
 
 
 def bind(source: Path, target: Path | str, *, read_only: bool) -> Mount:
+    """Describe one bind mount."""
     return Mount(str(target), str(source), type="bind", read_only=read_only)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def remove_old(client: docker.DockerClient, globs: Sequence[str], keep: int) -> Iterator[str]:
-    """Of modeltests' images with such a name, all but the newest. Yields each name that goes."""
+    """Remove modeltests' images of such names, apart from the newest `keep`. Yield each name that goes."""
 
     def names(image: Image) -> list[str]:
         return [*image.tags, *(image.attrs.get("RepoDigests") or [])]

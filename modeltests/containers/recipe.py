@@ -21,7 +21,7 @@ _IMAGE_NAME = re.compile(rf"(?:[\w.-]+(?::[0-9]+)?/)?{_WORD}(?:/{_WORD})*(?::\w[
 
 @dataclass(frozen=True)
 class Recipe:
-    """A wheel or a release, where one is set, stands in for compiling the branch."""
+    """What an image is built from. A wheel or a release, where one is set, stands in for compiling the branch."""
 
     dockerfile: str = GPU_DOCKERFILE  # a shipped one by its name, any other by its absolute path
     repository: str = DEFAULT_REPOSITORY
@@ -41,6 +41,7 @@ class Recipe:
         return not (self.release or self.wheel)
 
     def dockerfile_text(self) -> str:
+        """Read the Dockerfile, and check that it makes a modeltests image."""
         path = Path(__file__).parent / self.dockerfile
         try:
             text = path.read_text(errors="replace")
@@ -56,7 +57,7 @@ class Recipe:
         return bool(re.search(gpu_target, self.dockerfile_text(), re.MULTILINE))
 
     def arguments(self) -> list[str]:
-        """The flags of build-image that give this recipe. Secrets are left to the environment."""
+        """List the flags of build-image that give this recipe. Secrets are left to the environment."""
         flags = {"repository": "--repo"}
         unused = ("build_args", *(() if self.from_source else ("repository", "branch")))
         given = {name: value for name, value in vars(self.public()).items() if value and name not in unused}
@@ -65,13 +66,13 @@ class Recipe:
         return words + [f"--build-arg={name}" + f"={value}" * (value != WITHHELD) for name, value in arguments]
 
     def public(self) -> "Recipe":
-        """The recipe with no password in it."""
+        """Return the recipe with no password in it."""
         arguments = {name: WITHHELD if is_secret(name, value) else value for name, value in self.build_args.items()}
         return replace(self, repository=without_credentials(self.repository), build_args=arguments)
 
 
 def image_name(branch: str) -> str:
-    """`ort-<branch>`. A branch that Docker could not spell gets a hash, so two never share a name."""
+    """Name a branch's image `ort-<branch>`. One that Docker could not spell gets a hash, so two never collide."""
     if re.fullmatch(_WORD, branch) and len(branch) <= 100:
         return _PREFIX + branch
     readable = "-".join(re.findall(r"[a-z0-9]+", branch.lower()[:80]))
@@ -79,10 +80,12 @@ def image_name(branch: str) -> str:
 
 
 def branch_of(image: str) -> str | None:
+    """Return the branch in a name of the form `ort-<branch>`, and None for any other."""
     name = image.partition(":")[0]
     return name.removeprefix(_PREFIX) if name.startswith(_PREFIX) else None
 
 
 def require_image_name(name: str) -> None:
+    """Raise UserError unless Docker accepts this as the name of an image."""
     if not _IMAGE_NAME.fullmatch(name) or len(name) > 255:
         raise UserError(f"'{name}' is not a name for an image. Use lower-case letters, digits, '.', '_' and '-'.")

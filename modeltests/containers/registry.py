@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def push(client: docker.DockerClient, image: Image, name: str) -> str:
-    """Returns REPOSITORY@DIGEST."""
+    """Push an image under a name, and return its REPOSITORY@DIGEST."""
     repository, tag = parse_repository_tag(name)
     tag = tag or image.id[7:19]
     log.info("Pushing %s as %s:%s", image.name, repository, tag)
@@ -28,6 +28,7 @@ def push(client: docker.DockerClient, image: Image, name: str) -> str:
 
 
 def pull(client: docker.DockerClient, reference: str) -> None:
+    """Pull an image, or raise MachineError."""
     log.info("Pulling %s", reference)
     try:
         _finished(client.api.pull(reference, stream=True, decode=True), f"{reference} cannot be pulled")

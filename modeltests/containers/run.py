@@ -23,6 +23,8 @@ _GRACE_S = 60  # for the run inside to write its reports after a signal
 
 @dataclass(frozen=True)
 class Launch:
+    """All that is needed to start one container."""
+
     image: str
     command: list[str]
     variables: dict[str, str]
@@ -34,7 +36,7 @@ class Launch:
 
 
 def run_container(client: docker.DockerClient, launch: Launch) -> int:
-    """Returns its exit code. A signal is passed on to it, and raised again once it has stopped."""
+    """Run a container, and return its exit code. A signal is passed on, and raised again once it has stopped."""
     name = f"modeltests-{uuid.uuid4().hex[:12]}"
     user, groups = callers_ids(client)
     try:

@@ -11,12 +11,14 @@ from modeltests.common.errors import MachineError, UserError
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit's hash, and its date in ISO 8601."""
+
     sha: str
     date: str
 
 
 def check_out(repository: str, revision: str, folder: Path) -> Commit:
-    """The host does this and not the image build, so local repositories and the caller's credentials work."""
+    """Check out a revision, on the host, so that local repositories and the caller's credentials work."""
     folder.mkdir()
     _git(folder, "init", "--quiet")
     _git(folder, "remote", "add", "--", "origin", repository)
@@ -42,7 +44,7 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
 
 
 def commits_between(repository: str, good: str, bad: str, folder: Path) -> list[str]:
-    """From the good one to the bad one, whichever is older, along first parents."""
+    """List the commits from the good one to the bad one, whichever is older, along first parents."""
     _git(folder, "clone", "--quiet", "--bare", "--filter=tree:0", "--", repository, ".")
     ends = [_resolve(folder, revision, repository, revision) for revision in (good, bad)]
     for older, newer in (ends, ends[::-1]):

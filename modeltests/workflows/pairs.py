@@ -1,4 +1,4 @@
-"""For commands that work on pairs one at a time, outside a run: the pairs, and workers to give them to."""
+"""Run tasks on one pair (a case on a target) at a time, for commands such as `explain` and `record`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +20,8 @@ from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 @dataclass(frozen=True)
 class PairRunner:
+    """The chosen pairs, and workers to give their tasks to."""
+
     settings: Settings
     stores: Workspace
     pool: Pool
@@ -28,18 +30,19 @@ class PairRunner:
     log: list[str] = field(default_factory=list)
 
     def pairs(self) -> Iterator[Pair]:
-        """Each with its files."""
+        """Yield each pair, once its files are there."""
         suites = {suite.spec: suite for suite in self.suites}
         for pairs in self.planner.plan(self.suites):
             yield from self.planner.with_files(pairs, suites[pairs[0].spec].obtain([pairs[0].case])[0])
 
     def only_pair(self) -> Pair:
+        """Return the one chosen pair. Raises UserError if there are more or none."""
         listed = [pair for pairs in self.planner.plan(self.suites) for pair in pairs]
         require_one([f"{pair.case.id} on {pair.setup.target.name}" for pair in listed], "cases")
         return list(self.pairs())[-1]  # the last is the one at a batch size, if one was asked for
 
     def call(self, task: Task[Reply], folder: Path, pair: Pair | None = None) -> Reply:
-        """On the pair's target, or else on the CPU."""
+        """Run a task in a worker: on the pair's target, or on the CPU if no pair is given."""
         if not pair:
             with self.pool.lock.shared():
                 return self.pool.call(task, folder, self.settings.timeout_s, self.log)
@@ -48,11 +51,13 @@ class PairRunner:
             return self.pool.call(task, folder, timeout_s, self.log, pair.setup.target)
 
     def session(self, pair: Pair, folder: Path) -> SessionRequest:
+        """Describe the session that a run would open for this pair, converting its model if need be."""
         return session_for(pair, folder, self.settings, lambda task: self.call(task, folder))[0]
 
 
 @contextmanager
 def open_pair_runner(specs: Sequence[str], settings: Settings) -> Iterator[PairRunner]:
+    """Open the suites, start workers and set up the targets."""
     policy = settings.policy()
     with open_workspace(settings) as workspace:
         suites = settings.part_of(chosen_suites(specs, settings, workspace)).suites
@@ -62,6 +67,7 @@ def open_pair_runner(specs: Sequence[str], settings: Settings) -> Iterator[PairR
 
 
 def require_one(names: Sequence[str], what: str) -> None:
+    """Raise UserError unless there is exactly one name. `what` says what they are, in the plural."""
     if len(names) != 1:
         some = f" ({', '.join(names[:5])}{', ...' * (len(names) > 5)})" if names else ""
         raise UserError(f"{len(names) or 'no'} {what} match{some}. Pick exactly one with -k and -e.")

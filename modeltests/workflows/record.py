@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: int | None) -> Iterator[Path | None]:
-    """Each data set as it is written; None for a model that could not be recorded."""
+    """Record each case, and yield each data set as it is written, or None for a model that could not be recorded."""
     with open_pair_runner(specs, settings) as runner:
         for pair in runner.pairs():
             try:
@@ -45,7 +45,7 @@ def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: 
 
 
 def _sources(case: Case, seed: int | None) -> Sequence[Path | None]:
-    """The data sets that still lack outputs; else the first; else None, for drawn inputs."""
+    """Choose the inputs: the data sets that still lack outputs, else the first, else None for drawn ones."""
     if seed is not None or not case.data_sets:
         return [None]
     return [data for data in case.data_sets if not holds_outputs(data, case.model)] or case.data_sets[:1]
@@ -79,7 +79,7 @@ def _copy_config(case: Case, copy: Case) -> None:
 
 
 def _home(case: Case, runner: PairRunner) -> Path:
-    """Where a later run will find the new data set, and know whose it is."""
+    """Choose a folder where a later run will find the new data set, and know whose it is."""
     remedy = "Name a folder for it with -o."
     if any(case.model.is_relative_to(place) for place in (runner.stores.cache.root, runner.stores.scratch)):
         raise CaseError(f"this model is generated, downloaded or unpacked, so nothing beside it would last. {remedy}")
@@ -92,7 +92,7 @@ def _home(case: Case, runner: PairRunner) -> Path:
 
 
 def _add(made: Path, home: Path) -> Path:
-    """It appears whole or not at all, after the highest number there."""
+    """Add a data set after the highest number there. It appears whole or not at all."""
     with locked(home), temporary_folder(home, ".recording-") as hidden:
         shutil.copytree(made, hidden / "data")
         taken = (re.fullmatch(r"(?i)test_data_set_([0-9]+)", path.name) for path in home.iterdir())

@@ -14,11 +14,13 @@ from modeltests.suites.workspace import Workspace
 
 @contextmanager
 def open_workspace(settings: Settings) -> Iterator[Workspace]:
+    """Open the cache, and make a scratch folder that is deleted after the block."""
     with Cache(settings.cache) as cache, scratch_root(settings.scratch) as scratch:
         yield Workspace(scratch, cache, settings.mirror, settings.offline, tuple(settings.roots))
 
 
 def chosen_suites(specs: Sequence[str], settings: Settings, stores: Workspace) -> list[Suite]:
+    """Open the suites with the cases that the settings choose, and check the options that their lists give."""
     suites = open_suites(specs, settings.patterns, stores, settings.filters)
     check_suite_options(suites)
     return suites

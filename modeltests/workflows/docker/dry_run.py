@@ -1,4 +1,4 @@
-"""The main job's container for other ends: a shell in it, its self-test, or the docker commands alone."""
+"""`--dry-run`: the docker commands that would run a job."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def dry_run(job: Job, program: list[str]) -> list[str]:
-    """Lines for a shell. Nothing is built, downloaded or run, and with no engine the image counts as missing."""
+    """Write the job as lines for a shell, building and fetching nothing. With no engine, no image exists."""
     job.settings.policy()
     try:
         with engine.connect() as client:

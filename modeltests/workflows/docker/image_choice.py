@@ -31,6 +31,8 @@ _SOURCES = {"branch", "repository", "release", "wheel"}
 
 @dataclass(frozen=True)
 class ImageRequest:
+    """What the user asked of the image."""
+
     name: str
     given: dict[str, Any]  # the fields of a Recipe that the user set
     rebuild: bool = False
@@ -42,7 +44,7 @@ class ImageRequest:
         return bool(re.fullmatch(r"(\S+@)?sha256:[0-9a-f]{64}", self.name))
 
     def with_wheel(self, wheel: Path) -> "ImageRequest":
-        """An image like this one around another build. This one stays as it is."""
+        """Ask for an image like this one around another build. This one stays as it is."""
         if self.by_digest:
             raise UserError("-b False builds a new image, which a digest cannot name. Pass a name with -d.")
         name = f"{self.name}{'-' if ':' in self.name.rpartition('/')[2] else ':'}dist"
@@ -51,6 +53,8 @@ class ImageRequest:
 
 @dataclass(frozen=True)
 class Choice:
+    """The image to use, or the recipe to build it from."""
+
     recipe: Recipe
     existing: Image | None  # None if it has to be built
     needs_gpu: bool
@@ -59,7 +63,7 @@ class Choice:
 def choose_image(
     client: docker.DockerClient | None, request: ImageRequest, targets: Sequence[Target], *, pull: bool = True
 ) -> Choice:
-    """With no client, no image exists."""
+    """Decide whether an existing image serves the request. With no client, no image exists."""
     if request.by_digest:
         return _by_digest(client, request, targets, pull=pull)
     require_image_name(request.name)
@@ -86,7 +90,7 @@ def ready_image(
     stores: Workspace,
     before_building: Callable[[], T],
 ) -> tuple[Image, T]:
-    """What is quick to fail comes before a build that takes hours."""
+    """Return the image, built if need be, and what `before_building` gives. A build takes hours, so it comes last."""
     _announce(request.name, choice)
     if choice.needs_gpu:
         engine.require_gpu_runtime(client)
@@ -144,7 +148,7 @@ def _first_recipe(request: ImageRequest, *, cpu_only: bool) -> Recipe:
 
 
 def _require_match(image: Image, recipe: Recipe, request: ImageRequest) -> None:
-    """Flags that describe another build must not end in a test of this one."""
+    """Refuse flags that describe another build, so that they never end in a test of this one."""
     wheel = request.given.get("wheel")
     other_wheel = wheel and sha256(wheel) != image.labels.get(Label.WHEEL_HASH)
     if other_wheel or replace(recipe, network=image.recipe.network).public() != image.recipe:

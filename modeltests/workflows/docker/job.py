@@ -39,6 +39,8 @@ _SOURCE = "/modeltests/src"
 
 @dataclass(frozen=True)
 class Job:
+    """One suite to run in one image, and where its results go."""
+
     image: ImageRequest
     spec: str
     settings: Settings
@@ -50,7 +52,7 @@ class Job:
 
 
 def cases_for(job: Job, suite: Suite, *, fetch: bool = True) -> list[Case]:
-    """Downloaded here, so that the container needs no network, unless they have to be streamed."""
+    """Choose the job's cases. Unless they are streamed, fetch them here, so that the container needs no network."""
     cases = list(filter(job.settings.wants_any, job.settings.part_of([suite]).suites[0].cases))
     streamed = suite.downloads and suite.downloads.choose_streaming(cases, always=job.settings.stream)
     return suite.obtain(cases) if fetch and not streamed else cases
@@ -59,7 +61,7 @@ def cases_for(job: Job, suite: Suite, *, fetch: bool = True) -> list[Case]:
 def launch_for(
     job: Job, image: Image | str, suite: Suite, cases: Sequence[Case], stores: Workspace, gpus: bool
 ) -> Launch:
-    """It stands on its own, with the container's /tmp as scratch. An image that is only named is yet to be built."""
+    """Describe a container that runs the job on its own, with /tmp as scratch. A mere name is an unbuilt image."""
     streamed = bool(suite.downloads and suite.downloads.streaming)
     settings = replace(
         job.settings.for_container(),
@@ -119,7 +121,7 @@ def tied_to_this_process(launch: Launch, stores: Workspace, spreads: Mapping[str
 
 
 def _our_code() -> Mount:
-    """The host's modeltests and rule files go over the image's, so an edit needs no new build."""
+    """Mount the host's modeltests and rule files over the image's, so that an edit needs no new build."""
     package = Path(context.__file__).parents[1]
     if (package.parent / "skip_list.json").exists():  # a checkout, whose package links to files beside it
         return mounts.bind(package.parent, _SOURCE, read_only=True)
@@ -127,7 +129,7 @@ def _our_code() -> Mount:
 
 
 def _pinned(image: Image | str) -> list[str]:
-    """A tag moves, so a reproduction names the content."""
+    """List the flags that name an image by its content, since a tag moves."""
     if isinstance(image, str):
         return ["-d", image]
     return ["-d", image.reference, *(["--commit", image.labels[Label.COMMIT]] if Label.COMMIT in image.labels else [])]

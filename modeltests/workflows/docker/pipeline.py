@@ -1,4 +1,4 @@
-"""The main job: an image, accuracy and performance inside it, results to the artifacts, clean-up."""
+"""Start a job's container: to run the job and collect its results, for a shell, or for the self-test."""
 
 import logging
 from collections.abc import Iterator
@@ -35,6 +35,7 @@ _EARLY_ENDS = (ExitCode.USAGE, ExitCode.MACHINE, *(128 + number for number in EN
 
 
 def run_pipeline(job: Job) -> int:
+    """Get the image, run the job in it, copy the results to the artifacts, and return the exit code."""
     base = _reject_bad_usage(job)
     spreads = spreads_for(base, job.settings.database) if base else {}
     with ExitStack() as at_the_end:

@@ -25,7 +25,7 @@ _OURS = (_RECORD, "model.onnx", "weights.bin", "config.txt", "test_data_set_0")
 
 
 def explain(spec: str, settings: Settings, against: Path | None, output: Path, program: list[str]) -> Explanation:
-    """Raises CaseError if the case does not even run."""
+    """Search one case for its faulty node, and write what is found to `output`. Raises CaseError if it cannot run."""
     if output.exists() and not (output / _RECORD).is_file() and (output.is_file() or any(output.iterdir())):
         raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
     with open_pair_runner([spec], settings) as runner, temporary_folder(runner.stores.scratch, "explain-") as folder:
@@ -72,7 +72,7 @@ def _clear(output: Path) -> None:
 def _keep(
     found: Explanation, made: Path, output: Path, pair: Pair, settings: Settings, program: list[str]
 ) -> Explanation:
-    """The case's tolerance goes with it, since no rule names the new case."""
+    """Copy the smallest model out as a suite, with the case's tolerance, since no rule names the new case."""
     tolerance = pair.decision.tolerances.of()
     config = f"per_sample_tolerance: {tolerance.atol}\nrelative_per_sample_tolerance: {tolerance.rtol}\n"
     (made / "config.txt").write_text(config)

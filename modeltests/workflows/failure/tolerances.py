@@ -23,12 +23,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Edit:
+    """Proposals, with the diff and the new text of the rule file that would take them."""
+
     proposals: list[Proposal]
     diff: str
     text: str
 
 
 def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
+    """Propose rules for the runs' mismatches, and add those that are new to the file's text. Nothing is written."""
     before = read_text(path) if path.exists() else editing.EMPTY
     reasons = {(rule.reason, rule.outputs) for rule in read_all_rules(path)} if path.exists() else set()
     proposals = list(propose(runs, margin))
@@ -45,7 +48,7 @@ def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
 
 
 def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[StaleRule]:
-    """The shipped rules, the files that the runs were given, and these."""
+    """List the stale rules in the shipped files, in the files that the runs were given, and in `files`."""
     used = [Path(name) for run in runs for names in run.run.rule_files.values() for name in names]
     for path in dict.fromkeys(used):
         if not path.exists() and path.name not in {each.name for each in files}:

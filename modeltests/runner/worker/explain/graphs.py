@@ -1,4 +1,4 @@
-"""Models cut from a model: with every tensor exposed, with every node on its own, or a stretch of its nodes."""
+"""Cut models from a model: with every tensor an output, with every node on its own, or a stretch of its nodes."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -17,7 +17,7 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 def reads(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and whatever its subgraphs use."""
+    """Yield the names of a node's inputs, and of whatever its subgraphs use."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         for graph in (attribute.g, *attribute.graphs):
@@ -46,29 +46,30 @@ class Graph:
                 self.varying.update(node.output)
 
     def label(self, index: int) -> str:
+        """Name a node for people: by its own name, or else by its first output."""
         return str(self.nodes[index].name or self.nodes[index].output[0])
 
     def exposed(self, inputs: Values, like: Values) -> onnx.ModelProto:
-        """The graph's own outputs come first. `like` gives the tensors' types, where they are known."""
+        """Make a model with every tensor as an output, the graph's own first. `like` gives the types that are known."""
         names = dict.fromkeys([*self.outputs, *self.maker])
         return self._build(self.nodes, inputs, {name: like.get(name) for name in names})
 
     def each_alone(self, inputs: Values, fed: Values) -> onnx.ModelProto:
-        """Every node reads the values in `fed`, so no error travels. Its own outputs are those, with OWN appended."""
+        """Make a model in which every node reads from `fed`, so no error travels. Its outputs' names end in OWN."""
         nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in self.nodes]
         for node in nodes:
             node.output[:] = [name + OWN if name in fed else name for name in node.output]
         return self._build(nodes, {**inputs, **fed}, {name + OWN: value for name, value in fed.items()})
 
     def leaving(self, start: int, end: int, known: Collection[str]) -> list[str]:
-        """The known tensors that these nodes make for the rest of the graph, or for nodes whose own are not known."""
+        """List the known tensors that these nodes make for the rest of the graph, or for nodes that make none."""
         wanted = {*self.outputs, *(name for node in self.nodes[end:] for name in reads(node))}
         unchecked = (node for node in self.nodes[start:end] if not any(name in known for name in node.output))
         wanted.update(name for node in unchecked for name in reads(node))
         return [name for node in self.nodes[start:end] for name in node.output if name in wanted and name in known]
 
     def needed(self, start: int, outputs: Sequence[str], known: Collection[str]) -> tuple[list[int], list[str]]:
-        """The nodes that make these outputs from what is known before `start`, and the tensors that they begin with."""
+        """Find the nodes that make these outputs from what is known before `start`, and the tensors to feed them."""
         indices, fed, waiting = set[int](), dict[str, None](), list(outputs)
         while waiting:
             index = self.maker.get(name := waiting.pop())
@@ -80,6 +81,7 @@ class Graph:
         return sorted(indices), list(fed)
 
     def stretch(self, indices: Sequence[int], inputs: Values, outputs: Values) -> onnx.ModelProto:
+        """Make a model of these nodes alone. The values give its inputs and outputs their types."""
         return self._build([self.nodes[index] for index in indices], inputs, outputs)
 
     def _build(self, nodes: Sequence[onnx.NodeProto], inputs: Values, outputs: Values) -> onnx.ModelProto:
@@ -104,7 +106,7 @@ class Graph:
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto]:
-    """As in the file, if that is an order in which they can run."""
+    """Sort nodes so that each follows those that it reads from. An order that does so already is kept."""
     maker = {name: index for index, node in enumerate(nodes) for name in node.output}
     before = {n: {maker[name] for name in reads(node) if name in maker} - {n} for n, node in enumerate(nodes)}
     try:

@@ -30,6 +30,7 @@ _MINOR = 0.1  # beside the worst node, one with less than this share of its erro
 
 
 def explain(task: Explain, progress: Progress) -> Explanation:
+    """Find where the target parts from the reference, and write the smallest model that shows it."""
     progress(f"loading {task.session.model}")
     return _Search(task, progress).run()
 
@@ -44,6 +45,7 @@ class _Search:
         self._reference: Values = {}
 
     def run(self) -> Explanation:
+        """Compare every tensor. If the outputs still fail, test each node alone; if they now pass, bisect."""
         found = self._first_failure()
         if found.cause:
             return found
@@ -77,7 +79,7 @@ class _Search:
         return self._conclude(replace(found, growth=growth, tensors=len(graph.maker)), errors, own, minor)
 
     def _first_failure(self) -> Explanation:
-        """It has a cause already if there is no node to look for."""
+        """Find the first data set that fails, and keep its inputs. Give a cause if there is no node to look for."""
         task, stale = self._task, None
         signature, original = read_signature(task.session.model), read_signature(task.reference_model)
         reference, names = self._open_on_cpu(task.reference_model), [port.name for port in original.outputs]
@@ -97,6 +99,7 @@ class _Search:
     def _conclude(
         self, found: Explanation, errors: dict[str, float], own: dict[str, float], minor: float
     ) -> Explanation:
+        """Blame the first node that is wrong by itself, or else the rounding that has built up."""
         worst, graph = max(own.values(), default=0.0), self._graph
         faulty = [name for name, error in own.items() if error > self._noise and error >= minor * worst]
         if not faulty and max(errors.values()) <= self._noise / 100:
@@ -112,7 +115,7 @@ class _Search:
         return self._blame(replace(found, cause="rounding"), name, self._smallest(None))
 
     def _bisect(self, found: Explanation) -> Explanation:
-        """Only the ends of a stretch are exposed, so the fusions inside it stay."""
+        """Find the shortest stretch that goes wrong. Only its ends are exposed, so the fusions inside it stay."""
         self._progress("bisecting, since exposing every tensor hides the fault")
         graph, total = self._graph, len(self._graph.nodes)
 
@@ -133,7 +136,7 @@ class _Search:
         return self._blame(found, first, self._smallest(start, end))
 
     def _smallest(self, start: int | None, end: int | None = None) -> tuple[int, list[str]] | None:
-        """The shortest stretch from the faulty node that fails under the run's tolerance, or else the shortest tail."""
+        """Find the start and the wrong output of the shortest failing stretch from `start`, or else of such a tail."""
         self._progress("looking for the smallest model that still fails")
         total = len(self._graph.nodes)
 
@@ -152,6 +155,7 @@ class _Search:
         return tail, fails(tail, total)[:1]
 
     def _blame(self, found: Explanation, tensor: str, smallest: tuple[int, list[str]] | None) -> Explanation:
+        """Name the node that makes `tensor`, and write the smallest failing model with its data."""
         graph, index = self._graph, self._graph.maker[tensor]
         found = replace(found, node=graph.label(index), op_type=graph.nodes[index].op_type, tensor=tensor)
         if not smallest:
@@ -195,7 +199,7 @@ class _Search:
         return load_backend(request.target).open_session(request)
 
     def _open(self, path: Path, inputs: list[dict[str, Any]]) -> Session:
-        """As the target would run this model, in a folder of its own so that it finds no other's engine."""
+        """Open a model as the target would, in a folder of its own so that it finds no other model's engine."""
         task = self._task
         (scratch := task.session.scratch / f"session-{next(self._numbers)}").mkdir()
         provider = provider_of(task.session.target)
@@ -211,7 +215,7 @@ class _Search:
         return load_backend(request.target).open_session(request)
 
     def _renamed(self, values: Values, names: list[str]) -> dict[str, Any]:
-        """The target's outputs under the reference's names, by position where a converter has renamed them."""
+        """Give the target's outputs the reference's names, by position where a converter has renamed them."""
         ours = self._graph.outputs
         return {name: values[name if set(names) <= set(ours) else own] for name, own in zip(names, ours, strict=False)}
 

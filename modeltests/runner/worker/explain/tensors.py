@@ -15,7 +15,7 @@ _MASK = 1e4
 
 
 def relative_error(reference: Any, actual: Any) -> float:
-    """The largest error over the reference's largest value, which means the same at any depth of a graph."""
+    """Divide the largest error by the reference's largest value, which means the same at any depth of a graph."""
     if reference.shape != actual.shape:
         return math.inf
     if not is_float(reference.dtype):
@@ -31,7 +31,10 @@ def relative_error(reference: Any, actual: Any) -> float:
 
 
 def under_the_targets_names(values: Values, original: Graph, graph: Graph) -> Values:
-    """A converter may rename the outputs. A quantiser drops a Relu and gives its name to the tensor before it."""
+    """Key the reference's tensors by the names that they have in the target's graph.
+
+    A converter may rename the outputs. A quantiser drops a Relu and gives its name to the tensor before it.
+    """
     renamed = dict(values)
     if not set(original.outputs) <= set(graph.outputs):
         renamed |= {own: values[name] for name, own in zip(original.outputs, graph.outputs, strict=False)}
@@ -45,13 +48,14 @@ def under_the_targets_names(values: Values, original: Graph, graph: Graph) -> Va
 
 
 def alike(reference: Any, target: Any) -> bool:
+    """Say whether two values are tensors of one type, or of two float types."""
     if not (isinstance(reference, np.ndarray) and isinstance(target, np.ndarray)):
         return False
     return bool(reference.dtype == target.dtype or (is_float(reference.dtype) and is_float(target.dtype)))
 
 
 def inputs_for(inputs: Values, model: Path, names: list[str]) -> dict[str, Any]:
-    """The same inputs for another model, by position where its names differ, in its float type."""
+    """Adapt inputs to another model: by position where its names differ, and in its float type."""
     ports = read_signature(model).inputs
     by_name = all(port.name in inputs for port in ports)
     values = {port.name: inputs[port.name if by_name else name] for port, name in zip(ports, names, strict=False)}

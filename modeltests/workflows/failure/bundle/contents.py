@@ -23,7 +23,7 @@ FORMAT = 1
 
 
 def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any]]:
-    """Twice: in the zoo's layout for other tools, and as .npy files for a script that has no onnx."""
+    """Write the data in the zoo's layout, and as .npy files for a script with no onnx. Return an index of those."""
     numbers, described = count(), []
     (folder / "arrays").mkdir()
 
@@ -54,6 +54,7 @@ def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any
 def write_script(
     folder: Path, request: SessionRequest, environment: Environment, tolerances: Tolerances, data: list[dict[str, Any]]
 ) -> None:
+    """Write repro.py, and the case.json that tells it what to run."""
     providers = []
     for name in request.target.providers:
         options = provider_options(name, request, environment.onnxruntime or "")
@@ -72,6 +73,7 @@ def write_script(
 
 
 def write_notes(folder: Path, result: Result, environment: Environment, notes: Sequence[str]) -> None:
+    """Write the result and its environment as JSON, and a README for whoever gets the bundle."""
     (folder / "environment.json").write_text(json.dumps({"format": FORMAT, **encode(environment)}, indent=1))
     (folder / "result.json").write_text(json.dumps({"format": FORMAT, **encode(result)}, indent=1))
     notes = list(notes)

@@ -30,7 +30,7 @@ from modeltests.workflows.run.runner import run_suites
 
 
 def bundle(spec: str, settings: Settings, destination: Path, suite: str | None = None) -> Result | None:
-    """`spec` is a result folder, or a suite that is run first. None if nothing failed."""
+    """Zip the one failure of a result folder, or of a suite that is run first. Return it, or None if none failed."""
     with scratch_root(settings.scratch) as scratch:
         if Path(spec, RESULTS).is_file():
             results = ResultFolder(Path(spec))
@@ -62,7 +62,7 @@ def _is_meant(result: Result, settings: Settings) -> bool:
 
 
 def _gather(result: Result, environment: Environment, suite: str | None, settings: Settings, folder: Path) -> None:
-    """Only the CPU is used, so a failure from a GPU machine can be packed on any other."""
+    """Write a failure's files. Only the CPU is used, so one from a GPU machine can be packed on any other."""
     target = find_target(result.target)
     if not provider_of(target).uses_onnxruntime:
         raise UserError(f"{target.name} does not use ONNX Runtime, so a bundle cannot run it. Report it with trtexec.")

@@ -21,6 +21,7 @@ import onnxruntime  # noqa: E402
 
 
 def load(stored: Any) -> Any:
+    """Read a value that case.json describes."""
     if stored is None or isinstance(stored, list):
         return stored and [load(item) for item in stored]
     if "map" in stored:
@@ -34,6 +35,7 @@ def load(stored: Any) -> Any:
 
 
 def run(session: Any, inputs: "dict[str, Any]", raw_outputs: bool) -> Any:
+    """Run the model once. `raw_outputs` keeps them as OrtValues, for types that numpy lacks."""
     feeds = {name: value for name, value in inputs.items() if value is not None}
     if not raw_outputs:
         return session.run(None, feeds)
@@ -42,6 +44,7 @@ def run(session: Any, inputs: "dict[str, Any]", raw_outputs: bool) -> Any:
 
 
 def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
+    """Say how two values differ. The text is empty if they agree."""
     if isinstance(expected, onnxruntime.OrtValue):
         contents = {ctypes.string_at(each.data_ptr(), each.tensor_size_in_bytes()) for each in (expected, actual)}
         return "" if len(contents) == 1 else "its bytes differ"
@@ -66,6 +69,7 @@ def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
 
 
 def main() -> int:
+    """Run every data set, and return the exit code."""
     providers: Any = [(name, {}) for name in sys.argv[1:]] or [tuple(each) for each in CASE["providers"]]
     print(f"ONNX Runtime {onnxruntime.__version__}; the failure was seen with {CASE['onnxruntime']}", flush=True)
     if hasattr(onnxruntime, "preload_dlls") and any("CUDA" in name for name, _ in providers):
