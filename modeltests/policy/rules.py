@@ -115,8 +115,13 @@ def parse_rules(text: str, today: date, flag: str) -> list[Rule]:
 
 
 def _translated(old: OldRule, source: str) -> Rule:
-    selects: list[Selector] = [lambda scope: old.selects(scope.case, scope.target, scope.opset)]
-    return Rule(source, old.reason, old.settings, selectors={"opset" if old.opset else "case": selects})
+    """Make a rule of an old entry. Its provider is a selector apart, so an audit knows which runs could use it."""
+    selectors: dict[str, list[Selector]] = {
+        "opset" if old.opset else "case": [lambda scope: old.selects(scope.case, scope.target, scope.opset)]
+    }
+    if old.provider:
+        selectors["target"] = [lambda scope: scope.target.lower().startswith(old.provider)]
+    return Rule(source, old.reason, old.settings, selectors=selectors)
 
 
 def _rules(listed: Node, label: str, required: list[str]) -> list[Rule]:
