@@ -14,10 +14,22 @@ from modeltests.common.files import write_atomically
 EMPTY = '{\n  "format": 1,\n  "rules": [\n  ]\n}\n'
 
 
-def with_rules(text: str, rules: Sequence[dict[str, Any]], path: Path) -> str:
-    """Return a rule file's text with these rules added last, where they win. `text` has plain line ends."""
-    if "rules" not in map(str.lower, parse_json(text, path).entries()):
+def _rules_in(text: str, path: Path) -> list[dict[str, Any]]:
+    """Return the rules of a file's text as they are written. Raises UserError if it has no list of them."""
+    top = {key.lower(): node for key, node in parse_json(text, path).entries().items()}
+    if "rules" not in top:
         raise UserError(f"{path}: it has no list of rules to add to. Name a rule file of ours, or a new file.")
+    return [{key: node.value for key, node in rule.entries().items()} for rule in top["rules"].items()]
+
+
+def with_rules(text: str, rules: Sequence[dict[str, Any]], path: Path) -> str:
+    """Return a rule file's text with those rules added that it lacks. They go last, where they win.
+
+    A rule that it has with another `atol` or `rtol` was tuned by hand, and stays so. `text` has plain line ends.
+    """
+    any_tolerance = {"atol": None, "rtol": None}
+    known = [rule | any_tolerance for rule in _rules_in(text, path)]
+    rules = [rule for rule in rules if rule | any_tolerance not in known]
     if not rules:
         return text
     # Only brackets and commas matter from here on, and the one list at the top of the file is the rules.

@@ -32,19 +32,14 @@ class Edit:
 
 def proposed_edit(runs: Sequence[Run], path: Path, margin: float) -> Edit:
     """Propose rules for the runs' mismatches, and add those that are new to the file's text. Nothing is written."""
+    if path.exists():
+        read_all_rules(path)  # a malformed file is refused, not added to
     before = read_text(path) if path.exists() else editing.EMPTY
-    reasons = {(rule.reason, rule.outputs) for rule in read_all_rules(path)} if path.exists() else set()
     proposals = list(propose(runs, margin))
-    new = [
-        rule
-        for each in proposals
-        if (rule := each.rule) and not ((rule["reason"], (rule["output"],)) in reasons and rule["case"] in before)
-    ]
-    after = editing.with_rules(before, new, path)
-    lines = difflib.unified_diff(
-        before.splitlines() if path.exists() else [], after.splitlines(), str(path), str(path), lineterm=""
-    )
-    return Edit(proposals, "\n".join(lines) if new else "", after)
+    after = editing.with_rules(before, [each.rule for each in proposals if each.rule], path)
+    old_lines = before.splitlines() if path.exists() else []
+    diff = difflib.unified_diff(old_lines, after.splitlines(), str(path), str(path), lineterm="")
+    return Edit(proposals, "\n".join(diff) if after != before else "", after)
 
 
 def audit(runs: Sequence[Run], files: Sequence[Path]) -> list[StaleRule]:
