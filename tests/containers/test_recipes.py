@@ -8,7 +8,7 @@ from modeltests.backends.provider import Gpu
 from modeltests.common.errors import MachineError, UserError
 from modeltests.containers import context, cuda_stack
 from modeltests.containers.recipe import Recipe, image_name, require_image_name
-from modeltests.containers.source import check_out
+from modeltests.containers.source import check_out, commits_between
 from tests.support.fake_ort_repository import Repository
 
 
@@ -33,6 +33,18 @@ def test_a_branch_a_tag_and_a_commit_resolve(repository, tmp_path):
         folder = tmp_path / str(number)
         assert check_out(str(repository.path), revision, folder).sha == commit
         assert (folder / "VERSION_NUMBER").read_text() == ("1.0" if commit == first else "2.0")
+
+
+def test_the_commits_to_bisect_lead_from_the_good_one_to_the_bad_one(repository, tmp_path):
+    commits = [repository.commit(version) for version in ("1.0", "1.1", "1.2")]
+
+    def between(good, bad):
+        (folder := tmp_path / f"{good}-{bad}").mkdir()
+        return commits_between(str(repository.path), good, bad, folder)
+
+    assert between(commits[0], "main") == commits and between("main", commits[0][:8]) == commits[::-1]
+    with pytest.raises(UserError, match="no branch, tag or commit 'mian'"):
+        between(commits[0], "mian")
 
 
 @pytest.mark.parametrize("revision", ["mian", "--upload-pack=x", "deadbeef"])
