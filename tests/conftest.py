@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SLOW_FIXTURES = {"browser", "cli", "python_with", "server", "site"}
-QUICK_END_TO_END = ("test_a_planted_fault_gives_its_status", "test_an_example_prints_what_its_page_shows")
+QUICK_END_TO_END = ("test_a_planted_fault_gives_its_status", "test_an_example_prints_what_its_page_shows[tutorial]")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
