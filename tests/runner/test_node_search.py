@@ -124,9 +124,10 @@ def test_inputs_and_outputs_that_a_converter_renamed_are_matched_by_position(sea
     assert search(renamed, CHAIN).node == "made"
 
 
-def test_a_fault_that_needs_two_nodes_together_is_found_by_bisection(search, monkeypatch, tmp_path):
+@pytest.mark.parametrize("model", [CHAIN, CHAIN.replace("Sub(c, d)", "Neg(d)")], ids=["forked", "straight"])
+def test_a_fault_that_needs_two_nodes_together_is_found_by_bisection(search, monkeypatch, tmp_path, model):
     miscompile(monkeypatch, lambda made, outputs: "b" in made and "b" not in outputs)
-    found = search(CHAIN)
+    found = search(model)
     assert (found.cause, found.node, found.nodes) == ("fusion", "b", ["b", "c"])  # `factor` is a constant
     assert [node.op_type for node in onnx.load(tmp_path / "smallest/model.onnx").graph.node] == ["Sqrt", "Abs", "Mul"]
 
@@ -180,3 +181,8 @@ def test_a_relu_that_a_quantiser_dropped_is_compared_after_the_dequantiser(tmp_p
 )
 def test_an_error_is_a_share_of_the_largest_value(reference, actual, error):
     assert relative_error(reference, actual) == error
+
+
+def test_a_constant_is_cut_out_with_its_reader_so_that_it_can_be_folded(tmp_path):
+    graph = graph_of(tmp_path, "k = Neg(s) a = Exp(x) y = Mul(a, k)")
+    assert graph.needed(2, ["y"], {"k", "a"}) == ([0, 2], ["a"])
