@@ -22,7 +22,7 @@ from modeltests.history.comparison import compare_runs
 from modeltests.results.records import GpuState, Latency, Result, Status, Timing
 from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.settings import Settings
-from modeltests.runner.steps.stability import disturbances
+from modeltests.runner.steps.timing import disturbances
 from modeltests.workflows.interleaved_timing import decide
 from modeltests.workflows.run.baseline import BaselineGate
 from tests.support.runs import run

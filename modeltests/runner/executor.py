@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -18,7 +18,7 @@ from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes import memory
 from modeltests.runner.processes.pool import Pool, open_pool
-from modeltests.runner.protocol import PairRun, Resources
+from modeltests.runner.protocol import Resources, run_test
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 
@@ -46,17 +46,21 @@ class Executor(Protocol):
         """End all that it is doing."""
 
 
-@dataclass(frozen=True)
-class Crew:
-    """Stations that are alike, and the targets that they run."""
+def by_kind(executors: Sequence[Executor]) -> list[tuple[list[Executor], list[Setup]]]:
+    """Group executors by their kind of GPU, each group with its targets. Those that need no GPU go to the first."""
+    groups: dict[str, list[Executor]] = {}
+    for executor in executors:
+        gpu = next((setup.gpu.name for setup in executor.setups if setup.gpu and setup.provider.uses_gpu), "")
+        groups.setdefault(gpu, []).append(executor)
+    return [
+        (alike, [setup for setup in alike[0].setups if setup.provider.uses_gpu or not number])
+        for number, (_, alike) in enumerate(sorted(groups.items()))
+    ]
 
-    stations: Sequence[Executor]
-    setups: Sequence[Setup]
 
-
-def placed(pair: Pair, station: Executor) -> Pair:
-    """The pair as it runs there."""
-    setup = next(setup for setup in station.setups if setup.target == pair.setup.target)
+def placed(pair: Pair, executor: Executor) -> Pair:
+    """Return the pair as it runs on this executor."""
+    setup = next(setup for setup in executor.setups if setup.target == pair.setup.target)
     return pair if setup is pair.setup else replace(pair, setup=setup)
 
 
@@ -74,7 +78,7 @@ class LocalExecutor:
         resources = self.resources
         with self._room.for_files_of(size), References(resources.references, resources.pool) as references:
             for pair, blank in jobs:
-                yield PairRun(pair, blank, resources).run(references)
+                yield run_test(pair, blank, resources, references)
 
     def stop(self) -> None:
         self.resources.pool.stop()

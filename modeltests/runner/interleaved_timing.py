@@ -19,8 +19,8 @@ from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps import verdict
-from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import Check, Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task
+from modeltests.runner.steps.sessions import check_for, session_for
+from modeltests.runner.tasks import Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task
 
 _TURN_S = 0.02
 _LEAST_TURNS, _MOST_PROFILED_TURNS = 6, 30  # for each side
@@ -124,7 +124,7 @@ def _holding(
             with lock.shared(), _on(side):
                 session, _ = session_for(each.pair, folder, settings, convert)
             mode = Mode.END_TO_END if profiled else each.pair.mode
-            check = Check(reference, each.pair.decision.tolerances, each.pair.fp16_case is not None)
+            check = check_for(each.pair, reference)
             tasks.append(Hold(replace(session, mode=mode, takes_turns=True, profiled=profiled), check, sampling))
             variables = setup.provider.variables(tasks[-1].session)
             held.workers.append((stack.enter_context(each.pool.worker(setup.target, Need.COLD, variables)), folder))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from modeltests.backends.failures import Failure
 from modeltests.results.old_names import gtest_name
-from modeltests.results.records import Result, Status, now
+from modeltests.results.records import Environment, Result, Status, now
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
@@ -65,17 +65,17 @@ def concluded(
 class ResumeCache:
     """The results of the run that is being resumed."""
 
-    def __init__(self, results: Mapping[str, Result], environments: Iterable[str]) -> None:
+    def __init__(self, results: Mapping[str, Result], environments: Iterable[Environment]) -> None:
         """Only those count that come from one of these environments."""
-        self._results, self._environments = results, set(environments)
+        self._results, self._environments = results, {each.id: each.gpu for each in environments}
 
     def __bool__(self) -> bool:
         return bool(self._results)
 
     def holding(self, pair: Pair, blank: Result) -> Result | None:
         """The one for this pair, if it still holds."""
-        for environment in self._environments if self._results else ():
-            earlier = self._results.get(blank.key_in(environment))
+        for environment, gpu in self._environments.items() if self._results else ():
+            earlier = self._results.get(blank.key_in(environment)) if gpu == pair.setup.environment.gpu else None
             if not earlier or earlier.fingerprint != blank.fingerprint:
                 continue
             may_pass = earlier.status is Status.CRASH or earlier.failure == Failure.OUT_OF_MEMORY.value

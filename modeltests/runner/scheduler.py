@@ -1,22 +1,26 @@
-"""Run the cases of a plan on threads, each of which drives one worker at a time at one station."""
+"""Decide which pairs have to run, and give them to executors: one thread for each case in flight."""
 
 import logging
 import queue
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from modeltests.common.errors import MachineError
+from modeltests.common.errors import CaseError, MachineError
 from modeltests.common.signals import uninterrupted
+from modeltests.options.settings import Settings
+from modeltests.policy.decide import Policy
 from modeltests.results.records import Status
-from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.executor import Executor, ExecutorLost, placed
-from modeltests.runner.outcomes import Finished
-from modeltests.runner.plan import Pair, key_of
+from modeltests.runner.case_queue import CaseQueue
+from modeltests.runner.executor import Executor, ExecutorLost, Job, by_kind, placed
+from modeltests.runner.fingerprints import Content, content_if_small, content_of
+from modeltests.runner.outcomes import Finished, ResumeCache, blank_result, concluded
+from modeltests.runner.plan import Pair, Planner, key_of
+from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.pool import Stopped
-from modeltests.runner.supply import Supply
+from modeltests.suites.shards import Part, expected_s
 
 log = logging.getLogger(__name__)
 
@@ -27,125 +31,178 @@ Record = Callable[[Finished], None]
 LastUse = Callable[[Sequence[Finished], Sequence[Executor]], None]
 
 
-class Team:
-    """Stations that are alike, so that any of them may take any case of the supply."""
+class Scheduler:
+    """Runs every case once on each kind of executor, apart from what is skipped or has a result that still holds."""
 
     def __init__(
-        self, stations: Sequence[Executor], supply: Supply, runner: CaseRunner, before_deleting: LastUse | None = None
+        self,
+        executors: Sequence[Executor],
+        part: Part,
+        policy: Policy,
+        settings: Settings,
+        earlier: ResumeCache,
+        lock: DeviceLock,
     ) -> None:
-        """`before_deleting` is called for each case that is streamed, while it still has its files."""
-        self.stations, self.supply, self._runner = stations, supply, runner
-        self._before_deleting = before_deleting if supply.streams else None
-        self._changed = threading.Condition()
-        self._returned: deque[list[Pair]] = deque()  # from stations that were lost
+        """Make the plan, and fetch its files unless they are streamed."""
+        self._settings, self._earlier, self._lock = settings, earlier, lock
+        self._small: dict[tuple[str, str], Content] = {}  # of the cases that were hashed ahead of time
+        self._groups: dict[CaseQueue, Sequence[Executor]] = {}
+        for alike, setups in by_kind(executors):
+            cases = CaseQueue(Planner(setups, policy, settings), part, self._lock, self._needs_files)
+            self._groups[cases] = alike
+            if sum(executor.jobs for executor in alike) > 1 and not cases.streams:
+                cases.waiting = self._longest_first(cases.waiting, part)
+        self._finished: deque[Finished] = deque()
         self._losses: Counter[tuple[str, str]] = Counter()
         self._lost: set[Executor] = set()
-        self._busy = 0
+        self._stopped = False
 
-    def lanes(self) -> list[Executor]:
-        """A station for each thread. Cases that are streamed past a small disk go one at a time, unless --jobs says."""
-        most = 1 if self.supply.streams and not self._runner.settings.jobs else self.supply.cases
-        return [station for station in self.stations for _ in range(min(station.jobs, most))]
+    @property
+    def planned(self) -> int:
+        """How many results there will be. Streaming may add batch sizes as it goes."""
+        return sum(cases.planned for cases in self._groups)
 
-    def work(self, station: Executor, record: Record) -> None:
-        while pairs := self._take(station):
-            left = {(pair.setup.target, pair.batch): pair for pair in pairs}
-            done = []
+    def run(self, record: Record, before_deleting: LastUse | None = None) -> None:
+        """Run the plan, and call `record` on this thread for each result, within moments of its end.
+
+        `before_deleting` is called for each case that is streamed, while it still has its files.
+        """
+        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+        def work(cases: CaseQueue, executor: Executor) -> None:
             try:
-                for finished in self._runner.run(pairs, station):
-                    record(finished)
-                    del left[finished.pair.setup.target, finished.pair.batch]
-                    done.append(finished)
-                if self._before_deleting:
-                    self._before_deleting(done, self.stations)
-            except ExecutorLost as loss:
-                left = left if self._try_elsewhere(list(left.values()), station, loss, record) else {}
-            if not left:
-                self.supply.give_back(pairs)
-            with self._changed:
-                self._returned.extend([list(left.values())] if left else [])
-                self._busy -= 1
-                self._changed.notify_all()
+                self._work(cases, executor, before_deleting if cases.streams else None)
+                ended.put(None)
+            except BaseException as error:
+                ended.put(error)
 
-    def _take(self, station: Executor) -> list[Pair]:
-        """At the end it waits for the others, since one of them may yet lose its station."""
-        with self._changed:
-            if station in self._lost:
-                return []
-            self._busy += 1
-            if self._returned:
-                return self._returned.popleft()
-        if pairs := self.supply.take():
-            return pairs
-        with self._changed:
-            self._busy -= 1
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._returned or not self._busy or station in self._lost)
-            if station in self._lost or not self._returned:
-                return []
-            self._busy += 1
-            return self._returned.popleft()
+        def record_all() -> None:
+            with uninterrupted():
+                for _ in range(len(self._finished)):
+                    record(self._finished.popleft())
 
-    def _try_elsewhere(self, pairs: list[Pair], station: Executor, loss: ExecutorLost, record: Record) -> bool:
-        with self._changed:
-            if self._lost | {station} == set(self.stations):
-                raise MachineError(f"{loss} No other like it is left. Bring one back, and go on with --resume.")
-            if station not in self._lost:
-                log.warning("%s Its cases go to the others.", loss)
-            self._lost.add(station)
-            self._losses[key_of(pairs)] += 1
-            if self._losses[key_of(pairs)] < _MOST_LOSSES:
-                return True
-        for pair in pairs:
-            text = f"{_MOST_LOSSES} machines were lost while they ran this case. The last: {loss}"
-            record(self._runner.without_running(placed(pair, station), Status.CRASH, text))
-        return False
-
-
-def execute(teams: Sequence[Team], record: Record) -> None:
-    """Call `record` on this thread for each result, within moments of its end."""
-    finished: deque[Finished] = deque()
-    ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-    stopped = threading.Event()
-
-    def hand_in(result: Finished) -> None:
-        if stopped.is_set():  # its worker may have been killed by us
-            raise Stopped
-        finished.append(result)
-
-    def record_all() -> None:
-        with uninterrupted():
-            for _ in range(len(finished)):
-                record(finished.popleft())
-
-    def work(team: Team, station: Executor) -> None:
+        threads = [
+            threading.Thread(target=work, args=(cases, executor), daemon=True)
+            for cases, alike in self._groups.items()
+            for executor in alike
+            for _ in range(min(executor.jobs, 1 if cases.streams and not self._settings.jobs else len(cases.waiting)))
+        ]
         try:
-            team.work(station, hand_in)
-            ended.put(None)
-        except BaseException as error:
-            ended.put(error)
+            for thread in threads:
+                thread.start()
+            working = len(threads)
+            while working:
+                with suppress(queue.Empty):
+                    if error := ended.get(timeout=_RECORD_EVERY_S):
+                        raise error
+                    working -= 1
+                if self._finished:
+                    record_all()
+        except BaseException:
+            with uninterrupted(), suppress(OSError):  # a full disk may be the very cause
+                self._stop()
+                record_all()
+            deadline = time.monotonic() + 1  # one may be waiting for another run's lock
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join(max(0, deadline - time.monotonic()))
+            raise
 
-    lanes = [(team, station) for team in teams for station in team.lanes()]
-    threads = [threading.Thread(target=work, args=lane, daemon=True) for lane in lanes]
-    try:
-        for thread in threads:
-            thread.start()
-        working = len(threads)
-        while working:
-            with suppress(queue.Empty):
-                if error := ended.get(timeout=_RECORD_EVERY_S):
-                    raise error
-                working -= 1
-            if finished:
-                record_all()
-    except BaseException:
-        with uninterrupted():
-            stopped.set()
-            for station in (station for team in teams for station in team.stations):
-                station.stop()
-            with suppress(OSError):  # a full disk may be the very cause
-                record_all()
-        deadline = time.monotonic() + 1  # one may be waiting for another run's lock
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(max(0, deadline - time.monotonic()))
-        raise
+    def _stop(self) -> None:
+        self._stopped = True
+        for cases, alike in self._groups.items():
+            for executor in alike:
+                executor.stop()
+            with cases.changed:
+                cases.changed.notify_all()
+
+    def _work(self, cases: CaseQueue, executor: Executor, before_deleting: LastUse | None) -> None:
+        while pairs := cases.take(lambda: self._stopped or executor in self._lost):
+            left, done = {(pair.setup.target, pair.batch): pair for pair in pairs}, []
+            try:
+                for finished in self._results(pairs, executor):
+                    if self._stopped:  # its worker may have been killed by us
+                        raise Stopped
+                    self._finished.append(finished)
+                    done.append(finished)
+                    del left[finished.pair.setup.target, finished.pair.batch]
+                if before_deleting:
+                    before_deleting(done, self._groups[cases])
+            except ExecutorLost as loss:
+                if self._lose(cases, executor, pairs, loss) >= _MOST_LOSSES:
+                    text = f"{_MOST_LOSSES} machines were lost while they ran this case. The last: {loss}"
+                    self._finished += [
+                        self._not_run(placed(each, executor), Status.CRASH, text) for each in left.values()
+                    ]
+                    left = {}
+            cases.finish(pairs, list(left.values()))
+
+    def _results(self, pairs: list[Pair], executor: Executor) -> Iterator[Finished]:
+        """Yield a result for each pair of one case. The executor gets only those that have to be run."""
+        jobs: list[Job] = []
+        contents = {False: small} if (small := self._small.pop(key_of(pairs), None)) else {}
+        for pair in (placed(pair, executor) for pair in pairs):
+            if not self._runs(pair):
+                yield self._not_run(pair, Status.SKIPPED, pair.decision.reason)
+                continue
+            try:
+                if (own_fp16 := pair.fp16_case is not None) not in contents:
+                    contents[own_fp16] = self._content(pair)
+            except CaseError as error:
+                yield self._not_run(pair, Status.ERROR, str(error))
+                continue
+            blank = blank_result(pair, contents[own_fp16].hash, self._settings)
+            if earlier := self._earlier.holding(pair, blank):
+                yield Finished(pair, earlier, reused=True)
+            else:
+                jobs.append((pair, blank))
+        if jobs:
+            yield from executor.run(jobs, max(content.size for content in contents.values()))
+
+    def _lose(self, cases: CaseQueue, executor: Executor, pairs: list[Pair], loss: ExecutorLost) -> int:
+        """Stop using an executor, and return how many have been lost under this case."""
+        with cases.changed:
+            if self._lost | {executor} >= set(self._groups[cases]):
+                raise MachineError(f"{loss} No other like it is left. Bring one back, and go on with --resume.")
+            if executor not in self._lost:
+                log.warning("%s Its cases go to the others.", loss)
+            self._lost.add(executor)
+            self._losses[key_of(pairs)] += 1
+            return self._losses[key_of(pairs)]
+
+    def _longest_first(self, plan: Sequence[list[Pair]], part: Part) -> deque[list[Pair]]:
+        """Sort cases by earlier durations, or else by size, so that no long one is left to run alone at the end."""
+        sizes = list(map(self._size, plan))
+        lengths = expected_s([pairs[0].case for pairs in plan], part.durations) or sizes
+        return deque(pairs for _, pairs in sorted(zip(lengths, plan, strict=True), key=lambda each: -each[0]))
+
+    def _size(self, pairs: list[Pair]) -> int:
+        """Measure a case in bytes. Hash a small one too, which costs a third of what it would among the threads."""
+        case = pairs[0].case
+        if case.fp16 or not any(map(self._runs, pairs)) or not (content := content_if_small(case)):
+            return case.size() or 0
+        self._small[key_of(pairs)] = content
+        return content.size
+
+    def _needs_files(self, pairs: list[Pair]) -> bool:
+        """Spare a download where each pair is skipped, or has a result that holds and is not timed again."""
+        running, settings = list(filter(self._runs, pairs)), self._settings
+        if (
+            not (pairs[0].case.pinned and self._earlier)
+            or settings.batch_sizes
+            or (settings.baseline and settings.timed)
+        ):
+            return bool(running)
+        try:
+            blanks = ((pair, blank_result(pair, self._content(pair).hash, settings)) for pair in running)
+            return not all(self._earlier.holding(pair, blank) for pair, blank in blanks)
+        except CaseError:
+            return True
+
+    def _runs(self, pair: Pair) -> bool:
+        return pair.decision.action != "skip" or self._settings.run_skipped
+
+    def _content(self, pair: Pair) -> Content:
+        return content_of(pair.case, pair.fp16_case, self._lock.shared)
+
+    def _not_run(self, pair: Pair, status: Status, message: str) -> Finished:
+        return Finished(pair, concluded(pair, blank_result(pair, "", self._settings), status, message, ran=False))

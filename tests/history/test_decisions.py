@@ -16,7 +16,7 @@ from modeltests.results.noise import scatter_of
 from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
 from modeltests.runner.interleaved_timing import Round
-from modeltests.runner.steps.stability import disturbances
+from modeltests.runner.steps.timing import disturbances
 from modeltests.workflows.interleaved_timing import decide
 from modeltests.workflows.run.baseline import _keep_slowdown
 from modeltests.workflows.run.repeated_timing import judge_repeats

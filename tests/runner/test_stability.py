@@ -5,7 +5,7 @@ import pytest
 from modeltests.backends.cuda.monitor import Reading, Watch
 from modeltests.reports.speed import gain
 from modeltests.results.records import Result, Status, Timing
-from modeltests.runner.steps.stability import disturbances
+from modeltests.runner.steps.timing import disturbances
 from modeltests.runner.worker.sampling import summarise
 
 STEADY = Timing(1, 1, summarise([0.004] * 100), 5)

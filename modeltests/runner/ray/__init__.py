@@ -1,1 +1,1 @@
-"""Stations on the nodes of a Ray cluster. Only `--ray` imports this."""
+"""Executors on the nodes of a Ray cluster. Only `--ray` imports this."""

@@ -1,4 +1,4 @@
-"""Connect to a Ray cluster, and open a station on each node, or on each GPU of each node."""
+"""Connect to a Ray cluster, and open an executor on each node, or on each GPU of each node."""
 
 import logging
 import signal
@@ -18,10 +18,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from modeltests.backends.registry import any_on_gpu
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.signals import ENDING, uninterrupted
-from modeltests.runner.executor import Crew
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.ray.node import Node
-from modeltests.runner.ray.remote import RemoteStation, why
+from modeltests.runner.ray.remote import RemoteExecutor, why
 from modeltests.runner.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -39,21 +38,14 @@ class _Place:
     shares: int  # how many places its node has
 
 
-def ray_crews(stack: ExitStack, settings: Settings, scratch: Path) -> list[Crew]:
-    """One for each kind of GPU. The targets that need none run once, with the first."""
+def ray_executors(stack: ExitStack, settings: Settings, scratch: Path) -> list[RemoteExecutor]:
+    """Open an executor on each node, or on each GPU, for as long as `stack` is open."""
     stack.enter_context(_connected(settings.ray or ""))
     actors = {place: _actor(place, settings) for place in _places(ray.nodes(), settings)}  # type: ignore[no-untyped-call]
     stack.callback(_close, list(actors.values()))
-    stations = _opened(actors, settings, scratch)
-    _require_alike(stations)
-    by_gpu: dict[str, list[RemoteStation]] = {}
-    for station in stations:
-        gpu = next((setup.gpu.name for setup in station.setups if setup.gpu and setup.provider.uses_gpu), "")
-        by_gpu.setdefault(gpu, []).append(station)
-    return [
-        Crew(alike, [setup for setup in alike[0].setups if setup.provider.uses_gpu or not number])
-        for number, (_, alike) in enumerate(sorted(by_gpu.items()))
-    ]
+    executors = _opened(actors, settings, scratch)
+    _require_alike(executors)
+    return executors
 
 
 @contextmanager
@@ -68,8 +60,9 @@ def _connected(address: str) -> Iterator[None]:
     except (OSError, ValueError, RuntimeError, RayError) as error:
         raise MachineError(f"--ray {address}: no cluster can be used there: {error}. {remedy}") from None
     finally:
-        for number, handler in handlers.items():  # Ray sets its own
-            signal.signal(number, handler)
+        for number, handler in handlers.items():
+            if signal.getsignal(number) != handler:  # Ray sets its own, on the main thread
+                signal.signal(number, handler)
     try:
         yield
     finally:
@@ -120,45 +113,45 @@ def _actor(place: _Place, settings: Settings) -> Any:
     )
 
 
-def _opened(actors: dict[_Place, Any], settings: Settings, scratch: Path) -> list[RemoteStation]:
+def _opened(actors: dict[_Place, Any], settings: Settings, scratch: Path) -> list[RemoteExecutor]:
     """A place that does not work is left out, unless it is the last of its kind."""
     waiting = {actor.open.remote(our_code(), settings, place.shares): place for place, actor in actors.items()}
-    stations, problems, started = dict[_Place, RemoteStation](), dict[_Place, str](), time.monotonic()
+    executors, problems, started = dict[_Place, RemoteExecutor](), dict[_Place, str](), time.monotonic()
     while waiting:
         for answer in ray.wait(list(waiting), timeout=0.5)[0]:
             place = waiting.pop(answer)
             try:
                 setups, jobs = ray.get(answer)
                 jobs = settings.jobs or min(jobs, place.cpus)
-                stations[place] = RemoteStation(place.name, actors[place], setups, jobs, scratch)
+                executors[place] = RemoteExecutor(place.name, actors[place], setups, jobs, scratch)
             except RayError as error:
                 problems[place] = why(error)
-        served = {place.kind for place in waiting.values()} <= {place.kind for place in stations}
+        served = {place.kind for place in waiting.values()} <= {place.kind for place in executors}
         if time.monotonic() - started > (_PATIENCE_S if served else max(_PATIENCE_S, settings.timeout_s)):
             problems |= dict.fromkeys(waiting.values(), "other work on the cluster holds it. Try again later.")
             break
     for place, problem in problems.items():
-        if not any(other.kind == place.kind for other in stations):
+        if not any(other.kind == place.kind for other in executors):
             raise MachineError(f"{place.name}: {problem}")
         log.warning("%s is not used: %s", place.name, problem)
         ray.kill(actors[place])
-    return [stations[place] for place in actors if place in stations]
+    return [executors[place] for place in actors if place in executors]
 
 
-def _require_alike(stations: Sequence[RemoteStation]) -> None:
+def _require_alike(executors: Sequence[RemoteExecutor]) -> None:
     """Or a verdict would depend on which of them took a case."""
-    first, tf32 = stations[0], dict[tuple[str | None, str], bool]()
-    for station in stations:
-        ours, theirs = first.setups[0].environment, station.setups[0].environment
+    first, tf32 = executors[0], dict[tuple[str | None, str], bool]()
+    for executor in executors:
+        ours, theirs = first.setups[0].environment, executor.setups[0].environment
         if (ours.onnxruntime_build, ours.variables) != (theirs.onnxruntime_build, theirs.variables):
             problem = "differ in their build of ONNX Runtime, or in the variables that sway it. Make them alike"
-        elif [setup.target for setup in first.setups] != [setup.target for setup in station.setups]:
+        elif [setup.target for setup in first.setups] != [setup.target for setup in executor.setups]:
             problem = "have different default targets. Name the targets with -e"
-        elif any(tf32.setdefault((s.environment.gpu, s.target.name), s.tf32) != s.tf32 for s in station.setups):
+        elif any(tf32.setdefault((s.environment.gpu, s.target.name), s.tf32) != s.tf32 for s in executor.setups):
             problem = "differ in TF32. Choose with --tf32"
         else:
             continue
-        raise MachineError(f"{first.name} and {station.name} {problem}.")
+        raise MachineError(f"{first.name} and {executor.name} {problem}.")
 
 
 def _close(actors: Sequence[Any]) -> None:

@@ -1,4 +1,4 @@
-"""What runs on a node, as a Ray actor: the same station as in a local run."""
+"""What runs on a node, as a Ray actor: the same executor as in a local run."""
 
 import json
 import os
@@ -51,15 +51,15 @@ class Node:
         self._scratch = self._stack.enter_context(scratch_root(settings.scratch))
         pool = self._stack.enter_context(open_pool(settings, self._scratch))
         setups = machine.set_up_all(pool, machine.survey(pool, settings.targets, Cache(settings.cache)), settings)
-        self._station = LocalExecutor(pool, setups, settings, shares)
-        return setups, self._station.jobs
+        self._executor = LocalExecutor(pool, setups, settings, shares)
+        return setups, self._executor.jobs
 
     def store(self, ticket: str, parcel: transfer.Parcel) -> None:
         transfer.unpack(parcel, self._root(ticket))
 
     def begin(self, ticket: str, jobs: Sequence[Job], size: int) -> None:
         here = [(replace(pair, case=transfer.moved(pair.case, self._root(ticket))), blank) for pair, blank in jobs]
-        self._running[ticket] = self._station.run(here, size)
+        self._running[ticket] = self._executor.run(here, size)
 
     def next(self, ticket: str) -> Delivery:
         """Its words name the files as the user knows them."""

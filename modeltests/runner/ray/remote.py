@@ -28,7 +28,7 @@ def why(error: RayError) -> str:
     return f"{type(cause).__name__}: {cause}" if isinstance(error, RayTaskError) else "it died, or cannot be reached."
 
 
-class RemoteStation:
+class RemoteExecutor:
     def __init__(self, name: str, actor: Any, setups: Sequence[Setup], jobs: int, scratch: Path) -> None:
         self.name, self.setups, self.jobs = name, setups, jobs
         self._actor, self._scratch = actor, scratch

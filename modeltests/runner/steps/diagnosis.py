@@ -8,26 +8,36 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS, provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import CPU
-from modeltests.results.records import Cause, OutputCheck
+from modeltests.results.records import Cause, OutputCheck, Status
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
+from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.tasks import Check, Experiment, Observation
 
 _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
 
 
+def diagnose(test: RunningTest, check: Check, failure: TaskFailed) -> TaskFailed:
+    """Return the failure with its causes, if it is a mismatch that no rule expects. Any other comes back as it is."""
+    decision, setup, budget_s = test.pair.decision, test.pair.setup, test.settings.diagnose_budget_s
+    expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
+    if failure.status is not Status.MISMATCH or expected or not budget_s or not test.judged:
+        return failure
+    with (test.pool.lock.alone if setup.provider.compiles else test.pool.lock.shared)(setup.device):
+        diagnosis = Diagnosis(test.pair, test.judged, check, test.pool, budget_s, test.log)
+        test.record(causes=diagnosis.causes(test.result.outputs))
+    causes = "; ".join(cause.text for cause in test.result.causes)
+    return TaskFailed(failure.status, f"{failure}{causes and '. Cause: '}{causes}")
+
+
 class Diagnosis:
+    """The experiments on one mismatch, which share a budget of time."""
+
     def __init__(
         self, pair: Pair, request: SessionRequest, check: Check, pool: Pool, budget_s: float, log: list[str]
     ) -> None:
-        self._pair, self._request, self._check, self._pool, self._log = (
-            pair,
-            request,
-            replace(check, keep=None),
-            pool,
-            log,
-        )
-        self._deadline, self._numbers = time.monotonic() + budget_s, count()
+        self._pair, self._request, self._pool, self._log = pair, request, pool, log
+        self._check, self._deadline, self._numbers = replace(check, keep=None), time.monotonic() + budget_s, count()
 
     def causes(self, checks: list[OutputCheck]) -> list[Cause]:
         again = self._try("the same again", self._request, first=True)

@@ -7,7 +7,12 @@ from pathlib import Path
 from modeltests.backends.session import SessionRequest
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import ConvertToFp16
+from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Reference
+
+
+def check_for(pair: Pair, reference: Reference, keep: Keep | None = None) -> Check:
+    """Say what a pair's outputs are checked against."""
+    return Check(reference, pair.decision.tolerances, pair.fp16_case is not None, keep)
 
 
 def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionRequest:

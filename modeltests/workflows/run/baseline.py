@@ -51,20 +51,20 @@ class BaselineGate(ExitStack):
         self._pools: dict[tuple[str, str], Pool | None] = {}  # by environment and target
         self._so_far, self._one_at_a_time = Run(), threading.Lock()  # of a run that is streamed
 
-    def before_deleting(self, finished: Sequence[Finished], stations: Sequence[Executor]) -> None:
+    def before_deleting(self, finished: Sequence[Finished], executors: Sequence[Executor]) -> None:
         """Measure a streamed case again, if it needs that, while its files are still there."""
         with self._one_at_a_time:
             self._so_far.environments |= {each.result.environment: each.pair.setup.environment for each in finished}
             self._so_far.results += [each.result for each in finished]
-            self._settle(self._so_far, {each.result.key: each.pair for each in finished}, stations)
+            self._settle(self._so_far, {each.result.key: each.pair for each in finished}, executors)
 
-    def finish(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Executor]) -> Comparison:
+    def finish(self, run: Run, pairs: Mapping[str, Pair], executors: Sequence[Executor]) -> Comparison:
         """Give the verdict. What cannot be measured again stays as its first timing has it."""
-        self._settle(run, pairs, stations)
+        self._settle(run, pairs, executors)
         least, strict = self._min_effect, self._settings.strict
         return compare_runs(self._base, run, describe, least, self._measured, spreads=self._spreads, strict=strict)
 
-    def _settle(self, run: Run, pairs: Mapping[str, Pair], stations: Sequence[Executor]) -> None:
+    def _settle(self, run: Run, pairs: Mapping[str, Pair], executors: Sequence[Executor]) -> None:
         """Measure again each of `pairs` that its own timing, or its target's mean, does not clear."""
         both = [(old, now) for old, now in passed_in_both(self._base, run) if now.result.timing]
         timings, groups = timing_pairs(both, self._spreads), by_target(both)
@@ -77,18 +77,18 @@ class BaselineGate(ExitStack):
                 cleared, pair = key in first and first[key].cleared, pairs.get(key)
                 if (cleared and not broad) or key in self._measured or not (pair and pair.case.model.exists()):
                     continue
-                if again := self._again(old, now, pair, timings.get(key), stations):
+                if again := self._again(old, now, pair, timings.get(key), executors):
                     self._measured[key] = _keep_slowdown(first.get(key), again, self._min_effect)
 
     def _again(
-        self, old: Side, now: Side, pair: Pair, first: TimingPair | None, stations: Sequence[Executor]
+        self, old: Side, now: Side, pair: Pair, first: TimingPair | None, executors: Sequence[Executor]
     ) -> LatencyVerdict | None:
         """Measure one pair again. With no `first`, its timings cannot be compared, so only two builds can be."""
         name = f"{now.result.label} on {now.result.target}"
         if options_of(old.result) != options_of(now.result):  # the base would run with this run's options
             return None
-        for station in (each for each in stations if any(_alike(own, pair) for own in each.setups)):
-            here, own = placed(pair, station), station.resources.pool if isinstance(station, LocalExecutor) else None
+        for executor in (each for each in executors if any(_alike(own, pair) for own in each.setups)):
+            here, own = placed(pair, executor), executor.resources.pool if isinstance(executor, LocalExecutor) else None
             if own and (pool := self._pool(old.environment, here, own)):
                 log.info("%s is not cleared yet, so it is measured again beside the baseline's build", name)
                 sides = Contender(pool, here), Contender(own, here)
@@ -100,7 +100,7 @@ class BaselineGate(ExitStack):
                 break
             log.info("%s is not cleared yet, so it is measured again", name)
             jobs = [(here, blank_result(here, now.result.content or "", self._settings))] * self._settings.max_rounds
-            with suppress(ExecutorLost), closing(station.run(jobs, 0)) as repeats:
+            with suppress(ExecutorLost), closing(executor.run(jobs, 0)) as repeats:
                 results = (finished.result for finished in repeats)
                 return judge_repeats(first, results, len(jobs), self._min_effect, self._comparisons)
         return None

@@ -18,7 +18,7 @@ from modeltests.results.records import Result
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
-from modeltests.runner.scheduler import Team, execute
+from modeltests.runner.scheduler import LastUse, Scheduler
 from modeltests.runner.settings import RERUN_VARIABLE, Settings
 from modeltests.suites.suite import Suite
 
@@ -35,9 +35,11 @@ class Collector:
         self.pairs: dict[str, Pair] = {}  # by the key of their result
         self.reused = 0
 
-    def collect(self, teams: Sequence[Team]) -> None:
+    def collect(self, scheduler: Scheduler, before_deleting: LastUse | None) -> None:
+        """Run the scheduler, and keep and show each result as it comes."""
+
         def record(finished: Finished) -> None:
-            result, total = self._keep(finished), planned(teams)
+            result, total = self._keep(finished), scheduler.planned
             progress = f"{result.label} on {result.target}: {result.status.value}"
             if not bar.disable:
                 bar.total = total
@@ -46,8 +48,8 @@ class Collector:
             elif not (self._quiet or finished.reused):
                 log.info("[%d/%d] %s", len(self._results), total, progress)
 
-        with tqdm(total=planned(teams), unit="result", disable=self._quiet or None, leave=False) as bar:
-            execute(teams, record)
+        with tqdm(total=scheduler.planned, unit="result", disable=self._quiet or None, leave=False) as bar:
+            scheduler.run(record, before_deleting)
 
     def in_order(self, suites: Sequence[Suite], setups: Sequence[Setup]) -> list[Result]:
         """That of the plan, whichever finished first."""
@@ -86,7 +88,3 @@ class Collector:
         if finished.outputs:
             shutil.rmtree(finished.outputs)
         return result
-
-
-def planned(teams: Sequence[Team]) -> int:
-    return sum(team.supply.planned for team in teams)

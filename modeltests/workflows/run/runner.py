@@ -13,25 +13,23 @@ from modeltests.common.files import sha256
 from modeltests.policy.decide import SHIPPED, Policy
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result, Run, Shard
-from modeltests.runner.case_run import CaseRunner
-from modeltests.runner.executor import Crew, local_executors
+from modeltests.results.records import Run, Shard
+from modeltests.runner.executor import Executor, by_kind, local_executors
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import ResumeCache
-from modeltests.runner.plan import Pair, Planner
+from modeltests.runner.plan import Pair
 from modeltests.runner.processes.launcher import Interpreter
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.pool import Pool, open_janitor, open_pool
 from modeltests.runner.processes.variables import search_paths
-from modeltests.runner.scheduler import Team
+from modeltests.runner.scheduler import Scheduler
 from modeltests.runner.settings import Settings
-from modeltests.runner.supply import Supply
 from modeltests.suites.shards import Part
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.run.baseline import BaselineGate
 from modeltests.workflows.run.baseline_setup import expected_results, recorded_interpreter, spreads_for
-from modeltests.workflows.run.collector import Collector, Command, planned
+from modeltests.workflows.run.collector import Collector, Command
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
@@ -87,10 +85,9 @@ class Runner:
         with folder.claimed():
             earlier = journal.read(folder.journal) if settings.resume else {}
             with recording(run, folder, keep=settings.resume), ExitStack() as stack:
-                crews = self._crews(stack, pool, references)
-                stations = [station for crew in crews for station in crew.stations]
-                setups = [setup for crew in crews for setup in crew.setups]
-                run.environments = {each.environment.id: each.environment for own in stations for each in own.setups}
+                executors = self._executors(stack, pool, references)
+                setups = [setup for _, own in by_kind(executors) for setup in own]
+                run.environments = {each.environment.id: each.environment for own in executors for each in own.setups}
                 if pool and isinstance(pool.launcher, Interpreter) and not setups[0].environment.image:
                     run.run.python, run.run.search_paths = pool.launcher.name, search_paths(pool.launcher.environment())
                 run.run.shard = _shard(settings, part, setups)
@@ -99,40 +96,28 @@ class Runner:
                     base = expected_results(baseline, [setup.target for setup in setups], part, settings)
                     build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
                     judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
-                teams = [self._team(crew, part, pool.lock if pool else DeviceLock(), earlier, judge) for crew in crews]
-                pairs = self._collect(teams, setups, run)
-                run.baseline = judge.finish(run, pairs, stations) if judge else None
+                resumed, lock = ResumeCache(earlier, run.environments.values()), pool.lock if pool else DeviceLock()
+                scheduler = Scheduler(executors, part, self.policy, settings, resumed, lock)
+                collector = Collector(settings, folder, self.command, quiet=self.quiet)
+                try:
+                    collector.collect(scheduler, judge.before_deleting if judge else None)
+                finally:
+                    run.run.planned, run.run.reused = scheduler.planned, collector.reused
+                    run.results = collector.in_order(self.suites, setups)
+                run.baseline = judge.finish(run, collector.pairs, executors) if judge else None
                 run.run.complete, run.run.problem = True, None
-        return pairs
+        return collector.pairs
 
-    def _crews(self, stack: ExitStack, pool: Pool | None, references: Pool | None) -> list[Crew]:
+    def _executors(self, stack: ExitStack, pool: Pool | None, references: Pool | None) -> Sequence[Executor]:
         if pool:
-            stations = local_executors(stack, pool, self.settings, references)
-            return [Crew(stations, stations[0].setups)]
-        os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}  # read as Ray is imported
-        from modeltests.runner.ray.cluster import ray_crews
+            return local_executors(stack, pool, self.settings, references)
+        from unittest.mock import patch
+
+        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0"))
+        from modeltests.runner.ray.cluster import ray_executors  # Ray reads those as it is imported
 
         stack.enter_context(open_janitor(self.stores.scratch))
-        return ray_crews(stack, self.settings, self.stores.scratch)
-
-    def _team(
-        self, crew: Crew, part: Part, lock: DeviceLock, earlier: dict[str, Result], judge: BaselineGate | None
-    ) -> Team:
-        environments = {setup.environment.id for station in crew.stations for setup in station.setups}
-        runner = CaseRunner(self.settings, ResumeCache(earlier, environments), lock)
-        side_by_side = sum(station.jobs for station in crew.stations) > 1
-        planner = Planner(crew.setups, self.policy, self.settings)
-        supply = Supply(planner, part, runner, side_by_side=side_by_side)
-        return Team(crew.stations, supply, runner, judge.before_deleting if judge else None)
-
-    def _collect(self, teams: Sequence[Team], setups: Sequence[Setup], run: Run) -> dict[str, Pair]:
-        collector = Collector(self.settings, self.folder, self.command, quiet=self.quiet)
-        try:
-            collector.collect(teams)
-        finally:
-            run.run.planned, run.run.reused = planned(teams), collector.reused
-            run.results = collector.in_order(self.suites, setups)
-        return collector.pairs
+        return ray_executors(stack, self.settings, self.stores.scratch)
 
 
 def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:

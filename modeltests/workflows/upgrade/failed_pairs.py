@@ -13,8 +13,8 @@ from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.processes.pool import Need
 from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import OWN_REFERENCE, References
-from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import Check, Experiment, Observation
+from modeltests.runner.steps.sessions import check_for, session_for
+from modeltests.runner.tasks import Experiment, Observation
 
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
@@ -64,7 +64,7 @@ def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> li
             with pool.folder() as folder, claim(pair.setup.device):
                 call = partial(pool.call, folder=folder, timeout_s=timeout_s, log=[])
                 session, _ = session_for(pair, folder, settings, call)
-                check = Check(reference, pair.decision.tolerances, pair.fp16_case is not None)
+                check = check_for(pair, reference)
                 task = Experiment(session, check, kept, first=each is first, evaluator=False)
                 seen.append(pool.call(task, folder, timeout_s, [], pair.setup.target, Need.FRESH))
     return seen

@@ -1,23 +1,21 @@
-"""What a cluster of two nodes cannot show: many losses, and nodes that differ."""
+"""What a cluster of two nodes cannot show: many losses, several kinds of GPU, and nodes that differ."""
 
 from dataclasses import replace
 
 import pytest
 
+from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import MachineError
 from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment, Status
-from modeltests.runner.case_run import CaseRunner
 from modeltests.runner.executor import ExecutorLost
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished, ResumeCache
-from modeltests.runner.plan import Planner
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.ray.node import Node
-from modeltests.runner.scheduler import Team, execute
+from modeltests.runner.scheduler import Scheduler
 from modeltests.runner.settings import Settings
-from modeltests.runner.supply import Supply
 from modeltests.suites.discovery import folders
 from modeltests.suites.shards import part_of
 from modeltests.suites.suite import Suite
@@ -27,7 +25,7 @@ SETUP = Setup(TARGETS["cpu"], Environment(onnxruntime_build="ours"))
 
 
 class Fragile:
-    """A station that the case `deadly` takes down."""
+    """An executor that the case `deadly` takes down."""
 
     jobs = 1
 
@@ -40,14 +38,42 @@ class Fragile:
                 raise ExecutorLost("a node was lost.")
             yield Finished(pair, replace(blank, status=Status.PASS))
 
+    def stop(self):
+        pass
+
+
+def scheduled(suite, executors, earlier=(), environments=()):
+    part, finished = part_of([Suite(str(suite), folders.scan(suite, "suite"))], (1, 1), {}), []
+    resumed = ResumeCache({each.key: each for each in earlier}, environments)
+    Scheduler(executors, part, Policy(), Settings(), resumed, DeviceLock()).run(finished.append)
+    return finished
+
+
+def with_gpu(name):
+    node = Fragile()
+    node.setups += [Setup(TARGETS["cuda"], Environment(gpu=name), Gpu(name, 80))]
+    return node
+
+
+def test_each_kind_of_gpu_runs_every_case_and_resumes_only_its_own(suite):
+    nodes = [with_gpu(name) for name in ("A10", "H100", "A10")]
+    first = scheduled(models.good(suite), nodes)
+    assert sorted(each.pair.setup.environment.gpu or "none" for each in first) == ["A10", "H100", "none"]
+    on_a10 = [each.result for each in first if each.pair.setup.environment.gpu == "A10"]
+    again = scheduled(suite, nodes, on_a10, [each.pair.setup.environment for each in first])
+    assert [each.pair.setup.environment.gpu for each in again if each.reused] == ["A10"]
+
+
+def test_losing_the_last_executor_ends_the_run(suite):
+    models.good(suite / "deadly")
+    with pytest.raises(MachineError, match="No other like it is left"):
+        scheduled(suite, [Fragile(), Fragile()])
+
 
 def test_a_case_that_takes_its_machines_down_does_not_take_them_all(suite):
     for name in ("deadly", "sound"):
         models.good(suite / name)
-    part = part_of([Suite(str(suite), folders.scan(suite, "suite"))], (1, 1), {})
-    runner, finished = CaseRunner(Settings(), ResumeCache({}, []), DeviceLock()), []
-    supply = Supply(Planner([SETUP], Policy(), Settings()), part, runner, side_by_side=True)
-    execute([Team([Fragile() for _ in range(5)], supply, runner)], finished.append)
+    finished = scheduled(suite, [Fragile() for _ in range(5)])
     results = sorted((each.result.case, each.result.status, each.result.message[:15]) for each in finished)
     assert results == [("deadly", Status.CRASH, "3 machines were"), ("sound", Status.PASS, "")]
 

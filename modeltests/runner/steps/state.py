@@ -1,0 +1,37 @@
+"""What the steps of one test share."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from modeltests.backends.session import SessionRequest
+from modeltests.options.settings import Settings
+from modeltests.results.records import Result
+from modeltests.runner.plan import Pair
+from modeltests.runner.processes.pool import Pool
+from modeltests.runner.steps.retries import Retries
+
+
+class RunningTest:
+    """One pair on its way through the steps, each of which adds to its result."""
+
+    def __init__(self, pair: Pair, result: Result, settings: Settings, pool: Pool) -> None:
+        self.pair, self.result, self.settings, self.pool = pair, result, settings, pool
+        self.timeout_s = pair.decision.timeout or settings.timeout_s
+        self.log: list[str] = []  # what its workers printed
+        self.retries = Retries(pool, self.log)
+        self.judged: SessionRequest | None = None  # the session whose outputs were checked
+
+    @property
+    def wrong_outputs(self) -> Path:
+        """A folder that outlives the test, and is made only if there are any."""
+        return self.pool.scratch / f"wrong-{self.result.key[:12]}"
+
+    def record(self, **fields: Any) -> None:
+        """Set these fields of the result."""
+        self.result = replace(self.result, **fields)
+
+    def warn(self, warnings: list[str]) -> None:
+        """Add warnings to the result."""
+        if warnings:
+            self.record(warnings=self.result.warnings + warnings)

@@ -1,0 +1,46 @@
+"""Time a model that has passed, with its device to itself."""
+
+from dataclasses import replace
+
+from modeltests.backends import host
+from modeltests.results import noise
+from modeltests.results.records import Timing
+from modeltests.runner.fingerprints import workload
+from modeltests.runner.processes.pool import Need
+from modeltests.runner.steps import verdict
+from modeltests.runner.steps.state import RunningTest
+from modeltests.runner.tasks import Check, Measure, Validation
+
+
+def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
+    """Add a timing to the result. Raises TaskFailed, also if the timed session gives a wrong answer."""
+    pair, pool, setup, provider = test.pair, test.pool, test.pair.setup, test.pair.setup.provider
+    request = replace(validation.session, mode=pair.mode)
+    built, task = provider.built(request), Measure(request, check, test.settings.sampling)
+    with pool.lock.alone(setup.device):
+        if provider.uses_gpu:
+            pool.retire_idle_gpu_workers()
+        with provider.watch(setup.gpu) as device_state:
+            seen = pool.call(task, request.scratch, test.timeout_s, test.log, setup.target, Need.COLD)
+        work = workload(pair, seen.inputs_hash)  # here, where reading the files disturbs no other timing
+    wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if not each.passed]
+    test.record(outputs=test.result.outputs + wrong)
+    verdict.require_agreement(seen.outputs, f"after timing ({request.mode.value}), ")
+    timing = replace(seen.timing, gpu=device_state(seen.sampled_from, seen.sampled_until))
+    if provider.compiles:  # validation built it, so that start was the cold one and this the warm
+        timing = replace(timing, warm_session_creation_ms=timing.session_creation_ms, **vars(validation.start))
+    rebuilt = built is None or provider.built(request) != built
+    timing = replace(
+        timing,
+        throughput_per_s=1000 * (pair.batch or 1) / timing.latency_ms.median,
+        unstable=disturbances(timing, on_gpu=provider.uses_gpu, rebuilt=rebuilt),
+        workload=work,
+        virtual_cpu=host.is_virtual() and not provider.uses_gpu,
+    )
+    test.record(timing=timing)
+
+
+def disturbances(timing: Timing, *, on_gpu: bool, rebuilt: bool = False) -> list[str]:
+    """List what disturbed a timing, in words."""
+    found = [each.text for each in noise.disturbances(timing, on_gpu=on_gpu)]
+    return found + ["the engine was built again for the timing"] * rebuilt

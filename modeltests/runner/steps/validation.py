@@ -1,0 +1,100 @@
+"""Run a model on every data set, and judge where it ran and what it gave."""
+
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.provider import HOST
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
+from modeltests.common.cache import Cache
+from modeltests.common.codec import digest
+from modeltests.results.records import Result
+from modeltests.runner.processes.pool import Need
+from modeltests.runner.processes.process import Worker
+from modeltests.runner.steps import verdict
+from modeltests.runner.steps.sessions import check_for, session_for
+from modeltests.runner.steps.state import RunningTest
+from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Reference, Validate, Validation
+
+
+def prepare(test: RunningTest, reference: Reference, folder: Path) -> tuple[SessionRequest, Check]:
+    """Say which session to open, converting the model to FP16 if need be, and what to check its outputs against."""
+
+    def convert(task: ConvertToFp16) -> float:
+        return test.retries.make(lambda worker: worker.call(task, folder, test.timeout_s), TARGETS["cpu"], HOST)
+
+    unread = [f"{path} looks like test data, but is not read" for path in test.pair.case.unread[:3]]
+    test.record(reference=reference.source, warnings=reference.warnings + unread)
+    request, warnings = session_for(test.pair, folder, test.settings, convert)
+    test.warn(warnings)
+    return request, check_for(test.pair, reference, Keep(test.wrong_outputs, test.settings.keep_outputs_bytes))
+
+
+def validate(test: RunningTest, request: SessionRequest, check: Check) -> Validation:
+    """Validate the model, or raise TaskFailed."""
+    return (_build_alone if test.pair.setup.provider.compiles else _with_retries)(test, request, check)
+
+
+def _with_retries(test: RunningTest, request: SessionRequest, check: Check) -> Validation:
+    """Start each attempt from the same result. Keep that of the failure that counts, with its wrong outputs."""
+    before, numbers = test.result, count()
+    failed: dict[TaskFailed, tuple[Result, Path]] = {}
+
+    def attempt(worker: Worker) -> Validation:
+        test.result, folder = before, request.scratch / f"wrong-{next(numbers)}"
+        task = Validate(request, replace(check, keep=Keep(folder, test.settings.keep_outputs_bytes)))
+        try:
+            return _judge(test, worker.call(task, request.scratch, test.timeout_s))
+        except TaskFailed as failure:
+            failed[failure] = test.result, folder
+            raise
+
+    try:
+        return test.retries.make(attempt, request.target, test.pair.setup.device)
+    except TaskFailed as failure:
+        test.result, folder = failed[failure]
+        if folder.exists():
+            folder.rename(test.wrong_outputs)
+        raise
+
+
+def _build_alone(test: RunningTest, request: SessionRequest, check: Check) -> Validation:
+    """Validate with the device alone and in a cold worker, because this build is also the start that is reported."""
+    pair, setup, settings = test.pair, test.pair.setup, test.settings
+
+    def build(session: SessionRequest) -> Validation:
+        task = Validate(session, check)
+        return test.pool.call(task, session.scratch, test.timeout_s, test.log, setup.target, Need.COLD)
+
+    # The content covers the test data too, since shape profiles are derived from it.
+    key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32])[:16]
+    with test.pool.lock.alone(setup.device), Cache(settings.cache) as cache:  # entries are held for this pair only
+        caches = setup.provider.build_cache(key, pair.options, setup.environment, cache, settings.keep_engines)
+        try:
+            seen = _judge(test, caches.validate(request, build, test.log))
+            caches.keep(request)
+            if settings.measure_timing_cache:
+                caches.measure_timing_cache(request, lambda session: build(session).start.seconds)
+        finally:
+            test.record(build=caches.build, warnings=test.result.warnings + caches.warnings)
+    return seen
+
+
+def _judge(test: RunningTest, seen: Validation) -> Validation:
+    placement, provider, decision = seen.placement, test.pair.setup.target.provider, test.pair.decision
+    test.judged = seen.session
+    test.record(
+        outputs=seen.outputs,
+        placement=placement.counts,
+        time_share=placement.time_share,
+        kernel_time_us=placement.kernel_time_us,
+        fell_back={other: operators for other, operators in placement.nodes.items() if other != provider},
+        warnings=test.result.warnings + seen.warnings + decision.unmatched([each.name for each in seen.outputs]),
+    )
+    verdict.require_placement(placement.counts, provider, decision.min_share)
+    verdict.require_agreement(seen.outputs)
+    if test.settings.fail_weak:
+        verdict.require_proof(seen.outputs)
+    return seen
