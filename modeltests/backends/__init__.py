@@ -1,1 +1,1 @@
-"""The runtimes behind one small protocol, and facts about devices."""
+"""The providers behind one interface, the runtimes that they open sessions on, and facts about devices."""

@@ -25,6 +25,8 @@ _SETTLED_NS = 2 * 10**9  # a file that has just changed may change again with no
 
 @dataclass(frozen=True)
 class ImageRecord:
+    """The build of ONNX Runtime that an image was made with."""
+
     format: int = 1
     branch: str | None = None
     commit: str | None = None
@@ -34,7 +36,7 @@ class ImageRecord:
 
 
 def build_hash(package: Path, memo: Path | None = None) -> str:
-    """A hash of the runtime's code. The C library is left out, since the Python module has its own copy.
+    """Hash the runtime's code. The C library is left out, since the Python module has its own copy.
 
     Reading it all takes as long as a small run, so the folder `memo` keeps the hash for as long as no file changes.
     """
@@ -62,6 +64,7 @@ def _location() -> Path:
 
 
 def installed_build(memo: Path | None = None) -> str:
+    """Hash the build that this interpreter would import."""
     return build_hash(_location(), memo)
 
 
@@ -80,7 +83,7 @@ def packages_in(site: Path) -> list[str]:
 
 
 def image_record() -> ImageRecord | None:
-    """What the image that this process runs in was built with; None outside an image."""
+    """Read what the image that this process runs in was built with. Outside an image, that is None."""
     path = os.environ.get(RECORD_VARIABLE)
     try:
         return decode(ImageRecord, json.loads(Path(path).read_bytes())) if path else None

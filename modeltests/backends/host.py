@@ -21,6 +21,7 @@ _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 
 @contextmanager
 def nvml() -> Iterator[None]:
+    """Keep NVIDIA's management library open for the block."""
     pynvml.nvmlInit()
     try:
         yield
@@ -29,6 +30,7 @@ def nvml() -> Iterator[None]:
 
 
 def gpus() -> list[Gpu]:
+    """List the GPUs that NVML sees."""
     found = []
     with suppress(pynvml.NVMLError), nvml():
         for index in range(pynvml.nvmlDeviceGetCount()):
@@ -51,13 +53,14 @@ def gpu_variables(gpu: str | None, tf32: bool | None) -> dict[str, str | None]:
 
 
 def driver_version() -> str | None:
+    """Return the NVIDIA driver's version, if there is one."""
     with suppress(pynvml.NVMLError), nvml():
         return str(pynvml.nvmlSystemGetDriverVersion())
     return None
 
 
 def has_nvidia_gpu() -> bool:
-    """True even when its driver is broken, so that such a machine cannot pass on its CPU alone."""
+    """Say whether there is a GPU, even with a broken driver, so that such a machine cannot pass on its CPU alone."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     for device in PCI_DEVICES.glob("*"):
@@ -69,6 +72,7 @@ def has_nvidia_gpu() -> bool:
 
 
 def cpu_name() -> str:
+    """Return the CPU's model name."""
     with suppress(OSError):
         if found := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return found[1]
@@ -84,15 +88,17 @@ def is_virtual() -> bool:
 
 
 def cpu_count() -> int:
+    """Count the CPUs that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def name() -> str:
+    """Return this machine's name, or in a container its host's."""
     return os.environ.get(MACHINE_VARIABLE) or platform.node()
 
 
 def usable_cpus() -> int:
-    """Within any quota, as in a container."""
+    """Count the CPUs within any quota, such as a container's."""
     quotas = _limits("cpu.max") + [
         a + b for a, b in zip(_limits("cpu.cfs_quota_us"), _limits("cpu.cfs_period_us"), strict=False)
     ]
@@ -100,7 +106,7 @@ def usable_cpus() -> int:
 
 
 def free_memory() -> int:
-    """In bytes, within any limit, as in a container."""
+    """Return the bytes of memory that are available, within any limit such as a container's."""
     limits = [limit for (limit,) in _limits("memory.max") + _limits("memory.limit_in_bytes")]
     with suppress(OSError):
         if found := re.search(r"^MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE):
@@ -109,7 +115,7 @@ def free_memory() -> int:
 
 
 def _limits(name: str) -> list[list[int]]:
-    """The numbers in this file of each control group that holds this process, where it sets a limit."""
+    """Read the numbers in this file of each control group that holds this process and sets a limit."""
     found = []
     with suppress(OSError):
         for _, controllers, group in (line.split(":", 2) for line in OWN_CGROUPS.read_text().splitlines()):
@@ -122,7 +128,7 @@ def _limits(name: str) -> list[list[int]]:
 
 
 def out_of_memory_kills() -> int:
-    """How many processes the kernel has killed for want of memory."""
+    """Count the processes that the kernel has killed for want of memory."""
     with suppress(OSError):
         if found := re.search(r"^oom_kill (\d+)$", Path("/proc/vmstat").read_text(), re.MULTILINE):
             return int(found[1])

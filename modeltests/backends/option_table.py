@@ -41,7 +41,7 @@ def _one_of(*words: str) -> Kind:
 
 
 def _paths(text: str) -> str:
-    """Absolute, because a worker runs in its scratch folder."""
+    """Make paths absolute, because a worker runs in its scratch folder."""
     return ";".join(str(absolute(path)) for path in text.split(";"))
 
 

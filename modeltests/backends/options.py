@@ -20,6 +20,8 @@ _OURS = {
 
 @dataclass(frozen=True)
 class Option:
+    """One provider option, and where it was given."""
+
     target: str  # a name or a glob
     key: str
     value: str
@@ -29,11 +31,12 @@ class Option:
         return f"{self.target}:{self.key}={self.value}"
 
     def error(self, message: str) -> UserError:
+        """Make an error that names this option."""
         return UserError(f"{self.source} {self}: {message}")
 
 
 def parse_option(text: str, source: str = "--option") -> list[Option]:
-    """`TARGET:KEY=VALUE`, or `TARGET:KEY|VALUE KEY|VALUE` as onnxruntime_perf_test spells them."""
+    """Read `TARGET:KEY=VALUE`, or `TARGET:KEY|VALUE KEY|VALUE` as onnxruntime_perf_test spells them."""
     target, _, rest = (part.strip() for part in text.partition(":"))
     if found := re.fullmatch(r"([^=|\s]+)\s*=(.*)", rest, re.DOTALL):
         options = [Option(target, found[1], found[2].strip(), source)]
@@ -57,13 +60,13 @@ def check_options(options: Iterable[Option]) -> None:
 
 
 def options_for(target: Target, options: Iterable[Option]) -> dict[str, str]:
-    """In the provider's own spelling. Of two for one key, the later wins."""
+    """Return a target's options in its provider's own spelling. Of two for one key, the later wins."""
     checked = dict(_checked(option, target) for option in options if target.is_named_by(option.target))
     return {key: value for key, value in sorted(checked.items()) if key not in _OURS}
 
 
 def for_the_probe(target: Target, options: dict[str, str]) -> dict[str, str]:
-    """Those that hold for any model. A profile or a least subgraph size would stop the probe's own."""
+    """Pick the options that hold for any model. A profile or a least subgraph size would stop the probe's own."""
     provider = provider_of(target)
     of_one_model = (provider.option_kinds or {}).keys() - provider.probe_options
     return {key: value for key, value in options.items() if key not in of_one_model}

@@ -17,6 +17,8 @@ OPTIMISATIONS = ("disable", "basic", "extended", "layout", "all")
 
 
 class Mode(str, Enum):
+    """What one timed call includes."""
+
     END_TO_END = "end-to-end"  # from host inputs to host outputs
     DEVICE = "device"  # inputs and outputs stay on the GPU
     CUDA_GRAPH = "cuda-graph"  # likewise, replayed as one CUDA graph
@@ -40,6 +42,8 @@ class ProfilesIncomplete(Exception):
 
 @dataclass(frozen=True)
 class SessionRequest:
+    """All that a worker needs to open a session."""
+
     model: Path
     target: Target
     scratch: Path
@@ -61,6 +65,8 @@ class SessionRequest:
 
 @dataclass(frozen=True)
 class Placement:
+    """Which provider ran which nodes."""
+
     nodes: dict[str, dict[str, int]] = field(default_factory=dict)  # by provider, then by operator
     time_share: dict[str, float] = field(default_factory=dict)  # by provider, in the last run
     kernel_time_us: int | None = None  # of all providers, in that run
@@ -72,6 +78,8 @@ class Placement:
 
 @dataclass(frozen=True)
 class NodeTime:
+    """One node's time in a profile."""
+
     name: str
     operator: str
     provider: str
@@ -98,28 +106,33 @@ def is_compiled(operator: str) -> bool:
 
 @dataclass(frozen=True)
 class Bound:
+    """A session that is ready to be timed on one set of inputs."""
+
     call: Callable[[], object]  # one inference and nothing else; it returns when the device has finished
     outputs: Callable[[], list[Any]]  # what one more such call gives, into buffers that were wiped first
 
 
 class Session(Protocol):
+    """One model, loaded on one target."""
+
     def run(self, inputs: dict[str, Any]) -> list[Any]:
-        """The outputs in the graph's order, on the host."""
+        """Run once, and return the outputs in the graph's order, on the host."""
 
     def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
         """Make ready to time these inputs in the request's mode. The outputs will be shaped `like` these."""
 
     def placement(self) -> Placement:
-        """Asked once, after the runs, of a session that was opened with `trace`."""
+        """Report where the nodes ran. Asked once, after the runs, of a session that was opened with `trace`."""
 
     def node_times(self) -> tuple[list[NodeTime], float]:
         """Give the time of each node and of a whole run. Asked once, after the runs, of a `profiled` session."""
 
 
 class Backend(Protocol):
-    """A module with these two functions."""
+    """A module that opens sessions, with these two functions."""
 
     def load_libraries(self, target: Target) -> None:
-        """Done ahead of time, so that it is not counted as creating a session."""
+        """Load the target's libraries ahead of time, so that this is not counted as creating a session."""
 
-    def open_session(self, request: SessionRequest, *, trace: bool = False) -> Session: ...
+    def open_session(self, request: SessionRequest, *, trace: bool = False) -> Session:
+        """Load a model. With `trace`, the session records where its nodes run."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def memory_gauge() -> Callable[[], int]:
-    """Reads this process's resident bytes, quickly enough to be asked after every task."""
+    """Make a function that reads this process's resident bytes, quickly enough to follow every task."""
     try:
         counts = os.open("/proc/self/statm", os.O_RDONLY)
     except OSError:  # macOS, which has only the peak
@@ -19,11 +19,13 @@ def memory_gauge() -> Callable[[], int]:
 
 
 def reset_peak_memory() -> None:
+    """Start this process's peak memory again from its present size."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
 
 
 def peak_memory_mib() -> float | None:
+    """Return this process's peak resident memory."""
     with suppress(OSError):
         if found := re.search(r"^VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE):
             return int(found[1]) / 1024
@@ -37,6 +39,7 @@ class OthersLoad:
         self._start = self._read()
 
     def share(self) -> float | None:
+        """Return the share so far, or None if too little time has passed."""
         total, others = (now - then for now, then in zip(self._read(), self._start, strict=True))
         return min(1.0, max(0.0, others / total)) if total > 0.5 else None  # the kernel counts in hundredths
 

@@ -47,7 +47,7 @@ def attribute(rounds: Rounds, ratio: float) -> Profile:
 
 
 def _operator(node: NodeTime) -> str:
-    """The name of a compiled subgraph changes with each build, so all of a provider's go by one."""
+    """Name a node's operator. A compiled subgraph's name changes with each build, so they all share one."""
     return f"{_short(node.provider)} engine" if node.compiled else node.operator
 
 
@@ -99,7 +99,7 @@ def _moved(base: NodeTimes, new: NodeTimes) -> Iterator[NodeGroup]:
 
 
 def _unfused(base: NodeTimes, new: NodeTimes) -> Iterator[NodeGroup]:
-    """The base ran fewer of these than the model has, so it had merged them into others, or done without them."""
+    """Say what the base had fused: it ran fewer of these nodes than the model has."""
     ran = Counter(node.operator for node in base.nodes)
     for operator, count, names in _gained(base, new, lambda node: node.operator):
         if (fused := new.in_the_model.get(operator, 0) - ran[operator]) > 0:

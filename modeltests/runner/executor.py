@@ -1,4 +1,4 @@
-"""A place where cases run: this machine with one of its GPUs, or such a place on another machine."""
+"""An executor is where cases run: this machine with one of its GPUs, or the same on another machine."""
 
 import logging
 from collections.abc import Generator, Sequence
@@ -28,10 +28,12 @@ Job = tuple[Pair, Result]  # with its blank result
 
 
 class ExecutorLost(Exception):
-    """Its machine is gone, and what it was doing has no result."""
+    """An executor's machine is gone, and what it was doing has no result."""
 
 
 class Executor(Protocol):
+    """A place that runs cases."""
+
     @property
     def setups(self) -> Sequence[Setup]: ...
 
@@ -40,7 +42,7 @@ class Executor(Protocol):
         """How many cases it takes at a time."""
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
-        """Pairs of one case, whose files have this size. Raises StationLost."""
+        """Run pairs of one case, whose files have this size in bytes. Raises ExecutorLost."""
 
     def stop(self) -> None:
         """End all that it is doing."""
@@ -65,22 +67,26 @@ def placed(pair: Pair, executor: Executor) -> Pair:
 
 
 class LocalExecutor:
+    """An executor on this machine, with one pool of workers."""
+
     def __init__(
         self, pool: Pool, setups: Sequence[Setup], settings: Settings, shares: int = 1, references: Pool | None = None
     ) -> None:
-        """It has one of `shares` equal parts of the machine. `references` makes those of cases with no outputs."""
+        """Take one of `shares` equal parts of the machine. `references` runs the cases that have no stored outputs."""
         gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.provider.uses_gpu), None)
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
         self._room = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
         self.resources = Resources(settings, pool, references or pool)
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
+        """Run pairs of one case in turn, once there is memory for it."""
         resources = self.resources
         with self._room.for_files_of(size), References(resources.references, resources.pool) as references:
             for pair, blank in jobs:
                 yield run_test(pair, blank, resources, references)
 
     def stop(self) -> None:
+        """Kill its workers."""
         self.resources.pool.stop()
         self.resources.references.stop()
 
@@ -88,7 +94,7 @@ class LocalExecutor:
 def local_executors(
     stack: ExitStack, pool: Pool, settings: Settings, references: Pool | None = None
 ) -> list[LocalExecutor]:
-    """One for each GPU that is like the first, so that no verdict depends on which of them took a case."""
+    """Open an executor for each GPU that is like the first, so that no verdict depends on which took a case."""
     facts = machine.survey(pool, settings.targets, cache := Cache(settings.cache))
     setups = machine.set_up_all(pool, facts, settings)
     pinned = references or any(option.key.endswith("device_id") for option in settings.options)

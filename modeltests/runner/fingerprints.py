@@ -19,12 +19,14 @@ Guard = Callable[[], AbstractContextManager[object]]
 
 
 class Content(NamedTuple):
+    """The hash and the size of a case's files."""
+
     hash: str
     size: int  # in bytes
 
 
 def content_of(case: Case, fp16: Case | None, while_busy: Guard = nullcontext) -> Content:
-    """Of the model, its weights and its data, wherever they lie. Raises CaseError."""
+    """Hash the model, its weights and its data, wherever they lie. Raises CaseError."""
     parts = [_content(each, while_busy) for each in (case, fp16) if each]
     return Content(digest([[hashes for hashes, _ in parts], case.hints])[:32], max(size for _, size in parts))
 
@@ -34,6 +36,8 @@ class _Large(Exception):
 
 
 def content_if_small(case: Case) -> Content | None:
+    """Hash a case that is too small to disturb a timing. Any other gives None."""
+
     def refuse() -> NoReturn:
         raise _Large
 
@@ -44,7 +48,7 @@ def content_if_small(case: Case) -> Content | None:
 
 
 def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
-    """Equal only if the pair would be judged the same way. The runtime is in the result's environment."""
+    """Hash all that decides how a pair is judged, apart from the runtime, which is in its environment."""
     covered = str(pair.case.config) if pair.case.pinned else None  # so that resuming needs no download
     rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules if rule.source != covered]
     timing = settings.sampling if settings.timed else None
@@ -60,7 +64,7 @@ def workload(pair: Pair, inputs_hash: str) -> str:
 
 @functools.cache
 def our_code() -> str:
-    """So that a pass from before a fix to a check is not kept."""
+    """Hash modeltests itself, so that a pass from before a fix to a check is not kept."""
     return digest([sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
 
 

@@ -38,6 +38,8 @@ class Contender:
 
 @dataclass(frozen=True)
 class Round:
+    """One measurement of both builds, each in a fresh process."""
+
     ratio: float  # the second contender's latency over the first's
     timings: list[Timing]  # of each one's start and turns
 

@@ -50,7 +50,7 @@ class Setup:
 
 
 def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Facts:
-    """The runtime that workers load. The GPU is left alone if only the CPU was asked for."""
+    """Ask a worker which runtime it has. The GPU is left alone if only the CPU was asked for."""
     printed: list[str] = []
     try:
         task = Survey(targets != [TARGETS["cpu"]], cache.root / "builds" if cache else None)
@@ -75,7 +75,7 @@ def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Fac
 
 
 def default_targets(facts: Facts | None, has_gpu: bool) -> list[Target]:
-    """An image's own targets; else the CPU, and whatever else the machine has the parts for."""
+    """Choose the targets of a run with no `-e`: an image's own, or else all that the machine has the parts for."""
     if named := parse_targets([os.environ.get(TARGETS_VARIABLE, "")]):
         return named
     installed = facts.installed if facts else []
@@ -85,10 +85,12 @@ def default_targets(facts: Facts | None, has_gpu: bool) -> list[Target]:
 
 
 def has_gpu(facts: Facts | None) -> bool:
+    """Say whether this machine has an NVIDIA GPU, even one that does not work."""
     return bool(facts and facts.gpu) or host.has_nvidia_gpu()
 
 
 def set_up_all(pool: Pool, facts: Facts, settings: Settings) -> list[Setup]:
+    """Prove that each target of the run works, or raise MachineError."""
     targets = settings.targets or default_targets(facts, has_gpu(facts))
     if settings.measure_timing_cache and not any(provider_of(target).compiles for target in targets):
         raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
@@ -124,7 +126,7 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
 
 
 def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str:
-    """ONNX Runtime names a missing library only in what it prints."""
+    """Explain a failed probe. ONNX Runtime names a missing library only in what it prints."""
     pattern = r"with error: (\S+): cannot open shared object|\b(lib\S+): cannot open shared object"
     missing = [found[0] or found[1] for found in re.findall(pattern, f"{printed}\n{failure}")]
     found = provider_of(target).obstacles(

@@ -15,6 +15,8 @@ from modeltests.runner.steps import verdict
 
 @dataclass(frozen=True)
 class Finished:
+    """A pair with its result, and with what the result folder keeps of it."""
+
     pair: Pair
     result: Result
     log: str = ""
@@ -23,6 +25,7 @@ class Finished:
 
 
 def blank_result(pair: Pair, content: str, settings: Settings) -> Result:
+    """Make a pair's result as it is before anything has run."""
     return Result(
         suite=pair.case.suite,
         case=pair.case.id,
@@ -44,7 +47,7 @@ def blank_result(pair: Pair, content: str, settings: Settings) -> Result:
 def concluded(
     pair: Pair, result: Result, status: Status, message: str, duration_s: float = 0.0, *, ran: bool = True
 ) -> Result:
-    """A rule that expects a failure excuses only a model that was there to be run."""
+    """Give a result its final status. An `xfail` rule applies only if the model `ran`, or was there to be run."""
     decision = pair.decision
     status, message = verdict.with_expectation(status, message, decision) if ran else (status, message)
     unskipped = None
@@ -66,14 +69,14 @@ class ResumeCache:
     """The results of the run that is being resumed."""
 
     def __init__(self, results: Mapping[str, Result], environments: Iterable[Environment]) -> None:
-        """Only those count that come from one of these environments."""
+        """Take the results by their keys. Only those count that come from one of these environments."""
         self._results, self._environments = results, {each.id: each.gpu for each in environments}
 
     def __bool__(self) -> bool:
         return bool(self._results)
 
     def holding(self, pair: Pair, blank: Result) -> Result | None:
-        """The one for this pair, if it still holds."""
+        """Return the earlier result of this pair, if it still holds."""
         for environment, gpu in self._environments.items() if self._results else ():
             earlier = self._results.get(blank.key_in(environment)) if gpu == pair.setup.environment.gpu else None
             if not earlier or earlier.fingerprint != blank.fingerprint:

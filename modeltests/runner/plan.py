@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Pair:
+    """One case on one target, with its rules and options resolved."""
+
     spec: str  # of its suite
     case: Case
     setup: Setup
@@ -61,11 +63,12 @@ Plan = list[list[Pair]]  # the pairs of each case, which stay together because t
 
 
 def key_of(pairs: list[Pair]) -> tuple[str, str]:
-    """What tells their case from the others of a plan."""
+    """Identify the case of these pairs within a plan."""
     return pairs[0].spec, pairs[0].case.id
 
 
 def check_suite_options(suites: Sequence[Suite]) -> None:
+    """Raise UserError for a bad provider option in a model list."""
     for case in (case for suite in suites for case in suite.cases):
         check_options(options := _own_options(case))
         for option in options:
@@ -75,11 +78,14 @@ def check_suite_options(suites: Sequence[Suite]) -> None:
 
 @dataclass(frozen=True)
 class Planner:
+    """Makes the pairs of a run."""
+
     setups: Sequence[Setup]
     policy: Policy
     settings: Settings
 
     def plan(self, suites: Sequence[Suite]) -> Plan:
+        """Pair each case with each target, and warn of options and rules that name no target."""
         for option in self.settings.options:
             if not any(setup.target.is_named_by(option.target) for setup in self.setups):
                 log.warning("--option %s is not used, because this run has no such target", option)
@@ -90,7 +96,7 @@ class Planner:
         return list(filter(None, (self._pairs(suite.spec, case) for suite in suites for case in suite.cases)))
 
     def with_files(self, pairs: list[Pair], case: Case) -> list[Pair]:
-        """A case's pairs again, now that its files are downloaded or generated."""
+        """Make a case's pairs again, now that its files are downloaded or generated."""
         pairs = pairs if case == pairs[0].case else self._pairs(pairs[0].spec, case)
         return pairs + [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
 

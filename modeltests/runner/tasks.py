@@ -17,11 +17,15 @@ Reply = TypeVar("Reply")
 
 
 class Task(Generic[Reply]):
+    """A request to a worker, which answers with a `reply`."""
+
     reply: ClassVar[type[Any]]
 
 
 @dataclass(frozen=True)
 class Facts:
+    """What a worker's interpreter has."""
+
     onnxruntime: str
     build: str
     location: str
@@ -50,6 +54,8 @@ class Survey(Task[Facts]):
 
 @dataclass(frozen=True)
 class Trial:
+    """What the probe of a target found."""
+
     tf32: bool
     libraries: dict[str, str]
     gpu: Gpu | None
@@ -67,6 +73,8 @@ class Try(Task[Trial]):
 
 @dataclass(frozen=True)
 class Reference:
+    """The data sets that hold a case's right answers."""
+
     data_sets: tuple[Path, ...]
     source: str  # "stored" or "cpu"
     seeded: bool = False
@@ -87,6 +95,8 @@ class MakeReference(Task[Reference]):
 
 @dataclass(frozen=True)
 class Recording:
+    """What a worker saw as it recorded a data set."""
+
     placement: Placement
     warnings: list[str]
 
@@ -105,7 +115,7 @@ class Record(Task[Recording]):
 
 @dataclass(frozen=True)
 class ConvertToFp16(Task[float]):
-    """Replies with the share of nodes that were converted."""
+    """Convert a model, and reply with the share of its nodes that were converted."""
 
     reply = float
     model: Path
@@ -132,6 +142,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Start:
+    """How long a session took to give its first answer."""
+
     session_creation_ms: float
     first_inference_ms: float
 
@@ -142,6 +154,8 @@ class Start:
 
 @dataclass(frozen=True)
 class Validation:
+    """What a worker saw as it ran every data set."""
+
     outputs: list[OutputCheck]
     placement: Placement
     warnings: list[str]
@@ -151,6 +165,8 @@ class Validation:
 
 @dataclass(frozen=True)
 class Validate(Task[Validation]):
+    """Run every data set, and check every output."""
+
     reply = Validation
     session: SessionRequest
     check: Check
@@ -158,7 +174,7 @@ class Validate(Task[Validation]):
 
 @dataclass
 class Observation:
-    """Each holds for every data set."""
+    """What an experiment showed. Each field holds for every data set."""
 
     passes: bool = True
     like_the_first: bool = True  # whether it agrees with the first experiment; the rest are of that one only
@@ -169,7 +185,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Experiment(Task[Observation]):
-    """The first keeps its outputs, for the later ones to be compared with."""
+    """Run a case in another way. The first keeps its outputs, for the later ones to be compared with."""
 
     reply = Observation
     session: SessionRequest
@@ -181,6 +197,8 @@ class Experiment(Task[Observation]):
 
 @dataclass(frozen=True)
 class Explain(Task[Explanation]):
+    """Search for the first node that goes wrong."""
+
     reply = Explanation
     session: SessionRequest
     convert_to_fp16: bool
@@ -194,6 +212,8 @@ class Explain(Task[Explanation]):
 
 @dataclass(frozen=True)
 class Measurement:
+    """A timing, with the check of the timed session's outputs."""
+
     timing: Timing
     outputs: list[OutputCheck]
     sampled_from: float  # on time.monotonic()
@@ -203,6 +223,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Measure(Task[Measurement]):
+    """Time the first data set."""
+
     reply = Measurement
     session: SessionRequest
     check: Check
@@ -216,7 +238,7 @@ class Hold(Measure):
 
 @dataclass(frozen=True)
 class TakeTurn(Task[float]):
-    """Replies with the median latency of the session that is held, in milliseconds."""
+    """Time the session that is held for a moment, and reply with its median latency in milliseconds."""
 
     reply = float
     seconds: float

@@ -39,7 +39,7 @@ def _device(ordinal: int) -> c_int:
 
 
 def describe_gpu(ordinal: int = 0) -> Gpu:
-    """The GPU that CUDA means by `ordinal`, which NVML may number otherwise. Raises OSError with the cause."""
+    """Describe the GPU that CUDA means by `ordinal`, which NVML may number otherwise. Raises OSError."""
     device, major, minor = _device(ordinal), c_int(), c_int()
     name, uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
     _call("cuDeviceGetName", name, len(name), device)
@@ -51,6 +51,7 @@ def describe_gpu(ordinal: int = 0) -> Gpu:
 
 
 def gpu_count() -> int:
+    """Count the GPUs that CUDA shows this process."""
     _call("cuInit", 0)
     _call("cuDeviceGetCount", byref(count := c_int()))
     return count.value
@@ -63,6 +64,7 @@ class Buffer:
         self.address = self._size = 0
 
     def reserve(self, size: int) -> int:
+        """Make room for this many bytes, and return their address."""
         if max(size, 1) > self._size:  # TensorRT wants an address even for an empty tensor
             self._free()
             address = c_uint64()
@@ -89,17 +91,21 @@ class Stream:
         self.handle = self._stream.value or 0
 
     def upload(self, array: Any, buffer: Buffer) -> None:
+        """Queue a copy of an array to the GPU."""
         target = c_uint64(buffer.reserve(array.nbytes))
         _call("cuMemcpyHtoDAsync_v2", target, c_void_p(array.ctypes.data), c_size_t(array.nbytes), self._stream)
 
     def download(self, buffer: Buffer, array: Any) -> None:
+        """Queue a copy from the GPU into an array."""
         source = c_uint64(buffer.address)
         _call("cuMemcpyDtoHAsync_v2", c_void_p(array.ctypes.data), source, c_size_t(array.nbytes), self._stream)
 
     def wipe(self, buffer: Buffer, size: int) -> None:
+        """Queue the zeroing of a buffer's first bytes."""
         _call("cuMemsetD8Async", c_uint64(buffer.address), 0, c_size_t(size), self._stream)
 
     def wait(self) -> None:
+        """Wait for all that is queued."""
         _call("cuStreamSynchronize", self._stream)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:

@@ -17,11 +17,12 @@ def _tensorrt_package() -> Path | None:
 
 
 def tensorrt_module_name() -> str | None:
-    """An image has only the bindings, because its libraries come from apt."""
+    """Name TensorRT's Python module, if there is one. An image has only the bindings."""
     return next((name for name in ("tensorrt", "tensorrt_bindings") if importlib.util.find_spec(name)), None)
 
 
 def tensorrt_installed() -> bool:
+    """Say whether TensorRT's libraries are there, from pip or from the system."""
     if _tensorrt_package():
         return True
     with suppress(OSError):
@@ -46,7 +47,7 @@ def preload_tensorrt() -> None:
 
 
 def loaded_versions() -> dict[str, str]:
-    """The versions of CUDA, cuBLAS, cuDNN and TensorRT in this process."""
+    """Give the versions of CUDA, cuBLAS, cuDNN and TensorRT in this process."""
     versions = {}
     if runtime := _loaded("libcudart"):
         number = ctypes.c_int()

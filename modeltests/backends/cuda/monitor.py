@@ -19,7 +19,7 @@ THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "he
 
 @dataclass(frozen=True)
 class Reading:
-    """A figure that this GPU does not give is None."""
+    """A GPU's state at one moment. A figure that this GPU does not give is None."""
 
     time: float  # time.monotonic(), which all processes share
     memory_bytes: int | None
@@ -31,7 +31,7 @@ class Reading:
 
 @dataclass
 class Watch:
-    """The first reading is from before the worker starts.
+    """The readings of one timing. The first is from before the worker starts.
 
     Memory and processes are counted against it, since NVML's process ids mean nothing inside a container.
     """
@@ -39,7 +39,7 @@ class Watch:
     readings: list[Reading] = field(default_factory=list)
 
     def state(self, start: float, end: float) -> GpuState | None:
-        """Memory over the whole task; the rest while it was sampling, from `start` to `end`."""
+        """Summarise the readings: memory over the whole task, and the rest from `start` to `end`."""
         if not self.readings:
             return None
         before = self.readings[0]
@@ -59,7 +59,7 @@ class Watch:
 
 @contextmanager
 def watching(gpu_uuid: str | None) -> Iterator[Watch]:
-    """With no GPU, or one that NVML cannot see, there are no readings."""
+    """Take readings during the block. With no GPU, or one that NVML cannot see, there are none."""
     watch, stop = Watch(), threading.Event()
 
     def poll(handle: Any) -> None:

@@ -14,7 +14,7 @@ _QUANTISED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQua
 
 
 def convert(source: Path, destination: Path) -> float:
-    """Returns the share of nodes, quantisation aside, that are not kept in FP32. Those in subgraphs count."""
+    """Convert a model, and return the share of its nodes, quantisation aside, that are not kept in FP32."""
     model = onnx.load(str(source), load_external_data=False)
     _stop_listing_weights_as_inputs(model)
     model = onnx.shape_inference.infer_shapes(model)  # before the weights come, since it stops at 2 GB
@@ -37,7 +37,7 @@ def convert(source: Path, destination: Path) -> float:
 
 
 def _stop_listing_weights_as_inputs(model: onnx.ModelProto) -> None:
-    """The converter would keep such an input FP32 while it makes the weight FP16."""
+    """Remove weights from the inputs, or the converter would keep the input FP32 and make the weight FP16."""
     weights = {tensor.name for tensor in model.graph.initializer}
     for port in [port for port in model.graph.input if port.name in weights]:
         model.graph.input.remove(port)
@@ -45,7 +45,7 @@ def _stop_listing_weights_as_inputs(model: onnx.ModelProto) -> None:
 
 
 def _list_captures_as_inputs(graph: onnx.GraphProto) -> dict[str, list[str]]:
-    """The converter cannot cast inside a subgraph, so subgraphs stay FP32.
+    """List what a subgraph captures as its node's inputs. The converter cannot cast inside one, so it stays FP32.
 
     What one reads from the main graph is listed as its node's input for a while, which earns it a cast back.
     """

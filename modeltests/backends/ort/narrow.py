@@ -15,11 +15,12 @@ _NARROW = re.compile(r"bfloat16|float[468]_?e|int[24]\b", re.IGNORECASE)
 
 
 def is_narrow(type_name: str) -> bool:
-    """Of numpy's name for a type, or ONNX Runtime's."""
+    """Say whether a type, as numpy or ONNX Runtime names it, is one that numpy itself lacks."""
     return bool(_NARROW.search(type_name))
 
 
 def require_support() -> None:
+    """Raise CaseError if onnx or the runtime is too old for these types."""
     if not hasattr(onnxruntime.OrtValue, "element_type") or onnx.helper.tensor_dtype_to_np_dtype(16).name != "bfloat16":
         raise CaseError(
             f"bfloat16, float8 and 4-bit tensors need onnx 1.19 and ONNX Runtime 1.21, and these are "
@@ -28,6 +29,7 @@ def require_support() -> None:
 
 
 def to_runtime(array: Any) -> Any:
+    """Copy an array into an OrtValue."""
     if not is_narrow(array.dtype.name):
         return onnxruntime.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"))
     tensor = numpy_helper.from_array(array)
@@ -38,6 +40,7 @@ def to_runtime(array: Any) -> Any:
 
 
 def from_runtime(value: Any) -> Any:
+    """Copy an OrtValue into an array."""
     if not is_narrow(value.data_type()):
         return value.numpy()
     tensor = onnx.TensorProto(data_type=value.element_type(), dims=value.shape())

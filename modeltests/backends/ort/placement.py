@@ -22,6 +22,7 @@ def _needs_profile(request: SessionRequest) -> bool:
 
 
 def ask_for(settings: Any, request: SessionRequest) -> None:
+    """Make a session that is opened with these settings record where its nodes run."""
     if _records_assignments():
         settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if _needs_profile(request):
@@ -29,6 +30,7 @@ def ask_for(settings: Any, request: SessionRequest) -> None:
 
 
 def read(session: Any, request: SessionRequest) -> Placement:
+    """Report where the session's nodes ran, and each provider's share of the last run."""
     events = end_profile(session) if _needs_profile(request) else []
     kernels = list(filter(is_kernel, events))
     if _records_assignments():
@@ -50,7 +52,7 @@ def read(session: Any, request: SessionRequest) -> Placement:
 
 
 def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> list[tuple[str, str]]:
-    """A compiled subgraph shows as one node, so it is credited with all that no other node accounts for."""
+    """List each node's provider. A compiled subgraph is credited with all that no other node accounts for."""
     distinct = {(event["name"], event["args"].get("node_index")): event["args"] for event in kernels}.values()
     placed = [(node["provider"], node["op_name"]) for node in distinct if node["op_name"] not in _COPIES]
     compiled = [node for node in placed if is_compiled(node[1])]

@@ -11,5 +11,5 @@ def provider_options(provider: str, request: SessionRequest, onnxruntime: str) -
 
 
 def level_name(optimisation: str) -> str:
-    """In GraphOptimizationLevel."""
+    """Name an optimisation level as GraphOptimizationLevel does."""
     return "ORT_DISABLE_ALL" if optimisation == "disable" else f"ORT_ENABLE_{optimisation.upper()}"

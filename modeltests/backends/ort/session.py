@@ -36,6 +36,8 @@ def load_libraries(target: Target) -> None:
 
 
 class OrtSession:
+    """A session of ONNX Runtime that raises ProviderLost as soon as its provider is dropped."""
+
     def __init__(self, request: SessionRequest, *, trace: bool = False) -> None:
         self._request = request
         available = onnxruntime.get_available_providers()
@@ -72,6 +74,7 @@ class OrtSession:
             narrow.require_support()
 
     def run(self, inputs: dict[str, Any]) -> list[Any]:
+        """Run once, and return the outputs in the graph's order."""
         outputs = self._call(inputs)()
         self._require_provider()
         return [narrow.from_runtime(value) for value in outputs] if self._narrow_outputs else list(outputs)
@@ -86,6 +89,7 @@ class OrtSession:
         return functools.partial(run, None, feeds)
 
     def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
+        """Make ready to time these inputs in the request's mode."""
         if self._request.mode is Mode.END_TO_END:
             return Bound(self._call(inputs), lambda: self.run(inputs))
         plain = (isinstance(value, np.ndarray) and value.dtype.kind != "O" for value in (*inputs.values(), *like))
@@ -120,9 +124,11 @@ class OrtSession:
         return Bound(call, outputs)
 
     def placement(self) -> Placement:
+        """Report where the nodes ran."""
         return placement.read(self._session, self._request)
 
     def node_times(self) -> tuple[list[NodeTime], float]:
+        """End the profile, and give the time of each node and of a whole run."""
         return node_times(end_profile(self._session))
 
     def _on_device(self, array: Any) -> Any:
@@ -146,7 +152,7 @@ def _level(name: str) -> Any:
 
 
 def _feed(value: Any) -> Any:
-    """ONNX Runtime takes a map's values as Python scalars."""
+    """Turn a map's values into Python scalars, as ONNX Runtime takes them."""
     if isinstance(value, dict):
         return {key: np.asarray(item).item() for key, item in value.items()}
     return [_feed(item) for item in value] if isinstance(value, list) else value

@@ -15,15 +15,19 @@ Dims = list[int | None] | None  # as declared: None for a free dimension, or for
 
 @dataclass(frozen=True)
 class Range:
+    """The least, the best and the largest shape of one input."""
+
     low: Shape
     best: Shape
     high: Shape
 
     def first_outside(self, shape: Shape) -> int | None:
+        """Find the first dimension of a shape that is out of this range."""
         sizes = enumerate(zip_longest(self.low, shape, self.high, fillvalue=-1))
         return next((axis for axis, (low, size, high) in sizes if not low <= size <= high), None)
 
     def holds(self, shape: Shape) -> bool:
+        """Say whether a shape lies in this range."""
         return self.first_outside(shape) is None
 
 
@@ -31,7 +35,7 @@ Profile = dict[str, Range]
 
 
 def parse_shapes(text: str) -> list[tuple[str, Shape]]:
-    """`imgs:1x3x384x288,mask:1x384`. A name may hold colons, and may be in single quotes as for trtexec."""
+    """Read `imgs:1x3x384x288,mask:1x384`. A name may hold colons, and may be in single quotes as for trtexec."""
     shapes = []
     for entry in text.split(","):
         if not (found := re.fullmatch(r"(.+):([0-9]+(?:x[0-9]+)*)", entry.strip(), re.IGNORECASE)):
@@ -41,17 +45,19 @@ def parse_shapes(text: str) -> list[tuple[str, Shape]]:
 
 
 def format_shapes(shapes: Sequence[tuple[str, Shape]]) -> str:
+    """Write shapes as `parse_shapes` reads them."""
     return ",".join(f"{name}:{_text(shape)}" for name, shape in shapes)
 
 
 def as_options(profiles: Sequence[Profile]) -> dict[str, str]:
+    """Turn profiles into the provider's three options."""
     entries = [(name, (span.low, span.best, span.high)) for profile in profiles for name, span in profile.items()]
     texts = (format_shapes([(name, shapes[index]) for name, shapes in entries]) for index in range(len(KEYS)))
     return dict(zip(KEYS, texts, strict=True)) if entries else {}
 
 
 def from_options(options: Mapping[str, str]) -> list[Profile]:
-    """A name that comes again starts its next profile."""
+    """Read profiles from the three options. A name that comes again starts its next profile."""
     given = [parse_shapes(options[key]) if key in options else [] for key in KEYS]
     by_name: dict[str, list[Range]] = {}
     for name in dict.fromkeys(name for shapes in given for name, _ in shapes):
@@ -73,7 +79,7 @@ def check(
     inner: Collection[str],
     data: Mapping[str, Mapping[str, Shape]],
 ) -> None:
-    """`inner` names the tensors that may start a partition. `data` holds each data set's input shapes."""
+    """Raise CaseError if profiles do not fit the model or its data. `inner` are tensors that may start a partition."""
     for profile in profiles:
         for name, span in profile.items():
             if name not in inputs and name not in inner:
@@ -91,11 +97,12 @@ def check(
 
 
 def covers(profile: Profile, shapes: Mapping[str, Shape]) -> bool:
+    """Say whether a profile holds all these shapes."""
     return _outside(profile, shapes) is None
 
 
 def derive(inputs: Mapping[str, Dims], data: Sequence[Mapping[str, Shape]]) -> list[Profile]:
-    """One profile that covers all the data, tuned for the first data set, which is the one that is timed."""
+    """Make one profile that covers all the data, tuned for the first data set, which is the one that is timed."""
     profile = {}
     for name, dims in inputs.items():
         shapes = [shapes[name] for shapes in data if name in shapes]
@@ -107,12 +114,13 @@ def derive(inputs: Mapping[str, Dims], data: Sequence[Mapping[str, Shape]]) -> l
 
 
 def span_of(rows: Sequence[Shape]) -> Range:
+    """Make the smallest range that holds these shapes, tuned for the first."""
     columns = list(zip(*rows, strict=True))
     return Range([min(column) for column in columns], rows[0], [max(column) for column in columns])
 
 
 def name_the_provider_cannot_read(profiles: Sequence[Profile]) -> str | None:
-    """ONNX Runtime ends a name at its first colon or comma, and has no escape."""
+    """Find an input whose name has a colon or a comma, for which ONNX Runtime has no escape."""
     return next((name for profile in profiles for name in profile if ":" in name or "," in name), None)
 
 

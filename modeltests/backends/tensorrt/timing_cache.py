@@ -28,6 +28,8 @@ class Damaged(UserError):
 
 @dataclass(frozen=True)
 class Owner:
+    """The GPU and the TensorRT that a timing cache is for."""
+
     gpu: str
     compute_capability: str
     tensorrt: str
@@ -39,12 +41,15 @@ class Owner:
 
 @dataclass(frozen=True)
 class TimingCache:
+    """A timing cache, with the builds that have gone into it."""
+
     owner: Owner
     content: bytes
     builds: tuple[str, ...] = ()  # the keys of the engines whose builds went into it
 
 
 def read_file(path: Path) -> TimingCache:
+    """Read a stored timing cache. Raises Damaged."""
     try:
         with zipfile.ZipFile(path) as archive:
             about = json.loads(archive.read("about.json"))
@@ -66,6 +71,7 @@ def read_file(path: Path) -> TimingCache:
 
 
 def write_file(path: Path, cache: TimingCache) -> None:
+    """Store a timing cache, replacing the file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         about = {"format": FORMAT, "for": encode(cache.owner), "builds": cache.builds}
@@ -74,13 +80,15 @@ def write_file(path: Path, cache: TimingCache) -> None:
 
 
 def path_for(cache: Cache, owner: Owner) -> Path:
+    """Return where this owner's timing cache is stored."""
     return cache.hold(_KIND, owner.key) / _FILE
 
 
 def lock_for(cache: Cache, owner: Owner) -> AbstractContextManager[None]:
-    """Held from reading a cache to writing it back, so that no run loses another's entries."""
+    """Lock a timing cache from reading it to writing it back, so that no run loses another's entries."""
     return cache.exclusively(f"{_KIND}.{owner.key}")
 
 
 def stored_files(cache: Cache) -> list[Path]:
+    """List the timing caches in the cache."""
     return sorted(cache.root.glob(f"{_KIND}/*/{_FILE}"))

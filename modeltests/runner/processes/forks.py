@@ -16,7 +16,7 @@ _UNKNOWN = 255  # the exit code of a worker whose source has died too
 
 
 class ForkSource:
-    """Where it cannot fork, or has died, it gives no worker, and the caller starts one in the slow way."""
+    """A process that forks workers. If it cannot, or has died, the caller starts them from scratch."""
 
     def __init__(self, launcher: Launcher, script: list[str], variables: dict[str, str | None]) -> None:
         self._socket, theirs = socket.socketpair()
@@ -27,13 +27,16 @@ class ForkSource:
         self.pid = self._process.pid
 
     def await_start(self) -> None:
+        """Wait until it has imported the runtime."""
         self.ask(b"ready\n", [])
 
     def fork(self, channel: socket.socket, log: IO[bytes]) -> "Forked | None":
+        """Start a worker on this socket and log, or return None if it cannot."""
         answer = self.ask(b"fork\n", [channel.fileno(), log.fileno()])
         return Forked(int(answer), self) if answer else None
 
     def ask(self, request: bytes, descriptors: list[int]) -> bytes:
+        """Send one request, and return the answer. That is empty if the process is gone."""
         with self._asking:
             try:
                 socket.send_fds(self._socket, [request], descriptors)
@@ -45,6 +48,7 @@ class ForkSource:
                 raise
 
     def close(self) -> None:
+        """Kill the process."""
         with suppress(OSError):
             os.killpg(self.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):
@@ -54,7 +58,7 @@ class ForkSource:
 
 
 class Forked:
-    """As much of `subprocess.Popen` as a worker needs."""
+    """A forked worker, with as much of `subprocess.Popen` as its handle needs."""
 
     def __init__(self, pid: int, source: ForkSource) -> None:
         self.pid, self._source = pid, source
@@ -62,6 +66,7 @@ class Forked:
         self._polling = threading.Lock()
 
     def poll(self) -> int | None:
+        """Return the exit code, or None while it runs."""
         with self._polling:
             if self.returncode is None:
                 answer = self._source.ask(b"poll %d\n" % self.pid, [])
@@ -72,6 +77,7 @@ class Forked:
             return self.returncode
 
     def wait(self, timeout: float) -> int:
+        """Wait for the exit code. Raises subprocess.TimeoutExpired."""
         deadline, pause_s = time.monotonic() + timeout, 0.0005
         while (code := self.poll()) is None:
             if time.monotonic() > deadline:

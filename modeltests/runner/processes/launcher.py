@@ -14,15 +14,21 @@ START_LIMIT_S = 300
 
 
 class Process(Protocol):
+    """What a worker's handle needs of `subprocess.Popen`."""
+
     pid: int
     returncode: Any
 
-    def poll(self) -> int | None: ...
+    def poll(self) -> int | None:
+        """Return the exit code, or None while it runs."""
 
-    def wait(self, timeout: float) -> int: ...
+    def wait(self, timeout: float) -> int:
+        """Wait for the exit code."""
 
 
 class Launcher(Protocol):
+    """Starts worker processes on one build of the runtime."""
+
     @property
     def name(self) -> str: ...
 
@@ -32,26 +38,29 @@ class Launcher(Protocol):
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
     ) -> Process:
-        """In a session of its own. The script's last argument says where `channel` is. None unsets a variable."""
+        """Start a script in a session of its own. Its last argument says where `channel` is. None unsets a variable."""
 
     def stop(self, process: Process) -> None:
-        """Whatever is left of it once its process group has been killed."""
+        """Remove whatever is left of a worker whose process group has been killed."""
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """Starts workers under a Python interpreter on this machine."""
+
     name: str = sys.executable
     image: str | None = None
     variables: dict[str, str | None] = field(default_factory=dict)  # over this process's own; None unsets one
 
     def environment(self) -> dict[str, str | None]:
-        """Give the variables of its workers. Another interpreter would get this one's ONNX Runtime through two."""
+        """Give its workers' variables, without those that would show them this interpreter's ONNX Runtime."""
         hidden = {} if self.name == sys.executable else dict.fromkeys(["PYTHONPATH", "PYTHONHOME"])
         return {**os.environ, **hidden, **self.variables}
 
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
     ) -> Process:
+        """Start a script under this interpreter."""
         try:
             return subprocess.Popen(
                 [self.name, "-u", *script, str(channel.fileno())],
@@ -66,4 +75,4 @@ class Interpreter:
             raise MachineError(f"{self.name}: cannot be started: {error.strerror}. Check --python.") from error
 
     def stop(self, process: Process) -> None:
-        """Nothing is."""
+        """Do nothing, since such a worker leaves nothing."""

@@ -36,7 +36,7 @@ _thread = _Thread()
 
 
 def locks_folder() -> Path:
-    """The same for every user of this host, whatever their temporary folder and their cache."""
+    """Return the folder of the locks, which is the same for every user of this host."""
     folder = Path(os.environ.get(LOCKS_VARIABLE) or "/tmp/modeltests.locks").absolute()
     with suppress(OSError):  # opening a lock reports it
         folder.mkdir(parents=True)
@@ -45,7 +45,7 @@ def locks_folder() -> Path:
 
 
 class DeviceLock:
-    """Claims must not be nested."""
+    """One run's claims on the devices of this host. Claims must not be nested."""
 
     def __init__(self) -> None:
         self._folder = locks_folder()
@@ -55,18 +55,19 @@ class DeviceLock:
 
     @contextmanager
     def shared(self, device: str = CPU) -> Iterator[Callable[[], bool]]:
-        """Yields a function that says whether other work of this run has overlapped it so far."""
+        """Claim a device for work. Yields a function that says whether other work of this run has overlapped it."""
         with self._claim(device, "work"):
             with self._counting:
                 others, entries = self._inside > 1, self._entries
             yield lambda: others or self._entries != entries
 
     def alone(self, device: str) -> AbstractContextManager[None]:
+        """Claim a device for a timing, which nothing may overlap."""
         return self._claim(device, "timing")
 
     @staticmethod
     def unwaited_s() -> float:
-        """A clock that stands still while this thread waits here, so that a duration is a case's own."""
+        """Read a clock that stands still while this thread waits for a lock, so that a duration is a case's own."""
         return time.monotonic() - _thread.waited_s
 
     @contextmanager

@@ -13,7 +13,7 @@ _TIMES_ITS_FILES = 4  # what validating a case takes: the file, the runtime's co
 
 
 def default_jobs(gpu_bytes: int | None, shares: int) -> int:
-    """For one of `shares` equal parts of this machine, which may have a GPU with so much memory."""
+    """Choose how many cases run at once on one of `shares` equal parts of this machine, with this much GPU memory."""
     cpus = host.usable_cpus() // shares + 1  # one more, since a worker idles while the parent deals with its answer
     limits = [cpus, host.free_memory() // shares // (2 * _WORKER_BYTES[gpu_bytes is not None])]
     on_the_gpu = [] if gpu_bytes is None else [_ON_ONE_GPU, gpu_bytes // _GPU_BYTES_EACH]
@@ -31,6 +31,7 @@ class MemoryBudget:
 
     @contextmanager
     def for_files_of(self, size: int) -> Iterator[None]:
+        """Wait until a case whose files have this size fits, and hold its memory for the block."""
         need = min(self._whole, _TIMES_ITS_FILES * size)
         with self._turn, self._changed:
             self._changed.wait_for(lambda: need <= self._free)

@@ -36,12 +36,16 @@ class Stopped(Exception):
 
 
 class Need(Enum):
+    """The kind of worker that a task needs."""
+
     ANY = "a healthy worker of this target, which others may use afterwards"
     FRESH = "one that has run nothing, and runs nothing afterwards"
     COLD = "likewise, and started from scratch, so that its start-up time and its memory are what a user would see"
 
 
 class Pool:
+    """Starts, reuses and ends workers."""
+
     def __init__(
         self,
         settings: Settings,
@@ -72,6 +76,7 @@ class Pool:
 
     @contextmanager
     def worker(self, target: Target, need: Need, variables: dict[str, str] | None = None) -> Iterator[Worker]:
+        """Lend a worker for the block. One with `variables` of its own is started from scratch."""
         if variables or (need is Need.ANY and self._isolates):
             need = Need.COLD if variables else Need.FRESH
         worker = (self._idle_worker(target) if need is Need.ANY else None) or self._start(target, need, variables or {})
@@ -102,7 +107,7 @@ class Pool:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        """An empty one for a pair. It goes with all that it holds; most hold nothing, and then serve the next pair."""
+        """Lend an empty folder. It is deleted with all that it holds, or serves the next pair if it holds nothing."""
         try:
             folder = self._empty.pop()
         except IndexError:
@@ -116,15 +121,17 @@ class Pool:
                 self._empty.append(folder)
 
     def retire_idle_gpu_workers(self) -> None:
-        """Before a timing: they would hold the GPU's memory, and count as other processes on it."""
+        """End the idle workers on the GPU, which would hold its memory and count as other processes in a timing."""
         self.retire_idle([target for target in list(self._idle) if provider_of(target).uses_gpu])
 
     def retire_idle(self, targets: list[Target] | None = None) -> None:
+        """End the idle workers of these targets, or of all."""
         for target in list(self._idle) if targets is None else targets:
             while worker := self._idle_worker(target):
                 self._retire(worker)
 
     def stop(self) -> None:
+        """Kill every worker, and start no more."""
         with self._guard:
             self.stopped = True
             live = list(self._live)
@@ -133,6 +140,7 @@ class Pool:
             self.launcher.stop(worker.process)
 
     def close(self) -> None:
+        """Kill every worker, and release what they held."""
         with uninterrupted():
             self.stop()
             self.retire_idle()
@@ -177,7 +185,7 @@ class Pool:
 
 @contextmanager
 def open_janitor(scratch: Path) -> Iterator[IO[bytes]]:
-    """Yields its input. It does nothing unless this process is killed outright."""
+    """Start the janitor, and yield its input. It does nothing unless this process is killed outright."""
     command, quiet = [sys.executable, "-I", "-S", str(_JANITOR), str(scratch), MARKER], subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, start_new_session=True
@@ -198,7 +206,7 @@ def open_pool(
     lock: DeviceLock | None = None,
     gpu: str | None = None,
 ) -> Iterator[Pool]:
-    """It starts to import the runtime at once. With `gpu`, its workers see that one of CUDA's devices alone."""
+    """Open a pool, which starts to import the runtime at once. With `gpu`, its workers see that GPU alone."""
     with open_janitor(scratch) as janitor, ExitStack() as stack:
         launcher = launcher or stack.enter_context(open_interpreter(settings))
         with uninterrupted():

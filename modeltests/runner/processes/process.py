@@ -29,7 +29,7 @@ _GROWTH_LIMITS_BYTES = {False: 200 << 20, True: 3 << 30}  # on a GPU, CUDA's lib
 
 
 class Worker:
-    """It leads its own process group, so that Ctrl-C does not reach it and its children die with it."""
+    """One worker. It leads its own process group, so that Ctrl-C does not reach it and its children die with it."""
 
     def __init__(self, start: Callable[[socket.socket, IO[bytes]], Process], scratch: Path, *, on_gpu: bool) -> None:
         with ExitStack() as files:
@@ -49,7 +49,7 @@ class Worker:
         self.suspect = False  # whether a failure may have left something behind in it, or come from something left
 
     def call(self, task: Task[Reply], folder: Path, timeout_s: float) -> Reply:
-        """Raises TaskFailed. The time limit does not count the worker's own start."""
+        """Have it do a task, or raise TaskFailed. The time limit does not count the worker's own start."""
         self.suspect = True
         self.used |= not isinstance(task, Survey | Try)
         if self._first_memory is None:
@@ -72,13 +72,14 @@ class Worker:
         return not self.suspect and self._memory - (self._first_memory or 0) < self._allowance
 
     def new_output(self) -> str:
-        """What the worker printed since this was last asked."""
+        """Return what the worker has printed since this was last called."""
         size = os.fstat(self._log.fileno()).st_size
         start, self._log_read = max(self._log_read, size - _LOG_LIMIT_BYTES), size
         printed = os.pread(self._log.fileno(), size - start, start) if size > start else b""
         return printable(printed.decode(errors="replace"))
 
     def kill(self) -> None:
+        """Kill the worker and its children."""
         for kill in (os.killpg, os.kill) if self.process.returncode is None else (os.killpg,):
             with suppress(OSError):  # a new one may not lead its group yet
                 kill(self.process.pid, signal.SIGKILL)
@@ -86,6 +87,7 @@ class Worker:
             self.process.wait(30)
 
     def close(self) -> None:
+        """Kill it, and close its socket and its files."""
         self.kill()
         with suppress(FileNotFoundError):
             self._files.close()

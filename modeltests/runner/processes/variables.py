@@ -14,6 +14,7 @@ _HIDDEN = "hidden:"
 
 
 def sways_results(name: str) -> bool:
+    """Say whether a variable of this name can change what a runtime computes."""
     return bool(_SWAYS_RESULTS.match(name))
 
 

@@ -114,7 +114,7 @@ def _actor(place: _Place, settings: Settings) -> Any:
 
 
 def _opened(actors: dict[_Place, Any], settings: Settings, scratch: Path) -> list[RemoteExecutor]:
-    """A place that does not work is left out, unless it is the last of its kind."""
+    """Open an executor at each place. One that does not work is left out, unless it is the last of its kind."""
     waiting = {actor.open.remote(our_code(), settings, place.shares): place for place, actor in actors.items()}
     executors, problems, started = dict[_Place, RemoteExecutor](), dict[_Place, str](), time.monotonic()
     while waiting:
@@ -139,7 +139,7 @@ def _opened(actors: dict[_Place, Any], settings: Settings, scratch: Path) -> lis
 
 
 def _require_alike(executors: Sequence[RemoteExecutor]) -> None:
-    """Or a verdict would depend on which of them took a case."""
+    """Refuse nodes that differ, since a verdict would depend on which of them took a case."""
     first, tf32 = executors[0], dict[tuple[str | None, str], bool]()
     for executor in executors:
         ours, theirs = first.setups[0].environment, executor.setups[0].environment

@@ -29,20 +29,22 @@ _THREADS = "OMP_NUM_THREADS"
 
 @dataclass(frozen=True)
 class Delivery:
+    """A result on its way from a node."""
+
     result: Result
     log: str
     outputs: dict[str, bytes]  # the files of those that were wrong
 
 
 class Node:
-    """A ticket names one case, from its first parcel until it is dropped."""
+    """The actor on one node. A ticket names one case, from its first file until it is dropped."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._running: dict[str, Generator[Finished, None, None]] = {}
 
     def open(self, code: str, settings: Settings, shares: int) -> tuple[Sequence[Setup], int]:
-        """Returns its targets, and how many cases it has room for."""
+        """Probe the node, and return its targets and how many cases it has room for."""
         if code != our_code():
             raise MachineError("it has another version of modeltests. Install the same one on every node.")
         with suppress(psutil.Error):  # Ray sets this by itself, and it would hold an OpenMP build to one core
@@ -55,14 +57,16 @@ class Node:
         return setups, self._executor.jobs
 
     def store(self, ticket: str, parcel: transfer.Parcel) -> None:
+        """Write a part of a case's files."""
         transfer.unpack(parcel, self._root(ticket))
 
     def begin(self, ticket: str, jobs: Sequence[Job], size: int) -> None:
+        """Take the pairs of a case whose files have all come."""
         here = [(replace(pair, case=transfer.moved(pair.case, self._root(ticket))), blank) for pair, blank in jobs]
         self._running[ticket] = self._executor.run(here, size)
 
     def next(self, ticket: str) -> Delivery:
-        """Its words name the files as the user knows them."""
+        """Run the case's next pair. Its messages name the files as the user knows them."""
         finished, root = next(self._running[ticket]), str(self._root(ticket))
         result = decode(Result, json.loads(to_json(finished.result).replace(to_json(root)[1:-1], "")))
         outputs = {path.name: path.read_bytes() for path in finished.outputs.iterdir()} if finished.outputs else {}
@@ -71,11 +75,13 @@ class Node:
         return Delivery(result, finished.log.replace(root, ""), outputs)
 
     def drop(self, ticket: str) -> None:
+        """Delete a case's files."""
         if running := self._running.pop(ticket, None):
             running.close()
         shutil.rmtree(self._root(ticket), ignore_errors=True)
 
     def close(self) -> None:
+        """End the workers, and delete the scratch folder."""
         self._stack.close()
 
     def _root(self, ticket: str) -> Path:

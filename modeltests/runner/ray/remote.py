@@ -19,7 +19,7 @@ from modeltests.runner.ray import transfer
 
 
 def why(error: RayError) -> str:
-    """In a sentence, without Ray's traceback."""
+    """Describe an error of Ray's in a sentence, without its traceback."""
     cause = error.cause if isinstance(error, RayTaskError) else error
     if isinstance(cause, UserError | OSError):
         return str(machine_error(cause) if isinstance(cause, OSError) else cause)
@@ -29,12 +29,15 @@ def why(error: RayError) -> str:
 
 
 class RemoteExecutor:
+    """An executor on a node of the cluster."""
+
     def __init__(self, name: str, actor: Any, setups: Sequence[Setup], jobs: int, scratch: Path) -> None:
         self.name, self.setups, self.jobs = name, setups, jobs
         self._actor, self._scratch = actor, scratch
         self._stopped = False
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
+        """Send a case's files to the node, and run its pairs there. Raises ExecutorLost."""
         ticket = uuid.uuid4().hex
         try:
             for parcel in transfer.pack(
@@ -50,6 +53,7 @@ class RemoteExecutor:
                 self._ask("drop", ticket)
 
     def stop(self) -> None:
+        """Ask nothing more of the node."""
         self._stopped = True
 
     def _ask(self, method: str, *arguments: object) -> Any:

@@ -13,7 +13,7 @@ Parcel = list[tuple[Path, bytes | Path | None]]  # with a file's next bytes, a l
 
 
 def pack(cases: Iterable[Case]) -> Iterator[Parcel]:
-    """A model's links stay links, since the runtime refuses weights that lead out of the model's folder."""
+    """Read the cases' files in parts. Links stay links, since the runtime refuses weights outside a model's folder."""
     links: dict[Path, Path] = {}
     paths = []
     for case in cases:
@@ -44,6 +44,7 @@ def _pieces(path: Path) -> Iterator[bytes]:
 
 
 def unpack(parcel: Parcel, root: Path) -> None:
+    """Write one part below `root`, each file under its original path."""
     for original, piece in parcel:
         path = _under(root, original)
         (path if piece is None else path.parent).mkdir(parents=True, exist_ok=True)
@@ -55,7 +56,7 @@ def unpack(parcel: Parcel, root: Path) -> None:
 
 
 def moved(case: Case, root: Path) -> Case:
-    """The case as `unpack` leaves it."""
+    """Return the case as `unpack` leaves it."""
     data_sets = tuple(_under(root, path) for path in case.data_sets)
     return replace(case, model=_under(root, case.model), data_sets=data_sets, fp16=case.fp16 and moved(case.fp16, root))
 

@@ -1,4 +1,4 @@
-"""After a mismatch, a few cheap experiments. Each sentence states what one of them showed, and no more."""
+"""Find the cause of a mismatch with a few cheap experiments. Each cause states what one showed, and no more."""
 
 import time
 from dataclasses import replace
@@ -40,6 +40,7 @@ class Diagnosis:
         self._check, self._deadline, self._numbers = replace(check, keep=None), time.monotonic() + budget_s, count()
 
     def causes(self, checks: list[OutputCheck]) -> list[Cause]:
+        """Run the experiments, and return what they showed. `checks` are those of the mismatch."""
         again = self._try("the same again", self._request, first=True)
         if not again:
             return []
@@ -92,7 +93,7 @@ class Diagnosis:
     def _try(
         self, what: str, request: SessionRequest, *, first: bool = False, evaluator: bool = False
     ) -> Observation | None:
-        """None if it failed or ran out of time, which shows nothing."""
+        """Run one experiment. It gives None if it failed or ran out of time, which shows nothing."""
         left_s, home = self._deadline - time.monotonic(), self._request.scratch
         if left_s <= 0:
             self._log.append(f"\nexperiment, {what}: no time was left (--diagnose-budget)\n")

@@ -18,16 +18,17 @@ OWN_REFERENCE = "the base build could not make its reference, so this build made
 
 
 class References(ExitStack):
-    """Closing it deletes what it made."""
+    """The references of one case. Closing it deletes those that it made."""
 
     def __init__(self, pool: Pool, own: Pool | None = None) -> None:
-        """`pool` makes them. Where it is another build's and fails, `own` does."""
+        """Make references in `pool`. If that is another build's and fails, make them in `own`."""
         super().__init__()
         self._pool, self._own = pool, None if own is pool else own
         self._made: dict[int | None, Reference] = {}
         self._failed: dict[tuple[int | None, float], TaskFailed] = {}
 
     def get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
+        """Return the pair's reference, making it if need be. Raises TaskFailed."""
         for case in () if pair.batch else (pair.fp16_case, pair.case):
             if case and case.has_outputs():
                 return Reference(case.data_sets, "stored")

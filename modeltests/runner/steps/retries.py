@@ -1,4 +1,4 @@
-"""A model is not blamed for what its worker or its neighbours did, and is not excused by luck either."""
+"""Retry a failure, so that a model is neither blamed for its worker or its neighbours, nor excused by luck."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,12 +18,14 @@ _REPEATS = 3  # on each side, before a worker takes the blame: with fewer, a mod
 
 @dataclass(frozen=True)
 class Retries:
+    """The attempts of one test, with the warnings that they lead to."""
+
     pool: Pool
     log: list[str]
     warnings: list[str] = field(default_factory=list)
 
     def make(self, attempt: Attempt[T], target: Target, device: str) -> T:
-        """Returns what the last attempt did, or raises the TaskFailed of the one that counts."""
+        """Return what the last attempt gave, or raise the TaskFailed of the one that counts."""
         try:
             with self.pool.lock.shared(device) as had_company, self.pool.worker(target, Need.ANY) as worker:
                 used = worker.used
@@ -39,7 +41,7 @@ class Retries:
             return self._alone(attempt, target, device, failure)
 
     def _second_opinion(self, attempt: Attempt[T], target: Target, used: Worker, first: TaskFailed) -> T:
-        """The used worker is at fault only if fresh ones keep passing while it, if it still can, keeps failing."""
+        """Try fresh workers. The used one is at fault only if they keep passing while it, if alive, keeps failing."""
         no_device_error = first.status is Status.ERROR and target.provider == CPU and not first.starved
         if not (intact := not used.suspect or no_device_error):
             used.kill()  # it may hold the memory that the next one needs

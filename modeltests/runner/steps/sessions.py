@@ -16,7 +16,7 @@ def check_for(pair: Pair, reference: Reference, keep: Keep | None = None) -> Che
 
 
 def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionRequest:
-    """On the model as it is stored."""
+    """Describe a session on the pair's model as it is stored."""
     options = {key: value for key, value in pair.options.items() if key not in pair.setup.provider.graph_options}
     model, allow_tf32 = (pair.fp16_case or pair.case).model, settings.tf32 is not False
     return SessionRequest(model, pair.setup.target, folder, options, pair.optimisation, allow_tf32=allow_tf32)
@@ -25,7 +25,7 @@ def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionReques
 def session_for(
     pair: Pair, folder: Path, settings: Settings, convert: Callable[[ConvertToFp16], float]
 ) -> tuple[SessionRequest, list[str]]:
-    """With any warnings. An FP16 model that has to be made goes into `folder`."""
+    """Describe the pair's session, with any warnings. An FP16 model that has to be made goes into `folder`."""
     request = plain_session(pair, folder, settings)
     if not pair.needs_fp16_model or pair.fp16_case:
         return request, []

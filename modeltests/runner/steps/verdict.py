@@ -1,4 +1,4 @@
-"""From what a worker saw to a status. Nothing here touches a file or a process."""
+"""Turn what a worker saw into a status. Nothing here touches a file or a process."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from modeltests.results.records import OutputCheck, Status
 
 
 def require_placement(placement: dict[str, int], provider: str, min_share: float) -> None:
+    """Fail as a fallback if the provider ran none of the nodes, or too few."""
     total, own = sum(placement.values()), placement.get(provider, 0)
     if total and (not own or own / total < min_share):
         others = ", ".join(f"{count} on {name}" for name, count in placement.items() if name != provider)
@@ -16,6 +17,7 @@ def require_placement(placement: dict[str, int], provider: str, min_share: float
 
 
 def require_agreement(outputs: Sequence[OutputCheck], when: str = "") -> None:
+    """Fail as a mismatch if any output is wrong, and as an error if none was compared."""
     if not outputs:
         raise TaskFailed(Status.ERROR, "no output was compared")
     if wrong := [check for check in outputs if not check.passed]:
@@ -24,6 +26,7 @@ def require_agreement(outputs: Sequence[OutputCheck], when: str = "") -> None:
 
 
 def require_proof(outputs: Sequence[OutputCheck]) -> None:
+    """Fail if every check is weak."""
     if all(check.weak for check in outputs):
         raise TaskFailed(
             Status.ERROR,

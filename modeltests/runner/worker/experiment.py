@@ -20,6 +20,7 @@ _MOST_SETS_TO_CROSS = 20
 
 
 def experiment(task: Experiment, progress: Progress) -> Observation:
+    """Run every data set, and compare its outputs with the reference and with the first experiment."""
     progress(f"running {task.session.model} again")
     signature, tolerances = read_signature(task.session.model), task.check.tolerances
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)

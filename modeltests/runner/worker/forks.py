@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def fork_on_request(descriptor: int) -> int | None:
-    """Returns in each child, with its socket; and here, with None, once the parent has gone."""
+    """Serve the parent's requests. Each child returns its socket; this process returns None at the end."""
     with socket.socket(fileno=descriptor) as parent, suppress(ConnectionError):
         if not _is_safe():
             return None
@@ -43,7 +43,7 @@ def fork_on_request(descriptor: int) -> int | None:
 
 
 def _is_safe() -> bool:
-    """A child would lack any thread that an import has started. numpy's own stop when they see a fork."""
+    """Say whether no import has started a thread, which a child would lack. numpy's own stop at a fork."""
     if not (threads := Path("/proc/self/task")).is_dir():
         return False
     if not (pid := os.fork()):

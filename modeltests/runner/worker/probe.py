@@ -19,6 +19,7 @@ _TF32_ERROR = 2e-5  # relative: FP32 stays below 1e-6 on this product, and TF32 
 
 
 def survey(task: Survey, progress: Progress) -> Facts:
+    """Describe this interpreter's runtime, and the GPUs if the task asks."""
     import onnxruntime
 
     gpus, gpu_problem = [], ""
@@ -45,7 +46,7 @@ def survey(task: Survey, progress: Progress) -> Facts:
 
 
 def try_target(task: Try, progress: Progress) -> Trial:
-    """One matrix product shows that the target runs, and its error shows whether TF32 is really on."""
+    """Run one matrix product. That shows that the target works, and its error shows whether TF32 is on."""
     target, provider = task.target, provider_of(task.target)
     size = _GPU_SIZE if provider.has_tf32 else 16
     left, right = np.random.RandomState(0).standard_normal((2, size, size)).astype(np.float32)

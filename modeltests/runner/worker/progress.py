@@ -5,7 +5,7 @@ from contextlib import suppress
 
 
 class Progress:
-    """In a file, which the parent reads only if it has to. A message would wake the parent each time."""
+    """Writes the phase to a file, which the parent reads only if it has to. A message would wake it each time."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor

@@ -18,6 +18,7 @@ from modeltests.suites.inputs.seeded import draw_inputs, seeded_data_sets
 
 
 def make_reference(task: MakeReference, progress: Progress) -> Reference:
+    """Write the CPU's answers for the stored inputs, or for drawn ones."""
     progress(f"loading {task.model} for the CPU reference")
     signature, cpu = read_signature(task.model), TARGETS["cpu"]
     session = load_backend(cpu).open_session(SessionRequest(task.model, cpu, task.folder, optimisation="disable"))
@@ -33,6 +34,7 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
 
 
 def record(task: Record, progress: Progress) -> Recording:
+    """Write one data set with the target's answers."""
     request = task.session
     progress(f"loading {request.model}")
     signature = read_signature(request.model)
@@ -65,6 +67,7 @@ def _inputs(stored: list[DataSet], signature: Signature, task: MakeReference) ->
 
 
 def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> float:
+    """Write an FP16 copy of a model, and return the share of its nodes that were converted."""
     from modeltests.backends.ort.fp16 import convert
 
     progress(f"converting {task.model} to FP16")

@@ -24,7 +24,7 @@ _STUDENT_T = 2.262  # two-sided 95%, for _BATCHES - 1 degrees of freedom
 
 
 def timed(call: Callable[[], T]) -> tuple[T, float]:
-    """What the call returns, and the milliseconds that it took."""
+    """Return what the call gives, and the milliseconds that it took."""
     started = time.perf_counter()
     return call(), 1000 * (time.perf_counter() - started)
 
@@ -44,6 +44,7 @@ def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf
 
 
 def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> Latency:
+    """Time a call for a fixed number of runs, or until its median is tight or the budget is spent."""
     if plan.runs:
         return summarise(_block(call, clock, runs=plan.runs))
     started = clock()
@@ -59,6 +60,7 @@ def sample_for(call: Callable[[], object], seconds: float) -> list[float]:
 
 
 def summarise(seconds: list[float]) -> Latency:
+    """Turn the seconds of each call into statistics in milliseconds."""
     times = 1000 * np.array(seconds)
     median, p90, p95, p99 = map(float, np.percentile(times, [50, 90, 95, 99]))
     if len(times) < _BATCHES:
@@ -76,7 +78,7 @@ def _is_tight(seconds: list[float]) -> bool:
 
 
 def _block(call: Callable[[], object], clock: Clock, seconds: float = 0.0, runs: int = 1) -> list[float]:
-    """The duration of each call, for at least so many seconds and at least so many runs."""
+    """Time each call, for at least so many seconds and at least so many runs."""
     durations: list[float] = []
     after = clock()
     end = after + seconds

@@ -39,6 +39,7 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
 
 
 def serve(reading: int, writing: int) -> None:
+    """Do the parent's tasks, one at a time, until it hangs up."""
     faulthandler.enable()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should take a worker, not the run

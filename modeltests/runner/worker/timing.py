@@ -36,6 +36,7 @@ _held: list[_Open] = []
 
 
 def measure(task: Measure, progress: Progress) -> Measurement:
+    """Time a session, and then the opening of a second one."""
     seen = _measure(task, progress)[0]
     if provider_of(task.session.target).compiles:  # its engine was there already, so that start was the warm one
         return seen
@@ -69,10 +70,12 @@ def take_turn(task: TakeTurn, progress: Progress) -> float:
 
 
 def summarise_turns(task: SummariseTurns, progress: Progress) -> Latency:
+    """Summarise the samples of all the turns."""
     return summarise(_held[0].samples)
 
 
 def read_profile(task: ReadProfile, progress: Progress) -> NodeTimes:
+    """End the profile of the session that is held, and return each node's time."""
     (held,) = _held
     progress(f"reading the profile of {held.model}")
     nodes = model_file.load(held.model, weights=False).graph.node

@@ -22,6 +22,7 @@ from modeltests.suites.data.values import write_value
 
 
 def validate(task: Validate, progress: Progress) -> Validation:
+    """Open a session, run every data set, and report the checks and where the nodes ran."""
     request, reference, model = task.session, task.check.reference, task.session.model
     progress(f"loading {model}")
     signature = read_signature(model)
@@ -53,7 +54,7 @@ def validate(task: Validate, progress: Progress) -> Validation:
 def check_data_set(
     data: DataSet, outputs: list[Any], against: Check, others: Sequence[DataSet] = ()
 ) -> list[OutputCheck]:
-    """One check for each output that is stored or was produced. `others` hold answers that must not pass."""
+    """Check each output that is stored or was produced. `others` hold answers that must not pass."""
     expected, decoys = data.outputs(), [other.outputs() for other in others]
     checks = check_outputs(data.name, expected, named_outputs(data, outputs, expected), against.tolerances, decoys)
     if against.keep:
@@ -62,6 +63,7 @@ def check_data_set(
 
 
 def named_outputs(data: DataSet, outputs: list[Any], expected: dict[str, Any]) -> dict[str, Any]:
+    """Put a session's outputs under their names, cast to the stored float type if the data set allows that."""
     actual = dict(zip((port.name for port in data.signature.outputs), outputs, strict=False))
     for name, stored in expected.items() if data.cast_floats else ():
         if name in actual and isinstance(stored, np.ndarray):

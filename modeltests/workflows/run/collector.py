@@ -28,6 +28,8 @@ Command = Callable[[str], list[str]]  # gives the start of a command line that r
 
 
 class Collector:
+    """Keeps the results of one run."""
+
     def __init__(self, settings: Settings, folder: ResultFolder, command: Command, *, quiet: bool) -> None:
         self._settings, self._journal, self._command, self._quiet = settings, folder.journal, command, quiet
         self._evidence = Evidence(folder.path, settings.keep_outputs_bytes)
@@ -52,7 +54,7 @@ class Collector:
             scheduler.run(record, before_deleting)
 
     def in_order(self, suites: Sequence[Suite], setups: Sequence[Setup]) -> list[Result]:
-        """That of the plan, whichever finished first."""
+        """Return the results in the order of the plan, whichever finished first."""
         listed = ((suite.spec, case.id) for suite in suites for case in suite.cases)
         cases = {name: position for position, name in enumerate(listed)}
         targets, batches = [setup.target.name for setup in setups], [None, *self._settings.batch_sizes]

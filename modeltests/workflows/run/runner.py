@@ -37,7 +37,7 @@ from modeltests.workflows.workspace import chosen_suites, open_workspace
 def run_suites(
     specs: Sequence[str], settings: Settings, folder: ResultFolder, command: Command, run: Run, *, quiet: bool = False
 ) -> None:
-    """Fill `run` and the folder.
+    """Run the suites, and fill `run` and the folder.
 
     Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
     """
@@ -49,7 +49,7 @@ def run_suites(
 
 
 def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
-    """It refuses a run that would write over what it is judged or split by."""
+    """Read the baseline, if there is one. Refuse a run that would write over what it is judged or split by."""
     if settings.shard[1] > 1 and folder.path.resolve() in map(Path.resolve, settings.durations):
         raise UserError(f"{folder.path}: this shard would replace the durations that split it. Copy them elsewhere.")
     if settings.strict and not settings.baseline:
@@ -61,6 +61,8 @@ def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
 
 @dataclass(frozen=True)
 class Runner:
+    """One run of suites that have been found, into one result folder."""
+
     settings: Settings
     policy: Policy
     stores: Workspace
@@ -70,7 +72,7 @@ class Runner:
     quiet: bool = False
 
     def run(self, run: Run, pool: Pool | None, references: Pool | None = None) -> dict[str, Pair]:
-        """Returns the pair of each result, by its key.
+        """Fill `run` and the folder, and return the pair of each result by its key.
 
         With no pool, it runs on Ray. `references` makes those of cases with no stored outputs.
         """
@@ -121,7 +123,7 @@ class Runner:
 
 
 def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:
-    """Parts of one run agree on which results there are, and on how each is judged."""
+    """Describe this shard, with a hash of what all shards must agree on: the results, and how each is judged."""
     pairs = [sorted(part.owners.items()), sorted({setup.target.name for setup in setups}), sorted(settings.patterns)]
     files = [sha256(path) for path in (*SHIPPED, *settings.tolerances, *settings.skips) if path.is_file()]
     choices = settings.alike_in_all_shards()

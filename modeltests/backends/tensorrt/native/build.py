@@ -12,6 +12,7 @@ _NUMBERS = {"trt_builder_optimization_level": "builder_optimization_level", "trt
 
 
 def build_engine(request: SessionRequest) -> bytes:
+    """Parse the request's model, and return its serialised engine. Raises CaseError."""
     trt = tensorrt()
     builder = trt.Builder(logger())
     network = builder.create_network(0)

@@ -10,6 +10,7 @@ from modeltests.backends.session import ProviderLost
 
 @functools.cache
 def tensorrt() -> Any:
+    """Import the package, or raise ProviderLost."""
     if not (name := tensorrt_module_name()):
         raise ProviderLost("the Python package 'tensorrt' is not installed")
     return importlib.import_module(name)
@@ -17,7 +18,7 @@ def tensorrt() -> Any:
 
 @functools.cache
 def logger() -> Any:
-    """One for the whole process, as TensorRT requires. It prints to the worker's log."""
+    """Return the process's one logger, as TensorRT requires. It prints to the worker's log."""
     trt = tensorrt()
     made = trt.Logger(trt.Logger.WARNING)
     if hasattr(trt, "init_libnvinfer_plugins"):

@@ -23,10 +23,13 @@ from modeltests.common.errors import CaseError
 
 
 def load_libraries(target: Target) -> None:
+    """Import TensorRT."""
     tensorrt()
 
 
 class NativeSession:
+    """One engine, with its buffers on the GPU."""
+
     def __init__(self, request: SessionRequest, *, trace: bool = False) -> None:
         self._request, self._trt = request, tensorrt()
         self._stream = Stream(request.device_id)
@@ -44,11 +47,13 @@ class NativeSession:
             self._context.set_output_allocator(name, allocator)
 
     def run(self, inputs: dict[str, Any]) -> list[Any]:
+        """Run once, and return the outputs in the graph's order."""
         self._feed(inputs)
         self._enqueue()
         return self._fetch()
 
     def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
+        """Make ready to time these inputs in the request's mode."""
         if self._request.mode is Mode.END_TO_END:
             return Bound(lambda: self.run(inputs), lambda: self.run(inputs))
         self._feed(inputs)
@@ -70,12 +75,14 @@ class NativeSession:
         return Bound(call, outputs)
 
     def placement(self) -> Placement:
+        """Report every node as TensorRT's, since nothing can fall back."""
         import onnx
 
         graph = onnx.load(str(self._request.model), load_external_data=False).graph
         return Placement({NATIVE: dict(Counter(node.op_type for node in graph.node))}, {NATIVE: 1.0})
 
     def node_times(self) -> tuple[list[NodeTime], float]:
+        """Raise CaseError, since a profile cannot see inside an engine."""
         raise CaseError(ONE_ENGINE)
 
     def _feed(self, inputs: dict[str, Any]) -> None:
@@ -130,7 +137,7 @@ def _engine_bytes(request: SessionRequest) -> bytes:
 
 
 def _allocator(trt: Any) -> Any:
-    """TensorRT asks it for an output's memory, so a size that depends on the data needs nothing special."""
+    """Make the object that TensorRT asks for an output's memory, whose size may depend on the data."""
 
     class Allocator(trt.IOutputAllocator):  # type: ignore[misc]
         def __init__(self) -> None:
