@@ -2,9 +2,11 @@
 
 import shutil
 import sys
+from argparse import ArgumentParser
 
 import pytest
 
+from modeltests.cli import options
 from modeltests.cli.main import COMMANDS
 from modeltests.history import location
 from modeltests.options.settings import FLAGS
@@ -52,3 +54,16 @@ def test_qualify_offers_no_flag_that_it_refuses(cli):
 
 def test_the_declaration_of_db_names_the_variables_that_the_history_reads():
     assert FLAGS["db"].yields_to == (location.URL_VARIABLE,) and location.PASSWORD_VARIABLE in FLAGS["db"].help
+
+
+def test_a_programs_own_parser_still_gives_settings_and_reads_no_project_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "modeltests.toml").write_text("atol = 1")
+    parser = ArgumentParser()
+    for add in (options.add_suites, options.add_selection, options.add_execution, options.add_python):
+        add(parser)
+    options.add_stores(parser, downloads=False)
+    words = ["-e", "cpu", "-k", "net", "--mode", "validate", "--timeout", "5.0", "--shard", "1/2"]
+    parsed = parser.parse_args(words)
+    assert (parsed.suites, parsed.patterns, parsed.timeout) == (["builtin"], ["net"], 5)
+    assert options.settings(parsed).arguments() == words

@@ -178,3 +178,9 @@ def test_a_container_gets_the_files_options_as_flags_and_reads_no_file(cli, suit
     (build,), run = [line for line in done.out.splitlines() if "build-image" in line], done.out.splitlines()[-1]
     assert "--no-config" in build and "-e cpu --offline" in run.replace(f"--cache {cli.home}/cache/modeltests ", "")
     assert "--atol 0.5" in run and "MODELTESTS_NO_CONFIG=1" in run and "--no-config" not in run
+
+
+def test_fetch_needs_suites_from_somewhere(cli, suite):
+    assert cli("fetch").code == 2
+    (cli.home / "modeltests.toml").write_text(f"suites = '{models.good(suite)}'")
+    assert "1 of 1 model ready" in cli("fetch").out
