@@ -93,7 +93,8 @@ def check(
     for name in options.keys() & {"targets", "suites"}:
         raise UserError(f"check takes one model and one target, so it has no option '{name}'. Use modeltests.run.")
     keywords = {"targets": target, "mode": "validate", "no_config": "config" not in options, **options}
-    settings, _, output, _ = with_project_file(keywords, KEYS.keys() - {"output", "suites", "k", "shard", "baseline"})
+    taken = KEYS.keys() - {"output", "suites", "k", "shard", "baseline", "strict"}
+    settings, _, output, _ = with_project_file(keywords, taken)
     with _case_folder(output, settings.scratch) as folder:
         copy = write_case(model, inputs, expected, folder)
         done = in_child(partial(run_job, [str(copy.parent)], settings, output))
