@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
+    """Plan a run without starting it, for the `assumed` GPU or else for this machine."""
     policy = settings.policy()
     with open_workspace(replace(settings, offline=True)) as stores:
         suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
@@ -48,7 +49,7 @@ def _expected(target: Target, gpu: Gpu | None, environment: Environment, setting
 
 
 def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
-    """The check that a run makes before it builds. A model that is not downloaded yet cannot have it."""
+    """Check the shape profiles, as a run does before it builds. A model that is not downloaded is passed over."""
     obtain = {suite.spec: suite.obtain for suite in suites}
     violations = []
     for pair in pairs:
@@ -73,6 +74,5 @@ def _check_pair(pair: Pair, case: Case) -> None:
     signature = read_signature(case.model)
     stored = ((data.name, data.inputs()) for data in open_data_sets(case.data_sets, signature))
     request = SessionRequest(case.model, pair.setup.target, case.model.parent, pair.options)
-    pair.setup.provider.fit(
-        request, signature, stored if case.data_sets else seeded_data_sets(signature.inputs, 1, case.hints)
-    )
+    data_sets = stored if case.data_sets else seeded_data_sets(signature.inputs, 1, case.hints)
+    pair.setup.provider.fit(request, signature, data_sets)

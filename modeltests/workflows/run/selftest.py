@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from modeltests.backends.failures import Failure
 from modeltests.backends.options import Option
 from modeltests.backends.registry import provider_of
 from modeltests.backends.targets import Target
@@ -22,17 +23,10 @@ Trial = tuple[str, str]  # what was tried, and what went wrong, if anything
 
 
 def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Trial]:
-    """Everything, the caches too, stays inside `folder`."""
+    """Yield each trial of a target as it ends. Everything, the caches too, stays inside `folder`."""
     suite = _write_suite(folder / "suite")
-    settings = replace(
-        settings,
-        targets=[target],
-        jobs=1,
-        scratch=folder,
-        cache=folder / "cache",
-        keep_engines=True,
-        sampling=Sampling(0.2),
-    )
+    confined = replace(settings, scratch=folder, cache=folder / "cache", keep_engines=True)
+    settings = replace(confined, targets=[target], jobs=1, sampling=Sampling(0.2))
 
     def run(most_batch: int = 4, *, case: str = "*", timed: bool = False) -> list[Result]:
         shapes = zip(provider_of(target).shape_options, (1, 1, most_batch), strict=False)
@@ -49,12 +43,10 @@ def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Trial
         yield "builds one engine with a profile, and times that one", _unless(not rebuilt, right)
         yield "shares the timing cache", _unless(bool(wrong.build and wrong.build.timing_cache == "partial"), wrong)
         (again,) = run(case="right")
-        yield (
-            "reuses a kept engine",
-            _unless(again.passed and bool(again.build and again.build.engine == "kept"), again),
-        )
+        kept = again.build is not None and again.build.engine == "kept"
+        yield "reuses a kept engine", _unless(again.passed and kept, again)
         (narrow,) = run(1, case="right")
-        yield "refuses data outside the profile", _unless("out of range" in narrow.message, narrow)
+        yield "refuses data outside the profile", _unless(narrow.failure == Failure.REFUSED.value, narrow)
 
 
 def _unless(as_expected: bool, result: Result) -> str:

@@ -1,9 +1,9 @@
 """`modeltests qualify`: run a suite on two builds, and say go or no-go."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.history.comparison import compare_runs
@@ -30,14 +30,24 @@ from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
-_Sides = tuple[list[Result], list[Contender]]  # of one pair: the base's, then the new build's
+_Match = tuple[list[Result], list[Contender]]  # of one pair: the base's, then the new build's
 
 
 @dataclass(frozen=True)
 class Qualification:
+    """The runs of the two builds, and the verdict on them."""
+
     base: Run
     new: Run
     comparison: Comparison
+
+
+@dataclass
+class _Build:
+    pool: Pool
+    folder: ResultFolder
+    run: Run = field(default_factory=Run)
+    pairs: dict[str, Pair] = field(default_factory=dict)  # by the key of their result
 
 
 def qualify(
@@ -60,53 +70,35 @@ def qualify(
         if launchers[0].name == launchers[1].name:
             log.warning("--base and --new are both %s, so a go says nothing of any other build", launchers[0].name)
         machine.survey(pools[1], settings.targets)  # a new build that cannot start is refused before the base is run
-        runs, folders, pairs = (
-            [Run(), Run()],
-            [ResultFolder(output / side) for side in ("base", "new")],
-            list[dict[str, Pair]](),
-        )
-        for pool, run, folder in zip(pools, runs, folders, strict=True):
+        base, new = _Build(pools[0], ResultFolder(output / "base")), _Build(pools[1], ResultFolder(output / "new"))
+        for build in (base, new):
             if not quiet:
-                log.info("Checking %s", pool.launcher.name)
+                log.info("Checking %s", build.pool.launcher.name)
             # What holds for the base holds for the new build too: one that has lost a target must not go unnoticed.
-            targets = settings.targets or list(
-                dict.fromkeys(pair.setup.target for each in pairs for pair in each.values())
-            )
-            command = _command(program, launchers[0], pool.launcher, output)
-            runner = Runner(
-                replace(settings, timed=False, targets=targets, resume=False, strict=False),
-                policy,
-                stores,
-                suites,
-                folder,
-                command,
-                quiet,
-            )
-            pairs.append(runner.run(run, pool, pools[0]))
-        sides = _side_by_side(runs, pools, pairs)
-        vouched = {
-            after.key: judge_failure(before, after, contenders, settings) for (before, after), contenders in sides
-        }
-        measured = _time(runs, sides, settings, min_effect, quiet=quiet) if settings.timed else {}
-        for run, folder in zip(runs, folders, strict=True):
-            publish(run, folder)
-    statuses = {key: found for key, found in vouched.items() if found}
-    comparison = compare_runs(
-        runs[0], runs[1], describe, min_effect, measured, statuses=statuses, strict=settings.strict
-    )
-    return Qualification(runs[0], runs[1], comparison)
+            targets = settings.targets or list(dict.fromkeys(pair.setup.target for pair in base.pairs.values()))
+            untimed = replace(settings, timed=False, targets=targets, resume=False, strict=False)
+            command = _command(program, base.pool.launcher, build.pool.launcher, output)
+            runner = Runner(untimed, policy, stores, suites, build.folder, command, quiet)
+            build.pairs = runner.run(build.run, build.pool, base.pool)
+        matches = list(_matches(base, new))
+        judged = {after.key: judge_failure(before, after, sides, settings) for (before, after), sides in matches}
+        measured = _time([base.run, new.run], matches, settings, min_effect, quiet=quiet) if settings.timed else {}
+        for build in (base, new):
+            publish(build.run, build.folder)
+    known = {key: change for key, change in judged.items() if change}
+    found = compare_runs(base.run, new.run, describe, min_effect, measured, statuses=known, strict=settings.strict)
+    return Qualification(base.run, new.run, found)
 
 
-def _side_by_side(runs: list[Run], pools: list[Pool], pairs: list[dict[str, Pair]]) -> list[_Sides]:
-    matched = ([old.result, now.result] for old, now in paired(runs[0], runs[1]) if old and now)
-    return [
-        (results, [Contender(pool, own[each.key]) for pool, own, each in zip(pools, pairs, results, strict=True)])
-        for results in matched
-    ]
+def _matches(base: _Build, new: _Build) -> Iterator[_Match]:
+    for old, now in paired(base.run, new.run):
+        if old and now:
+            sides = [Contender(base.pool, base.pairs[old.result.key]), Contender(new.pool, new.pairs[now.result.key])]
+            yield [old.result, now.result], sides
 
 
 def _with_files(suite: Suite) -> Suite:
-    """Both builds need them, and a container has to be told of them before it starts."""
+    """Obtain all of a suite's files now. Both builds need them, and a container must be told of them to start."""
     return Suite(suite.spec, suite.obtain(suite.cases))
 
 
@@ -116,10 +108,10 @@ def _command(program: list[str], base: Launcher, own: Launcher, output: Path) ->
 
 
 def _time(
-    runs: list[Run], sides: list[_Sides], settings: Settings, min_effect: float | None, *, quiet: bool
+    runs: list[Run], matches: list[_Match], settings: Settings, min_effect: float | None, *, quiet: bool
 ) -> dict[str, LatencyVerdict]:
     """Time the pairs that passed on both builds, and give both runs their timings."""
-    both = [(results, contenders) for results, contenders in sides if all(result.passed for result in results)]
+    both = [(results, contenders) for results, contenders in matches if all(result.passed for result in results)]
     measured, timings = {}, list[dict[str, Timing]]([{}, {}])
     for number, (results, contenders) in enumerate(both, 1):
         base, new = (replace(each, pair=each.pair.timed_as(settings.timing_mode)) for each in contenders)
