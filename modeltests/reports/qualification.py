@@ -10,18 +10,19 @@ from modeltests.reports import markdown
 from modeltests.reports.changes import GO, headline
 from modeltests.reports.html.pages import page
 from modeltests.results.changes import Comparison
-from modeltests.results.folder import QUALIFICATION, SUMMARY, refuse_foreign
+from modeltests.results.folder import QUALIFICATION, SUMMARY, ResultFolder, refuse_foreign
 from modeltests.results.records import FORMAT
 
 PAGE = "qualify.html"
 
 
 def clear(folder: Path) -> None:
-    """Delete an earlier verdict, which must not outlive a run that is cut short. Another tool's file is refused."""
+    """Delete an earlier verdict, a run's too, so that it cannot pass for this one. Refuse another tool's file."""
     paths = [folder / name for name in (QUALIFICATION, SUMMARY, PAGE)]
     refuse_foreign(*paths)
     for path in paths:
         path.unlink(missing_ok=True)
+    ResultFolder(folder).withdraw_verdict()
 
 
 def as_json(comparison: Comparison) -> str:

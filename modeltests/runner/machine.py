@@ -50,10 +50,13 @@ class Setup:
 
 
 def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Facts:
-    """Ask a worker which runtime it has. The GPU is left alone if only the CPU was asked for."""
+    """Ask a worker which runtime it has, once for a pool. The GPU is left alone if only the CPU was asked for."""
+    with_gpu = targets != [TARGETS["cpu"]]
+    if known := pool.surveys.get(True) or pool.surveys.get(with_gpu):
+        return known
     printed: list[str] = []
     try:
-        task = Survey(targets != [TARGETS["cpu"]], cache.root / "builds" if cache else None)
+        task = Survey(with_gpu, cache.root / "builds" if cache else None)
         facts = pool.call(task, pool.scratch, _PROBE_LIMIT_S, printed)
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
@@ -71,6 +74,7 @@ def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Fac
             "%s share one folder, so the build under test may be a mix. Uninstall them all, then install one.",
             " and ".join(facts.packages),
         )
+    pool.surveys[with_gpu] = facts
     return facts
 
 

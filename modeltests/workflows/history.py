@@ -10,7 +10,7 @@ from modeltests.history.csv_import import csv_files, read_csv_folder
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
 from modeltests.history.reading import History
-from modeltests.results.folder import RESULTS, ResultFolder
+from modeltests.results.folder import QUALIFICATION, RESULTS, ResultFolder
 from modeltests.results.records import Run
 from modeltests.results.trends import ConcernGroup, Review, ShiftGroup
 from modeltests.runner.settings import RERUN_FOLDER
@@ -22,6 +22,9 @@ def post(folder: Path, database: str | None, origin: Origin, *, amend: bool = Fa
     """Store a result folder, or one that holds one for each group. With each run, say whether it was written."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder. Give a folder of results.")
+    if (folder / QUALIFICATION).is_file() and not (folder / RESULTS).is_file():
+        remedy = "To post one of them, name its folder: base or new."
+        raise UserError(f"{folder}: this is a qualification, whose two builds would be posted as one. {remedy}")
     places = [folder] if _holds_results(folder) else sorted(filter(_holds_results, folder.iterdir()))
     groups = []
     for place in (place for place in places if place.name != RERUN_FOLDER or place == folder):

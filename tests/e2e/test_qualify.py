@@ -1,15 +1,20 @@
 """What `qualify` vouches for, and how it names what got slower."""
 
 import json
+import signal
 import sys
 
 import numpy as np
 import pytest
 
+from modeltests.backends.targets import TARGETS
+from modeltests.runner.machine import survey
+from modeltests.runner.processes.pool import open_pool
+from modeltests.runner.settings import Settings
 from tests.support import models
 from tests.support.browser import DESKTOP, PHONE, assert_legible, chromium, opened
 from tests.support.builds import SLOW_OPERATOR, build_with
-from tests.support.command import read_results
+from tests.support.command import read_results, wait_for
 
 BY_NAME = """
     class Session(Base):
@@ -47,6 +52,7 @@ UNFUSED = """
             time.sleep(0.002)  # so that the slowdown is beyond doubt on any machine
             return super().run(*arguments)
 """
+SAME_BUILD = ("--base", sys.executable, "--new", sys.executable)
 
 
 def qualify(cli, suite, base, new, *flags, target="cpu"):
@@ -81,6 +87,32 @@ def test_a_slip_in_naming_a_build_is_pointed_out(cli, suite):
     done = cli(*line, "venv/bin/pythn", env={"DOCKER_HOST": f"unix://{cli.home}/absent"})
     assert done.code == 3 and "'venv/bin/pythn' is not a Python interpreter" in done.err
     assert not (cli.home / "qualify/summary.md").exists()
+
+
+def test_it_takes_a_runs_verdict_out_of_its_folder_and_is_not_posted_as_a_run(cli, suite):
+    assert cli.validate(models.good(suite)).code == 0 and (cli.folder / "junit.xml").exists()
+    done = cli("qualify", suite, "-e", "cpu", "--mode", "validate", *SAME_BUILD, "-o", cli.folder)
+    left = {path.name for path in cli.folder.iterdir()}
+    assert (done.code, left) == (0, {"base", "new", "qualify.html", "qualify.json", "summary.md", "journal.jsonl"})
+    done = cli("post", cli.folder, "--db", "history.db")
+    assert done.code == 2 and "this is a qualification" in done.err and not (cli.home / "history.db").exists()
+    assert cli("post", cli.folder / "new", "--db", "history.db").code == 0
+
+
+def test_an_interruption_does_not_recommend_the_resume_that_it_refuses(cli, suite):
+    models.good(suite / "a")
+    models.endless(suite / "b")
+    process = cli.start("qualify", suite, "-e", "cpu", "--jobs", 1, *SAME_BUILD)
+    wait_for((cli.home / "qualify/base/journal.jsonl").exists)
+    process.send_signal(signal.SIGINT)
+    done, summary = cli.finish(process), (cli.home / "qualify/base/summary.md").read_text()
+    assert done.code == 130
+    assert all("run the same command again" in text and "--resume" not in text for text in (done.err, summary))
+
+
+def test_a_build_is_surveyed_once(tmp_path):
+    with open_pool(Settings(), tmp_path) as pool:
+        assert survey(pool, [TARGETS["cpu"]]) is survey(pool, [TARGETS["cpu"]])
 
 
 def test_it_says_which_models_it_cannot_vouch_for(cli, suite, tmp_path):

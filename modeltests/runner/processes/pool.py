@@ -24,7 +24,7 @@ from modeltests.runner.processes.launcher import Launcher, Process
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.process import Worker
 from modeltests.runner.settings import Settings
-from modeltests.runner.tasks import Reply, Task
+from modeltests.runner.tasks import Facts, Reply, Task
 
 _JANITOR = Path(__file__).with_name("janitor.py")
 _BOOT = str(Path(__file__).parents[1] / "worker" / "boot.py")
@@ -62,6 +62,7 @@ class Pool:
             **host.gpu_variables(gpu, settings.tf32),
         }
         self.gpu = gpu
+        self.surveys: dict[bool, Facts] = {}  # by whether they looked at the GPU
         self._janitor = janitor
         self._guard = threading.Lock()
         self._live: set[Worker] = set()

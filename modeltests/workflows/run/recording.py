@@ -27,7 +27,7 @@ def recording(run: Run, folder: ResultFolder, *, keep: bool) -> Iterator[None]:
             run.run.finished = run.run.finished or now()
             publish(run, folder)
     except (UserError, Interrupted, OSError) as error:
-        _record_problem(run, folder, error)
+        record_problem(run, folder, error)
         raise
 
 
@@ -40,11 +40,11 @@ def superseding(run: Run, folder: ResultFolder) -> Iterator[None]:
         with suppress(UserError, OSError):  # such as another run's claim on the folder
             if run.run.problem == RunInfo.problem and (folder.path / RESULTS).is_file():
                 with folder.claimed():
-                    _record_problem(run, folder, error)
+                    record_problem(run, folder, error)
         raise
 
 
-def _record_problem(run: Run, folder: ResultFolder, error: BaseException) -> None:
+def record_problem(run: Run, folder: ResultFolder, error: BaseException) -> None:
     """Write as much of an incomplete run as the disk takes, with nothing older beside it."""
     run.run.complete = False
     run.run.problem = without_credentials(str(machine_error(error) if isinstance(error, OSError) else error))

@@ -46,7 +46,8 @@ def selftest(target: Target, settings: Settings, folder: Path) -> Iterator[Trial
         kept = again.build is not None and again.build.engine == "kept"
         yield "reuses a kept engine", _unless(again.passed and kept, again)
         (narrow,) = run(1, case="right")
-        yield "refuses data outside the profile", _unless(narrow.failure == Failure.REFUSED.value, narrow)
+        refused = narrow.status is Status.ERROR and narrow.failure == Failure.REFUSED.value
+        yield "refuses data outside the profile", _unless(refused, narrow)
 
 
 def _unless(as_expected: bool, result: Result) -> str:

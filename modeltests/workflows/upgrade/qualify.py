@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from modeltests.common.errors import Interrupted, UserError
 from modeltests.history.comparison import compare_runs
 from modeltests.history.latency import LatencyVerdict
 from modeltests.history.pairing import paired
@@ -23,6 +24,7 @@ from modeltests.runner.settings import RERUN_FOLDER, Settings
 from modeltests.suites.suite import Suite
 from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
 from modeltests.workflows.run.collector import Command
+from modeltests.workflows.run.recording import record_problem
 from modeltests.workflows.run.runner import Runner
 from modeltests.workflows.upgrade.builds import launcher_for
 from modeltests.workflows.upgrade.failed_pairs import judge_failure
@@ -62,7 +64,7 @@ def qualify(
 ) -> Qualification:
     """Run and compare both builds. The runs go to `base` and `new` in `output`. A `quiet` one profiles nothing."""
     policy = settings.policy()
-    with open_workspace(settings) as stores, ExitStack() as stack:
+    with _without_resume(output), open_workspace(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
         cases = [case for suite in suites for case in suite.cases]
         launchers = [launcher_for(build, settings, stores, cases) for build in builds]
@@ -88,6 +90,20 @@ def qualify(
     known = {key: change for key, change in judged.items() if change}
     found = compare_runs(base.run, new.run, describe, min_effect, measured, statuses=known, strict=settings.strict)
     return Qualification(base.run, new.run, found)
+
+
+@contextmanager
+def _without_resume(output: Path) -> Iterator[None]:
+    """Reword an interruption, in the report that it cut short too. A run's advice is --resume, which is refused."""
+    try:
+        yield
+    except Interrupted as stop:
+        usual, stop.args = str(stop), ("interrupted; run the same command again",)
+        for folder in (ResultFolder(output / side) for side in ("base", "new")):
+            with suppress(UserError):  # it has no results yet
+                if (run := folder.read()).run.problem == usual:
+                    record_problem(run, folder, stop)
+        raise
 
 
 def _matches(base: _Build, new: _Build) -> Iterator[_Match]:
