@@ -21,6 +21,7 @@ from modeltests.common.files import write_atomically
 from modeltests.common.locks import locked
 from modeltests.common.text import printable, without_credentials
 from modeltests.options.project_file import KEYS, Choices, with_project_file
+from modeltests.reports import wording
 from modeltests.results.records import Result, Status
 from modeltests.workflows.api.child import in_child
 from modeltests.workflows.api.jobs import list_job, run_job
@@ -35,6 +36,7 @@ class _Outcome:
     """What the run of one batch gave."""
 
     results: list[Result] = field(default_factory=list)
+    tested: list[str] = field(default_factory=list)  # each build, with its device
     error: str = ""
 
 
@@ -74,6 +76,11 @@ class Suites:
         if isinstance(collector, pytest.Session):
             report.result.append(Cases.from_parent(collector, name="modeltests", nodeid="modeltests", suites=self))
 
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Say which builds were tested, since pytest hides the log of a test that passes."""
+        for words in sorted({words for path in self._shared.glob("*.json") for words in _read(path).tested}):
+            terminalreporter.write_line(printable(f"modeltests tested {words}"))
+
     def results_of(self, test: "CaseTest") -> list[Result]:
         """Return a test's results, of which a sweep of batch sizes gives several. Fail the test if there are none."""
         self._batches = self._batches or dict(_batches(test.session.items))
@@ -87,19 +94,21 @@ class Suites:
 
     def _outcome(self, batch: _Batch) -> _Outcome:
         self._shared.mkdir(exist_ok=True)  # a worker may be on another machine
-        path = self._shared / digest([sys.executable, batch])
+        path = self._shared / f"{digest([sys.executable, batch])}.json"
         with locked(path.with_suffix(".lock")):
             if not path.exists():
                 write_atomically(path, to_strict_json(self._run(*batch)).encode(), durable=False)
-        return decode(_Outcome, from_strict_json(path.read_bytes()))
+        return _read(path)
 
     def _run(self, suite: str, target: str, cases: tuple[str, ...]) -> _Outcome:
         patterns = list(map(glob.escape, cases))
         settings = replace(self.choices.settings, targets=parse_targets([target]), patterns=patterns, shard=(1, 1))
         try:
-            return _Outcome(in_child(partial(run_job, [suite], settings, None)).results)
+            run = in_child(partial(run_job, [suite], settings, None))
         except UserError as error:
             return _Outcome(error=str(error))
+        place = f", under {run.run.python}" if run.run.python else ""
+        return _Outcome(run.results, [wording.describe(each) + place for each in run.environments.values()])
 
 
 class Cases(pytest.Collector):
@@ -119,7 +128,10 @@ class Cases(pytest.Collector):
         several = len({suite for _, suite, _, _ in listed}) > 1
         for spec, suite, case, target in listed:
             name = printable(f"{f'{suite}/' * several}{case}[{target}]")
-            yield CaseTest.from_parent(self, name=name, suites=self.suites, spec=spec, case=case, target=target)
+            nodeid = f"{self.nodeid}::{name}"  # as text, or pytest would not match it with the one that --lf stores
+            yield CaseTest.from_parent(
+                self, name=name, nodeid=nodeid, suites=self.suites, spec=spec, case=case, target=target
+            )
 
 
 class CaseTest(pytest.Item):
@@ -146,6 +158,10 @@ class CaseTest(pytest.Item):
     def reportinfo(self) -> tuple[str, int, str]:
         """Return the place and the heading under which pytest reports this test."""
         return self.spec, 0, self.name
+
+
+def _read(path: Path) -> _Outcome:
+    return decode(_Outcome, from_strict_json(path.read_bytes()))
 
 
 def _choices(config: pytest.Config) -> Choices:

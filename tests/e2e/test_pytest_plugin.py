@@ -47,7 +47,9 @@ def test_every_status_has_its_outcome_and_xdist_runs_each_case_once(cli, suite, 
     assert done.code == 1 and re.search("SKIPPED .*too slow", done.out) and "modeltests.toml" in done.out
     assert re.search(r"wrong on cpu: mismatch: .* differ(.*\n)+?reproduce: .* -k wrong", done.out)
     assert [log.read_text().count(f"/{name}/") for name in ("good[1]", "xpass")] == [1, 1]
-    assert not list(cli.scratch.glob("*modeltests*"))
+    assert done.out.count("modeltests tested ONNX Runtime") == 1 and not list(cli.scratch.glob("*modeltests*"))
+    again = cli(f"--modeltests={suite}", "--last-failed", "--collect-only", "-q", program=PYTEST)
+    assert re.findall(r"modeltests::(\S+)", again.out) == ["wrong[cpu]", "xpass-strict[cpu]"]
 
 
 def test_k_and_x_keep_the_other_cases_from_running(cli, suite):
