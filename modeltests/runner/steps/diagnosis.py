@@ -15,6 +15,7 @@ from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.tasks import Check, Experiment, Observation
 
 _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
+_EVALUATOR = replace(TARGETS["cpu"], name="evaluator")  # it has its own worker, since it is slow to import
 
 
 def diagnose(test: RunningTest, check: Check, failure: TaskFailed) -> TaskFailed:
@@ -38,6 +39,7 @@ class Diagnosis:
     ) -> None:
         self._pair, self._request, self._pool, self._log = pair, request, pool, log
         self._check, self._deadline, self._numbers = replace(check, keep=None), time.monotonic() + budget_s, count()
+        self._varied: list[tuple[SessionRequest, Observation | None]] = []
 
     def causes(self, checks: list[OutputCheck]) -> list[Cause]:
         """Run the experiments, and return what they showed. `checks` are those of the mismatch."""
@@ -59,7 +61,8 @@ class Diagnosis:
         """Try the provider's other ways to run the model, up to the first that passes."""
         pair = self._pair
         for name, request, cause in pair.setup.provider.variations(self._request, pair.case.model, pair.tf32):
-            if (seen := self._try(name, request)) and seen.passes:
+            self._varied.append((request, seen := self._try(name, request)))
+            if seen and seen.passes:
                 if cause.kind == "fp16" and (bad := sum(check.non_finite for check in checks)):
                     return [Cause("overflow", f"FP16 overflowed: it gave {bad} non-finite values, and {cause.text}")]
                 return [cause]
@@ -70,7 +73,8 @@ class Diagnosis:
             return []
         target = self._request.target
         on_cpu = SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch, optimisation="disable")
-        agreeing, cpu = [target.name], self._try("the CPU with graph optimisation off", on_cpu)
+        tried = next((seen for request, seen in self._varied if request == on_cpu), None)
+        agreeing, cpu = [target.name], tried or self._try("the CPU with graph optimisation off", on_cpu)
         if cpu and cpu.passes:
             return [Cause("provider", "the CPU provider gives the stored answer")]
         if not cpu or not cpu.like_the_first:
@@ -84,9 +88,8 @@ class Diagnosis:
         elif evaluated:
             return []
         elif target.provider == CPU:  # one provider agreeing with itself clears nobody
-            return [
-                Cause("data", "it gives the same answer with optimisation off; check the stored data and the model")
-            ]
+            same = "it gives the same answer with optimisation off"
+            return [Cause("data", f"{same}; check the stored data and the model")]
         agreed = f"all providers agree with each other ({', '.join(agreeing)})"
         return [Cause("data", f"{agreed}, so suspect the stored data, or a change to the model")]
 
@@ -103,9 +106,9 @@ class Diagnosis:
             request.scratch.mkdir()
         task = Experiment(request, self._check, home / "first", first, evaluator)
         variables = provider_of(request.target).variables(request)
-        limit_s = min(left_s, _EVALUATOR_LIMIT_S) if evaluator else left_s
+        worker, limit_s = (_EVALUATOR, min(left_s, _EVALUATOR_LIMIT_S)) if evaluator else (request.target, left_s)
         try:
-            finding = self._pool.call(task, request.scratch, limit_s, [], request.target, variables=variables)
+            finding = self._pool.call(task, request.scratch, limit_s, [], worker, variables=variables)
         except (TaskFailed, OSError) as failure:
             self._log.append(f"\nexperiment, {what}: {failure}\n")
             return None
