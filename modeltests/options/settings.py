@@ -31,6 +31,8 @@ RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the res
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
 # Stored results hold a digest of these values in this order, so it cannot change.
 _FIRST_IN_A_SPLIT = ("mode", "batch-sizes", "rules", "atol", "rtol", "fail-weak", "tf32", "optimisation")
+# A stored bisection holds a digest of the arguments, in which each of these flags comes just before another.
+_COMES_BEFORE = {"timing-mode": "mode", "min-effect": "stream"}
 _TARGETS_HELP = f"{', '.join(TARGETS)}, or a provider's full name; `modeltests doctor` shows the default"
 _DB_HELP = "a SQLite file, or mysql://USER@HOST/DATABASE with DASHBOARD_MYSQL_ORT_PASSWORD (or set MODELTESTS_DB)"
 
@@ -221,7 +223,8 @@ class Settings:
 
     def arguments(self) -> list[str]:
         """Return the flags for whatever differs from the defaults."""
-        return [word for flag in self._changed() if not flag.secret for word in flag.words(self._value(flag))]
+        flags = sorted((flag for flag in self._changed() if not flag.secret), key=_position)
+        return [word for flag in flags for word in flag.words(self._value(flag))]
 
     def narrowed(self, case: str, target: Target, batch: int | None, rules: str) -> "Settings":
         """Return the settings that run one case on one target again, under these frozen rules."""
@@ -262,3 +265,7 @@ class Settings:
 
 
 FLAGS = declared_in(Settings)
+
+
+def _position(flag: Flag) -> float:
+    return list(FLAGS).index(_COMES_BEFORE.get(flag.key, flag.key)) - 0.5 * (flag.key in _COMES_BEFORE)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from modeltests.options import settings_from
 from modeltests.runner import settings
 from tests.legacy import interface
 
@@ -87,3 +88,9 @@ def test_every_released_flag_parses_as_it_did(command):
         if place.split()[0] == command:
             found = now[place.split()[1]]
             assert found[:2] == [takes_a_value, repeats] and set(choices) <= set(found[2] or choices), place
+
+
+def test_a_bisections_arguments_come_in_the_order_that_its_stored_digest_has():
+    released = "--timing-mode device --mode validate --timeout 5.0 --offline --min-effect 0.1 --tag t --atol 1.0"
+    given = {"atol": 1, "tag": "t", "min_effect": 0.1, "offline": True, "timeout": 5}
+    assert settings_from(given | {"mode": "validate", "timing_mode": "device"}).arguments() == released.split()
