@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -31,20 +31,15 @@ def content_of(case: Case, fp16: Case | None, while_busy: Guard = nullcontext) -
     return Content(digest([[hashes for hashes, _ in parts], case.hints])[:32], max(size for _, size in parts))
 
 
-class _Large(Exception):
-    pass
-
-
 def content_if_small(case: Case) -> Content | None:
     """Hash a case that is too small to disturb a timing. Any other gives None."""
+    with suppress(CaseError):
+        return content_of(case, None, _refuse)
+    return None
 
-    def refuse() -> NoReturn:
-        raise _Large
 
-    try:
-        return content_of(case, None, refuse)
-    except (_Large, CaseError):
-        return None
+def _refuse() -> NoReturn:
+    raise CaseError("it is too large to hash now")
 
 
 def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
