@@ -252,6 +252,12 @@ class Result:
         """A hash that tells this result from the others of its run."""
         return self.key_in(self.environment)
 
+    def updated(self, **fields: Any) -> "Result":
+        """Return a copy with other findings. It is much quicker than `replace`, but keeps the key, so leave that alone."""
+        other = object.__new__(Result)
+        vars(other).update(vars(self), **fields)
+        return other
+
     def key_in(self, environment: str) -> str:
         """Return the key that this result would have in another environment."""
         return digest([self.suite, self.case, self.target, self.variant, environment])

@@ -54,8 +54,7 @@ def concluded(
     if decision.action == "skip" and status is not Status.SKIPPED:
         found = f"{status.value}{message and ': '}{message}"
         unskipped, status, message = status, Status.SKIPPED, f"{decision.reason} [run all the same: {found}]"
-    return replace(
-        result,
+    return result.updated(
         unskipped=unskipped,
         status=status,
         message=message,

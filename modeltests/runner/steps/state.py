@@ -29,7 +29,7 @@ class RunningTest:
 
     def record(self, **fields: Any) -> None:
         """Set these fields of the result."""
-        self.result = replace(self.result, **fields)
+        self.result = self.result.updated(**fields)
 
     def warn(self, warnings: list[str]) -> None:
         """Add warnings to the result."""
