@@ -32,7 +32,7 @@ RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that r
 # Stored results hold a digest of these values in this order, so it cannot change.
 _FIRST_IN_A_SPLIT = ("mode", "batch-sizes", "rules", "atol", "rtol", "fail-weak", "tf32", "optimisation")
 # A stored bisection holds a digest of the arguments, in which each of these flags comes just before another.
-_COMES_BEFORE = {"timing-mode": "mode", "min-effect": "stream"}
+_COMES_BEFORE = {"timing-mode": "mode", "diagnose-budget": "stream", "min-effect": "stream"}
 _TARGETS_HELP = f"{', '.join(TARGETS)}, or a provider's full name; `modeltests doctor` shows the default"
 _DB_HELP = "a SQLite file, or mysql://USER@HOST/DATABASE with DASHBOARD_MYSQL_ORT_PASSWORD (or set MODELTESTS_DB)"
 

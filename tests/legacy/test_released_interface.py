@@ -91,6 +91,6 @@ def test_every_released_flag_parses_as_it_did(command):
 
 
 def test_a_bisections_arguments_come_in_the_order_that_its_stored_digest_has():
-    released = "--timing-mode device --mode validate --timeout 5.0 --offline --min-effect 0.1 --tag t --atol 1.0"
-    given = {"atol": 1, "tag": "t", "min_effect": 0.1, "offline": True, "timeout": 5}
+    released = "--timing-mode device --mode validate --offline --diagnose-budget 0.0 --min-effect 0.1 --tag t"
+    given = {"diagnose_budget": 0, "tag": "t", "min_effect": 0.1, "offline": True}
     assert settings_from(given | {"mode": "validate", "timing_mode": "device"}).arguments() == released.split()
