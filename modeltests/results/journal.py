@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from modeltests.common.codec import decode, from_strict_json, to_strict_json
@@ -13,7 +14,13 @@ log = logging.getLogger(__name__)
 
 def append(path: Path, result: Result, environment: Environment) -> None:
     """Add a result to the end of the journal."""
-    line = to_strict_json({"format": FORMAT, "result": result, "environment": environment}).encode() + b"\n"
+    extend(path, [(result, environment)])
+
+
+def extend(path: Path, results: Iterable[tuple[Result, Environment]]) -> None:
+    """Add several results, each with its environment, in one write."""
+    entries = ({"format": FORMAT, "result": result, "environment": environment} for result, environment in results)
+    line = "".join(f"{to_strict_json(entry)}\n" for entry in entries).encode()
     try:
         with path.open("ab+", buffering=0) as file:
             if (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n":

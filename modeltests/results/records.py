@@ -253,7 +253,7 @@ class Result:
         return self.key_in(self.environment)
 
     def updated(self, **fields: Any) -> "Result":
-        """Return a copy with other findings. It is much quicker than `replace`, but keeps the key, so leave that alone."""
+        """Return a copy with other findings. It is much quicker than `replace`, but the key must stay as it is."""
         other = object.__new__(Result)
         vars(other).update(vars(self), **fields)
         return other

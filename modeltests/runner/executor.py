@@ -1,6 +1,7 @@
 """An executor is where cases run: this machine with one of its GPUs, or the same on another machine."""
 
 import logging
+from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -20,6 +21,7 @@ from modeltests.runner.processes import memory
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.protocol import Resources, run_test
 from modeltests.runner.settings import Settings
+from modeltests.runner.steps.early import early_attempts
 from modeltests.runner.steps.references import References
 
 log = logging.getLogger(__name__)
@@ -75,15 +77,17 @@ class LocalExecutor:
         """Take one of `shares` equal parts of the machine. `references` runs the cases that have no stored outputs."""
         gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.provider.uses_gpu), None)
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
-        self._room = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
+        self._budget = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
         self.resources = Resources(settings, pool, references or pool)
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
-        """Run pairs of one case in turn, once there is memory for it."""
-        resources = self.resources
-        with self._room.for_files_of(size), References(resources.references, resources.pool) as references:
-            for pair, blank in jobs:
-                yield run_test(pair, blank, resources, references)
+        """Run the pairs in turn, once there is memory for them. They may be those of several small cases."""
+        resources, pool, waiting = self.resources, self.resources.pool, deque(jobs)
+        with self._budget.for_files_of(size), References(resources.references, pool) as references:
+            while waiting:
+                with early_attempts((pair for pair, _ in waiting), pool, resources.settings) as attempts:
+                    for early in attempts or (None,):
+                        yield run_test(*waiting.popleft(), resources, references, early)
 
     def stop(self) -> None:
         """Kill its workers."""

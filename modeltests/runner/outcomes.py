@@ -1,7 +1,7 @@
 """A pair's result: blank at first, taken over from the run that is being resumed, or concluded with a status."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.backends.failures import Failure

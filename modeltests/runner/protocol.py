@@ -9,6 +9,7 @@ from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps.diagnosis import diagnose
+from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.timing import time_model
@@ -24,17 +25,20 @@ class Resources:
     references: Pool  # for the cases that have no stored outputs
 
 
-def run_test(pair: Pair, blank: Result, resources: Resources, references: References) -> Finished:
+def run_test(
+    pair: Pair, blank: Result, resources: Resources, references: References, early: EarlyAttempt | None = None
+) -> Finished:
     """Get the reference, validate, diagnose a mismatch and time, and return the result.
 
     A step that fails raises TaskFailed, which ends the test. The result keeps what the steps before it found.
     """
     settings, pool = resources.settings, resources.pool
-    test, started_s = RunningTest(pair, blank, settings, pool), pool.lock.unwaited_s()
+    test = RunningTest(pair, blank, settings, pool, early)
+    started_s = pool.lock.unwaited_s() - (early.answer.seconds if early else 0)
     status, message, ran = Status.PASS, "", True
     try:
         with pool.folder() as folder:
-            reference = references.get(pair, test.timeout_s, test.log)
+            reference = early.reference if early else references.get(pair, test.timeout_s, test.log)
             request, check = prepare(test, reference, folder)
             try:
                 validation = validate(test, request, check)

@@ -20,14 +20,18 @@ from modeltests.runner.outcomes import Finished, ResumeCache, blank_result, conc
 from modeltests.runner.plan import Pair, Planner, key_of
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.pool import Stopped
+from modeltests.runner.steps.early import is_plain
 from modeltests.suites.shards import Part, expected_s
 
 log = logging.getLogger(__name__)
 
 _RECORD_EVERY_S = 0.05  # several at a time cost half as much each
+_LONGEST_SERIES = 32  # of small cases that one worker takes in one go
+_SERIES_EACH = 8  # at least, for each thread, so that the work is still spread evenly
+_QUICK_S = 0.05  # a case that is known to take longer joins no series
 _MOST_LOSSES = 3  # of machines under one case, after which the case is taken for the cause
 
-Record = Callable[[Finished], None]
+Record = Callable[[Sequence[Finished]], None]
 LastUse = Callable[[Sequence[Finished], Sequence[Executor]], None]
 
 
@@ -50,8 +54,8 @@ class Scheduler:
         for alike, setups in by_kind(executors):
             cases = CaseQueue(Planner(setups, policy, settings), part, self._lock, self._needs_files)
             self._groups[cases] = alike
-            if sum(executor.jobs for executor in alike) > 1 and not cases.streams:
-                cases.waiting = self._longest_first(cases.waiting, part)
+            if not cases.streams:
+                cases.waiting = self._in_order(cases.waiting, part, alike)
         self._finished: deque[Finished] = deque()
         self._losses: Counter[tuple[str, str]] = Counter()
         self._lost: set[Executor] = set()
@@ -63,7 +67,7 @@ class Scheduler:
         return sum(cases.planned for cases in self._groups)
 
     def run(self, record: Record, before_deleting: LastUse | None = None) -> None:
-        """Run the plan, and call `record` on this thread for each result, within moments of its end.
+        """Run the plan, and call `record` on this thread with each few results, within moments of their end.
 
         `before_deleting` is called for each case that is streamed, while it still has its files.
         """
@@ -78,8 +82,7 @@ class Scheduler:
 
         def record_all() -> None:
             with uninterrupted():
-                for _ in range(len(self._finished)):
-                    record(self._finished.popleft())
+                record([self._finished.popleft() for _ in range(len(self._finished))])
 
         threads = [
             threading.Thread(target=work, args=(cases, executor), daemon=True)
@@ -117,14 +120,14 @@ class Scheduler:
 
     def _work(self, cases: CaseQueue, executor: Executor, before_deleting: LastUse | None) -> None:
         while pairs := cases.take(lambda: self._stopped or executor in self._lost):
-            left, done = {(pair.setup.target, pair.batch): pair for pair in pairs}, []
+            left, done = {_name(pair): pair for pair in pairs}, []
             try:
                 for finished in self._results(pairs, executor):
                     if self._stopped:  # its worker may have been killed by us
                         raise Stopped
                     self._finished.append(finished)
                     done.append(finished)
-                    del left[finished.pair.setup.target, finished.pair.batch]
+                    del left[_name(finished.pair)]
                 if before_deleting:
                     before_deleting(done, self._groups[cases])
             except ExecutorLost as loss:
@@ -137,26 +140,25 @@ class Scheduler:
             cases.finish(pairs, list(left.values()))
 
     def _results(self, pairs: list[Pair], executor: Executor) -> Iterator[Finished]:
-        """Yield a result for each pair of one case. The executor gets only those that have to be run."""
+        """Yield a result for each pair. The executor gets only those that have to be run."""
         jobs: list[Job] = []
-        contents = {False: small} if (small := self._small.pop(key_of(pairs), None)) else {}
+        size = 0
         for pair in (placed(pair, executor) for pair in pairs):
             if not self._runs(pair):
                 yield self._not_run(pair, Status.SKIPPED, pair.decision.reason)
                 continue
             try:
-                if (own_fp16 := pair.fp16_case is not None) not in contents:
-                    contents[own_fp16] = self._content(pair)
+                content = self._content(pair)
             except CaseError as error:
                 yield self._not_run(pair, Status.ERROR, str(error))
                 continue
-            blank = blank_result(pair, contents[own_fp16].hash, self._settings)
+            blank, size = blank_result(pair, content.hash, self._settings), max(size, content.size)
             if earlier := self._earlier.holding(pair, blank):
                 yield Finished(pair, earlier, reused=True)
             else:
                 jobs.append((pair, blank))
         if jobs:
-            yield from executor.run(jobs, max(content.size for content in contents.values()))
+            yield from executor.run(jobs, size)
 
     def _lose(self, cases: CaseQueue, executor: Executor, pairs: list[Pair], loss: ExecutorLost) -> int:
         """Stop using an executor, and return how many have been lost under this case."""
@@ -169,11 +171,19 @@ class Scheduler:
             self._losses[key_of(pairs)] += 1
             return self._losses[key_of(pairs)]
 
-    def _longest_first(self, plan: Sequence[list[Pair]], part: Part) -> deque[list[Pair]]:
-        """Sort cases by earlier durations, or else by size, so that no long one is left to run alone at the end."""
-        sizes = list(map(self._size, plan))
-        lengths = expected_s([pairs[0].case for pairs in plan], part.durations) or sizes
-        return deque(pairs for _, pairs in sorted(zip(lengths, plan, strict=True), key=lambda each: -each[0]))
+    def _in_order(self, plan: Sequence[list[Pair]], part: Part, executors: Sequence[Executor]) -> deque[list[Pair]]:
+        """Put the longest cases first, so that none is left to run alone at the end, and join small ones in series."""
+        jobs, sizes = sum(executor.jobs for executor in executors), list(map(self._size, plan))
+        seconds = expected_s([pairs[0].case for pairs in plan], part.durations)
+        order = sorted(range(len(plan)), key=lambda number: -(seconds or sizes)[number] if jobs > 1 else 0)
+        most = min(_LONGEST_SERIES, len(plan) // (_SERIES_EACH * jobs)) if not self._settings.ray else 1
+        entries, joinable = deque[list[Pair]](), False
+        for number in order:
+            pairs, quick = plan[number], not seconds or seconds[number] < _QUICK_S
+            joins = quick and len(pairs) == 1 and key_of(pairs) in self._small and is_plain(pairs[0], self._settings)
+            entries.append(entries.pop() + pairs if joins and joinable and len(entries[-1]) < most else pairs)
+            joinable = joins
+        return entries
 
     def _size(self, pairs: list[Pair]) -> int:
         """Measure a case in bytes. Hash a small one too, which costs a third of what it would among the threads."""
@@ -202,7 +212,11 @@ class Scheduler:
         return pair.decision.action != "skip" or self._settings.run_skipped
 
     def _content(self, pair: Pair) -> Content:
-        return content_of(pair.case, pair.fp16_case, self._lock.shared)
+        return self._small.get(key_of([pair])) or content_of(pair.case, pair.fp16_case, self._lock.shared)
 
     def _not_run(self, pair: Pair, status: Status, message: str) -> Finished:
         return Finished(pair, concluded(pair, blank_result(pair, "", self._settings), status, message, ran=False))
+
+
+def _name(pair: Pair) -> object:
+    return pair.spec, pair.case.id, pair.setup.target.name, pair.batch

@@ -45,7 +45,7 @@ class Fragile:
 def scheduled(suite, executors, earlier=(), environments=()):
     part, finished = part_of([Suite(str(suite), folders.scan(suite, "suite"))], (1, 1), {}), []
     resumed = ResumeCache({each.key: each for each in earlier}, environments)
-    Scheduler(executors, part, Policy(), Settings(), resumed, DeviceLock()).run(finished.append)
+    Scheduler(executors, part, Policy(), Settings(), resumed, DeviceLock()).run(finished.extend)
     return finished
 
 

@@ -9,11 +9,12 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, Generic, cast
 
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.host import out_of_memory_kills
@@ -26,6 +27,17 @@ from modeltests.runner.tasks import Reply, Survey, Task, Try
 
 _LOG_LIMIT_BYTES = 1 << 20
 _GROWTH_LIMITS_BYTES = {False: 200 << 20, True: 3 << 30}  # on a GPU, CUDA's libraries alone take over a gigabyte
+_GATHER_S = 0.01  # for several answers to come, so that each does not wake the parent
+
+
+@dataclass(frozen=True)
+class Answer(Generic[Reply]):
+    """How one task of a series went."""
+
+    outcome: Reply | TaskFailed
+    passed: bool
+    log: str
+    seconds: float
 
 
 class Worker:
@@ -44,20 +56,46 @@ class Worker:
         self._waiting.register(self._connection, select.POLLIN)
         self._log_read, self._kills_before = 0, out_of_memory_kills()
         self._first_memory: int | None = None
+        self._last: dict[str, Any] = {}  # its latest message
         self._memory, self._allowance = 0, _GROWTH_LIMITS_BYTES[on_gpu]
         self.used = False  # whether it has had anything to do with a model
         self.suspect = False  # whether a failure may have left something behind in it, or come from something left
 
     def call(self, task: Task[Reply], folder: Path, timeout_s: float) -> Reply:
         """Have it do a task, or raise TaskFailed. The time limit does not count the worker's own start."""
+        self._send([task], folder)
+        return self._answer(task, timeout_s)
+
+    def call_in_turn(self, tasks: Sequence[Task[Reply]], folder: Path, timeout_s: float) -> list[Answer[Reply]]:
+        """Have it do tasks of one kind, each within the time limit. It stops after any that may need a retry."""
+        self._send(tasks, folder)
+        answers: list[Answer[Reply]] = []
+        while len(answers) < len(tasks) and (not answers or self._last.get("go_on")):
+            started, self._last = time.monotonic(), {}
+            if not self._waiting.poll(0):
+                time.sleep(_GATHER_S)
+            try:
+                outcome: Reply | TaskFailed = self._answer(tasks[0], timeout_s)
+            except TaskFailed as failure:
+                outcome = failure
+            seconds = self._last.get("seconds", time.monotonic() - started)
+            answers.append(
+                Answer(outcome, self._last.get("passed", False), self.new_output(self._last.get("printed")), seconds)
+            )
+        return answers
+
+    def _send(self, tasks: Sequence[Task[Any]], folder: Path) -> None:
         self.suspect = True
-        self.used |= not isinstance(task, Survey | Try)
+        self.used |= not isinstance(tasks[0], Survey | Try)
         if self._first_memory is None:
             self._await_reply(START_LIMIT_S)
             self._first_memory = self._memory
-        request = {"task": type(task).__name__, "body": task, "folder": folder, "phase": self._phase.name}
-        with suppress(ConnectionError):  # a dead worker is reported below
+        request = {"task": type(tasks[0]).__name__, "bodies": tasks, "folder": folder, "phase": self._phase.name}
+        with suppress(ConnectionError):  # waiting for the answer reports a dead worker
             self._connection.send_bytes(to_json(request).encode())
+
+    def _answer(self, task: Task[Reply], timeout_s: float) -> Reply:
+        self.suspect = True
         try:
             reply = self._await_reply(timeout_s)
         except TaskFailed as failure:
@@ -71,9 +109,9 @@ class Worker:
         """Whether another model can trust it: nothing failed in it, and it has not leaked."""
         return not self.suspect and self._memory - (self._first_memory or 0) < self._allowance
 
-    def new_output(self) -> str:
-        """Return what the worker has printed since this was last called."""
-        size = os.fstat(self._log.fileno()).st_size
+    def new_output(self, until: int | None = None) -> str:
+        """Return what the worker has printed since this was last called, up to this many bytes from its start."""
+        size = os.fstat(self._log.fileno()).st_size if until is None else until
         start, self._log_read = max(self._log_read, size - _LOG_LIMIT_BYTES), size
         printed = os.pread(self._log.fileno(), size - start, start) if size > start else b""
         return printable(printed.decode(errors="replace"))
@@ -105,7 +143,7 @@ class Worker:
                 self.kill()
                 raise TaskFailed(Status.TIMEOUT, f"stopped after {timeout_s:g} s (--timeout) while {self._doing()}")
         try:
-            message = json.loads(self._connection.recv_bytes())
+            message = self._last = json.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
             raise self._death() from None
         self._memory = message["memory"]

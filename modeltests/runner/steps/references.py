@@ -18,29 +18,30 @@ OWN_REFERENCE = "the base build could not make its reference, so this build made
 
 
 class References(ExitStack):
-    """The references of one case. Closing it deletes those that it made."""
+    """The references that have been made so far. Closing it deletes those that it made."""
 
     def __init__(self, pool: Pool, own: Pool | None = None) -> None:
         """Make references in `pool`. If that is another build's and fails, make them in `own`."""
         super().__init__()
         self._pool, self._own = pool, None if own is pool else own
-        self._made: dict[int | None, Reference] = {}
-        self._failed: dict[tuple[int | None, float], TaskFailed] = {}
+        self._made: dict[object, Reference] = {}
+        self._failed: dict[tuple[object, float], TaskFailed] = {}
 
     def get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         """Return the pair's reference, making it if need be. Raises TaskFailed."""
         for case in () if pair.batch else (pair.fp16_case, pair.case):
             if case and case.has_outputs():
                 return Reference(case.data_sets, "stored")
-        if failure := self._failed.get((pair.batch, timeout_s)):
+        key = pair.spec, pair.case.id, pair.batch
+        if failure := self._failed.get((key, timeout_s)):
             raise failure
-        if pair.batch not in self._made:
+        if key not in self._made:
             try:
-                self._made[pair.batch] = self._make(pair, timeout_s, log)
+                self._made[key] = self._make(pair, timeout_s, log)
             except TaskFailed as failure:
-                self._failed[pair.batch, timeout_s] = failure
+                self._failed[key, timeout_s] = failure
                 raise
-        return self._made[pair.batch]
+        return self._made[key]
 
     def _make(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))

@@ -1,6 +1,7 @@
 """Retry a failure, so that a model is neither blamed for its worker or its neighbours, nor excused by luck."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -24,10 +25,14 @@ class Retries:
     log: list[str]
     warnings: list[str] = field(default_factory=list)
 
-    def make(self, attempt: Attempt[T], target: Target, device: str) -> T:
-        """Return what the last attempt gave, or raise the TaskFailed of the one that counts."""
+    def make(self, attempt: Attempt[T], target: Target, device: str, first: Worker | None = None) -> T:
+        """Return what the last attempt gave, or raise the TaskFailed of the one that counts.
+
+        The first attempt gets the worker `first`, or else any.
+        """
+        lent = nullcontext(first) if first else self.pool.worker(target, Need.ANY)
         try:
-            with self.pool.lock.shared(device) as had_company, self.pool.worker(target, Need.ANY) as worker:
+            with self.pool.lock.shared(device) as had_company, lent as worker:
                 used = worker.used
                 try:
                     return self._logged(attempt, worker)

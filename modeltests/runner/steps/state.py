@@ -1,6 +1,5 @@
 """What the steps of one test share."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,16 @@ from modeltests.options.settings import Settings
 from modeltests.results.records import Result
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
+from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.retries import Retries
 
 
 class RunningTest:
     """One pair on its way through the steps, each of which adds to its result."""
 
-    def __init__(self, pair: Pair, result: Result, settings: Settings, pool: Pool) -> None:
+    def __init__(self, pair: Pair, result: Result, settings: Settings, pool: Pool, early: EarlyAttempt | None) -> None:
         self.pair, self.result, self.settings, self.pool = pair, result, settings, pool
+        self.early = early  # until validation has taken it
         self.timeout_s = pair.decision.timeout or settings.timeout_s
         self.log: list[str] = []  # what its workers printed
         self.retries = Retries(pool, self.log)

@@ -34,6 +34,10 @@ def prepare(test: RunningTest, reference: Reference, folder: Path) -> tuple[Sess
 
 def validate(test: RunningTest, request: SessionRequest, check: Check) -> Validation:
     """Validate the model, or raise TaskFailed."""
+    if test.early:
+        test.log.append(test.early.answer.log)
+        if test.early.answer.passed:
+            return _judge(test, test.early.replay(request, test.wrong_outputs))
     return (_build_alone if test.pair.setup.provider.compiles else _with_retries)(test, request, check)
 
 
@@ -44,15 +48,20 @@ def _with_retries(test: RunningTest, request: SessionRequest, check: Check) -> V
 
     def attempt(worker: Worker) -> Validation:
         test.result, folder = before, request.scratch / f"wrong-{next(numbers)}"
-        task = Validate(request, replace(check, keep=Keep(folder, test.settings.keep_outputs_bytes)))
+        early, test.early = test.early, None
         try:
+            if early:
+                return _judge(test, early.replay(request, folder))
+            task = Validate(request, replace(check, keep=Keep(folder, test.settings.keep_outputs_bytes)))
             return _judge(test, worker.call(task, request.scratch, test.timeout_s))
         except TaskFailed as failure:
             failed[failure] = test.result, folder
             raise
 
     try:
-        return test.retries.make(attempt, request.target, test.pair.setup.device)
+        return test.retries.make(
+            attempt, request.target, test.pair.setup.device, test.early.worker if test.early else None
+        )
     except TaskFailed as failure:
         test.result, folder = failed[failure]
         if folder.exists():

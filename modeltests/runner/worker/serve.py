@@ -3,6 +3,7 @@
 import faulthandler
 import json
 import os
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -53,7 +54,15 @@ def serve(reading: int, writing: int) -> None:
         while True:
             request = json.loads(requests.recv_bytes())
             phase_file = os.open(request["phase"], os.O_WRONLY) if phase_file is None else phase_file
-            send(**_perform(request, Progress(phase_file)))
+            for body in request["bodies"]:
+                started, reply = time.monotonic(), _perform(request | {"body": body}, Progress(phase_file))
+                passed = isinstance(done := reply.get("done"), tasks.Validation) and all(c.passed for c in done.outputs)
+                go_on = passed or reply.get("kind") is Failure.REFUSED  # or the parent may want this worker as it is
+                send(
+                    **reply, passed=passed, go_on=go_on, printed=os.fstat(2).st_size, seconds=time.monotonic() - started
+                )
+                if not go_on:
+                    break
 
 
 def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -40,15 +40,22 @@ class Collector:
     def collect(self, scheduler: Scheduler, before_deleting: LastUse | None) -> None:
         """Run the scheduler, and keep and show each result as it comes."""
 
-        def record(finished: Finished) -> None:
-            result, total = self._keep(finished), scheduler.planned
-            progress = f"{result.label} on {result.target}: {result.status.value}"
+        def record(batch: Sequence[Finished]) -> None:
+            new, lines = [], []
+            try:
+                for finished in batch:
+                    result = self._keep(finished)
+                    if not finished.reused:
+                        new.append((result, finished.pair.setup.environment))
+                        lines.append((len(self._results), f"{result.label} on {result.target}: {result.status.value}"))
+            finally:
+                journal.extend(self._journal, new)
             if not bar.disable:
-                bar.total = total
-                bar.set_postfix_str(printable(progress), refresh=False)
-                bar.update()
-            elif not (self._quiet or finished.reused):
-                log.info("[%d/%d] %s", len(self._results), total, progress)
+                bar.total = scheduler.planned
+                bar.set_postfix_str(printable(lines[-1][1]) if lines else "", refresh=False)
+                bar.update(len(batch))
+            elif lines and not self._quiet:
+                log.info("%s", "\n".join(f"[{number}/{scheduler.planned}] {text}" for number, text in lines))
 
         with tqdm(total=scheduler.planned, unit="result", disable=self._quiet or None, leave=False) as bar:
             scheduler.run(record, before_deleting)
@@ -72,12 +79,11 @@ class Collector:
             alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
             alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
             command = [*self._command(pair.spec), "--no-config", *alone.arguments()]
-            result = replace(result, reproduce=shell_line(command))
+            result = result.updated(reproduce=shell_line(command))
         if not finished.reused:
             result = self._with_evidence(result, finished)
-            journal.append(self._journal, result, pair.setup.environment)
         self.pairs[result.key] = pair
-        self._results.append(result if result.source == pair.spec else replace(result, source=pair.spec))
+        self._results.append(result if result.source == pair.spec else result.updated(source=pair.spec))
         self.reused += finished.reused
         return result
 
@@ -85,8 +91,8 @@ class Collector:
         if self._settings.resume:
             self._evidence.forget(result)
         if result.failed:
-            result = replace(result, evidence=self._evidence.keep(result, finished.outputs))
-            result = replace(result, log=self._evidence.write_log(result, f"{details(result)}\n\n{finished.log}"))
+            result = result.updated(evidence=self._evidence.keep(result, finished.outputs))
+            result = result.updated(log=self._evidence.write_log(result, f"{details(result)}\n\n{finished.log}"))
         if finished.outputs:
             shutil.rmtree(finished.outputs)
         return result

@@ -15,6 +15,7 @@ from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run, Shard
 from modeltests.runner.executor import Executor, by_kind, local_executors
+from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import ResumeCache
 from modeltests.runner.plan import Pair
@@ -87,6 +88,7 @@ class Runner:
         with folder.claimed():
             earlier = journal.read(folder.journal) if settings.resume else {}
             with recording(run, folder, keep=settings.resume), ExitStack() as stack:
+                our_code()  # hashed now, while the workers are still starting
                 executors = self._executors(stack, pool, references)
                 setups = [setup for _, own in by_kind(executors) for setup in own]
                 run.environments = {each.environment.id: each.environment for own in executors for each in own.setups}

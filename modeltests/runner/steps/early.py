@@ -1,0 +1,72 @@
+"""Make the first attempt at several small validations in one go.
+
+For a tiny model, switching between the parent and a worker costs more than the validation. So the worker takes a
+series, and stops at any that may need a retry. Each test then goes through its steps as usual, with that answer as
+its first attempt and that worker as its own.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.session import SessionRequest
+from modeltests.options.settings import Settings
+from modeltests.runner.plan import Pair
+from modeltests.runner.processes.pool import Need, Pool
+from modeltests.runner.processes.process import Answer, Worker
+from modeltests.runner.steps.sessions import check_for, plain_session
+from modeltests.runner.tasks import Keep, Reference, Validate, Validation
+
+
+@dataclass(frozen=True)
+class EarlyAttempt:
+    """The first attempt at one validation, made before its test began."""
+
+    reference: Reference
+    answer: Answer[Validation]
+    worker: Worker
+    wrong_outputs: Path  # only the last of a series can have any
+
+    def replay(self, request: SessionRequest, wrong_outputs: Path) -> Validation:
+        """Return or raise what the worker would have for this request."""
+        if isinstance(seen := self.answer.outcome, TaskFailed):
+            raise seen
+        if not self.answer.passed and self.wrong_outputs.exists():
+            self.wrong_outputs.rename(wrong_outputs)
+        return replace(seen, session=request)
+
+
+def is_plain(pair: Pair, settings: Settings) -> bool:
+    """Say whether a pair needs no more than any worker on this machine's CPU, and the usual time limit."""
+    provider = pair.setup.provider
+    special = provider.uses_gpu or provider.compiles or provider.shape_options or pair.setup.target.fp16
+    return not (special or settings.timed or settings.isolate or pair.batch or pair.decision.timeout)
+
+
+@contextmanager
+def early_attempts(pairs: Iterable[Pair], pool: Pool, settings: Settings) -> Iterator[list[EarlyAttempt]]:
+    """Yield an attempt for each of the leading pairs that can have one, which may be none. They share one setup."""
+    series = list(takewhile(lambda pair: is_plain(pair, settings) and pair.case.has_outputs(), pairs))
+    if len(series) < 2 or pool.launcher.image or any(pair.setup is not series[0].setup for pair in series):
+        yield []
+        return
+    with pool.folder() as folder, pool.worker(series[0].setup.target, Need.ANY) as worker:
+        keep = Keep(folder / "wrong", settings.keep_outputs_bytes)
+        tasks = [
+            Validate(
+                plain_session(pair, folder, settings), check_for(pair, Reference(pair.case.data_sets, "stored"), keep)
+            )
+            for pair in series
+        ]
+        was_used = worker.used
+        with pool.lock.shared(series[0].setup.device):
+            answers = worker.call_in_turn(tasks, folder, settings.timeout_s)
+        worker.used = was_used or len(answers) > 1  # as it was when the last of them began, which alone may have failed
+        yield [
+            EarlyAttempt(task.check.reference, answer, worker, keep.folder)
+            for task, answer in zip(tasks, answers, strict=False)
+        ]
+        worker.used = True
