@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import SessionRequest
 from modeltests.runner.plan import Pair
 from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Reference
+
+_GRAPH_OPTIONS = {key for provider in PROVIDERS.values() for key in provider.graph_options}  # a timing mode sets them
 
 
 def check_for(pair: Pair, reference: Reference, keep: Keep | None = None) -> Check:
@@ -17,7 +20,7 @@ def check_for(pair: Pair, reference: Reference, keep: Keep | None = None) -> Che
 
 def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionRequest:
     """Describe a session on the pair's model as it is stored."""
-    options = {key: value for key, value in pair.options.items() if key not in pair.setup.provider.graph_options}
+    options = {key: value for key, value in pair.options.items() if key not in _GRAPH_OPTIONS}
     model, allow_tf32 = (pair.fp16_case or pair.case).model, settings.tf32 is not False
     return SessionRequest(model, pair.setup.target, folder, options, pair.optimisation, allow_tf32=allow_tf32)
 
