@@ -19,9 +19,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from modeltests.history.comparison import compare_runs
+from modeltests.options.settings import Settings
 from modeltests.results.records import GpuState, Latency, Result, Status, Timing
 from modeltests.runner.interleaved_timing import Round
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.timing import disturbances
 from modeltests.workflows.interleaved_timing import decide
 from modeltests.workflows.run.baseline import BaselineGate

@@ -11,9 +11,9 @@ import json
 from pathlib import Path
 
 from modeltests.backends.registry import find_target
+from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.interleaved_timing import Contender, play_round
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.workflows.pairs import open_pair_runner
 

@@ -80,6 +80,7 @@ MOVED = {
     "runner.references": "runner.steps.references",
     "runner.schedule": "runner.scheduler",
     "runner.sessions": "runner.steps.sessions",
+    "runner.settings": "options.settings",
     "runner.shapes": "backends.tensorrt.shapes",
     "runner.shards": "suites.shards",
     "runner.stability": "runner.steps.timing",

@@ -12,6 +12,7 @@ from modeltests.backends import host
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.threads import in_parallel
+from modeltests.options.settings import Settings
 from modeltests.results.records import Result
 from modeltests.runner import machine
 from modeltests.runner.machine import Setup
@@ -20,7 +21,6 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.processes import memory
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.protocol import Resources, run_test
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.early import early_attempts
 from modeltests.runner.steps.references import References
 

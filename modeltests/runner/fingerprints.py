@@ -9,8 +9,8 @@ from typing import NamedTuple, NoReturn
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256, version_of
+from modeltests.options.settings import Settings
 from modeltests.runner.plan import Pair
-from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case
 
 _UNNOTICED_BYTES = 1 << 20  # hashing less than this cannot disturb a timing

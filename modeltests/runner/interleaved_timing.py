@@ -12,12 +12,12 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import Mode, NodeTimes
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
+from modeltests.options.settings import Settings
 from modeltests.results.records import Sampling, Timing
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.processes.process import Worker
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.sessions import check_for, session_for
 from modeltests.runner.tasks import Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task

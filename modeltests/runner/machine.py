@@ -17,10 +17,10 @@ from modeltests.backends.targets import Target
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
+from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Facts, Survey, Try
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from modeltests.backends.options import Option, check_options, options_for, pars
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import Mode
 from modeltests.common.errors import CaseError, UserError, suggestion
+from modeltests.options.settings import Settings
 from modeltests.policy.decide import Decision, Policy
 from modeltests.policy.rules import Rule, read_model_config
 from modeltests.policy.selectors import Scope
 from modeltests.runner.machine import Setup
-from modeltests.runner.settings import Settings
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
 from modeltests.suites.suite import Suite

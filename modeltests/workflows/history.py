@@ -10,10 +10,10 @@ from modeltests.history.csv_import import csv_files, read_csv_folder
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
 from modeltests.history.reading import History
+from modeltests.options.settings import RERUN_FOLDER
 from modeltests.results.folder import QUALIFICATION, RESULTS, ResultFolder
 from modeltests.results.records import Run
 from modeltests.results.trends import ConcernGroup, Review, ShiftGroup
-from modeltests.runner.settings import RERUN_FOLDER
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from itertools import count
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
 from modeltests.history.latency import LatencyVerdict, budget_note, checkpoints
+from modeltests.options.settings import Settings
 from modeltests.results.changes import NOT_CHECKED
 from modeltests.results.ratios import Ratio, from_rounds
 from modeltests.results.records import Timing
 from modeltests.runner.interleaved_timing import BaseFailed, Contender, Round, play_round
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.runner.tasks import Reference
 from modeltests.workflows.profiling import profile_slowdown

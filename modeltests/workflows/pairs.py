@@ -7,10 +7,10 @@ from pathlib import Path
 
 from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import UserError
+from modeltests.options.settings import Settings
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.processes.pool import Pool, open_pool
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.tasks import Reply, Task
 from modeltests.suites.suite import Suite

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import ONE_ENGINE
+from modeltests.options.settings import Settings
 from modeltests.results.changes import Profile
 from modeltests.runner.attribution import attribute
 from modeltests.runner.interleaved_timing import Contender, profile_round
-from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Reference
 
 _PROFILED_ROUNDS = 3

@@ -14,9 +14,9 @@ from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256, write_atomically
 from modeltests.common.locks import locked
 from modeltests.common.scratch import temporary_folder
+from modeltests.options.settings import Settings
 from modeltests.results.records import now
 from modeltests.runner.plan import Pair
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps import verdict
 from modeltests.runner.tasks import Record
 from modeltests.suites.case import Case

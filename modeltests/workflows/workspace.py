@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from modeltests.common.cache import Cache
 from modeltests.common.scratch import scratch_root
+from modeltests.options.settings import Settings
 from modeltests.runner.plan import check_suite_options
-from modeltests.runner.settings import Settings
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace

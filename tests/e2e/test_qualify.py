@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from modeltests.backends.targets import TARGETS
+from modeltests.options.settings import Settings
 from modeltests.runner.machine import survey
 from modeltests.runner.processes.pool import open_pool
-from modeltests.runner.settings import Settings
 from tests.support import models
 from tests.support.browser import DESKTOP, PHONE, assert_legible, chromium, opened
 from tests.support.builds import SLOW_OPERATOR, build_with

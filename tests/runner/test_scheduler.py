@@ -7,6 +7,7 @@ import pytest
 from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import MachineError
+from modeltests.options.settings import Settings
 from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment, Status
 from modeltests.runner.executor import ExecutorLost
@@ -15,7 +16,6 @@ from modeltests.runner.outcomes import Finished, ResumeCache
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.ray.node import Node
 from modeltests.runner.scheduler import Scheduler
-from modeltests.runner.settings import Settings
 from modeltests.suites.discovery import folders
 from modeltests.suites.shards import part_of
 from modeltests.suites.suite import Suite

@@ -18,12 +18,12 @@ from modeltests.backends.registry import TARGETS, backend_module, provider_of
 from modeltests.backends.targets import Target
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
+from modeltests.options.settings import Settings
 from modeltests.runner.processes.forks import ForkSource
 from modeltests.runner.processes.interpreters import open_interpreter
 from modeltests.runner.processes.launcher import Launcher, Process
 from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.process import Worker
-from modeltests.runner.settings import Settings
 from modeltests.runner.tasks import Facts, Reply, Task
 
 _JANITOR = Path(__file__).with_name("janitor.py")

@@ -18,10 +18,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from modeltests.backends.registry import any_on_gpu
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.signals import ENDING, uninterrupted
+from modeltests.options.settings import Settings
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.ray.node import Node
 from modeltests.runner.ray.remote import RemoteExecutor, why
-from modeltests.runner.settings import Settings
 
 log = logging.getLogger(__name__)
 

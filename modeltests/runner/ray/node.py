@@ -14,6 +14,7 @@ from modeltests.common.cache import Cache
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import scratch_root
+from modeltests.options.settings import Settings
 from modeltests.results.records import Result
 from modeltests.runner import machine
 from modeltests.runner.executor import Job, LocalExecutor
@@ -22,7 +23,6 @@ from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.ray import transfer
-from modeltests.runner.settings import Settings
 
 _THREADS = "OMP_NUM_THREADS"
 

@@ -7,7 +7,7 @@ import shlex
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.errors import MachineError
 from modeltests.containers import commands, engine
-from modeltests.runner.settings import Settings
+from modeltests.options.settings import Settings
 from modeltests.workflows.docker.image_choice import choose_image
 from modeltests.workflows.docker.job import Job, cases_for, launch_for
 from modeltests.workflows.workspace import chosen_suites, open_workspace

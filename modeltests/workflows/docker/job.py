@@ -17,9 +17,9 @@ from modeltests.containers import context, mounts
 from modeltests.containers.image import Image, Label
 from modeltests.containers.run import Launch
 from modeltests.options.project_file import NO_CONFIG_VARIABLE
+from modeltests.options.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
-from modeltests.runner.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.suites.case import Case
 from modeltests.suites.downloads import remote
 from modeltests.suites.sources import zoo

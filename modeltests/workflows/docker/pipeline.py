@@ -14,9 +14,9 @@ from modeltests.common.signals import ENDING, uninterrupted
 from modeltests.containers import commands, engine
 from modeltests.containers.image import Image
 from modeltests.containers.run import Launch, run_container
+from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
-from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.suite import Suite

@@ -11,9 +11,9 @@ from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.scratch import temporary_folder
+from modeltests.options.settings import Settings
 from modeltests.results.explanation import Explanation
 from modeltests.runner.plan import Pair
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import plain_session
 from modeltests.runner.tasks import Explain

@@ -18,6 +18,7 @@ from modeltests.history.latency import (
     timing_pairs,
 )
 from modeltests.history.pairing import Side, passed_in_both
+from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
 from modeltests.results.changes import NOT_CHECKED, Comparison
 from modeltests.results.ratios import MIN_EFFECT
@@ -29,7 +30,6 @@ from modeltests.runner.outcomes import Finished, blank_result
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import Pool, open_pool
-from modeltests.runner.settings import Settings
 from modeltests.workflows.interleaved_timing import interleaved
 from modeltests.workflows.run.repeated_timing import judge_repeats
 

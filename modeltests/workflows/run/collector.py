@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.text import printable
+from modeltests.options.settings import RERUN_VARIABLE, Settings
 from modeltests.reports.wording import details
 from modeltests.results import journal
 from modeltests.results.evidence import Evidence
@@ -19,7 +20,6 @@ from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
 from modeltests.runner.scheduler import LastUse, Scheduler
-from modeltests.runner.settings import RERUN_VARIABLE, Settings
 from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)

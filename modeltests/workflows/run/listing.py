@@ -10,11 +10,11 @@ from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError, MachineError, UserError
+from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.processes.pool import open_pool
-from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case
 from modeltests.suites.suite import Suite
 from modeltests.workflows.workspace import chosen_suites, open_workspace

@@ -10,6 +10,7 @@ from pathlib import Path
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
+from modeltests.options.settings import Settings
 from modeltests.policy.decide import SHIPPED, Policy
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
@@ -24,7 +25,6 @@ from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.processes.pool import Pool, open_janitor, open_pool
 from modeltests.runner.processes.variables import search_paths
 from modeltests.runner.scheduler import Scheduler
-from modeltests.runner.settings import Settings
 from modeltests.suites.shards import Part
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace

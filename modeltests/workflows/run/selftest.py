@@ -10,9 +10,9 @@ from modeltests.backends.failures import Failure
 from modeltests.backends.options import Option
 from modeltests.backends.registry import provider_of
 from modeltests.backends.targets import Target
+from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Run, Sampling, Status
-from modeltests.runner.settings import Settings
 from modeltests.suites.builtin.models import cnn_classifier
 from modeltests.suites.builtin.suite import write_case
 from modeltests.suites.data.data_sets import open_data_sets, read_signature

@@ -12,9 +12,9 @@ from modeltests.common.codec import decode, encode
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.scratch import scratch_root
+from modeltests.options.settings import Settings
 from modeltests.results.changes import NOT_CHECKED
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.settings import Settings
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade.qualify import Qualification, qualify
 

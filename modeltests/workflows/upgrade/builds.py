@@ -17,8 +17,8 @@ from modeltests.common.files import absolute
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
+from modeltests.options.settings import Settings
 from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
-from modeltests.runner.settings import Settings
 from modeltests.suites.case import Case
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.job import PASSED_IN

@@ -7,11 +7,11 @@ from functools import partial
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.scratch import temporary_folder
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
+from modeltests.options.settings import Settings
 from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change
 from modeltests.results.records import Result, Status
 from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.processes.pool import Need
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import OWN_REFERENCE, References
 from modeltests.runner.steps.sessions import check_for, session_for
 from modeltests.runner.tasks import Experiment, Observation

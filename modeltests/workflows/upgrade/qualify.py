@@ -10,6 +10,7 @@ from modeltests.common.errors import Interrupted, UserError
 from modeltests.history.comparison import compare_runs
 from modeltests.history.latency import LatencyVerdict
 from modeltests.history.pairing import paired
+from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.reports.files import publish
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
@@ -20,7 +21,6 @@ from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.launcher import Launcher
 from modeltests.runner.processes.pool import Pool, open_pool
-from modeltests.runner.settings import RERUN_FOLDER, Settings
 from modeltests.suites.suite import Suite
 from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
 from modeltests.workflows.run.collector import Command

@@ -13,11 +13,11 @@ from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import replacing
 from modeltests.common.scratch import scratch_root, temporary_folder
 from modeltests.common.text import matches
+from modeltests.options.settings import Settings
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result, Run
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
-from modeltests.runner.settings import Settings
 from modeltests.runner.steps.references import References
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.copying import copy_model
