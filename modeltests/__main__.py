@@ -1,3 +1,5 @@
+"""`python -m modeltests`."""
+
 import sys
 
 from modeltests.cli.main import main

@@ -12,6 +12,7 @@ class Progress:
         self("starting the task")
 
     def __call__(self, phase: str) -> None:
+        """Say what the task does from now on."""
         self.phase = phase
         with suppress(OSError):
             os.pwrite(self._descriptor, phase.encode(errors="surrogateescape") + b"\0", 0)
