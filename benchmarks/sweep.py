@@ -4,7 +4,7 @@ python -m benchmarks.sweep WHEEL_OR_FOLDER [-e cuda] [--sample N] [--variants]
 
 Get the wheel with `pip download --no-deps onnx==1.17.0`. Polygraphy must be installed. It checks one model in a
 process, against the same stored data, which is put in its format beforehand. With --sample, only every so many
-cases go through it, and its time is scaled up.
+cases go through it, and its time is scaled up. --sample 0 leaves it out.
 """
 
 import argparse
@@ -84,7 +84,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", type=Path)
     parser.add_argument("-e", dest="target", choices=PROVIDERS, default="cpu")
-    parser.add_argument("--sample", type=int, metavar="N")
+    parser.add_argument("--sample", type=int, default=sys.maxsize, metavar="N")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--variants", action="store_true", help="also in shards, on one job, isolated and on Ray")
     arguments = parser.parse_args()
@@ -98,16 +98,17 @@ def main():
         print("rounds:", *(f"{floor:.2f} and {ours:.2f};" for floor, ours in rounds), flush=True)
         floor_s, our_s = map(statistics.median, zip(*rounds, strict=True))
         ratios = sorted(ours / floor for floor, ours in rounds)
-        count = min(arguments.sample or len(models), len(models))
-        theirs = [polygraphy_seconds(models[n * len(models) // count], arguments.target, scratch) for n in range(count)]
-        their_s = statistics.mean(taken for taken, _ in theirs) * len(models)
         statuses = list(verdicts(scratch / "result").values())
         tally = json.dumps({status: statuses.count(status) for status in sorted(set(statuses))})
         print(f"{len(models)} cases on {arguments.target}, {len(os.sched_getaffinity(0))} cores: {tally}")
-        spread, passed = f"{ratios[0]:.2f} to {ratios[-1]:.2f}", sum(ok for _, ok in theirs)
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
         print(f"floor       {floor_s:8.2f} s")
         print(f"modeltests  {our_s:8.2f} s   {our_s / floor_s:.2f} times the floor (single rounds: {spread})")
-        print(f"Polygraphy  {their_s:8.2f} s   {their_s / our_s:.0f} times ours (it passed {passed} of {count})")
+        if count := min(arguments.sample, len(models)):
+            sample = (models[n * len(models) // count] for n in range(count))
+            theirs = [polygraphy_seconds(model, arguments.target, scratch) for model in sample]
+            their_s, passed = statistics.mean(taken for taken, _ in theirs) * len(models), sum(ok for _, ok in theirs)
+            print(f"Polygraphy  {their_s:8.2f} s   {their_s / our_s:.0f} times ours (it passed {passed} of {count})")
         if arguments.variants:
             other_ways(ours, scratch, on_ray=arguments.target == "cpu")
 
