@@ -92,7 +92,7 @@ def check(
     __tracebackhide__ = True  # pytest then shows the caller's line
     for name in options.keys() & {"targets", "suites"}:
         raise UserError(f"check takes one model and one target, so it has no option '{name}'. Use modeltests.run.")
-    keywords = {"targets": target, "mode": "validate", "no_config": "config" not in options, **options}
+    keywords = {"targets": target, "mode": "validate", "no_config": options.get("config") is None, **options}
     taken = KEYS.keys() - {"output", "suites", "k", "shard", "baseline", "strict"}
     settings, _, output, _ = with_project_file(keywords, taken)
     with _case_folder(output, settings.scratch) as folder:

@@ -176,3 +176,9 @@ except KeyboardInterrupt: print("left:", psutil.Process().children(recursive=Tru
     assert cli.finish(caller).out == ("left: []\n" if number == signal.SIGINT else "")
     wait_for(lambda: all(map(is_gone, started)) and not list(cli.scratch.iterdir()))
     assert modeltests.load("result").exit_code == 3
+
+
+def test_check_reads_no_project_file_when_config_is_none(cli, double):
+    (cli.home / "modeltests.toml").write_text("atol = 1e9")
+    with pytest.raises(AssertionError, match="mismatch"):
+        modeltests.check(double, {"x": X}, {"y": X + 100}, config=None)
