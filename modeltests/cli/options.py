@@ -95,7 +95,7 @@ def choices(arguments: Namespace, *also: str) -> Choices:
     found: dict[str, Any] = {name: value for name, value in vars(arguments).items() if value is not DEFAULT_SUITES}
     taken = [*found.get("declared", FLAGS), *also]
     given = {key: found.get(_attribute(key)) for key in taken} | {"config": found.get("config", False)}
-    merged = with_project_file(given | {key: value for key, value in found.items() if key.startswith("no-")}, taken)
+    merged = with_project_file(given, set(taken) - found.get("not_from_file", set()))
     return merged._replace(suites=merged.suites or DEFAULT_SUITES)
 
 

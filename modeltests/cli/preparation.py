@@ -139,7 +139,7 @@ def fetch_command(arguments: argparse.Namespace) -> int:
     arg("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP),
     arg("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place"),
     arg("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones"),
-    methodcaller("set_defaults", **{"no-targets": True}),  # the targets under test must not supply the answers
+    methodcaller("set_defaults", not_from_file={"targets"}),  # the targets under test must not supply the answers
     shared=[*SELECTION, "python", *STORES],
     epilog="It runs on the CPU unless -e names another target. No data set that exists is changed.",
 )

@@ -25,6 +25,7 @@ KEYS = {
     "suites": Flag(CASES, [], "--suites SUITE", "run these if none is named", values.address, repeats=True),
     "output": Flag(FILES, None, "--output DIR", "write the results of a run here", absolute),
 }
+_SWITCHES = {key for key, flag in KEYS.items() if flag.default is False}
 _OWN, _SHARED = "modeltests.toml", "pyproject.toml"
 
 
@@ -38,30 +39,30 @@ class Choices(NamedTuple):
 
 
 def add_project_flags(parser: ArgumentParser, taken: Collection[str]) -> None:
-    """Add the flags that choose the project file, and a --no-KEY for each key that the command takes from it."""
+    """Add the flags that choose the project file, and a --no-KEY for each switch that the command takes."""
     about = (
         f"Options are also read from the nearest {_OWN}, or [tool.modeltests] in {_SHARED}, in this folder or above. "
-        "Its keys are the long flags of `modeltests run`. Flags win, and --no-KEY ignores one key, as in --no-offline."
+        "Its keys are the long flags of `modeltests run`. Flags win, and --no-KEY turns a switch off, as in --no-offline."
     )
     add = parser.add_argument_group("the project file", about).add_argument
     add("--config", metavar="FILE", help="read this project file")
     add("--no-config", dest="config", action="store_const", const=False, help="read no project file")
-    for key in taken:
-        add(f"--no-{key}", dest=f"no-{key}", action="store_true", help=SUPPRESS)
+    for key in _SWITCHES.intersection(taken):
+        add(f"--no-{key}", dest=key.replace("-", "_"), action="store_const", const=False, help=SUPPRESS)
 
 
 def with_project_file(keywords: Mapping[str, object], taken: Collection[str] = KEYS) -> Choices:
     """Merge the project file with these options, which win, and check the whole. Raises UserError.
 
     The keywords are those of `settings_from`, with `suites` and `output`. `config` names the file, `no_config=True`
-    or `config=False` reads none, and `no_KEY=True` ignores one key. Keys that are not `taken` are passed over.
+    or `config=False` reads none, and `no_KEY=True` ignores a switch. Keys that are not `taken` are passed over.
     """
-    known = [prefix + key.replace("-", "_") for key in (*KEYS, "config") for prefix in ("", "no_")]
+    known = [key.replace("-", "_") for key in (*KEYS, "config", "no-config", *(f"no-{key}" for key in _SWITCHES))]
     for name in keywords:
         if name.replace("-", "_") not in known:
-            raise UserError(f"unknown option '{name}'. {suggestion(name, known[::2])}")
+            raise UserError(f"unknown option '{name}'. {suggestion(name, known[: len(KEYS) + 2])}")
     given = {name.replace("_", "-"): value for name, value in keywords.items() if value is not None}
-    ignored = {key for key in (*KEYS, "config") if given.pop(f"no-{key}", False)}
+    ignored = {key for key in (*_SWITCHES, "config") if given.pop(f"no-{key}", False)}
     path, table = _find(given.pop("config", "config" not in ignored))
     kept = {key: value for key, value in table.items() if key in taken and key not in ignored}
     kept = _applying(kept, given, taken)

@@ -79,7 +79,7 @@ def test_paths_start_from_the_file(project, tmp_path):
     [
         ('k = ["a", "b"]\natol = 1', "run -k c", "-k c --atol 1.0"),
         ('mode = "validate"\natol = 1', "run --mode both --atol 0", "--atol 0.0"),
-        ("offline = true\nfail_weak = true\njobs = 2", "run --no-offline --no-jobs", "--fail-weak"),
+        ("offline = true\nfail_weak = true", "run --no-offline --isolate --no-isolate", "--fail-weak"),
         ("runs = 9", "run --time-budget 2", "--time-budget 2.0"),
         ('wheel = "absent.whl"', f"run --python {sys.executable}", f"--python {sys.executable}"),
         ('python = "absent"\nray = "auto"\nray-gpu = "T4"', "run --wheel /{}/a.whl", "--wheel /{}/a.whl"),
@@ -184,3 +184,9 @@ def test_fetch_needs_suites_from_somewhere(cli, suite):
     assert cli("fetch").code == 2
     (cli.home / "modeltests.toml").write_text(f"suites = '{models.good(suite)}'")
     assert "1 of 1 model ready" in cli("fetch").out
+
+
+@pytest.mark.parametrize("words", ["run --no-tf32", "run --no-optimisation", "docker -d image --no-cache"])
+def test_only_a_switch_has_a_flag_that_turns_it_off(cli, words):
+    done = cli(*words.split())
+    assert done.code == 2 and "unrecognized arguments: --no-" in done.err
