@@ -29,7 +29,7 @@ _FILES = f"propose: the file to add to (default: the run's own, else ./{_USUAL})
     arg("--against", type=absolute, metavar="MODEL", help="use this as the reference, such as a model's original"),
     arg("-o", "--output", type=absolute, default="explained", metavar="DIR", help="write the smallest model here"),
     arg("--json", action="store_true", help="print one object, with the error at every tensor"),
-    shared=[*SELECTION, "timeout", "python", *STORES],
+    shared=[*SELECTION, "timeout", "python", "wheel", *STORES],
     epilog="Exits 1 if the case fails, and 0 if there is nothing to explain.",
 )
 def explain_command(arguments: argparse.Namespace) -> int:
@@ -50,7 +50,7 @@ def explain_command(arguments: argparse.Namespace) -> int:
     arg("source", metavar="RESULT_DIR|SUITE", help="results that hold the failure, or a suite to run first"),
     arg("-o", "--output", type=absolute, default="bundle.zip", metavar="FILE", help="write this (default: bundle.zip)"),
     arg("--suite", metavar="SUITE", help="where the results' models are on this machine, if they have moved"),
-    shared=[*SELECTION, "timeout", "python", *STORES],
+    shared=[*SELECTION, "timeout", "python", "wheel", *STORES],
 )
 def bundle_command(arguments: argparse.Namespace) -> int:
     """Pack one failure into a zip file."""

@@ -41,7 +41,7 @@ def _gpu(text: str) -> Gpu:
     options.add_suites,
     arg("--assume-gpu", type=_gpu, metavar="NAME,smNN", help="resolve the rules for this GPU"),
     arg("--json", action="store_true", help="print one object for each case and target"),
-    shared=[*SELECTION, "python", *STORES],
+    shared=[*SELECTION, "python", "wheel", *STORES],
 )
 def list_command(arguments: argparse.Namespace) -> int:
     """Print what a run would do with each case on each target."""
@@ -77,7 +77,7 @@ def _row(pair: Pair) -> dict[str, Any]:
 
 @Command(
     arg("--selftest", action="store_true", help="run each target that works, with planted faults"),
-    shared=["targets", "python", FILES],
+    shared=["targets", "python", "wheel", FILES],
     epilog="Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails.",
 )
 def doctor_command(arguments: argparse.Namespace) -> int:
@@ -140,7 +140,7 @@ def fetch_command(arguments: argparse.Namespace) -> int:
     arg("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place"),
     arg("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones"),
     methodcaller("set_defaults", not_from_file={"targets"}),  # the targets under test must not supply the answers
-    shared=[*SELECTION, "python", *STORES],
+    shared=[*SELECTION, "python", "wheel", *STORES],
     epilog="It runs on the CPU unless -e names another target. No data set that exists is changed.",
 )
 def record_command(arguments: argparse.Namespace) -> int:

@@ -3,17 +3,14 @@
 import argparse
 import os
 import shlex
-from dataclasses import replace
 
 from modeltests.cli import options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
-from modeltests.common.cache import Cache
 from modeltests.common.files import absolute
 from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
-from modeltests.runner.processes.interpreters import interpreter_with
 from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 
@@ -35,9 +32,7 @@ def run_command(arguments: argparse.Namespace) -> int:
         return [*options.program(), "run", spec, "-o", str(aside)]
 
     try:
-        with superseding(run, folder), Cache(settings.cache) as cache:
-            if settings.wheel:
-                settings = replace(settings, python=interpreter_with(cache, settings.wheel), wheel=None)
+        with superseding(run, folder):
             run_suites(suites, settings, folder, command, run)
     finally:
         if run.results or run.run.complete:

@@ -192,7 +192,6 @@ class Settings:
         "--wheel FILE",
         "test this build, in its own environment",
         values.wheel,
-        rerun=False,
         yields_to=("python", "ray"),
     )
 

@@ -35,17 +35,20 @@ _BEFORE_NUMPY_2 = re.compile(r"(-|==)1\.1[0-8]\.")
 
 @contextmanager
 def open_interpreter(settings: Settings) -> Iterator[Interpreter]:
-    """Yield the interpreter that --python names, or this one, or one from the cache if this one has no runtime.
+    """Yield the interpreter for --python or --wheel, or this one, or one from the cache if this one has no runtime.
 
     An image and a Ray node must bring their own runtime, since a pass on any other build would say nothing of them.
     """
     in_image = RECORD_VARIABLE in os.environ or IMAGE_VARIABLE in os.environ
-    if settings.python or settings.ray or in_image or _has_runtime():
+    if settings.python or (not settings.wheel and (settings.ray or in_image or _has_runtime())):
         yield Interpreter(settings.python or sys.executable)
         return
     with Cache(settings.cache) as cache:
-        python = _with_stock_runtime(cache, offline=settings.offline)
-        yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
+        if settings.wheel:
+            yield Interpreter(interpreter_with(cache, settings.wheel))
+        else:
+            python = _with_stock_runtime(cache, offline=settings.offline)
+            yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
 
 
 def interpreter_with(cache: Cache, build: Path | str) -> str:

@@ -1,18 +1,15 @@
 """What the API and the pytest plugin have a child process do."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from modeltests.common.cache import Cache
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
-from modeltests.runner.processes.interpreters import interpreter_with
 from modeltests.workflows.run.listing import list_pairs
 from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
@@ -27,7 +24,7 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None) -> R
 
     with scratch_root(settings.scratch) as scratch:
         folder, run = ResultFolder(output or scratch / "result"), Run()
-        with superseding(run, folder), _with_wheel(settings) as settings:
+        with superseding(run, folder):
             run_suites(suites, settings, folder, command, run, quiet=True)
     if not output:
         run.results = [replace(result, log=None, evidence=None) for result in run.results]
@@ -36,17 +33,9 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None) -> R
 
 def list_job(suites: Sequence[str], settings: Settings) -> list[tuple[str, str, str, str]]:
     """List what a run would test: each suite as one would name it, the suite's name, the case and the target."""
-    with _with_wheel(settings) as settings:
-        pairs = list_pairs(suites, settings, None)
+    pairs = list_pairs(suites, settings, None)
     for case in (pair.case for pair in pairs if pair.case.stands_in):
         raise UserError(case.problem)
     if not pairs:
         raise UserError(f"{', '.join(suites)}: no case was found or matched. Check the suite and its options.")
     return [(pair.spec, pair.case.suite, pair.case.id, pair.setup.target.name) for pair in pairs]
-
-
-@contextmanager
-def _with_wheel(settings: Settings) -> Iterator[Settings]:
-    with Cache(settings.cache) as cache:
-        wheel = settings.wheel
-        yield replace(settings, python=interpreter_with(cache, wheel), wheel=None) if wheel else settings

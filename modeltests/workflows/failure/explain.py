@@ -82,6 +82,7 @@ def _keep(
     target = pair.setup.provider.targets[0] if pair.fp16_case else pair.setup.target  # that model is FP16 already
     own = (option for option in settings.options if pair.setup.target.is_named_by(option.target))
     again = Settings([target], options=[replace(option, target=target.name) for option in own], timed=False)
-    again = replace(again, tf32=settings.tf32, python=settings.python, optimisation=settings.optimisation)
+    again = replace(again, tf32=settings.tf32, optimisation=settings.optimisation)
+    again = replace(again, python=settings.python, wheel=settings.wheel)
     command = [*program, "run", str(output), "--no-config", *again.arguments()]
     return replace(found, suite=str(output), reproduce=shell_line(command))
