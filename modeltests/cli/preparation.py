@@ -77,7 +77,7 @@ def _row(pair: Pair) -> dict[str, Any]:
 
 @Command(
     arg("--selftest", action="store_true", help="run each target that works, with planted faults"),
-    shared=["targets", "python", "wheel", FILES],
+    shared=["targets", "python", "wheel", FILES, "offline"],
     epilog="Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails.",
 )
 def doctor_command(arguments: argparse.Namespace) -> int:

@@ -34,10 +34,11 @@ _BEFORE_NUMPY_2 = re.compile(r"(-|==)1\.1[0-8]\.")
 
 
 @contextmanager
-def open_interpreter(settings: Settings) -> Iterator[Interpreter]:
+def open_interpreter(settings: Settings, *, install: bool = True) -> Iterator[Interpreter]:
     """Yield the interpreter for --python or --wheel, or this one, or one from the cache if this one has no runtime.
 
     An image and a Ray node must bring their own runtime, since a pass on any other build would say nothing of them.
+    With no `install`, it raises MachineError if the cache does not yet have the environment.
     """
     in_image = RECORD_VARIABLE in os.environ or IMAGE_VARIABLE in os.environ
     if settings.python or (not settings.wheel and (settings.ray or in_image or _has_runtime())):
@@ -45,16 +46,18 @@ def open_interpreter(settings: Settings) -> Iterator[Interpreter]:
         return
     with Cache(settings.cache) as cache:
         if settings.wheel:
-            yield Interpreter(interpreter_with(cache, settings.wheel))
+            yield Interpreter(interpreter_with(cache, settings.wheel, install=install))
         else:
-            python = _with_stock_runtime(cache, offline=settings.offline)
+            python = _with_stock_runtime(cache, offline=settings.offline or not install)
             yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
 
 
-def interpreter_with(cache: Cache, build: Path | str) -> str:
+def interpreter_with(cache: Cache, build: Path | str, *, install: bool = True) -> str:
     """Return an interpreter that has this wheel or requirement. It is safe to use until the cache is closed."""
     name = build.name if isinstance(build, Path) else build
     with _environment(cache, [sha256(build) if isinstance(build, Path) else build, sys.executable]) as (place, ready):
+        if not ready and not install:
+            raise MachineError(f"{name} is not installed yet. The first run with it installs it.")
         if not ready:
             log.info("Installing %s into an environment of its own", name)
             packages = [str(build), "onnx", QUICK_DTYPES, "numpy<2" if _BEFORE_NUMPY_2.search(name) else "numpy"]
@@ -83,7 +86,7 @@ def _with_stock_runtime(cache: Cache, *, offline: bool) -> str:
     with _environment(cache, [packages, ours]) as (place, ready):
         if not ready and offline:
             raise MachineError(
-                f"ONNX Runtime is not installed, the cache has none, and --offline forbids a download. Run: {by_hand}"
+                f"ONNX Runtime is not installed, the cache has none, and downloads are off. Run: {by_hand}"
             )
         if not ready:
             log.warning(

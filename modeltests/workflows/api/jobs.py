@@ -33,7 +33,7 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None) -> R
 
 def list_job(suites: Sequence[str], settings: Settings) -> list[tuple[str, str, str, str]]:
     """List what a run would test: each suite as one would name it, the suite's name, the case and the target."""
-    pairs = list_pairs(suites, settings, None)
+    pairs = list_pairs(suites, settings, None, install=True)
     for case in (pair.case for pair in pairs if pair.case.stands_in):
         raise UserError(case.problem)
     if not pairs:

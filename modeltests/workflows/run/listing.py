@@ -14,6 +14,7 @@ from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
+from modeltests.runner.processes.interpreters import open_interpreter
 from modeltests.runner.processes.pool import open_pool
 from modeltests.suites.case import Case
 from modeltests.suites.suite import Suite
@@ -22,14 +23,14 @@ from modeltests.workflows.workspace import chosen_suites, open_workspace
 log = logging.getLogger(__name__)
 
 
-def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None) -> list[Pair]:
-    """Plan a run without starting it, for the `assumed` GPU or else for this machine."""
+def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None, *, install: bool = False) -> list[Pair]:
+    """Plan a run without starting it, for the `assumed` GPU or else for this machine. `install` may get a runtime."""
     policy = settings.policy()
     with open_workspace(replace(settings, offline=True)) as stores:
         suites = settings.part_of(chosen_suites(specs, settings, stores)).suites
         facts = None
         try:
-            with open_pool(settings, stores.scratch) as pool:
+            with open_interpreter(settings, install=install) as own, open_pool(settings, stores.scratch, own) as pool:
                 facts = machine.survey(pool, settings.targets)
         except MachineError as error:
             log.warning("rules that select on the version of ONNX Runtime are left out, because %s", error)
