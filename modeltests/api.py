@@ -17,7 +17,7 @@ from modeltests.reports.wording import details, verdict
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Environment, OutputCheck, Result, Run, Status, Timing
 from modeltests.workflows.api.child import in_child
-from modeltests.workflows.api.jobs import run_job
+from modeltests.workflows.api.jobs import run_job, runtime_folder
 
 if TYPE_CHECKING:
     import onnx
@@ -61,7 +61,7 @@ def run(*suites: _Path | Iterable[_Path], **options: Any) -> Run:
     chosen = with_project_file({"suites": named or None, **options}, KEYS.keys() - {"output"})
     if options.get("resume") and not chosen.output:
         raise UserError("resume goes on from the results in a folder. Name that with output.")
-    return in_child(partial(run_job, chosen.suites or ["builtin"], chosen.settings, chosen.output))
+    return in_child(partial(run_job, chosen.suites or ["builtin"], chosen.settings, chosen.output, runtime_folder()))
 
 
 def check(
@@ -97,7 +97,7 @@ def check(
     settings, _, output, _ = with_project_file(keywords, taken)
     with _case_folder(output, settings.scratch) as folder:
         copy = write_case(model, inputs, expected, folder)
-        done = in_child(partial(run_job, [str(copy.parent)], settings, output))
+        done = in_child(partial(run_job, [str(copy.parent)], settings, output, runtime_folder()))
     if not output:
         name = str(model) if isinstance(model, str | os.PathLike) else "the model"
         done.results = [

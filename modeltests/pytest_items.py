@@ -24,7 +24,7 @@ from modeltests.options.project_file import KEYS, Choices, with_project_file
 from modeltests.reports import wording
 from modeltests.results.records import Result, Status
 from modeltests.workflows.api.child import in_child
-from modeltests.workflows.api.jobs import list_job, run_job
+from modeltests.workflows.api.jobs import list_job, run_job, runtime_folder
 
 _OF_A_WHOLE_RUN = {"output", "resume", "baseline", "strict"}
 _GROWTH, _LARGEST_BATCH = 4, 256
@@ -104,7 +104,7 @@ class Suites:
         patterns = list(map(glob.escape, cases))
         settings = replace(self.choices.settings, targets=parse_targets([target]), patterns=patterns, shard=(1, 1))
         try:
-            run = in_child(partial(run_job, [suite], settings, None))
+            run = in_child(partial(run_job, [suite], settings, None, runtime_folder()))
         except UserError as error:
             return _Outcome(error=str(error))
         place = f", under {run.run.python}" if run.run.python else ""
@@ -122,7 +122,7 @@ class Cases(pytest.Collector):
         """Yield a test for each case and target. With several suites, its name begins with its suite's."""
         choices = self.suites.choices
         try:
-            listed = in_child(partial(list_job, choices.suites, choices.settings))
+            listed = in_child(partial(list_job, choices.suites, choices.settings, runtime_folder()))
         except UserError as error:
             raise self.CollectError(printable(str(error))) from None
         several = len({suite for _, suite, _, _ in listed}) > 1

@@ -182,3 +182,11 @@ def test_check_reads_no_project_file_when_config_is_none(cli, double):
     (cli.home / "modeltests.toml").write_text("atol = 1e9")
     with pytest.raises(AssertionError, match="mismatch"):
         modeltests.check(double, {"x": X}, {"y": X + 100}, config=None)
+
+
+def test_the_runtime_on_the_caller_s_own_path_is_the_one_tested(cli, tmp_path):
+    (tmp_path / "build/onnxruntime").mkdir(parents=True)
+    (tmp_path / "build/onnxruntime/__init__.py").write_text("raise ImportError('my own build')")
+    script = f"import sys, modeltests; sys.path.insert(0, '{tmp_path}/build'); modeltests.run(mode='validate')"
+    done = cli(script, program=[sys.executable, "-c"])
+    assert "MachineError" in done.err and "my own build" in done.err, done.text

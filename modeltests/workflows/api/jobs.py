@@ -1,8 +1,10 @@
 """What the API and the pytest plugin have a child process do."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from modeltests.common.errors import UserError
@@ -15,12 +17,20 @@ from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 
 
-def run_job(suites: Sequence[str], settings: Settings, output: Path | None) -> Run:
+def runtime_folder() -> Path | None:
+    """Return the folder from which this process imports ONNX Runtime, or would. A job takes its caller's."""
+    module = sys.modules.get("onnxruntime")
+    spec = getattr(module, "__spec__", None) if module else find_spec("onnxruntime")
+    return Path(spec.origin).absolute().parents[bool(spec.submodule_search_locations)] if spec and spec.origin else None
+
+
+def run_job(suites: Sequence[str], settings: Settings, output: Path | None, runtime: Path | None) -> Run:
     """Run the suites. With no `output` no file is kept, and no result names a log or evidence."""
+    launch = [*_use(runtime, settings), sys.executable]
     aside = output / RERUN_FOLDER if output else Path(RERUN_FOLDER)
 
     def command(spec: str) -> list[str]:
-        return [sys.executable, "-m", "modeltests", "run", spec, "-o", str(aside)]
+        return [*launch, "-m", "modeltests", "run", spec, "-o", str(aside)]
 
     with scratch_root(settings.scratch) as scratch:
         folder, run = ResultFolder(output or scratch / "result"), Run()
@@ -31,11 +41,21 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None) -> R
     return run
 
 
-def list_job(suites: Sequence[str], settings: Settings) -> list[tuple[str, str, str, str]]:
+def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) -> list[tuple[str, str, str, str]]:
     """List what a run would test: each suite as one would name it, the suite's name, the case and the target."""
+    _use(runtime, settings)
     pairs = list_pairs(suites, settings, None, install=True)
     for case in (pair.case for pair in pairs if pair.case.stands_in):
         raise UserError(case.problem)
     if not pairs:
         raise UserError(f"{', '.join(suites)}: no case was found or matched. Check the suite and its options.")
     return [(pair.spec, pair.case.suite, pair.case.id, pair.setup.target.name) for pair in pairs]
+
+
+def _use(runtime: Path | None, settings: Settings) -> list[str]:
+    """Have workers import the caller's runtime, unless an option names one. Return the words that make a rerun do so."""
+    if settings.python or settings.wheel or settings.ray or runtime in (None, runtime_folder()):
+        return []
+    sys.path.insert(0, str(runtime))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(runtime), os.environ.get("PYTHONPATH")]))
+    return ["env", f"PYTHONPATH={os.environ['PYTHONPATH']}"]
