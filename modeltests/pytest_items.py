@@ -58,6 +58,7 @@ class Suites:
         self._shared = Path(shared)
         self._batches: dict[CaseTest, _Batch] = {}
         self._outcomes: dict[_Batch, _Outcome] = {}
+        self._reported: set[str] = set()  # pytest's words for how our tests ended
 
     def pytest_report_header(self) -> str:
         """Name the suites, and the project file that was read."""
@@ -76,10 +77,22 @@ class Suites:
         if isinstance(collector, pytest.Session):
             report.result.append(Cases.from_parent(collector, name="modeltests", nodeid="modeltests", suites=self))
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Note how one of our tests ended."""
+        if report.nodeid.startswith("modeltests::") and (report.when == "call" or report.skipped):
+            self._reported.add(report.outcome)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Exit 5, as a run does, if every case was skipped or failed as expected."""
+        if self._reported == {"skipped"} and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         """Say which builds were tested, since pytest hides the log of a test that passes."""
         for words in sorted({words for path in self._shared.glob("*.json") for words in _read(path).tested}):
             terminalreporter.write_line(printable(f"modeltests tested {words}"))
+        if self._reported == {"skipped"}:
+            terminalreporter.write_line("modeltests: no case passed, so this session does not pass", red=True)
 
     def results_of(self, test: "CaseTest") -> list[Result]:
         """Return a test's results, of which a sweep of batch sizes gives several. Fail the test if there are none."""

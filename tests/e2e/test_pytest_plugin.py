@@ -98,3 +98,10 @@ def test_the_manual_s_command_passes(cli):
     (line,) = re.findall(r"^\$ pytest (.*)", (ROOT / "docs/python.md").read_text(), re.MULTILINE)
     done = cli(*shlex.split(line), program=PYTEST)
     assert done.code == 0 and "deselected" in done.out and set(outcomes(done).values()) == {"PASSED"}, done.text
+
+
+def test_a_session_in_which_every_case_is_skipped_does_not_pass(cli, suite):
+    models.good(suite / "only")
+    models.write_rules(cli.home / "skips.json", {"case": "only", "action": "skip"})
+    done = cli(f"--modeltests={suite}", "--modeltests-set=skips=skips.json", program=PYTEST)
+    assert done.code == 5 and "no case passed" in done.out, done.text
