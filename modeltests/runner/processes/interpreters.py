@@ -48,7 +48,8 @@ def open_interpreter(settings: Settings, *, install: bool = True) -> Iterator[In
         if settings.wheel:
             yield Interpreter(interpreter_with(cache, settings.wheel, install=install))
         else:
-            python = _with_stock_runtime(cache, offline=settings.offline or not install)
+            no_download = "--offline" if settings.offline else "" if install else "this command"
+            python = _with_stock_runtime(cache, no_download)
             yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
 
 
@@ -75,7 +76,7 @@ def _site_folders() -> list[str]:
     return [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
 
 
-def _with_stock_runtime(cache: Cache, *, offline: bool) -> str:
+def _with_stock_runtime(cache: Cache, no_download: str) -> str:
     """Return an interpreter that has a released runtime, and this one's other packages, such as onnx and TensorRT."""
     from importlib.metadata import version  # slow to import
 
@@ -84,9 +85,9 @@ def _with_stock_runtime(cache: Cache, *, offline: bool) -> str:
     packages, ours = [runtime, f"numpy=={version('numpy')}"], _site_folders()
     by_hand = shlex.join([sys.executable, "-m", "pip", "install", runtime])
     with _environment(cache, [packages, ours]) as (place, ready):
-        if not ready and offline:
+        if not ready and no_download:
             raise MachineError(
-                f"ONNX Runtime is not installed, the cache has none, and downloads are off. Run: {by_hand}"
+                f"ONNX Runtime is not installed, the cache has none, and {no_download} forbids a download. Run: {by_hand}"
             )
         if not ready:
             log.warning(
