@@ -3,8 +3,8 @@
 import json
 import shutil
 import sys
-from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable, Collection, Mapping
+from argparse import SUPPRESS, Action, ArgumentParser, HelpFormatter, Namespace
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, partial
 from operator import methodcaller
 from pathlib import Path
@@ -51,13 +51,26 @@ class Command:
 
     def parse(self, parser: ArgumentParser, argv: list[str]) -> Namespace:
         """Give the parser this command's arguments, and parse the words with it."""
-        parser.epilog = self.epilog
+        parser.epilog, parser.formatter_class = self.epilog, _ShortUsage
         for add in self.own:
             add(parser)
         if taken := [key for key in _add_flags(parser, self.shared, self.hidden) if key not in self.hidden]:
             add_project_flags(parser, taken)
         parser.set_defaults(declared=taken)
         return parser.parse_intermixed_args(self.translate(argv))
+
+
+class _ShortUsage(HelpFormatter):
+    """Leaves optional flags out of the usage line, which opens --help and every usage error."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(f"{prog} [options]")
+
+    def add_usage(
+        self, usage: str | None, actions: Iterable[Action], groups: object, prefix: str | None = None
+    ) -> None:
+        """Add the usage line, with operands and required flags alone."""
+        super().add_usage(usage, [each for each in actions if each.required or not each.option_strings], [], prefix)
 
 
 def _add_flags(parser: ArgumentParser, chosen: Collection[Group | str], hidden: Collection[str] = ()) -> list[str]:
