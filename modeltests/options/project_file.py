@@ -42,7 +42,7 @@ def add_project_flags(parser: ArgumentParser, taken: Collection[str]) -> None:
     """Add the flags that choose the project file, and a --no-KEY for each switch that the command takes."""
     about = (
         f"Options are also read from the nearest {_OWN}, or [tool.modeltests] in {_SHARED}, in this folder or above. "
-        "Its keys are the long flags of `modeltests run`. Flags win, and --no-KEY turns a switch off, as in --no-offline."
+        "Its keys are the long flags of `modeltests run`. Flags win, and --no-KEY turns a switch off: --no-offline."
     )
     add = parser.add_argument_group("the project file", about).add_argument
     add("--config", metavar="FILE", help="read this project file")

@@ -140,11 +140,3 @@ def test_list_and_an_offline_doctor_install_no_runtime(cli, bare):
     assert listed.code == 0 and "are left out" in listed.err and "being set up" not in listed.err, listed.text
     done = cli("doctor", "--offline", program=[bare / "bin/modeltests"], env=NO_INDEX)
     assert done.code == 3 and "--offline forbids" in done.err, done.text
-
-
-@pytest.mark.parametrize(("command", "code"), [("doctor", 3), ("explain", 3), ("record", 3), ("list", 0)])
-def test_no_other_build_stands_in_for_the_project_file_s_wheel(cli, suite, command, code):
-    (cli.home / "onnxruntime-1.0-py3-none-any.whl").write_text("damaged")
-    (cli.home / "modeltests.toml").write_text('wheel = "onnxruntime-1.0-py3-none-any.whl"')
-    done = cli(command, *[models.good(suite)] * (command != "doctor"), "-e", "cpu", env=NO_INDEX)
-    assert done.code == code and f".whl {'cannot be' if code else 'is not'} installed" in done.err, done.text

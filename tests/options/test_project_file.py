@@ -190,3 +190,11 @@ def test_fetch_needs_suites_from_somewhere(cli, suite):
 def test_only_a_switch_has_a_flag_that_turns_it_off(cli, words):
     done = cli(*words.split())
     assert done.code == 2 and "unrecognized arguments: --no-" in done.err
+
+
+@pytest.mark.parametrize(("command", "code"), [("doctor", 3), ("explain", 3), ("record", 3), ("list", 0)])
+def test_no_other_build_stands_in_for_the_project_file_s_wheel(cli, suite, command, code):
+    (cli.home / "onnxruntime-1.0-py3-none-any.whl").write_text("damaged")
+    (cli.home / "modeltests.toml").write_text('wheel = "onnxruntime-1.0-py3-none-any.whl"')
+    done = cli(command, *[models.good(suite)] * (command != "doctor"), "-e", "cpu")
+    assert done.code == code and f".whl {'cannot be' if code else 'is not'} installed" in done.err, done.text

@@ -48,8 +48,8 @@ def open_interpreter(settings: Settings, *, install: bool = True) -> Iterator[In
         if settings.wheel:
             yield Interpreter(interpreter_with(cache, settings.wheel, install=install))
         else:
-            no_download = "--offline" if settings.offline else "" if install else "this command"
-            python = _with_stock_runtime(cache, no_download)
+            refuser = "--offline" if settings.offline else "" if install else "this command"
+            python = _with_stock_runtime(cache, refuser)
             yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
 
 
@@ -76,7 +76,7 @@ def _site_folders() -> list[str]:
     return [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
 
 
-def _with_stock_runtime(cache: Cache, no_download: str) -> str:
+def _with_stock_runtime(cache: Cache, refuser: str) -> str:
     """Return an interpreter that has a released runtime, and this one's other packages, such as onnx and TensorRT."""
     from importlib.metadata import version  # slow to import
 
@@ -85,9 +85,9 @@ def _with_stock_runtime(cache: Cache, no_download: str) -> str:
     packages, ours = [runtime, f"numpy=={version('numpy')}"], _site_folders()
     by_hand = shlex.join([sys.executable, "-m", "pip", "install", runtime])
     with _environment(cache, [packages, ours]) as (place, ready):
-        if not ready and no_download:
+        if not ready and refuser:
             raise MachineError(
-                f"ONNX Runtime is not installed, the cache has none, and {no_download} forbids a download. Run: {by_hand}"
+                f"ONNX Runtime is not installed, the cache has none, and {refuser} forbids a download. Run: {by_hand}"
             )
         if not ready:
             log.warning(

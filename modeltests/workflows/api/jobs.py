@@ -53,7 +53,7 @@ def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) ->
 
 
 def _use(runtime: Path | None, settings: Settings) -> list[str]:
-    """Have workers import the caller's runtime, unless an option names one. Return the words that make a rerun do so."""
+    """Have workers import the caller's runtime, unless an option names one. Return the words that a rerun needs."""
     if settings.python or settings.wheel or settings.ray or runtime in (None, runtime_folder()):
         return []
     sys.path.insert(0, str(runtime))
