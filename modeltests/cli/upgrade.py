@@ -32,7 +32,7 @@ _REFUSED = ("baseline", "resume", "stream", "runs", "db")
     arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
     arg("--json", action="store_true", help="print one object, with every change"),
     shared=[*SELECTION, *EXECUTION, *STORES],
-    epilog="Exits 0 for go, 1 for no-go, 4 if a model is undecided, and 5 if none passed on both.",
+    epilog="Exits 0 for go, 1 for no-go, 4 if it cannot check a model, and 5 if none passed on both.",
     hidden=_REFUSED,
 )
 def qualify_command(arguments: argparse.Namespace) -> int:

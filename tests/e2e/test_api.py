@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -184,9 +185,13 @@ def test_check_reads_no_project_file_when_config_is_none(cli, double):
         modeltests.check(double, {"x": X}, {"y": X + 100}, config=None)
 
 
-def test_the_runtime_on_the_caller_s_own_path_is_the_one_tested(cli, tmp_path):
-    (tmp_path / "build/onnxruntime").mkdir(parents=True)
-    (tmp_path / "build/onnxruntime/__init__.py").write_text("raise ImportError('my own build')")
-    script = f"import sys, modeltests; sys.path.insert(0, '{tmp_path}/build'); modeltests.run(mode='validate')"
-    done = cli(script, program=[sys.executable, "-c"])
-    assert "MachineError" in done.err and "my own build" in done.err, done.text
+def test_the_runtime_on_the_caller_s_own_path_is_tested_and_reproduced(cli, suite, tmp_path, monkeypatch):
+    (own := tmp_path / "my build/onnxruntime").mkdir(parents=True)
+    real = Path(find_spec("onnxruntime").origin)
+    (own / "__init__.py").write_text(f"__path__ = [{str(real.parent)!r}]\n{real.read_text()}\n__version__ = '1.99.0'")
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+    monkeypatch.syspath_prepend(own.parent)
+    run = modeltests.run(models.off_by(suite, 0.1), targets="cpu", mode="validate")
+    assert [each.onnxruntime for each in run.environments.values()] == ["1.99.0"]
+    again = cli(run.results[0].reproduce, program=["bash", "-c"])
+    assert again.code == 1 and "ONNX Runtime 1.99.0" in again.out, again.text

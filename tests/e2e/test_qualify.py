@@ -115,7 +115,7 @@ def test_a_build_is_surveyed_once(tmp_path):
         assert survey(pool, [TARGETS["cpu"]]) is survey(pool, [TARGETS["cpu"]])
 
 
-def test_it_says_which_models_are_undecided(cli, suite, tmp_path):
+def test_it_says_which_models_it_cannot_check(cli, suite, tmp_path):
     models.write_case(suite / "recent-bare")
     models.good(suite / "recent-stored")
     models.write_case(suite / "hopeless", "g (float[1,4] x) => (float[1,4] y) { y = Unheard(x) }")
