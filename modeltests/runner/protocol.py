@@ -38,7 +38,7 @@ def run_test(
     status, message, ran = Status.PASS, "", True
     try:
         with pool.folder() as folder:
-            reference = early.reference if early else references.get(pair, test.timeout_s, test.log)
+            reference = early.check.reference if early else references.get(pair, test.timeout_s, test.log)
             request, check = prepare(test, reference, folder)
             try:
                 validation = validate(test, request, check)

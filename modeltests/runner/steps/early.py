@@ -18,24 +18,23 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.processes.process import Answer, Worker
 from modeltests.runner.steps.sessions import check_for, plain_session
-from modeltests.runner.tasks import Keep, Reference, Validate, Validation
+from modeltests.runner.tasks import Check, Keep, Reference, Validate, Validation
 
 
 @dataclass(frozen=True)
 class EarlyAttempt:
     """The first attempt at one validation, made before its test began."""
 
-    reference: Reference
+    check: Check
     answer: Answer[Validation]
     worker: Worker
-    wrong_outputs: Path  # only the last of a series can have any
 
     def replay(self, request: SessionRequest, wrong_outputs: Path) -> Validation:
-        """Return or raise what the worker would have for this request."""
+        """Return or raise what the worker would have for this request, and move any wrong outputs to their folder."""
+        if not self.answer.passed and self.check.keep and self.check.keep.folder.exists():
+            self.check.keep.folder.rename(wrong_outputs)
         if isinstance(seen := self.answer.outcome, TaskFailed):
             raise seen
-        if not self.answer.passed and self.wrong_outputs.exists():
-            self.wrong_outputs.rename(wrong_outputs)
         return replace(seen, session=request)
 
 
@@ -54,19 +53,16 @@ def early_attempts(pairs: Iterable[Pair], pool: Pool, settings: Settings) -> Ite
         yield []
         return
     with pool.folder() as folder, pool.worker(series[0].setup.target, Need.ANY) as worker:
-        keep = Keep(folder / "wrong", settings.keep_outputs_bytes)
-        tasks = [
-            Validate(
-                plain_session(pair, folder, settings), check_for(pair, Reference(pair.case.data_sets, "stored"), keep)
-            )
-            for pair in series
-        ]
+        tasks = []
+        for number, pair in enumerate(series):
+            keep = Keep(folder / f"wrong-{number}", settings.keep_outputs_bytes)
+            check = check_for(pair, Reference(pair.case.data_sets, "stored"), keep)
+            tasks.append(Validate(plain_session(pair, folder, settings), check))
         was_used = worker.used
         with pool.lock.shared(series[0].setup.device):
             answers = worker.call_in_turn(tasks, folder, settings.timeout_s)
-        worker.used = was_used or len(answers) > 1  # as it was when the last of them began, which alone may have failed
-        yield [
-            EarlyAttempt(task.check.reference, answer, worker, keep.folder)
-            for task, answer in zip(tasks, answers, strict=False)
-        ]
+        worker.used = (
+            was_used or len(answers) > 1
+        )  # as it was when the last of them began, which alone may need a retry
+        yield [EarlyAttempt(task.check, answer, worker) for task, answer in zip(tasks, answers, strict=False)]
         worker.used = True
