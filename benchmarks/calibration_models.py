@@ -219,6 +219,14 @@ def small(architecture, data_sets, outputs=("logits",), **settings):
     return seeded(Ports(network, data_sets[0], outputs), data_sets)
 
 
+def t5_encoder():
+    sizes = {"d_model": 128, "d_kv": 32, "d_ff": 384, "num_layers": 4, "num_heads": 4, "vocab_size": VOCABULARY}
+    ports, data_sets = small("T5EncoderModel", text_sets(), ["last_hidden_state"], **sizes)
+    for block in ports.network.encoder.block:  # T5 leaves the scaling of attention's scores to its weights
+        block.layer[0].SelfAttention.q.weight.data *= sizes["d_kv"] ** -0.5
+    return ports, data_sets
+
+
 def tables():
     """Return rows whose columns have very different scales, half of them skewed."""
     rows = torch.randn(2, 64, 40)
@@ -258,7 +266,7 @@ SEEDED = {
     ),
     "gpt2": lambda: small("GPT2LMHeadModel", text_sets(), n_embd=128, n_layer=4, n_head=4, n_positions=64, **WORDS),
     "llama": lambda: small("LlamaForCausalLM", text_sets(), num_key_value_heads=2, **ENCODER, **WORDS),
-    "t5-encoder": lambda: t5_encoder(),
+    "t5-encoder": t5_encoder,
     "distilbert": lambda: small(
         "DistilBertForQuestionAnswering",
         text_sets(),
@@ -278,14 +286,6 @@ SEEDED = {
     "tabular-mlp": lambda: seeded(Tabular(), tables()),
     "gan-decoder": lambda: seeded(Generator(), [{"latent": batch} for batch in torch.randn(2, 2, 64)]),
 }
-
-
-def t5_encoder():
-    sizes = {"d_model": 128, "d_kv": 32, "d_ff": 384, "num_layers": 4, "num_heads": 4, "vocab_size": VOCABULARY}
-    ports, data_sets = small("T5EncoderModel", text_sets(), ["last_hidden_state"], **sizes)
-    for block in ports.network.encoder.block:  # T5 leaves the scaling of attention's scores to its weights
-        block.layer[0].SelfAttention.q.weight.data *= sizes["d_kv"] ** -0.5
-    return ports, data_sets
 
 
 def load(architecture, source, needed="", **options):
@@ -416,6 +416,7 @@ def write_case(root, weights, name):
 def prepare_process():
     torch.set_num_threads(1)  # so that the stored outputs do not depend on --jobs
     warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # about shapes, which are fixed
+    warnings.filterwarnings("ignore", module=r"torch\.onnx")  # about other inputs than these, and constant folding
     warnings.filterwarnings("ignore", category=DeprecationWarning)
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
