@@ -95,6 +95,7 @@ MOVED = {
     "runner.tasks:Sampling": "results.records:Sampling",
     "runner.tasks:TaskFailed": "backends.failures:TaskFailed",
     "runner.verdict": "runner.steps.verdict",
+    "runner.worker.explain.graphs": "runner.worker.graphs",
     "suites.archives": "suites.downloads.archives",
     "suites.arrays": "suites.data.arrays",
     "suites.batches": "suites.inputs.batches",

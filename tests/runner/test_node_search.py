@@ -12,9 +12,9 @@ from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.runner.tasks import Explain
-from modeltests.runner.worker.explain.graphs import Graph
 from modeltests.runner.worker.explain.search import explain
 from modeltests.runner.worker.explain.tensors import relative_error, under_the_targets_names
+from modeltests.runner.worker.graphs import Graph
 from modeltests.suites.data.data_sets import DataSet, read_signature
 from tests.support.models import DOUBLE, X, write_case
 

@@ -18,8 +18,8 @@ from modeltests.results.explanation import Explanation, Step
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Explain
-from modeltests.runner.worker.explain.graphs import OWN, Graph, Values
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
+from modeltests.runner.worker.graphs import OWN, Graph, Values
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set

@@ -8,7 +8,7 @@ import numpy as np
 
 from modeltests.accuracy.elementwise import compare_tensors, is_float
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.worker.explain.graphs import Graph, Values
+from modeltests.runner.worker.graphs import Graph, Values
 from modeltests.suites.data.data_sets import in_float_types, read_signature
 
 _MASK = 1e4
