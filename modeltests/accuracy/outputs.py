@@ -29,7 +29,20 @@ def check_outputs(
 ) -> list[OutputCheck]:
     """Return a check for each output that is stored or was produced. `decoys` are answers that must not pass."""
     rules = {name: tolerances.of(name) for name in {**actual, **expected}}
-    got = {name: _clamped(value) if rules[name].post_processing else value for name, value in actual.items()}
+    return check_by_rules(data_set, expected, actual, rules, decoys, portraits=portraits)
+
+
+def check_by_rules(
+    data_set: str,
+    expected: Values,
+    actual: Values,
+    rules: Mapping[str, Tolerance],
+    decoys: Sequence[Values] = (),
+    *,
+    portraits: bool = True,
+) -> list[OutputCheck]:
+    """Do as `check_outputs` does, given the tolerance of each output."""
+    got = {name: clamped(value) if rules[name].post_processing else value for name, value in actual.items()}
     methods, checks = {rule.compare for rule in rules.values()}, []
     if "rows" in methods:
         got |= in_expected_order(expected, got, {name: rules[name] for name in got if rules[name].compare == "rows"})
@@ -49,7 +62,8 @@ def check_outputs(
     return checks
 
 
-def _clamped(value: Any) -> Any:
+def clamped(value: Any) -> Any:
+    """Clamp a float tensor to 0..255, as `post_processing` asks."""
     floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
     return np.where(np.isfinite(value), value.clip(0, 255), value) if floats else value
 

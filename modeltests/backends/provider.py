@@ -67,6 +67,7 @@ class Provider:
     uses_onnxruntime = True
     uses_gpu = False
     has_tf32 = False
+    rounding_measured = False  # whether its errors in TF32 and FP16 have been seen to match the emulated ones
     compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
     lowers_precision = False  # whether it runs an FP32 model in FP16 itself, with no converted copy
     device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs

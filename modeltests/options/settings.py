@@ -20,6 +20,7 @@ from modeltests.options.values import address, amount, count, counts, json_text,
 from modeltests.policy.decide import Policy
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
 from modeltests.results.records import Sampling
+from modeltests.results.tolerances import CALIBRATE
 from modeltests.suites import shards
 from modeltests.suites.case import Case
 from modeltests.suites.selection import Filters, is_named
@@ -194,6 +195,15 @@ class Settings:
         values.wheel,
         yields_to=("python", "ray"),
     )
+    calibrate: str | None = RULES.option(
+        None,
+        "--calibrate",
+        "judge by the error that rounding explains (default: auto, which does so in TF32 and FP16)",
+        {mode: mode for mode in CALIBRATE},
+        rerun=False,
+        shards=True,
+    )
+    deep: bool = RULES.option(False, "--deep", "also check each node on its own inputs, which is slower", shards=True)
 
     @property
     def filtered(self) -> bool:
@@ -205,7 +215,8 @@ class Settings:
 
     def policy(self) -> Policy:
         """Read the rules that these settings name."""
-        last = {key: value for key, value in {"atol": self.atol, "rtol": self.rtol}.items() if value is not None}
+        given: dict[str, float | str | None] = {"atol": self.atol, "rtol": self.rtol, "calibrate": self.calibrate}
+        last = {key: value for key, value in given.items() if value is not None}
         return Policy([*self.tolerances, *self.skips], frozen=self.frozen_rules, last=last)
 
     def wants(self, case: Case, target: Target) -> bool:

@@ -1,6 +1,6 @@
 """What the rules say about one case on one target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -53,7 +53,7 @@ class Policy:
         today: date | None = None,
         *,
         frozen: str | None = None,
-        last: dict[str, float] | None = None,
+        last: Mapping[str, float | str] | None = None,
     ) -> None:
         """Read the rules. `frozen` stands in for the shipped files and each model's own. `last` outranks every rule."""
         today, self._frozen = today or date.today(), frozen is not None

@@ -16,7 +16,7 @@ from modeltests.common.text import matches
 from modeltests.policy.old_rules import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
 from modeltests.results.records import FAILURES
-from modeltests.results.tolerances import METHODS
+from modeltests.results.tolerances import CALIBRATE, METHODS
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,10 @@ def _seconds(node: Node) -> float:
     return node.number()
 
 
+def _calibrate(node: Node) -> str:
+    return ("on" if node.value else "off") if isinstance(node.value, bool) else node.choice(CALIBRATE)
+
+
 _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
     "atol": Node.number,
     "rtol": Node.number,
@@ -82,6 +86,8 @@ _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {
     "score_threshold": lambda node: node.number(least=-math.inf),
     "score_margin": Node.number,
     "max_detections": lambda node: node.whole_number(least=1),
+    "calibrate": _calibrate,
+    "unless_calibrated": Node.flag,
 }
 _SETTINGS: dict[str, Callable[[Node], Any]] = {
     **_FOR_OUTPUTS,
@@ -136,6 +142,8 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
     for key in settings:
         if key in ("expect", "strict") and settings.get("action") != "xfail":
             raise node.error(f'\'{key}\' needs "action": "xfail" in the same rule.')
+        if key == "unless_calibrated" and not settings.keys() & {"atol", "rtol", "min_cosine"}:
+            raise node.error(f"'{key}' needs 'atol', 'rtol' or 'min_cosine' in the same rule.")
         methods = [name for name, keys in METHODS.items() if key in keys]
         if methods and settings.get("compare") not in methods:
             raise node.error(f'\'{key}\' needs "compare": "{methods[0]}" in the same rule.')

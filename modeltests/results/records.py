@@ -100,6 +100,24 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Rounding:
+    """An output's error, beside what the target's rounding explains."""
+
+    precision: str
+    explained: bool  # whether the output is within its calibrated bound
+    decided: bool  # whether that bound gave the verdict, rather than a fixed tolerance
+    ratio: float | None = None  # the error over what rounding explains; None where that is no number
+    rms_error: float | None = None
+    predicted_rms: float | None = None
+
+    def __str__(self) -> str:
+        if self.ratio is None:
+            return f"{self.precision} rounding {'explains' if self.explained else 'does not explain'} the error"
+        figure = f"{self.ratio:,.0f}" if self.ratio >= 10 else f"{self.ratio:.2g}"
+        return f"the error is {figure} times what {self.precision} rounding explains"
+
+
+@dataclass(frozen=True)
 class OutputCheck:
     """The comparison of one output of one data set. An error figure with no finite value is None."""
 
@@ -122,11 +140,32 @@ class OutputCheck:
     headroom: float | None = None  # how many times wider the tolerance could be before a decoy passes
     note: str = ""
     portrait: Portrait | None = None
+    rounding: Rounding | None = None  # None if it was not calibrated
 
     @property
     def passed(self) -> bool:
         """Whether the output was right. The stored format has no flag for that: only a failed check has a message."""
         return not self.message
+
+
+@dataclass(frozen=True)
+class WrongNode:
+    """A node whose output is wrong for the inputs that it was given."""
+
+    data_set: str
+    node: str
+    operator: str
+    message: str
+
+
+@dataclass(frozen=True)
+class NodeCheck:
+    """What the check of each node found."""
+
+    checked: int = 0
+    wrong: list[WrongNode] = field(default_factory=list)  # the first few, in the graph's order
+    most_used: dict[str, float] = field(default_factory=dict)  # by operator: the highest share of a node's bound
+    problem: str = ""  # why the check could not be made
 
 
 @dataclass(frozen=True)
@@ -246,6 +285,8 @@ class Result:
     unskipped: Status | None = None  # what it gave when --run-skipped ran it
     machine: str | None = None  # the host's name
     failure: str | None = None  # the kind, such as "out of memory"
+    not_calibrated: str | None = None  # why a fixed tolerance stood in for a calibrated bound
+    nodes: NodeCheck | None = None  # with --deep
 
     @cached_property
     def key(self) -> str:

@@ -1,5 +1,6 @@
 """The tolerances of one case on one target, as the policy hands them to a worker."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -24,6 +25,7 @@ class Tolerance:
     score_threshold: float | None = None
     score_margin: float | None = None  # None: the tolerance of a score
     max_detections: int | None = None
+    calibrate: str = "auto"
 
 
 METHODS = {  # each with the keys that tune it
@@ -34,6 +36,8 @@ METHODS = {  # each with the keys that tune it
     "outliers": ("outlier_share", "outlier_cap"),
     "detections": ("min_iou", "box_format", "score_threshold", "score_margin", "max_detections"),
 }
+TABLES = ("rows", "detections")  # the methods that judge several outputs together
+CALIBRATE = ("auto", "on", "off")
 KEYS = tuple(field.name for field in fields(Tolerance))
 _DEFAULT = Tolerance()
 
@@ -55,7 +59,24 @@ class Tolerances:
     def of(self, output: str | None = None) -> Tolerance:
         """Return an output's tolerance; with None, the one before any rule for a single output."""
         settings: dict[str, Any] = {}
+        for own in self._settings_for(output):
+            settings |= own
+        return Tolerance(**{key: settings[key] for key in KEYS if key in settings}) if settings else _DEFAULT
+
+    def is_pinned(self, output: str | None = None) -> bool:
+        """Say whether a rule gives an output's tolerance in figures, which a calibrated bound does not replace."""
+        figures = ("atol", "rtol", "min_cosine") if self.of(output).compare == "cosine" else ("atol", "rtol")
+        firm = (own for own in self._settings_for(output) if not own.get("unless_calibrated"))
+        return any(key in own for own in firm for key in figures)
+
+    def may_calibrate(self, *modes: str) -> bool:
+        """Say whether `calibrate` may be one of these for some output, whose name need not be known yet."""
+        for override in reversed(self.overrides):
+            if (mode := override.settings.get("calibrate")) and (mode in modes or not override.outputs):
+                return mode in modes
+        return _DEFAULT.calibrate in modes
+
+    def _settings_for(self, output: str | None) -> Iterator[dict[str, Any]]:
         for override in self.overrides:
             if not override.outputs or (output is not None and matches(output, override.outputs)):
-                settings |= override.settings
-        return Tolerance(**{key: settings[key] for key in KEYS if key in settings}) if settings else _DEFAULT
+                yield override.settings

@@ -48,7 +48,8 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules if rule.source != covered]
     timing = settings.sampling if settings.timed else None
     extra_builds = settings.measure_timing_cache and pair.setup.provider.compiles
-    return digest([content, pair.variant, rules, timing, settings.fail_weak, extra_builds, our_code()])[:32]
+    strictness = settings.fail_weak, settings.deep
+    return digest([content, pair.variant, rules, timing, strictness, extra_builds, our_code()])[:32]
 
 
 def workload(pair: Pair, inputs_hash: str) -> str:

@@ -13,6 +13,7 @@ from modeltests.options.settings import Settings
 from modeltests.policy.decide import Decision, Policy
 from modeltests.policy.rules import Rule, read_model_config
 from modeltests.policy.selectors import Scope
+from modeltests.results.calibration import Arithmetic, Role
 from modeltests.runner.machine import Setup
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
@@ -44,6 +45,18 @@ class Pair:
     def fp16_case(self) -> Case | None:
         """The FP16 model that its list gives, if this pair runs that one."""
         return self.case.fp16 if self.needs_fp16_model else None
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        """How its target rounds."""
+        return Arithmetic(self.tf32, "fp16" * self.setup.target.fp16, not self.setup.provider.lowers_precision)
+
+    def calibration_role(self, stored: bool) -> Role:
+        """Say what `calibrate: auto` means here. `stored` says whether the case came with its outputs."""
+        provider = self.setup.provider
+        if provider.compiles or self.arithmetic.reduced:
+            return Role.DECIDES if provider.rounding_measured else Role.EITHER
+        return Role.MEASURES if stored else Role.EXCUSES
 
     def timed_as(self, mode: Mode) -> "Pair":
         """Return the pair in this timing mode, as far as its provider and its options allow."""

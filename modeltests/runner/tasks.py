@@ -8,8 +8,9 @@ from modeltests.backends.build import ImageRecord
 from modeltests.backends.provider import Gpu
 from modeltests.backends.session import NodeTimes, Placement, SessionRequest
 from modeltests.backends.targets import Target
+from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import Latency, OutputCheck, Sampling, Timing
+from modeltests.results.records import Latency, NodeCheck, OutputCheck, Sampling, Timing
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.case import InputHint
 
@@ -138,6 +139,21 @@ class Check:
     tolerances: Tolerances
     cast_floats: bool = False  # for a list's own FP16 model, whose ports may be FP16 while the data is FP32
     keep: Keep | None = None
+    calibration: Calibration | None = None
+    role: Role = Role.MEASURES  # of that calibration, for the outputs whose `calibrate` is "auto"
+
+
+@dataclass(frozen=True)
+class Calibrate(Task[Calibration]):
+    """Emulate a target's rounding on every data set, and bound the error of every output."""
+
+    reply = Calibration
+    model: Path
+    reference: Reference
+    tolerances: Tolerances  # for the methods by which the outputs are compared
+    arithmetic: Arithmetic
+    folder: Path
+    find_overflows: bool = False
 
 
 @dataclass(frozen=True)
@@ -170,6 +186,16 @@ class Validate(Task[Validation]):
     reply = Validation
     session: SessionRequest
     check: Check
+
+
+@dataclass(frozen=True)
+class CheckNodes(Task[NodeCheck]):
+    """Recompute each node on the CPU from the target's own inputs to it, and hold it to one operator's rounding."""
+
+    reply = NodeCheck
+    session: SessionRequest
+    check: Check
+    arithmetic: Arithmetic
 
 
 @dataclass

@@ -11,6 +11,7 @@ _CONTROL_FLOW = ["If", "Loop", "Scan"]
 _QUANTISED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQuantizeMatMul MatMulIntegerToFloat QGemm
     QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMatMul
     QLinearMul QLinearSigmoid QLinearSoftmax""".split()  # noqa: SIM905
+KEPT_IN_FP32 = frozenset([*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW])
 
 
 def convert(source: Path, destination: Path) -> float:
@@ -19,16 +20,15 @@ def convert(source: Path, destination: Path) -> float:
     _stop_listing_weights_as_inputs(model)
     model = onnx.shape_inference.infer_shapes(model)  # before the weights come, since it stops at 2 GB
     onnx.load_external_data_for_model(model, str(source.parent))
-    blocked = [*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW]
     nodes = [node for node in model.graph.node if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
     total = len(nodes) + sum(1 for node in nodes for _ in _inner_nodes(node))
-    share = sum(node.op_type not in blocked for node in nodes) / max(total, 1)
+    share = sum(node.op_type not in KEPT_IN_FP32 for node in nodes) / max(total, 1)
     captured = _list_captures_as_inputs(model.graph)
     model = float16.convert_float_to_float16(
         model,
         keep_io_types=True,
         disable_shape_infer=True,
-        op_block_list=blocked,
+        op_block_list=sorted(KEPT_IN_FP32),
     )
     OnnxModel.graph_topological_sort(model.graph)
     _restore_captures(model.graph, captured)

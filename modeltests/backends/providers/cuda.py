@@ -18,7 +18,7 @@ _FIRST_WITH_TF32 = 80
 class Cuda(Provider):
     """The CUDA provider, and what TensorRT has in common with it."""
 
-    uses_gpu = has_tf32 = True
+    uses_gpu = has_tf32 = rounding_measured = True
     device_memory = "cuda"
     option_kinds = TABLES[CUDA]
     probe_options = ("device_id", "use_tf32")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, inliner
 
 from modeltests.common.errors import CaseError
 
@@ -28,11 +28,14 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
 class Graph:
     """A model whose weights lie in one file in `folder`, which all the models that are cut from it share."""
 
-    def __init__(self, path: Path, folder: Path) -> None:
+    def __init__(self, path: Path, folder: Path, *, inline: bool = False) -> None:
+        """Copy the model. With `inline`, each call of one of its functions is replaced by that function's nodes."""
         self.folder = folder
         folder.mkdir()
         onnx.save(onnx.load(str(path)), str(folder / "whole.onnx"), save_as_external_data=True, location="weights.bin")
         self._model = onnx.load(str(folder / "whole.onnx"), load_external_data=False)
+        if inline and self._model.functions:
+            self._model = inliner.inline_local_functions(self._model)
         self.nodes = _in_order(self._model.graph.node, path)
         self.maker = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
         self.weights = {tensor.name for tensor in self._model.graph.initializer}
@@ -48,6 +51,13 @@ class Graph:
     def label(self, index: int) -> str:
         """Name a node for people: by its own name, or else by its first output."""
         return str(self.nodes[index].name or self.nodes[index].output[0])
+
+    def whole(self) -> onnx.ModelProto:
+        """Make a model like the original, with its nodes in order and with no declared types between them."""
+        model = onnx.ModelProto.FromString(self._model.SerializeToString())
+        del model.graph.node[:], model.graph.value_info[:]
+        model.graph.node.extend(self.nodes)
+        return model
 
     def exposed(self, inputs: Values, like: Values) -> onnx.ModelProto:
         """Make a model with every tensor as an output, the graph's own first. `like` gives the types that are known."""

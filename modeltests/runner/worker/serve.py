@@ -19,6 +19,7 @@ from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
 from modeltests.runner import tasks
 from modeltests.runner.worker import experiment, probe, reference, timing, validation
+from modeltests.runner.worker.calibration.task import calibrate
 from modeltests.runner.worker.explain import search
 from modeltests.runner.worker.progress import Progress
 
@@ -28,6 +29,7 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.MakeReference: reference.make_reference,
     tasks.Record: reference.record,
     tasks.ConvertToFp16: reference.convert_to_fp16,
+    tasks.Calibrate: calibrate,
     tasks.Validate: validation.validate,
     tasks.Experiment: experiment.experiment,
     tasks.Explain: search.explain,

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.outputs import check_outputs
+from modeltests.accuracy.calibrated import Bounds, check_calibrated
+from modeltests.accuracy.outputs import Values, check_outputs
 from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import ProfilesIncomplete
 from modeltests.backends.targets import CPU
@@ -56,10 +57,30 @@ def check_data_set(
 ) -> list[OutputCheck]:
     """Check each output that is stored or was produced. `others` hold answers that must not pass."""
     expected, decoys = data.outputs(), [other.outputs() for other in others]
-    checks = check_outputs(data.name, expected, named_outputs(data, outputs, expected), against.tolerances, decoys)
+    checks = judge(data, expected, named_outputs(data, outputs, expected), against, decoys)
     if against.keep:
         _keep(data, outputs, {check.name for check in checks if not check.passed}, against.keep)
     return checks
+
+
+def judge(
+    data: DataSet,
+    expected: Values,
+    actual: Values,
+    against: Check,
+    decoys: Sequence[Values] = (),
+    *,
+    portraits: bool = True,
+) -> list[OutputCheck]:
+    """Compare two sets of outputs by the tolerances, and by the data set's calibrated bounds if there are any."""
+    calibration = against.calibration
+    if not calibration or data.name not in calibration.bounds:
+        return check_outputs(data.name, expected, actual, against.tolerances, decoys, portraits=portraits)
+    names = [port.name for port in data.signature.outputs]
+    if set(names) == set(calibration.outputs):  # or else a converter has renamed them, and their order counts
+        names = calibration.outputs
+    bounds = Bounds(calibration.precision, dict(zip(names, calibration.bounds[data.name], strict=False)), against.role)
+    return check_calibrated(data.name, expected, actual, against.tolerances, bounds, decoys, portraits=portraits)
 
 
 def named_outputs(data: DataSet, outputs: list[Any], expected: dict[str, Any]) -> dict[str, Any]:

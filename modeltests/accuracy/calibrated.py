@@ -1,0 +1,145 @@
+"""Judge the outputs of one data set by their calibrated bounds, by their fixed tolerances, or by both."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from modeltests.accuracy.bounds import Excess, excess, floats_of
+from modeltests.accuracy.outputs import Values, check_by_rules, clamped
+from modeltests.accuracy.ties import without_ties
+from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role
+from modeltests.results.records import OutputCheck, Rounding
+from modeltests.results.tolerances import TABLES, Tolerance, Tolerances
+
+_WEAKEST_FIRST = (Role.NONE, Role.MEASURES, Role.EXCUSES, Role.EITHER, Role.DECIDES)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The calibration of one data set."""
+
+    precision: str
+    by_output: Mapping[str, Bound | None]
+    role: Role  # for the outputs whose `calibrate` is "auto"
+
+
+def role_of(output: str | None, tolerances: Tolerances, usual: Role) -> Role:
+    """Say what say its calibrated bound has for an output. `usual` is what "auto" means on this target."""
+    if (mode := tolerances.of(output).calibrate) == "off":
+        return Role.NONE
+    if tolerances.is_pinned(output):
+        return Role.MEASURES
+    return Role.DECIDES if mode == "on" else usual
+
+
+def check_calibrated(
+    data_set: str,
+    expected: Values,
+    actual: Values,
+    tolerances: Tolerances,
+    bounds: Bounds,
+    decoys: Sequence[Values] = (),
+    *,
+    portraits: bool = True,
+) -> list[OutputCheck]:
+    """Do as `check_outputs` does, with each output's calibrated bound in its role."""
+    rules = {name: tolerances.of(name) for name in {**actual, **expected}}
+    roles = {
+        name: role_of(name, tolerances, bounds.role) if bounds.by_output.get(name) else Role.NONE for name in rules
+    }
+    for method in TABLES:  # the outputs of a table share a verdict
+        members = [name for name in rules if rules[name].compare == method]
+        roles |= dict.fromkeys(
+            members, min(map(roles.__getitem__, members), key=_WEAKEST_FIRST.index, default=Role.NONE)
+        )
+    judge = _Judge(expected, actual, rules, bounds, decoys)
+    calibrated = judge.check(data_set, [name for name in rules if roles[name] is not Role.NONE], portraits)
+    if all(roles[check.name] is Role.DECIDES for check in calibrated):
+        return [_explained(check) for check in calibrated]
+    fixed = {
+        check.name: check for check in check_by_rules(data_set, expected, actual, rules, decoys, portraits=portraits)
+    }
+    return [_verdict(roles[check.name], fixed[check.name], check) for check in calibrated]
+
+
+def _verdict(role: Role, fixed: OutputCheck, calibrated: OutputCheck) -> OutputCheck:
+    if role is Role.NONE or not calibrated.rounding:
+        return fixed
+    if role is Role.DECIDES or (role is not Role.MEASURES and calibrated.passed and not fixed.passed):
+        return _explained(calibrated)
+    return _explained(replace(fixed, rounding=replace(calibrated.rounding, decided=False)))
+
+
+def _explained(check: OutputCheck) -> OutputCheck:
+    """End a failure's message with what rounding explains, unless it is of a kind that no rounding could."""
+    rounding = check.rounding
+    if check.passed or not rounding or (rounding.ratio is None and not rounding.explained):
+        return check
+    return replace(check, message=f"{check.message}; {rounding}")
+
+
+class _Judge:
+    """Judges by the calibrated bounds alone."""
+
+    def __init__(
+        self, expected: Values, actual: Values, rules: Mapping[str, Tolerance], bounds: Bounds, decoys: Sequence[Values]
+    ) -> None:
+        self._expected, self._actual, self._rules = expected, dict(actual), dict(rules)
+        self._bounds, self._decoys = bounds, decoys
+        self._excess: dict[str, Excess] = {}
+        self._ties: dict[str, int] = {}
+
+    def check(self, data_set: str, names: Sequence[str], portraits: bool) -> list[OutputCheck]:
+        """Check every output. Only those of `names` are held to a bound, and get a `rounding`."""
+        bounds = {name: bound for name in names if (bound := self._bounds.by_output[name])}
+        for name, bound in bounds.items():
+            self._apply(name, bound)
+        checks = check_by_rules(data_set, self._expected, self._actual, self._rules, self._decoys, portraits=portraits)
+        return [self._finish(check, bounds[check.name]) if check.name in bounds else check for check in checks]
+
+    def _apply(self, name: str, bound: Bound) -> None:
+        """Turn a bound into the output's tolerance, or take its near ties out of the output."""
+        want, got, rule = self._expected.get(name), self._actual.get(name), self._rules[name]
+        if bound.ties and isinstance(want, np.ndarray) and isinstance(got, np.ndarray):
+            if (want.shape, want.dtype) == (got.shape, got.dtype):
+                self._actual[name], self._ties[name] = without_ties(want, got, bound.ties)
+        elif bound.bands:
+            band = bound.bands[0]
+            if rule.compare not in TABLES and (found := self._measure(name, got, bound.bands)):
+                self._excess[name] = found
+                band = found.band if rule.compare == "elementwise" else band
+            cosine = min(rule.min_cosine, 1 - RMS_FACTOR**2 * bound.cosine_distance)  # it goes with the error's square
+            self._rules[name] = replace(
+                rule, atol=WORST_FACTOR * band.atol, rtol=WORST_FACTOR * band.rtol, min_cosine=cosine
+            )
+
+    def _measure(self, name: str, value: object, bands: Sequence[Band]) -> Excess | None:
+        want = floats_of(self._expected.get(name))
+        got = floats_of(clamped(value) if self._rules[name].post_processing else value)
+        return None if want is None or got is None or want.size != got.size else excess(want, got, bands)
+
+    def _finish(self, check: OutputCheck, bound: Bound) -> OutputCheck:
+        """Add the bound on the overall error, and the record of the ratio."""
+        found, precision = self._excess.get(check.name), self._bounds.precision
+        if check.tolerance_used is None or check.non_finite:  # a shape, a type, a NaN or an integer is wrong
+            found = None
+        message, used, weak, note = check.message, check.tolerance_used, check.weak, check.note
+        if found and check.compare == "elementwise":
+            used = max(found.share, used or 0.0)
+            if check.passed and found.share > 1:
+                message = f"the errors are too large as a whole, with an RMS of {found.rms_error:g}"
+            if weak:  # by the worst element alone, which the overall bound may make up for
+                wrong = (self._measure(check.name, decoy.get(check.name), bound.bands) for decoy in self._decoys)
+                weak = check.expected_non_finite == check.total or any(each and each.share <= 1 for each in wrong)
+        if bound.weak and check.largest != 0:
+            note = f"{precision} rounding moves it so much that the check proves little"
+        elif ties := self._ties.get(check.name):
+            note = f"{ties} of {check.total} differ at near ties, which {precision} rounding explains"
+        ratio = found.ratio if found and math.isfinite(found.ratio) else None
+        rms_error = found.rms_error if found and math.isfinite(found.rms_error) else None
+        rounding = Rounding(precision, not message, True, ratio, rms_error, bound.rms_error if found else None)
+        return replace(
+            check, message=message, tolerance_used=used, weak=weak or bound.weak, note=note, rounding=rounding
+        )

@@ -1,0 +1,80 @@
+"""What an emulation of rounding found out about a case. These records are cached, and cross to the workers."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+WORST_FACTOR = 5.0  # how many times what rounding explains one element's error may be
+RMS_FACTOR = 3.0  # likewise for the root mean square of the errors
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How a target computes with a model's FP32 tensors."""
+
+    tf32: bool = False  # whether it multiplies matrices in TF32
+    lowered_to: str = ""  # "fp16" or "bf16", if it holds them in that type
+    converted: bool = True  # whether our conversion lowers them, which leaves some operators in FP32
+
+    @property
+    def reduced(self) -> bool:
+        return self.tf32 or bool(self.lowered_to)
+
+
+PRECISIONS = {
+    "fp32": Arithmetic(),
+    "tf32": Arithmetic(tf32=True),
+    "fp16": Arithmetic(tf32=True, lowered_to="fp16"),
+    "bf16": Arithmetic(tf32=True, lowered_to="bf16"),
+}
+
+
+class Role(str, Enum):
+    """What say the calibrated bound has in the verdict on an output."""
+
+    DECIDES = "decides"
+    EITHER = "either"  # passing it or the fixed tolerance is enough
+    EXCUSES = "excuses"  # likewise, but a pass that needs it carries a warning
+    MEASURES = "measures"  # the fixed tolerance decides, and the ratio is only recorded
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Band:
+    """The errors that rounding explains: each at most `atol + rtol * |expected|`, and in those units, their RMS."""
+
+    atol: float
+    rtol: float = 0.0
+    rms: float = 1.0
+
+
+@dataclass(frozen=True)
+class Ties:
+    """The elements of an integer output that rounding can change. Arrays are packed as text."""
+
+    indices: str
+    values: str = ""  # for each run of neighbouring indices, the values that were seen in it
+    reach: int = 0  # in place of `values`, for one-byte types: how far an element may move
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What rounding does to one output of one data set."""
+
+    bands: list[Band] = field(default_factory=list)  # an output must keep within them all; the first is absolute
+    rms_error: float = 0.0  # these two are predictions, and have no margin
+    max_error: float = 0.0
+    cosine_distance: float = 0.0  # 1 minus the lowest cosine, for an output that is compared so
+    ties: Ties | None = None
+    weak: bool = False  # whether rounding is so large that a check proves little
+    overflows: bool = False
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The bounds of a case: for each data set by name, and each output in the graph's order."""
+
+    precision: str  # the coarsest format that the model meets, as people write it
+    bounds: dict[str, list[Bound | None]]
+    outputs: list[str]
+    warnings: list[str] = field(default_factory=list)
+    reproduces_reference: bool = True  # whether the emulation, with rounding off, gave the expected outputs

@@ -1,0 +1,108 @@
+"""Run as many draws as one data set needs, and bound each of its outputs."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy import bounds
+from modeltests.accuracy.compare import compare
+from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.outputs import Values, check_by_rules, clamped
+from modeltests.accuracy.ties import find_ties
+from modeltests.results.calibration import Band, Bound
+from modeltests.results.tolerances import TABLES, Tolerance
+from modeltests.runner.worker.calibration.formats import FP32, Format
+
+FEWEST_DRAWS, MOST_DRAWS = 4, 16
+_MOST_BYTES = 1 << 30  # no further draws are kept beyond this
+_TIE_DRAWS, _TIE_GAIN = 8, 8.0  # each is made with both signs, and a tie shows in one of them
+_LADDER = [2.0**power for power in range(-20, -3)]  # the tolerances that are tried on a table
+
+Draw = Callable[[int, float], Values | None]  # gives the outputs for a number and a gain, or None if the run failed
+
+
+class Draws:
+    """The emulated runs of one data set."""
+
+    def __init__(self, exact: Values, draw: Draw, rules: Mapping[str, Tolerance]) -> None:
+        self._exact, self._draw, self._rules = self._as_checked(exact, rules), draw, rules
+        alone = {
+            name: bounds.floats_of(value) for name, value in self._exact.items() if rules[name].compare not in TABLES
+        }
+        self._floats = {name: row for name, row in alone.items() if row is not None}
+        self._errors: dict[str, list[Tensor]] = {name: [] for name in self._floats}
+        self._cosine_distance = dict.fromkeys(self._floats, 0.0)
+        self._rungs: dict[str, list[int]] = {rule.compare: [] for rule in rules.values() if rule.compare in TABLES}
+        for number in range(MOST_DRAWS):
+            if number == FEWEST_DRAWS and not self._needs_more():
+                break
+            if number >= FEWEST_DRAWS and number * sum(row.nbytes for row in self._floats.values()) > _MOST_BYTES:
+                break
+            if outputs := draw(number, 1.0):
+                self._add(self._as_checked(outputs, rules))
+        self._amplified: list[Values] | None = None
+
+    @staticmethod
+    def _as_checked(outputs: Values, rules: Mapping[str, Tolerance]) -> Values:
+        return {name: clamped(value) if rules[name].post_processing else value for name, value in outputs.items()}
+
+    def _add(self, outputs: Values) -> None:
+        for name, exact in self._floats.items():
+            if (row := bounds.floats_of(outputs[name])) is not None and row.size == exact.size:
+                self._errors[name].append(bounds.error_of(exact, row))
+                if self._rules[name].compare == "cosine":  # with no least cosine, the share used is the distance
+                    found = compare(self._exact[name], outputs[name], replace(self._rules[name], min_cosine=0.0))
+                    self._cosine_distance[name] = max(self._cosine_distance[name], min(1.0, found.tolerance_used))
+        for method, rungs in self._rungs.items():
+            rungs.append(self._lowest_rung(method, outputs))
+
+    def _needs_more(self) -> bool:
+        unsure = (len(errors) < FEWEST_DRAWS or bounds.needs_more_draws(errors) for errors in self._errors.values())
+        return bool(self._rungs) or any(unsure)
+
+    def _lowest_rung(self, method: str, outputs: Values) -> int:
+        """Find the least tolerance at which a table passes. Its rows may have moved, so errors say nothing."""
+        names = [name for name in self._exact if self._rules[name].compare == method]
+        want, got = ({name: side[name] for name in names} for side in (self._exact, outputs))
+
+        def passes(step: float) -> bool:
+            bands = {name: self._band(name, step) for name in names}
+            rules = {name: replace(self._rules[name], atol=band.atol, rtol=band.rtol) for name, band in bands.items()}
+            return all(check.passed for check in check_by_rules("", want, got, rules, portraits=False))
+
+        return bisect_left(_LADDER, True, key=passes)
+
+    def _band(self, name: str, step: float) -> Band:
+        row = bounds.floats_of(self._exact[name])
+        largest = 0.0 if row is None else float(np.abs(row[np.isfinite(row)]).max(initial=0))
+        return Band(step * min(1.0, largest or 1.0), step)
+
+    def bound(self, name: str, held_in: Format | None, offset: Tensor | None) -> Bound | None:
+        """Bound one output, or return None if the draws do not allow it. `offset` is as for `bounds.fit`."""
+        if (rungs := self._rungs.get(self._rules[name].compare)) is not None:
+            fits = len(rungs) >= FEWEST_DRAWS and max(rungs) < len(_LADDER)
+            return Bound([self._band(name, _LADDER[max(rungs)])]) if fits else None
+        if name not in self._floats:
+            return self._ties(name)
+        if len(self._errors[name]) < FEWEST_DRAWS:
+            return None
+        own = min(held_in or FP32, FP32)
+        bound = bounds.fit(self._floats[name], self._errors[name], 2.0**-own.bits, own.tiny, offset)
+        return replace(bound, cosine_distance=self._cosine_distance[name])
+
+    def _ties(self, name: str) -> Bound:
+        if not _is_integer(exact := self._exact[name]):
+            return Bound()  # such as text, which must be equal
+        if self._amplified is None:
+            runs = (self._draw(number, sign * _TIE_GAIN) or {} for number in range(_TIE_DRAWS) for sign in (1, -1))
+            self._amplified = [{name: value for name, value in run.items() if _is_integer(value)} for run in runs]
+        return find_ties(
+            exact, [run[name] for run in self._amplified if name in run and run[name].shape == exact.shape]
+        )
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "iub"

@@ -1,0 +1,33 @@
+"""Run a model on the CPU with a target's rounding."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from modeltests.backends.registry import TARGETS, load_backend
+from modeltests.backends.session import SessionRequest
+from modeltests.results.calibration import Arithmetic
+from modeltests.runner.worker.calibration.rewrite import Rewrite
+
+
+class Emulator:
+    """A session that gives a model's outputs exactly, or with one draw of rounding errors."""
+
+    def __init__(self, model: onnx.ModelProto, folder: Path, arithmetic: Arithmetic, *, overflow: bool = False) -> None:
+        """Open a model whose tensors have types, and whose weights lie in `folder`."""
+        copy = onnx.ModelProto.FromString(model.SerializeToString())
+        rewrite = Rewrite(copy, arithmetic, overflow=overflow)
+        self.coarsest, self.output_formats, self._rounders = rewrite.coarsest, rewrite.output_formats, rewrite.rounders
+        (path := folder / "emulated.onnx").write_bytes(copy.SerializeToString())
+        request = SessionRequest(path, TARGETS["cpu"], folder, optimisation="disable", takes_turns=True)
+        self._session = load_backend(request.target).open_session(request)
+
+    def exact(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """Run with no rounding but the CPU's own."""
+        return self.draw(inputs, 0, gain=0.0)
+
+    def draw(self, inputs: Mapping[str, Any], number: int, gain: float = 1.0) -> list[Any]:
+        """Run with the errors of one draw, times `gain`. The same number always gives the same errors."""
+        return self._session.run({**inputs, **self._rounders.draw(number, gain)})

@@ -1,0 +1,60 @@
+"""Number formats, and which of them each operator computes in."""
+
+import re
+from typing import NamedTuple
+
+import onnx
+
+from modeltests.backends.ort.fp16 import KEPT_IN_FP32
+from modeltests.results.calibration import Arithmetic
+
+
+class Format(NamedTuple):
+    """A format of floats. Of two, the lesser is the coarser."""
+
+    bits: int  # significant ones
+    name: str
+    tiny: float = 2.0**-126  # the least magnitude that it is sure to keep
+
+
+EXACT = Format(24, "FP32")  # a value as it is stored
+FP32 = Format(19, "FP32")  # another order of summation, or another exp(), changes about the last five bits
+QUANTISED = Format(
+    16, "FP32"
+)  # before a quantisation, where a smaller change may flip no integer at all in a few draws
+TF32 = Format(11, "TF32")
+FP16 = Format(11, "FP16", 2.0**-24)
+BF16 = Format(8, "BF16")
+FP16_MAX = 65504.0
+
+OF_TYPE = {onnx.TensorProto.FLOAT: EXACT, onnx.TensorProto.FLOAT16: FP16, onnx.TensorProto.BFLOAT16: BF16}
+_LOWERED = {"fp16": FP16, "bf16": BF16}
+
+# These give elements of their inputs unchanged, so rounding after them is the same as rounding before them.
+MOVES = frozenset(
+    """Abs CastLike CenterCropPad Clip Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND
+    GlobalMaxPool Identity Max MaxPool Min Neg Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Shape Size Slice
+    SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
+)
+SATURATING = ("Sigmoid", "Tanh", "Erf")  # the CPU's have a small absolute error, even where the result is near zero
+_PRODUCTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
+_SUMS = re.compile("Reduce|Norm|Pool|Sum|Mean|Softmax|Loss|DFT|STFT|LRN|Det|Resize|GridSample|RoiAlign|Linear[CR]|SVM")
+_FIRST_INPUT_ONLY = re.compile("Resize|Upsample|[Qq]uantizeLinear")  # the others are sizes or scales, and stay exact
+
+
+def storage(node: onnx.NodeProto, arithmetic: Arithmetic, nested: bool) -> Format:
+    """Give the format in which a node takes and gives FP32 tensors. `nested` says that it is in a subgraph."""
+    kept = arithmetic.converted and (nested or node.op_type in KEPT_IN_FP32)
+    return EXACT if kept else _LOWERED.get(arithmetic.lowered_to, EXACT)
+
+
+def reading(node: onnx.NodeProto, position: int, arithmetic: Arithmetic, constant: bool) -> Format | None:
+    """Give the format to which a node's own arithmetic rounds an input. None means that it must stay as it is."""
+    operator = node.op_type
+    if position and _FIRST_INPUT_ONLY.search(operator):
+        return None
+    if "Quantize" in operator and not position and not constant:
+        return QUANTISED
+    if _PRODUCTS.search(operator):
+        return TF32 if arithmetic.tf32 else FP32
+    return FP32 if _SUMS.search(operator) else EXACT

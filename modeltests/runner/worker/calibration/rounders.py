@@ -1,0 +1,91 @@
+"""The nodes that round a tensor, and the inputs that steer them.
+
+ONNX Runtime may remove a pair of Casts, so this rounds by arithmetic. With c = x * 2^d, `(x + c) - c` is x without its
+last d bits. Dropping k bits fewer and multiplying the error by plus or minus 2^k gives another error of the same size:
+an independent draw. A value with few bits, such as a mask or an index, has no error in any draw.
+"""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from modeltests.runner.worker.calibration.formats import EXACT, FP16, FP16_MAX, Format
+
+SLOTS = 16  # tensors share this many pairs of steering inputs
+PLAIN = -1  # the slot of tensors that every draw rounds as the hardware does
+_PREFIX = "rounding::"
+_RANGE, _OFFSET_INPUT = f"{_PREFIX}range", f"{_PREFIX}offset"
+_TO_THE_LIMIT = float(np.finfo(np.float32).max) / (FP16_MAX + 16)  # up to half a step above FP16's largest rounds down
+_HUGE = 2.0**66  # larger values are left alone, since c would overflow
+_FP16_NORMAL = 0.75 * 2.0**-13  # with c no smaller than for this value, the steps are those of FP16's subnormals
+_OFFSET = 1e-7
+_MOST_SHIFT = 9
+
+
+class Rounders:
+    """Makes the nodes for one model, and the values of the inputs that they add to it."""
+
+    def __init__(self, opset: int) -> None:
+        self._opset, self._numbers = opset, count()
+        self._steered: set[tuple[int, int]] = set()  # bits and slot
+        self.constants: dict[float, onnx.TensorProto] = {}
+
+    def add(self, nodes: list[onnx.NodeProto], operator: str, *inputs: str, **attributes: Any) -> str:
+        """Append one node, and return the name of its output."""
+        nodes.append(helper.make_node(operator, inputs, [output := f"{_PREFIX}{next(self._numbers)}"], **attributes))
+        return output
+
+    def round(self, nodes: list[onnx.NodeProto], name: str, to: Format, slot: int) -> str:
+        """Append the nodes that round a tensor, and return the rounded one."""
+        self._steered.add((to.bits, slot))
+        scale, gain = _steering(to.bits, slot)
+        size = value = self.clip(nodes, name, -_HUGE, _HUGE)
+        if to == FP16:
+            size = self.clip(nodes, self.add(nodes, "Abs", value), _FP16_NORMAL, _HUGE)
+        large = self.add(nodes, "Mul", size, scale)
+        rounded = self.add(nodes, "Sub", self.add(nodes, "Add", value, large), large)
+        return self.add(nodes, "Add", name, self.add(nodes, "Mul", self.add(nodes, "Sub", rounded, value), gain))
+
+    def offset(self, nodes: list[onnx.NodeProto], name: str) -> str:
+        """Append a node that adds a tiny absolute error."""
+        return self.add(nodes, "Add", name, _OFFSET_INPUT)
+
+    def overflow(self, nodes: list[onnx.NodeProto], name: str) -> str:
+        """Append nodes that turn what FP16 cannot hold into infinity."""
+        return self.add(nodes, "Div", self.add(nodes, "Mul", name, _RANGE), _RANGE)
+
+    def clip(self, nodes: list[onnx.NodeProto], name: str, low: float, high: float) -> str:
+        """Append a Clip in the form that the model's opset has."""
+        if self._opset < 11:
+            return self.add(nodes, "Clip", name, min=low, max=high)
+        return self.add(nodes, "Clip", name, self._constant(low), self._constant(high))
+
+    def _constant(self, value: float) -> str:
+        if value not in self.constants:
+            self.constants[value] = numpy_helper.from_array(np.array(value, np.float32), f"{_PREFIX}constant {value}")
+        return str(self.constants[value].name)
+
+    def inputs(self) -> list[onnx.ValueInfoProto]:
+        """Declare the steering inputs."""
+        return [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, []) for name in self.draw(0)]
+
+    def draw(self, number: int, gain: float = 1.0) -> dict[str, Any]:
+        """Give the steering inputs of one draw. Draw 0 rounds as hardware does. `gain` scales all the errors."""
+        random = np.random.RandomState(number)  # its stream is the same in every version of numpy
+        values = {_OFFSET_INPUT: gain * _OFFSET * (-1) ** number, _RANGE: _TO_THE_LIMIT if gain else 1.0}
+        for bits, slot in sorted(self._steered):
+            dropped, shift, factor = EXACT.bits - bits, 0, gain
+            if slot == PLAIN:
+                factor = float(bool(gain))
+            elif number:
+                shift = random.randint(min(_MOST_SHIFT, dropped - 2) + 1)
+                factor = gain * random.choice((-1, 1)) * 2.0**shift
+            values.update(zip(_steering(bits, slot), (2.0 ** (dropped - shift), factor), strict=True))
+        return {name: np.array(value, np.float32) for name, value in values.items()}
+
+
+def _steering(bits: int, slot: int) -> tuple[str, str]:
+    return f"{_PREFIX}scale {bits} {slot}", f"{_PREFIX}gain {bits} {slot}"

@@ -1,0 +1,96 @@
+"""Calibrate a case: emulate a target's rounding on each data set, and bound each output."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy.bounds import STORED_LIMIT, error_of, floats_of
+from modeltests.accuracy.compare import compare
+from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.outputs import Values, clamped
+from modeltests.backends.failures import Failure, kind_of
+from modeltests.backends.ort.types import with_types
+from modeltests.common.errors import CaseError
+from modeltests.results.calibration import Bound, Calibration
+from modeltests.results.tolerances import TABLES, Tolerance
+from modeltests.runner.tasks import Calibrate
+from modeltests.runner.worker.calibration.draws import Draws
+from modeltests.runner.worker.calibration.emulator import Emulator
+from modeltests.runner.worker.graphs import Graph
+from modeltests.runner.worker.progress import Progress
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+
+_EQUAL = Tolerance(0.0, 0.0)
+
+
+def calibrate(task: Calibrate, progress: Progress) -> Calibration:
+    """Bound every output of every data set. Raises an error if the model cannot be emulated."""
+    progress("emulating its rounding")
+    data_sets = open_data_sets(task.reference.data_sets, read_signature(task.model), cast_floats=True)
+    graph = Graph(task.model, task.folder / "graph", inline=True)
+    model, names = with_types(graph.whole(), graph.folder), graph.outputs
+    emulator, rules = Emulator(model, graph.folder, task.arithmetic), {name: task.tolerances.of(name) for name in names}
+    bounds, stored = {}, _StoredOutputs(rules)
+    for data in data_sets:
+        inputs = data.inputs()
+        exact = dict(zip(names, emulator.exact(inputs), strict=True))
+        if data is data_sets[0] and not compare(list(exact.values()), emulator.exact(inputs), _EQUAL).passed:
+            raise CaseError("its outputs change from run to run")
+        draws, expected = Draws(exact, partial(_draw, emulator, names, inputs), rules), data.outputs()
+        bounds[data.name] = [
+            draws.bound(name, held_in, stored.offset(name, exact[name], expected.get(name)))
+            for name, held_in in zip(names, emulator.output_formats, strict=True)
+        ]
+    precision = emulator.coarsest.name
+    if task.find_overflows:
+        emulator = Emulator(model, graph.folder, task.arithmetic, overflow=True)
+        bounds = {data.name: _with_overflows(emulator, data.inputs(), bounds[data.name]) for data in data_sets}
+    return Calibration(precision, bounds, names, list(stored.warnings.values()), stored.reproduced)
+
+
+def _draw(emulator: Emulator, names: list[str], inputs: Values, number: int, gain: float) -> Values | None:
+    try:
+        return dict(zip(names, emulator.draw(inputs, number, gain), strict=True))
+    except Exception as error:  # an error may turn a size or an index into one that does not fit
+        if kind_of(error) is Failure.OUT_OF_MEMORY:
+            raise
+        return None
+
+
+def _with_overflows(emulator: Emulator, inputs: Values, bounds: list[Bound | None]) -> list[Bound | None]:
+    """Mark the outputs that are finite without rounding, and not with it."""
+
+    def non_finite(value: Any) -> int:
+        return 0 if (row := floats_of(value)) is None else int(np.count_nonzero(~np.isfinite(row)))
+
+    pairs = zip(bounds, emulator.exact(inputs), emulator.draw(inputs, 0), strict=True)
+    return [
+        replace(bound or Bound(), overflows=True) if non_finite(rounded) > non_finite(exact) else bound
+        for bound, exact, rounded in pairs
+    ]
+
+
+class _StoredOutputs:
+    """How far the expected outputs lie from the CPU's. Another framework or another machine may have made them."""
+
+    def __init__(self, rules: Mapping[str, Tolerance]) -> None:
+        self._rules, self.reproduced = rules, True
+        self.warnings: dict[str, str] = {}
+
+    def offset(self, name: str, exact: Any, expected: Any) -> Tensor | None:
+        """Return each element's distance, or None if that is too large to allow for."""
+        rule = self._rules[name]
+        ours, theirs = floats_of(clamped(exact) if rule.post_processing else exact), floats_of(expected)
+        if rule.compare in TABLES or ours is None or theirs is None or ours.size != theirs.size:
+            return None
+        distance, size = error_of(ours, theirs), error_of(ours, np.zeros((), ours.dtype))
+        if distance.max(initial=0) > STORED_LIMIT * size.max(initial=0):
+            self.reproduced = False
+            return None
+        if (distance > rule.atol + rule.rtol * size).any():
+            text = f"the expected values of '{name}' are up to {distance.max():.3g} from the CPU's"
+            self.warnings[name] = f"{text}, and its calibrated bound allows for that"
+        return distance
