@@ -9,7 +9,7 @@ import numpy as np
 from modeltests.accuracy.bounds import Excess, excess, floats_of
 from modeltests.accuracy.outputs import Values, check_by_rules, clamped
 from modeltests.accuracy.ties import without_ties
-from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role
+from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role, role_of
 from modeltests.results.records import OutputCheck, Rounding
 from modeltests.results.tolerances import TABLES, Tolerance, Tolerances
 
@@ -23,15 +23,6 @@ class Bounds:
     precision: str
     by_output: Mapping[str, Bound | None]
     role: Role  # for the outputs whose `calibrate` is "auto"
-
-
-def role_of(output: str | None, tolerances: Tolerances, usual: Role) -> Role:
-    """Say what say its calibrated bound has for an output. `usual` is what "auto" means on this target."""
-    if (mode := tolerances.of(output).calibrate) == "off":
-        return Role.NONE
-    if tolerances.is_pinned(output):
-        return Role.MEASURES
-    return Role.DECIDES if mode == "on" else usual
 
 
 def check_calibrated(

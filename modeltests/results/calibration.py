@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import Enum
 
+from modeltests.results.tolerances import Tolerances
+
 WORST_FACTOR = 5.0  # how many times what rounding explains one element's error may be
 RMS_FACTOR = 3.0  # likewise for the root mean square of the errors
 
@@ -36,6 +38,15 @@ class Role(str, Enum):
     EXCUSES = "excuses"  # likewise, but a pass that needs it carries a warning
     MEASURES = "measures"  # the fixed tolerance decides, and the ratio is only recorded
     NONE = "none"
+
+
+def role_of(output: str | None, tolerances: Tolerances, usual: Role) -> Role:
+    """Say what say its calibrated bound has for an output. `usual` is what "auto" means on this target."""
+    if (mode := tolerances.of(output).calibrate) == "off":
+        return Role.NONE
+    if tolerances.is_pinned(output):
+        return Role.MEASURES
+    return Role.DECIDES if mode == "on" else usual
 
 
 @dataclass(frozen=True)

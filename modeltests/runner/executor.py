@@ -85,7 +85,7 @@ class LocalExecutor:
         resources, pool, waiting = self.resources, self.resources.pool, deque(jobs)
         with self._budget.for_files_of(size), References(resources.references, pool) as references:
             while waiting:
-                with early_attempts((pair for pair, _ in waiting), pool, resources.settings) as attempts:
+                with early_attempts(waiting, pool, resources.settings) as attempts:
                     for early in attempts or (None,):
                         yield run_test(*waiting.popleft(), resources, references, early)
 

@@ -14,6 +14,7 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_parallel
 from modeltests.options.settings import Settings
 from modeltests.results.records import Sampling, Timing
+from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Need, Pool
@@ -126,7 +127,8 @@ def _holding(
             with lock.shared(), _on(side):
                 session, _ = session_for(each.pair, folder, settings, convert)
             mode = Mode.END_TO_END if profiled else each.pair.mode
-            check = check_for(each.pair, reference)
+            calibrations = Calibrations(each.pool, settings.cache)
+            check = calibrations.added_to(check_for(each.pair, reference), each.pair, held.timeout_s)
             tasks.append(Hold(replace(session, mode=mode, takes_turns=True, profiled=profiled), check, sampling))
             variables = setup.provider.variables(tasks[-1].session)
             held.workers.append((stack.enter_context(each.pool.worker(setup.target, Need.COLD, variables)), folder))

@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 
 from modeltests.backends.failures import Failure, TaskFailed
+from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
 from modeltests.results.records import Result, Status
 from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
+from modeltests.runner.steps import calibration
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.timing import time_model
 from modeltests.runner.steps.validation import prepare, validate
+from modeltests.runner.tasks import Check, Validation
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Resources:
 def run_test(
     pair: Pair, blank: Result, resources: Resources, references: References, early: EarlyAttempt | None = None
 ) -> Finished:
-    """Get the reference, validate, diagnose a mismatch and time, and return the result.
+    """Get the reference, calibrate, validate, diagnose a mismatch and time, and return the result.
 
     A step that fails raises TaskFailed, which ends the test. The result keeps what the steps before it found.
     """
@@ -39,11 +42,7 @@ def run_test(
     try:
         with pool.folder() as folder:
             reference = early.check.reference if early else references.get(pair, test.timeout_s, test.log)
-            request, check = prepare(test, reference, folder)
-            try:
-                validation = validate(test, request, check)
-            except TaskFailed as failure:
-                raise diagnose(test, check, failure) from None
+            check, validation = _checked(test, *prepare(test, reference, folder))
             if settings.timed and pair.decision.action != "skip":
                 time_model(test, validation, check)
     except TaskFailed as failure:
@@ -53,3 +52,17 @@ def run_test(
     result = concluded(pair, test.result, status, message, pool.lock.unwaited_s() - started_s, ran=ran)
     outputs = test.wrong_outputs if status is not Status.PASS and test.wrong_outputs.exists() else None
     return Finished(pair, result, "".join(test.log), outputs=outputs)
+
+
+def _checked(test: RunningTest, request: SessionRequest, check: Check) -> tuple[Check, Validation]:
+    """Validate the outputs, and with --deep each node. Return the check that they passed, or raise TaskFailed."""
+    check = calibration.calibrated(test, check)
+    outcome: Validation | TaskFailed
+    try:
+        outcome = validate(test, request, check)
+    except TaskFailed as failure:
+        check, outcome = calibration.reconsider(test, check, failure)
+    calibration.report(test, check)
+    if isinstance(outcome, TaskFailed):
+        raise diagnose(test, check, outcome)
+    return check, outcome

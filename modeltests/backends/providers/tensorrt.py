@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # a worker imports this module, and lacks what that one needs
 class _TensorRt(Cuda):
     fallbacks: tuple[str, ...] = (CUDA, CPU)
     compiles = lowers_precision = True
+    rounding_measured = False
     option_kinds = TABLES[TENSORRT]
     shape_options = profiles.KEYS
     needs = "libnvinfer.so.10"

@@ -20,9 +20,8 @@ _EVALUATOR = replace(TARGETS["cpu"], name="evaluator")  # it has its own worker,
 
 def diagnose(test: RunningTest, check: Check, failure: TaskFailed) -> TaskFailed:
     """Return the failure with its causes, if it is a mismatch that no rule expects. Any other comes back as it is."""
-    decision, setup, budget_s = test.pair.decision, test.pair.setup, test.settings.diagnose_budget_s
-    expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
-    if failure.status is not Status.MISMATCH or expected or not budget_s or not test.judged:
+    setup, budget_s = test.pair.setup, test.settings.diagnose_budget_s
+    if failure.status is not Status.MISMATCH or test.expects_mismatch or not budget_s or not test.judged:
         return failure
     with (test.pool.lock.alone if setup.provider.compiles else test.pool.lock.shared)(setup.device):
         diagnosis = Diagnosis(test.pair, test.judged, check, test.pool, budget_s, test.log)

@@ -8,12 +8,13 @@ its first attempt and that worker as its own.
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
+from modeltests.results.records import Result
+from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.processes.process import Answer, Worker
@@ -45,21 +46,36 @@ def is_plain(pair: Pair, settings: Settings) -> bool:
     return not (special or settings.timed or settings.isolate or pair.batch or pair.decision.timeout)
 
 
+def _ready(
+    jobs: Iterable[tuple[Pair, Result]], calibrations: Calibrations, settings: Settings
+) -> Iterator[tuple[Pair, Check]]:
+    """Yield the leading pairs that are plain and need nothing to be made first, each with its check."""
+    for pair, blank in jobs:
+        if not (is_plain(pair, settings) and pair.case.has_outputs()):
+            return
+        check = check_for(pair, Reference(pair.case.data_sets, "stored"))
+        if is_needed(pair, check):
+            check = replace(check, calibration=calibrations.cached(pair, check.reference, blank.content))
+            if not check.calibration:
+                return
+        yield pair, check
+
+
 @contextmanager
-def early_attempts(pairs: Iterable[Pair], pool: Pool, settings: Settings) -> Iterator[list[EarlyAttempt]]:
+def early_attempts(jobs: Iterable[tuple[Pair, Result]], pool: Pool, settings: Settings) -> Iterator[list[EarlyAttempt]]:
     """Yield an attempt for each of the leading pairs that can have one, which may be none. They share one setup."""
-    series = list(takewhile(lambda pair: is_plain(pair, settings) and pair.case.has_outputs(), pairs))
-    if len(series) < 2 or pool.launcher.image or any(pair.setup is not series[0].setup for pair in series):
+    series = list(_ready(jobs, Calibrations(pool, settings.cache), settings))
+    if len(series) < 2 or pool.launcher.image or any(pair.setup is not series[0][0].setup for pair, _ in series):
         yield []
         return
-    with pool.folder() as folder, pool.worker(series[0].setup.target, Need.ANY) as worker:
+    setup = series[0][0].setup
+    with pool.folder() as folder, pool.worker(setup.target, Need.ANY) as worker:
         tasks = []
-        for number, pair in enumerate(series):
+        for number, (pair, check) in enumerate(series):
             keep = Keep(folder / f"wrong-{number}", settings.keep_outputs_bytes)
-            check = check_for(pair, Reference(pair.case.data_sets, "stored"), keep)
-            tasks.append(Validate(plain_session(pair, folder, settings), check))
+            tasks.append(Validate(plain_session(pair, folder, settings), replace(check, keep=keep)))
         was_used = worker.used
-        with pool.lock.shared(series[0].setup.device):
+        with pool.lock.shared(setup.device):
             answers = worker.call_in_turn(tasks, folder, settings.timeout_s)
         worker.used = (
             was_used or len(answers) > 1

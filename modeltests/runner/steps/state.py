@@ -5,7 +5,7 @@ from typing import Any
 
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
-from modeltests.results.records import Result
+from modeltests.results.records import Result, Status
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps.early import EarlyAttempt
@@ -22,6 +22,13 @@ class RunningTest:
         self.log: list[str] = []  # what its workers printed
         self.retries = Retries(pool, self.log)
         self.judged: SessionRequest | None = None  # the session whose outputs were checked
+        self.calibration_problem = ""  # why its calibration could not be made
+
+    @property
+    def expects_mismatch(self) -> bool:
+        """Whether a rule has settled what a mismatch means, so that no time goes into explaining one."""
+        decision = self.pair.decision
+        return decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
 
     @property
     def wrong_outputs(self) -> Path:

@@ -103,7 +103,12 @@ def _judge(test: RunningTest, seen: Validation) -> Validation:
         warnings=test.result.warnings + seen.warnings + decision.unmatched([each.name for each in seen.outputs]),
     )
     verdict.require_placement(placement.counts, provider, decision.min_share)
-    verdict.require_agreement(seen.outputs)
-    if test.settings.fail_weak:
-        verdict.require_proof(seen.outputs)
+    require_right_outputs(test)
     return seen
+
+
+def require_right_outputs(test: RunningTest) -> None:
+    """Raise TaskFailed if one of the result's checks has failed, or with --fail-weak, if none proves anything."""
+    verdict.require_agreement(test.result.outputs)
+    if test.settings.fail_weak:
+        verdict.require_proof(test.result.outputs)

@@ -10,6 +10,7 @@ from modeltests.history.statuses import failure, how_it_differs, went_wrong
 from modeltests.options.settings import Settings
 from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change
 from modeltests.results.records import Result, Status
+from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.processes.pool import Need
 from modeltests.runner.steps.references import OWN_REFERENCE, References
@@ -60,11 +61,11 @@ def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> li
         reference = references.get(first.pair, timeout_s, [])
         for each in contenders:
             pair, pool = each.pair, each.pool
+            check = Calibrations(pool, settings.cache).added_to(check_for(pair, reference), pair, timeout_s)
             claim = pool.lock.alone if pair.setup.provider.compiles else pool.lock.shared
             with pool.folder() as folder, claim(pair.setup.device):
                 call = partial(pool.call, folder=folder, timeout_s=timeout_s, log=[])
                 session, _ = session_for(pair, folder, settings, call)
-                check = check_for(pair, reference)
                 task = Experiment(session, check, kept, first=each is first, evaluator=False)
                 seen.append(pool.call(task, folder, timeout_s, [], pair.setup.target, Need.FRESH))
     return seen

@@ -33,7 +33,7 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     graph = Graph(task.model, task.folder / "graph", inline=True)
     model, names = with_types(graph.whole(), graph.folder), graph.outputs
     emulator, rules = Emulator(model, graph.folder, task.arithmetic), {name: task.tolerances.of(name) for name in names}
-    bounds, stored = {}, _StoredOutputs(rules)
+    bounds, stored = {}, _StoredOutputs(rules, allowed=task.reference.source == "stored")
     for data in data_sets:
         inputs = data.inputs()
         exact = dict(zip(names, emulator.exact(inputs), strict=True))
@@ -76,8 +76,9 @@ def _with_overflows(emulator: Emulator, inputs: Values, bounds: list[Bound | Non
 class _StoredOutputs:
     """How far the expected outputs lie from the CPU's. Another framework or another machine may have made them."""
 
-    def __init__(self, rules: Mapping[str, Tolerance]) -> None:
-        self._rules, self.reproduced = rules, True
+    def __init__(self, rules: Mapping[str, Tolerance], *, allowed: bool) -> None:
+        """Unless a distance is `allowed`, it is only noted: another build made them, and it may be a fault."""
+        self._rules, self._allowed, self.reproduced = rules, allowed, True
         self.warnings: dict[str, str] = {}
 
     def offset(self, name: str, exact: Any, expected: Any) -> Tensor | None:
@@ -89,6 +90,8 @@ class _StoredOutputs:
         distance, size = error_of(ours, theirs), error_of(ours, np.zeros((), ours.dtype))
         if distance.max(initial=0) > STORED_LIMIT * size.max(initial=0):
             self.reproduced = False
+            return None
+        if not self._allowed:
             return None
         if (distance > rule.atol + rule.rtol * size).any():
             text = f"the expected values of '{name}' are up to {distance.max():.3g} from the CPU's"

@@ -1,0 +1,79 @@
+"""Make the calibration of a pair, or take it from the cache, where it lies under a hash of all that it depends on."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.provider import HOST
+from modeltests.backends.registry import TARGETS
+from modeltests.common.cache import Cache
+from modeltests.common.codec import decode, digest, from_strict_json, to_strict_json
+from modeltests.common.files import write_atomically
+from modeltests.results.calibration import Calibration, Role
+from modeltests.results.tolerances import KEYS
+from modeltests.runner.fingerprints import content_of, our_code
+from modeltests.runner.plan import Pair
+from modeltests.runner.processes.pool import Pool
+from modeltests.runner.processes.process import Worker
+from modeltests.runner.steps.retries import Retries
+from modeltests.runner.tasks import Calibrate, Check, Reference
+
+CACHE_KIND = "calibrations"
+
+
+def is_needed(pair: Pair, check: Check) -> bool:
+    """Say whether a pair is calibrated before it runs. Any other is calibrated only if it mismatches."""
+    modes = ("on", "auto") if check.role in (Role.DECIDES, Role.EITHER) else ("on",)
+    return pair.decision.tolerances.may_calibrate(*modes)
+
+
+@dataclass(frozen=True)
+class Calibrations:
+    """The calibrations in a cache, and the workers that make those that it lacks."""
+
+    pool: Pool
+    cache: Path | None
+
+    def cached(self, pair: Pair, reference: Reference, content: str | None = None) -> Calibration | None:
+        """Return what an earlier test left. `content` is the hash of the case's files, if that is at hand."""
+        with suppress(OSError, ValueError), Cache(self.cache) as cache:
+            return decode(Calibration, from_strict_json(_file(cache, pair, reference, content).read_bytes()))
+        return None
+
+    def get(
+        self, pair: Pair, reference: Reference, timeout_s: float, log: list[str], content: str | None = None
+    ) -> Calibration:
+        """Return the pair's calibration, making it if need be. Raises TaskFailed."""
+        if found := self.cached(pair, reference, content):
+            return found
+
+        def attempt(worker: Worker) -> Calibration:
+            with self.pool.folder() as folder:
+                task = Calibrate(pair.case.model, reference, pair.decision.tolerances, pair.arithmetic, folder)
+                return worker.call(task, folder, timeout_s)
+
+        made = Retries(self.pool, log).make(attempt, TARGETS["cpu"], HOST)
+        if made.reproduces_reference:  # or this build's CPU provider may be at fault, which must not outlive the run
+            with suppress(OSError, ValueError), Cache(self.cache) as cache, cache.exclusively(CACHE_KIND):
+                (path := _file(cache, pair, reference, content)).parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, to_strict_json(made).encode(), durable=False)
+        return made
+
+    def added_to(self, check: Check, pair: Pair, timeout_s: float) -> Check:
+        """Give a check the calibration that the pair's validation had, if it had one."""
+        if not is_needed(pair, check):
+            return replace(check, calibration=self.cached(pair, check.reference))
+        with suppress(TaskFailed):  # its validation has said why
+            return replace(check, calibration=self.get(pair, check.reference, timeout_s, []))
+        return check
+
+
+def _file(cache: Cache, pair: Pair, reference: Reference, content: str | None) -> Path:
+    """Name a calibration's file. The build under test is no part of the name, so a nightly job pays once."""
+    overrides = pair.decision.tolerances.overrides
+    rules = [({k: v for k, v in o.settings.items() if k in KEYS and k != "calibrate"}, o.outputs) for o in overrides]
+    data = content or content_of(pair.case, pair.fp16_case).hash, pair.batch, reference.source
+    drawn_by = pair.setup.environment.numpy if reference.seeded else None
+    key = digest([data, drawn_by, pair.arithmetic, [rule for rule in rules if rule[0]]])
+    return cache.hold(CACHE_KIND, our_code()[:16]) / f"{key[:32]}.json"

@@ -1,0 +1,85 @@
+"""Calibrate a test: before it runs where a calibrated bound decides, and elsewhere once it has mismatched."""
+
+import shutil
+from dataclasses import replace
+
+from modeltests.backends.failures import TaskFailed
+from modeltests.results.calibration import Role, role_of
+from modeltests.results.records import OutputCheck, Status
+from modeltests.runner.calibrations import Calibrations, is_needed
+from modeltests.runner.steps.state import RunningTest
+from modeltests.runner.steps.validation import require_right_outputs
+from modeltests.runner.tasks import Check, Validate, Validation
+
+_WITH_A_SAY = (Role.DECIDES, Role.EITHER, Role.EXCUSES)
+_AS_LARGE = 0.9  # a second run shows the same error if it has this share of the first one's
+
+
+def calibrated(test: RunningTest, check: Check) -> Check:
+    """Return the check with its calibration, if one is needed from the start and can be made."""
+    if test.early:
+        return replace(check, calibration=test.early.check.calibration)
+    return _with_calibration(test, check, test.timeout_s) if is_needed(test.pair, check) else check
+
+
+def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Check, Validation | TaskFailed]:
+    """Hold a mismatch under fixed tolerances against what rounding explains, which may excuse it.
+
+    Return the check that applies from now on, with the validation if it passes, or else with the failure.
+    """
+    wrong = [each for each in test.result.outputs if not each.passed]
+    roles = [role_of(each.name, check.tolerances, check.role) for each in wrong if _may_be_rounding(each)]
+    if failure.status is not Status.MISMATCH or is_needed(test.pair, check) or not set(roles) - {Role.NONE}:
+        return check, failure
+    excusable = len(roles) == len(wrong) and all(role in _WITH_A_SAY for role in roles)
+    limit_s = test.timeout_s if excusable else test.settings.diagnose_budget_s * (not test.expects_mismatch)
+    if not limit_s or not test.judged or not (check := _with_calibration(test, check, limit_s)).calibration:
+        return check, failure
+    task = Validate(test.judged, replace(check, keep=None))
+    try:
+        with test.pool.lock.shared(test.pair.setup.device):
+            seen = test.pool.call(task, task.session.scratch, limit_s, [], task.session.target)
+    except TaskFailed:
+        return check, failure
+    again = {(each.data_set, each.name): each.max_abs_error for each in seen.outputs}
+    if any((again.get((each.data_set, each.name)) or 0) < _AS_LARGE * (each.max_abs_error or 0) for each in wrong):
+        return check, failure  # a fault that comes and goes is not excused by a lucky run
+    test.record(outputs=seen.outputs)
+    try:
+        require_right_outputs(test)
+    except TaskFailed as second:
+        return check, second
+    shutil.rmtree(test.wrong_outputs, ignore_errors=True)
+    return check, seen
+
+
+def report(test: RunningTest, check: Check) -> None:
+    """Warn where a fixed tolerance stood in for a calibrated bound, and where only such a bound let an output pass."""
+    if not (check.calibration or test.calibration_problem):
+        return
+    roles = [(each, role_of(each.name, check.tolerances, check.role)) for each in test.result.outputs]
+    lacking = [each.name for each, role in roles if role in _WITH_A_SAY and not each.rounding and each.total]
+    if lacking:
+        why = test.calibration_problem or f"the emulated runs gave no bound for '{lacking[0]}'"
+        test.record(not_calibrated=why)
+        test.warn([f"it could not be calibrated, so the fixed tolerance was used: {why}"])
+    decided = [(each, role) for each, role in roles if each.rounding and each.rounding.decided]
+    excused = {each.name: each.rounding for each, role in decided if role is Role.EXCUSES}
+    test.warn([f"'{name}' is outside its fixed tolerance, but passes: {why}" for name, why in excused.items()])
+    test.warn(check.calibration.warnings if check.calibration and decided else [])
+
+
+def _may_be_rounding(check: OutputCheck) -> bool:
+    return check.max_abs_error is not None and not check.non_finite
+
+
+def _with_calibration(test: RunningTest, check: Check, limit_s: float) -> Check:
+    calibrations = Calibrations(test.pool, test.settings.cache)
+    try:
+        return replace(
+            check, calibration=calibrations.get(test.pair, check.reference, limit_s, test.log, test.result.content)
+        )
+    except TaskFailed as failure:
+        test.calibration_problem = str(failure)
+        test.log.append(f"\ncalibration: {failure}\n")
+        return check
