@@ -42,7 +42,7 @@ def error_of(exact: Tensor, other: Tensor) -> Tensor:
     wide = np.float64 if exact.itemsize > 4 else np.float32
     with np.errstate(all="ignore"):
         error = np.abs(other.astype(wide, copy=False) - exact.astype(wide, copy=False))
-    return np.nan_to_num(error, copy=False, nan=0, posinf=0)
+    return np.asarray(error if math.isfinite(error.max(initial=0)) else np.nan_to_num(error, nan=0, posinf=0))
 
 
 def needs_more_draws(errors: Sequence[Tensor]) -> bool:
@@ -54,11 +54,20 @@ def needs_more_draws(errors: Sequence[Tensor]) -> bool:
     return bool(squares.sum() ** 2 / (squares @ squares) < _FEW_ELEMENTS or max(sizes) > _WIDE_SPREAD * min(sizes))
 
 
-def fit(exact: Tensor, errors: Sequence[Tensor], step: float, tiny: float, offset: Tensor | None = None) -> Bound:
+def fit(
+    exact: Tensor,
+    errors: Sequence[Tensor],
+    step: float,
+    tiny: float,
+    offset: Tensor | None = None,
+    *,
+    relative: bool = True,
+) -> Bound:
     """Bound an output, given its errors in each draw.
 
     No element is held to less than half of `step` times its size, or to less than `tiny`. `offset` is the distance of
-    the expected output from `exact`, which every result will show on top of its rounding.
+    the expected output from `exact`, which every result will show on top of its rounding. `relative` allows a second,
+    relative band.
     """
     size = error_of(exact, np.zeros((), exact.dtype))
     rms_error = math.sqrt(np.mean([_rms(error) ** 2 for error in errors]))
@@ -67,7 +76,7 @@ def fit(exact: Tensor, errors: Sequence[Tensor], step: float, tiny: float, offse
     extra = 0 if offset is None else offset / 2  # so that the bounds, which are 3 and 5 times as wide, hold it all
     errors = [np.maximum(error, floor) + extra for error in errors]
     worst = np.maximum.reduce(errors)
-    shapes = [(float(worst.max(initial=tiny)), 0.0), *_relative_band(size, worst)]
+    shapes = [(float(worst.max(initial=tiny)), 0.0), *(_relative_band(size, worst) if relative else ())]
     bands = [Band(atol, rtol, max(_rms(error / (atol + rtol * size)) for error in errors)) for atol, rtol in shapes]
     weak = bool(size.size) and excess(size, np.zeros_like(size), bands).share <= _WEAK_SHARE
     return Bound(bands, rms_error, max_error, weak=weak)

@@ -42,7 +42,7 @@ def without_ties(expected: Tensor, actual: Tensor, ties: Ties) -> tuple[Tensor, 
 
 
 def _runs(indices: Tensor) -> Tensor:
-    """Number each index by the run of neighbours that it is in."""
+    """Give each index the number of the run of neighbours that it is in."""
     return np.cumsum(np.diff(indices, prepend=indices[0]) > 1)
 
 

@@ -12,6 +12,7 @@ from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps import calibration
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
+from modeltests.runner.steps.nodes import check_nodes
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.timing import time_model
@@ -63,6 +64,11 @@ def _checked(test: RunningTest, request: SessionRequest, check: Check) -> tuple[
     except TaskFailed as failure:
         check, outcome = calibration.reconsider(test, check, failure)
     calibration.report(test, check)
+    judged = not isinstance(outcome, TaskFailed) or outcome.status is Status.MISMATCH
+    wrong_node = check_nodes(test, request, check) if test.settings.deep and judged else ""
     if isinstance(outcome, TaskFailed):
-        raise diagnose(test, check, outcome)
+        named = TaskFailed(outcome.status, f"{outcome}. On {wrong_node}") if wrong_node else outcome
+        raise diagnose(test, check, named)
+    if wrong_node:
+        raise TaskFailed(Status.MISMATCH, wrong_node)
     return check, outcome

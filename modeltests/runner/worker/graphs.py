@@ -1,6 +1,6 @@
 """Cut models from a model: with every tensor an output, with every node on its own, or a stretch of its nodes."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -54,19 +54,25 @@ class Graph:
 
     def whole(self) -> onnx.ModelProto:
         """Make a model like the original, with its nodes in order and with no declared types between them."""
-        model = onnx.ModelProto.FromString(self._model.SerializeToString())
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
         del model.graph.node[:], model.graph.value_info[:]
         model.graph.node.extend(self.nodes)
         return model
+
+    def declare(self, ports: Iterable[onnx.ValueInfoProto]) -> None:
+        """Take these as the types of tensors, for the models that are cut from now on."""
+        self._types = {port.name: port for port in ports} | self._types
 
     def exposed(self, inputs: Values, like: Values) -> onnx.ModelProto:
         """Make a model with every tensor as an output, the graph's own first. `like` gives the types that are known."""
         names = dict.fromkeys([*self.outputs, *self.maker])
         return self._build(self.nodes, inputs, {name: like.get(name) for name in names})
 
-    def each_alone(self, inputs: Values, fed: Values) -> onnx.ModelProto:
+    def each_alone(self, inputs: Values, fed: Values, indices: Sequence[int] | None = None) -> onnx.ModelProto:
         """Make a model in which every node reads from `fed`, so no error travels. Its outputs' names end in OWN."""
-        nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in self.nodes]
+        chosen = self.nodes if indices is None else [self.nodes[index] for index in indices]
+        nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in chosen]
         for node in nodes:
             node.output[:] = [name + OWN if name in fed else name for name in node.output]
         return self._build(nodes, {**inputs, **fed}, {name + OWN: value for name, value in fed.items()})

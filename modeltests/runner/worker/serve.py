@@ -21,6 +21,7 @@ from modeltests.runner import tasks
 from modeltests.runner.worker import experiment, probe, reference, timing, validation
 from modeltests.runner.worker.calibration.task import calibrate
 from modeltests.runner.worker.explain import search
+from modeltests.runner.worker.nodes.walk import check_nodes
 from modeltests.runner.worker.progress import Progress
 
 _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
@@ -31,6 +32,7 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.ConvertToFp16: reference.convert_to_fp16,
     tasks.Calibrate: calibrate,
     tasks.Validate: validation.validate,
+    tasks.CheckNodes: check_nodes,
     tasks.Experiment: experiment.experiment,
     tasks.Explain: search.explain,
     tasks.Hold: timing.hold,

@@ -27,8 +27,17 @@ Draw = Callable[[int, float], Values | None]  # gives the outputs for a number a
 class Draws:
     """The emulated runs of one data set."""
 
-    def __init__(self, exact: Values, draw: Draw, rules: Mapping[str, Tolerance]) -> None:
-        self._exact, self._draw, self._rules = self._as_checked(exact, rules), draw, rules
+    def __init__(
+        self,
+        exact: Values,
+        draw: Draw,
+        rules: Mapping[str, Tolerance],
+        *,
+        most: int = MOST_DRAWS,
+        relative: bool = True,
+    ) -> None:
+        """Make up to `most` draws. `relative` is as for `bounds.fit`."""
+        self._exact, self._draw, self._rules, self._relative = self._as_checked(exact, rules), draw, rules, relative
         alone = {
             name: bounds.floats_of(value) for name, value in self._exact.items() if rules[name].compare not in TABLES
         }
@@ -36,7 +45,7 @@ class Draws:
         self._errors: dict[str, list[Tensor]] = {name: [] for name in self._floats}
         self._cosine_distance = dict.fromkeys(self._floats, 0.0)
         self._rungs: dict[str, list[int]] = {rule.compare: [] for rule in rules.values() if rule.compare in TABLES}
-        for number in range(MOST_DRAWS):
+        for number in range(most):
             if number == FEWEST_DRAWS and not self._needs_more():
                 break
             if number >= FEWEST_DRAWS and number * sum(row.nbytes for row in self._floats.values()) > _MOST_BYTES:
@@ -90,7 +99,9 @@ class Draws:
         if len(self._errors[name]) < FEWEST_DRAWS:
             return None
         own = min(held_in or FP32, FP32)
-        bound = bounds.fit(self._floats[name], self._errors[name], 2.0**-own.bits, own.tiny, offset)
+        bound = bounds.fit(
+            self._floats[name], self._errors[name], 2.0**-own.bits, own.tiny, offset, relative=self._relative
+        )
         return replace(bound, cosine_distance=self._cosine_distance[name])
 
     def _ties(self, name: str) -> Bound:

@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 
+from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import Arithmetic
@@ -19,7 +20,8 @@ class Emulator:
         """Open a model whose tensors have types, and whose weights lie in `folder`."""
         copy = onnx.ModelProto.FromString(model.SerializeToString())
         rewrite = Rewrite(copy, arithmetic, overflow=overflow)
-        self.coarsest, self.output_formats, self._rounders = rewrite.coarsest, rewrite.output_formats, rewrite.rounders
+        self.coarsest_for, self.output_formats = rewrite.coarsest_for, rewrite.output_formats
+        self.coarsest, self._rounders = rewrite.coarsest, rewrite.rounders
         (path := folder / "emulated.onnx").write_bytes(copy.SerializeToString())
         request = SessionRequest(path, TARGETS["cpu"], folder, optimisation="disable", takes_turns=True)
         self._session = load_backend(request.target).open_session(request)
@@ -31,3 +33,12 @@ class Emulator:
     def draw(self, inputs: Mapping[str, Any], number: int, gain: float = 1.0) -> list[Any]:
         """Run with the errors of one draw, times `gain`. The same number always gives the same errors."""
         return self._session.run({**inputs, **self._rounders.draw(number, gain)})
+
+    def attempt(self, inputs: Mapping[str, Any], number: int, gain: float) -> list[Any] | None:
+        """Run a draw, or return None if it fails: an error may turn a size or an index into one that does not fit."""
+        try:
+            return self.draw(inputs, number, gain)
+        except Exception as error:
+            if kind_of(error) is Failure.OUT_OF_MEMORY:
+                raise
+            return None

@@ -27,14 +27,18 @@ FP16 = Format(11, "FP16", 2.0**-24)
 BF16 = Format(8, "BF16")
 FP16_MAX = 65504.0
 
-OF_TYPE = {onnx.TensorProto.FLOAT: EXACT, onnx.TensorProto.FLOAT16: FP16, onnx.TensorProto.BFLOAT16: BF16}
+OF_TYPE: dict[int, Format] = {
+    onnx.TensorProto.FLOAT: EXACT,
+    onnx.TensorProto.FLOAT16: FP16,
+    onnx.TensorProto.BFLOAT16: BF16,
+}
 _LOWERED = {"fp16": FP16, "bf16": BF16}
 
 # These give elements of their inputs unchanged, so rounding after them is the same as rounding before them.
 MOVES = frozenset(
-    """Abs CastLike CenterCropPad Clip Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND
-    GlobalMaxPool Identity Max MaxPool Min Neg Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Shape Size Slice
-    SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
+    """Abs CastLike CenterCropPad Clip Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements
+    GatherND GlobalMaxPool Identity Max MaxPool Min Neg Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Shape Size
+    Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
 )
 SATURATING = ("Sigmoid", "Tanh", "Erf")  # the CPU's have a small absolute error, even where the result is near zero
 _PRODUCTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")

@@ -46,7 +46,8 @@ class Rewrite:
         if not (opsets := [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]):
             model.opset_import.append(helper.make_opsetid("", 11))
         self.rounders = Rounders(max(opsets, default=11))
-        self.coarsest = FP32
+        self.coarsest = FP32  # of the formats that the model meets
+        self.coarsest_for: dict[str, Format] = {}  # by each node's outputs, of those that its own inputs meet
         self.output_formats = self._graph(model.graph, None)
         model.graph.input.extend(self.rounders.inputs())
         model.graph.initializer.extend(self.rounders.constants.values())
@@ -87,6 +88,7 @@ class Rewrite:
         moves = between_floats or node.op_type in formats.MOVES
         if node.op_type == "CastLike":
             moves = scope.types.get(node.output[0]) in formats.OF_TYPE
+        before, self.coarsest = self.coarsest, FP32
         for position, tensor in inputs.items():
             own = None if moves else formats.reading(node, position, self._arithmetic, tensor.constant)
             node.input[position] = self._read(scope, tensor, min(own, storage)) if own else tensor.name
@@ -97,6 +99,8 @@ class Rewrite:
             if attribute.name == "to":
                 attribute.i = TensorProto.FLOAT
         scope.nodes.append(node)
+        self.coarsest_for |= dict.fromkeys(node.output, self.coarsest)
+        self.coarsest = min(before, self.coarsest)
         self._define_outputs(scope, node, list(inputs.values()), storage, moves=moves, known=not subgraphs)
 
     def _define_outputs(

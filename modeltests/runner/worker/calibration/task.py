@@ -11,7 +11,6 @@ from modeltests.accuracy.bounds import STORED_LIMIT, error_of, floats_of
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor
 from modeltests.accuracy.outputs import Values, clamped
-from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
 from modeltests.results.calibration import Bound, Calibration
@@ -52,12 +51,8 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
 
 
 def _draw(emulator: Emulator, names: list[str], inputs: Values, number: int, gain: float) -> Values | None:
-    try:
-        return dict(zip(names, emulator.draw(inputs, number, gain), strict=True))
-    except Exception as error:  # an error may turn a size or an index into one that does not fit
-        if kind_of(error) is Failure.OUT_OF_MEMORY:
-            raise
-        return None
+    outputs = emulator.attempt(inputs, number, gain)
+    return dict(zip(names, outputs, strict=True)) if outputs else None
 
 
 def _with_overflows(emulator: Emulator, inputs: Values, bounds: list[Bound | None]) -> list[Bound | None]:

@@ -12,7 +12,7 @@ import onnx
 
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.outputs import check_outputs
-from modeltests.backends.registry import TARGETS, load_backend, provider_of
+from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.results.explanation import Explanation, Step
 from modeltests.results.records import OutputCheck
@@ -20,6 +20,7 @@ from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Explain
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.runner.worker.graphs import OWN, Graph, Values
+from modeltests.runner.worker.parts import open_part
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
@@ -199,20 +200,7 @@ class _Search:
         return load_backend(request.target).open_session(request)
 
     def _open(self, path: Path, inputs: list[dict[str, Any]]) -> Session:
-        """Open a model as the target would, in a folder of its own so that it finds no other model's engine."""
-        task = self._task
-        (scratch := task.session.scratch / f"session-{next(self._numbers)}").mkdir()
-        provider = provider_of(task.session.target)
-        options = {key: value for key, value in task.session.options.items() if key not in provider.shape_options}
-        request = replace(task.session, model=path, scratch=scratch, options=options)
-        if task.convert_to_fp16:
-            from modeltests.backends.ort.fp16 import convert
-
-            convert(path, scratch / "fp16.onnx")
-            request = replace(request, model=scratch / "fp16.onnx")
-        if provider.shape_options:
-            request, _ = provider.fit(request, read_signature(path), ((str(n), each) for n, each in enumerate(inputs)))
-        return load_backend(request.target).open_session(request)
+        return open_part(self._task.session, path, inputs, convert_to_fp16=self._task.convert_to_fp16)
 
     def _renamed(self, values: Values, names: list[str]) -> dict[str, Any]:
         """Give the target's outputs the reference's names, by position where a converter has renamed them."""

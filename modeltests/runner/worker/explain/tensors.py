@@ -11,7 +11,7 @@ from modeltests.results.tolerances import Tolerance
 from modeltests.runner.worker.graphs import Graph, Values
 from modeltests.suites.data.data_sets import in_float_types, read_signature
 
-_MASK = 1e4
+MASK = 1e4  # the least size of the fill of an attention mask
 
 
 def relative_error(reference: Any, actual: Any) -> float:
@@ -23,7 +23,7 @@ def relative_error(reference: Any, actual: Any) -> float:
         tied = reference.itemsize == 1 and reference.dtype.kind in "iu" and found.max_abs_error <= 1  # by a quantiser
         return 0.0 if tied and found.differing < 0.01 * found.total else found.differing / max(1, found.total)
     found = compare_tensors(reference, actual := actual.astype(reference.dtype), Tolerance())
-    if (found.largest or 0) >= _MASK:
+    if (found.largest or 0) >= MASK:
         small, huge = np.abs(reference) < (found.largest or 0) / 100, np.abs(reference) > (found.largest or 0) / 2
         if small.any() and (small | huge).all():  # an attention mask, whose fill would dwarf any error in the rest
             return max(relative_error(reference[part], actual[part]) for part in (small, huge))

@@ -1,0 +1,32 @@
+"""Check each node of a model whose outputs have been judged, as --deep asks."""
+
+from dataclasses import replace
+
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.session import SessionRequest
+from modeltests.results.records import NodeCheck
+from modeltests.runner.steps.retries import Retries
+from modeltests.runner.steps.state import RunningTest
+from modeltests.runner.tasks import Check, CheckNodes
+
+
+def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:
+    """Add the check of each node to the result, and describe the first wrong node, if there is one."""
+    task, setup = CheckNodes(request, replace(check, calibration=None), test.pair.arithmetic), test.pair.setup
+    try:
+        if setup.provider.compiles:
+            with test.pool.lock.alone(setup.device):
+                found = test.pool.call(task, request.scratch, test.timeout_s, test.log, setup.target)
+        else:
+            found = Retries(test.pool, test.log).make(
+                lambda worker: worker.call(task, request.scratch, test.timeout_s), setup.target, setup.device
+            )
+    except TaskFailed as failure:
+        found = NodeCheck(problem=str(failure))
+        test.warn([f"its nodes could not be checked: {found.problem}"])
+    test.record(nodes=found)
+    if not found.wrong:
+        return ""
+    first, *others = found.wrong
+    also = f" (also wrong: {', '.join(each.node for each in others)})" if others else ""
+    return f"{first.data_set}: node '{first.node}' ({first.operator}) is wrong for its inputs: {first.message}{also}"

@@ -1,0 +1,161 @@
+"""Recompute nodes on the CPU from the target's tensors, and hold each output to one operator's rounding."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from modeltests.accuracy.bounds import excess, floats_of
+from modeltests.accuracy.compare import compare
+from modeltests.accuracy.elementwise import Tensor, is_float
+from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.ties import without_ties
+from modeltests.backends.ort.types import with_types
+from modeltests.results.calibration import Arithmetic, Bound
+from modeltests.results.records import Rounding
+from modeltests.results.tolerances import Tolerance
+from modeltests.runner.worker.calibration.draws import FEWEST_DRAWS, MOST_DRAWS, Draws
+from modeltests.runner.worker.calibration.emulator import Emulator
+from modeltests.runner.worker.calibration.formats import FP16_MAX, FP32
+from modeltests.runner.worker.explain.tensors import MASK, relative_error
+from modeltests.runner.worker.graphs import OWN, Graph
+
+MARGIN = 4.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
+_ANY_FLOAT = Tolerance(math.inf, 0.0)  # only shapes, types, integers and non-finite values can fail it
+_STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
+
+
+class Finding(NamedTuple):
+    """The verdict on one tensor."""
+
+    tensor: str
+    used: float = 0.0  # the share of its bound
+    message: str = ""  # what is wrong, if anything
+
+
+def judge_nodes(
+    graph: Graph, indices: Sequence[int], inputs: Values, made: Values, arithmetic: Arithmetic
+) -> Iterator[Finding]:
+    """Judge the tensors that the target `made` with these nodes from `inputs`."""
+    judge = _Judge(graph, indices, inputs, made, arithmetic)
+    findings = {name: Finding(name) for name in made}
+    suspects = [name for name in made if not judge.is_close(name)]
+    for most in (FEWEST_DRAWS, MOST_DRAWS):  # more draws only widen a bound, so they are for those that fail
+        findings |= judge.against_draws(suspects, most) if suspects else {}
+        suspects = [name for name in suspects if findings[name].message]
+    findings |= {name: Finding(name) for name in judge.random_among(suspects)}
+    yield from findings.values()
+
+
+class _Judge:
+    def __init__(self, graph: Graph, indices: Sequence[int], inputs: Values, made: Values, how: Arithmetic) -> None:
+        model = with_types(graph.each_alone(inputs, made, indices), graph.folder)
+        self._fed = {
+            port.name: made[port.name] if port.name in made else inputs[port.name] for port in model.graph.input
+        }
+        self._emulator, self._made, self._lowered = Emulator(model, graph.folder, how), made, how.lowered_to == "fp16"
+        self._names = [port.name.removesuffix(OWN) for port in model.graph.output]
+        self._formats = dict(zip(self._names, self._emulator.output_formats, strict=True))
+        self._exact = self._run_exactly()
+
+    def _run_exactly(self) -> dict[str, Any]:
+        """Give each node's own answer, in the target's type."""
+        values = dict(zip(self._names, self._emulator.exact(self._fed), strict=True))
+        return {name: _in_type_of(self._made[name], value) for name, value in values.items()}
+
+    def is_close(self, name: str) -> bool:
+        """Say whether a tensor is right to its last bits, so that no draws are needed."""
+        exact, got, own = self._exact[name], self._made[name], min(self._formats[name] or FP32, FP32)
+        if compare(exact, got, Tolerance(own.tiny, 2.0 ** (1 - own.bits))).passed:
+            return True
+        integers = isinstance(got, np.ndarray) and got.dtype.kind in "iu"
+        return integers and relative_error(exact, got) == 0  # a quantised operator may round a few the other way
+
+    def random_among(self, names: Sequence[str]) -> list[str]:
+        """List those of the tensors that the CPU itself does not give twice."""
+        again = self._run_exactly() if names else {}
+        return [name for name in names if not compare(self._exact[name], again[name], Tolerance(0, 0)).passed]
+
+    def against_draws(self, names: Sequence[str], most: int) -> dict[str, Finding]:
+        """Hold these tensors to what up to `most` draws explain."""
+        masks = {name: _large(self._exact[name]) for name in names}
+        reshaped: set[str] = set()
+
+        def draw(number: int, gain: float) -> Values | None:
+            random = np.random.RandomState(number)
+            fed = {name: _shaken(value, random, gain) for name, value in self._fed.items()}
+            if not (outputs := self._emulator.attempt(fed, number + 1, gain)):
+                return None
+            values = {name: value for name, value in zip(self._names, outputs, strict=True) if name in masks}
+            reshaped.update(name for name in names if _shape(values[name]) != _shape(self._exact[name]))
+            return {name: _without(masks[name], value) for name, value in values.items()}
+
+        exact = {name: _without(masks[name], self._exact[name]) for name in names}
+        draws = Draws(exact, draw, dict.fromkeys(names, Tolerance()), most=most, relative=False)
+        bounds = {name: draws.bound(name, self._formats[name], None) for name in names}
+        return {  # a size that rounding can change, such as that of a list of boxes, allows no verdict
+            name: self._verdict(name, bound, masks[name]) if bound and name not in reshaped else Finding(name)
+            for name, bound in bounds.items()
+        }
+
+    def _verdict(self, name: str, bound: Bound, large: Tensor | None) -> Finding:
+        exact, got = self._exact[name], self._made[name]
+        if bound.ties and _shape(exact) == _shape(got):
+            got = without_ties(exact, got, bound.ties)[0]
+        if self._lowered and large is not None:  # such a target clamps a mask's fill
+            exact, got = exact.clip(-FP16_MAX, FP16_MAX), got.clip(-FP16_MAX, FP16_MAX)
+        found = compare(exact, got, _ANY_FLOAT)
+        if found.passed and large is not None:
+            found = compare(exact[large], got[large], Tolerance(0.0, 2.0**-6))
+        if not found.passed:
+            return Finding(name, math.inf, found.worst)
+        want, given = floats_of(_without(large, exact)), floats_of(_without(large, got))
+        if want is None or given is None:
+            return Finding(name)
+        error = excess(want, given, bound.bands)
+        if error.share <= MARGIN:
+            return Finding(name, error.share / MARGIN)
+        precision = min(self._formats[name] or FP32, self._emulator.coarsest_for[name + OWN]).name
+        worst = compare(_without(large, exact), _without(large, got), Tolerance(0.0, 0.0)).max_abs_error
+        rounding = Rounding(precision, explained=False, decided=True, ratio=error.ratio)
+        return Finding(name, error.share / MARGIN, f"it is off by up to {worst:.3g}; {rounding}")
+
+
+def _shape(value: Any) -> object:
+    return getattr(value, "shape", None)
+
+
+def _in_type_of(like: Any, value: Any) -> Any:
+    if isinstance(like, list) and isinstance(value, list) and len(like) == len(value):
+        return list(map(_in_type_of, like, value))
+    if not (isinstance(like, np.ndarray) and isinstance(value, np.ndarray) and is_float(like.dtype)):
+        return value
+    with np.errstate(over="ignore"):
+        return value.astype(like.dtype, copy=False)
+
+
+def _large(value: Any) -> Tensor | None:
+    """Mark the elements of an attention mask's size, whose rounding would hide any error in the others."""
+    if not (isinstance(value, np.ndarray) and is_float(value.dtype) and value.dtype.kind != "c"):
+        return None
+    large = value.astype(np.float32, copy=False) <= -0.9 * MASK
+    return large if large.any() and not (value.astype(np.float32, copy=False) >= 0.1 * MASK).any() else None
+
+
+def _without(large: Tensor | None, value: Any) -> Any:
+    return value if large is None or large.shape != _shape(value) else np.where(large, np.zeros((), value.dtype), value)
+
+
+def _shaken(value: Any, random: np.random.RandomState, gain: float) -> Any:
+    """Move each float by about its last bit, which shows how much a node amplifies the rounding inside it."""
+    if not isinstance(value, np.ndarray) or not (step := _STEPS.get(value.dtype.name)):
+        return value
+    wide = value.astype(np.float32)
+    with np.errstate(all="ignore"):
+        if not (wide.reshape(-1)[:4096] * 4 % 1).any():  # sizes, indices and masks
+            return value
+        noise = np.resize(random.uniform(-step, step, min(wide.size, 65521)).astype(np.float32), wide.shape)
+        return np.asarray(np.where(np.abs(wide) < MASK, wide + wide * noise * np.float32(gain), wide)).astype(
+            value.dtype
+        )

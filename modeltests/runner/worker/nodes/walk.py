@@ -1,0 +1,83 @@
+"""Run a model on the target a stretch of nodes at a time, and have every tensor judged."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from tempfile import mkdtemp
+
+from modeltests.accuracy.outputs import Values
+from modeltests.backends.ort.types import with_types
+from modeltests.backends.session import SessionRequest
+from modeltests.results.calibration import Arithmetic
+from modeltests.results.records import NodeCheck, WrongNode
+from modeltests.runner.tasks import CheckNodes
+from modeltests.runner.worker.graphs import Graph, reads
+from modeltests.runner.worker.nodes.judge import Finding, judge_nodes
+from modeltests.runner.worker.parts import open_part
+from modeltests.runner.worker.progress import Progress
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+
+MOST_DATA_SETS = 4
+STRETCH_BYTES = 256 << 20  # about how much the tensors of one stretch may take
+_FIRST_NODES, _MOST_NODES = 16, 512  # in a stretch, which grows until it knows how large the tensors are
+_MOST_NAMED = 5
+
+
+def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
+    """Check every node on the first few data sets. It stops after the first data set on which any is wrong."""
+    model = task.session.model
+    progress(f"loading {model} to check each node")
+    data_sets = open_data_sets(
+        task.check.reference.data_sets, read_signature(model), cast_floats=task.check.cast_floats
+    )
+    walk = Walk(task.session, task.arithmetic)
+    graph, checked, most_used = walk.graph, set[int](), dict[str, float]()
+    wrong: dict[int, WrongNode] = {}
+    for data in data_sets[:MOST_DATA_SETS]:
+        progress(f"checking each node of {model} on {data.name}")
+        for finding in walk.findings(data.inputs()):
+            checked.add(index := graph.maker[finding.tensor])
+            operator = graph.nodes[index].op_type
+            if finding.message:
+                wrong.setdefault(index, WrongNode(data.name, graph.label(index), operator, finding.message))
+            elif finding.used:
+                most_used[operator] = max(most_used.get(operator, 0.0), round(finding.used, 3))
+        if wrong:
+            break
+    return NodeCheck(len(checked), list(islice(wrong.values(), _MOST_NAMED)), most_used)
+
+
+class Walk:
+    """A model, ready to be run in stretches. Only one stretch's tensors, and those that later ones read, are kept."""
+
+    def __init__(self, session: SessionRequest, arithmetic: Arithmetic) -> None:
+        self._session = session
+        self._arithmetic = (
+            replace(arithmetic, lowered_to="") if arithmetic.converted else arithmetic
+        )  # it has its types
+        self.graph = Graph(session.model, Path(mkdtemp(prefix="nodes-", dir=session.scratch), "graph"), inline=True)
+        self.graph.declare(with_types(self.graph.whole(), self.graph.folder).graph.value_info)
+        self._last_reader = {name: index for index, node in enumerate(self.graph.nodes) for name in reads(node)}
+
+    def findings(self, inputs: Values) -> Iterator[Finding]:
+        """Yield the verdict on each tensor that depends on the inputs and is used, in the graph's order."""
+        graph, live = self.graph, dict(inputs)
+        used = [name for name in graph.maker if name in self._last_reader or name in graph.outputs]
+        waiting, size = [name for name in used if name in graph.varying], _FIRST_NODES
+        while waiting:
+            start, end = graph.maker[waiting[0]], graph.maker[waiting[:size][-1]] + 1
+            names = [name for name in waiting if graph.maker[name] < end]
+            indices, _ = graph.needed(start, names, live)
+            made = self._on_target(indices, live, names)
+            yield from judge_nodes(graph, indices, live, made, self._arithmetic)
+            largest = max(1, *(getattr(value, "nbytes", 0) for value in made.values()))
+            waiting, size = waiting[len(names) :], max(1, min(2 * size, _MOST_NODES, STRETCH_BYTES // largest))
+            live = {name: value for name, value in (live | made).items() if self._last_reader.get(name, -1) >= end}
+            live |= inputs
+
+    def _on_target(self, indices: list[int], live: Values, names: list[str]) -> dict[str, object]:
+        model = self.graph.stretch(indices, live, dict.fromkeys(names))
+        (path := self.graph.folder / "stretch.onnx").write_bytes(model.SerializeToString())
+        fed = {port.name: live[port.name] for port in model.graph.input}
+        return dict(zip(names, open_part(self._session, path, [fed]).run(fed), strict=True))
