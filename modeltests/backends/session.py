@@ -57,6 +57,7 @@ class SessionRequest:
     output_names: tuple[str, ...] = ()  # in the graph's order, which an engine need not keep
     takes_turns: bool = False  # with another process, so its threads must not spin on after a call
     profiled: bool = False  # whether it keeps the time of each node
+    shares_cores: bool = False  # with other workers, so its threads must not spin at all
 
     @property
     def device_id(self) -> int:

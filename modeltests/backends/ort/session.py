@@ -49,7 +49,7 @@ class OrtSession:
         settings.graph_optimization_level = _level(request.optimisation)
         if request.takes_turns:
             settings.add_session_config_entry("session.force_spinning_stop", "1")
-        if trace and not provider_of(request.target).compiles:  # nothing is timed, and other workers want the cores
+        if request.shares_cores or (trace and not provider_of(request.target).compiles):  # nothing is timed
             settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if trace:
             placement.ask_for(settings, request)

@@ -17,7 +17,7 @@ def open_part(
     """Open a part for these inputs, in a folder of its own so that it finds no other model's engine."""
     scratch, provider = Path(mkdtemp(prefix="part-", dir=whole.scratch)), provider_of(whole.target)
     options = {key: value for key, value in whole.options.items() if key not in provider.shape_options}
-    request = replace(whole, model=path, scratch=scratch, options=options)
+    request = replace(whole, model=path, scratch=scratch, options=options, shares_cores=True)
     if convert_to_fp16:
         from modeltests.backends.ort.fp16 import convert
 

@@ -23,7 +23,7 @@ class Emulator:
         self.coarsest_for, self.output_formats = rewrite.coarsest_for, rewrite.output_formats
         self.coarsest, self._rounders = rewrite.coarsest, rewrite.rounders
         (path := folder / "emulated.onnx").write_bytes(copy.SerializeToString())
-        request = SessionRequest(path, TARGETS["cpu"], folder, optimisation="disable", takes_turns=True)
+        request = SessionRequest(path, TARGETS["cpu"], folder, optimisation="disable", shares_cores=True)
         self._session = load_backend(request.target).open_session(request)
 
     def exact(self, inputs: Mapping[str, Any]) -> list[Any]:

@@ -1,0 +1,235 @@
+"""False alarms, caught faults and predicted errors with calibrated bounds, fixed tolerances and Polygraphy's default.
+
+    python benchmarks/calibration.py FOLDER... [-e cuda,cuda-fp16] [--half tuning|held-out] [--json FILE]
+
+Each FOLDER holds models, such as those of calibration_models.py. In the order of their names, every other model is in
+the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
+file, as a fault of a runtime would be, and is judged by the workers' own functions. It counts if it moves an output by
+over 1% of its largest value on the CPU. Polygraphy must be installed.
+"""
+
+import argparse
+import json
+import math
+import multiprocessing
+import random
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from common import run
+from mutations import polygraphy_objects, weights_of
+from onnx import numpy_helper
+from polygraphy.logger import G_LOGGER
+
+from modeltests.backends.ort.fp16 import convert
+from modeltests.backends.registry import TARGETS, load_backend
+from modeltests.backends.session import SessionRequest
+from modeltests.results.calibration import PRECISIONS, Role
+from modeltests.results.tolerances import Override, Tolerances
+from modeltests.runner.tasks import Calibrate, Check, CheckNodes, MakeReference, Reference
+from modeltests.runner.worker.calibration.task import calibrate
+from modeltests.runner.worker.nodes.walk import check_nodes
+from modeltests.runner.worker.reference import make_reference
+from modeltests.runner.worker.validation import check_data_set
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+
+TARGET_FACTS = {"cpu": ("fp32", 1e-3), "cuda": ("tf32", 0.01), "cuda-fp16": ("fp16", 0.04)}  # with the fixed tolerance
+CHECKS = ("calibrated", "--deep", "fixed", "Polygraphy")
+FAULTS_PER_MODEL, MOST_TRIES = 9, 48
+
+
+def channels(array):
+    return np.moveaxis(array, next(axis for axis, size in enumerate(array.shape) if size > 1), 0)
+
+
+def five_percent_off(array, rng):
+    array[...] = (array * 1.05).clip(-127, 127).round() if array.dtype.kind == "i" else array * 1.05
+
+
+def zeroed_channel(array, rng):
+    channels(array)[rng.randrange(len(channels(array)))] = 0
+
+
+def swapped_channels(array, rng):
+    first, second = rng.sample(range(len(channels(array))), 2)
+    channels(array)[[first, second]] = channels(array)[[second, first]]
+
+
+def dropped_bias(array, rng):
+    array.fill(0)
+
+
+KINDS = [five_percent_off, zeroed_channel, swapped_channels, dropped_bias]
+
+
+class FaultySession(onnxruntime.InferenceSession):
+    """Changes one weight of any model that it loads with optimisation on, which references and emulations never do."""
+
+    fault = None
+
+    def __init__(self, path, settings, **options):
+        if self.fault and settings.graph_optimization_level != onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL:
+            (name, kind, seed), model = self.fault, onnx.load(path, load_external_data=False)
+            for tensor in (each for each in model.graph.initializer if each.name == name):
+                kind(array := numpy_helper.to_array(tensor, str(Path(path).parent)).copy(), random.Random(seed))
+                tensor.CopyFrom(numpy_helper.from_array(array, name))
+            Path(path := f"{path}.faulty").write_bytes(model.SerializeToString())
+        super().__init__(path, settings, **options)
+
+
+def answers(request, data_sets, fault):
+    FaultySession.fault = fault
+    session = load_backend(request.target).open_session(request)
+    return [session.run(data.inputs()) for data in data_sets]
+
+
+def moved(right, given):
+    pairs = ((want, got) for one, other in zip(right, given, strict=True) for want, got in zip(one, other, strict=True))
+    return max(float(np.nan_to_num(np.abs(got - want).max() / np.abs(want).max(), nan=1)) for want, got in pairs)
+
+
+def choose_faults(request, data_sets, name):
+    model, rng, chosen = onnx.load(request.model, load_external_data=False), random.Random(name), []
+    right, matrices, vectors = answers(request, data_sets, None), weights_of(model, 2), weights_of(model, 1, 1)
+    biases = [each for each in vectors if each[1].name == each[0].input[-1] or each[0].op_type == "Add"]
+    for number in range(MOST_TRIES):
+        kind = KINDS[number % len(KINDS)]
+        if len(chosen) < FAULTS_PER_MODEL and (weights := biases if kind is dropped_bias else matrices):
+            fault = rng.choice(weights)[1].name, kind, number
+            if (size := moved(right, answers(request, data_sets, fault))) > 0.01:
+                chosen.append((fault, size))
+    return chosen
+
+
+def verdicts(request, data_sets, check, arithmetic, fault):
+    """Whether each check objects. The nodes are checked only for a fault that the outputs do not show."""
+    outputs = list(zip(data_sets, answers(request, data_sets, fault), strict=True))
+    calibrated, fixed = (
+        [each for data, values in outputs for each in check_data_set(data, values, against)]
+        for against in (check, replace(check, calibration=None))
+    )
+    caught = not all(each.passed for each in calibrated)
+    pairs = [pair for data, values in outputs for pair in zip(data.outputs().values(), values, strict=True)]
+    return {
+        "calibrated": caught,
+        "--deep": caught or bool(fault and check_nodes(CheckNodes(request, check, arithmetic), len).wrong),
+        "fixed": not all(each.passed for each in fixed),
+        "Polygraphy": any(polygraphy_objects(*pair) for pair in pairs),
+        "used": max(each.tolerance_used or 0 for each in calibrated),
+    }
+
+
+def try_faults(folder, targets):
+    """The verdicts on one model: sound, and with each of its faults, on each target."""
+    np.seterr(all="ignore")
+    G_LOGGER.module_severity = G_LOGGER.CRITICAL
+    onnxruntime.set_default_logger_severity(4)
+    onnxruntime.InferenceSession, found = FaultySession, []
+    with tempfile.TemporaryDirectory() as name:
+        home, model = Path(name), Path(name, "model.onnx")
+        onnx.save(onnx.load(folder / "model.onnx"), model, save_as_external_data=True, location="weights.bin")
+        reference = Reference(tuple(sorted(folder.glob("test_data*"))), "stored")
+        if not any(folder.glob("test_data*/output*")):
+            reference = make_reference(MakeReference(model, reference.data_sets, home), len)
+        data_sets = open_data_sets(reference.data_sets, read_signature(model))
+        faults = choose_faults(SessionRequest(model, TARGETS["cpu"], home, shares_cores=True), data_sets, folder.name)
+        for target in map(TARGETS.get, targets):
+            (precision, fixed), request = (
+                TARGET_FACTS[target.name],
+                SessionRequest(model, target, home, shares_cores=True),
+            )
+            tolerances = Tolerances((Override({"atol": fixed, "rtol": fixed, "unless_calibrated": True}),))
+            (scratch := home / target.name).mkdir()
+            calibration = calibrate(Calibrate(model, reference, tolerances, PRECISIONS[precision], scratch), len)
+            if target.fp16:
+                convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
+            check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES)
+            for fault, size in [(None, 0), *faults]:
+                what = {"model": folder.name, "target": target.name, "moved": size}
+                what["fault"] = fault and f"{fault[1].__name__} in {fault[0]}"
+                found.append(what | verdicts(request, data_sets, check, PRECISIONS[precision], fault))
+    return found
+
+
+def sound_models(folders, targets, jobs):
+    """What the real command says about the sound models, with --deep."""
+    with tempfile.TemporaryDirectory() as cache:
+        flags = ["-e", ",".join(targets), "--mode", "validate", "--deep", "--diagnose-budget", 0, "--jobs", jobs]
+        results = run(*folders, *flags, "--cache", cache, *(["--calibrate", "on"] if "cpu" in targets else []))
+    return [summary(result) for result in results]
+
+
+def summary(result):
+    rounding = [each["rounding"] for each in result["outputs"] if (each["rounding"] or {}).get("predicted_rms")]
+    ratios = [each["rms_error"] / each["predicted_rms"] for each in rounding]
+    nodes = result["nodes"] or {}
+    return {
+        "model": result["case"],
+        "target": result["target"],
+        "calibrated": not result["outputs"] or any(each["message"] for each in result["outputs"]),
+        "--deep": result["status"] != "pass",
+        "used": max((each["tolerance_used"] or 0 for each in result["outputs"]), default=math.inf),
+        "real over predicted": math.sqrt(np.mean(np.square(ratios))) if ratios else 0,
+        "weak": any(each["weak"] for each in result["outputs"]),
+        "nodes": nodes,
+        "said": " ".join([result["message"], *result["warnings"]]).strip(),
+        "seconds": result["duration_s"],
+    }
+
+
+def report(sound, tried, halves, targets):
+    print("| Model | Half | Target | Share of bound | Real over predicted RMS | Highest share of a node's bound |")
+    for each in sound:
+        operator, most = max(each["nodes"].get("most_used", {}).items(), key=lambda item: item[1], default=("", 0))
+        figures = f"{each['used']:.2f}{' weak' * each['weak']} | {each['real over predicted']:.2f} | {most} {operator}"
+        print(f"| {each['model']} | {halves[each['model']]} | {each['target']} | {figures} | {each['said'][:400]}")
+    for target in targets:
+        for half in [*sorted(set(halves.values()), reverse=True), "all"]:
+            own, rows = (
+                [each for each in group if each["target"] == target and half in (halves[each["model"]], "all")]
+                for group in (sound, tried)
+            )
+            faults, clean = ([each for each in rows if bool(each["fault"]) is planted] for planted in (True, False))
+            near = sum(1 / 2.5 <= each["real over predicted"] <= 2.5 for each in own)
+            print(f"\n{target}, {half}: {len(own)} models, {len(faults)} faults; RMS within 2.5 times for {near}")
+            for check in CHECKS if faults else ():
+                failing = {each["model"] for each in (own if check in CHECKS[:2] else clean) if each[check]}
+                caught = [each for each in faults if each[check]]
+                anyway = sum(each["model"] in failing for each in caught)
+                share = f"{len(caught)} ({len(caught) / len(faults):.1%})"
+                print(
+                    f"  {check:11} {len(failing):2} false alarms; catches {share}, {anyway} on models that fail anyway"
+                )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("-e", dest="targets", type=lambda text: text.split(","), default=["cuda", "cuda-fp16"])
+    parser.add_argument("--half", choices=["tuning", "held-out"])
+    parser.add_argument("--jobs", type=int, default=6)
+    parser.add_argument("--json", type=Path, help="also write every verdict here")
+    arguments = parser.parse_args()
+    models = {path.parent.name: path.parent for folder in arguments.folders for path in folder.glob("*/model.onnx")}
+    halves = {name: ("tuning", "held-out")[number % 2] for number, name in enumerate(sorted(models))}
+    halves = {name: half for name, half in halves.items() if arguments.half in (None, half)}
+    folders = sorted(
+        (models[name].resolve() for name in halves), key=lambda path: -(path / "model.onnx").stat().st_size
+    )
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+        trials = pool.map(partial(try_faults, targets=arguments.targets), folders)
+        sound = sound_models(folders, arguments.targets, arguments.jobs)
+        tried = [each for found in trials for each in found]
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"sound": sound, "tried": tried, "halves": halves}, indent=1))
+    report(sound, tried, halves, arguments.targets)
+
+
+if __name__ == "__main__":
+    main()
