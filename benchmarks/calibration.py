@@ -5,7 +5,8 @@
 Each FOLDER holds models, such as those of calibration_models.py. In the order of their names, every other model is in
 the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
 file, as a fault of a runtime would be, and is judged by the workers' own functions. It counts if it moves an output by
-over 1% of its largest value on the CPU. Polygraphy must be installed.
+over 1% of its largest value on the CPU. A model that is predicted to overflow in FP16 is not sound there, and is listed
+apart. Polygraphy must be installed.
 """
 
 import argparse
@@ -146,7 +147,11 @@ def try_faults(folder, targets):
             )
             tolerances = Tolerances((Override({"atol": fixed, "rtol": fixed, "unless_calibrated": True}),))
             (scratch := home / target.name).mkdir()
-            calibration = calibrate(Calibrate(model, reference, tolerances, PRECISIONS[precision], scratch), len)
+            calibration = calibrate(
+                Calibrate(model, reference, tolerances, PRECISIONS[precision], scratch, target.fp16), len
+            )
+            if any(bound.overflows for bounds in calibration.bounds.values() for bound in bounds):
+                continue
             if target.fp16:
                 convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
             check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES)
@@ -189,6 +194,10 @@ def report(sound, tried, halves, targets):
         operator, most = max(each["nodes"].get("most_used", {}).items(), key=lambda item: item[1], default=("", 0))
         figures = f"{each['used']:.2f}{' weak' * each['weak']} | {each['real over predicted']:.2f} | {most} {operator}"
         print(f"| {each['model']} | {halves[each['model']]} | {each['target']} | {figures} | {each['said'][:400]}")
+    ran = {(each["model"], each["target"]) for each in tried}
+    for each in (each for each in sound if (each["model"], each["target"]) not in ran):
+        print(f"{each['model']} is predicted to overflow on {each['target']}, so it is left out there")
+    sound = [each for each in sound if (each["model"], each["target"]) in ran]
     for target in targets:
         for half in [*sorted(set(halves.values()), reverse=True), "all"]:
             own, rows = (

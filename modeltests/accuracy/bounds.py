@@ -8,7 +8,10 @@ import numpy as np
 
 from modeltests.accuracy.elementwise import Tensor, flat, is_float, pieces
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound
+from modeltests.results.tolerances import Tolerance
 
+EQUAL = Tolerance(0.0, 0.0)
+ANY_FLOAT = Tolerance(math.inf, 0.0)  # only shapes, types, integers and non-finite values can fail it
 STORED_LIMIT = 1e-3  # how far stored outputs may lie from the CPU's and still be allowed for, as a share of the largest
 _WEAK_SHARE = 2.0  # a check is weak if an output of zeros would use no more than this many times its bound
 _TIGHTER = 4.0  # a relative band is kept only if it is this much tighter than the absolute one, for a typical element

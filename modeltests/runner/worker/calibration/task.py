@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.bounds import STORED_LIMIT, error_of, floats_of
+from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor
 from modeltests.accuracy.outputs import Values, clamped
@@ -22,8 +22,6 @@ from modeltests.runner.worker.graphs import Graph
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
-_EQUAL = Tolerance(0.0, 0.0)
-
 
 def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     """Bound every output of every data set. Raises an error if the model cannot be emulated."""
@@ -36,7 +34,7 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     for data in data_sets:
         inputs = data.inputs()
         exact = dict(zip(names, emulator.exact(inputs), strict=True))
-        if data is data_sets[0] and not compare(list(exact.values()), emulator.exact(inputs), _EQUAL).passed:
+        if data is data_sets[0] and not compare(list(exact.values()), emulator.exact(inputs), EQUAL).passed:
             raise CaseError("its outputs change from run to run")
         draws, expected = Draws(exact, partial(_draw, emulator, names, inputs), rules), data.outputs()
         bounds[data.name] = [
@@ -45,8 +43,8 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
         ]
     precision = emulator.coarsest.name
     if task.find_overflows:
-        emulator = Emulator(model, graph.folder, task.arithmetic, overflow=True)
-        bounds = {data.name: _with_overflows(emulator, data.inputs(), bounds[data.name]) for data in data_sets}
+        limited = Emulator(model, graph.folder, task.arithmetic, overflow=True)
+        bounds = {data.name: _with_overflows(emulator, limited, data.inputs(), bounds[data.name]) for data in data_sets}
     return Calibration(precision, bounds, names, list(stored.warnings.values()), stored.reproduced)
 
 
@@ -55,17 +53,19 @@ def _draw(emulator: Emulator, names: list[str], inputs: Values, number: int, gai
     return dict(zip(names, outputs, strict=True)) if outputs else None
 
 
-def _with_overflows(emulator: Emulator, inputs: Values, bounds: list[Bound | None]) -> list[Bound | None]:
-    """Mark the outputs that are finite without rounding, and not with it."""
+def _with_overflows(
+    emulator: Emulator, limited: Emulator, inputs: Values, bounds: list[Bound | None]
+) -> list[Bound | None]:
+    """Mark the outputs that FP16's range spoils: by a value that turns infinite, or by a weight that is clamped."""
 
-    def non_finite(value: Any) -> int:
-        return 0 if (row := floats_of(value)) is None else int(np.count_nonzero(~np.isfinite(row)))
+    def is_spoilt(bound: Bound | None, rounded: Any, within_range: Any) -> bool:
+        if not compare(rounded, within_range, ANY_FLOAT).passed:
+            return True
+        want, got = floats_of(rounded), floats_of(within_range)
+        return want is not None and got is not None and bool(bound and excess(want, got, bound.bands).share > 1)
 
-    pairs = zip(bounds, emulator.exact(inputs), emulator.draw(inputs, 0), strict=True)
-    return [
-        replace(bound or Bound(), overflows=True) if non_finite(rounded) > non_finite(exact) else bound
-        for bound, exact, rounded in pairs
-    ]
+    outputs = zip(bounds, emulator.draw(inputs, 0), limited.draw(inputs, 0), strict=True)
+    return [replace(each[0] or Bound(), overflows=True) if is_spoilt(*each) else each[0] for each in outputs]
 
 
 class _StoredOutputs:

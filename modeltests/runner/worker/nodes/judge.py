@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.bounds import excess, floats_of
+from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, excess, floats_of
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor, is_float
 from modeltests.accuracy.outputs import Values
@@ -22,7 +22,6 @@ from modeltests.runner.worker.explain.tensors import MASK, relative_error
 from modeltests.runner.worker.graphs import OWN, Graph
 
 MARGIN = 4.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
-_ANY_FLOAT = Tolerance(math.inf, 0.0)  # only shapes, types, integers and non-finite values can fail it
 _STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
 
 
@@ -75,7 +74,7 @@ class _Judge:
     def random_among(self, names: Sequence[str]) -> list[str]:
         """List those of the tensors that the CPU itself does not give twice."""
         again = self._run_exactly() if names else {}
-        return [name for name in names if not compare(self._exact[name], again[name], Tolerance(0, 0)).passed]
+        return [name for name in names if not compare(self._exact[name], again[name], EQUAL).passed]
 
     def against_draws(self, names: Sequence[str], most: int) -> dict[str, Finding]:
         """Hold these tensors to what up to `most` draws explain."""
@@ -105,7 +104,7 @@ class _Judge:
             got = without_ties(exact, got, bound.ties)[0]
         if self._lowered and large is not None:  # such a target clamps a mask's fill
             exact, got = exact.clip(-FP16_MAX, FP16_MAX), got.clip(-FP16_MAX, FP16_MAX)
-        found = compare(exact, got, _ANY_FLOAT)
+        found = compare(exact, got, ANY_FLOAT)
         if found.passed and large is not None:
             found = compare(exact[large], got[large], Tolerance(0.0, 2.0**-6))
         if not found.passed:
@@ -117,7 +116,7 @@ class _Judge:
         if error.share <= MARGIN:
             return Finding(name, error.share / MARGIN)
         precision = min(self._formats[name] or FP32, self._emulator.coarsest_for[name + OWN]).name
-        worst = compare(_without(large, exact), _without(large, got), Tolerance(0.0, 0.0)).max_abs_error
+        worst = compare(_without(large, exact), _without(large, got), EQUAL).max_abs_error
         rounding = Rounding(precision, explained=False, decided=True, ratio=error.ratio)
         return Finding(name, error.share / MARGIN, f"it is off by up to {worst:.3g}; {rounding}")
 
