@@ -49,7 +49,7 @@ def judge_nodes(
 
 class _Judge:
     def __init__(self, graph: Graph, indices: Sequence[int], inputs: Values, made: Values, how: Arithmetic) -> None:
-        model = with_types(graph.each_alone(inputs, made, indices), graph.folder)
+        model = with_types(graph.each_alone(dict.fromkeys(inputs), dict.fromkeys(made), indices), graph.folder)
         self._fed = {
             port.name: made[port.name] if port.name in made else inputs[port.name] for port in model.graph.input
         }
@@ -152,7 +152,7 @@ def _shaken(value: Any, random: np.random.RandomState, gain: float) -> Any:
         return value
     wide = value.astype(np.float32)
     with np.errstate(all="ignore"):
-        if not (wide.reshape(-1)[:4096] * 4 % 1).any():  # sizes, indices and masks
+        if value.itemsize == 4 and not (wide.reshape(-1)[:4096] * 4 % 1).any():  # sizes, indices and masks
             return value
         noise = np.resize(random.uniform(-step, step, min(wide.size, 65521)).astype(np.float32), wide.shape)
         return np.asarray(np.where(np.abs(wide) < MASK, wide + wide * noise * np.float32(gain), wide)).astype(

@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 
 from modeltests.accuracy.outputs import Values
 from modeltests.backends.ort.types import with_types
+from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import Arithmetic
 from modeltests.results.records import NodeCheck, WrongNode
@@ -77,7 +78,8 @@ class Walk:
             live |= inputs
 
     def _on_target(self, indices: list[int], live: Values, names: list[str]) -> dict[str, object]:
-        model = self.graph.stretch(indices, live, dict.fromkeys(names))
+        shaped = provider_of(self._session.target).shape_options  # other providers get the shapes that the model has
+        model = self.graph.stretch(indices, live if shaped else dict.fromkeys(live), dict.fromkeys(names))
         (path := self.graph.folder / "stretch.onnx").write_bytes(model.SerializeToString())
         fed = {port.name: live[port.name] for port in model.graph.input}
         return dict(zip(names, open_part(self._session, path, [fed]).run(fed), strict=True))
