@@ -1,6 +1,7 @@
 """Near ties in integer outputs: the elements that rounding can change, and what it can change them to."""
 
 import base64
+import math
 import zlib
 from collections.abc import Sequence
 
@@ -14,15 +15,18 @@ def find_ties(exact: Tensor, draws: Sequence[Tensor]) -> Bound:
     """Bound an integer or boolean output by what these draws, of the same shape, gave."""
     seen = np.stack([each.reshape(-1) for each in (exact, *draws)])
     indices = np.flatnonzero((seen != seen[0]).any(axis=0))
+    largest = float(np.abs(exact, dtype=np.float64).max(initial=0))
     if not indices.size:
-        return Bound()
+        return Bound(largest=largest)
     seen = seen[:, indices].astype(np.int64)
+    places, error = _pack(np.diff(indices, prepend=0)), np.abs(seen[1:] - seen[0].astype(np.float64))
     if exact.itemsize == 1:  # most likely a quantised value, which may stop anywhere on the way
-        ties = Ties(_pack(np.diff(indices, prepend=0)), reach=int(np.abs(seen - seen[0]).max()))
+        ties = Ties(indices.size, places, reach=int(error.max()))
     else:  # neighbours share their values, since tied places in a ranking can take any order
         pairs = np.stack([np.broadcast_to(_runs(indices), seen.shape).reshape(-1), seen.reshape(-1)], axis=1)
-        ties = Ties(_pack(np.diff(indices, prepend=0)), _pack(np.unique(pairs, axis=0)))
-    return Bound(ties=ties, weak=2 * indices.size > exact.size and exact.itemsize > 1)
+        ties = Ties(indices.size, places, _pack(np.unique(pairs, axis=0)))
+    rms_error, weak = math.sqrt(np.square(error).sum() / len(draws) / exact.size), 2 * indices.size > exact.size
+    return Bound([], rms_error, float(error.max()), largest, ties=ties, weak=weak and exact.itemsize > 1)
 
 
 def without_ties(expected: Tensor, actual: Tensor, ties: Ties) -> tuple[Tensor, int]:

@@ -10,12 +10,16 @@ from modeltests.common.errors import CaseError, ExitCode, NothingShown, UserErro
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
 from modeltests.options import values
+from modeltests.options.settings import CASES
 from modeltests.policy.decide import SHIPPED
 from modeltests.policy.editing import write_like_the_original
+from modeltests.reports import predictions
 from modeltests.reports.explanation import render
+from modeltests.results.calibration import PRECISIONS
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.workflows.failure.explain import explain
+from modeltests.workflows.failure.predict import predict
 from modeltests.workflows.failure.tolerances import audit, proposed_edit
 
 log = logging.getLogger(__name__)
@@ -70,20 +74,40 @@ def bundle_command(arguments: argparse.Namespace) -> int:
 
 
 @Command(
-    arg("action", choices=["propose", "audit"]),
-    arg("results", nargs="+", type=absolute, metavar="RESULT_DIR"),
+    arg("action", choices=["predict", "propose", "audit"]),
+    arg("results", nargs="+", metavar="RESULT_DIR|SUITE", help="suites for predict, and results for the others"),
+    arg("--precision", choices=list(PRECISIONS), help="predict: how the target will compute"),
     arg("--tolerances", "--skips", dest="files", action="append", type=absolute, metavar="FILE", help=_FILES),
     arg("--margin", type=values.amount, default=0.25, metavar="SHARE", help="propose: add this margin (default: 0.25)"),
     arg("--write", action="store_true", help="propose: change the file, keeping its comments"),
-    arg("--json", action="store_true", help="print a list of the proposals or the findings"),
-    epilog="propose exits 1 if it refuses a mismatch, and audit if a rule is stale.",
+    arg("--json", action="store_true", help="print a list of the predictions, proposals or findings"),
+    shared=[CASES, "timeout", "python", "wheel", *STORES],
+    epilog="predict needs no GPU, and exits 1 if a model cannot be emulated. "
+    "propose exits 1 if it refuses a mismatch, and audit if a rule is stale.",
 )
 def tolerances_command(arguments: argparse.Namespace) -> int:
-    """Propose rules for the runs' mismatches, or list the rules that the runs show to be stale."""
-    runs = [ResultFolder(path).read() for path in arguments.results]
+    """Predict what a precision will do to models, propose rules for mismatches, or list the rules that are stale."""
+    if arguments.action == "predict":
+        return _predict(arguments)
+    if arguments.precision or any(options.given(arguments).values()):
+        raise UserError(f"{arguments.action} reads results and runs no model. Leave out the flags that are predict's.")
+    runs = [ResultFolder(absolute(path)).read() for path in arguments.results]
     if not any(run.results for run in runs):
         raise NothingShown("these runs have no results, so they show nothing about any rule.")
     return (_propose if arguments.action == "propose" else _audit)(runs, arguments)
+
+
+def _predict(arguments: argparse.Namespace) -> int:
+    if not arguments.precision:
+        raise UserError(f"predict needs a precision. Add --precision with one of {', '.join(PRECISIONS)}.")
+    if arguments.write or arguments.files:
+        raise UserError("predict reads and changes no rule file. Leave out --write, --tolerances and --skips.")
+    cases = list(predict(arguments.results, options.settings(arguments), PRECISIONS[arguments.precision]))
+    if not cases:
+        raise NothingShown("no case was found or matched. Check the suite and -k.")
+    found = [prediction for case in cases for prediction in case or ()]
+    options.show(arguments, found, predictions.render(found))
+    return ExitCode.FAILED if None in cases else ExitCode.OK
 
 
 def _propose(runs: list[Run], arguments: argparse.Namespace) -> int:

@@ -112,6 +112,11 @@ def choices(arguments: Namespace, *also: str) -> Choices:
     return merged._replace(suites=merged.suites or DEFAULT_SUITES)
 
 
+def given(arguments: Namespace) -> dict[str, Any]:
+    """Return the value of each declared option that the command takes, or None where its flag was not given."""
+    return {key: getattr(arguments, _attribute(key)) for key in arguments.declared}
+
+
 def settings(arguments: Namespace) -> Settings:
     """Return the settings from the flags and the project file. Options that a command lacks keep their defaults."""
     return choices(arguments).settings

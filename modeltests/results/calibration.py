@@ -62,6 +62,7 @@ class Band:
 class Ties:
     """The elements of an integer output that rounding can change. Arrays are packed as text."""
 
+    count: int
     indices: str
     values: str = ""  # for each run of neighbouring indices, the values that were seen in it
     reach: int = 0  # in place of `values`, for one-byte types: how far an element may move
@@ -74,6 +75,7 @@ class Bound:
     bands: list[Band] = field(default_factory=list)  # an output must keep within them all; the first is absolute
     rms_error: float = 0.0  # these two are predictions, and have no margin
     max_error: float = 0.0
+    largest: float = 0.0  # of the output's magnitudes
     cosine_distance: float = 0.0  # 1 minus the lowest cosine, for an output that is compared so
     ties: Ties | None = None
     weak: bool = False  # whether rounding is so large that a check proves little
@@ -89,3 +91,18 @@ class Calibration:
     outputs: list[str]
     warnings: list[str] = field(default_factory=list)
     reproduces_reference: bool = True  # whether the emulation, with rounding off, gave the expected outputs
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a precision will do to one output. The figures are absolute, and None if rounding changes its shape."""
+
+    case: str
+    output: str
+    precision: str
+    rms_error: float | None
+    max_error: float | None
+    largest: float | None
+    overflows: bool
+    near_ties: int = 0  # how many elements of an integer output may change
+    weak: bool = False

@@ -1,0 +1,64 @@
+"""`modeltests tolerances predict`: what a precision will do to each output, measured on the CPU."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from modeltests.backends.failures import TaskFailed
+from modeltests.backends.registry import TARGETS
+from modeltests.common.errors import CaseError
+from modeltests.common.scratch import temporary_folder
+from modeltests.options.settings import Settings
+from modeltests.results.calibration import Arithmetic, Bound, Calibration, Prediction
+from modeltests.results.tolerances import Tolerances
+from modeltests.runner.plan import Pair
+from modeltests.runner.steps.references import References
+from modeltests.runner.tasks import Calibrate
+from modeltests.workflows.pairs import PairRunner, open_pair_runner
+
+log = logging.getLogger(__name__)
+
+
+def predict(specs: Sequence[str], settings: Settings, arithmetic: Arithmetic) -> Iterator[list[Prediction] | None]:
+    """Yield the predictions for each case, or None for a case that cannot be emulated."""
+    with open_pair_runner(specs, replace(settings, targets=[TARGETS["cpu"]])) as runner:
+        for pair in runner.pairs():
+            if pair.decision.action == "skip":
+                log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)
+                continue
+            try:
+                found = _calibrate(runner, pair, arithmetic)
+            except (CaseError, TaskFailed) as error:
+                log.error("%s cannot be emulated: %s", pair.case.id, error)
+                yield None
+            else:
+                by_output = zip(found.outputs, zip(*found.bounds.values(), strict=True), strict=True)
+                yield [_at_worst(pair.case.id, name, found.precision, bounds) for name, bounds in by_output]
+
+
+def _calibrate(runner: PairRunner, pair: Pair, arithmetic: Arithmetic) -> Calibration:
+    if pair.case.problem:
+        raise CaseError(pair.case.problem)
+    with References(runner.pool) as references, temporary_folder(runner.stores.scratch, "predict-") as folder:
+        reference = references.get(pair, runner.settings.timeout_s, runner.log)
+        overflows = arithmetic.lowered_to == "fp16"
+        return runner.call(Calibrate(pair.case.model, reference, Tolerances(), arithmetic, folder, overflows), folder)
+
+
+def _at_worst(case: str, output: str, precision: str, bounds: Sequence[Bound | None]) -> Prediction:
+    """Take each figure from the data set on which it is largest."""
+    known = list(filter(None, bounds))
+    overflows = any(bound.overflows for bound in known)
+    if len(known) < len(bounds):
+        return Prediction(case, output, precision, None, None, None, overflows)
+    return Prediction(
+        case,
+        output,
+        precision,
+        rms_error=max(bound.rms_error for bound in known),
+        max_error=max(bound.max_error for bound in known),
+        largest=max(bound.largest for bound in known),
+        overflows=overflows,
+        near_ties=max((bound.ties.count for bound in known if bound.ties), default=0),
+        weak=any(bound.weak for bound in known),
+    )
