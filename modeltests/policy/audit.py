@@ -21,7 +21,7 @@ class StaleRule:
     """A rule that should be changed or removed, and why."""
 
     source: str
-    kind: str  # expired, unmatched, loose or passes
+    kind: str  # expired, unmatched, passes, needless or loose
     text: str
 
 
@@ -59,6 +59,8 @@ class Audit:
                 yield StaleRule(rule.source, "unmatched", text)
             elif text := _passes(rule, matched):
                 yield StaleRule(rule.source, "passes", text)
+            elif may_be_loose and (text := _needless(rule, [result for result, _ in matched])):
+                yield StaleRule(rule.source, "needless", text)
             elif may_be_loose and (text := _loose(rule, matched)):
                 yield StaleRule(rule.source, "loose", text)
 
@@ -92,10 +94,27 @@ def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
     return f"it {verb} what now passes: {_listed(passing)}. Narrow or remove it." if passing else ""
 
 
+def _widens(rule: Rule) -> bool:
+    return any(rule.settings.get(key, 0) > getattr(Tolerance, key) for key in ("atol", "rtol"))
+
+
+def _needless(rule: Rule, matched: list[Result]) -> str:
+    """Say that a calibrated bound would pass all that this rule's tolerance covers, if it would."""
+    checks = [check for result in matched for check in result.outputs if rule.covers(check.name)]
+    if rule.settings.get("unless_calibrated") or not _widens(rule) or not checks:
+        return ""
+    if not all(check.rounding and check.rounding.explained and check.compare == "elementwise" for check in checks):
+        return ""
+    remedy = "Remove it."
+    if all(check.rounding and check.rounding.precision == "FP32" for check in checks):
+        remedy = 'Put "calibrate": "on" in place of its figures.'
+    return f"it is no longer needed: a calibrated bound passes its {counted(len(checks), 'check')}. {remedy}"
+
+
 def _loose(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
     """Say how a rule's tolerance is far looser than the checks that it decided need, if it is."""
     limits = {key: rule.settings[key] for key in ("atol", "rtol") if key in rule.settings}
-    if not any(value > getattr(Tolerance, key) for key, value in limits.items()):
+    if not _widens(rule):
         return _loose_method(rule, [result for result, _ in matched])
 
     def is_decided_by_it(check: OutputCheck, others: list[Rule]) -> bool:

@@ -67,14 +67,14 @@ def _proposal(
         need = f"it needs atol={atol:g} and rtol={rtol:g}, at which a wrong answer would pass too."
         return Proposal(subject, None, f"{need} {advice}")
     worst = max(failed, key=lambda each: each.check.tolerance_used or math.inf)
-    check, machine = worst.check, worst.environment
-    used = "no tolerance"
+    check, machine, causes = worst.check, worst.environment, [cause.text for cause in worst.result.causes]
+    used, rounding = "no tolerance", check.rounding or "the model was not calibrated, so this may not be rounding"
     if check.tolerance_used:
         used = f"{check.tolerance_used:.3g} times atol={check.atol:g}, rtol={check.rtol:g}"
     evidence = [
         f"On {machine.gpu or machine.cpu} with ONNX Runtime {machine.onnxruntime}, {check.differing} of {check.total} "
         f"values differed by up to {check.max_abs_error:.3g} ({used}), the worst of {counted(len(seen), 'check')}",
-        *(cause.text[:1].upper() + cause.text[1:] for cause in worst.result.causes),
+        *(text[:1].upper() + text[1:] for text in [str(rounding), *causes]),
         f"The margin is {margin:.0%}",
     ]
     return Proposal(subject, selectors | {"atol": atol, "rtol": rtol, "reason": ". ".join(evidence) + "."})
@@ -98,6 +98,8 @@ def _beyond_tolerances(seen: _Seen) -> str:
         return _TOO_OLD
     if check.portrait and check.portrait.changes_class:
         return f"the highest score is at another index, so a tolerance would hide a changed class. {trace}"
+    if check.rounding and not check.rounding.explained:
+        return f"{check.rounding}, so a tolerance would hide a fault. {trace}"
     return ""
 
 
