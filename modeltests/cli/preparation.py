@@ -22,6 +22,7 @@ from modeltests.options import values
 from modeltests.options.settings import CASES, FILES, Settings
 from modeltests.options.values import matching
 from modeltests.reports.wording import describe, table
+from modeltests.results.calibration import Role, role_of
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import open_pool
@@ -30,6 +31,8 @@ from modeltests.workflows.run.listing import list_pairs
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
+
+_TOLERANCE_KINDS = {Role.DECIDES: "calibrated", Role.EITHER: "either", Role.EXCUSES: "either"}
 
 
 def _gpu(text: str) -> Gpu:
@@ -53,20 +56,23 @@ def list_command(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(rows, indent=1))
     elif rows:
-        columns = ["case", "target", "action", "atol", "rtol", "reason"]
-        print(table([columns, *([str(row[column]) for column in columns] for row in rows)]))
+        columns = ["case", "target", "action", "tolerance", "atol", "rtol", "reason"]
+        shown = (row | {"atol": "-", "rtol": "-"} if row["tolerance"] == "calibrated" else row for row in rows)
+        print(table([columns, *([str(row[column]) for column in columns] for row in shown)]))
     if not rows:
         log.error("no case was found or matched. Check the suite, -k and --shard.")
     return ExitCode.OK if rows else ExitCode.NOTHING_SHOWN
 
 
 def _row(pair: Pair) -> dict[str, Any]:
-    tolerance = pair.decision.tolerances.of()
+    tolerance, stored = pair.decision.tolerances.of(), pair.case.has_outputs() or not pair.case.model.exists()
+    role = role_of(None, pair.decision.tolerances, pair.calibration_role(stored))
     return {
         "suite": pair.case.suite,
         "case": pair.case.id,
         "target": pair.setup.target.name,
         "action": pair.decision.action,
+        "tolerance": _TOLERANCE_KINDS.get(role, "fixed"),
         "atol": tolerance.atol,
         "rtol": tolerance.rtol,
         "compare": tolerance.compare,
