@@ -143,7 +143,8 @@ def _take_back(
         return None
     log.warning("%s: amended %s.", group, differing)
     numbers = [each["number"] for each in (same, *wrong) if each]
-    connection.execute(tables.results.delete().where(tables.results.c.run.in_(numbers)))
+    for table in (tables.results, tables.roundings):
+        connection.execute(table.delete().where(table.c.run.in_(numbers)))
     connection.execute(tables.runs.delete().where(tables.runs.c.number.in_(numbers)))
     row = dict(same or wrong[0])
     if said.get("commit_id", row["commit_id"]) != row["commit_id"]:
@@ -167,17 +168,22 @@ def _differences(stored: RowMapping, said: Mapping[str, Any]) -> str:
 
 
 def _add_results(connection: Connection, run: Run, known: dict[str, Environment], number: int, branch: str) -> None:
-    subjects, workloads, rows = [], [], {}
+    subjects, workloads, rows, ratios = [], [], {}, {}
     for result in sorted(run.results, key=lambda each: each.failed):  # of two in one series, a failure is kept
         environment = known.get(result.environment)
         subjects.append(subject := series_row(result, environment or Environment(), branch))
         place = {"series": subject["id"], "run": number, "environment": environment.id if environment else ""}
         rows[subject["id"]] = place | _figures(result)
+        ratios[subject["id"]] = result.rounding_ratio
         if result.timing and result.timing.workload:
             workloads.append({"series": subject["id"], "workload": result.timing.workload[:64]})
     _add_missing(connection, tables.series, subjects)
     connection.execute(tables.results.insert(), [rows[key] for key in sorted(rows)])
     _add_missing(connection, tables.workloads, workloads)
+    if calibrated := [
+        {"series": key, "run": number, "ratio": each} for key, each in ratios.items() if each is not None
+    ]:
+        connection.execute(tables.roundings.insert(), calibrated)
 
 
 def _with_tensorrt(environment: Environment, origin: Origin) -> Environment:

@@ -95,10 +95,11 @@ class History:
             yield replace(series, replaced=any(each.has_timings or not series.has_timings for each in later)), keys
 
     def _points(self, keys: list[int]) -> dict[int, list[Point]]:
-        row, points = tables.results.c, defaultdict(list)
+        row, rounding, points = tables.results.c, tables.roundings.c, defaultdict(list)
         memory = func.coalesce(row.gpu_mib, row.host_mib)
         outcome = row["series", "run", "environment", "status", "failed"]
-        query = select(*outcome, row.median_ms, memory, row.tolerance_used, row.unstable)
+        query = select(*outcome, row.median_ms, memory, row.tolerance_used, row.unstable, rounding.ratio)
+        query = query.outerjoin(tables.roundings, (rounding.series == row.series) & (rounding.run == row.run))
         for key, run, *rest in self._connection.execute(query.where(row.series.in_(keys))):
             points[key].append(Point(self._by_number[run], *rest))
         return {key: sorted(each, key=self._place) for key, each in points.items()}

@@ -11,6 +11,7 @@ from modeltests.history.tables import (
     environments,
     metadata,
     results,
+    roundings,
     runs,
     series,
     set_aside,
@@ -33,5 +34,9 @@ def _to_version_2(connection: Connection) -> None:
     metadata.create_all(connection, [workloads, set_aside])
 
 
+def _to_version_3(connection: Connection) -> None:
+    metadata.create_all(connection, [roundings])
+
+
 # The step at index N takes version N to N + 1. MySQL cannot roll one back, so each must be safe to do again.
-MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_1, _to_version_2]
+MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_1, _to_version_2, _to_version_3]

@@ -60,6 +60,13 @@ accepted = _table(
     Column("level_ms", Double, nullable=False),  # nothing much slower is accepted with it; for a mean, a ratio
 )
 workloads = _table("workloads", _key("series", BigInteger), _key("workload", String(64)))  # each that it has timed
+roundings = _table(  # for a calibrated result, the highest of its errors over what rounding explains
+    "roundings",
+    _key("series", BigInteger),
+    _key("run", Integer),
+    Column("ratio", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
 set_aside = _table(
     "set_aside",
     _key("series", BigInteger),

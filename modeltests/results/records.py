@@ -314,6 +314,12 @@ class Result:
         return "; ".join(each.text for each in self.causes)
 
     @property
+    def rounding_ratio(self) -> float | None:
+        """The highest of its errors over what rounding explains, or None if no output has that figure."""
+        ratios = (check.rounding.ratio for check in self.outputs if check.rounding)
+        return max((ratio for ratio in ratios if ratio is not None), default=None)
+
+    @property
     def symptom(self) -> str:
         """The message, without the cause that was added to it."""
         return self.message.replace(f". Cause: {self.cause}", "") if self.causes else self.message

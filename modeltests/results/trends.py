@@ -60,6 +60,7 @@ class Point(NamedTuple):
     memory_mib: float | None  # of the GPU, or else of the host
     tolerance_used: float | None
     unstable: bool
+    rounding_ratio: float | None = None  # the error over what rounding explains
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def test_a_migration_keeps_the_data_and_a_newer_database_is_refused(db, monkeypa
             "MIGRATIONS",
             [*schema.MIGRATIONS, lambda c: c.exec_driver_sql("ALTER TABLE modeltests_runs ADD extra INTEGER")],
         )
-        assert rows(db, "modeltests_runs")[0]["extra"] is None and rows(db, "modeltests_version") == [{"version": 3}]
+        assert rows(db, "modeltests_runs")[0]["extra"] is None and rows(db, "modeltests_version") == [{"version": 4}]
     with pytest.raises(UserError, match="too new"):
         rows(db, "modeltests_runs")
 
@@ -177,7 +177,7 @@ def test_a_series_of_version_1_goes_on_while_its_content_or_its_workload_is_the_
         with pytest.raises(UserError, match="modeltests_workloads"):
             rows(db, "modeltests_workloads")
         before = rows(db, "modeltests_results")
-    assert rows(db, "modeltests_results") == before and rows(db, "modeltests_version") == [{"version": 2}]
+    assert rows(db, "modeltests_results") == before and rows(db, "modeltests_version") == [{"version": 3}]
     post(db, *(night(day, 12, "with a README", "w") for day in (12, 13, 14)))
     assert review(db, 0.02, None).counts == {"undecided": 1}  # nothing links the two yet
     post(db, night(10, 10, "first", "w"), night(11, 10, "first", "w"), night(15, 12, "with a README", "other inputs"))

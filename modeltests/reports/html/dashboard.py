@@ -67,6 +67,7 @@ class Dashboard:
                 charts.latency_chart(series, "../runs.html#r"),
                 charts.small_chart(series, "Peak memory, MiB", attrgetter("memory_mib")),
                 charts.small_chart(series, "Share of the tolerance used", attrgetter("tolerance_used")),
+                charts.small_chart(series, "Error over what rounding explains", attrgetter("rounding_ratio")),
             )
             for series in model
         ]
