@@ -31,6 +31,11 @@ def verdict(run: Run) -> str:
     tally = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
     if weak := sum(check.weak for result in run.results if result.passed for check in result.outputs):
         tally += f"; {counted(weak, 'weak check')}"
+    passes = [result for result in run.results if result.passed]
+    if fixed := sum(bool(result.not_calibrated) for result in passes):
+        tally += f"; {fixed} not calibrated"
+    if unchecked := sum(bool(result.nodes and result.nodes.problem) for result in passes):
+        tally += f"; {unchecked} not checked node by node"
     if run.baseline and run.baseline.exit_code is not ExitCode.NOTHING_SHOWN:
         ended = run.baseline.tally
         tally += f"{tally and '; '}{ended.worse} worse against the baseline"
