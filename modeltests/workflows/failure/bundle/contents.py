@@ -51,6 +51,17 @@ def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any
     return described
 
 
+def add_bounds(data: list[dict[str, Any]], data_sets: Sequence[DataSet], result: Result) -> None:
+    """Add to the index of the data the calibrated bounds that judged each data set, as plain limits."""
+    entries = {data_set.name: entry for data_set, entry in zip(data_sets, data, strict=True)}
+    for check in result.outputs:
+        if check.rounding and check.rounding.decided and check.data_set in entries:
+            limits = {"atol": check.atol, "rtol": check.rtol}
+            if not check.passed and not check.differing and check.rounding.rms_error and check.tolerance_used:
+                limits["rms"] = check.rounding.rms_error / check.tolerance_used  # only the overall bound has failed
+            entries[check.data_set].setdefault("bounds", {})[check.name] = limits
+
+
 def write_script(
     folder: Path, request: SessionRequest, environment: Environment, tolerances: Tolerances, data: list[dict[str, Any]]
 ) -> None:
@@ -79,6 +90,8 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
     notes = list(notes)
     if result.status is Status.FALLBACK:
         notes.append("repro.py checks outputs only. The nodes that each provider ran are in result.json.")
+    if result.nodes and result.nodes.wrong:
+        notes.append("repro.py checks outputs only. `modeltests explain --deep` cuts out the wrong node as a model.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
         notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"

@@ -101,5 +101,6 @@ def _write(
                 write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
         data_sets = open_data_sets(sources, signature, cast_floats=pair.fp16_case is not None)
         data = contents.write_data(folder, data_sets)
+        contents.add_bounds(data, data_sets, result)
     contents.write_script(folder, request, environment, pair.decision.tolerances, data)
     contents.write_notes(folder, result, environment, notes)

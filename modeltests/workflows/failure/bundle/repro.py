@@ -63,6 +63,8 @@ def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
     if want.dtype.kind == "f":
         got = got.clip(0, 255) if limits["post_processing"] else got
         wrong = ~np.isclose(got.astype(float), want.astype(float), limits["rtol"], limits["atol"], equal_nan=True)
+        if "rms" in limits and (rms := np.sqrt(np.nanmean((got.astype(float) - want) ** 2))) > limits["rms"]:
+            return f"the errors have an RMS of {rms:g}, where rounding allows {limits['rms']:g}"
     if not (at := np.flatnonzero(wrong)).size:
         return ""
     return f"{at.size} of {want.size} differ; at {at[0]}, expected {want.flat[at[0]]}, got {got.flat[at[0]]}"
@@ -89,7 +91,8 @@ def main() -> int:
         for name in {**actual, **expected} if any(each["outputs"] for each in CASE["data_sets"]) else ():
             found = "only one side has it"
             if name in expected and name in actual:
-                found = difference(expected[name], actual[name], CASE["tolerances"][name])
+                limits = {**CASE["tolerances"][name], **data.get("bounds", {}).get(name, {})}
+                found = difference(expected[name], actual[name], limits)
             print(f"{data['name']}: {name}: {found or 'agrees'}")
             failed |= bool(found)
     return int(failed)
