@@ -10,7 +10,7 @@ _MOST_ROWS = 30
 _CONCLUSIONS = {
     "node": "The first node that goes wrong is {node} ({op_type}). It is wrong even on the reference's own inputs.",
     "overflow": "FP16 overflows at {node} ({op_type}). Even on the reference's own inputs, its output is not finite.",
-    "rounding": "No node is wrong on the reference's inputs, so rounding has accumulated. "
+    "rounding": "No node is wrong on the reference's inputs, so small errors have accumulated. "
     "The error first grows too large at {node} ({op_type}).",
     "fusion": "The fault vanishes when every tensor is exposed, as a fusion would. "
     "Bisection narrows it to {listed}, starting at {node} ({op_type}).",
@@ -24,6 +24,8 @@ _CONCLUSIONS = {
 def render(found: Explanation) -> str:
     """Return the text: the mismatch, how the error grows, the conclusion, and how to reproduce it."""
     conclusion = _CONCLUSIONS[found.cause].format(node=found.node, op_type=found.op_type, listed=", ".join(found.nodes))
+    if found.finding:
+        conclusion = f"The first node that goes wrong is {found.node} ({found.op_type}): {found.finding}."
     shared = len(found.growth)
     return paragraphs(
         f"{found.data_set}: {found.mismatch}" if found.mismatch else "",

@@ -31,3 +31,4 @@ class Explanation:
     sub_model_nodes: int | None = None
     suite: str | None = None
     reproduce: str | None = None
+    finding: str | None = None  # what the check of each node said of this one, if that is how it was found

@@ -234,6 +234,10 @@ class Explain(Task[Explanation]):
     stored: bool  # whether the data sets' outputs came with the model
     tolerances: Tolerances
     folder: Path  # for the smallest model that fails
+    calibration: Calibration | None = None
+    role: Role = Role.MEASURES
+    arithmetic: Arithmetic | None = None  # for the check of each node, which needs the reference to be the same model
+    deep: bool = False  # whether to make that check even if the outputs pass
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`modeltests explain`: the first node that goes wrong, and the smallest model that shows it."""
 
 import json
+import logging
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,16 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
+from modeltests.results.calibration import Calibration
 from modeltests.results.explanation import Explanation
+from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
-from modeltests.runner.steps.sessions import plain_session
-from modeltests.runner.tasks import Explain
+from modeltests.runner.steps.sessions import check_for, plain_session
+from modeltests.runner.tasks import Explain, Reference
 from modeltests.workflows.pairs import PairRunner, open_pair_runner
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 _RECORD = "explanation.json"
@@ -51,6 +56,9 @@ def _search(runner: PairRunner, pair: Pair, session: SessionRequest, against: Pa
     target = pair.setup.target
     with References(runner.pool) as references:
         data = references.get(pair, runner.settings.timeout_s, runner.log)
+        check = check_for(pair, data)
+        if not against and check.tolerances.may_calibrate("on", "auto"):
+            check = replace(check, calibration=_calibration(runner, pair, data))
         task = Explain(
             session=session,
             convert_to_fp16=pair.needs_fp16_model and not pair.fp16_case,
@@ -60,8 +68,20 @@ def _search(runner: PairRunner, pair: Pair, session: SessionRequest, against: Pa
             stored=data.source == "stored",
             tolerances=pair.decision.tolerances,
             folder=session.scratch / "smallest",
+            calibration=check.calibration,
+            role=check.role,
+            arithmetic=pair.arithmetic if not against and (check.calibration or runner.settings.deep) else None,
+            deep=runner.settings.deep,
         )
         return runner.call(task, session.scratch, pair)
+
+
+def _calibration(runner: PairRunner, pair: Pair, data: Reference) -> Calibration | None:
+    try:
+        return Calibrations(runner.pool, runner.settings.cache).get(pair, data, runner.settings.timeout_s, runner.log)
+    except TaskFailed as failure:
+        log.warning("%s could not be calibrated, so the fixed tolerance is used: %s", pair.case.id, failure)
+        return None
 
 
 def _clear(output: Path) -> None:
@@ -83,6 +103,6 @@ def _keep(
     own = (option for option in settings.options if pair.setup.target.is_named_by(option.target))
     again = Settings([target], options=[replace(option, target=target.name) for option in own], timed=False)
     again = replace(again, tf32=settings.tf32, optimisation=settings.optimisation)
-    again = replace(again, python=settings.python, wheel=settings.wheel)
+    again = replace(again, python=settings.python, wheel=settings.wheel, deep=bool(found.finding))
     command = [*program, "run", str(output), "--no-config", *again.arguments()]
     return replace(found, suite=str(output), reproduce=shell_line(command))

@@ -11,18 +11,19 @@ import numpy as np
 import onnx
 
 from modeltests.accuracy.compare import compare
-from modeltests.accuracy.outputs import check_outputs
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.results.explanation import Explanation, Step
-from modeltests.results.records import OutputCheck
+from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.tasks import Explain
+from modeltests.runner.tasks import Check, Explain, Reference
+from modeltests.runner.worker.explain.nodes import NodeChecker
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.runner.worker.graphs import OWN, Graph, Values
 from modeltests.runner.worker.parts import open_part
 from modeltests.runner.worker.progress import Progress
-from modeltests.suites.data.data_sets import as_float_type, open_data_sets, read_signature
+from modeltests.runner.worker.validation import judge
+from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 
 # The most that one sound node adds, as a share of its output's largest value.
@@ -37,10 +38,13 @@ def explain(task: Explain, progress: Progress) -> Explanation:
 
 
 class _Search:
+    _data: DataSet  # the one that is being explained
+
     def __init__(self, task: Explain, progress: Progress) -> None:
         self._task, self._progress, self._numbers = task, progress, count()
         self._graph = Graph(task.session.model, task.session.scratch / "target")
         self._noise = _ROUNDING[task.reduced_precision]
+        self._nodes, self._outputs_pass = NodeChecker(task, progress), False
         self._inputs: Values = {}
         self._fed: dict[str, Any] = {}  # the reference's tensors that the target has too, in the target's types
         self._reference: Values = {}
@@ -70,7 +74,7 @@ class _Search:
             }
         if not self._fed:
             return replace(found, cause="unknown")
-        if self._failed_check(expected, self._renamed(seen, original.outputs)) is None:
+        if not self._outputs_pass and not self._failed_check(expected, self._renamed(seen, original.outputs)):
             return self._bisect(found)
         self._progress("running each node on the reference's inputs")
         alone = self._run(graph.each_alone(self._inputs, self._fed), {**self._inputs, **self._fed})
@@ -88,13 +92,17 @@ class _Search:
         session = self._open(task.session.model, [data.inputs() for data in data_sets])
         for data in data_sets:
             self._progress(f"running {task.session.model} on {data.name}")
-            self._inputs = data.inputs()
+            self._data, self._inputs = data, data.inputs()
             actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
             expected = reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs))
             if failed := self._failed_check(dict(zip(names, expected, strict=True)), self._renamed(actual, names)):
                 return Explanation(data_set=data.name, mismatch=f"{failed.name}: {failed.message}")
             if not stale and task.stored and (failed := self._failed_check(data.outputs(), actual)):
                 stale = Explanation("data", data_set=data.name, mismatch=f"{failed.name}: {failed.message}")
+        for data in data_sets if task.deep else ():
+            if self._nodes.wrong_on(data):
+                self._data, self._inputs, self._outputs_pass = data, data.inputs(), True
+                return Explanation(data_set=data.name, mismatch="the outputs pass, but a node is wrong for its inputs")
         return stale or Explanation("none")
 
     def _conclude(
@@ -103,6 +111,8 @@ class _Search:
         """Blame the first node that is wrong by itself, or else the rounding that has built up."""
         worst, graph = max(own.values(), default=0.0), self._graph
         faulty = [name for name, error in own.items() if error > self._noise and error >= minor * worst]
+        if (self._outputs_pass or not faulty) and (wrong := self._nodes.wrong_on(self._data)):
+            return self._blame_checked(found, wrong)
         if not faulty and max(errors.values()) <= self._noise / 100:
             return replace(found, cause="unknown")
         if faulty:
@@ -110,10 +120,21 @@ class _Search:
             overflow = own[name] == math.inf and self._task.session.target.fp16
             others = [graph.label(graph.maker[other]) for other in faulty[1:] if graph.maker[other] != index]
             found = replace(found, cause="overflow" if overflow else "node", also=list(dict.fromkeys(others))[:10])
-            return self._blame(found, name, self._smallest(index))
+            if not (smallest := self._smallest(index)) and name in (wrong := self._nodes.wrong_on(self._data)):
+                return self._blame_checked(found, {name: wrong[name]} | wrong)
+            return self._blame(found, name, smallest)
         limit = max(self._noise, self._task.tolerances.of().rtol)
         name = next((name for name, error in errors.items() if error > limit), max(errors, key=errors.__getitem__))
         return self._blame(replace(found, cause="rounding"), name, self._smallest(None))
+
+    def _blame_checked(self, found: Explanation, wrong: dict[str, WrongNode]) -> Explanation:
+        """Blame the first of the nodes that the check of each node found wrong. They are keyed by their tensors."""
+        (tensor, first), *others = wrong.items()
+        if tensor in self._fed:  # or it lies inside a function, or only in the FP16 model
+            found = self._blame(found, tensor, (self._graph.maker[tensor], [tensor]))
+        also = list(dict.fromkeys(each.node for _, each in others if each.node != first.node))[:10]
+        found = replace(found, cause="node", node=first.node, op_type=first.operator, tensor=tensor, also=also)
+        return replace(found, finding=first.message)
 
     def _bisect(self, found: Explanation) -> Explanation:
         """Find the shortest stretch that goes wrong. Only its ends are exposed, so the fusions inside it stay."""
@@ -211,7 +232,9 @@ class _Search:
         """Judge the outputs as a run would, and return the first check that fails."""
         tensors = [name for name in actual if isinstance(expected.get(name), np.ndarray)]
         cast = {**actual, **{name: as_float_type(actual[name], expected[name].dtype) for name in tensors}}
-        checks = check_outputs("", expected, cast, self._task.tolerances, portraits=False)
+        task = self._task
+        against = Check(Reference(task.data_sets, ""), task.tolerances, calibration=task.calibration, role=task.role)
+        checks = judge(self._data, expected, cast, against, portraits=False)
         return next((check for check in checks if not check.passed), None)
 
     def _step(self, tensor: str, error: float, own: float) -> Step:

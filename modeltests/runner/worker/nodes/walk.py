@@ -41,7 +41,7 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
             checked.add(index := graph.maker[finding.tensor])
             operator = graph.nodes[index].op_type
             if finding.message:
-                wrong.setdefault(index, WrongNode(data.name, graph.label(index), operator, finding.message))
+                wrong.setdefault(index, walk.wrong_node(data.name, finding))
             elif finding.used:
                 most_used[operator] = max(most_used.get(operator, 0.0), round(finding.used, 3))
         if wrong:
@@ -54,9 +54,8 @@ class Walk:
 
     def __init__(self, session: SessionRequest, arithmetic: Arithmetic) -> None:
         self._session = session
-        self._arithmetic = (
-            replace(arithmetic, lowered_to="") if arithmetic.converted else arithmetic
-        )  # it has its types
+        # A converted model's own types say where it is in FP16.
+        self._arithmetic = replace(arithmetic, lowered_to="") if arithmetic.converted else arithmetic
         self.graph = Graph(session.model, Path(mkdtemp(prefix="nodes-", dir=session.scratch), "graph"), inline=True)
         self.graph.declare(with_types(self.graph.whole(), self.graph.folder).graph.value_info)
         self._last_reader = {name: index for index, node in enumerate(self.graph.nodes) for name in reads(node)}
@@ -76,6 +75,11 @@ class Walk:
             waiting, size = waiting[len(names) :], max(1, min(2 * size, _MOST_NODES, STRETCH_BYTES // largest))
             live = {name: value for name, value in (live | made).items() if self._last_reader.get(name, -1) >= end}
             live |= inputs
+
+    def wrong_node(self, data_set: str, finding: Finding) -> WrongNode:
+        """Name the node that made a wrong tensor."""
+        index = self.graph.maker[finding.tensor]
+        return WrongNode(data_set, self.graph.label(index), self.graph.nodes[index].op_type, finding.message)
 
     def _on_target(self, indices: list[int], live: Values, names: list[str]) -> dict[str, object]:
         shaped = provider_of(self._session.target).shape_options  # other providers get the shapes that the model has

@@ -1,0 +1,39 @@
+"""The check of each node that --deep makes, for faults too small for the search's own measure."""
+
+from dataclasses import replace
+
+from modeltests.backends.session import SessionRequest
+from modeltests.results.records import WrongNode
+from modeltests.runner.tasks import Explain
+from modeltests.runner.worker.nodes.walk import Walk
+from modeltests.runner.worker.progress import Progress
+from modeltests.suites.data.data_sets import DataSet
+
+
+class NodeChecker:
+    """Checks the model that a run would load, once for each data set that it is asked about."""
+
+    def __init__(self, task: Explain, progress: Progress) -> None:
+        self._task, self._progress = task, progress
+        self._walk: Walk | None = None
+        self._found: dict[str, dict[str, WrongNode]] = {}
+
+    def wrong_on(self, data: DataSet) -> dict[str, WrongNode]:
+        """Return the wrong nodes by their tensors, in the graph's order. There are none if the check does not apply."""
+        if not self._task.arithmetic:
+            return {}
+        if data.name not in self._found:
+            self._progress(f"checking each node on {data.name}")
+            self._walk = walk = self._walk or Walk(self._as_run(), self._task.arithmetic)
+            wrong = (finding for finding in walk.findings(data.inputs()) if finding.message)
+            self._found[data.name] = {finding.tensor: walk.wrong_node(data.name, finding) for finding in wrong}
+        return self._found[data.name]
+
+    def _as_run(self) -> SessionRequest:
+        session = self._task.session
+        if not self._task.convert_to_fp16:
+            return session
+        from modeltests.backends.ort.fp16 import convert
+
+        convert(session.model, session.scratch / "fp16.onnx")
+        return replace(session, model=session.scratch / "fp16.onnx")
