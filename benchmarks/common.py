@@ -26,7 +26,9 @@ def seconds(command, codes=(0, 1)):
 def run(*arguments):
     """The results of one real run."""
     with tempfile.TemporaryDirectory() as folder:
-        seconds([*COMMAND, *arguments, "-o", folder])
+        _, done = seconds([*COMMAND, *arguments, "-o", folder])
+        if not Path(folder, "results.json").exists():
+            sys.exit(done.stderr)
         return results(Path(folder))
 
 
