@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from modeltests.backends.ort.fp16 import convert
 from tests.support import models
@@ -26,3 +27,13 @@ def test_a_converted_model_is_valid_computes_in_fp16_and_keeps_fp32_ports(tmp_pa
     assert any(port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for port in onnx.load(half).graph.value_info)
     sessions = (onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]) for path in (source, half))
     np.testing.assert_array_equal(*(session.run(None, {"x": models.X})[0] for session in sessions), strict=True)
+
+
+def test_the_sums_of_an_integer_product_are_scaled_before_they_become_fp16(tmp_path):
+    text = """g (float[1,4] x) => (float[1,1] y) <int8[4,1] w = {127, 127, 127, 127}, float step = {0.01}> {
+        q, scale, zero = DynamicQuantizeLinear(x) \n sums = MatMulInteger(q, w, zero)
+        large = Cast <to = 1> (sums) \n both = Mul(scale, step) \n scaled = Mul(large, both) \n y = Relu(scaled) }"""
+    convert(models.write_case(tmp_path, text) / "model.onnx", half := tmp_path / "half.onnx")
+    onnx.checker.check_model(half, full_check=True)
+    (y,) = ReferenceEvaluator(onnx.load(half)).run(None, {"x": models.X})  # the CPU provider would drop the casts
+    np.testing.assert_allclose(y, [[12.7]], rtol=0.01)

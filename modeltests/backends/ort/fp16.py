@@ -23,17 +23,44 @@ def convert(source: Path, destination: Path) -> float:
     nodes = [node for node in model.graph.node if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
     total = len(nodes) + sum(1 for node in nodes for _ in _inner_nodes(node))
     share = sum(node.op_type not in KEPT_IN_FP32 for node in nodes) / max(total, 1)
-    captured = _list_captures_as_inputs(model.graph)
+    captured, scaling = _list_captures_as_inputs(model.graph), integer_scaling(model.graph)
+    sums = {node.output[0] for node in nodes if node.op_type == "Cast"} & scaling
+    for node in nodes:
+        node.name = node.name if scaling.isdisjoint(node.output) else f"{node.name}#{node.output[0]}"
     model = float16.convert_float_to_float16(
         model,
         keep_io_types=True,
         disable_shape_infer=True,
         op_block_list=sorted(KEPT_IN_FP32),
+        node_block_list=[node.name for node in nodes if not scaling.isdisjoint(node.output)],
     )
+    _remove_round_trips(model.graph, sums)
     OnnxModel.graph_topological_sort(model.graph)
     _restore_captures(model.graph, captured)
     onnx.save(model, str(destination), save_as_external_data=True, location="fp16-weights.bin")
     return share
+
+
+def integer_scaling(graph: onnx.GraphProto) -> set[str]:
+    """Name the outputs of the nodes that turn an integer product into floats. Its sums are too large for FP16."""
+    sums = {node.output[0] for node in graph.node if node.op_type in ("MatMulInteger", "ConvInteger")}
+    floats = {node.output[0] for node in graph.node if node.op_type == "Cast" and node.input[0] in sums}
+    return floats | {node.output[0] for node in graph.node if node.op_type == "Mul" and floats & {*node.input}}
+
+
+def _remove_round_trips(graph: onnx.GraphProto, tensors: set[str]) -> None:
+    """Hand these tensors from one FP32 node to the next directly. The converter casts them to FP16 and back."""
+    down = {node.output[0]: node.input[0] for node in graph.node if tensors.intersection(node.output)}
+    up = {
+        node.output[0]: down[node.input[0]] for node in graph.node if node.op_type == "Cast" and node.input[0] in down
+    }
+    for node in graph.node:
+        node.input[:] = [up.get(name, name) for name in node.input]
+    for unused in (up, down):
+        read = {name for node in graph.node for name in node.input} | {port.name for port in graph.output}
+        for index in reversed(range(len(graph.node))):
+            if unused.keys() & graph.node[index].output and read.isdisjoint(graph.node[index].output):
+                del graph.node[index]
 
 
 def _stop_listing_weights_as_inputs(model: onnx.ModelProto) -> None:

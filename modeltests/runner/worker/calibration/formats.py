@@ -46,9 +46,9 @@ _SUMS = re.compile("Reduce|Norm|Pool|Sum|Mean|Softmax|Loss|DFT|STFT|LRN|Det|Resi
 _FIRST_INPUT_ONLY = re.compile("Resize|Upsample|[Qq]uantizeLinear")  # the others are sizes or scales, and stay exact
 
 
-def storage(node: onnx.NodeProto, arithmetic: Arithmetic, nested: bool) -> Format:
-    """Give the format in which a node takes and gives FP32 tensors. `nested` says that it is in a subgraph."""
-    kept = arithmetic.converted and (nested or node.op_type in KEPT_IN_FP32)
+def storage(node: onnx.NodeProto, arithmetic: Arithmetic, spared: bool) -> Format:
+    """Give the format in which a node takes and gives FP32 tensors. Our conversion leaves a `spared` node alone."""
+    kept = arithmetic.converted and (spared or node.op_type in KEPT_IN_FP32)
     return EXACT if kept else _LOWERED.get(arithmetic.lowered_to, EXACT)
 
 

@@ -8,6 +8,7 @@ from itertools import count
 import onnx
 from onnx import TensorProto, helper
 
+from modeltests.backends.ort.fp16 import integer_scaling
 from modeltests.results.calibration import Arithmetic
 from modeltests.runner.worker.calibration import formats
 from modeltests.runner.worker.calibration.formats import EXACT, FP16, FP16_MAX, FP32, Format
@@ -46,6 +47,7 @@ class Rewrite:
         if not (opsets := [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]):
             model.opset_import.append(helper.make_opsetid("", 11))
         self.rounders = Rounders(max(opsets, default=11))
+        self._scaling = integer_scaling(model.graph)
         self.coarsest = FP32  # of the formats that the model meets
         self.coarsest_for: dict[str, Format] = {}  # by each node's outputs, of those that its own inputs meet
         self.output_formats = self._graph(model.graph, None)
@@ -83,7 +85,7 @@ class Rewrite:
         node = onnx.NodeProto()
         node.CopyFrom(original)
         inputs = {position: self._tensor(scope, name) for position, name in enumerate(node.input) if name}
-        storage = formats.storage(node, self._arithmetic, scope.nested)
+        storage = formats.storage(node, self._arithmetic, scope.nested or not self._scaling.isdisjoint(node.output))
         between_floats = node.op_type == "Cast" and scope.types.get(node.output[0]) in formats.OF_TYPE
         moves = between_floats or node.op_type in formats.MOVES
         if node.op_type == "CastLike":
