@@ -1,4 +1,4 @@
-"""The tolerance that each model needs on CUDA: python benchmarks/precision.py SUITE...
+"""The fixed tolerance that each model needs on CUDA: python benchmarks/precision.py SUITE...
 
 Each figure is the least t for which atol = rtol = t passes every output, beside the status under the shipped rules.
 """
@@ -23,7 +23,10 @@ def needed(result):
 
 
 if __name__ == "__main__":
-    columns = [run(*sys.argv[1:], *flags, "--mode", "validate", "--jobs", 6) for flags in SETTINGS.values()]
+    columns = [
+        run(*sys.argv[1:], *flags, "--mode", "validate", "--calibrate", "off", "--jobs", 6)
+        for flags in SETTINGS.values()
+    ]
     print("| Model |", " | ".join(SETTINGS), "|")
     for row in zip(*columns, strict=True):
         print(f"| {row[0]['case']} |", " | ".join(map(needed, row)), "|")

@@ -67,6 +67,7 @@ def list_command(arguments: argparse.Namespace) -> int:
 def _row(pair: Pair) -> dict[str, Any]:
     tolerance, stored = pair.decision.tolerances.of(), pair.case.has_outputs() or not pair.case.model.exists()
     role = role_of(None, pair.decision.tolerances, pair.calibration_role(stored))
+    replaced = [rule.reason for rule in pair.decision.rules if rule.settings.get("unless_calibrated")]
     return {
         "suite": pair.case.suite,
         "case": pair.case.id,
@@ -77,7 +78,7 @@ def _row(pair: Pair) -> dict[str, Any]:
         "rtol": tolerance.rtol,
         "compare": tolerance.compare,
         "options": pair.options,
-        "reason": pair.decision.reason,
+        "reason": "" if role is Role.DECIDES and pair.decision.reason in replaced else pair.decision.reason,
     }
 
 

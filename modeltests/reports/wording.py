@@ -64,7 +64,7 @@ def details(result: Result) -> str:
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
     lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
     lines += [f"warning: {warning}" for warning in result.warnings]
-    lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.rules]
+    lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.rules_with_a_say]
     if result.reproduce:
         lines.append(f"reproduce: {result.reproduce}")
     return "\n".join(lines)

@@ -325,6 +325,12 @@ class Result:
         return self.message.replace(f". Cause: {self.cause}", "") if self.causes else self.message
 
     @property
+    def rules_with_a_say(self) -> list[AppliedRule]:
+        """The rules that applied, without the fixed tolerances that calibrated bounds replaced."""
+        calibrated = self.outputs and all(check.rounding and check.rounding.decided for check in self.outputs)
+        return [rule for rule in self.rules if not (calibrated and rule.as_written.get("unless_calibrated"))]
+
+    @property
     def frozen_rules(self) -> str:
         """The rules that applied, as JSON for --rules, so that a rerun is judged alike even if their files change."""
         return json.dumps([rule.as_written for rule in self.rules], separators=(",", ":"), ensure_ascii=False)

@@ -22,7 +22,7 @@ def test_propose_writes_the_tightest_rule_that_passes_and_refuses_what_would_hid
     write_case(suite / "nan", DOUBLE, ([X * np.nan], [X]))
     write_case(suite / "order", DOUBLE.replace("1,4", "4,1"), ([X.T], [2 * X.T[::-1]]))
     (rules := cli.home / "rules.json").write_bytes(MINE.encode("utf-16"))
-    cli.validate(suite, "--tolerances", rules)
+    cli.validate(suite, "--tolerances", rules, "--calibrate", "off")
     shown = cli("tolerances", "propose", cli.folder)
     assert shown.code == 1 and '+    "case": "near [[]1]",' in shown.out and rules.read_bytes() == MINE.encode("utf-16")
     refusals = {line.split()[1]: line for line in shown.out.splitlines() if line.startswith("Refused")}
