@@ -40,7 +40,7 @@ def without_ties(expected: Tensor, actual: Tensor, ties: Ties) -> tuple[Tensor, 
         tied = tied[np.abs(want - got)[tied] <= ties.reach]
     elif tied.size:
         seen, runs = set(map(tuple, _unpack(ties.values).reshape(-1, 2).tolist())), _runs(indices)
-        tied = tied[[(runs[place], got[place]) in seen for place in tied]]
+        tied = tied[[{(runs[place], want[place]), (runs[place], got[place])} <= seen for place in tied]]
     result[indices[tied]] = expected.reshape(-1)[indices[tied]]
     return result.reshape(actual.shape), tied.size
 
