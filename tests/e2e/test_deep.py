@@ -1,0 +1,69 @@
+"""`--deep`: the check of each node."""
+
+import pytest
+
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
+from modeltests.results.calibration import PRECISIONS
+from modeltests.runner.worker.nodes import walk
+from tests.support import models
+from tests.support.faults import plant
+from tests.support.networks import drawn, write_network, wrong_weight
+
+# The second product adds so little to the output that a fault in it hides in the first one's rounding.
+FAINT = """g (float[8,64] x) => (float[8,64] y) <float faint = {1e-6}> {
+    [strong] a = MatMul(x, w0) \n [weak] b = MatMul(x, w1) \n c = Mul(b, faint) \n y = Add(a, c) }"""
+
+
+def test_a_fault_that_the_outputs_hide_is_named_with_its_node(cli, suite, tmp_path):
+    write_network(suite, FAINT)
+    env = wrong_weight(tmp_path / "fault", "w1", 1.01)
+    assert cli.validate(suite, "--calibrate", "on", env=env).code == 0
+    assert cli.validate(suite, "--deep").result("suite")["nodes"]["checked"] == 4
+    result = cli.validate(suite, "--deep", env=env).result("suite")
+    assert result["status"] == "mismatch" and "node 'weak' (MatMul) is wrong for its inputs" in result["message"]
+    assert [each["node"] for each in result["nodes"]["wrong"]] == ["weak"] and "--deep" in result["reproduce"]
+    assert "goes wrong is weak (MatMul)" in cli("explain", suite, "-e", "cpu", "--deep", env=env).out
+
+
+def test_a_fault_that_exposing_tensors_undoes_is_still_caught_by_the_outputs(cli, suite, tmp_path):
+    fused = """
+        class Session(Base):
+            def run(self, names, inputs):
+                outputs = super().run(names, inputs)
+                return [outputs[0] + 1] if self.path.endswith("model.onnx") else outputs
+    """
+    result = cli.validate(write_network(suite, FAINT), "--deep", env=plant(tmp_path / "fault", fused)).result("suite")
+    assert (result["status"], result["nodes"]["wrong"]) == ("mismatch", [])
+
+
+def test_a_model_whose_nodes_cannot_be_checked_is_counted_in_the_verdict(cli, suite, tmp_path):
+    refusing = """
+        class Session(Base):
+            def __init__(self, path, settings, **options):
+                if path.endswith("stretch.onnx"):
+                    raise RuntimeError("no such kernel")
+                super().__init__(path, settings, **options)
+    """
+    done = cli.validate(write_network(suite), "--deep", env=plant(tmp_path / "fault", refusing))
+    assert "1 not checked node by node" in done.out and "no such kernel" in done.result("suite")["nodes"]["problem"]
+
+
+@pytest.mark.parametrize("name", ["builtin", "zoo"])
+def test_sound_models_raise_no_alarm(cli, request, name):
+    done = cli.validate(request.getfixturevalue(name) if name == "zoo" else name, "--deep", "--calibrate", "on")
+    assert done.code == 0, done.text
+    assert all(each["nodes"]["checked"] and not each["not_calibrated"] for each in done.data["results"])
+
+
+def test_only_a_stretch_of_tensors_is_held_at_a_time(tmp_path, monkeypatch):
+    chain = "\n".join(f"t{number + 1} = Tanh(t{number})" for number in range(60))
+    case = models.write_case(tmp_path, f"g (float[8,64] t0) => (float[8,64] t60) {{ {chain} }}")
+    x, held = drawn(0, 8, 64), []
+    monkeypatch.setattr(walk, "STRETCH_BYTES", 4 * x.nbytes)
+    judge = walk.judge_nodes
+    monkeypatch.setattr(walk, "judge_nodes", lambda *args: held.append(len(args[2]) + len(args[3])) or judge(*args))
+    request = SessionRequest(case / "model.onnx", TARGETS["cpu"], tmp_path)
+    findings = list(walk.Walk(request, PRECISIONS["fp32"]).findings({"t0": x}))
+    assert [each.tensor for each in findings if not each.message] == [f"t{number + 1}" for number in range(60)]
+    assert max(held[1:]) == 6

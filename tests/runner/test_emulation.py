@@ -1,0 +1,115 @@
+"""The emulation of rounding, on the real CPU provider."""
+
+import numpy as np
+import onnx
+import pytest
+
+from modeltests.backends.ort.types import with_types
+from modeltests.common.errors import CaseError
+from modeltests.results.calibration import PRECISIONS
+from modeltests.results.tolerances import Tolerances
+from modeltests.runner.tasks import Calibrate, Reference
+from modeltests.runner.worker.calibration.emulator import Emulator
+from modeltests.runner.worker.calibration.task import calibrate
+from modeltests.runner.worker.graphs import Graph
+from tests.support import models
+from tests.support.networks import drawn, network, write_network
+
+X = drawn(0, 8, 64)
+PORTS = "g (float[8,64] x) => (float[8,64] y)"
+PRODUCT = f"{PORTS} {{ y = MatMul(x, w0) }}"
+WRAPPED = {
+    "subgraph": f"""{PORTS} <bool yes = {{1}}> {{ y = If (yes) <
+        then_branch = a () => (float[8,64] p) {{ p = MatMul(x, w0) }},
+        else_branch = b () => (float[8,64] q) {{ q = Neg(x) }}> }}""",
+    "loop": f"""{PORTS} <int64 once = {{1}}> {{ y = Loop (once, "", x) <
+        body = b (int64 i, bool go, float[8,64] v) => (bool again, float[8,64] r) {{
+            again = Identity(go) \n r = MatMul(v, w0) }}> }}""",
+    "function": f"""{PORTS} {{ y = local.Product(x, w0) }}
+        <domain: "local", opset_import: ["": 17]> Product (a, b) => (c) {{ c = MatMul(a, b) }}""",
+    "weight as input": "g (float[8,64] x, float[64,64] w0) => (float[8,64] y) { y = MatMul(x, w0) }",
+}
+
+
+def emulator(folder, text, precision):
+    model = network(text)
+    model.opset_import.append(onnx.helper.make_opsetid("local", 1))
+    graph = Graph(models.write_case(folder, model) / "model.onnx", folder / "graph", inline=True)
+    return Emulator(with_types(graph.whole(), graph.folder), graph.folder, PRECISIONS[precision])
+
+
+def calibration(case, precision, *, source="stored", overflows=False):
+    (folder := case / "scratch").mkdir()
+    reference = Reference((case / "test_data_set_0",), source)
+    return calibrate(
+        Calibrate(case / "model.onnx", reference, Tolerances(), PRECISIONS[precision], folder, overflows), len
+    )
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def as_half(values):
+    return values.astype(np.float16).astype(np.float32)
+
+
+def test_the_first_draw_rounds_as_fp16_does_down_to_its_subnormals(tmp_path):
+    x = X * np.logspace(-8, 3, 64, dtype=np.float32)
+    (y,) = emulator(tmp_path, f"{PORTS} {{ y = Neg(x) }}", "fp16").draw({"x": x}, 0)
+    steps = np.spacing(np.abs(x).astype(np.float16)).astype(np.float32)
+    assert np.array_equal(as_half(y), y) and (np.abs(y + x) <= steps).all() and (y == as_half(-x)).mean() > 0.7
+
+
+@pytest.mark.parametrize("text", [PRODUCT, *WRAPPED.values()], ids=["plain", *WRAPPED])
+def test_every_draw_has_the_size_of_tf32s_own_error_wherever_the_product_lies(tmp_path, text):
+    emulated, w = emulator(tmp_path, text, "tf32"), drawn(10, 64, 64) / 8
+    np.testing.assert_allclose(exact := emulated.exact({"x": X})[0], X @ w, atol=1e-5)
+    errors = [(emulated.draw({"x": X}, number)[0] - exact).ravel() for number in range(4)]
+    assert all(0.6 < rms(error) / rms(as_half(X) @ as_half(w) - X @ w) < 1.7 for error in errors)
+
+
+def test_draws_are_independent_and_repeatable(tmp_path):
+    emulated = emulator(tmp_path, PRODUCT, "tf32")
+    errors = [(emulated.draw({"x": X}, number)[0] - emulated.exact({"x": X})[0]).ravel() for number in (*range(8), 0)]
+    assert np.array_equal(errors[0], errors[-1]) and np.abs(np.corrcoef(errors[:-1]) - np.eye(8)).mean() < 0.25
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_masks_and_indices_that_are_held_in_floats_stay_exact(tmp_path, precision):
+    x = np.arange(512, dtype=np.float32).reshape(8, 64) % 100
+    emulated = emulator(tmp_path, f"{PORTS} {{ y = Add(x, x) }}", precision)
+    assert all(np.array_equal(emulated.draw({"x": x}, number)[0], 2 * x) for number in range(8))
+
+
+def test_coarser_formats_have_larger_errors(tmp_path):
+    found = {name: calibration(write_network(tmp_path / name), name) for name in PRECISIONS}
+    fp32, tf32, fp16, bf16 = (each.bounds["test_data_set_0"][0].rms_error for each in found.values())
+    assert 50 * fp32 < tf32 < fp16 < bf16 / 4
+    assert [each.precision for each in found.values()] == ["FP32", "TF32", "FP16", "BF16"]
+
+
+def test_what_the_conversion_leaves_in_fp32_is_not_rounded_to_fp16(tmp_path):
+    summed = f"{PORTS} <int64 axis = {{1}}> {{ y = CumSum(x, axis) }}"
+    assert calibration(write_network(tmp_path, summed), "fp16").precision == "FP32"
+
+
+def test_an_overflow_is_found_only_in_the_output_that_it_reaches(tmp_path):
+    text = """g (float[8,64] x) => (float[8,64] y, float[8,64] z) <float k = {500}> {
+        big = Mul(x, k) \n square = Mul(big, big) \n y = Sqrt(square) \n z = Neg(big) }"""
+    found = calibration(write_network(tmp_path, text), "fp16", overflows=True)
+    assert [bound.overflows for bound in found.bounds["test_data_set_0"]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("factor", "source", "widened"), [(1.0005, "stored", 1), (1.0005, "cpu", 0), (1.01, "stored", 0)]
+)
+def test_stored_outputs_widen_a_bound_only_up_to_a_limit(tmp_path, factor, source, widened):
+    plain = calibration(write_network(tmp_path / "plain"), "fp32")
+    off = calibration(write_network(tmp_path / "off", change=lambda y: y * np.float32(factor)), "fp32", source=source)
+    assert (off.bounds != plain.bounds) == widened and off.reproduces_reference == (factor < 1.001)
+
+
+def test_a_random_model_is_refused(tmp_path):
+    with pytest.raises(CaseError, match="change from run to run"):
+        calibration(write_network(tmp_path, f"{PORTS} {{ y = RandomNormalLike(x) }}"), "fp16")
