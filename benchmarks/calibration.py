@@ -15,9 +15,8 @@ import math
 import multiprocessing
 import random
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -232,11 +231,12 @@ def main():
         (models[name].resolve() for name in halves), key=lambda path: -(path / "model.onnx").stat().st_size
     )
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        trials = pool.map(partial(try_faults, targets=arguments.targets), folders)
-        sound = sound_models(folders, arguments.targets, arguments.jobs)
-        tried = [each for found in trials for each in found]
-    if arguments.json:
-        arguments.json.write_text(json.dumps({"sound": sound, "tried": tried, "halves": halves}, indent=1))
+        trials = [pool.submit(try_faults, folder, arguments.targets) for folder in folders]
+        sound, tried = sound_models(folders, arguments.targets, arguments.jobs), []
+        for trial in as_completed(trials):
+            tried += trial.result()
+            if arguments.json:
+                arguments.json.write_text(json.dumps({"sound": sound, "tried": tried, "halves": halves}, indent=1))
     report(sound, tried, halves, arguments.targets)
 
 
