@@ -32,9 +32,9 @@ from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS, Role
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.runner.tasks import Calibrate, Check, CheckNodes, MakeReference, Reference
+from modeltests.runner.tasks import Calibrate, Check, MakeReference, Reference
 from modeltests.runner.worker.calibration.task import calibrate
-from modeltests.runner.worker.nodes.walk import check_nodes
+from modeltests.runner.worker.nodes.walk import MOST_DATA_SETS, Walk
 from modeltests.runner.worker.reference import make_reference
 from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -107,6 +107,11 @@ def choose_faults(request, data_sets, name):
     return chosen
 
 
+def has_wrong_node(request, data_sets, arithmetic):
+    walk = Walk(request, arithmetic)
+    return any(finding.message for data in data_sets[:MOST_DATA_SETS] for finding in walk.findings(data.inputs()))
+
+
 def verdicts(request, data_sets, check, arithmetic, fault):
     """Whether each check objects. The nodes are checked only for a fault that the outputs do not show."""
     outputs = list(zip(data_sets, answers(request, data_sets, fault), strict=True))
@@ -118,19 +123,19 @@ def verdicts(request, data_sets, check, arithmetic, fault):
     pairs = [pair for data, values in outputs for pair in zip(data.outputs().values(), values, strict=True)]
     return {
         "calibrated": caught,
-        "--deep": caught or bool(fault and check_nodes(CheckNodes(request, check, arithmetic), len).wrong),
+        "--deep": caught or bool(fault and has_wrong_node(request, data_sets, arithmetic)),
         "fixed": not all(each.passed for each in fixed),
         "Polygraphy": any(polygraphy_objects(*pair) for pair in pairs),
         "used": max(each.tolerance_used or 0 for each in calibrated),
     }
 
 
-def try_faults(folder, targets):
-    """The verdicts on one model: sound, and with each of its faults, on each target."""
+def try_faults(folder, target_name):
+    """The verdicts on one model and target: sound, and with each of its faults."""
     np.seterr(all="ignore")
     G_LOGGER.module_severity = G_LOGGER.CRITICAL
     onnxruntime.set_default_logger_severity(4)
-    onnxruntime.InferenceSession, found = FaultySession, []
+    onnxruntime.InferenceSession, FaultySession.fault, found = FaultySession, None, []
     with tempfile.TemporaryDirectory() as name:
         home, model = Path(name), Path(name, "model.onnx")
         onnx.save(onnx.load(folder / "model.onnx"), model, save_as_external_data=True, location="weights.bin")
@@ -139,25 +144,20 @@ def try_faults(folder, targets):
             reference = make_reference(MakeReference(model, reference.data_sets, home), len)
         data_sets = open_data_sets(reference.data_sets, read_signature(model))
         faults = choose_faults(SessionRequest(model, TARGETS["cpu"], home, shares_cores=True), data_sets, folder.name)
-        for target in map(TARGETS.get, targets):
-            (precision, fixed), request = (
-                TARGET_FACTS[target.name],
-                SessionRequest(model, target, home, shares_cores=True),
-            )
-            tolerances = Tolerances((Override({"atol": fixed, "rtol": fixed, "unless_calibrated": True}),))
-            (scratch := home / target.name).mkdir()
-            calibration = calibrate(
-                Calibrate(model, reference, tolerances, PRECISIONS[precision], scratch, target.fp16), len
-            )
-            if any(bound.overflows for bounds in calibration.bounds.values() for bound in bounds):
-                continue
-            if target.fp16:
-                convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
-            check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES)
-            for fault, size in [(None, 0), *faults]:
-                what = {"model": folder.name, "target": target.name, "moved": size}
-                what["fault"] = fault and f"{fault[1].__name__} in {fault[0]}"
-                found.append(what | verdicts(request, data_sets, check, PRECISIONS[precision], fault))
+        (precision, fixed), target = TARGET_FACTS[target_name], TARGETS[target_name]
+        request, arithmetic = SessionRequest(model, target, home, shares_cores=True), PRECISIONS[precision]
+        tolerances = Tolerances((Override({"atol": fixed, "rtol": fixed, "unless_calibrated": True}),))
+        (scratch := home / "scratch").mkdir()
+        calibration = calibrate(Calibrate(model, reference, tolerances, arithmetic, scratch, target.fp16), len)
+        if any(bound.overflows for bounds in calibration.bounds.values() for bound in bounds):
+            return []
+        if target.fp16:
+            convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
+        check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES)
+        for fault, size in [(None, 0), *faults]:
+            what = {"model": folder.name, "target": target.name, "moved": size}
+            what["fault"] = fault and f"{fault[1].__name__} in {fault[0]}"
+            found.append(what | verdicts(request, data_sets, check, arithmetic, fault))
     return found
 
 
@@ -231,7 +231,7 @@ def main():
         (models[name].resolve() for name in halves), key=lambda path: -(path / "model.onnx").stat().st_size
     )
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        trials = [pool.submit(try_faults, folder, arguments.targets) for folder in folders]
+        trials = [pool.submit(try_faults, folder, target) for folder in folders for target in arguments.targets]
         sound, tried = sound_models(folders, arguments.targets, arguments.jobs), []
         for trial in as_completed(trials):
             tried += trial.result()

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from modeltests.accuracy.bounds import excess
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
 from modeltests.results.calibration import PRECISIONS
@@ -13,7 +14,7 @@ from modeltests.runner.worker.calibration.emulator import Emulator
 from modeltests.runner.worker.calibration.task import calibrate
 from modeltests.runner.worker.graphs import Graph
 from tests.support import models
-from tests.support.networks import drawn, network, write_network
+from tests.support.networks import drawn, network, outputs_of, write_network
 
 X = drawn(0, 8, 64)
 PORTS = "g (float[8,64] x) => (float[8,64] y)"
@@ -113,3 +114,21 @@ def test_stored_outputs_widen_a_bound_only_up_to_a_limit(tmp_path, factor, sourc
 def test_a_random_model_is_refused(tmp_path):
     with pytest.raises(CaseError, match="change from run to run"):
         calibration(write_network(tmp_path, f"{PORTS} {{ y = RandomNormalLike(x) }}"), "fp16")
+
+
+def test_a_convolution_with_few_channels_has_a_bound_that_tf32_still_fits(tmp_path):
+    text = "g (float[8,1,64,1] x) => (float[8,1,64,1] y) { y = Conv <pads = [4, 0, 4, 0]> (x, k) }"
+    model, k, x = models.parse(text), drawn(1, 1, 1, 9, 1), X.reshape(8, 1, 64, 1)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(k, "k"))
+    (y,) = outputs_of(model, x)
+    (bound,) = calibration(models.write_case(tmp_path, model, ([x], [y])), "tf32").bounds["test_data_set_0"]
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(as_half(k), "k"))
+    assert 0.4 < excess(y.ravel(), outputs_of(model, as_half(x))[0].ravel(), bound.bands).share < 1
+
+
+def test_log_softmax_may_lose_the_last_bit_of_large_exact_inputs(tmp_path):
+    x = np.float32([[10000, 10001, 10002, 10003]])
+    (y,) = outputs_of(model := models.parse("g (float[1,4] x) => (float[1,4] y) { y = LogSoftmax(x) }"), x)
+    (bound,) = calibration(models.write_case(tmp_path, model, ([x], [y])), "tf32").bounds["test_data_set_0"]
+    as_cuda = x - (x.max() + np.log(np.exp(x - x.max()).sum()))
+    assert excess(y[0], as_cuda[0], bound.bands).share < 1 < excess(y[0], y[0] + 0.01, bound.bands).share

@@ -1,6 +1,7 @@
 """Number formats, and which of them each operator computes in."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import onnx
@@ -19,10 +20,11 @@ class Format(NamedTuple):
 
 EXACT = Format(24, "FP32")  # a value as it is stored
 FP32 = Format(19, "FP32")  # another order of summation, or another exp(), changes about the last five bits
-QUANTISED = Format(
-    16, "FP32"
-)  # before a quantisation, where a smaller change may flip no integer at all in a few draws
+QUANTISED = Format(16, "FP32")  # before a quantisation, where a smaller change may flip no integer in a few draws
 TF32 = Format(11, "TF32")
+# A convolution with few channels in a group mostly runs in FP32, since it cannot fill a tensor core. With half of
+# TF32's error, its bound is nearer to that, and still holds if it does run in TF32.
+MAYBE_TF32, FEW_CHANNELS = Format(12, "TF32"), 8
 FP16 = Format(11, "FP16", 2.0**-24)
 BF16 = Format(8, "BF16")
 FP16_MAX = 65504.0
@@ -52,7 +54,14 @@ def storage(node: onnx.NodeProto, arithmetic: Arithmetic, spared: bool) -> Forma
     return EXACT if kept else _LOWERED.get(arithmetic.lowered_to, EXACT)
 
 
-def reading(node: onnx.NodeProto, position: int, arithmetic: Arithmetic, constant: bool) -> Format | None:
+def product(node: onnx.NodeProto, weight_shape: Sequence[int], arithmetic: Arithmetic) -> Format:
+    """Give the format in which a node would multiply matrices. The shape is that of its second input, if known."""
+    if not arithmetic.tf32:
+        return FP32
+    return MAYBE_TF32 if node.op_type == "Conv" and weight_shape and weight_shape[1] < FEW_CHANNELS else TF32
+
+
+def reading(node: onnx.NodeProto, position: int, products: Format, constant: bool) -> Format | None:
     """Give the format to which a node's own arithmetic rounds an input. None means that it must stay as it is."""
     operator = node.op_type
     if position and _FIRST_INPUT_ONLY.search(operator):
@@ -60,5 +69,5 @@ def reading(node: onnx.NodeProto, position: int, arithmetic: Arithmetic, constan
     if "Quantize" in operator and not position and not constant:
         return QUANTISED
     if _PRODUCTS.search(operator):
-        return TF32 if arithmetic.tf32 else FP32
+        return products
     return FP32 if _SUMS.search(operator) else EXACT

@@ -47,6 +47,7 @@ class Rewrite:
         if not (opsets := [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]):
             model.opset_import.append(helper.make_opsetid("", 11))
         self.rounders = Rounders(max(opsets, default=11))
+        self._shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
         self._scaling = integer_scaling(model.graph)
         self.coarsest = FP32  # of the formats that the model meets
         self.coarsest_for: dict[str, Format] = {}  # by each node's outputs, of those that its own inputs meet
@@ -90,9 +91,10 @@ class Rewrite:
         moves = between_floats or node.op_type in formats.MOVES
         if node.op_type == "CastLike":
             moves = scope.types.get(node.output[0]) in formats.OF_TYPE
+        products = formats.product(node, self._shapes.get("".join(node.input[1:2]), ()), self._arithmetic)
         before, self.coarsest = self.coarsest, FP32
         for position, tensor in inputs.items():
-            own = None if moves else formats.reading(node, position, self._arithmetic, tensor.constant)
+            own = None if moves else formats.reading(node, position, products, tensor.constant)
             node.input[position] = self._read(scope, tensor, min(own, storage)) if own else tensor.name
         subgraphs = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
         for subgraph in subgraphs:
@@ -122,6 +124,10 @@ class Rewrite:
             tensor = self._define(scope, name, slot, at_least=held, constant=constant or literal)
             if node.op_type in formats.SATURATING and tensor.held_in:
                 scope.tensors[name] = replace(tensor, name=self.rounders.offset(scope.nodes, tensor.name))
+            if node.op_type == "LogSoftmax" and tensor.held_in:  # CUDA's keeps the last bit of even an exact input
+                scope.tensors[name] = replace(
+                    tensor, name=self.rounders.offset(scope.nodes, tensor.name, node.input[0])
+                )
 
     def _define(
         self, scope: _Scope, name: str, slot: int | None = None, *, at_least: Format = EXACT, constant: bool = False

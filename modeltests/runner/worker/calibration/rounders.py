@@ -49,9 +49,12 @@ class Rounders:
         rounded = self.add(nodes, "Sub", self.add(nodes, "Add", value, large), large)
         return self.add(nodes, "Add", name, self.add(nodes, "Mul", self.add(nodes, "Sub", rounded, value), gain))
 
-    def offset(self, nodes: list[onnx.NodeProto], name: str) -> str:
-        """Append a node that adds a tiny absolute error."""
-        return self.add(nodes, "Add", name, _OFFSET_INPUT)
+    def offset(self, nodes: list[onnx.NodeProto], name: str, scale: str = "") -> str:
+        """Append nodes that add a tiny error: an absolute one, or one in proportion to the tensor `scale`."""
+        error = (
+            self.add(nodes, "Mul", self.clip(nodes, scale, -_HUGE, _HUGE), _OFFSET_INPUT) if scale else _OFFSET_INPUT
+        )
+        return self.add(nodes, "Add", name, error)
 
     def overflow(self, nodes: list[onnx.NodeProto], name: str) -> str:
         """Append nodes that turn what FP16 cannot hold into infinity."""

@@ -21,7 +21,8 @@ from modeltests.runner.worker.calibration.formats import FP16_MAX, FP32
 from modeltests.runner.worker.explain.tensors import MASK, relative_error
 from modeltests.runner.worker.graphs import OWN, Graph
 
-MARGIN = 4.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
+MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
+_MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
 _STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
 
 
@@ -56,6 +57,7 @@ class _Judge:
         self._emulator, self._made, self._lowered = Emulator(model, graph.folder, how), made, how.lowered_to == "fp16"
         self._names = [port.name.removesuffix(OWN) for port in model.graph.output]
         self._formats = dict(zip(self._names, self._emulator.output_formats, strict=True))
+        self._margins = {name: _MARGINS.get(graph.nodes[graph.maker[name]].op_type, MARGIN) for name in made}
         self._exact = self._run_exactly()
 
     def _run_exactly(self) -> dict[str, Any]:
@@ -113,12 +115,12 @@ class _Judge:
         if want is None or given is None:
             return Finding(name)
         error = excess(want, given, bound.bands)
-        if error.share <= MARGIN:
-            return Finding(name, error.share / MARGIN)
+        if (used := error.share / self._margins[name]) <= 1:
+            return Finding(name, used)
         precision = min(self._formats[name] or FP32, self._emulator.coarsest_for[name + OWN]).name
         worst = compare(_without(large, exact), _without(large, got), EQUAL).max_abs_error
         rounding = Rounding(precision, explained=False, decided=True, ratio=error.ratio)
-        return Finding(name, error.share / MARGIN, f"it is off by up to {worst:.3g}; {rounding}")
+        return Finding(name, used, f"it is off by up to {worst:.3g}; {rounding}")
 
 
 def _shape(value: Any) -> object:
