@@ -113,7 +113,8 @@ class Rounding:
     def __str__(self) -> str:
         if self.ratio is None:
             return f"{self.precision} rounding {'explains' if self.explained else 'does not explain'} the error"
-        figure = f"{self.ratio:,.0f}" if self.ratio >= 10 else f"{self.ratio:.2g}"
+        figure = f"{self.ratio:.2g}"
+        figure = f"{float(figure):,.0f}" if self.ratio >= 10 else figure
         return f"the error is {figure} times what {self.precision} rounding explains"
 
 
