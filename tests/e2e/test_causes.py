@@ -59,7 +59,7 @@ def test_each_cause_is_named_and_no_verdict_changes(cli, suite, tmp_path):
 @pytest.mark.no_gpu
 def test_tf32_is_named_and_gets_a_rule_for_that_gpu_alone(cli, suite, tmp_path):
     env = FakeGpu(tmp_path / "gpu").env | {"FAKE_FAULT": "coarse-tf32"}
-    done = cli.validate(models.good(suite), targets="cuda,tensorrt", env=env)
+    done = cli.validate(models.good(suite), "--calibrate", "off", targets="cuda,tensorrt", env=env)
     assert [result["causes"] for result in done.data["results"]] == [
         [{"kind": "tf32", "text": "it passes with TF32 off"}]
     ] * 2

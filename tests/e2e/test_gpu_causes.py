@@ -46,7 +46,8 @@ def test_a_tf32_mismatch_is_diagnosed_and_gets_a_rule_for_this_generation_only(c
     product = "g (float[1024,1024] a, float[1024,1024] b) => (float[1,1024,1024] y) { p = MatMul(a, b) \n"
     product += "axes = Constant <value = int64[1] {0}> () \n y = Unsqueeze(p, axes) }"
     write_case(suite, product, ([left, right], [(left.astype(float) @ right).astype(np.float32)[None]]))
-    done = cli.validate(suite, targets="cuda")
+    assert cli.validate(suite, targets="cuda").code == 0
+    done = cli.validate(suite, "--calibrate", "off", targets="cuda")
     assert done.code == 1 and done.result("suite")["message"].endswith("Cause: it passes with TF32 off")
     assert cli("bundle", cli.folder).code == 0 and "differ" in repro(unpacked(cli)).stdout
     cli("tolerances", "propose", cli.folder, "--write")

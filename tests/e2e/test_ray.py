@@ -111,7 +111,8 @@ def test_each_kind_of_gpu_runs_every_gpu_pair_under_its_own_rules(cli, suite, cl
     assert done.code == 3 and "Did you mean 'A10'?" in done.err
 
     models.endless(suite / "endless")
-    process = cli.start("run", *arguments, "-e", "cuda", "--mode", "validate", "--ray-gpu", "A40", "-k", "endless")
+    flags = ["-e", "cuda", "--mode", "validate", "--calibrate", "off", "--ray-gpu", "A40", "-k", "endless"]
+    process = cli.start("run", *arguments, *flags)
     wait_for(lambda: any("endless" in session["model"] for session in gpu.sessions()))
     cluster.kill("second")
     done = cli.finish(process)

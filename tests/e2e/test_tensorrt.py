@@ -131,7 +131,7 @@ def test_one_node_in_many_is_no_tensorrt_pass(cli, gpu):
 def test_the_tf32_tolerance_follows_what_the_probe_saw(cli, gpu, suite):
     models.off_by(suite, 0.005)
     for flags, tf32, status in (([], True, "pass"), (["--tf32", "off"], False, "mismatch")):
-        results = cli.validate(suite, *flags, targets="cuda,tensorrt").data["results"]
+        results = cli.validate(suite, *flags, "--calibrate", "off", targets="cuda,tensorrt").data["results"]
         assert [(result["variant"]["tf32"], result["status"]) for result in results] == [(tf32, status)] * 2
 
 

@@ -180,7 +180,8 @@ def test_a_cpu_reference_is_made_once_for_all_targets(cli, suite, tmp_path):
         file.write(f"""
     opened = Session.__init__
     def counting(self, path, settings, **options):
-        if settings.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL:
+        plain = settings.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if plain and not path.endswith("emulated.onnx"):
             print("x", file=open({str(tmp_path / "references")!r}, "a"))
         opened(self, path, settings, **options)
     Session.__init__ = counting

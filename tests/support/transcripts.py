@@ -9,6 +9,7 @@ from tests.support.command import ROOT
 
 _VARYING = [
     (r"ONNX Runtime \d\S* on .*", "ONNX Runtime VERSION on DEVICE"),
+    (r"error is [\d,]{7,} times", "error is MANY times"),  # it depends on a processor's last bits
     (r"\.[0-9a-f]{12}\.log", ".log"),
     (r"\b in \d+\.\d+s.*", " in SECONDS"),  # pytest's last line
     (r"(?m)^~ .*\n", ""),  # why a timing was unstable
