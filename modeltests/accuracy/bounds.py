@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeltests.accuracy.elementwise import Tensor, flat, is_float, pieces
+from modeltests.accuracy.fills import fills_among_values, without_fills
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound
 from modeltests.results.tolerances import Tolerance
 
@@ -48,6 +49,11 @@ def error_of(exact: Tensor, other: Tensor) -> Tensor:
     return np.asarray(error if math.isfinite(error.max(initial=0)) else np.nan_to_num(error, nan=0, posinf=0))
 
 
+def magnitudes(values: Tensor) -> Tensor:
+    """Return each element's size, or 0 if it is not finite or is a mask's fill."""
+    return error_of(without_fills(fills_among_values(values), values), np.zeros((), values.dtype))
+
+
 def needs_more_draws(errors: Sequence[Tensor]) -> bool:
     """Say whether a few elements carry most of the error, or the draws so far disagree on its size."""
     sizes = [_rms(error) for error in errors]
@@ -72,11 +78,14 @@ def fit(
     the expected output from `exact`, which every result will show on top of its rounding. `relative` allows a second,
     relative band.
     """
-    size = error_of(exact, np.zeros((), exact.dtype))
+    fills = fills_among_values(exact)
+    size, errors = magnitudes(exact), [without_fills(fills, error) for error in errors]
     rms_error = math.sqrt(np.mean([_rms(error) ** 2 for error in errors]))
     max_error = float(np.mean([error.max(initial=0) for error in errors]))
     floor = np.maximum(size * (step / 2), tiny)
-    extra = 0 if offset is None else offset / 2  # so that the bounds, which are 3 and 5 times as wide, hold it all
+    extra = (
+        0 if offset is None else without_fills(fills, offset) / 2
+    )  # so that the bounds, which are 3 and 5 times as wide, hold it all
     errors = [np.maximum(error, floor) + extra for error in errors]
     worst = np.maximum.reduce(errors)
     shapes = [(float(worst.max(initial=tiny)), 0.0), *(_relative_band(size, worst) if relative else ())]

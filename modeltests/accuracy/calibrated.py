@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modeltests.accuracy.bounds import Excess, excess, floats_of
+from modeltests.accuracy.fills import with_expected_fills
 from modeltests.accuracy.outputs import Values, check_by_rules, clamped
 from modeltests.accuracy.ties import without_ties
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role, role_of
@@ -98,6 +99,8 @@ class _Judge:
                 self._actual[name], self._ties[name] = without_ties(want, got, bound.ties)
         elif bound.bands:
             band = bound.bands[0]
+            if rule.compare not in TABLES and name in self._actual:
+                self._actual[name] = got = with_expected_fills(want, got)
             if rule.compare not in TABLES and (found := self._measure(name, got, bound.bands)):
                 self._excess[name] = found
                 band = found.band if rule.compare == "elementwise" else band

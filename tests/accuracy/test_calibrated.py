@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from modeltests.accuracy.bounds import fit
 from modeltests.accuracy.calibrated import Bounds, check_calibrated
 from modeltests.results.calibration import Band, Bound, Role
 from modeltests.results.tolerances import Override, Tolerances
@@ -69,3 +70,17 @@ def test_top_k_may_change_only_within_the_bound():
     swapped = scores[:, [1, 0, 2, 3]]
     assert judge(swapped, 0.01, expected=scores, compare="top-k", k=1).passed
     assert not judge(swapped, 1e-5, expected=scores, compare="top-k", k=1).passed
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_masks_fill_neither_widens_the_bound_nor_is_held_to_it(fill):
+    masked = np.arange(100) % 3 == 0
+    expected = np.where(masked, np.float32(fill), Y)
+    bound = fit(expected, [np.abs(expected) * np.float32(1e-4)] * 4, 2.0**-19, 2.0**-126)
+
+    def passes(of_fills, of_others):
+        actual = expected * np.where(masked, of_fills, of_others).astype(np.float32)
+        bounds = Bounds("TF32", {"y": bound}, Role.DECIDES)
+        return check_calibrated("set", {"y": expected}, {"y": actual}, Tolerances(), bounds)[0].passed
+
+    assert (passes(0.9999, 1.0001), passes(1, 1.01), passes(0.5, 1), bound.weak) == (True, False, False, False)

@@ -5,9 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of
+from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of, magnitudes
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor
 from modeltests.accuracy.outputs import Values, clamped
@@ -82,7 +80,7 @@ class _StoredOutputs:
         ours, theirs = floats_of(clamped(exact) if rule.post_processing else exact), floats_of(expected)
         if rule.compare in TABLES or ours is None or theirs is None or ours.size != theirs.size:
             return None
-        distance, size = error_of(ours, theirs), error_of(ours, np.zeros((), ours.dtype))
+        distance, size = error_of(ours, theirs), magnitudes(ours)
         if distance.max(initial=0) > STORED_LIMIT * size.max(initial=0):
             self.reproduced = False
             return None

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.elementwise import compare_tensors, is_float
+from modeltests.accuracy.fills import MASK
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.worker.graphs import Graph, Values
 from modeltests.suites.data.data_sets import in_float_types, read_signature
-
-MASK = 1e4  # the least size of the fill of an attention mask
 
 
 def relative_error(reference: Any, actual: Any) -> float:

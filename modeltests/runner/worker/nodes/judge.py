@@ -9,6 +9,7 @@ import numpy as np
 from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, excess, floats_of
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor, is_float
+from modeltests.accuracy.fills import FILL_RTOL, MASK, fills_in, without_fills
 from modeltests.accuracy.outputs import Values
 from modeltests.accuracy.ties import without_ties
 from modeltests.backends.ort.types import with_types
@@ -18,7 +19,7 @@ from modeltests.results.tolerances import Tolerance
 from modeltests.runner.worker.calibration.draws import FEWEST_DRAWS, MOST_DRAWS, Draws
 from modeltests.runner.worker.calibration.emulator import Emulator
 from modeltests.runner.worker.calibration.formats import FP16_MAX, FP32
-from modeltests.runner.worker.explain.tensors import MASK, relative_error
+from modeltests.runner.worker.explain.tensors import relative_error
 from modeltests.runner.worker.graphs import OWN, Graph
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
@@ -80,7 +81,7 @@ class _Judge:
 
     def against_draws(self, names: Sequence[str], most: int) -> dict[str, Finding]:
         """Hold these tensors to what up to `most` draws explain."""
-        masks = {name: _large(self._exact[name]) for name in names}
+        masks = {name: fills_in(self._exact[name]) for name in names}
         reshaped: set[str] = set()
 
         def draw(number: int, gain: float) -> Values | None:
@@ -90,9 +91,9 @@ class _Judge:
                 return None
             values = {name: value for name, value in zip(self._names, outputs, strict=True) if name in masks}
             reshaped.update(name for name in names if _shape(values[name]) != _shape(self._exact[name]))
-            return {name: _without(masks[name], value) for name, value in values.items()}
+            return {name: without_fills(masks[name], value) for name, value in values.items()}
 
-        exact = {name: _without(masks[name], self._exact[name]) for name in names}
+        exact = {name: without_fills(masks[name], self._exact[name]) for name in names}
         draws = Draws(exact, draw, dict.fromkeys(names, Tolerance()), most=most, relative=False)
         bounds = {name: draws.bound(name, self._formats[name], None) for name in names}
         return {  # a size that rounding can change, such as that of a list of boxes, allows no verdict
@@ -100,25 +101,25 @@ class _Judge:
             for name, bound in bounds.items()
         }
 
-    def _verdict(self, name: str, bound: Bound, large: Tensor | None) -> Finding:
+    def _verdict(self, name: str, bound: Bound, fills: Tensor | None) -> Finding:
         exact, got = self._exact[name], self._made[name]
         if bound.ties and _shape(exact) == _shape(got):
             got = without_ties(exact, got, bound.ties)[0]
-        if self._lowered and large is not None:  # such a target clamps a mask's fill
+        if self._lowered and fills is not None:  # such a target clamps a mask's fill
             exact, got = exact.clip(-FP16_MAX, FP16_MAX), got.clip(-FP16_MAX, FP16_MAX)
         found = compare(exact, got, ANY_FLOAT)
-        if found.passed and large is not None:
-            found = compare(exact[large], got[large], Tolerance(0.0, 2.0**-6))
+        if found.passed and fills is not None:
+            found = compare(exact[fills], got[fills], Tolerance(0.0, FILL_RTOL))
         if not found.passed:
             return Finding(name, math.inf, found.worst)
-        want, given = floats_of(_without(large, exact)), floats_of(_without(large, got))
+        want, given = floats_of(without_fills(fills, exact)), floats_of(without_fills(fills, got))
         if want is None or given is None:
             return Finding(name)
         error = excess(want, given, bound.bands)
         if (used := error.share / self._margins[name]) <= 1:
             return Finding(name, used)
         precision = min(self._formats[name] or FP32, self._emulator.coarsest_for[name + OWN]).name
-        worst = compare(_without(large, exact), _without(large, got), EQUAL).max_abs_error
+        worst = compare(without_fills(fills, exact), without_fills(fills, got), EQUAL).max_abs_error
         rounding = Rounding(precision, explained=False, decided=True, ratio=error.ratio)
         return Finding(name, used, f"it is off by up to {worst:.3g}; {rounding}")
 
@@ -134,18 +135,6 @@ def _in_type_of(like: Any, value: Any) -> Any:
         return value
     with np.errstate(over="ignore"):
         return value.astype(like.dtype, copy=False)
-
-
-def _large(value: Any) -> Tensor | None:
-    """Mark the elements of an attention mask's size, whose rounding would hide any error in the others."""
-    if not (isinstance(value, np.ndarray) and is_float(value.dtype) and value.dtype.kind != "c"):
-        return None
-    large = value.astype(np.float32, copy=False) <= -0.9 * MASK
-    return large if large.any() and not (value.astype(np.float32, copy=False) >= 0.1 * MASK).any() else None
-
-
-def _without(large: Tensor | None, value: Any) -> Any:
-    return value if large is None or large.shape != _shape(value) else np.where(large, np.zeros((), value.dtype), value)
 
 
 def _shaken(value: Any, random: np.random.RandomState, gain: float) -> Any:
