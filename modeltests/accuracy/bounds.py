@@ -90,8 +90,10 @@ def fit(
     worst = np.maximum.reduce(errors)
     shapes = [(float(worst.max(initial=tiny)), 0.0), *(_relative_band(size, worst) if relative else ())]
     bands = [Band(atol, rtol, max(_rms(error / (atol + rtol * size)) for error in errors)) for atol, rtol in shapes]
+    largest = float(size.max(initial=0))
     weak = bool(size.size) and excess(size, np.zeros_like(size), bands).share <= _WEAK_SHARE
-    return Bound(bands, rms_error, max_error, float(size.max(initial=0)), weak=weak)
+    weak |= all(0 < largest <= WORST_FACTOR * (band.atol + band.rtol * largest) for band in bands)
+    return Bound(bands, rms_error, max_error, largest, weak=weak)
 
 
 def _relative_band(size: Tensor, worst: Tensor) -> list[tuple[float, float]]:

@@ -100,3 +100,8 @@ def test_a_quantised_value_may_move_only_as_far_as_rounding_moved_it():
 
 def test_integers_that_are_mostly_ties_prove_little():
     assert find_ties(np.arange(4), [np.arange(4)[::-1]]).weak and not find_ties(np.arange(4), [np.arange(4)]).ties
+
+
+def test_a_bound_that_any_one_element_would_pass_is_weak():
+    """As after a threshold, where rounding makes a few elements jump."""
+    assert noisy(drawn(0, 100_000), np.where(np.arange(100_000) < 3, 1, 1e-4)).weak
