@@ -13,7 +13,7 @@ from modeltests.results.tolerances import Tolerance
 
 EQUAL = Tolerance(0.0, 0.0)
 ANY_FLOAT = Tolerance(math.inf, 0.0)  # only shapes, types, integers and non-finite values can fail it
-STORED_LIMIT = 1e-3  # how far stored outputs may lie from the CPU's and still be allowed for, as a share of the largest
+STORED_LIMIT = 1e-3  # the distance of stored outputs from the CPU's that is allowed for, as a share of their size
 _WEAK_SHARE = 2.0  # a check is weak if an output of zeros would use no more than this many times its bound
 _TIGHTER = 4.0  # a relative band is kept only if it is this much tighter than the absolute one, for a typical element
 _LEAST_ATOL = 1e-3  # of a relative band, as a share of the worst error

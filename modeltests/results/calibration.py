@@ -89,7 +89,6 @@ class Calibration:
     precision: str  # the coarsest format that the model meets, as people write it
     bounds: dict[str, list[Bound | None]]
     outputs: list[str]
-    warnings: list[str] = field(default_factory=list)
     reproduces_reference: bool = True  # whether the emulation, with rounding off, gave the expected outputs
 
 

@@ -132,3 +132,10 @@ def test_log_softmax_may_lose_the_last_bit_of_large_exact_inputs(tmp_path):
     (bound,) = calibration(models.write_case(tmp_path, model, ([x], [y])), "tf32").bounds["test_data_set_0"]
     as_cuda = x - (x.max() + np.log(np.exp(x - x.max()).sum()))
     assert excess(y[0], as_cuda[0], bound.bands).share < 1 < excess(y[0], y[0] + 0.01, bound.bands).share
+
+
+def test_a_distance_that_is_small_only_beside_the_largest_value_is_not_allowed_for(tmp_path):
+    """The CPU provider of the build under test may be what is wrong."""
+    x = np.float32([[500, 0.5, 0.5, 0.5]])
+    found = calibration(models.write_case(tmp_path, models.DOUBLE, ([x], [2 * x + np.float32(0.3)])), "fp32")
+    assert not found.reproduces_reference and found.bounds["test_data_set_0"][0].bands[0].atol < 0.01

@@ -66,7 +66,6 @@ def report(test: RunningTest, check: Check) -> None:
     decided = [(each, role) for each, role in roles if each.rounding and each.rounding.decided]
     excused = {each.name: each.rounding for each, role in decided if role is Role.EXCUSES}
     test.warn([f"'{name}' is outside its fixed tolerance, but passes: {why}" for name, why in excused.items()])
-    test.warn(check.calibration.warnings if check.calibration and decided else [])
 
 
 def _may_be_rounding(check: OutputCheck) -> bool:

@@ -5,9 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of, magnitudes
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.fills import with_expected_fills
 from modeltests.accuracy.outputs import Values, clamped
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
@@ -43,7 +46,7 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     if task.find_overflows:
         limited = Emulator(model, graph.folder, task.arithmetic, overflow=True)
         bounds = {data.name: _with_overflows(emulator, limited, data.inputs(), bounds[data.name]) for data in data_sets}
-    return Calibration(precision, bounds, names, list(stored.warnings.values()), stored.reproduced)
+    return Calibration(precision, bounds, names, stored.reproduced)
 
 
 def _draw(emulator: Emulator, names: list[str], inputs: Values, number: int, gain: float) -> Values | None:
@@ -72,21 +75,15 @@ class _StoredOutputs:
     def __init__(self, rules: Mapping[str, Tolerance], *, allowed: bool) -> None:
         """Unless a distance is `allowed`, it is only noted: another build made them, and it may be a fault."""
         self._rules, self._allowed, self.reproduced = rules, allowed, True
-        self.warnings: dict[str, str] = {}
 
     def offset(self, name: str, exact: Any, expected: Any) -> Tensor | None:
-        """Return each element's distance, or None if that is too large to allow for."""
+        """Return each element's distance, or None if that is so large that the CPU provider may be at fault."""
         rule = self._rules[name]
         ours, theirs = floats_of(clamped(exact) if rule.post_processing else exact), floats_of(expected)
         if rule.compare in TABLES or ours is None or theirs is None or ours.size != theirs.size:
             return None
-        distance, size = error_of(ours, theirs), magnitudes(ours)
-        if distance.max(initial=0) > STORED_LIMIT * size.max(initial=0):
+        distance, size = error_of(ours, with_expected_fills(ours, theirs)), magnitudes(ours)
+        if (distance > STORED_LIMIT * np.minimum(1 + size, size.max(initial=0))).any():
             self.reproduced = False
             return None
-        if not self._allowed:
-            return None
-        if (distance > rule.atol + rule.rtol * size).any():
-            text = f"the expected values of '{name}' are up to {distance.max():.3g} from the CPU's"
-            self.warnings[name] = f"{text}, and its calibrated bound allows for that"
-        return distance
+        return distance if self._allowed else None
