@@ -111,9 +111,11 @@ def test_stored_outputs_widen_a_bound_only_up_to_a_limit(tmp_path, factor, sourc
     assert (off.bounds != plain.bounds) == widened and off.reproduces_reference == (factor < 1.001)
 
 
-def test_a_random_model_is_refused(tmp_path):
+@pytest.mark.parametrize("node", ["RandomNormalLike(x)", "Dropout <seed = 0> (x, half, training)"])
+def test_a_random_model_is_refused(tmp_path, node):
+    text = f"{PORTS} <float half = {{0.5}}, bool training = {{1}}> {{ y = {node} }}"
     with pytest.raises(CaseError, match="change from run to run"):
-        calibration(write_network(tmp_path, f"{PORTS} {{ y = RandomNormalLike(x) }}"), "fp16")
+        calibration(write_network(tmp_path, text), "fp16")
 
 
 def test_a_convolution_with_few_channels_has_a_bound_that_tf32_still_fits(tmp_path):
