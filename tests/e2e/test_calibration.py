@@ -212,3 +212,14 @@ def test_the_history_charts_the_ratio(cli, suite):
         assert cli("post", cli.folder, "--db", cli.home / "history.db").code == 0
     assert cli("dashboard", "--db", cli.home / "history.db", "-o", cli.home / "site").code == 0
     assert any("Error over what rounding explains" in page.read_text() for page in (cli.home / "site").rglob("*.html"))
+
+
+def test_a_table_allows_for_its_stored_outputs_and_is_weak_if_its_bound_is_wide(cli, suite, gpu):
+    write_network(suite / "stored", "g (float[8,64] x) => (float[8,64] y) { y = Exp(x) }", scaled(1.0002))
+    write_network(suite / "wide", SMALL.replace("0.002", "100"))
+    rules = models.write_rules(cli.home / "rules.json", {"compare": "rows"})
+    done = cli.validate(suite, "--tolerances", rules, targets="cuda", env=gpu.env)
+    assert [(each["status"], each["outputs"][0]["weak"]) for each in done.data["results"]] == [
+        ("pass", False),
+        ("pass", True),
+    ]

@@ -12,14 +12,15 @@ from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor
 from modeltests.accuracy.outputs import Values, check_by_rules, clamped
 from modeltests.accuracy.ties import find_ties
-from modeltests.results.calibration import Band, Bound
+from modeltests.results.calibration import WORST_FACTOR, Band, Bound
 from modeltests.results.tolerances import TABLES, Tolerance
 from modeltests.runner.worker.calibration.formats import FP32, Format
 
 FEWEST_DRAWS, MOST_DRAWS = 4, 16
 _MOST_BYTES = 1 << 30  # no further draws are kept beyond this
 _TIE_DRAWS, _TIE_GAIN = 8, 8.0  # each is made with both signs, and a tie shows in one of them
-_LADDER = [2.0**power for power in range(-20, -3)]  # the tolerances that are tried on a table
+_LADDER = [2.0 ** (halves / 2) for halves in range(-40, -7)]  # the tolerances that are tried on a table
+_WEAK_TABLE = 0.05  # one tolerance serves all the columns, so a wider one proves little about the small ones
 
 Draw = Callable[[int, float], Values | None]  # gives the outputs for a number and a gain, or None if the run failed
 
@@ -89,11 +90,18 @@ class Draws:
         largest = 0.0 if row is None else float(np.abs(row[np.isfinite(row)]).max(initial=0))
         return Band(step * min(1.0, largest or 1.0), step)
 
+    def allow_for(self, stored: Values) -> None:
+        """Widen the bounds of tables to the distance of these stored outputs, if that is small."""
+        for method, rungs in self._rungs.items() if stored.keys() >= self._exact.keys() else ():
+            if (rung := self._lowest_rung(method, stored)) < bisect_left(_LADDER, bounds.STORED_LIMIT) and rungs:
+                rungs[0] = max(rungs[0], rung)
+
     def bound(self, name: str, held_in: Format | None, offset: Tensor | None) -> Bound | None:
         """Bound one output, or return None if the draws do not allow it. `offset` is as for `bounds.fit`."""
         if (rungs := self._rungs.get(self._rules[name].compare)) is not None:
-            fits = len(rungs) >= FEWEST_DRAWS and max(rungs) < len(_LADDER)
-            return Bound([self._band(name, _LADDER[max(rungs)])]) if fits else None
+            if len(rungs) < FEWEST_DRAWS or max(rungs) == len(_LADDER):
+                return None
+            return Bound([self._band(name, step := _LADDER[max(rungs)])], weak=WORST_FACTOR * step > _WEAK_TABLE)
         if name not in self._floats:
             return self._ties(name)
         if len(self._errors[name]) < FEWEST_DRAWS:

@@ -38,6 +38,8 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
         draws, expected = Draws(exact, partial(_draw, emulator, names, inputs), rules), data.outputs()
         if data is data_sets[0] and not compare(list(exact.values()), emulator.exact(inputs), EQUAL).passed:
             raise CaseError("its outputs change from run to run")  # not tried sooner: the seeds 0 and 1 draw alike
+        if task.reference.source == "stored":
+            draws.allow_for(expected)
         bounds[data.name] = [
             draws.bound(name, held_in, stored.offset(name, exact[name], expected.get(name)))
             for name, held_in in zip(names, emulator.output_formats, strict=True)
