@@ -223,3 +223,25 @@ def test_a_table_allows_for_its_stored_outputs_and_is_weak_if_its_bound_is_wide(
         ("pass", False),
         ("pass", True),
     ]
+
+
+def test_the_rerun_that_excuses_one_output_does_not_erase_a_nan_in_another(cli, suite, tmp_path):
+    text = CANCELLING.replace("y)", "y, float[8,64] d)", 1)
+    models.write_case(suite, network(text), ([drawn(0, 8, 64)], []))
+    once = """
+        class Session(Base):
+            def __init__(self, path, settings, **options):
+                self.optimised = settings.graph_optimization_level != onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+                super().__init__(path, settings, **options)
+
+            def run(self, names, inputs):
+                outputs = super().run(names, inputs)
+                if self.optimised and not self.is_probe:
+                    outputs[0] += np.float32(0.01)
+                    if not os.path.exists(os.environ["SEEN"]):
+                        os.mkdir(os.environ["SEEN"])
+                        outputs[1][:] = np.nan
+                return outputs
+    """
+    env = plant(tmp_path / "fault", once) | {"SEEN": tmp_path / "seen"}
+    assert [cli.validate(suite, env=env).code for _ in range(2)] == [1, 0]

@@ -41,8 +41,9 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
             seen = test.pool.call(task, task.session.scratch, limit_s, [], task.session.target)
     except TaskFailed:
         return check, failure
-    again = {(each.data_set, each.name): each.max_abs_error for each in seen.outputs}
-    if any((again.get((each.data_set, each.name)) or 0) < _AS_LARGE * (each.max_abs_error or 0) for each in wrong):
+    again = {(each.data_set, each.name): each for each in seen.outputs}
+    came_again = all(_is_as_wrong(each, again.get((each.data_set, each.name))) for each in wrong)
+    if not came_again or (not excusable and all(each.passed for each in seen.outputs)):
         return check, failure  # a fault that comes and goes is not excused by a lucky run
     test.record(outputs=seen.outputs)
     try:
@@ -70,6 +71,12 @@ def report(test: RunningTest, check: Check) -> None:
 
 def _may_be_rounding(check: OutputCheck) -> bool:
     return check.max_abs_error is not None and not check.non_finite
+
+
+def _is_as_wrong(first: OutputCheck, second: OutputCheck | None) -> bool:
+    if not (second and _may_be_rounding(first)):
+        return bool(second and not second.passed)
+    return (second.max_abs_error or 0) >= _AS_LARGE * (first.max_abs_error or 0)
 
 
 def _with_calibration(test: RunningTest, check: Check, limit_s: float) -> Check:
