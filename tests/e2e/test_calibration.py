@@ -245,3 +245,11 @@ def test_the_rerun_that_excuses_one_output_does_not_erase_a_nan_in_another(cli, 
     """
     env = plant(tmp_path / "fault", once) | {"SEEN": tmp_path / "seen"}
     assert [cli.validate(suite, env=env).code for _ in range(2)] == [1, 0]
+
+
+def test_an_error_that_only_the_overall_bound_sees_is_not_blamed_on_the_order_of_rows(cli, suite, gpu):
+    write_network(suite / "shifted", change=lambda y: y + np.float32(2.5e-6))
+    write_network(suite / "reversed", change=lambda y: y[::-1].copy())
+    done = cli.validate(suite, targets="cuda", env=gpu.env)
+    assert "too large as a whole" in done.result("shifted")["message"]
+    assert [each["case"] for each in done.data["results"] if "another order" in each["message"]] == ["reversed"]

@@ -1,16 +1,15 @@
 """Run a case once more in some other way, and say how its answers compare."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import onnx
 
 from modeltests.accuracy.outputs import Values
-from modeltests.accuracy.rows import may_be_class_scores
+from modeltests.accuracy.rows import in_expected_order, may_be_class_scores
 from modeltests.backends.registry import load_backend
-from modeltests.results.tolerances import Override, Tolerances
+from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Check, Experiment, Observation
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.validation import judge, named_outputs
@@ -26,7 +25,6 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
     signature, tolerances = read_signature(task.session.model), task.check.tolerances
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
     run = _evaluator(task) if task.evaluator else load_backend(task.session.target).open_session(task.session).run
-    as_rows = replace(task.check, tolerances=Tolerances((*tolerances.overrides, Override({"compare": "rows"}))))
     finding, failing = Observation(), {}
     for number, data in enumerate(data_sets):
         inputs, expected, kept = data.inputs(), data.outputs(), task.first_outputs / str(number)
@@ -40,7 +38,9 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
         write_data_set(kept, "output", signature.outputs, list(actual.values()))
         in_order = all(tolerances.of(name).compare == "elementwise" for name in actual)
         in_order &= not may_be_class_scores(actual)
-        finding.passes_as_rows &= passes or (in_order and _agree(data, as_rows, expected, actual))
+        finding.passes_as_rows &= passes or (
+            in_order and agree(expected, _reordered(data, task.check, expected, actual))
+        )
         if not passes:
             finding.repeats &= agree(actual, named_outputs(data, run(inputs), expected))
             others = (other for other in data_sets[:_MOST_SETS_TO_CROSS] if other is not data)
@@ -54,6 +54,13 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
 def _agree(data: DataSet, against: Check, expected: Values, actual: Values, *, strongly: bool = False) -> bool:
     checks = judge(data, expected, actual, against, portraits=False)
     return all(check.passed for check in checks) and not (strongly and all(check.weak for check in checks))
+
+
+def _reordered(data: DataSet, against: Check, expected: Values, actual: Values) -> Values:
+    """Put the rows in the expected order, as far as they match within the tolerances that judged them."""
+    checks = judge(data, expected, actual, against, portraits=False)
+    limits = {check.name: Tolerance(check.atol, check.rtol) for check in checks}
+    return {**actual, **in_expected_order(expected, actual, limits)}
 
 
 def _evaluator(task: Experiment) -> Callable[[dict[str, Any]], list[Any]]:
