@@ -34,7 +34,7 @@ from modeltests.results.calibration import PRECISIONS, Role
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.runner.tasks import Calibrate, Check, MakeReference, Reference
 from modeltests.runner.worker.calibration.task import calibrate
-from modeltests.runner.worker.nodes.walk import MOST_DATA_SETS, Walk
+from modeltests.runner.worker.nodes.walk import Walk
 from modeltests.runner.worker.reference import make_reference
 from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -109,7 +109,7 @@ def choose_faults(request, data_sets, name):
 
 def has_wrong_node(request, data_sets, arithmetic):
     walk = Walk(request, arithmetic)
-    return any(finding.message for data in data_sets[:MOST_DATA_SETS] for finding in walk.findings(data.inputs()))
+    return any(finding.message for data in data_sets for finding in walk.findings(data.inputs()))
 
 
 def verdicts(request, data_sets, check, arithmetic, fault):

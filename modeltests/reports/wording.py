@@ -35,7 +35,7 @@ def verdict(run: Run) -> str:
     if fixed := sum(bool(result.not_calibrated) for result in passes):
         tally += f"; {fixed} not calibrated"
     if unchecked := sum(bool(result.nodes and result.nodes.problem) for result in passes):
-        tally += f"; {unchecked} not checked node by node"
+        tally += f"; {unchecked} with unchecked nodes"
     if run.baseline and run.baseline.exit_code is not ExitCode.NOTHING_SHOWN:
         ended = run.baseline.tally
         tally += f"{tally and '; '}{ended.worse} worse against the baseline"

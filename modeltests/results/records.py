@@ -166,7 +166,7 @@ class NodeCheck:
     checked: int = 0
     wrong: list[WrongNode] = field(default_factory=list)  # the first few, in the graph's order
     most_used: dict[str, float] = field(default_factory=dict)  # by operator: the highest share of a node's bound
-    problem: str = ""  # why the check could not be made
+    problem: str = ""  # why some or all of the nodes were not checked
 
 
 @dataclass(frozen=True)

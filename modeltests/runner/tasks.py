@@ -196,6 +196,7 @@ class CheckNodes(Task[NodeCheck]):
     session: SessionRequest
     check: Check
     arithmetic: Arithmetic
+    budget_s: float  # it starts no further data set that would end later
 
 
 @dataclass

@@ -1,14 +1,18 @@
 """`--deep`: the check of each node."""
 
+import numpy as np
 import pytest
 
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS
+from modeltests.results.tolerances import Tolerances
+from modeltests.runner.tasks import Check, CheckNodes, Reference
 from modeltests.runner.worker.nodes import walk
 from tests.support import models
+from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant
-from tests.support.networks import drawn, write_network, wrong_weight
+from tests.support.networks import drawn, network, write_network, wrong_weight
 
 # The second product adds so little to the output that a fault in it hides in the first one's rounding.
 FAINT = """g (float[8,64] x) => (float[8,64] y) <float faint = {1e-6}> {
@@ -46,7 +50,7 @@ def test_a_model_whose_nodes_cannot_be_checked_is_counted_in_the_verdict(cli, su
                 super().__init__(path, settings, **options)
     """
     done = cli.validate(write_network(suite), "--deep", env=plant(tmp_path / "fault", refusing))
-    assert "1 not checked node by node" in done.out and "no such kernel" in done.result("suite")["nodes"]["problem"]
+    assert "1 with unchecked nodes" in done.out and "no such kernel" in done.result("suite")["nodes"]["problem"]
 
 
 @pytest.mark.parametrize("name", ["builtin", "zoo"])
@@ -67,3 +71,33 @@ def test_only_a_stretch_of_tensors_is_held_at_a_time(tmp_path, monkeypatch):
     findings = list(walk.Walk(request, PRECISIONS["fp32"]).findings({"t0": x}))
     assert [each.tensor for each in findings if not each.message] == [f"t{number + 1}" for number in range(60)]
     assert max(held[1:]) == 6
+
+
+def test_a_node_that_refuses_a_shaken_input_does_not_excuse_its_neighbours(cli, suite, tmp_path):
+    text = """g (float[8,64] x, float[2] scales) => (float[8,?] y) <float faint = {1e-9}> {
+        [weak] b = MatMul(x, w1) \n c = Mul(b, faint) \n y = Resize <mode = "linear"> (c, "", scales) }"""
+    models.write_case(suite, network(text), ([drawn(0, 8, 64), np.float32([1, 1.3])], []))
+    result = cli.validate(suite, "--deep", env=wrong_weight(tmp_path / "fault", "w1", -3)).result("suite")
+    assert [each["node"] for each in result["nodes"]["wrong"]] == ["weak"]
+
+
+def test_a_random_node_is_not_counted_as_checked(cli, suite):
+    text = "g (float[1,4] x) => (float[1,4] y) { [noise] n = RandomUniformLike <high = 1e-5> (x) \n y = Add(x, n) }"
+    done = cli.validate(models.write_case(suite, text, ([models.X], [models.X])), "--deep")
+    assert done.result("suite")["nodes"]["checked"] == 1 and "1 node could not be judged, such as 'noise'" in done.out
+
+
+@pytest.mark.parametrize(("budget_s", "problem"), [(600, ""), (0, "there was time for only 1 of its 6 data sets")])
+def test_data_sets_that_there_is_no_time_for_are_reported(tmp_path, budget_s, problem):
+    case = models.write_case(tmp_path, models.DOUBLE, *[([models.X], [2 * models.X])] * 6)
+    check = Check(Reference(tuple(case.glob("test_data*")), "stored"), Tolerances())
+    task = CheckNodes(SessionRequest(case / "model.onnx", TARGETS["cpu"], case), check, PRECISIONS["fp32"], budget_s)
+    assert walk.check_nodes(task, len).problem.split(".")[0] == problem
+
+
+@pytest.mark.no_gpu
+def test_each_stretch_is_built_for_a_provider_that_compiles(cli, suite, tmp_path):
+    done = cli.validate(
+        write_network(suite), "--deep", targets="tensorrt,tensorrt-fp16", env=FakeGpu(tmp_path / "gpu").env
+    )
+    assert [(each["status"], each["nodes"]["checked"]) for each in done.data["results"]] == [("pass", 4)] * 2, done.text

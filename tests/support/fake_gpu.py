@@ -47,6 +47,9 @@ _PROVIDERS = """
                 with open(os.environ["FAKE_LOG"], "a") as log:
                     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
                     print(json.dumps({"model": path, "options": options, "built": built, "gpu": gpu}), file=log)
+            if source != path:
+                folder = os.path.dirname(path)
+                settings.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
             super().__init__(path if source == path else source.read_bytes(), settings, providers=NAMES[2:])
             self.is_probe = probe
 

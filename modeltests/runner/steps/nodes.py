@@ -12,7 +12,8 @@ from modeltests.runner.tasks import Check, CheckNodes
 
 def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:
     """Add the check of each node to the result, and describe the first wrong node, if there is one."""
-    task, setup = CheckNodes(request, replace(check, calibration=None), test.pair.arithmetic), test.pair.setup
+    task = CheckNodes(request, replace(check, calibration=None), test.pair.arithmetic, test.timeout_s / 2)
+    setup = test.pair.setup
     try:
         if setup.provider.compiles:
             with test.pool.lock.alone(setup.device):
@@ -23,8 +24,8 @@ def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str
             )
     except TaskFailed as failure:
         found = NodeCheck(problem=str(failure))
-        test.warn([f"its nodes could not be checked: {found.problem}"])
     test.record(nodes=found)
+    test.warn([f"not every node was checked: {found.problem}"] if found.problem else [])
     if not found.wrong:
         return ""
     first, *others = found.wrong

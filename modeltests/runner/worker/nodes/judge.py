@@ -33,6 +33,7 @@ class Finding(NamedTuple):
     tensor: str
     used: float = 0.0  # the share of its bound
     message: str = ""  # what is wrong, if anything
+    judged: bool = True  # not if it is random, or if rounding changes its shape
 
 
 def judge_nodes(
@@ -42,10 +43,12 @@ def judge_nodes(
     judge = _Judge(graph, indices, inputs, made, arithmetic)
     findings = {name: Finding(name) for name in made}
     suspects = [name for name in made if not judge.is_close(name)]
+    random = judge.random_among(suspects)
+    findings |= {name: Finding(name, judged=False) for name in random}
+    suspects = [name for name in suspects if name not in random]
     for most in (FEWEST_DRAWS, MOST_DRAWS):  # more draws only widen a bound, so they are for those that fail
         findings |= judge.against_draws(suspects, most) if suspects else {}
         suspects = [name for name in suspects if findings[name].message]
-    findings |= {name: Finding(name) for name in judge.random_among(suspects)}
     yield from findings.values()
 
 
@@ -76,8 +79,8 @@ class _Judge:
 
     def random_among(self, names: Sequence[str]) -> list[str]:
         """List those of the tensors that the CPU itself does not give twice."""
-        again = self._run_exactly() if names else {}
-        return [name for name in names if not compare(self._exact[name], again[name], EQUAL).passed]
+        runs = [self._run_exactly() for _ in range(2)] if names else []  # the seeds 0 and 1 draw alike
+        return [name for name in names if not all(compare(self._exact[name], run[name], EQUAL).passed for run in runs)]
 
     def against_draws(self, names: Sequence[str], most: int) -> dict[str, Finding]:
         """Hold these tensors to what up to `most` draws explain."""
@@ -87,7 +90,8 @@ class _Judge:
         def draw(number: int, gain: float) -> Values | None:
             random = np.random.RandomState(number)
             fed = {name: _shaken(value, random, gain) for name, value in self._fed.items()}
-            if not (outputs := self._emulator.attempt(fed, number + 1, gain)):
+            attempts = (self._emulator.attempt(each, number + 1, gain) for each in (fed, self._fed))
+            if not (outputs := next(filter(None, attempts), None)):  # some node may refuse a shaken input
                 return None
             values = {name: value for name, value in zip(self._names, outputs, strict=True) if name in masks}
             reshaped.update(name for name in names if _shape(values[name]) != _shape(self._exact[name]))
@@ -97,7 +101,9 @@ class _Judge:
         draws = Draws(exact, draw, dict.fromkeys(names, Tolerance()), most=most, relative=False)
         bounds = {name: draws.bound(name, self._formats[name], None) for name in names}
         return {  # a size that rounding can change, such as that of a list of boxes, allows no verdict
-            name: self._verdict(name, bound, masks[name]) if bound and name not in reshaped else Finding(name)
+            name: self._verdict(name, bound, masks[name])
+            if bound and name not in reshaped
+            else Finding(name, judged=False)
             for name, bound in bounds.items()
         }
 
@@ -143,9 +149,8 @@ def _shaken(value: Any, random: np.random.RandomState, gain: float) -> Any:
         return value
     wide = value.astype(np.float32)
     with np.errstate(all="ignore"):
-        if value.itemsize == 4 and not (wide.reshape(-1)[:4096] * 4 % 1).any():  # sizes, indices and masks
-            return value
         noise = np.resize(random.uniform(-step, step, min(wide.size, 65521)).astype(np.float32), wide.shape)
-        return np.asarray(np.where(np.abs(wide) < MASK, wide + wide * noise * np.float32(gain), wide)).astype(
-            value.dtype
-        )
+        movable = np.abs(wide) < MASK
+        if value.itemsize == 4:
+            movable &= np.rint(wide * 4) != wide * 4  # not sizes, indices and masks
+        return np.asarray(np.where(movable, wide + wide * noise * np.float32(gain), wide)).astype(value.dtype)

@@ -1,5 +1,6 @@
 """Run a model on the target a stretch of nodes at a time, and have every tensor judged."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -10,6 +11,7 @@ from modeltests.accuracy.outputs import Values
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
+from modeltests.common.text import counted
 from modeltests.results.calibration import Arithmetic
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.runner.tasks import CheckNodes
@@ -19,34 +21,39 @@ from modeltests.runner.worker.parts import open_part
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
-MOST_DATA_SETS = 4
 STRETCH_BYTES = 256 << 20  # about how much the tensors of one stretch may take
 _FIRST_NODES, _MOST_NODES = 16, 512  # in a stretch, which grows until it knows how large the tensors are
 _MOST_NAMED = 5
 
 
 def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
-    """Check every node on the first few data sets. It stops after the first data set on which any is wrong."""
-    model = task.session.model
+    """Check every node on each data set, until one shows a wrong node or the next would not end in time."""
+    model, started = task.session.model, time.monotonic()
     progress(f"loading {model} to check each node")
     data_sets = open_data_sets(
         task.check.reference.data_sets, read_signature(model), cast_floats=task.check.cast_floats
     )
     walk = Walk(task.session, task.arithmetic)
-    graph, checked, most_used = walk.graph, set[int](), dict[str, float]()
+    graph, judged, most_used, gaps = walk.graph, dict[int, bool](), dict[str, float](), []
     wrong: dict[int, WrongNode] = {}
-    for data in data_sets[:MOST_DATA_SETS]:
+    for done, data in enumerate(data_sets):
+        if done and (time.monotonic() - started) * (done + 1) / done > task.budget_s:
+            gaps.append(f"there was time for only {done} of its {len(data_sets)} data sets. Raise --timeout")
+            break
         progress(f"checking each node of {model} on {data.name}")
         for finding in walk.findings(data.inputs()):
-            checked.add(index := graph.maker[finding.tensor])
-            operator = graph.nodes[index].op_type
+            index = graph.maker[finding.tensor]
+            operator, judged[index] = graph.nodes[index].op_type, judged.get(index, True) and finding.judged
             if finding.message:
                 wrong.setdefault(index, walk.wrong_node(data.name, finding))
             elif finding.used:
                 most_used[operator] = max(most_used.get(operator, 0.0), round(finding.used, 3))
         if wrong:
             break
-    return NodeCheck(len(checked), list(islice(wrong.values(), _MOST_NAMED)), most_used)
+    if left := [graph.label(index) for index in judged if not judged[index]]:
+        why = "which is random or has a shape that rounding changes"
+        gaps.insert(0, f"{counted(len(left), 'node')} could not be judged, such as '{left[0]}', {why}")
+    return NodeCheck(sum(judged.values()), list(islice(wrong.values(), _MOST_NAMED)), most_used, "; ".join(gaps))
 
 
 class Walk:
