@@ -112,6 +112,10 @@ class Provider:
         """Say, without a probe, whether it would compute in TF32."""
         return False
 
+    def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
+        """Name the 16-bit format in which it computes an FP32 model under these options, if it uses one."""
+        return "fp16" * target.fp16
+
     def check_option(self, target: Target, key: str, value: str) -> None:
         """Raise ValueError for a well-formed option that does not suit the target."""
 

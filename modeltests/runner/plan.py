@@ -49,7 +49,10 @@ class Pair:
     @property
     def arithmetic(self) -> Arithmetic:
         """How its target rounds."""
-        return Arithmetic(self.tf32, "fp16" * self.setup.target.fp16, not self.setup.provider.lowers_precision)
+        provider = self.setup.provider
+        return Arithmetic(
+            self.tf32, provider.lowered_to(self.setup.target, self.options), not provider.lowers_precision
+        )
 
     def calibration_role(self, stored: bool) -> Role:
         """Say what `calibrate: auto` means here. `stored` says whether the case came with its outputs."""

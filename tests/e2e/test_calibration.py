@@ -253,3 +253,8 @@ def test_an_error_that_only_the_overall_bound_sees_is_not_blamed_on_the_order_of
     done = cli.validate(suite, targets="cuda", env=gpu.env)
     assert "too large as a whole" in done.result("shifted")["message"]
     assert [each["case"] for each in done.data["results"] if "another order" in each["message"]] == ["reversed"]
+
+
+def test_a_precision_that_an_option_asks_for_is_the_one_emulated(cli, suite, gpu):
+    done = cli.validate(write_network(suite), "--option", "tensorrt:trt_bf16_enable=1", targets="tensorrt", env=gpu.env)
+    assert done.result("suite")["outputs"][0]["rounding"]["precision"] == "BF16"

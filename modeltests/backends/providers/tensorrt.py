@@ -40,6 +40,10 @@ class _TensorRt(Cuda):
             found.insert(bool(gpu_problem), (cause, "install TensorRT (the 'tensorrt' extra)"))
         return found
 
+    def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
+        asked = (name for name in ("bf16", "fp16") if options.get(f"trt_{name}_enable") == "True")
+        return next(asked, super().lowered_to(target, options))
+
     def check_option(self, target: Target, key: str, value: str) -> None:
         if (key, value) == ("trt_fp16_enable", "False") and target.fp16:
             raise ValueError(f"FP32 would be judged by FP16's tolerances. Use {self.targets[0].name}")
