@@ -45,7 +45,7 @@ MOVES = frozenset(
 SATURATING = ("Sigmoid", "Tanh", "Erf")  # the CPU's have a small absolute error, even where the result is near zero
 _PRODUCTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
 _SUMS = re.compile("Reduce|Norm|Pool|Sum|Mean|Softmax|Loss|DFT|STFT|LRN|Det|Resize|GridSample|RoiAlign|Linear[CR]|SVM")
-_FIRST_INPUT_ONLY = re.compile("Resize|Upsample|[Qq]uantizeLinear")  # the others are sizes or scales, and stay exact
+_FIRST_INPUT_ONLY = re.compile("Resize|Upsample|[Qq]uantize|QLinear|QGemm|Integer")  # the rest are sizes or scales
 
 
 def storage(node: onnx.NodeProto, arithmetic: Arithmetic, spared: bool) -> Format:
