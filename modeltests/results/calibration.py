@@ -90,6 +90,7 @@ class Calibration:
     bounds: dict[str, list[Bound | None]]
     outputs: list[str]
     reproduces_reference: bool = True  # whether the emulation, with rounding off, gave the expected outputs
+    problem: str = ""  # why the model could not be emulated; it then has no bounds
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Make the calibration of a pair, or take it from the cache, where it lies under a hash of all that it depends on."""
 
+import functools
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modeltests.backends.failures import TaskFailed
+from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.provider import HOST
 from modeltests.backends.registry import TARGETS
 from modeltests.common.cache import Cache
@@ -37,14 +38,16 @@ class Calibrations:
 
     def cached(self, pair: Pair, reference: Reference, content: str | None = None) -> Calibration | None:
         """Return what an earlier test left. `content` is the hash of the case's files, if that is at hand."""
-        with suppress(OSError, ValueError), Cache(self.cache) as cache:
-            return decode(Calibration, from_strict_json(_file(cache, pair, reference, content).read_bytes()))
+        key = _key(pair, reference, content)
+        for name in (key, _for_this_build(key, pair)):
+            with suppress(OSError, ValueError):
+                return decode(Calibration, from_strict_json((_folder(self.cache) / f"{name}.json").read_bytes()))
         return None
 
     def get(
         self, pair: Pair, reference: Reference, timeout_s: float, log: list[str], content: str | None = None
     ) -> Calibration:
-        """Return the pair's calibration, making it if need be. Raises TaskFailed."""
+        """Return the pair's calibration, making it if need be. It has a `problem` if that could not be done."""
         if found := self.cached(pair, reference, content):
             return found
 
@@ -53,27 +56,41 @@ class Calibrations:
                 task = Calibrate(pair.case.model, reference, pair.decision.tolerances, pair.arithmetic, folder)
                 return worker.call(task, folder, timeout_s)
 
-        made = Retries(self.pool, log).make(attempt, TARGETS["cpu"], HOST)
-        if made.reproduces_reference:  # or this build's CPU provider may be at fault, which must not outlive the run
-            with suppress(OSError, ValueError), Cache(self.cache) as cache, cache.exclusively(CACHE_KIND):
-                (path := _file(cache, pair, reference, content)).parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, to_strict_json(made).encode(), durable=False)
+        try:
+            made = Retries(self.pool, log).make(attempt, TARGETS["cpu"], HOST)
+        except TaskFailed as failure:
+            made = Calibration("", {}, [], reproduces_reference=False, problem=str(failure))
+            if failure.kind is not Failure.REFUSED:  # it may go better next time
+                return made
+        key = _key(pair, reference, content)
+        name = key if made.reproduces_reference else _for_this_build(key, pair)  # whose CPU provider may be at fault
+        with suppress(OSError, ValueError), Cache(self.cache) as cache, cache.exclusively(CACHE_KIND):
+            (folder := cache.hold(CACHE_KIND, our_code()[:16])).mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / f"{name}.json", to_strict_json(made).encode(), durable=False)
         return made
 
     def added_to(self, check: Check, pair: Pair, timeout_s: float) -> Check:
         """Give a check the calibration that the pair's validation had, if it had one."""
-        if not is_needed(pair, check):
-            return replace(check, calibration=self.cached(pair, check.reference))
-        with suppress(TaskFailed):  # its validation has said why
+        if is_needed(pair, check):
             return replace(check, calibration=self.get(pair, check.reference, timeout_s, []))
-        return check
+        return replace(check, calibration=self.cached(pair, check.reference))
 
 
-def _file(cache: Cache, pair: Pair, reference: Reference, content: str | None) -> Path:
-    """Name a calibration's file. The build under test is no part of the name, so a nightly job pays once."""
+@functools.cache
+def _folder(root: Path | None) -> Path:
+    """Return the folder of this modeltests' calibrations, and mark it as used. One that is evicted is made again."""
+    with Cache(root) as cache:
+        return cache.hold(CACHE_KIND, our_code()[:16])
+
+
+def _key(pair: Pair, reference: Reference, content: str | None) -> str:
+    """Hash what a calibration depends on. The build under test is no part of it, so a nightly job pays once."""
     overrides = pair.decision.tolerances.overrides
     rules = [({k: v for k, v in o.settings.items() if k in KEYS and k != "calibrate"}, o.outputs) for o in overrides]
     data = content or content_of(pair.case, pair.fp16_case).hash, pair.batch, reference.source
     drawn_by = pair.setup.environment.numpy if reference.seeded else None
-    key = digest([data, drawn_by, pair.arithmetic, [rule for rule in rules if rule[0]]])
-    return cache.hold(CACHE_KIND, our_code()[:16]) / f"{key[:32]}.json"
+    return digest([data, drawn_by, pair.arithmetic, [rule for rule in rules if rule[0]]])[:32]
+
+
+def _for_this_build(key: str, pair: Pair) -> str:
+    return f"{key}-{pair.setup.environment.id}"

@@ -33,7 +33,10 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
         return check, failure
     excusable = len(roles) == len(wrong) and all(role in _WITH_A_SAY for role in roles)
     limit_s = test.timeout_s if excusable else test.settings.diagnose_budget_s * (not test.expects_mismatch)
-    if not limit_s or not test.judged or not (check := _with_calibration(test, check, limit_s)).calibration:
+    if not limit_s or not test.judged:
+        return check, failure
+    check = _with_calibration(test, check, limit_s)
+    if not check.calibration or check.calibration.problem:
         return check, failure
     task = Validate(test.judged, replace(check, keep=None))
     try:
@@ -56,12 +59,12 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
 
 def report(test: RunningTest, check: Check) -> None:
     """Warn where a fixed tolerance stood in for a calibrated bound, and where only such a bound let an output pass."""
-    if not (check.calibration or test.calibration_problem):
+    if not check.calibration:
         return
     roles = [(each, role_of(each.name, check.tolerances, check.role)) for each in test.result.outputs]
     lacking = [each.name for each, role in roles if role in _WITH_A_SAY and not each.rounding and each.total]
     if lacking:
-        why = test.calibration_problem or f"the emulated runs gave no bound for '{lacking[0]}'"
+        why = check.calibration.problem or f"the emulated runs gave no bound for '{lacking[0]}'"
         test.record(not_calibrated=why)
         test.warn([f"it could not be calibrated, so the fixed tolerance was used: {why}"])
     decided = [(each, role) for each, role in roles if each.rounding and each.rounding.decided]
@@ -81,11 +84,5 @@ def _is_as_wrong(first: OutputCheck, second: OutputCheck | None) -> bool:
 
 def _with_calibration(test: RunningTest, check: Check, limit_s: float) -> Check:
     calibrations = Calibrations(test.pool, test.settings.cache)
-    try:
-        return replace(
-            check, calibration=calibrations.get(test.pair, check.reference, limit_s, test.log, test.result.content)
-        )
-    except TaskFailed as failure:
-        test.calibration_problem = str(failure)
-        test.log.append(f"\ncalibration: {failure}\n")
-        return check
+    found = calibrations.get(test.pair, check.reference, limit_s, test.log, test.result.content)
+    return replace(check, calibration=found)

@@ -22,7 +22,6 @@ class RunningTest:
         self.log: list[str] = []  # what its workers printed
         self.retries = Retries(pool, self.log)
         self.judged: SessionRequest | None = None  # the session whose outputs were checked
-        self.calibration_problem = ""  # why its calibration could not be made
 
     @property
     def expects_mismatch(self) -> bool:
