@@ -133,7 +133,6 @@ class _Judge:
             note = f"{ties} of {check.total} differ at near ties, which {precision} rounding explains"
         ratio = found.ratio if found and math.isfinite(found.ratio) else None
         rms_error = found.rms_error if found and math.isfinite(found.rms_error) else None
-        rounding = Rounding(precision, not message, True, ratio, rms_error, bound.rms_error if found else None)
-        return replace(
-            check, message=message, tolerance_used=used, weak=weak or bound.weak, note=note, rounding=rounding
-        )
+        weak |= bound.weak
+        rounding = Rounding(precision, not message, True, ratio, rms_error, bound.rms_error if found else None, weak)
+        return replace(check, message=message, tolerance_used=used, weak=weak, note=note, rounding=rounding)

@@ -103,7 +103,7 @@ def _needless(rule: Rule, matched: list[Result]) -> str:
     checks = [check for result in matched for check in result.outputs if rule.covers(check.name)]
     if rule.settings.get("unless_calibrated") or not _widens(rule) or not checks:
         return ""
-    if not all(check.rounding and check.rounding.explained and not check.weak for check in checks):
+    if not all(check.rounding and check.rounding.explained and not check.rounding.weak for check in checks):
         return ""
     if any(check.compare != "elementwise" for check in checks):
         return ""

@@ -109,6 +109,7 @@ class Rounding:
     ratio: float | None = None  # the error over what rounding explains; None where that is no number
     rms_error: float | None = None
     predicted_rms: float | None = None
+    weak: bool = False  # whether a wrong answer could pass that bound
 
     def __str__(self) -> str:
         if self.ratio is None:

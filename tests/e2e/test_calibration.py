@@ -216,7 +216,7 @@ def test_the_history_charts_the_ratio(cli, suite):
 
 def test_a_table_allows_for_its_stored_outputs_and_is_weak_if_its_bound_is_wide(cli, suite, gpu):
     write_network(suite / "stored", "g (float[8,64] x) => (float[8,64] y) { y = Exp(x) }", scaled(1.0002))
-    write_network(suite / "wide", SMALL.replace("0.002", "100"))
+    write_network(suite / "wide", SMALL.replace("0.002", "25"))
     rules = models.write_rules(cli.home / "rules.json", {"compare": "rows"})
     done = cli.validate(suite, "--tolerances", rules, targets="cuda", env=gpu.env)
     assert [(each["status"], each["outputs"][0]["weak"]) for each in done.data["results"]] == [
@@ -244,11 +244,11 @@ def test_the_rerun_that_excuses_one_output_does_not_erase_a_nan_in_another(cli, 
                 return outputs
     """
     env = plant(tmp_path / "fault", once) | {"SEEN": tmp_path / "seen"}
-    assert [cli.validate(suite, env=env).code for _ in range(2)] == [1, 0]
+    assert [cli.validate(suite, "--isolate", env=env).code for _ in range(2)] == [1, 0]
 
 
 def test_an_error_that_only_the_overall_bound_sees_is_not_blamed_on_the_order_of_rows(cli, suite, gpu):
-    write_network(suite / "shifted", change=lambda y: y + np.float32(2.5e-6))
+    write_network(suite / "shifted", CANCELLING, lambda y: y + np.float32(8))
     write_network(suite / "reversed", change=lambda y: y[::-1].copy())
     done = cli.validate(suite, targets="cuda", env=gpu.env)
     assert "too large as a whole" in done.result("shifted")["message"]

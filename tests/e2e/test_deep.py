@@ -81,9 +81,17 @@ def test_a_node_that_refuses_a_shaken_input_does_not_excuse_its_neighbours(cli, 
     assert [each["node"] for each in result["nodes"]["wrong"]] == ["weak"]
 
 
-def test_a_random_node_is_not_counted_as_checked(cli, suite):
+def test_a_random_node_is_not_counted_as_checked(cli, suite, tmp_path):
+    reseeded = """
+        class Session(Base):
+            def __init__(self, path, settings, **options):
+                onnxruntime.set_seed(len(path))
+                super().__init__(path, settings, **options)
+    """
     text = "g (float[1,4] x) => (float[1,4] y) { [noise] n = RandomUniformLike <high = 1e-5> (x) \n y = Add(x, n) }"
-    done = cli.validate(models.write_case(suite, text, ([models.X], [models.X])), "--deep")
+    done = cli.validate(
+        models.write_case(suite, text, ([models.X], [models.X])), "--deep", env=plant(tmp_path / "seed", reseeded)
+    )
     assert done.result("suite")["nodes"]["checked"] == 1 and "1 node could not be judged, such as 'noise'" in done.out
 
 

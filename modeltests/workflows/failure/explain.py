@@ -77,11 +77,10 @@ def _search(runner: PairRunner, pair: Pair, session: SessionRequest, against: Pa
 
 
 def _calibration(runner: PairRunner, pair: Pair, data: Reference) -> Calibration | None:
-    try:
-        return Calibrations(runner.pool, runner.settings.cache).get(pair, data, runner.settings.timeout_s, runner.log)
-    except TaskFailed as failure:
-        log.warning("%s could not be calibrated, so the fixed tolerance is used: %s", pair.case.id, failure)
-        return None
+    found = Calibrations(runner.pool, runner.settings.cache).get(pair, data, runner.settings.timeout_s, runner.log)
+    if found.problem:
+        log.warning("%s could not be calibrated, so the fixed tolerance is used: %s", pair.case.id, found.problem)
+    return None if found.problem else found
 
 
 def _clear(output: Path) -> None:
