@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modeltests.backends.failures import Failure, TaskFailed
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.provider import HOST
 from modeltests.backends.registry import TARGETS
 from modeltests.common.cache import Cache
 from modeltests.common.codec import decode, digest, from_strict_json, to_strict_json
 from modeltests.common.files import write_atomically
 from modeltests.results.calibration import Calibration, Role
+from modeltests.results.records import Status
 from modeltests.results.tolerances import KEYS
 from modeltests.runner.fingerprints import content_of, our_code
 from modeltests.runner.plan import Pair
@@ -60,7 +61,7 @@ class Calibrations:
             made = Retries(self.pool, log).make(attempt, TARGETS["cpu"], HOST)
         except TaskFailed as failure:
             made = Calibration("", {}, [], reproduces_reference=False, problem=str(failure))
-            if failure.kind is not Failure.REFUSED:  # it may go better next time
+            if failure.status is not Status.ERROR or failure.starved:  # it may go better next time
                 return made
         key = _key(pair, reference, content)
         name = key if made.reproduces_reference else _for_this_build(key, pair)  # whose CPU provider may be at fault
