@@ -258,3 +258,14 @@ def test_an_error_that_only_the_overall_bound_sees_is_not_blamed_on_the_order_of
 def test_a_precision_that_an_option_asks_for_is_the_one_emulated(cli, suite, gpu):
     done = cli.validate(write_network(suite), "--option", "tensorrt:trt_bf16_enable=1", targets="tensorrt", env=gpu.env)
     assert done.result("suite")["outputs"][0]["rounding"]["precision"] == "BF16"
+
+
+@pytest.mark.network
+def test_stock_int8_minilm_passes_with_no_rule_and_fails_with_a_fault(cli, tmp_path):
+    done = cli.validate("huggingface", "-k", "*int8")
+    assert (done.code, done.result("all-MiniLM-L6-v2-int8")["rules"]) == (0, []), done.text
+    flags, scale = ["huggingface", "-k", "*int8", "--diagnose-budget", 0], "onnx::MatMul_836_scale"
+    done = cli.validate(*flags, env=wrong_weight(tmp_path / "large", scale, 3))
+    assert done.code == 1 and "times what FP32 rounding explains" in done.out
+    done = cli.validate(*flags, "--deep", env=wrong_weight(tmp_path / "small", scale, 1.01))
+    assert done.code == 1 and "node '/encoder/layer.3/attention/output/dense/MatMul" in done.out
