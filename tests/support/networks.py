@@ -22,7 +22,7 @@ _RUNTIME = """
             if settings.graph_optimization_level != onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL:
                 model = onnx.load(path)
                 for tensor in (each for each in model.graph.initializer if each.name == {weight!r}):
-                    wrong = onnx.numpy_helper.to_array(tensor) * np.float32({factor})
+                    wrong = onnx.numpy_helper.to_array(tensor) * {factor}
                     tensor.CopyFrom(onnx.numpy_helper.from_array(wrong, tensor.name))
                     onnx.save(model, path := os.path.abspath(f"faulty-{{os.getpid()}}.onnx"))
             super().__init__(path, settings, **options)
