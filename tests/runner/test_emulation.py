@@ -1,11 +1,16 @@
 """The emulation of rounding, on the real CPU provider."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 
 from modeltests.accuracy.bounds import excess
+from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.ort.types import with_types
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.tolerances import Tolerances
@@ -13,7 +18,8 @@ from modeltests.runner.tasks import Calibrate, Reference
 from modeltests.runner.worker.calibration.emulator import Emulator
 from modeltests.runner.worker.calibration.task import calibrate
 from modeltests.runner.worker.graphs import Graph
-from tests.support import models
+from modeltests.runner.worker.nodes import walk
+from tests.support import evaluator_provider, models
 from tests.support.networks import drawn, network, outputs_of, write_network
 
 X = drawn(0, 8, 64)
@@ -141,3 +147,26 @@ def test_a_distance_that_is_small_only_beside_the_largest_value_is_not_allowed_f
     x = np.float32([[500, 0.5, 0.5, 0.5]])
     found = calibration(models.write_case(tmp_path, models.DOUBLE, ([x], [2 * x + np.float32(0.3)])), "fp32")
     assert not found.reproduces_reference and found.bounds["test_data_set_0"][0].bands[0].atol < 0.01
+
+
+# As in T5: log(2) / log(16) * 8 is 2 in FP32 and in FP16, but any other error takes it into the next bucket.
+BUCKETS = f"""{PORTS} <float eight = {{8}}, float log16 = {{2.7725887}}, int64[64] distance = {{{"16, " * 63} 16}}> {{
+    far = Cast <to = 1> (distance) \n ratio = Div(far, eight) \n log = Log(ratio) \n share = Div(log, log16)
+    place = Mul(share, eight) \n bucket = Cast <to = 7> (place) \n rows = Gather(w0, bucket)
+    y = MatMul(x, rows) }}"""
+
+
+def test_indices_that_come_from_constants_are_rounded_only_as_hardware_does(tmp_path):
+    (bound,) = calibration(write_network(tmp_path, BUCKETS), "fp16").bounds["test_data_set_0"]
+    assert 0 < bound.max_error < 0.01 * bound.largest
+
+
+def test_a_node_is_judged_on_the_indices_that_the_target_computed(tmp_path, monkeypatch):
+    """onnx's evaluator is the target, since it really computes in FP16."""
+    convert(write_network(tmp_path, BUCKETS) / "model.onnx", half := tmp_path / "half.onnx")
+    monkeypatch.setattr(
+        walk, "open_part", lambda request, path, _: evaluator_provider.Session(replace(request, model=path))
+    )
+    nodes = walk.Walk(SessionRequest(half, TARGETS["cpu"], tmp_path), PRECISIONS["fp16"])
+    passed = {each.tensor: each.judged and not each.message for each in nodes.findings({"x": X})}
+    assert passed["bucket"] and all(passed.values())

@@ -44,8 +44,13 @@ class Graph:
         self._types = {port.name: port for port in (*self._model.graph.input, *self._model.graph.output)}
         self.is_quantised = any("quantize" in node.op_type.lower() for node in self.nodes)
         self.varying = set(self.inputs)  # the other tensors are constants, which an optimiser may fold
+        self.vary(name for node in self.nodes if node.op_type.startswith(_RANDOM) for name in node.output)
+
+    def vary(self, tensors: Iterable[str]) -> None:
+        """Stop treating these tensors as constants, and all that follow from any that vary."""
+        self.varying.update(tensors)
         for node in self.nodes:
-            if node.op_type.startswith(_RANDOM) or not self.varying.isdisjoint(reads(node)):
+            if not self.varying.isdisjoint(reads(node)):
                 self.varying.update(node.output)
 
     def label(self, index: int) -> str:

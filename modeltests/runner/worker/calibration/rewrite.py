@@ -63,7 +63,7 @@ class Rewrite:
         types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
         scope = _Scope(outer.tensors.new_child() if outer else ChainMap(), outer is not None, types)
         for tensor in graph.initializer:
-            self._define(scope, tensor.name, PLAIN if math.prod(tensor.dims) <= _FEW else None, constant=True)
+            self._define(scope, tensor.name, None if _is_drawn(tensor) else PLAIN, constant=True)
         for port in graph.input:
             if port.name not in scope.tensors.maps[0]:
                 self._define(scope, port.name, at_least=FP32 if outer else EXACT)
@@ -113,7 +113,7 @@ class Rewrite:
         """Note what a node's outputs are. `known` says that they follow from its listed inputs alone."""
         literal = node.op_type in ("Constant", "ConstantOfShape")
         drawn = [tensor for tensor in inputs if tensor.slot != PLAIN]
-        large = literal and any(math.prod(attribute.t.dims) > _FEW for attribute in node.attribute)
+        large = literal and any(_is_drawn(attribute.t) for attribute in node.attribute)
         plain = node.op_type in ("Shape", "Size") or (known and not drawn and not large)
         slot, held = PLAIN if plain else None, EXACT if literal else min(storage, FP32)
         if moves:
@@ -154,6 +154,11 @@ class Rewrite:
             name = self.rounders.overflow(scope.nodes, tensor.name) if self._overflow and to == FP16 else tensor.name
             scope.rounded[tensor.name, to] = self.rounders.round(scope.nodes, name, to, tensor.slot)
         return scope.rounded[tensor.name, to]
+
+
+def _is_drawn(constant: onnx.TensorProto) -> bool:
+    """Say whether each draw gives other errors to a constant and to what follows from it. Indices have only one."""
+    return math.prod(constant.dims) > _FEW and constant.data_type != TensorProto.INT64
 
 
 def _widen(kind: onnx.TypeProto) -> None:

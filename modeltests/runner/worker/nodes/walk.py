@@ -15,6 +15,7 @@ from modeltests.common.text import counted
 from modeltests.results.calibration import Arithmetic
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.runner.tasks import CheckNodes
+from modeltests.runner.worker.calibration.formats import OF_TYPE
 from modeltests.runner.worker.graphs import Graph, reads
 from modeltests.runner.worker.nodes.judge import Finding, judge_nodes
 from modeltests.runner.worker.parts import open_part
@@ -64,7 +65,11 @@ class Walk:
         # A converted model's own types say where it is in FP16.
         self._arithmetic = replace(arithmetic, lowered_to="") if arithmetic.converted else arithmetic
         self.graph = Graph(session.model, Path(mkdtemp(prefix="nodes-", dir=session.scratch), "graph"), inline=True)
-        self.graph.declare(with_types(self.graph.whole(), self.graph.folder).graph.value_info)
+        self.graph.declare(ports := with_types(self.graph.whole(), self.graph.folder).graph.value_info)
+        floats = {port.name for port in ports if port.type.tensor_type.elem_type in OF_TYPE}
+        casts = (node for node in self.graph.nodes if node.op_type == "Cast" and node.input[0] in floats)
+        # Rounding decides an index that is computed from floats, so its readers are judged on the target's.
+        self.graph.vary(node.output[0] for node in casts if node.output[0] not in floats)
         self._last_reader = {name: index for index, node in enumerate(self.graph.nodes) for name in reads(node)}
 
     def findings(self, inputs: Values) -> Iterator[Finding]:
