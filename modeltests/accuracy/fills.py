@@ -8,6 +8,7 @@ from modeltests.accuracy.elementwise import Tensor, is_float
 
 MASK = 1e4  # the least size of the fill of an attention mask
 FILL_RTOL = 2.0**-6  # how far a fill may be off
+_FP16_LOWEST = np.finfo(np.float16).min
 
 
 def fills_in(value: Any) -> Tensor | None:
@@ -32,7 +33,7 @@ def without_fills(fills: Tensor | None, value: Any) -> Any:
 
 
 def with_expected_fills(expected: Any, actual: Any) -> Any:
-    """Return `actual` with the expected value in place of each fill that is near enough to it."""
+    """Return `actual` with the expected value in place of each fill that is near it, or is clamped by FP16."""
     fills = fills_among_values(expected)
     if (
         fills is None
@@ -41,4 +42,5 @@ def with_expected_fills(expected: Any, actual: Any) -> Any:
     ):
         return actual
     near = np.isclose(actual.astype(np.float64), expected.astype(np.float64), FILL_RTOL, 0)
+    near |= (actual == _FP16_LOWEST) & (expected <= _FP16_LOWEST)
     return np.where(fills & near, expected, actual)

@@ -269,3 +269,10 @@ def test_stock_int8_minilm_passes_with_no_rule_and_fails_with_a_fault(cli, tmp_p
     assert done.code == 1 and "times what FP32 rounding explains" in done.out
     done = cli.validate(*flags, "--deep", env=wrong_weight(tmp_path / "small", scale, 1.01))
     assert done.code == 1 and "node '/encoder/layer.3/attention/output/dense/MatMul" in done.out
+
+
+def test_a_fill_that_fp16_clamps_is_neither_a_mismatch_nor_an_overflow(cli, suite, gpu):
+    text = """g (float[8,64] x) => (float[8,64] y) <float zero = {0}, float fill = {-1e9}> {
+        kept = Greater(x, zero) \n p = MatMul(x, w0) \n y = Where(kept, p, fill) }"""
+    assert cli.validate(write_network(suite, text), targets="cuda-fp16", env=gpu.env).code == 0
+    assert not json.loads(cli("tolerances", "predict", suite, "--precision", "fp16", "--json").out)[0]["overflows"]

@@ -62,6 +62,7 @@ def _with_overflows(
     """Mark the outputs that FP16's range spoils: by a value that turns infinite, or by a weight that is clamped."""
 
     def is_spoilt(bound: Bound | None, rounded: Any, within_range: Any) -> bool:
+        within_range = with_expected_fills(rounded, within_range)
         if not compare(rounded, within_range, ANY_FLOAT).passed:
             return True
         want, got = floats_of(rounded), floats_of(within_range)
