@@ -96,6 +96,8 @@ def test_a_check_that_rounding_swamps_is_weak(cli, suite, gpu):
     (check,) = cli.validate(suite, targets="cuda", env=gpu.env).result("suite")["outputs"]
     assert check["weak"] and "proves little" in check["note"]
     assert cli.validate(suite, "--fail-weak", targets="cuda", env=gpu.env).code == 1
+    write_network(suite, CANCELLING.replace("0.05", "0.0005"), scaled(0.5))
+    assert "the CPU provider does not give the expected outputs" in cli.validate(suite, targets="cuda", env=gpu.env).out
 
 
 def test_a_label_may_differ_only_at_a_near_tie(cli, suite, gpu):

@@ -68,6 +68,10 @@ def report(test: RunningTest, check: Check) -> None:
         test.record(not_calibrated=why)
         test.warn([f"it could not be calibrated, so the fixed tolerance was used: {why}"])
     decided = [(each, role) for each, role in roles if each.rounding and each.rounding.decided]
+    if not check.calibration.reproduces_reference and any(each.weak and each.passed for each, _ in decided):
+        test.warn(
+            ["its calibrated check is weak, and the CPU provider does not give the expected outputs. Try -e cpu."]
+        )
     excused = {each.name: each.rounding for each, role in decided if role is Role.EXCUSES}
     test.warn([f"'{name}' is outside its fixed tolerance, but passes: {why}" for name, why in excused.items()])
 
