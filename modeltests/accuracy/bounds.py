@@ -81,7 +81,7 @@ def fit(
     fills = fills_among_values(exact)
     size, errors = magnitudes(exact), [without_fills(fills, error) for error in errors]
     rms_error = math.sqrt(np.mean([_rms(error) ** 2 for error in errors]))
-    max_error = float(np.mean([error.max(initial=0) for error in errors]))
+    max_error = _rms(np.array([error.max(initial=0) for error in errors]))
     floor = np.maximum(size * (step / 2), tiny)
     extra = (
         0 if offset is None else without_fills(fills, offset) / 2
