@@ -285,7 +285,7 @@ CASES = [
     unspecified("interpolated", resize(u8([0, 3]), 2, mode="linear"), mode="nearest"),
     unspecified(
         "cubic",
-        Node("GridSample", 16, SQUARE, f([[[[1.2, 0]]]]), mode="bicubic", padding_mode="border"),
+        Node("GridSample", 20, SQUARE, f([[[[1.2, 0]]]]), mode="cubic", padding_mode="border"),
         x1=f([[[[0.9, 0]]]]),
     ),
     unspecified("one-sided", Node("DFT", 17, ones(1, 4, 2), i(4), inverse=1, onesided=1), inverse=0, onesided=0),

@@ -275,7 +275,7 @@ FAULTS = (
         "Attention AveragePool ConcatFromSequence Conv ConvInteger ConvTranspose DFT Div DynamicQuantizeLinear "
         "Gather GatherElements GlobalMaxPool LogSoftmax LpNormalization LpPool LRN MaxUnpool OneHot "
         "QLinearConv QLinearMatMul Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
-        "ReduceMin ReduceProd ReduceSumSquare Resize ScatterElements Shape Softplus TopK Unique " + _RECURRENT,
+        "ReduceMin ReduceProd ReduceSumSquare Resize Scan ScatterElements Shape Softplus TopK Unique " + _RECURRENT,
         "the evaluator has many more faults in this operator before onnx 1.24",
         lambda n: ONNX_VERSION < (1, 24),
     ),
