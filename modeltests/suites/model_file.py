@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import onnx
 
 _OPSET_IMPORT = 8  # its field in ModelProto, whose own are 1 for the domain and 2 for the version
+_GRAPH, _INITIALIZER, _INPUT, _OUTPUT = 7, 5, 11, 12  # the first in ModelProto, and the others in the graph
+_NAME_FIELDS = {_INITIALIZER: 8, _INPUT: 1, _OUTPUT: 1}
 _MOST_BYTES = 2**31
 _SMALL_FILE_BYTES, _SMALL_FIELD_BYTES = 1 << 20, 1 << 10  # read whole, which is quicker than looking inside
 _LFS_POINTER = b"version https://git-lfs"
@@ -99,6 +102,28 @@ def input_names(path: Path) -> set[str]:
         return {port.name for port in load(path, weights=False).graph.input}
     except CaseError:
         return set()
+
+
+def port_names(path: Path) -> tuple[set[str], set[str]]:
+    """Find the names of a model's outputs, after those of its inputs that are no weights, without importing onnx."""
+    names: dict[int, set[str]] = {number: set() for number in _NAME_FIELDS}
+    with suppress(OSError, ValueError):
+        file = io.BytesIO(_without_weights(path))
+        for graph in [field for field in wire.fields(file) if field.number == _GRAPH]:
+            for part in [part for part in wire.fields(file, graph.content, graph.end) if part.number in names]:
+                for field in wire.fields(file, part.content, part.end):
+                    if field.number == _NAME_FIELDS[part.number]:
+                        names[part.number].add(wire.read(file, field.content, field.end).decode())
+    return names[_INPUT] - names[_INITIALIZER], names[_OUTPUT]
+
+
+def external_names(path: Path) -> set[str]:
+    """Find the names of the files that a model or a small .pb file keeps its tensors in, without importing onnx."""
+    with suppress(OSError, ValueError):
+        content = _without_weights(path)
+        found = re.finditer(_EXTERNAL_DATA_KEY + rb"\x12([\x00-\x7f])", content)  # the value's tag and length
+        return {Path(os.fsdecode(content[at.end() : at.end() + at[1][0]])).name for at in found}
+    return set()
 
 
 def external_files(path: Path) -> tuple[Path, ...]:

@@ -30,7 +30,7 @@ FAULTS = {
     "data-lacks-output": (data(TWO_OUTPUTS, [("y", 2 * X)]), "mismatch", "expected 1, got 2"),
     "unnamed-data-lacks-output": (data(TWO_OUTPUTS, [2 * X]), "mismatch", "expected 1, got 2"),
     "last-set-wrong": (lambda f: write_case(f, DOUBLE, ([X], [2 * X]), ([X], [X])), "mismatch", "test_data_set_1"),
-    "one-set-lacks-outputs": (lambda f: write_case(f, DOUBLE, ([X], [2 * X]), ([X], [])), "mismatch", "expected 0"),
+    "one-set-lacks-outputs": (lambda f: write_case(f, DOUBLE, ([X], [2 * X]), ([X], [])), "error", "no outputs"),
     "corrupt-model": (replace_model(b"\x08\xffnot a model"), "error", "model.onnx: not an ONNX model"),
     "empty-model": (replace_model(b""), "error", "model.onnx: not an ONNX model"),
     "lfs-model": (replace_model(b"version https://git-lfs.github.com/spec/v1"), "error", "git lfs pull"),

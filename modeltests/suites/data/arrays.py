@@ -1,5 +1,6 @@
 """Test data in numpy's own files, .npy and .npz. Nothing is ever unpickled."""
 
+import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -17,10 +18,10 @@ from modeltests.suites.model_file import reject_lfs_pointer
 Stored = list[tuple[str, Any]]  # each value with its name, which is empty if it has none
 
 
-def load_arrays(path: Path) -> dict[str, Any]:
-    """Read a file's arrays by key. A .npy file has the one key ""."""
+def load_arrays(path: Path, content: bytes | None = None) -> dict[str, Any]:
+    """Read a file's arrays by key, or those of `content` that came out of it. A .npy file has the one key ""."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
             reject_lfs_pointer(path, start := file.read(100))
             if not start.startswith((b"\x93NUMPY", b"PK")):
                 raise ValueError("numpy did not write it")

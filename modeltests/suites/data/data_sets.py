@@ -4,18 +4,23 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.suites import model_file
-from modeltests.suites.data import arrays
-from modeltests.suites.data.layout import DATA_FILE, DATA_SUFFIXES
+from modeltests.suites.data import arrays, polygraphy
+from modeltests.suites.data.file_names import RECORDED, ROLES, DataFile, PortNames, choose
+from modeltests.suites.data.fitting import converted, fitted, has_shape
+from modeltests.suites.data.layout import DATA_SUFFIXES
+from modeltests.suites.data.raw import read_raw
 from modeltests.suites.data.values import as_declared, dims_of, dtype_of, read_value
 
 Ports = list[onnx.ValueInfoProto]
+_CAST = {"float16", "float32"}
+_FLOAT_TYPES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class Signature:
     def input_dims(self) -> dict[str, list[int | None] | None]:
         """Give the declared shape of each input that is a tensor."""
         return {port.name: dims_of(port.type) for port in self.inputs if port.type.HasField("tensor_type")}
+
+    def names(self) -> PortNames:
+        """Give the names of the inputs, and those of the outputs."""
+        return {port.name for port in self.inputs}, {port.name for port in self.outputs}
 
 
 def read_signature(path: Path) -> Signature:
@@ -50,6 +59,14 @@ def read_signature(path: Path) -> Signature:
     )
 
 
+class _Stored(NamedTuple):
+    """One value of a data set."""
+
+    name: str  # empty if it has none
+    value: Any
+    path: Path
+
+
 @dataclass
 class DataSet:
     """One set of inputs and expected outputs. Files are read when asked for, so one set at a time is in memory."""
@@ -59,90 +76,189 @@ class DataSet:
     signature: Signature
     cast_floats: bool = False  # whether inputs take the model's float type, and its outputs the stored one
     warnings: list[str] = field(default_factory=list)
+    iteration: dict[str, polygraphy.Iteration] = field(default_factory=dict, repr=False)  # by role
+    beside: Sequence["DataSet"] = field(default=(), repr=False, compare=False)  # all of its model's data sets
 
     def inputs(self) -> dict[str, Any]:
         """Read the inputs, and bind them to the model's by name, or else by position."""
-        inputs = _as_declared(self._bound_inputs(), self.signature.inputs)
-        return in_float_types(inputs, self.signature.inputs) if self.cast_floats else inputs
+        bound = self._bound_inputs()
+        inputs = {name: each.value for name, each in bound.items()}
+        for port in (port for port in self.signature.inputs if port.name in bound):
+            stored = as_declared(inputs[port.name], port.type)
+            inputs[port.name] = value = fitted(stored, port, str(bound[port.name].path))
+            if value is not stored and not (self.cast_floats and {stored.dtype.name, value.dtype.name} == _CAST):
+                self._warn(f"the input '{port.name}' is stored as {stored.dtype}, and was converted to {value.dtype}")
+        return inputs
 
-    def _bound_inputs(self) -> dict[str, Any]:
+    def _bound_inputs(self) -> dict[str, _Stored]:
         ports = self.signature.inputs
-        names, values = self._read("input", ports)
-        optional = {port.name for port in ports if port.type.HasField("optional_type")}
-        required = {port.name for port in ports} - optional
-        if _distinct(names) and required <= set(names) <= {port.name for port in ports + self.signature.weights}:
-            return dict(zip(names, values, strict=True))
-        fits = len(values) <= len(ports) and all(port.name in optional for port in ports[len(values) :])
-        if not fits or (any(names) and not all(map(_fits, values, ports))):
-            raise DamagedFile(
-                f"{self.folder}: its inputs {names} fit the model's {[port.name for port in ports]} "
-                "neither by name nor by position. Store one input_N.pb of the right type and shape for each."
-            )
-        return self._by_position("input", names, values, ports)
+        stored, files = self._read("input", ports)
+        names, known = [each.name for each in stored], {port.name for port in ports + self.signature.weights}
+        required = [port.name for port in ports if not port.type.HasField("optional_type")]
+        if _distinct(names) and set(required) <= set(names) <= known:
+            return dict(zip(names, stored, strict=True))
+        numbers = [file.number for file in files]
+        in_order = numbers == list(range(len(files))) or not files or (None in numbers and len(ports) == 1)
+        if numbers == list(range(1, len(ports) + 1)) and numbers and known.isdisjoint(names):
+            self._warn(f"{self.name}: its input files are numbered from 1, so {files[0].path.name} is the first")
+        elif not in_order and None not in numbers:
+            position = next(position for position, number in enumerate(numbers) if number != position)
+            path, port = files[position].path, f" for '{ports[position].name}'" if position < len(ports) else ""
+            remedy = "Number the files from 0, with no gap."
+            raise DamagedFile(f"{path}: expected input_{position}{path.suffix} here{port}. {remedy}")
+        elif not in_order:
+            raise self._misfit(stored, required)
+        fits = len(stored) <= len(ports) and all(port.name not in required for port in ports[len(stored) :])
+        if not fits or (any(names) and not all(map(_fits, (each.value for each in stored), ports))):
+            raise self._misfit(stored, required)
+        return self._by_position("input", stored, ports)
+
+    def _misfit(self, stored: list[_Stored], required: list[str]) -> DamagedFile:
+        names, ports = [each.name for each in stored], [port.name for port in self.signature.inputs]
+        lacking = _lacking(required, names)
+        read = ", ".join(dict.fromkeys(each.path.name for each in stored))
+        found = f"{read} gave nothing for {lacking}" if lacking else f"they are in {read}"
+        return DamagedFile(
+            f"{self.folder}: its inputs {names} fit the model's {ports} neither by name nor by position: "
+            f"{found if stored else 'it has no input file'}. Store one input of the right type and shape for each."
+        )
 
     def outputs(self) -> dict[str, Any]:
         """Read the stored outputs. They may be more or fewer than the model's: that is for the check to find."""
-        return _as_declared(self._bound_outputs(), self.signature.outputs)
+        bound = self._bound_outputs()
+        outputs = {name: each.value for name, each in bound.items()}
+        for port in (port for port in self.signature.outputs if port.name in bound):
+            outputs[port.name] = value = as_declared(outputs[port.name], port.type)
+            if self._is_like_converted_inputs(value, port):
+                self.cast_floats |= value.dtype != np.float64
+                if value.dtype == np.float64:
+                    outputs[port.name] = converted(value, port, str(bound[port.name].path))
+        return outputs
 
-    def _bound_outputs(self) -> dict[str, Any]:
+    def _is_like_converted_inputs(self, value: Any, port: onnx.ValueInfoProto) -> bool:
+        """Say whether an output has another float type than its port only because the whole data set has."""
+
+        def differs(value: Any, port: onnx.ValueInfoProto) -> bool:
+            is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+            return is_float and port.type.tensor_type.elem_type in _FLOAT_TYPES and value.dtype != dtype_of(port.type)
+
+        if not differs(value, port):
+            return False
+        bound = self._bound_inputs()
+        inputs = ((bound[each.name].value, each) for each in self.signature.inputs if each.name in bound)
+        return any(differs(stored, each) and stored.dtype == value.dtype for stored, each in inputs)
+
+    def _bound_outputs(self) -> dict[str, _Stored]:
         ports = self.signature.outputs
-        names, values = self._read("output", ports)
+        stored, files = self._read("output", ports)
+        names = [each.name for each in stored]
+        if len(stored) < len(ports):
+            self._refuse_half_written(names)
         if _distinct(names) and set(names) <= {port.name for port in ports}:
-            return dict(zip(names, values, strict=True))
-        if len(values) != len(ports):
+            return dict(zip(names, stored, strict=True))
+        if len(stored) != len(ports) or (len(ports) > 1 and any(file.number is None for file in files)):
             unique = _distinct(names) and all(names)
-            return {name if unique else f"output_{n}.pb": values[n] for n, name in enumerate(names)}
-        return self._by_position("output", names, values, ports)
+            return {name if unique else f"output_{n}.pb": stored[n] for n, name in enumerate(names)}
+        return self._by_position("output", stored, ports)
 
-    def _read(self, role: str, ports: Ports) -> tuple[list[str], list[Any]]:
-        stored: arrays.Stored = []
+    def _refuse_half_written(self, names: list[str]) -> None:
+        """Raise DamagedFile for a recording that lacks an output, or for inputs alone among data sets with outputs."""
+        ports = self.signature.outputs
+        if (self.folder / RECORDED).exists():
+            lacking = _lacking([port.name for port in ports], names)
+            cause = "It is half written, or the model has changed. Remove it, and run 'modeltests record' again."
+            raise DamagedFile(f"{self.folder}: this recording has no file for the outputs {lacking}. {cause}")
+        if not names and any(other._read("output", ports)[0] for other in self.beside):
+            remedy = "Add them with 'modeltests record', or remove it."
+            raise DamagedFile(f"{self.folder}: it has no outputs, though the model's other data sets do. {remedy}")
+
+    def _read(self, role: str, ports: Ports) -> tuple[list[_Stored], list[DataFile]]:
         if not (is_folder := self.folder.is_dir()) and self.folder.is_file():
             inputs = {port.name for port in self.signature.inputs + self.signature.weights}
-            outputs = {port.name for port in self.signature.outputs}
-            roles = arrays.by_role(self.folder, inputs, outputs)
-            stored = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
-        for path in files(self.folder, role) if is_folder else ():
-            if path.suffix.lower() == ".pb":
-                kind = ports[len(stored)].type if len(stored) < len(ports) else onnx.TypeProto()
-                stored.append(read_value(path, kind))
-            else:
-                stored += arrays.in_order(arrays.load_arrays(path), ports)
-        return [name for name, _ in stored], [value for _, value in stored]
+            roles = arrays.by_role(self.folder, inputs, self.signature.names()[1])
+            packed = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
+            return [_Stored(name, value, self.folder) for name, value in packed], []
+        stored: list[_Stored] = []
+        for file in (files := _chosen(self.folder, role, self.signature.names()) if is_folder else []):
+            candidates = [port for port in ports if port.name == file.name] or ports[len(stored) :]
+            values = self._values(file, role, candidates[0] if candidates else None, ports)
+            stored += [_Stored(file.name or name, value, file.path) for name, value in values]
+        return stored, files
 
-    def _by_position(self, role: str, names: list[str], values: list[Any], ports: Ports) -> dict[str, Any]:
-        bound = [port.name for port in ports[: len(values)]]
+    def _values(self, file: DataFile, role: str, port: onnx.ValueInfoProto | None, ports: Ports) -> arrays.Stored:
+        """Read one file, whose first value is for `port`."""
+        path, suffix = file.path, file.path.suffix.lower()
+        if suffix == ".pb":
+            return [read_value(path, port.type if port else onnx.TypeProto())]
+        if suffix == ".bin":
+            if not port:
+                raise CaseError(f"{path}: the model's {role}s are only {[each.name for each in ports]}. Remove it.")
+            return [("", read_raw(path, port))]
+        if suffix != ".json":
+            return arrays.in_order(arrays.load_arrays(path), ports)
+        tensors = self.iteration[role]
+        if inner := tensors.keys() & self.signature.inner - self.signature.names()[1]:
+            self._warn(f"{path.name}: the tensors that are no outputs of the model are not checked: {len(inner)}")
+        kept = ((name, text) for name, text in tensors.items() if name not in inner)
+        return [
+            (name, each)
+            for name, text in kept
+            for each in arrays.load_arrays(path, polygraphy.numpy_file(text)).values()
+        ]
+
+    def _by_position(self, role: str, stored: list[_Stored], ports: Ports) -> dict[str, _Stored]:
+        names, bound = [each.name for each in stored], [port.name for port in ports[: len(stored)]]
         if any(name and name != port for name, port in zip(names, bound, strict=True)):
-            self.warnings.append(f"{self.name}: {role}s named {names} were bound by position to {bound}")
-        return dict(zip(bound, values, strict=True))
+            self._warn(f"{self.name}: {role}s named {names} were bound by position to {bound}")
+        return dict(zip(bound, stored, strict=True))
+
+    def _warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
 
 
 def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats: bool = False) -> list[DataSet]:
-    """Open each folder as a data set, named by as much of its path as tells it from the others."""
-    if len(folders) < 2:
-        return [DataSet(folder, folder.name, signature, cast_floats) for folder in folders]
-    top = os.path.commonpath([folder.parent for folder in folders])
-    return [DataSet(folder, folder.relative_to(top).as_posix(), signature, cast_floats) for folder in folders]
+    """Open each folder as a data set, named by as much of its path as tells it from the others.
+
+    A folder of Polygraphy's files gives one data set for each iteration.
+    """
+    top = os.path.commonpath([folder.parent for folder in folders]) if len(folders) > 1 else None
+    opened: list[DataSet] = []
+    for folder in folders:
+        name, warnings = folder.relative_to(top).as_posix() if top else folder.name, list[str]()
+        iterations = polygraphy.iterations(_polygraphy_files(folder, signature), warnings) or [{}]
+        for number, iteration in enumerate(iterations):
+            own = f"{name}/iteration_{number}" if len(iterations) > 1 else name
+            opened.append(DataSet(folder, own, signature, cast_floats, list(warnings), iteration))
+    for data in opened if len(opened) > 1 else ():
+        data.beside = opened
+    return opened
+
+
+def _polygraphy_files(folder: Path, signature: Signature) -> dict[str, Path]:
+    if not folder.is_dir() or not any(name.lower().endswith(".json") for name in os.listdir(folder)):
+        return {}
+    chosen = ((role, file.path) for role in ROLES for file in _chosen(folder, role, signature.names()))
+    return {role: path for role, path in chosen if path.suffix.lower() == ".json"}
 
 
 def files(folder: Path, role: str) -> list[Path]:
     """List a folder's "input" or "output" files in order. Raises CaseError for one that would go unread."""
-    numbered: dict[int, Path] = {}
-    for name in sorted(os.listdir(folder)):
-        if name.lower().startswith(role) and name.lower().endswith(DATA_SUFFIXES):
-            path, found = folder / name, DATA_FILE.fullmatch(name)
-            if not found or name.lower() == f"{role}s.pb":
-                raise CaseError(f"{path}: this form of test data is not read. Save it as {role}_N.pb or {role}_N.npy.")
-            if (other := numbered.setdefault(int(found[2] or 0), path)) is not path:
-                raise CaseError(f"{path}: {other.name} stands for the same {role}. Remove one.")
-    for position, (number, path) in enumerate(sorted(numbered.items())):
-        if number != position and role == "input":
-            remedy = "Number the files from 0, with no gap."
-            raise DamagedFile(f"{path}: expected {role}_{position}{path.suffix} here. {remedy}")
-    return [numbered[number] for number in sorted(numbered)]
+    return [file.path for file in _chosen(folder, role, (set(), set()))]
 
 
-def _as_declared(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
-    return values | {port.name: as_declared(values[port.name], port.type) for port in ports if port.name in values}
+def _chosen(folder: Path, role: str, ports: PortNames) -> list[DataFile]:
+    chosen, seen = choose(folder, role, lambda: ports), dict[object, Path]()
+    for path, *stands_for in chosen:
+        if (other := seen.setdefault(tuple(stands_for), path)) is not path:
+            raise CaseError(f"{path}: {other.name} stands for the same {role}. Remove one.")
+    read = {file.path.name for file in chosen if file.path.name.lower() != f"{role}s.pb"}
+    for name in sorted(set(os.listdir(folder)) - read):
+        is_other_port = any(os.path.splitext(name)[0] in each for each in ports) and name.lower() != f"{role}s.pb"
+        if name.lower().startswith(role) and name.lower().endswith(DATA_SUFFIXES) and not is_other_port:
+            remedy = f"Save it as {role}_N.pb or {role}_N.npy."
+            raise CaseError(f"{folder / name}: this form of test data is not read. {remedy}")
+    return chosen
 
 
 def in_float_types(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
@@ -153,9 +269,14 @@ def in_float_types(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
 
 def as_float_type(value: Any, dtype: np.dtype[Any]) -> Any:
     """Turn FP32 into FP16 or back. Any other value is left as it is."""
-    if isinstance(value, np.ndarray) and {value.dtype.name, dtype.name} == {"float16", "float32"}:
+    if isinstance(value, np.ndarray) and {value.dtype.name, dtype.name} == _CAST:
         return value.astype(dtype)
     return value
+
+
+def _lacking(needed: list[str], names: list[str]) -> list[str]:
+    """List the ports that got no value, going by the stored names, or by position if there are none."""
+    return [name for name in needed if name not in names] if all(names) else needed[len(names) :]
 
 
 def _distinct(names: list[str]) -> bool:
@@ -166,7 +287,5 @@ def _fits(value: Any, port: onnx.ValueInfoProto) -> bool:
     if not (port.type.HasField("tensor_type") and isinstance(value, np.ndarray)):
         return True
     dims = dims_of(port.type)
-    if dims is not None and len(dims) != value.ndim:
-        return False
-    sizes_fit = all(dim in (None, size) for dim, size in zip(dims or (), value.shape, strict=False))
+    sizes_fit = dims is None or has_shape(value, dims)
     return sizes_fit and as_float_type(as_declared(value, port.type), dtype_of(port.type)).dtype == dtype_of(port.type)

@@ -1,6 +1,6 @@
 """What the files of a data set are called, and what they hold as far as that shows without loading them.
 
-A data set is a folder of `input_N` and `output_N` files, or one `test_data*.npz` file.
+A data set is a folder of input and output files, or one `test_data*.npz` file.
 """
 
 import os
@@ -8,15 +8,17 @@ import re
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from modeltests.common.codec import digest
 from modeltests.common.files import sha256
 from modeltests.suites import model_file
+from modeltests.suites.data.file_names import DATA_FILE as DATA_FILE
+from modeltests.suites.data.file_names import RECORDED as RECORDED
+from modeltests.suites.data.file_names import DataFile, choose
 
-DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz])", re.IGNORECASE)
 DATA_SUFFIXES = (".pb", ".npy", ".npz")
-RECORDED = "recorded.json"  # in a data set that `record` wrote: where its outputs came from
 ARRAY_KEY = re.compile(r"(input|output)(s|_?[0-9]+)?", re.IGNORECASE)
 _OUTPUT_FILE = re.compile(r"output.*\.(pb|np[yz])", re.IGNORECASE)
 
@@ -28,10 +30,15 @@ def is_packed(path: Path) -> bool:
     return not any(b"'|O'" in header for header in _headers(path).values())
 
 
+def files_for(folder: Path, role: str, model: Path) -> list[DataFile]:
+    """List the "input" or "output" files that a model reads from a folder."""
+    return choose(folder, role, cache(lambda: model_file.port_names(model)))
+
+
 def holds_outputs(data_set: Path, model: Path) -> bool:
     """Say whether a data set holds expected outputs."""
     with suppress(NotADirectoryError, FileNotFoundError):
-        return any(map(_OUTPUT_FILE.fullmatch, os.listdir(data_set)))
+        return any(map(_OUTPUT_FILE.fullmatch, os.listdir(data_set))) or bool(files_for(data_set, "output", model))
     keys = _headers(data_set)
     if all(ARRAY_KEY.fullmatch(key) for key in keys):
         return any(key.lower().startswith("output") for key in keys)
@@ -48,8 +55,11 @@ def inputs_hash(data_set: Path) -> str:
     """Hash a data set's input files, or the whole of a packed one."""
     if data_set.is_file():
         return digest({data_set.name: sha256(data_set)})
-    inputs = (path for path in data_set.iterdir() if path.name.lower().startswith("input"))
-    return digest({path.name: sha256(path) for path in inputs if path.is_file()})
+    files = [path for path in data_set.iterdir() if path.is_file()]
+    inputs = [path for path in files if path.name.lower().startswith("input")]
+    if not any(DATA_FILE.fullmatch(path.name) for path in inputs):  # then an input's file may have any name
+        inputs = [path for path in files if path.suffix.lower() in (*DATA_SUFFIXES, ".bin", ".json")]
+    return digest({path.name: sha256(path) for path in inputs})
 
 
 def _headers(archive: Path) -> dict[str, bytes]:

@@ -130,3 +130,12 @@ def dims_of(kind: onnx.TypeProto) -> list[int | None] | None:
         return None
     dims = kind.tensor_type.shape.dim
     return [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in dims]
+
+
+def described(kind: onnx.TypeProto) -> str:
+    """Write a tensor's declared type and shape, such as "float32 [batch, 3]"."""
+    if (dims := dims_of(kind)) is None:
+        return f"{dtype_of(kind).name} of any shape"
+    named = zip(dims, kind.tensor_type.shape.dim, strict=True)
+    sizes = ((dim.dim_param or "?") if size is None else str(size) for size, dim in named)
+    return f"{dtype_of(kind).name} [{', '.join(sizes)}]"
