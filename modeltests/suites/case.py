@@ -58,6 +58,9 @@ class Case:
     tags: tuple[str, ...] = ()
     stands_in: bool = False  # for a suite that holds no model, which no -k may hide
     zoo_folder: str = ""  # where ONNX Runtime's own tests keep it, such as opset12/SSD
+    former_id: str = ""  # the id that earlier releases gave it, if that was another
+    shares_data: bool = False  # with other variants of its model
+    reduced: bool = False  # whether its name says that it is less precise than the variant that its data is from
 
     @property
     def config(self) -> Path:
@@ -68,7 +71,7 @@ class Case:
     @property
     def test_path(self) -> str:
         """The path from which its gtest names are made."""
-        return model_path(f"zoo/{self.zoo_folder}" if self.zoo_folder else self.suite, self.id)
+        return model_path(f"zoo/{self.zoo_folder}" if self.zoo_folder else self.suite, self.former_id or self.id)
 
     def has_outputs(self) -> bool:
         """Say whether any data set holds expected outputs."""
@@ -89,8 +92,8 @@ class Case:
 
     def data_files(self) -> list[Path]:
         """List the files of the data sets at any depth, since a tensor may keep its content in another file."""
-        home = self.model.parent
-        return [path for data in self.data_sets for path in _files_in(data, deep=data != home)]
+        model = str(self.model)
+        return [path for data in self.data_sets for path in _files_in(data, deep=not model.startswith(f"{data}/"))]
 
 
 def _files_in(place: Path, *, deep: bool) -> list[Path]:

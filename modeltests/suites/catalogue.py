@@ -10,6 +10,7 @@ from pathlib import Path
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
+from modeltests.common.text import counted
 from modeltests.suites.case import Case
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
@@ -79,10 +80,14 @@ def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone:
     if suite.cases or alone:
         named = (case for case in suite.cases if not patterns or is_named(case, patterns))
         kept = list(filter(filters.keep, named))
-        return replace(suite, cases=kept, left_out=frozenset(c.id for c in suite.cases) - {c.id for c in kept})
+        return replace(suite, cases=kept, left_out=_ids(suite.cases) - _ids(kept))
     path = Path(suite.spec)  # perhaps a share that is not mounted: the other suites' passes must not hide it
     problem = f"{path}: holds no model. Check the path."
-    return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)])
+    return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)], unused=suite.unused)
+
+
+def _ids(cases: list[Case]) -> frozenset[str]:
+    return frozenset(name for case in cases for name in (case.id, case.former_id) if name)
 
 
 def _open(spec: str, workspace: Workspace) -> Suite:
@@ -95,27 +100,32 @@ def _open(spec: str, workspace: Workspace) -> Suite:
     if not spec or not path.exists():
         names = ", ".join([*NAMED, *USERS_OWN])
         raise UserError(f"{path if spec else repr(spec)}: no such folder or file. Give a path, or one of: {names}.")
-    return Suite(str(path), _cases(path, workspace))
+    cases, unused = _cases(path, workspace)
+    if unused:
+        log.warning("%s: %s not used, such as %s", path, counted(len(unused), "file"), unused[0].name)
+    return Suite(str(path), cases, unused=tuple(unused))
 
 
-def _cases(path: Path, workspace: Workspace) -> list[Case]:
+def _cases(path: Path, workspace: Workspace) -> tuple[list[Case], list[Path]]:
+    """Find the cases at a path, and the files there that are not used."""
     name = path.name.lower()
     if path.is_dir():
-        return folders.scan(path, path.name)
+        return folders.survey(path, path.name)
     if name.endswith(".onnx"):
-        return [folders.single(path)]
+        return [folders.single(path)], []
     if name.endswith((".json", ".jsonc", ".json5")):
-        return read_model_list(path, workspace)
+        return read_model_list(path, workspace), []
     for suffix in archives.SUFFIXES:
         if name.endswith(suffix):
             return _unpacked(path, path.name[: -len(suffix)], workspace)
     raise UserError(f"{path}: not a suite. Give a folder, an .onnx file, an archive or a model list (.json).")
 
 
-def _unpacked(archive: Path, name: str, workspace: Workspace) -> list[Case]:
+def _unpacked(archive: Path, name: str, workspace: Workspace) -> tuple[list[Case], list[Path]]:
     folder = Path(tempfile.mkdtemp(prefix="archive-", dir=workspace.scratch))
     try:
         archives.unpack(archive, folder, str(archive))
     except CaseError as error:
-        return [Case(name, name, archive, problem=str(error))]
-    return folders.scan(folder, name)
+        return [Case(name, name, archive, problem=str(error))], []
+    cases, unused = folders.survey(folder, name)
+    return cases, [archive / path.relative_to(folder) for path in unused]

@@ -34,8 +34,8 @@ class Filters:
 
 
 def is_named(case: Case, patterns: Sequence[str], target: str | None = None) -> bool:
-    """Say whether a pattern matches a case's id, or its gtest name on `target` (on any, if that is None)."""
-    if matches(case.id, patterns):
+    """Say whether a pattern matches a case's id or former id, or its gtest name on `target` (on any, if None)."""
+    if matches(case.id, patterns) or (case.former_id and matches(case.former_id, patterns)):
         return True
     return any(
         matches(gtest_name("", case.test_path), [rest])

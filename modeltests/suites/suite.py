@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from modeltests.suites.case import Case
 from modeltests.suites.downloads.remote import Downloads
@@ -17,6 +18,7 @@ class Suite:
     more: list[Case] = field(default_factory=list)  # cases that run only when -k names them
     downloads: Downloads | None = None
     left_out: frozenset[str] = frozenset()  # the ids of its cases that -k or a filter did not keep
+    unused: tuple[Path, ...] = ()  # files that look like a model, an archive or test data, and are no case's
 
     def obtain(self, cases: list[Case]) -> list[Case]:
         """Generate or download the files of these cases, and return the cases with their paths filled in."""

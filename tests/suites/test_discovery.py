@@ -160,7 +160,7 @@ def test_unread_data_is_an_error_in_place_of_stored_outputs_and_a_warning_beside
 def test_a_single_file_finds_the_data_that_its_folder_would(find, suite):
     write_files(write_case(suite / "a") / "data/test_data_set_0", "input", [X])
     write_files(write_case(suite / "b/onnx").parent / "test_data_set_0", "input", [X])
-    assert find(suite / "a/model.onnx")["a"].data_sets and find(suite / "b/onnx/model.onnx")["onnx"].data_sets
+    assert find(suite / "a/model.onnx")["a"].data_sets and find(suite / "b/onnx/model.onnx")["b"].data_sets
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -3,13 +3,23 @@
 import os
 import re
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from modeltests.common.text import natural_order
+from modeltests.suites import model_file
+from modeltests.suites.data import polygraphy
+from modeltests.suites.data.file_names import polygraphy_role
 from modeltests.suites.data.layout import DATA_FILE, DATA_SUFFIXES, is_packed
 
 _PACKED_OR_NOT = re.compile(r"test_data.*\.(np[yz]|pb|tar|gz|tgz|zip)")
+_order = lru_cache(natural_order)  # most names recur in every folder
+_MODELS = {".ort", ".onnxtxt", ".engine", ".plan", ".trt", ".tflite"}
+_ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
+_TENSORS = {*DATA_SUFFIXES, ".bin", ".raw", ".dat", ".pt", ".pth", ".pkl"}
+_TEXTS = {".json", ".txt", ".csv"}
+_NAMED_FOR_A_ROLE = re.compile(r"(?<![a-z])(input|output|expected|golden)s?(?![a-z])")
+_CHECKPOINT = re.compile(r"(pytorch_model|adapter_model|diffusion_pytorch_model|training_args|openvino_).*\.bin")
 
 
 class Entry:
@@ -19,7 +29,7 @@ class Entry:
         self.location, self.name, self.is_dir, self.is_link = location, name, is_dir, is_link
         self.suffix = os.path.splitext(name)[1].lower()
         self.is_model = self.suffix == ".onnx" and not is_dir
-        self.is_data_file = bool(DATA_FILE.fullmatch(name))
+        self.is_data_file = bool(DATA_FILE.fullmatch(name) or (self.suffix == ".json" and polygraphy_role(self.path)))
         self.is_named_as_data = name.lower().startswith("test_data")
         self.is_lost = self.is_named_as_data and not os.access(location, os.R_OK)
         self._hides_nothing = True
@@ -40,7 +50,7 @@ class Entry:
             listed = list(found)
         visible = [_entry(each) for each in listed if not each.name.startswith((".", "__MACOSX"))]
         self._hides_nothing = len(visible) == len(listed)
-        return sorted(visible, key=lambda entry: natural_order(entry.name))
+        return sorted(visible, key=lambda entry: _order(entry.name))
 
     @cached_property
     def is_readable_folder(self) -> bool:
@@ -54,13 +64,43 @@ class Entry:
     def holds_a_model(self) -> bool:
         return any(child.is_model for child in self.readable_children)
 
+    def has_a_model_within(self, depth: int) -> bool:
+        """Say whether a model lies in this folder, or up to `depth` folders below it."""
+        for child in self.readable_children:
+            if child.is_model or (child.is_dir and depth and child.has_a_model_within(depth - 1)):
+                return True
+        return False
+
+    @cached_property
+    def external_names(self) -> set[str]:
+        """The names of the files in which this folder's models and .pb files keep their tensors."""
+        holders = (child for child in self.readable_children if child.is_model or child.suffix == ".pb")
+        return {name for child in holders for name in model_file.external_names(child.path)}
+
+    @property
+    def is_model_or_archive(self) -> bool:
+        """Whether it looks like an archive, or like a model in a form that is not run."""
+        return not self.is_dir and (self.suffix in _MODELS or self.suffix in _ARCHIVES)
+
+    @property
+    def looks_like_data(self) -> bool:
+        """Whether it could be test data. The checkpoint that a model was exported from is not."""
+        if self.is_dir or self.suffix not in _TEXTS:
+            return not self.is_dir and self.suffix in _TENSORS and not _CHECKPOINT.fullmatch(self.name)
+        is_json = self.suffix == ".json"
+        return bool(_NAMED_FOR_A_ROLE.search(self.name.lower()) or (is_json and self._holds_tensors))
+
+    @cached_property
+    def _holds_tensors(self) -> bool:
+        return bool(polygraphy.role_in(self.path))
+
     @property
     def holds_data_files(self) -> bool:
         return any(child.is_data_file for child in self.children)
 
     @property
     def holds_only_data_files(self) -> bool:
-        return all(child.is_data_file and not child.is_dir for child in self.readable_children) and self._hides_nothing
+        return all(map(_is_always_read, self.readable_children)) and self._hides_nothing
 
     @property
     def is_packed(self) -> bool:
@@ -70,11 +110,9 @@ class Entry:
     def is_data_set(self) -> bool:
         if not self.is_readable_folder:
             return self.is_packed
-        if self.holds_a_model:
-            return False
         if self.holds_data_files:
-            return True
-        if not self.is_named_as_data or any(child.is_packed for child in self.children):
+            return not self.has_a_model_within(2)
+        if not self.is_named_as_data or self.holds_a_model or any(child.is_packed for child in self.children):
             return False
         has_folders = any(child.is_dir for child in self.children)
         return not has_folders or any(child.suffix in DATA_SUFFIXES for child in self.children)
@@ -83,6 +121,10 @@ class Entry:
     def is_unread(self) -> bool:
         """Whether it is test data that lies outside any data set's folder, or cannot be reached."""
         return self.is_data_file or self.is_lost or bool(_PACKED_OR_NOT.fullmatch(self.name.lower()))
+
+
+def _is_always_read(entry: Entry) -> bool:
+    return entry.is_data_file and entry.suffix in DATA_SUFFIXES and not entry.is_dir
 
 
 def _entry(found: "os.DirEntry[str]") -> Entry:

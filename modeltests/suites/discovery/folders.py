@@ -1,12 +1,16 @@
 """Find the models in a folder, and the data sets that belong to each."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
 from modeltests.common.text import natural_order
+from modeltests.results.evidence import FAILURES
 from modeltests.suites.case import Case
+from modeltests.suites.data.file_names import ROLES
+from modeltests.suites.data.layout import files_for
+from modeltests.suites.discovery import names
 from modeltests.suites.discovery.case_data import PICTURES_AND_PROSE, case_in, case_with_data
 from modeltests.suites.discovery.entries import Entry
 
@@ -22,37 +26,108 @@ class _Found:
     folders: dict[Entry, list[Entry]] = field(default_factory=dict)
     parents: dict[Entry, Entry] = field(default_factory=dict)
     broken: dict[Entry, str] = field(default_factory=dict)
+    others: list[tuple[Entry, Entry]] = field(default_factory=list)  # what only looks usable, after its folder
 
 
 def scan(root: Path, suite: str) -> list[Case]:
     """Make a case of each model under `root`. Data that no model claims is an error, since a model may be missing."""
+    return survey(root, suite)[0]
+
+
+def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
+    """Do as `scan` does, and also list the files that look like a model, an archive or data, and are no case's."""
     found, top = _find(Entry.at(root)), str(root)
     owned: dict[Entry, list[Entry]] = {}
     problems: dict[Entry, str] = {}
+    variants: dict[Entry, list[str]] = {}
     for folder, data in found.data.items():
         if not (owners := _owners(folder, found)):
             found.broken[folder] = "test data with no model. Add the .onnx file, or remove the data"
         for owner in owners:
             owned.setdefault(owner, []).extend(data)
-            if len(owners) > 1:
-                names = ", ".join(_inside(model.location, top) for model in owners)
-                remedy = "Give each model its own folder, or use a model list."
-                problems[owner] = f"{folder.path}: the test data could belong to any of {names}. {remedy}"
-    cases = [
-        case_in(home, suite, _id(model.location, top, suite), model.path, owned.get(model, []), problems.get(model, ""))
-        for home, models in found.models.items()
-        for model in models
-    ]
+        if len(owners) < 2:
+            continue
+        if names.are_variants(paths := [_inside(model.location, top) for model in owners]):
+            variants |= dict.fromkeys(owners, paths)
+        else:
+            remedy = "Give each model its own folder, or use a model list."
+            problem = f"{folder.path}: the test data could belong to any of {', '.join(paths)}. {remedy}"
+            problems |= dict.fromkeys(owners, problem)
+    cases = []
+    for home, models in found.models.items():
+        for model in models:
+            name, data = _id(model.location, top, suite), owned.get(model, [])
+            case = case_in(home, suite, name, model.path, data, problems.get(model, ""))
+            if case.data_sets and (len(models) > 1 or model in variants):
+                paths = variants.get(model) or [_inside(each.location, top) for each in models]
+                case = _sharing(case, _inside(model.location, top), paths)
+            cases.append(case)
+    cases = _renamed(cases, root)
     for entry, why in found.broken.items():
-        model = entry.path / "model.onnx"
-        cases.append(Case(suite, _id(str(model), top, suite), model, problem=f"{entry.path}: {why}."))
-    return sorted(cases, key=lambda case: natural_order(case.id))
+        missing = entry.path / "model.onnx"
+        cases.append(Case(suite, _id(str(missing), top, suite), missing, problem=f"{entry.path}: {why}."))
+    return sorted(cases, key=lambda case: natural_order(case.id)), _unused(found, cases)
 
 
 def single(model: Path) -> Case:
     """Make a case of one model file and the data near it."""
-    name = model.parent.name if model.name.lower() == "model.onnx" else model.stem
-    return case_with_data(name, name, model, data_beside(model))
+    is_plain = model.name.lower() == "model.onnx"
+    name = model.parent.name if is_plain else model.stem
+    case = case_with_data(name, name, model, data_beside(model))
+    entries = Entry.at(model.parent).readable_children
+    free = (entry for entry in entries if not (entry.is_data_set or entry.has_a_model_within(1)))
+    deeper = (each.path for entry in free for each in entry.readable_children if each.is_data_set)
+    case = replace(case, unread=(*case.unread, *(path for path in deeper if path not in case.data_sets)))
+    beside = (entry.name for entry in entries if entry.is_model)
+    if case.data_sets and (paths := [each for each in beside if names.are_variants([each, model.name])])[1:]:
+        case = _sharing(case, model.name, paths)
+    known = names.known_as(model.parent) if is_plain else name
+    return case if known == name else replace(case, id=known, former_id=name)
+
+
+def _sharing(case: Case, path: str, paths: list[str]) -> Case:
+    """Mark a case whose data also serves the other variants of its model. `path` is its own among their `paths`."""
+    if case.problem:
+        return case
+    marks = names.marks(path, paths)
+    folders = (each for each in case.data_sets if each.is_dir() and names.say_half(marks))
+    read = (file.path for each in folders for role in ROLES for file in files_for(each, role, case.model))
+    if raw := next((each for each in read if each.suffix.lower() == ".bin"), None):
+        remedy = "Save it as a .npy file, or give each model its own folder."
+        return replace(
+            case, problem=f"{raw}: it does not say its type, which may differ in {', '.join(paths)}. {remedy}"
+        )
+    return replace(case, shares_data=True, reduced=bool(marks))
+
+
+def _renamed(cases: list[Case], root: Path) -> list[Case]:
+    """Name each `NAME/onnx/model.onnx` after NAME, unless another case has that id."""
+    taken, renamed, top = {case.id for case in cases}, [], root.name
+    for case in cases:
+        above, _, last = case.id.rpartition("/")
+        name = case.id
+        if (last.lower() == "onnx" or case.id == top) and case.model.name.lower() == "model.onnx":
+            name = above or names.known_as(case.model.parent)
+            name = case.suite if name == top else name  # an archive's folder has a temporary name
+        renamed.append(case if name in taken else replace(case, id=name, former_id=case.id))
+        taken.add(name)
+    return renamed
+
+
+def _unused(found: _Found, cases: list[Case]) -> list[Path]:
+    """List the files that only look usable, less weights, a result folder's evidence and what a case accounts for."""
+    places = {path for case in cases for path in (*case.data_sets, *case.unread)} if found.others else set()
+    unused = []
+    for folder, entry in found.others:
+        above = [folder]
+        while parent := found.parents.get(above[-1]):
+            above.append(parent)
+        if entry.path in places or any(each.name == FAILURES for each in above[:-1]):
+            continue
+        is_weights = entry.looks_like_data and any(entry.name in each.external_names for each in above)
+        if entry.is_model_or_archive or not (is_weights or folder.path in places):
+            unused.append(entry.path)
+    return unused
 
 
 def data_beside(model: Path) -> list[Path]:
@@ -103,6 +178,8 @@ def _walk(folder: Entry, real: str, above: frozenset[str], found: _Found) -> Non
             unread.append(entry)
         elif entry.is_model:
             found.models.setdefault(folder, []).append(entry)
+        elif entry.is_model_or_archive or entry.looks_like_data:
+            found.others.append((folder, entry))
         if entry.is_dir and not entry.is_lost:
             own = os.path.realpath(entry.location) if entry.is_link else f"{real}/{entry.name}"
             found.folders.setdefault(folder, []).append(entry)

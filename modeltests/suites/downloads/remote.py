@@ -170,7 +170,7 @@ def _fetch(place: Path, remote: Remote) -> None:
 
 
 def _with_files(listed: Case, folder: Path) -> Case:
-    found, member = folders.scan(folder, listed.suite), _remote(listed).member
+    (found, unused), member = folders.survey(folder, listed.suite), _remote(listed).member
     names = ", ".join(str(case.model.relative_to(folder)) for case in found if case.model.exists()) or "none"
     if member:
         named = (case for case in found if case.model == in_any_case(folder / member))
@@ -182,7 +182,10 @@ def _with_files(listed: Case, folder: Path) -> Case:
     if not listed.pinned:  # its list gave it data of its own
         return replace(listed, model=found[0].model)
     (own,) = found
-    return replace(listed, model=own.model, data_sets=own.data_sets, unread=own.unread, problem=own.problem)
+    unread = own.unread if member else (*own.unread, *unused)
+    return replace(
+        listed, model=own.model, data_sets=own.data_sets, unread=unread, problem=own.problem, reduced=own.reduced
+    )
 
 
 def _hashes(place: Path) -> dict[str, str]:
