@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from modeltests.reports import changes, speed
-from modeltests.reports.wording import describe, details, paragraphs, table, verdict
+from modeltests.reports.wording import UNUSED, describe, details, paragraphs, table, unused_files, verdict
 from modeltests.results.records import Result, Run, Status
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
@@ -19,6 +19,7 @@ def render(run: Run, folder: Path) -> str:
         "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
         *(_failure(result, folder) for result in run.results if result.failed),
         changes.details(run.baseline) if run.baseline else "",
+        "\n  ".join([UNUSED, *unused_files(run)]) if run.run.unused else "",
         f"Results are in {folder}\n{verdict(run)}",
     )
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 from modeltests.common.text import counted, printable
 from modeltests.reports import changes
-from modeltests.reports.wording import describe, verdict
+from modeltests.reports.wording import UNUSED, describe, unused_files, verdict
 from modeltests.results.changes import Change, Comparison
 from modeltests.results.records import Result, Run, Status
 
@@ -22,10 +22,12 @@ def render(run: Run) -> bytes:
     failed = [(name, result) for name, result in named if result.failed]
     machines = "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values())))
     tables = "\n\n".join(filter(None, [_matrix(run), _excused(named)]))
+    unused = "\n".join(f"- {_text(line)}" for line in unused_files(run))
     sections = [
         *(_against(run.baseline) if run.baseline else [machines, _counts(run.results)]),
         *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
         f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html." * (len(failed) > _MOST_FAILURES),
+        f"{UNUSED}\n\n{unused}" if unused else "",
         _folded("All results", tables) if run.baseline else tables,
     ]
     return _document(verdict(run), sections)

@@ -7,7 +7,12 @@ from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted, printable
 from modeltests.results.records import Environment, Result, Run, Status
 
-_MOST_OUTPUTS = 10
+_MOST_OUTPUTS, _MOST_UNUSED = 10, 30
+UNUSED = "These files look like a model, an archive or test data, and were not used:"
+_REMEDIES = {
+    (".tar.gz", ".tgz", ".tar", ".zip"): " (unpack it, or give it as a suite of its own)",
+    (".ort",): " (only .onnx models are run)",
+}
 
 
 def describe(environment: Environment) -> str:
@@ -44,6 +49,8 @@ def verdict(run: Run) -> str:
             tally += f"; {added} not in the baseline"
     if tally and (shard := run.run.shard) and shard.count > 1:
         tally += f"; shard {shard.index}/{shard.count} only"
+    if run.run.unused:
+        tally += f"{tally and '; '}{counted(len(run.run.unused), 'file')} not used"
     if run.run.reused:
         tally += f"; {run.run.reused} reused"
     if run.exit_code is ExitCode.MACHINE:
@@ -55,6 +62,16 @@ def verdict(run: Run) -> str:
         return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite, -k and --shard.'}"
     words = {ExitCode.OK: "PASSED", ExitCode.FAILED: "FAILED", ExitCode.UNDECIDED: "UNDECIDED"}
     return f"{words[run.exit_code]}: {tally}"
+
+
+def unused_files(run: Run) -> list[str]:
+    """List the files that a run did not use, each with the remedy if its suffix shows one."""
+    lines = []
+    for path in run.run.unused[:_MOST_UNUSED]:
+        remedies = (remedy for suffixes, remedy in _REMEDIES.items() if path.lower().endswith(suffixes))
+        lines.append(path + next(remedies, ""))
+    more = len(run.run.unused) - len(lines)
+    return lines + [f"{more} more are in results.json"] * (more > 0)
 
 
 def details(result: Result) -> str:

@@ -115,6 +115,7 @@ def _info(infos: list[RunInfo], planned: int) -> RunInfo:
         narrowed=True if any(narrowed) else None if None in narrowed else False,
         python=infos[0].python if len({info.python for info in infos}) == 1 else None,
         shard=None,
+        unused=list(dict.fromkeys(path for info in infos for path in info.unused)),
         search_paths=paths if all(info.search_paths == paths for info in infos) else None,
     )
 

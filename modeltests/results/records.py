@@ -289,6 +289,7 @@ class Result:
     failure: str | None = None  # the kind, such as "out of memory"
     not_calibrated: str | None = None  # why a fixed tolerance stood in for a calibrated bound
     nodes: NodeCheck | None = None  # with --deep
+    former_case: str | None = None  # its id in earlier releases, if that was another
 
     @cached_property
     def key(self) -> str:
@@ -309,6 +310,11 @@ class Result:
     def label(self) -> str:
         """The case, with its batch size in a sweep."""
         return f"{self.case} [batch {self.variant['batch']}]" if "batch" in self.variant else self.case
+
+    @property
+    def former_label(self) -> str:
+        """The label that earlier releases gave it."""
+        return (self.former_case or self.case) + self.label.removeprefix(self.case)
 
     @property
     def cause(self) -> str:
@@ -372,6 +378,7 @@ class RunInfo:
     python: str | None = None  # whose ONNX Runtime was tested, outside a container
     shard: Shard | None = None  # None for a merged run
     search_paths: dict[str, str] | None = None  # the variables that told that interpreter where to find its code
+    unused: list[str] = field(default_factory=list)  # files that look like a model, an archive or test data
 
 
 @dataclass

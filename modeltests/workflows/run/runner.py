@@ -1,7 +1,7 @@
 """`modeltests run`: plan, validate, time and report."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -108,6 +108,7 @@ class Runner:
                 finally:
                     run.run.planned, run.run.reused = scheduler.planned, collector.reused
                     run.results = collector.in_order(self.suites, setups)
+                    run.run.unused = _unused(self.suites, collector.pairs.values())
                 run.baseline = judge.finish(run, collector.pairs, executors) if judge else None
                 run.run.complete, run.run.problem = True, None
         return collector.pairs
@@ -122,6 +123,19 @@ class Runner:
 
         stack.enter_context(open_janitor(self.stores.scratch))
         return ray_executors(stack, self.settings, self.stores.scratch)
+
+
+def _unused(suites: Sequence[Suite], pairs: Iterable[Pair]) -> list[str]:
+    """List the files that look usable, less those that one case passed over and another read."""
+    cases = [case for pair in pairs for case in (pair.case, pair.case.fp16) if case]
+    used = {path for case in cases for path in case.data_sets}
+    own = [
+        path
+        for case in cases
+        for path in case.unread
+        if path.parent in case.data_sets or used.isdisjoint((path, path.parent))
+    ]
+    return list(dict.fromkeys(map(str, [*(path for suite in suites for path in suite.unused), *own])))
 
 
 def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:
