@@ -27,13 +27,17 @@ def change_of(result: Result, kind: str, effect: str, text: str, ratio: float | 
 def paired(base: Run, new: Run) -> Iterator[tuple[Side | None, Side | None]]:
     """Yield each result with its counterpart in the other run, if it has one.
 
-    The timing mode is no part of a pair's identity, nor the suite's name where each run has only one.
+    The timing mode is no part of a pair's identity, nor the suite's name where each run has only one. A case that
+    has been renamed is matched by its former id too.
     """
     one_suite = all(len({result.suite for result in run.results}) <= 1 for run in (base, new))
     groups: dict[tuple[str, ...], tuple[list[Side], list[Side]]] = {}
+    renamed = _renamed(base, new, one_suite)
     for index, run in enumerate((base, new)):
         for result in run.results:
-            key = ("" if one_suite else result.suite, result.label, result.target)
+            suite = "" if one_suite else result.suite
+            label = result.label if result.former_case else renamed.get((suite, result.label), result.label)
+            key = (suite, label, result.target)
             side = Side(result, run.environments.get(result.environment, Environment()))
             groups.setdefault(key, ([], []))[index].append(side)
     for before, after in groups.values():
@@ -41,6 +45,18 @@ def paired(base: Run, new: Run) -> Iterator[tuple[Side | None, Side | None]]:
             after.sort(key=lambda other: (other.device != side.device, other.result.variant != side.result.variant))
             yield side, after.pop(0) if after else None
         yield from ((None, side) for side in after)
+
+
+def _renamed(base: Run, new: Run, one_suite: bool) -> dict[tuple[str, str], str]:
+    """Give each label by its suite and its former label, if the other run has no result under the new one."""
+    renamed = {}
+    for run, other in ((base, new), (new, base)):
+        labels = {("" if one_suite else result.suite, result.label) for result in other.results}
+        for result in (result for result in run.results if result.former_case):
+            suite = "" if one_suite else result.suite
+            if (suite, result.label) not in labels:
+                renamed[suite, result.former_label] = result.label
+    return renamed
 
 
 def passed_in_both(base: Run, new: Run) -> list[tuple[Side, Side]]:

@@ -177,6 +177,11 @@ def _add_results(connection: Connection, run: Run, known: dict[str, Environment]
         ratios[subject["id"]] = result.rounding_ratio
         if result.timing and result.timing.workload:
             workloads.append({"series": subject["id"], "workload": result.timing.workload[:64]})
+    for suite, former, label in {
+        (each.suite, each.former_label, each.label) for each in run.results if each.former_case
+    }:
+        stored = tables.series.update().filter_by(suite=printable(suite), model=printable(former))
+        connection.execute(stored.values(model=printable(label)))
     _add_missing(connection, tables.series, subjects)
     connection.execute(tables.results.insert(), [rows[key] for key in sorted(rows)])
     _add_missing(connection, tables.workloads, workloads)
@@ -210,7 +215,8 @@ def series_row(result: Result, environment: Environment, branch: str) -> dict[st
     subject = {"branch": branch, "suite": result.suite, "model": result.label, "content": result.content or ""}
     subject |= {"target": result.target, "variant": json.dumps(variant, sort_keys=True) if variant else ""}
     subject["device"] = device
-    return {"id": int(digest(subject)[:15], 16), **{key: printable(text) for key, text in subject.items()}}
+    identity = subject | {"model": result.former_label} if result.content else subject  # a new name keeps its series
+    return {"id": int(digest(identity)[:15], 16), **{key: printable(text) for key, text in subject.items()}}
 
 
 def _figures(result: Result) -> dict[str, Any]:

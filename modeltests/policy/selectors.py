@@ -25,6 +25,7 @@ class Scope:
     onnxruntime: str | None = None
     opset: int | None = None
     suite: str = ""
+    former_case: str = ""  # its id in earlier releases, if that was another
 
 
 Selector = Callable[[Scope], bool]
@@ -43,7 +44,7 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 
 def _case(node: Node) -> Selector:
     fits = matcher(node.path())
-    return lambda scope: fits(scope.case)
+    return lambda scope: fits(scope.case) or bool(scope.former_case and fits(scope.former_case))
 
 
 def _suite(node: Node) -> Selector:

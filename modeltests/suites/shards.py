@@ -5,7 +5,7 @@ import logging
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.results.folder import ResultFolder
@@ -47,6 +47,7 @@ class Part:
     suites: list[Suite]  # with the cases of one shard
     owners: dict[tuple[str, str], int]  # the shard of every case, by suite and id
     durations: Durations
+    renamed: dict[tuple[str, str], str] = field(default_factory=dict)  # ids, by suite and former id
 
 
 def part_of(suites: Sequence[Suite], shard: tuple[int, int], durations: Durations) -> Part:
@@ -61,4 +62,5 @@ def part_of(suites: Sequence[Suite], shard: tuple[int, int], durations: Duration
             heapq.heapreplace(loads, (load + length, owners[name]))
     own = [[case for case in suite.cases if owners[case.suite, case.id] == index] for suite in suites]
     narrowed = [replace(suite, cases=kept) for suite, kept in zip(suites, own, strict=True)]
-    return Part(narrowed, owners, durations)
+    renamed = {(case.suite, case.former_id): case.id for case in cases if case.former_id}
+    return Part(narrowed, owners, durations, renamed)

@@ -70,4 +70,5 @@ def _scope(result: Result, environment: Environment) -> Scope:
         onnxruntime=environment.onnxruntime,
         opset=result.opset,
         suite=result.suite,
+        former_case=result.former_case or "",
     )

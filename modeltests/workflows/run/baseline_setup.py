@@ -32,10 +32,12 @@ def expected_results(base: Run, targets: Sequence[Target], part: Part, settings:
     owners = {(suite if several else "", case): index for (suite, case), index in part.owners.items()}
     cases = {(case.suite if several else "", case.id): case for suite in part.suites for case in suite.cases}
     left_out = {case for suite in part.suites for case in suite.left_out}
+    renamed = {(suite if several else "", former): case for (suite, former), case in part.renamed.items()}
     by_name = {target.name: target for target in targets}
 
     def is_expected(result: Result) -> bool:
         name, target = (result.suite if several else "", result.case), by_name.get(result.target)
+        name = name if name in owners else (name[0], renamed.get(name, result.case))
         if owners.get(name, 1) != settings.shard[0] or (settings.targets and not target):
             return False
         if not settings.filtered:

@@ -75,6 +75,8 @@ class Collector:
 
     def _keep(self, finished: Finished) -> Result:
         pair, result = finished.pair, finished.result
+        if pair.case.former_id:
+            result = result.updated(former_case=pair.case.former_id)
         if result.failed:
             alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
             alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
