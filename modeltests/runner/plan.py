@@ -47,6 +47,11 @@ class Pair:
         return self.case.fp16 if self.needs_fp16_model else None
 
     @property
+    def casts_floats(self) -> bool:
+        """Whether its data may be another model's, with FP32 where this one has FP16, or the reverse."""
+        return self.fp16_case is not None or self.case.shares_data
+
+    @property
     def arithmetic(self) -> Arithmetic:
         """How its target rounds."""
         provider = self.setup.provider
@@ -59,7 +64,7 @@ class Pair:
         provider = self.setup.provider
         if provider.compiles or self.arithmetic.reduced:
             return Role.DECIDES if provider.rounding_measured else Role.EITHER
-        return Role.MEASURES if stored else Role.EXCUSES
+        return Role.MEASURES if stored and not self.case.reduced else Role.EXCUSES
 
     def timed_as(self, mode: Mode) -> "Pair":
         """Return the pair in this timing mode, as far as its provider and its options allow."""
@@ -140,6 +145,7 @@ class Planner:
             onnxruntime=setup.environment.onnxruntime,
             opset=opset,
             suite=case.suite,
+            former_case=case.former_id,
         )
         optimisation = self.settings.optimisation if setup.provider.uses_onnxruntime else "all"
         pair = Pair(

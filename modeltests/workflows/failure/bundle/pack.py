@@ -56,7 +56,7 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
 
 
 def _is_meant(result: Result, settings: Settings) -> bool:
-    names = (result.case, result.label, result.test_name or "")
+    names = (result.case, result.label, result.former_label, result.test_name or "")
     named = any(matches(name, settings.patterns or ["*"]) for name in names)
     return named and (not settings.targets or find_target(result.target) in settings.targets)
 
@@ -99,7 +99,7 @@ def _write(
             if not pair.case.data_sets:
                 _, drawn = next(seeded_data_sets(signature.inputs, 1, pair.case.hints))
                 write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
-        data_sets = open_data_sets(sources, signature, cast_floats=pair.fp16_case is not None)
+        data_sets = open_data_sets(sources, signature, cast_floats=pair.casts_floats)
         data = contents.write_data(folder, data_sets)
         contents.add_bounds(data, data_sets, result)
     contents.write_script(folder, request, environment, pair.decision.tolerances, data)
