@@ -58,6 +58,7 @@ class SessionRequest:
     takes_turns: bool = False  # with another process, so its threads must not spin on after a call
     profiled: bool = False  # whether it keeps the time of each node
     shares_cores: bool = False  # with other workers, so its threads must not spin at all
+    disabled_optimisers: tuple[str, ...] = ()
 
     @property
     def device_id(self) -> int:

@@ -31,6 +31,7 @@ _FILES = f"propose: the file to add to (default: the run's own, else ./{_USUAL})
 @Command(
     arg("suite", metavar="SUITE", help=options.SUITE_HELP),
     arg("--against", type=absolute, metavar="MODEL", help="use this as the reference, such as a model's original"),
+    arg("--base", metavar="BUILD", help="use this build as the reference: a Python interpreter, or an image"),
     arg("-o", "--output", type=absolute, default="explained", metavar="DIR", help="write the smallest model here"),
     arg("--json", action="store_true", help="print one object, with the error at every tensor"),
     shared=[*SELECTION, "timeout", "python", "wheel", *STORES],
@@ -40,9 +41,13 @@ def explain_command(arguments: argparse.Namespace) -> int:
     """Find the first node that goes wrong in one case, and print it."""
     if arguments.against and not arguments.against.is_file():
         raise UserError(f"{arguments.against}: no such file. Give --against an .onnx file.")
+    if arguments.against and arguments.base:
+        raise UserError("--against and --base each name a reference. Give only one of them.")
     settings = options.settings(arguments)
     try:
-        found = explain(arguments.suite, settings, arguments.against, arguments.output, options.program())
+        found = explain(
+            arguments.suite, settings, arguments.against, arguments.output, options.program(), arguments.base
+        )
     except CaseError as error:
         log.error("%s", error)
         return ExitCode.FAILED

@@ -88,7 +88,9 @@ def options_of(result: Result) -> str:
 def same_work(before: Result, after: Result) -> bool:
     """Say whether two results had the same files, or at least timed the same model on the same inputs."""
     workloads = [each.timing.workload if each.timing else None for each in (before, after)]
-    return len({before.content, after.content} - {None}) < 2 or (all(workloads) and workloads[0] == workloads[1])
+    return len({before.timed_content, after.timed_content} - {None}) < 2 or (
+        all(workloads) and workloads[0] == workloads[1]
+    )
 
 
 def by_target(pairs: Sequence[tuple[Side, Side]]) -> list[list[tuple[Side, Side]]]:

@@ -212,7 +212,7 @@ def series_row(result: Result, environment: Environment, branch: str) -> dict[st
         variant["timing_mode"] = result.timing.mode
     cores = f", {environment.cpu_count} CPUs" if environment.cpu_count else ""
     device = environment.gpu or f"{environment.cpu or 'an unknown machine'}{cores}"
-    subject = {"branch": branch, "suite": result.suite, "model": result.label, "content": result.content or ""}
+    subject = {"branch": branch, "suite": result.suite, "model": result.label, "content": result.timed_content or ""}
     subject |= {"target": result.target, "variant": json.dumps(variant, sort_keys=True) if variant else ""}
     subject["device"] = device
     identity = subject | {"model": result.former_label} if result.content else subject  # a new name keeps its series

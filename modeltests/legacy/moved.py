@@ -111,7 +111,7 @@ MOVED = {
     "suites.model_list": "suites.sources.model_list",
     "suites.old_paths": "suites.discovery.old_paths",
     "suites.remote": "suites.downloads.remote",
-    "suites.seeded": "suites.inputs.seeded",
+    "suites.seeded": "legacy.seeded",
     "suites.values": "suites.data.values",
     "suites.zoo": "suites.sources.zoo",
     "workflows.baseline": "workflows.run.baseline",

@@ -59,7 +59,7 @@ class Flag:
             return self._parse_one(given)
         parsed = [self._parse_one(each) for each in (given if isinstance(given, list | tuple) else [given])]
         items = [item for each in parsed for item in (each if isinstance(each, list) else [each])]
-        return type(self.default)(dict.fromkeys(items) if self.separator else items)
+        return type(self.default)(dict.fromkeys(items) if self.separator == "," else items)
 
     def _parse_one(self, given: object) -> Any:
         if self.default is False and not isinstance(given, bool):
@@ -84,7 +84,7 @@ class Flag:
 
     def words(self, value: Any) -> list[str]:
         """Return the words of a command line that give the option this value, which is not its default."""
-        flag, texts = self.spellings[0], map(self.text, value if self.repeats and not self.separator else [value])
+        flag, texts = self.spellings[0], map(self.text, value if self.repeats and self.separator != "," else [value])
         if self.default is False:
             return [flag]
         return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]

@@ -203,7 +203,17 @@ class Settings:
         rerun=False,
         shards=True,
     )
-    deep: bool = RULES.option(False, "--deep", "also check each node on its own inputs, which is slower", shards=True)
+    deep: bool = RULES.option(
+        False, "--deep", "be surer, but slower: check each node, ask onnx.reference, and draw more inputs", shards=True
+    )
+    dims: list[tuple[str, int]] = CASES.option(
+        [],
+        "--dim NAME=SIZE",
+        "draw inputs with this size for a named dimension",
+        values.dimension,
+        separator="=",
+        shards=True,
+    )
 
     @property
     def filtered(self) -> bool:

@@ -87,6 +87,12 @@ def whole_number(text: str) -> int:
     return int(matching(text, r"\d{1,9}", "a whole number of up to nine digits")[0])
 
 
+def dimension(text: str) -> tuple[str, int]:
+    """Read NAME=SIZE."""
+    found = matching(text, r"\s*(.*\S)\s*=\s*(\d{1,9})\s*", "NAME=SIZE, such as sequence_length=128")
+    return found[1], int(found[2])
+
+
 def count(text: str) -> int:
     """Read a whole number, 1 or more."""
     return int(matching(text, r"0*[1-9]\d*", "a whole number, 1 or more")[0])

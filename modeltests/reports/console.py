@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from modeltests.reports import changes, speed
-from modeltests.reports.wording import UNUSED, describe, details, paragraphs, table, unused_files, verdict
+from modeltests.reports.wording import UNUSED, describe, details, draws, paragraphs, table, unused_files, verdict
 from modeltests.results.records import Result, Run, Status
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
@@ -16,7 +16,7 @@ def render(run: Run, folder: Path) -> str:
         "\n".join(dict.fromkeys(map(describe, run.environments.values()))),
         _matrix(run),
         *speed.sections(run.named()),
-        "\n".join(note for result in run.results if not result.failed for note in _notes(result)),
+        "\n".join(dict.fromkeys(note for result in run.results if not result.failed for note in _notes(result))),
         *(_failure(result, folder) for result in run.results if result.failed),
         changes.details(run.baseline) if run.baseline else "",
         "\n  ".join([UNUSED, *unused_files(run)]) if run.run.unused else "",
@@ -50,6 +50,11 @@ def _cell(result: Result | None) -> str:
 def _notes(result: Result) -> list[str]:
     pair = f"{result.label} on {result.target}"
     notes = [f"{result.status.value}: {pair}: {result.message}"] if result.message else []
+    notes += [f"drawn: {result.label}: {line}" for line in draws(result)]
+    if result.nodes and result.nodes.second_opinions < result.nodes.checked:
+        notes.append(
+            f"note: {pair}: onnx.reference covered {result.nodes.second_opinions} of {result.nodes.checked} nodes"
+        )
     notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
     notes += dict.fromkeys(f"note: {pair}: {check.name}: {check.note}" for check in result.outputs if check.note)
     weak = dict.fromkeys(check.name for check in result.outputs if check.weak)

@@ -14,6 +14,9 @@ _CONCLUSIONS = {
     "The error first grows too large at {node} ({op_type}).",
     "fusion": "The fault vanishes when every tensor is exposed, as a fusion would. "
     "Bisection narrows it to {listed}, starting at {node} ({op_type}).",
+    "error": "The reference runs, and the target gives an error. Bisection narrows it to {listed}, "
+    "starting at {node} ({op_type}).",
+    "base": "No node of the new build goes wrong. To find the base build's fault, explain it with --deep.",
     "data": "No node goes wrong: the target agrees with the reference, and both differ from the stored outputs. "
     "Suspect the stored data, or name the model that they came from with --against.",
     "none": "Nothing to explain: the target agrees with the reference on every data set.",
@@ -33,6 +36,7 @@ def render(found: Explanation) -> str:
         f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before."
         * (0 < shared < found.tensors),
         conclusion + (f"\nWrong by themselves too: {', '.join(found.also)}." if found.also else ""),
+        f"onnx.reference agrees with the {found.right} build." if found.right else "",
         f"A model of {counted(found.sub_model_nodes or 0, 'node')} still fails:\n  {found.reproduce}"
         if found.reproduce
         else "",

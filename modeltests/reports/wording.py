@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted, printable
+from modeltests.results.drawn import in_words
 from modeltests.results.records import Environment, Result, Run, Status
 
 _MOST_OUTPUTS, _MOST_UNUSED = 10, 30
@@ -41,6 +42,9 @@ def verdict(run: Run) -> str:
         tally += f"; {fixed} not calibrated"
     if unchecked := sum(bool(result.nodes and result.nodes.problem) for result in passes):
         tally += f"; {unchecked} with unchecked nodes"
+    if checked := sum(result.nodes.checked for result in passes if result.nodes):
+        confirmed = sum(result.nodes.second_opinions for result in passes if result.nodes)
+        tally += f"; onnx.reference covered {confirmed:,} of {checked:,} nodes"
     if run.baseline and run.baseline.exit_code is not ExitCode.NOTHING_SHOWN:
         ended = run.baseline.tally
         tally += f"{tally and '; '}{ended.worse} worse against the baseline"
@@ -74,6 +78,15 @@ def unused_files(run: Run) -> list[str]:
     return lines + [f"{more} more are in results.json"] * (more > 0)
 
 
+def draws(result: Result) -> list[str]:
+    """Describe the drawn inputs of the data set that a result's message names, or else of the first."""
+    if not result.drawn:
+        return []
+    sets = result.drawn.data_sets
+    name = next((name for name in sets if f"{name}:" in result.message), next(iter(sets)))
+    return [f"{name} (1 of {len(sets)}): {in_words(sets[name])}", *result.drawn.notes]
+
+
 def details(result: Result) -> str:
     """Describe a result in full: its message, notes and rules, and how to reproduce it."""
     lines = [result.message]
@@ -81,6 +94,7 @@ def details(result: Result) -> str:
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
     lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
     lines += [f"warning: {warning}" for warning in result.warnings]
+    lines += [f"drawn: {line}" for line in draws(result)]
     lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.rules_with_a_say]
     if result.reproduce:
         lines.append(f"reproduce: {result.reproduce}")

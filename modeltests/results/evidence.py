@@ -1,4 +1,4 @@
-"""What a result folder keeps of a failure: its log, the rules that judged it, and the outputs that were wrong."""
+"""What a result folder keeps of a failure: its log, the rules that judged it, the wrong outputs and drawn inputs."""
 
 import json
 import re
@@ -12,7 +12,8 @@ from modeltests.results.records import Result
 LOGS, FAILURES = "logs", "failures"
 _KEY = "[0-9a-f]" * 12
 _OUTPUTS = f"{FAILURES}/*.{_KEY}/actual.*.pb"
-GLOBS = (f"{LOGS}/*.{_KEY}.log", f"{FAILURES}/*.{_KEY}/rules.json", _OUTPUTS)
+FAILING_DRAW = "failing_draw.zip"
+GLOBS = (f"{LOGS}/*.{_KEY}.log", *(f"{FAILURES}/*.{_KEY}/{name}" for name in ("rules.json", FAILING_DRAW)), _OUTPUTS)
 FOLDERS = (f"{FAILURES}/*.{_KEY}", FAILURES, LOGS)
 DEFAULT_LIMIT_BYTES = 200 * 10**6
 
@@ -59,7 +60,12 @@ class Evidence:
 
 def _files(result: Result, folder: Path) -> list[Path]:
     place = folder / FAILURES / _stem(result)
-    return [folder / LOGS / f"{_stem(result)}.log", place / "rules.json", *place.glob("actual.*.pb")]
+    return [
+        folder / LOGS / f"{_stem(result)}.log",
+        place / "rules.json",
+        place / FAILING_DRAW,
+        *place.glob("actual.*.pb"),
+    ]
 
 
 def copy(result: Result, source: Path, destination: Path) -> None:

@@ -18,7 +18,7 @@ class Step:
 class Explanation:
     """Where a mismatch starts, of what kind it is, and how the error grows from there."""
 
-    cause: str = ""  # node, overflow, rounding, fusion, data, none or unknown
+    cause: str = ""  # node, overflow, rounding, fusion, error, data, base, none or unknown
     node: str | None = None
     op_type: str | None = None
     tensor: str | None = None
@@ -32,3 +32,4 @@ class Explanation:
     suite: str | None = None
     reproduce: str | None = None
     finding: str | None = None  # what the check of each node said of this one, if that is how it was found
+    right: str | None = None  # "base" or "new": the one of two builds that onnx.reference agrees with

@@ -11,6 +11,7 @@ from typing import Any
 from modeltests.common.codec import digest
 from modeltests.common.errors import ExitCode
 from modeltests.results.changes import Comparison
+from modeltests.results.drawn import Drawn
 
 FORMAT = 1
 
@@ -93,10 +94,11 @@ class Portrait:
 
 @dataclass(frozen=True)
 class Cause:
-    """What an experiment showed about a mismatch."""
+    """What an experiment showed about a failure."""
 
     kind: str
     text: str
+    optimisers: list[str] = field(default_factory=list)  # it passes with these disabled, and with no fewer of them
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,7 @@ class NodeCheck:
     wrong: list[WrongNode] = field(default_factory=list)  # the first few, in the graph's order
     most_used: dict[str, float] = field(default_factory=dict)  # by operator: the highest share of a node's bound
     problem: str = ""  # why some or all of the nodes were not checked
+    second_opinions: int = 0  # how many of the nodes onnx.reference computed too
 
 
 @dataclass(frozen=True)
@@ -289,6 +292,7 @@ class Result:
     failure: str | None = None  # the kind, such as "out of memory"
     not_calibrated: str | None = None  # why a fixed tolerance stood in for a calibrated bound
     nodes: NodeCheck | None = None  # with --deep
+    drawn: Drawn | None = None  # if the case came with no inputs
     former_case: str | None = None  # its id in earlier releases, if that was another
 
     @cached_property
@@ -305,6 +309,12 @@ class Result:
     def key_in(self, environment: str) -> str:
         """Return the key that this result would have in another environment."""
         return digest([self.suite, self.case, self.target, self.variant, environment])
+
+    @property
+    def timed_content(self) -> str | None:
+        """A hash that differs between two results if their files do, or the drawn shapes that they timed."""
+        shapes = self.drawn and self.drawn.timed_shapes
+        return digest([self.content, shapes])[:32] if shapes else self.content
 
     @property
     def label(self) -> str:
@@ -326,6 +336,11 @@ class Result:
         """The highest of its errors over what rounding explains, or None if no output has that figure."""
         ratios = (check.rounding.ratio for check in self.outputs if check.rounding)
         return max((ratio for ratio in ratios if ratio is not None), default=None)
+
+    @property
+    def optimisers(self) -> list[str]:
+        """The graph optimisers whose absence cures its failure, if they were found."""
+        return [name for cause in self.causes for name in cause.optimisers]
 
     @property
     def symptom(self) -> str:

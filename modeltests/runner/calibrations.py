@@ -89,8 +89,8 @@ def _key(pair: Pair, reference: Reference, content: str | None) -> str:
     overrides = pair.decision.tolerances.overrides
     rules = [({k: v for k, v in o.settings.items() if k in KEYS and k != "calibrate"}, o.outputs) for o in overrides]
     data = content or content_of(pair.case, pair.fp16_case).hash, pair.batch, reference.source
-    drawn_by = pair.setup.environment.numpy if reference.seeded else None
-    return digest([data, drawn_by, pair.arithmetic, [rule for rule in rules if rule[0]]])[:32]
+    drawn = reference.drawn and reference.drawn.data_sets, len(reference.data_sets)
+    return digest([data, drawn, pair.arithmetic, [rule for rule in rules if rule[0]]])[:32]
 
 
 def _for_this_build(key: str, pair: Pair) -> str:

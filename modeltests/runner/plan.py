@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modeltests.backends.options import Option, check_options, options_for, parse_option
@@ -17,6 +17,7 @@ from modeltests.results.calibration import Arithmetic, Role
 from modeltests.runner.machine import Setup
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
+from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Pair:
     optimisation: str = "all"
     opset: int | None = None
     batch: int | None = None
+    draws: Choices = field(default_factory=Choices)  # for a case that has no test data
 
     @property
     def needs_fp16_model(self) -> bool:
@@ -151,6 +153,9 @@ class Planner:
         pair = Pair(
             spec, case, setup, self.policy.decide(scope, own), options, tf32, Mode.END_TO_END, optimisation, opset
         )
+        if not case.data_sets:
+            draws = Choices(case.hints, dict(self.settings.dims), read_config(case.model), self.settings.deep)
+            pair = replace(pair, draws=draws)
         return pair.timed_as(self.settings.timing_mode) if self.settings.timed else pair
 
     def _batch_sizes(self, case: Case) -> list[int]:

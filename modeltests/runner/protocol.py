@@ -12,6 +12,7 @@ from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps import calibration
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
+from modeltests.runner.steps.failing_draw import keep_failing_draw
 from modeltests.runner.steps.nodes import check_nodes
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
@@ -32,7 +33,7 @@ class Resources:
 def run_test(
     pair: Pair, blank: Result, resources: Resources, references: References, early: EarlyAttempt | None = None
 ) -> Finished:
-    """Get the reference, calibrate, validate, diagnose a mismatch and time, and return the result.
+    """Get the reference, calibrate, validate, diagnose a failure and time, and return the result.
 
     A step that fails raises TaskFailed, which ends the test. The result keeps what the steps before it found.
     """
@@ -43,7 +44,11 @@ def run_test(
     try:
         with pool.folder() as folder:
             reference = early.check.reference if early else references.get(pair, test.timeout_s, test.log)
-            check, validation = _checked(test, *prepare(test, reference, folder))
+            try:
+                check, validation = _checked(test, *prepare(test, reference, folder))
+            except TaskFailed as failure:
+                keep_failing_draw(test, reference, str(failure))
+                raise
             if settings.timed and pair.decision.action != "skip":
                 time_model(test, validation, check)
     except TaskFailed as failure:
@@ -68,7 +73,7 @@ def _checked(test: RunningTest, request: SessionRequest, check: Check) -> tuple[
     wrong_node = check_nodes(test, request, check) if test.settings.deep and judged else ""
     if isinstance(outcome, TaskFailed):
         named = TaskFailed(outcome.status, f"{outcome}. On {wrong_node}") if wrong_node else outcome
-        raise diagnose(test, check, named)
+        raise diagnose(test, request, check, named)
     if wrong_node:
         raise TaskFailed(Status.MISMATCH, wrong_node)
     return check, outcome

@@ -9,10 +9,11 @@ from modeltests.backends.provider import Gpu
 from modeltests.backends.session import NodeTimes, Placement, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.calibration import Arithmetic, Calibration, Role
+from modeltests.results.drawn import Drawn
 from modeltests.results.explanation import Explanation
 from modeltests.results.records import Latency, NodeCheck, OutputCheck, Sampling, Timing
 from modeltests.results.tolerances import Tolerances
-from modeltests.suites.case import InputHint
+from modeltests.suites.inputs.choices import Choices
 
 Reply = TypeVar("Reply")
 
@@ -78,7 +79,7 @@ class Reference:
 
     data_sets: tuple[Path, ...]
     source: str  # "stored" or "cpu"
-    seeded: bool = False
+    drawn: Drawn | None = None  # if the case came with no inputs
     warnings: list[str] = field(default_factory=list)
 
 
@@ -91,26 +92,28 @@ class MakeReference(Task[Reference]):
     data_sets: tuple[Path, ...]
     folder: Path
     batch: int | None = None
-    hints: dict[str, InputHint] = field(default_factory=dict)
+    draws: Choices = field(default_factory=Choices)
 
 
 @dataclass(frozen=True)
 class Recording:
-    """What a worker saw as it recorded a data set."""
+    """What a worker saw as it recorded data sets."""
 
     placement: Placement
     warnings: list[str]
+    sources: list[Path]  # for each data set that it wrote from stored inputs, where those lie
+    drawn: list[dict[str, str]]  # for each that it drew, what each input is
 
 
 @dataclass(frozen=True)
 class Record(Task[Recording]):
-    """Write one data set: stored inputs, or else drawn ones, with the outputs that a target gives for them."""
+    """Write data sets, in folders numbered from 0: stored inputs, or else drawn ones, with a target's outputs."""
 
     reply = Recording
     session: SessionRequest
-    inputs: Path | None
-    seed: int
-    hints: dict[str, InputHint]
+    inputs: tuple[Path, ...]
+    seed: int | None
+    draws: Choices
     folder: Path
 
 
@@ -177,6 +180,7 @@ class Validation:
     warnings: list[str]
     session: SessionRequest  # with the profiles that were used, so that timing finds the same engine
     start: Start
+    other_floats: bool = False  # whether the data is stored in another float type than the model's
 
 
 @dataclass(frozen=True)
@@ -197,6 +201,7 @@ class CheckNodes(Task[NodeCheck]):
     check: Check
     arithmetic: Arithmetic
     budget_s: float  # it starts no further data set that would end later
+    outputs_pass: bool = True
 
 
 @dataclass
@@ -223,6 +228,16 @@ class Experiment(Task[Observation]):
 
 
 @dataclass(frozen=True)
+class Expose(Task[list[str]]):
+    """Save every tensor of a model on one data set into a folder, and reply with their names."""
+
+    reply = list[str]
+    model: Path
+    data_set: Path
+    folder: Path
+
+
+@dataclass(frozen=True)
 class Explain(Task[Explanation]):
     """Search for the first node that goes wrong."""
 
@@ -239,6 +254,7 @@ class Explain(Task[Explanation]):
     role: Role = Role.MEASURES
     arithmetic: Arithmetic | None = None  # for the check of each node, which needs the reference to be the same model
     deep: bool = False  # whether to make that check even if the outputs pass
+    base_tensors: tuple[Path, list[str]] | None = None  # another build's, from Expose, for the only data set
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from modeltests.common.files import sha256, write_atomically
 from modeltests.common.locks import locked
 from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
+from modeltests.results.drawn import in_words
 from modeltests.results.records import now
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps import verdict
@@ -22,6 +23,7 @@ from modeltests.runner.tasks import Record
 from modeltests.suites.case import Case
 from modeltests.suites.copying import copy_model, folder_for
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
+from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.workflows.pairs import PairRunner, open_pair_runner
 
 log = logging.getLogger(__name__)
@@ -37,35 +39,41 @@ def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: 
                 elif pair.case.problem:
                     raise CaseError(pair.case.problem)
                 else:
-                    for inputs in _sources(pair.case, seed):
-                        yield _record(runner, pair, inputs, seed or 0, output)
+                    yield from _record(runner, pair, seed, output)
             except (CaseError, TaskFailed) as error:
                 log.error("%s: %s", pair.case.id, error)
                 yield None
 
 
-def _sources(case: Case, seed: int | None) -> Sequence[Path | None]:
-    """Choose the inputs: the data sets that still lack outputs, else the first, else None for drawn ones."""
-    if seed is not None or not case.data_sets:
-        return [None]
+def _sources(case: Case, seed: int | None) -> Sequence[Path]:
+    """Choose the inputs: the data sets that still lack outputs, or else the first. With none, inputs are drawn."""
+    if seed is not None:
+        return []
     return [data for data in case.data_sets if not holds_outputs(data, case.model)] or case.data_sets[:1]
 
 
-def _record(runner: PairRunner, pair: Pair, inputs: Path | None, seed: int, output: Path | None) -> Path:
-    case = pair.case
+def _record(runner: PairRunner, pair: Pair, seed: int | None, output: Path | None) -> Iterator[Path]:
+    case, inputs = pair.case, tuple(_sources(pair.case, seed))
     home = folder_for(case.id, output) if output else _home(case, runner)
+    draws = Choices(case.hints, dict(runner.settings.dims), read_config(case.model))
     with temporary_folder(runner.stores.scratch, "record-") as folder:
         made = folder / "data"
-        seen = runner.call(Record(runner.session(pair, folder), inputs, seed, case.hints, made), folder, pair)
+        seen = runner.call(Record(runner.session(pair, folder), inputs, seed, draws, made), folder, pair)
         verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
         for warning in seen.warnings:
             log.warning("%s: %s", case.id, warning)
         origin = {"format": 1, "recorded": now(), "target": pair.setup.target.name, "variant": pair.variant}
-        origin["inputs"] = inputs_hash(inputs) if inputs else f"seed {seed}"
-        (made / RECORDED).write_text(json.dumps(origin | {"environment": encode(pair.setup.environment)}, indent=1))
+        origin["environment"] = encode(pair.setup.environment)
+        hashes = {each: inputs_hash(each) for each in inputs}
+        sources: list[dict[str, object]] = [{"inputs": hashes[each]} for each in seen.sources]
+        sources += [{"inputs": f"seed {seed or number}", "drawn": each} for number, each in enumerate(seen.drawn)]
+        for number, source in enumerate(sources):
+            (made / str(number) / RECORDED).write_text(json.dumps(origin | source, indent=1))
+        for each in seen.drawn:
+            log.info("%s has drawn inputs: %s", case.id, in_words(each))
         if output:
             _copy_config(case, replace(case, model=copy_model(case.model, home)))
-        return _add(made, home)
+        yield from _add([made / str(number) for number in range(len(sources))], home)
 
 
 def _copy_config(case: Case, copy: Case) -> None:
@@ -83,7 +91,9 @@ def _home(case: Case, runner: PairRunner) -> Path:
     remedy = "Name a folder for it with -o."
     if any(case.model.is_relative_to(place) for place in (runner.stores.cache.root, runner.stores.scratch)):
         raise CaseError(f"this model is generated, downloaded or unpacked, so nothing beside it would last. {remedy}")
-    if case.data_sets == (case.model.parent,):
+    if case.shares_data:
+        raise CaseError(f"it shares its data with another variant, which its answers would then judge too. {remedy}")
+    if any(case.model.is_relative_to(data) for data in case.data_sets):
         raise CaseError(f"its data lies beside it with no folder of its own, which a new data set would hide. {remedy}")
     models = [path for path in case.model.parent.iterdir() if re.fullmatch(r"(?i)[^.].*\.onnx", path.name)]
     if len(models) > 1 and not case.data_sets:
@@ -91,10 +101,9 @@ def _home(case: Case, runner: PairRunner) -> Path:
     return case.data_sets[0].parent if case.data_sets else case.model.parent
 
 
-def _add(made: Path, home: Path) -> Path:
-    """Add a data set after the highest number there. It appears whole or not at all."""
+def _add(made: Sequence[Path], home: Path) -> Iterator[Path]:
+    """Add data sets after the highest number there. Each appears whole or not at all."""
     with locked(home), temporary_folder(home, ".recording-") as hidden:
-        shutil.copytree(made, hidden / "data")
         taken = (re.fullmatch(r"(?i)test_data_set_([0-9]+)", path.name) for path in home.iterdir())
-        number = max((int(found[1]) for found in taken if found), default=-1) + 1
-        return (hidden / "data").rename(home / f"test_data_set_{number}")
+        for number, folder in enumerate(made, max((int(found[1]) for found in taken if found), default=-1) + 1):
+            yield Path(shutil.move(folder, hidden / "data")).rename(home / f"test_data_set_{number}")

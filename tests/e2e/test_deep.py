@@ -9,6 +9,7 @@ from modeltests.results.calibration import PRECISIONS
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.tasks import Check, CheckNodes, Reference
 from modeltests.runner.worker.nodes import walk
+from modeltests.runner.worker.nodes.task import check_nodes
 from tests.support import models
 from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant
@@ -100,7 +101,7 @@ def test_data_sets_that_there_is_no_time_for_are_reported(tmp_path, budget_s, pr
     case = models.write_case(tmp_path, models.DOUBLE, *[([models.X], [2 * models.X])] * 6)
     check = Check(Reference(tuple(case.glob("test_data*")), "stored"), Tolerances())
     task = CheckNodes(SessionRequest(case / "model.onnx", TARGETS["cpu"], case), check, PRECISIONS["fp32"], budget_s)
-    assert walk.check_nodes(task, len).problem.split(".")[0] == problem
+    assert check_nodes(task, len).problem.split(".")[0] == problem
 
 
 @pytest.mark.no_gpu

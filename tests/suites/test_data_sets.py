@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from modeltests.common.errors import CaseError
+from modeltests.legacy.seeded import draw_inputs
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
-from modeltests.suites.inputs.seeded import draw_inputs
 from tests.support.models import DOUBLE, X, parse, write_case
 
 PAIR = "g (float[1,4] a, float[1,4] b) => (float[1,4] y, float[1,4] z) { y = Sub(a, b) \n z = Neg(a) }"

@@ -58,9 +58,10 @@ class OrtSession:
         providers = [
             (name, provider_options(name, request, onnxruntime.__version__)) for name in request.target.providers
         ]
+        more = {"disabled_optimizers": set(request.disabled_optimisers)} if request.disabled_optimisers else {}
         try:
             self._session = onnxruntime.InferenceSession(
-                str(request.model), settings, providers=providers, enable_fallback=0
+                str(request.model), settings, providers=providers, enable_fallback=0, **more
             )
         except Exception as error:
             if "no associated shape profiles" in str(error):

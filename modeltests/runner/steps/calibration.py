@@ -27,6 +27,8 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
 
     Return the check that applies from now on, with the validation if it passes, or else with the failure.
     """
+    if test.other_floats and check.role is Role.MEASURES:  # the answers are not those of this model's own precision
+        check = replace(check, role=Role.EXCUSES)
     wrong = [each for each in test.result.outputs if not each.passed]
     roles = [role_of(each.name, check.tolerances, check.role) for each in wrong if _may_be_rounding(each)]
     if failure.status is not Status.MISMATCH or is_needed(test.pair, check) or not set(roles) - {Role.NONE}:

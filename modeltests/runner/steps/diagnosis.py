@@ -1,10 +1,13 @@
-"""Find the cause of a mismatch with a few cheap experiments. Each cause states what one showed, and no more."""
+"""Find the cause of a failure with a few cheap experiments. Each cause states what one showed, and no more."""
 
+import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
-from modeltests.backends.failures import TaskFailed
+from modeltests.backends.failures import Failure, TaskFailed
+from modeltests.backends.ort.optimisers import smallest_cure
 from modeltests.backends.registry import TARGETS, provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import CPU
@@ -18,20 +21,25 @@ _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
 _EVALUATOR = replace(TARGETS["cpu"], name="evaluator")  # it has its own worker, since it is slow to import
 
 
-def diagnose(test: RunningTest, check: Check, failure: TaskFailed) -> TaskFailed:
-    """Return the failure with its causes, if it is a mismatch that no rule expects. Any other comes back as it is."""
-    setup, budget_s = test.pair.setup, test.settings.diagnose_budget_s
-    if failure.status is not Status.MISMATCH or test.expects_mismatch or not budget_s or not test.judged:
+def diagnose(test: RunningTest, request: SessionRequest, check: Check, failure: TaskFailed) -> TaskFailed:
+    """Return the failure with its causes, unless a rule expects it or no experiment could tell anything."""
+    setup, budget_s, decision = test.pair.setup, test.settings.diagnose_budget_s, test.pair.decision
+    expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is failure.status)
+    mismatched = failure.status is Status.MISMATCH and test.judged
+    broke = failure.status in (Status.ERROR, Status.CRASH) and not test.judged and not failure.starved
+    if expected or not budget_s or not (mismatched or broke) or failure.kind is Failure.DAMAGED_FILE:
         return failure
     with (test.pool.lock.alone if setup.provider.compiles else test.pool.lock.shared)(setup.device):
-        diagnosis = Diagnosis(test.pair, test.judged, check, test.pool, budget_s, test.log)
-        test.record(causes=diagnosis.causes(test.result.outputs))
+        diagnosis = Diagnosis(test.pair, test.judged or request, check, test.pool, budget_s, test.log)
+        test.record(causes=diagnosis.causes(test.result.outputs) if mismatched else diagnosis.causes_of_error())
     causes = "; ".join(cause.text for cause in test.result.causes)
-    return TaskFailed(failure.status, f"{failure}{causes and '. Cause: '}{causes}")
+    return (
+        TaskFailed(failure.status, f"{str(failure).rstrip('.')}. Cause: {causes}", failure.kind) if causes else failure
+    )
 
 
 class Diagnosis:
-    """The experiments on one mismatch, which share a budget of time."""
+    """The experiments on one failure, which share a budget of time."""
 
     def __init__(
         self, pair: Pair, request: SessionRequest, check: Check, pool: Pool, budget_s: float, log: list[str]
@@ -54,7 +62,32 @@ class Diagnosis:
                 Cause("data", f"its answers are those stored in {again.answers_of}, so suspect the stored data")
             )
         found += self._variation(checks)
-        return found or self._data()
+        return found or (self._data() if self._check.reference.source == "stored" else self._reference())
+
+    def causes_of_error(self) -> list[Cause]:
+        """Find out whether graph optimisation is why a model does not load or run."""
+        if not self._pair.setup.provider.uses_onnxruntime or self._request.optimisation == "disable":
+            return []
+        seen = self._try("graph optimisation off", replace(self._request, optimisation="disable"))
+        if not (seen and seen.passes) or self._passes("the same again", self._request):
+            return []
+        return [self._with_optimisers(Cause("optimisation", "it loads and passes with graph optimisation off"))]
+
+    def _with_optimisers(self, cause: Cause) -> Cause:
+        """Name the fewest optimisers whose absence cures the failure, and the setting that works round it."""
+
+        def cures(names: Sequence[str]) -> bool:
+            what = f"without {' '.join(names) if len(names) < 4 else f'{len(names)} optimisers'}"
+            return self._passes(what, replace(self._request, disabled_optimisers=tuple(names)))
+
+        if not (names := smallest_cure(cures)) or time.monotonic() > self._deadline:  # the search was cut short
+            return cause
+        setting = f"InferenceSession(..., disabled_optimizers={json.dumps(names)})"
+        which = f"optimiser{'s' * (len(names) > 1)} {' and '.join(names)}"
+        return Cause(cause.kind, f"{cause.text}, or without just the {which}. Work round it with {setting}", names)
+
+    def _passes(self, what: str, request: SessionRequest) -> bool:
+        return bool((seen := self._try(what, request)) and seen.passes)
 
     def _variation(self, checks: list[OutputCheck]) -> list[Cause]:
         """Try the provider's other ways to run the model, up to the first that passes."""
@@ -64,12 +97,22 @@ class Diagnosis:
             if seen and seen.passes:
                 if cause.kind == "fp16" and (bad := sum(check.non_finite for check in checks)):
                     return [Cause("overflow", f"FP16 overflowed: it gave {bad} non-finite values, and {cause.text}")]
-                return [cause]
+                return [self._with_optimisers(cause) if cause.kind == "optimisation" else cause]
+        return []
+
+    def _reference(self) -> list[Cause]:
+        """Ask onnx.reference which is right: the target, or the CPU provider that made the expected outputs."""
+        on_cpu = SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch)
+        evaluated = self._try("onnx's reference evaluator", on_cpu, evaluator=True)
+        if evaluated and evaluated.passes:
+            return [Cause("runtime", "onnx's reference evaluator gives the expected answer, so suspect ONNX Runtime")]
+        if evaluated and evaluated.like_the_first:
+            return [
+                Cause("reference", "onnx's reference evaluator gives this answer too, so the CPU reference is wrong")
+            ]
         return []
 
     def _data(self) -> list[Cause]:
-        if self._check.reference.source != "stored":
-            return []
         target = self._request.target
         on_cpu = SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch, optimisation="disable")
         tried = next((seen for request, seen in self._varied if request == on_cpu), None)

@@ -1,7 +1,5 @@
 """Check each node of a model whose outputs have been judged, as --deep asks."""
 
-from dataclasses import replace
-
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.results.records import NodeCheck
@@ -12,7 +10,8 @@ from modeltests.runner.tasks import Check, CheckNodes
 
 def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:
     """Add the check of each node to the result, and describe the first wrong node, if there is one."""
-    task = CheckNodes(request, replace(check, calibration=None), test.pair.arithmetic, test.timeout_s / 2)
+    outputs_pass = all(each.passed for each in test.result.outputs)
+    task = CheckNodes(request, check, test.pair.arithmetic, test.timeout_s / 2, outputs_pass)
     setup = test.pair.setup
     try:
         if setup.provider.compiles:

@@ -45,7 +45,7 @@ class References(ExitStack):
 
     def _make(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
-        task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch, pair.case.hints)
+        task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch, pair.draws)
 
         def attempt(worker: Worker) -> Reference:
             for left in filter(lambda path: path.is_dir(), folder.iterdir()):
@@ -53,9 +53,17 @@ class References(ExitStack):
             return worker.call(task, folder, timeout_s)
 
         try:
-            return Retries(self._pool, log).make(attempt, TARGETS["cpu"], locks.CPU)
+            return _with_unused_hints(Retries(self._pool, log).make(attempt, TARGETS["cpu"], locks.CPU), pair)
         except TaskFailed:
             if not self._own:
                 raise
         made = Retries(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
         return replace(made, warnings=[*made.warnings, OWN_REFERENCE])
+
+
+def _with_unused_hints(reference: Reference, pair: Pair) -> Reference:
+    if reference.drawn or not pair.case.hints:
+        return reference
+    return replace(
+        reference, warnings=[*reference.warnings, "its list entry's `inputs` is not used, since it has test data"]
+    )

@@ -22,6 +22,7 @@ class RunningTest:
         self.log: list[str] = []  # what its workers printed
         self.retries = Retries(pool, self.log)
         self.judged: SessionRequest | None = None  # the session whose outputs were checked
+        self.other_floats = False  # whether those were stored in another float type than the model's
 
     @property
     def expects_mismatch(self) -> bool:

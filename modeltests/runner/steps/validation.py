@@ -26,7 +26,7 @@ def prepare(test: RunningTest, reference: Reference, folder: Path) -> tuple[Sess
         return test.retries.make(lambda worker: worker.call(task, folder, test.timeout_s), TARGETS["cpu"], HOST)
 
     unread = [f"{path} looks like test data, but is not read" for path in test.pair.case.unread[:3]]
-    test.record(reference=reference.source, warnings=reference.warnings + unread)
+    test.record(drawn=reference.drawn, reference=reference.source, warnings=reference.warnings + unread)
     request, warnings = session_for(test.pair, folder, test.settings, convert)
     test.warn(warnings)
     return request, check_for(test.pair, reference, Keep(test.wrong_outputs, test.settings.keep_outputs_bytes))
@@ -93,7 +93,7 @@ def _build_alone(test: RunningTest, request: SessionRequest, check: Check) -> Va
 
 def _judge(test: RunningTest, seen: Validation) -> Validation:
     placement, provider, decision = seen.placement, test.pair.setup.target.provider, test.pair.decision
-    test.judged = seen.session
+    test.judged, test.other_floats = seen.session, seen.other_floats
     test.record(
         outputs=seen.outputs,
         placement=placement.counts,

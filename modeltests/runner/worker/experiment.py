@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
-
-import onnx
 
 from modeltests.accuracy.outputs import Values
 from modeltests.accuracy.rows import in_expected_order, may_be_class_scores
 from modeltests.backends.registry import load_backend
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Check, Experiment, Observation
+from modeltests.runner.worker.graphs import Graph
+from modeltests.runner.worker.nodes.evaluator import evaluate_model
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.validation import judge, named_outputs
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
@@ -33,7 +35,7 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
         passes = agree(expected, actual)
         finding.passes &= passes
         if not task.first:
-            finding.like_the_first &= agree(actual, DataSet(kept, data.name, signature).outputs())
+            finding.like_the_first &= kept.exists() and agree(actual, DataSet(kept, data.name, signature).outputs())
             continue
         write_data_set(kept, "output", signature.outputs, list(actual.values()))
         in_order = all(tolerances.of(name).compare == "elementwise" for name in actual)
@@ -64,7 +66,6 @@ def _reordered(data: DataSet, against: Check, expected: Values, actual: Values) 
 
 
 def _evaluator(task: Experiment) -> Callable[[dict[str, Any]], list[Any]]:
-    from onnx.reference import ReferenceEvaluator  # slow to import
-
-    evaluator = ReferenceEvaluator(onnx.load(str(task.session.model)))
-    return lambda inputs: list(evaluator.run(None, inputs))
+    return partial(
+        evaluate_model, Graph(task.session.model, Path(mkdtemp(dir=task.session.scratch), "graph"), inline=True)
+    )

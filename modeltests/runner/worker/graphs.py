@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, inliner
+from onnx import helper, inliner, numpy_helper
 
 from modeltests.common.errors import CaseError
 
@@ -23,6 +23,11 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
         for graph in (attribute.g, *attribute.graphs):
             yield from (name for inner in graph.node for name in reads(inner))
             yield from (port.name for port in graph.output)
+
+
+def is_random(node: onnx.NodeProto) -> bool:
+    """Say whether a node draws random numbers. A Dropout does only if it can be told to train."""
+    return bool(node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and any(node.input[2:])))
 
 
 class Graph:
@@ -42,9 +47,13 @@ class Graph:
         self.inputs = [port.name for port in self._model.graph.input if port.name not in self.weights]
         self.outputs = [port.name for port in self._model.graph.output]
         self._types = {port.name: port for port in (*self._model.graph.input, *self._model.graph.output)}
+        self._weights = {tensor.name: tensor for tensor in self._model.graph.initializer}
+        self.opsets = {
+            ("" if each.domain == "ai.onnx" else each.domain): each.version for each in self._model.opset_import
+        }
         self.is_quantised = any("quantize" in node.op_type.lower() for node in self.nodes)
         self.varying = set(self.inputs)  # the other tensors are constants, which an optimiser may fold
-        self.vary(name for node in self.nodes if node.op_type.startswith(_RANDOM) for name in node.output)
+        self.vary(name for node in self.nodes if is_random(node) for name in node.output)
 
     def vary(self, tensors: Iterable[str]) -> None:
         """Stop treating these tensors as constants, and all that follow from any that vary."""
@@ -56,6 +65,21 @@ class Graph:
     def label(self, index: int) -> str:
         """Name a node for people: by its own name, or else by its first output."""
         return str(self.nodes[index].name or self.nodes[index].output[0])
+
+    def read_by(self, node: onnx.NodeProto) -> list[str]:
+        """List the tensors of this graph that a node reads, in its subgraphs too."""
+        return [name for name in reads(node) if name in self.maker or name in self.weights or name in self.inputs]
+
+    def weight(self, name: str) -> Any:
+        """Read one weight."""
+        return numpy_helper.to_array(
+            onnx.TensorProto.FromString(self._weights[name].SerializeToString()), str(self.folder)
+        )
+
+    def as_declared(self, name: str, value: Any) -> Any:
+        """Give a tensor the type that the graph declares for it, if it declares one."""
+        kind = self._types[name].type.tensor_type.elem_type if name in self._types else 0
+        return value.astype(helper.tensor_dtype_to_np_dtype(kind)) if kind and isinstance(value, np.ndarray) else value
 
     def whole(self) -> onnx.ModelProto:
         """Make a model like the original, with its nodes in order and with no declared types between them."""

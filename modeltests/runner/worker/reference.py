@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from modeltests.accuracy.elementwise import is_float
-from modeltests.backends.registry import TARGETS, load_backend, provider_of
+from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
-from modeltests.runner.tasks import ConvertToFp16, MakeReference, Record, Recording, Reference
+from modeltests.common.codec import digest
+from modeltests.results.drawn import Drawn
+from modeltests.runner.tasks import ConvertToFp16, MakeReference, Reference
+from modeltests.runner.worker.draws import Attempts, Run
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import DataSet, Signature, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.batches import batched_inputs, with_batch
-from modeltests.suites.inputs.seeded import draw_inputs, seeded_data_sets
+from modeltests.suites.inputs.drawing import Drawer
+from modeltests.suites.inputs.recipes import has_plain_shapes, planned
 
 
 def make_reference(task: MakeReference, progress: Progress) -> Reference:
@@ -22,45 +23,47 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
     progress(f"loading {task.model} for the CPU reference")
     signature, cpu = read_signature(task.model), TARGETS["cpu"]
     session = load_backend(cpu).open_session(SessionRequest(task.model, cpu, task.folder, optimisation="disable"))
-    stored = open_data_sets(task.data_sets, signature)
-    folders = []
-    for name, inputs in _inputs(stored, signature, task):
+
+    def run(name: str, inputs: dict[str, Any]) -> list[Any]:
         progress(f"running {task.model} on {name} for the CPU reference")
+        return session.run(inputs)
+
+    if not task.data_sets:
+        return _drawn_reference(task, signature, run)
+    stored, folders = open_data_sets(task.data_sets, signature), []
+    for name, inputs in _stored_inputs(stored, signature, task.batch):
         folders.append(task.folder / name.removesuffix(".npz"))
-        _write(folders[-1], signature, inputs, session.run(inputs))
-    warnings = [text for data in stored for text in data.warnings]
-    warnings += ["its list entry's `inputs` is not used, since it has test data"] if stored and task.hints else []
-    return Reference(tuple(folders), "cpu", not stored, warnings)
+        write_both(folders[-1], signature, inputs, run(name, inputs))
+    return Reference(tuple(folders), "cpu", None, [text for data in stored for text in data.warnings])
 
 
-def record(task: Record, progress: Progress) -> Recording:
-    """Write one data set with the target's answers."""
-    request = task.session
-    progress(f"loading {request.model}")
-    signature = read_signature(request.model)
-    stored = open_data_sets([task.inputs] if task.inputs else [], signature)
-    inputs = stored[0].inputs() if stored else draw_inputs(signature.inputs, task.seed, hints=task.hints)
-    request, warnings = provider_of(request.target).fit(request, signature, [("the inputs", inputs)])
-    session = load_backend(request.target).open_session(request, trace=True)
-    progress(f"running {request.model}")
-    outputs = session.run(inputs)
-    for port, value in zip(signature.outputs, outputs, strict=True):
-        if isinstance(value, np.ndarray) and is_float(value.dtype) and not np.isfinite(value).all():
-            warnings.append(f"its output '{port.name}' holds NaN or infinity")
-    _write(task.folder, signature, inputs, outputs)
-    return Recording(session.placement(), warnings)
+def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Reference:
+    drawer = Drawer.of(task.model, task.draws)
+    attempts, described, timed_shapes = Attempts(drawer, run), dict[str, dict[str, str]](), None
+    for name, draw, outputs in attempts.answered(planned(drawer, task.batch, deep=task.draws.deep)):
+        if not described and not has_plain_shapes(drawer, draw.inputs, task.batch or 1):
+            timed_shapes = digest([getattr(value, "shape", None) for value in draw.inputs.values()])[:16]
+        write_both(task.folder / name, signature, draw.inputs, outputs)
+        described[name] = draw.described
+    known = drawer.dimensions()
+    dims, warnings = {name: size for name, size in task.draws.dims.items() if name in known}, []
+    if task.draws.dims and not dims and known:
+        warnings.append(f"--dim names none of its dimensions, which are {', '.join(known)}")
+    drawn = Drawn(described, attempts.notes, dims, timed_shapes)
+    return Reference(tuple(task.folder / name for name in described), "cpu", drawn, warnings)
 
 
-def _write(folder: Path, signature: Signature, inputs: dict[str, Any], outputs: list[Any]) -> None:
+def write_both(folder: Path, signature: Signature, inputs: dict[str, Any], outputs: list[Any]) -> None:
+    """Write a data set's inputs and outputs."""
     ports = signature.inputs + [port for port in signature.weights if port.name in inputs]
     write_data_set(folder, "input", ports, [inputs.get(port.name) for port in ports])
     write_data_set(folder, "output", signature.outputs, outputs)
 
 
-def _inputs(stored: list[DataSet], signature: Signature, task: MakeReference) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not stored:
-        yield from seeded_data_sets(signature.inputs, task.batch or 1, task.hints)
-    elif batch := task.batch:
+def _stored_inputs(
+    stored: list[DataSet], signature: Signature, batch: int | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    if batch:
         yield f"batch_{batch}", with_batch([data.inputs() for data in stored], batched_inputs(signature), batch)
     else:
         yield from ((data.name, data.inputs()) for data in stored)

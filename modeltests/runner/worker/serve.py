@@ -21,19 +21,22 @@ from modeltests.runner import tasks
 from modeltests.runner.worker import experiment, probe, reference, timing, validation
 from modeltests.runner.worker.calibration.task import calibrate
 from modeltests.runner.worker.explain import search
-from modeltests.runner.worker.nodes.walk import check_nodes
+from modeltests.runner.worker.explain.base import expose
+from modeltests.runner.worker.nodes.task import check_nodes
 from modeltests.runner.worker.progress import Progress
+from modeltests.runner.worker.recording import record
 
 _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Survey: probe.survey,
     tasks.Try: probe.try_target,
     tasks.MakeReference: reference.make_reference,
-    tasks.Record: reference.record,
+    tasks.Record: record,
     tasks.ConvertToFp16: reference.convert_to_fp16,
     tasks.Calibrate: calibrate,
     tasks.Validate: validation.validate,
     tasks.CheckNodes: check_nodes,
     tasks.Experiment: experiment.experiment,
+    tasks.Expose: expose,
     tasks.Explain: search.explain,
     tasks.Hold: timing.hold,
     tasks.TakeTurn: timing.take_turn,

@@ -43,13 +43,14 @@ def validate(task: Validate, progress: Progress) -> Validation:
     for data in data_sets:
         progress(f"running {model} on {data.name}")
         outputs, run_ms = timed(partial(session.run, data.inputs()))
-        others = [other for other in data_sets if reference.seeded and other is not data]
+        others = [other for other in data_sets if reference.drawn and other is not data][:2]
         checks += check_data_set(data, outputs, task.check, others)
         run_times_ms.append(run_ms)
     if request.target.provider != CPU:
         session.run(data_sets[-1].inputs())  # the shares of time come from the last run, which must be a warm one
     warnings += dict.fromkeys(text for data in data_sets for text in data.warnings)
-    return Validation(checks, session.placement(), warnings, request, Start(creation_ms, run_times_ms[0]))
+    start, other_floats = Start(creation_ms, run_times_ms[0]), any(data.cast_floats for data in data_sets)
+    return Validation(checks, session.placement(), warnings, request, start, other_floats)
 
 
 def check_data_set(

@@ -3,11 +3,11 @@
 import json
 import logging
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
-from modeltests.backends.session import SessionRequest
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
@@ -17,10 +17,12 @@ from modeltests.results.calibration import Calibration
 from modeltests.results.explanation import Explanation
 from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.plan import Pair
+from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import check_for, plain_session
-from modeltests.runner.tasks import Explain, Reference
+from modeltests.runner.tasks import Explain, Expose, MakeReference, Reference, Validate
 from modeltests.workflows.pairs import PairRunner, open_pair_runner
+from modeltests.workflows.upgrade.builds import launcher_for
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +31,13 @@ _RECORD = "explanation.json"
 _OURS = (_RECORD, "model.onnx", "weights.bin", "config.txt", "test_data_set_0")
 
 
-def explain(spec: str, settings: Settings, against: Path | None, output: Path, program: list[str]) -> Explanation:
-    """Search one case for its faulty node, and write what is found to `output`. Raises CaseError if it cannot run."""
+def explain(
+    spec: str, settings: Settings, against: Path | None, output: Path, program: list[str], base: str | None = None
+) -> Explanation:
+    """Search one case for its faulty node, and write what is found to `output`. Raises CaseError if it cannot run.
+
+    The reference is the model `against`, or the build `base`, or else the same model on this build's CPU provider.
+    """
     if output.exists() and not (output / _RECORD).is_file() and (output.is_file() or any(output.iterdir())):
         raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
     with open_pair_runner([spec], settings) as runner, temporary_folder(runner.stores.scratch, "explain-") as folder:
@@ -40,7 +47,7 @@ def explain(spec: str, settings: Settings, against: Path | None, output: Path, p
         if any(model.is_relative_to(output) for model in filter(None, (pair.case.model, against))):
             raise UserError(f"{output}: the model itself lies here. Choose another folder with -o.")
         try:
-            found = _search(runner, pair, plain_session(pair, folder, settings), against)
+            found = search(runner, pair, folder, against, base)
         except TaskFailed as failure:
             raise CaseError(f"{pair.case.id} cannot be explained: {failure}") from None
         _clear(output)
@@ -52,28 +59,56 @@ def explain(spec: str, settings: Settings, against: Path | None, output: Path, p
     return found
 
 
-def _search(runner: PairRunner, pair: Pair, session: SessionRequest, against: Path | None) -> Explanation:
-    target = pair.setup.target
-    with References(runner.pool) as references:
-        data = references.get(pair, runner.settings.timeout_s, runner.log)
+def search(
+    runner: PairRunner, pair: Pair, folder: Path, against: Path | None = None, base: str | None = None
+) -> Explanation:
+    """Search a pair for its faulty node. The smallest model that fails goes to `smallest` in `folder`."""
+    with ExitStack() as stack:
+        base_tensors = None
+        if base:
+            launcher = launcher_for(base, runner.settings, runner.stores, [pair.case])
+            pool = stack.enter_context(open_pool(runner.settings, runner.stores.scratch, launcher))
+            data, base_tensors = _from_the_base(runner, pair, pool, folder)
+            if not base_tensors:
+                return Explanation("none")
+        else:
+            data = stack.enter_context(References(runner.pool)).get(pair, runner.settings.timeout_s, runner.log)
         check = check_for(pair, data)
         if not against and check.tolerances.may_calibrate("on", "auto"):
             check = replace(check, calibration=_calibration(runner, pair, data))
         task = Explain(
-            session=session,
+            session=plain_session(pair, folder, runner.settings),
             convert_to_fp16=pair.needs_fp16_model and not pair.fp16_case,
-            reduced_precision=target.fp16 or pair.tf32,
+            reduced_precision=pair.setup.target.fp16 or pair.tf32,
             reference_model=against or pair.case.model,
             data_sets=data.data_sets,
             stored=data.source == "stored",
             tolerances=pair.decision.tolerances,
-            folder=session.scratch / "smallest",
+            folder=folder / "smallest",
             calibration=check.calibration,
             role=check.role,
             arithmetic=pair.arithmetic if not against and (check.calibration or runner.settings.deep) else None,
             deep=runner.settings.deep,
+            base_tensors=base_tensors,
         )
-        return runner.call(task, session.scratch, pair)
+        return runner.call(task, folder, pair)
+
+
+def _from_the_base(
+    runner: PairRunner, pair: Pair, base: Pool, folder: Path
+) -> tuple[Reference, tuple[Path, list[str]] | None]:
+    """Get the base build's outputs and tensors for the first data set on which the target gives other outputs."""
+    case, timeout_s, tensors = pair.case, runner.settings.timeout_s, folder / "base"
+    made = MakeReference(case.model, case.data_sets, folder / "base-data", pair.batch, pair.draws)
+    data = base.call(made, folder, timeout_s, runner.log)
+    check = Calibrations(runner.pool, runner.settings.cache).added_to(check_for(pair, data), pair, timeout_s)
+    seen = runner.call(Validate(runner.session(pair, folder), check), folder, pair)
+    if not (failed := [each.data_set for each in seen.outputs if not each.passed]):
+        return data, None
+    first = next(path for path in data.data_sets if path.as_posix().endswith(f"/{failed[0]}"))
+    tensors.mkdir()
+    names = base.call(Expose(case.model, first, tensors), folder, timeout_s, runner.log)
+    return replace(data, data_sets=(first,)), (tensors, names)
 
 
 def _calibration(runner: PairRunner, pair: Pair, data: Reference) -> Calibration | None:

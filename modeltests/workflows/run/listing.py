@@ -70,10 +70,13 @@ def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
 
 def _check_pair(pair: Pair, case: Case) -> None:
     from modeltests.suites.data.data_sets import open_data_sets, read_signature  # these import onnx
-    from modeltests.suites.inputs.seeded import seeded_data_sets
+    from modeltests.suites.inputs.drawing import Drawer
+    from modeltests.suites.inputs.recipes import planned
 
     signature = read_signature(case.model)
     stored = ((data.name, data.inputs()) for data in open_data_sets(case.data_sets, signature))
     request = SessionRequest(case.model, pair.setup.target, case.model.parent, pair.options)
-    data_sets = stored if case.data_sets else seeded_data_sets(signature.inputs, 1, case.hints)
-    pair.setup.provider.fit(request, signature, data_sets)
+    if not case.data_sets:
+        drawer = Drawer.of(case.model, pair.draws)
+        stored = ((name, drawer.draw(recipes[0]).inputs) for name, recipes in planned(drawer, None, deep=False))
+    pair.setup.provider.fit(request, signature, stored)

@@ -6,6 +6,7 @@ from functools import partial
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.scratch import temporary_folder
+from modeltests.history.pairing import change_of
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
 from modeltests.options.settings import Settings
 from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change
@@ -17,11 +18,18 @@ from modeltests.runner.steps.references import OWN_REFERENCE, References
 from modeltests.runner.steps.sessions import check_for, session_for
 from modeltests.runner.tasks import Experiment, Observation
 
+_NEW_IS_RIGHT = "its answer has changed, and onnx's reference evaluator agrees with the new one"
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
 
 def judge_failure(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Change | None:
     """Give the verdict where having both builds at hand tells more than their two results do."""
+    if (
+        after.failed
+        and any(cause.kind == "reference" for cause in after.causes)
+        and not (after.nodes and after.nodes.wrong)
+    ):
+        return change_of(after, "fixed", "better", f"{_NEW_IS_RIGHT}: {after.symptom}")
     if before.passed and after.failed:
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
         return replace(failure("new failure", "worse", after), cause="; ".join(causes) or _BASE_PASSES)

@@ -1,10 +1,13 @@
 """The check of each node that --deep makes, for faults too small for the search's own measure."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from modeltests.accuracy.outputs import Values
 from modeltests.backends.session import SessionRequest
 from modeltests.results.records import WrongNode
 from modeltests.runner.tasks import Explain
+from modeltests.runner.worker.nodes.task import SECOND_OPINION_S
 from modeltests.runner.worker.nodes.walk import Walk
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import DataSet
@@ -16,6 +19,7 @@ class NodeChecker:
     def __init__(self, task: Explain, progress: Progress) -> None:
         self._task, self._progress = task, progress
         self._walk: Walk | None = None
+        self.is_hidden = False  # whether the wrong node is right when it is alone
         self._found: dict[str, dict[str, WrongNode]] = {}
 
     def wrong_on(self, data: DataSet) -> dict[str, WrongNode]:
@@ -25,9 +29,21 @@ class NodeChecker:
         if data.name not in self._found:
             self._progress(f"checking each node on {data.name}")
             self._walk = walk = self._walk or Walk(self._as_run(), self._task.arithmetic)
-            wrong = (finding for finding in walk.findings(data.inputs()) if finding.message)
+            wrong = (finding for finding in walk.findings(data.inputs(), SECOND_OPINION_S) if finding.message)
             self._found[data.name] = {finding.tensor: walk.wrong_node(data.name, finding) for finding in wrong}
         return self._found[data.name]
+
+    def hidden_fault(self, data: DataSet, changed: Callable[[Values], str | None]) -> bool:
+        """Look for a fault that exposing tensors cures, on a data set that has not been checked yet.
+
+        `changed` takes the outputs of the exposed model, and names one that is unlike the ordinary run's.
+        """
+        if self.wrong_on(data) or not (walk := self._walk) or not walk.is_repeatable:
+            return False
+        if output := changed(walk.outputs):
+            finding = walk.hidden_fault(data.inputs(), output)
+            self._found[data.name], self.is_hidden = {finding.tensor: walk.wrong_node(data.name, finding)}, True
+        return self.is_hidden
 
     def _as_run(self) -> SessionRequest:
         session = self._task.session

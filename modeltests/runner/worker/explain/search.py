@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,15 @@ import numpy as np
 import onnx
 
 from modeltests.accuracy.compare import compare
+from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.registry import TARGETS, load_backend
-from modeltests.backends.session import Session, SessionRequest
+from modeltests.backends.session import ProviderLost, Session, SessionRequest
+from modeltests.common.errors import CaseError
 from modeltests.results.explanation import Explanation, Step
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Check, Explain, Reference
+from modeltests.runner.worker.explain.base import read_tensors, third_opinion
 from modeltests.runner.worker.explain.nodes import NodeChecker
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.runner.worker.graphs import OWN, Graph, Values
@@ -34,7 +38,13 @@ _MINOR = 0.1  # beside the worst node, one with less than this share of its erro
 def explain(task: Explain, progress: Progress) -> Explanation:
     """Find where the target parts from the reference, and write the smallest model that shows it."""
     progress(f"loading {task.session.model}")
-    return _Search(task, progress).run()
+    found = _Search(task, progress).run()
+    return replace(found, cause="base") if (found.cause, found.right) == ("unknown", "new") else found
+
+
+def _is_the_runtimes(error: Exception) -> bool:
+    """Say whether the runtime refused a model or failed on it, for a reason that a smaller model may show."""
+    return not isinstance(error, CaseError | ProviderLost) and kind_of(error) is not Failure.OUT_OF_MEMORY
 
 
 class _Search:
@@ -45,6 +55,7 @@ class _Search:
         self._graph = Graph(task.session.model, task.session.scratch / "target")
         self._noise = _ROUNDING[task.reduced_precision]
         self._nodes, self._outputs_pass = NodeChecker(task, progress), False
+        self._breaks = False  # whether the target gives an error, where the reference runs
         self._inputs: Values = {}
         self._fed: dict[str, Any] = {}  # the reference's tensors that the target has too, in the target's types
         self._reference: Values = {}
@@ -59,13 +70,14 @@ class _Search:
         original = Graph(self._task.reference_model, graph.folder.with_name("reference"))
         inputs = inputs_for(self._inputs, self._task.reference_model, graph.inputs)
         self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, cpu=True)
+        if self._task.base_tensors:
+            self._reference = {**self._reference, **read_tensors(*self._task.base_tensors)}
         expected = {name: self._reference[name] for name in original.outputs}
         self._reference = under_the_targets_names(self._reference, original, graph)
         # Beside a float model no quantised node is exact, so only the worst is blamed.
         minor = 1.0 if graph.is_quantised and not original.is_quantised else _MINOR
         self._progress("running the target with every tensor exposed")
         like = self._run(graph.exposed(self._inputs, {}), self._inputs, cpu=True)  # for the tensors' types
-        seen = self._run(graph.exposed(self._inputs, like), self._inputs)
         with np.errstate(over="ignore"):
             self._fed = {
                 name: value.astype(like[name].dtype)
@@ -74,8 +86,11 @@ class _Search:
             }
         if not self._fed:
             return replace(found, cause="unknown")
+        if self._breaks:
+            return self._bisect(found, "error")
+        seen = self._run(graph.exposed(self._inputs, like), self._inputs)
         if not self._outputs_pass and not self._failed_check(expected, self._renamed(seen, original.outputs)):
-            return self._bisect(found)
+            return self._bisect(found, "fusion")
         self._progress("running each node on the reference's inputs")
         alone = self._run(graph.each_alone(self._inputs, self._fed), {**self._inputs, **self._fed})
         errors = {name: relative_error(self._reference[name], seen[name]) for name in graph.maker if name in self._fed}
@@ -85,25 +100,53 @@ class _Search:
 
     def _first_failure(self) -> Explanation:
         """Find the first data set that fails, and keep its inputs. Give a cause if there is no node to look for."""
-        task, stale = self._task, None
+        task, agreeing = self._task, list[tuple[DataSet, Values, str | None]]()
         signature, original = read_signature(task.session.model), read_signature(task.reference_model)
         reference, names = self._open_on_cpu(task.reference_model), [port.name for port in original.outputs]
-        data_sets = open_data_sets(task.data_sets, signature, cast_floats=True)
-        session = self._open(task.session.model, [data.inputs() for data in data_sets])
+        data_sets, session = open_data_sets(task.data_sets, signature, cast_floats=True), None
         for data in data_sets:
             self._progress(f"running {task.session.model} on {data.name}")
             self._data, self._inputs = data, data.inputs()
-            actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
-            expected = reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs))
-            if failed := self._failed_check(dict(zip(names, expected, strict=True)), self._renamed(actual, names)):
-                return Explanation(data_set=data.name, mismatch=f"{failed.name}: {failed.message}")
-            if not stale and task.stored and (failed := self._failed_check(data.outputs(), actual)):
-                stale = Explanation("data", data_set=data.name, mismatch=f"{failed.name}: {failed.message}")
-        for data in data_sets if task.deep else ():
-            if self._nodes.wrong_on(data):
-                self._data, self._inputs, self._outputs_pass = data, data.inputs(), True
-                return Explanation(data_set=data.name, mismatch="the outputs pass, but a node is wrong for its inputs")
-        return stale or Explanation("none")
+            answers = reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs))
+            expected = data.outputs() if task.base_tensors else dict(zip(names, answers, strict=True))
+            try:
+                session = session or self._open(task.session.model, [each.inputs() for each in data_sets])
+                actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
+            except Exception as error:
+                if not _is_the_runtimes(error):
+                    raise
+                self._breaks = True
+                return Explanation(data_set=data.name, mismatch=" ".join(str(error).split()))
+            if failed := self._failed_check(expected, self._renamed(actual, names)):
+                right = self._right_build(expected, actual) if task.base_tensors else None
+                return Explanation(data_set=data.name, mismatch=f"{failed.name}: {failed.message}", right=right)
+            failed = self._failed_check(data.outputs(), actual) if task.stored else None
+            if task.deep or (failed and not agreeing):
+                agreeing.append((data, actual, f"{failed.name}: {failed.message}" if failed else None))
+        return self._beyond_the_reference(sorted(agreeing, key=lambda each: not each[2]))
+
+    def _beyond_the_reference(self, agreeing: list[tuple[DataSet, Values, str | None]]) -> Explanation:
+        """Check the nodes where the target agrees with the reference, which may be wrong too.
+
+        Each entry has a data set, the target's outputs, and how those differ from the stored ones.
+        """
+        for data, actual, mismatch in agreeing:
+            self._data, self._inputs = data, data.inputs()
+            if self._nodes.hidden_fault(data, partial(self._changed, actual)) or self._nodes.wrong_on(data):
+                self._outputs_pass = True
+                return Explanation(data_set=data.name, mismatch=mismatch or "the outputs pass, but a node is wrong")
+            if mismatch:
+                return Explanation("data", data_set=data.name, mismatch=mismatch)
+        return Explanation("none")
+
+    def _changed(self, actual: Values, exposed: Values) -> str | None:
+        failed = self._failed_check(actual, {**actual, **exposed})
+        return failed.name if failed else None
+
+    def _right_build(self, base: Values, new: Values) -> str | None:
+        evaluated = third_opinion(self._graph, self._inputs)
+        sides = {"base": base, "new": new} if evaluated else {}
+        return next((side for side, outputs in sides.items() if not self._failed_check(evaluated or {}, outputs)), None)
 
     def _conclude(
         self, found: Explanation, errors: dict[str, float], own: dict[str, float], minor: float
@@ -131,14 +174,14 @@ class _Search:
         """Blame the first of the nodes that the check of each node found wrong. They are keyed by their tensors."""
         (tensor, first), *others = wrong.items()
         if tensor in self._fed:  # or it lies inside a function, or only in the FP16 model
-            found = self._blame(found, tensor, (self._graph.maker[tensor], [tensor]))
+            found = self._blame(found, tensor, (0 if self._nodes.is_hidden else self._graph.maker[tensor], [tensor]))
         also = list(dict.fromkeys(each.node for _, each in others if each.node != first.node))[:10]
         found = replace(found, cause="node", node=first.node, op_type=first.operator, tensor=tensor, also=also)
         return replace(found, finding=first.message)
 
-    def _bisect(self, found: Explanation) -> Explanation:
+    def _bisect(self, found: Explanation, cause: str) -> Explanation:
         """Find the shortest stretch that goes wrong. Only its ends are exposed, so the fusions inside it stay."""
-        self._progress("bisecting, since exposing every tensor hides the fault")
+        self._progress("looking for the shortest stretch of nodes that goes wrong")
         graph, total = self._graph, len(self._graph.nodes)
 
         def fails(start: int, end: int) -> list[str]:
@@ -153,7 +196,7 @@ class _Search:
         wrong = fails(start, end)
         needed, _ = graph.needed(start, wrong[:1], self._fed)
         indices = [index for index in needed if not graph.varying.isdisjoint(graph.nodes[index].output)]
-        found = replace(found, cause="fusion", nodes=[graph.label(index) for index in indices])
+        found = replace(found, cause=cause, nodes=[graph.label(index) for index in indices])
         first = next(filter(None, graph.nodes[indices[0]].output)) if indices else wrong[0]
         return self._blame(found, first, self._smallest(start, end))
 
@@ -200,7 +243,12 @@ class _Search:
     def _run_stretch(self, start: int, end: int) -> Values:
         """Run these nodes on the target, given the reference's tensors, and return the tensors that leave them."""
         outputs = self._graph.leaving(start, end, self._fed)
-        return self._run(*self._cut(start, outputs)) if outputs else {}
+        try:
+            return self._run(*self._cut(start, outputs)) if outputs else {}
+        except Exception as error:
+            if not (self._breaks and _is_the_runtimes(error)):
+                raise
+            return {name: self._fed[name][None] for name in outputs}  # a shape that no check passes
 
     def _out_of_tolerance(self, values: Values) -> list[str]:
         """Name the tensors that differ from the reference's by more than the case's `atol` and `rtol`."""

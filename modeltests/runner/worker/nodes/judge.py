@@ -24,6 +24,8 @@ from modeltests.runner.worker.graphs import OWN, Graph
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
+_OPINION_MARGIN = 4.0  # on top of those, since onnx.reference rounds in its own way
+_AGREEMENT = 2e-3  # the relative error below which it is not worth asking whether rounding explains a dispute
 _STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
 
 
@@ -34,13 +36,18 @@ class Finding(NamedTuple):
     used: float = 0.0  # the share of its bound
     message: str = ""  # what is wrong, if anything
     judged: bool = True  # not if it is random, or if rounding changes its shape
+    second_opinion: bool = False  # whether onnx.reference computed it too
 
 
 def judge_nodes(
-    graph: Graph, indices: Sequence[int], inputs: Values, made: Values, arithmetic: Arithmetic
+    graph: Graph, indices: Sequence[int], inputs: Values, made: Values, arithmetic: Arithmetic, opinions: Values
 ) -> Iterator[Finding]:
-    """Judge the tensors that the target `made` with these nodes from `inputs`."""
+    """Judge the tensors that the target `made` with these nodes from `inputs`.
+
+    They are held to the CPU provider's, or to those of `opinions` where the two disagree.
+    """
     judge = _Judge(graph, indices, inputs, made, arithmetic)
+    opinions = judge.hear(opinions)
     findings = {name: Finding(name) for name in made}
     suspects = [name for name in made if not judge.is_close(name)]
     random = judge.random_among(suspects)
@@ -49,7 +56,7 @@ def judge_nodes(
     for most in (FEWEST_DRAWS, MOST_DRAWS):  # more draws only widen a bound, so they are for those that fail
         findings |= judge.against_draws(suspects, most) if suspects else {}
         suspects = [name for name in suspects if findings[name].message]
-    yield from findings.values()
+    yield from (finding._replace(second_opinion=name in opinions) for name, finding in findings.items())
 
 
 class _Judge:
@@ -61,8 +68,23 @@ class _Judge:
         self._emulator, self._made, self._lowered = Emulator(model, graph.folder, how), made, how.lowered_to == "fp16"
         self._names = [port.name.removesuffix(OWN) for port in model.graph.output]
         self._formats = dict(zip(self._names, self._emulator.output_formats, strict=True))
-        self._margins = {name: _MARGINS.get(graph.nodes[graph.maker[name]].op_type, MARGIN) for name in made}
+        self._operators = {name: graph.nodes[graph.maker[name]].op_type for name in made}
         self._exact = self._run_exactly()
+        self._disputed: dict[str, Any] = {}  # the second opinions that differ from those
+
+    def hear(self, opinions: Values) -> Values:
+        """Note where a second opinion differs from the CPU provider, and return the opinions that can be used."""
+        tensors = (
+            name
+            for name in self._made
+            if all(isinstance(side.get(name), np.ndarray) for side in (opinions, self._exact))
+        )
+        with np.errstate(all="ignore"):
+            usable = {name: opinions[name].astype(self._exact[name].dtype, copy=False) for name in tensors}
+        self._disputed = {
+            name: value for name, value in usable.items() if not _agree(value, self._exact[name], self._operators[name])
+        }
+        return usable
 
     def _run_exactly(self) -> dict[str, Any]:
         """Give each node's own answer, in the target's type."""
@@ -71,7 +93,11 @@ class _Judge:
 
     def is_close(self, name: str) -> bool:
         """Say whether a tensor is right to its last bits, so that no draws are needed."""
-        exact, got, own = self._exact[name], self._made[name], min(self._formats[name] or FP32, FP32)
+        exact, got, own = (
+            self._disputed.get(name, self._exact[name]),
+            self._made[name],
+            min(self._formats[name] or FP32, FP32),
+        )
         if compare(exact, got, Tolerance(own.tiny, 2.0 ** (1 - own.bits))).passed:
             return True
         integers = isinstance(got, np.ndarray) and got.dtype.kind in "iu"
@@ -108,7 +134,15 @@ class _Judge:
         }
 
     def _verdict(self, name: str, bound: Bound, fills: Tensor | None) -> Finding:
-        exact, got = self._exact[name], self._made[name]
+        margin = _MARGINS.get(self._operators[name], MARGIN)
+        if name not in self._disputed:
+            return self._against(self._exact[name], name, bound, fills, margin)
+        opinion = self._disputed[name]
+        found = self._against(opinion, name, bound, fills_in(opinion), _OPINION_MARGIN * margin)
+        return found._replace(message=found.message and f"onnx.reference disagrees: {found.message}")
+
+    def _against(self, exact: Any, name: str, bound: Bound, fills: Tensor | None, margin: float) -> Finding:
+        got = self._made[name]
         if bound.ties and _shape(exact) == _shape(got):
             got = without_ties(exact, got, bound.ties)[0]
         if self._lowered and fills is not None:  # such a target clamps a mask's fill
@@ -122,12 +156,21 @@ class _Judge:
         if want is None or given is None:
             return Finding(name)
         error = excess(want, given, bound.bands)
-        if (used := error.share / self._margins[name]) <= 1:
+        if (used := error.share / margin) <= 1:
             return Finding(name, used)
         precision = min(self._formats[name] or FP32, self._emulator.coarsest_for[name + OWN]).name
         worst = compare(without_fills(fills, exact), without_fills(fills, got), EQUAL).max_abs_error
         rounding = Rounding(precision, explained=False, decided=True, ratio=error.ratio)
         return Finding(name, used, f"it is off by up to {worst:.3g}; {rounding}")
+
+
+def _agree(opinion: Tensor, exact: Tensor, operator: str) -> bool:
+    if operator.startswith("QLinear") and opinion.shape == exact.shape:  # a tie may go either way
+        return bool((np.abs(opinion.astype(np.int32) - exact) <= 1).all())
+    if not is_float(exact.dtype):
+        return compare(opinion, exact, EQUAL).passed
+    found = compare(opinion, exact, ANY_FLOAT)
+    return found.passed and relative_error(opinion, exact) <= _AGREEMENT
 
 
 def _shape(value: Any) -> object:

@@ -63,7 +63,12 @@ def add_bounds(data: list[dict[str, Any]], data_sets: Sequence[DataSet], result:
 
 
 def write_script(
-    folder: Path, request: SessionRequest, environment: Environment, tolerances: Tolerances, data: list[dict[str, Any]]
+    folder: Path,
+    request: SessionRequest,
+    environment: Environment,
+    tolerances: Tolerances,
+    data: list[dict[str, Any]],
+    optimisers: Sequence[str] = (),
 ) -> None:
     """Write repro.py, and the case.json that tells it what to run."""
     providers = []
@@ -75,6 +80,7 @@ def write_script(
         "onnxruntime": environment.onnxruntime,
         "providers": providers,
         "optimisation": level_name(request.optimisation),
+        "cured_without": list(optimisers),
         "variables": environment.variables | ({} if request.allow_tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}),
         "tolerances": {name: encode(tolerances.of(name)) for each in data for name in each["outputs"]},
         "data_sets": data,
@@ -91,7 +97,7 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
     if result.status is Status.FALLBACK:
         notes.append("repro.py checks outputs only. The nodes that each provider ran are in result.json.")
     if result.nodes and result.nodes.wrong:
-        notes.append("repro.py checks outputs only. `modeltests explain --deep` cuts out the wrong node as a model.")
+        notes.append("repro.py checks outputs only. `modeltests run --deep` checks the nodes too.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
         notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"

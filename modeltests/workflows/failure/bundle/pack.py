@@ -12,7 +12,7 @@ from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import replacing
 from modeltests.common.scratch import scratch_root, temporary_folder
-from modeltests.common.text import matches
+from modeltests.common.text import counted, matches
 from modeltests.options.settings import Settings
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result, Run
@@ -23,8 +23,10 @@ from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.copying import copy_model
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
-from modeltests.suites.inputs.seeded import seeded_data_sets
+from modeltests.suites.inputs.drawing import Drawer
+from modeltests.suites.inputs.recipes import usual
 from modeltests.workflows.failure.bundle import contents
+from modeltests.workflows.failure.explain import search
 from modeltests.workflows.pairs import PairRunner, open_pair_runner, require_one
 from modeltests.workflows.run.runner import run_suites
 
@@ -70,6 +72,9 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
         raise UserError("these results do not say where their models are. Name the suite with --suite.")
     alone = settings.narrowed(result.case, TARGETS["cpu"], result.variant.get("batch"), result.frozen_rules)
     chosen = replace(alone, options=[], mirror=settings.mirror, offline=settings.offline, scratch=settings.scratch)
+    if result.drawn:  # the same draws again
+        deep = any(not name.startswith("seed_") for name in result.drawn.data_sets)
+        chosen = replace(chosen, dims=list(result.drawn.dims.items()), deep=deep)
     with open_pair_runner([spec], chosen) as runner, temporary_folder(runner.stores.scratch, "bundle-") as scratch:
         pair = _as_on(runner.only_pair(), target, result)
         try:
@@ -97,10 +102,33 @@ def _write(
             notes.append(f"There are no expected outputs, since the CPU reference failed too: {failure}")
             sources = pair.case.data_sets or (request.scratch / "drawn",)
             if not pair.case.data_sets:
-                _, drawn = next(seeded_data_sets(signature.inputs, 1, pair.case.hints))
+                drawn = Drawer.of(pair.case.model, pair.draws).draw(usual(0)[0]).inputs
                 write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
         data_sets = open_data_sets(sources, signature, cast_floats=pair.casts_floats)
         data = contents.write_data(folder, data_sets)
         contents.add_bounds(data, data_sets, result)
-    contents.write_script(folder, request, environment, pair.decision.tolerances, data)
+    contents.write_script(folder, request, environment, pair.decision.tolerances, data, result.optimisers)
+    if result.optimisers or (result.nodes and result.nodes.wrong):
+        notes.append(_add_reduced(runner, pair, request, result, environment, folder / "reduced"))
     contents.write_notes(folder, result, environment, notes)
+
+
+def _add_reduced(
+    runner: PairRunner, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
+) -> str:
+    """Add the smallest part of the model that still fails, with a script of its own. Return a note on it."""
+    if request.target != TARGETS["cpu"] or pair.setup.environment.onnxruntime != environment.onnxruntime:
+        where = f"{result.target} with ONNX Runtime {environment.onnxruntime}"
+        return f"For a reduced model, run `modeltests explain` on {where}."
+    try:
+        with temporary_folder(request.scratch, "reduced-") as scratch:
+            found = search(replace(runner, settings=replace(runner.settings, deep=bool(result.nodes))), pair, scratch)
+            if not found.sub_model_nodes:
+                return "No smaller model was found that still fails."
+            folder.mkdir()
+            signature = read_signature(copy_model(scratch / "smallest/model.onnx", folder))
+            data = contents.write_data(folder, open_data_sets([scratch / "smallest/test_data_set_0"], signature))
+    except TaskFailed as failure:
+        return f"No smaller model could be made: {failure}"
+    contents.write_script(folder, request, environment, pair.decision.tolerances, data, result.optimisers)
+    return f"The folder `reduced` holds a model of {counted(found.sub_model_nodes, 'node')} that still fails."

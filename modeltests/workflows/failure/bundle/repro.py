@@ -76,9 +76,29 @@ def main() -> int:
     print(f"ONNX Runtime {onnxruntime.__version__}; the failure was seen with {CASE['onnxruntime']}", flush=True)
     if hasattr(onnxruntime, "preload_dlls") and any("CUDA" in name for name, _ in providers):
         onnxruntime.preload_dlls()
+    code = check(providers, [])
+    if code == 1 and (optimisers := CASE.get("cured_without")):
+        print(f"\nAgain, with disabled_optimizers={optimisers}:", flush=True)
+        check(providers, optimisers)
+    return code
+
+
+def check(providers: Any, disabled: list[str]) -> int:
+    """Run every data set without these optimisers, and return the exit code."""
+    try:
+        return compare(providers, {"disabled_optimizers": set(disabled)} if disabled else {})
+    except Exception as error:
+        print(f"it failed: {error}")
+        return 1
+
+
+def compare(providers: Any, more: dict[str, Any]) -> int:
+    """Open a session with these further arguments, and print how each output compares."""
     settings = onnxruntime.SessionOptions()
     settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, CASE["optimisation"])
-    session = onnxruntime.InferenceSession(str(HERE / "model.onnx"), settings, providers=providers, enable_fallback=0)
+    session = onnxruntime.InferenceSession(
+        str(HERE / "model.onnx"), settings, providers=providers, enable_fallback=0, **more
+    )
     if providers[0][0] not in session.get_providers():
         print(f"{providers[0][0]} did not load, so this shows nothing about it")
         return 3

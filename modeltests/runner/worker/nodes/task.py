@@ -1,0 +1,73 @@
+"""The task behind --deep: check each node of a model on each data set, and then what the nodes give together."""
+
+import time
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from tempfile import mkdtemp
+
+from modeltests.common.text import counted
+from modeltests.results.calibration import Role
+from modeltests.results.records import NodeCheck, WrongNode
+from modeltests.runner.tasks import Calibrate, CheckNodes
+from modeltests.runner.worker.calibration.task import calibrate
+from modeltests.runner.worker.nodes.walk import Walk
+from modeltests.runner.worker.progress import Progress
+from modeltests.runner.worker.validation import judge, named_outputs
+from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
+
+SECOND_OPINION_S = 30.0  # for one test, shared out among its data sets
+_MOST_NAMED = 5
+
+
+def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
+    """Check every node on each data set, until one shows a wrong node or the next would not end in time."""
+    model, started = task.session.model, time.monotonic()
+    progress(f"loading {model} to check each node")
+    data_sets = open_data_sets(
+        task.check.reference.data_sets, read_signature(model), cast_floats=task.check.cast_floats
+    )
+    walk, opinion_s = Walk(task.session, task.arithmetic), min(SECOND_OPINION_S, task.budget_s / 2) / len(data_sets)
+    graph, judged, confirmed, most_used, gaps = walk.graph, dict[int, bool](), set[int](), dict[str, float](), []
+    wrong: dict[int, WrongNode] = {}
+    for done, data in enumerate(data_sets):
+        if done and (time.monotonic() - started) * (done + 1) / done > task.budget_s:
+            gaps.append(f"there was time for only {done} of its {len(data_sets)} data sets. Raise --timeout")
+            break
+        progress(f"checking each node of {model} on {data.name}")
+        for finding in walk.findings(data.inputs(), opinion_s):
+            index = graph.maker[finding.tensor]
+            operator, judged[index] = graph.nodes[index].op_type, judged.get(index, True) and finding.judged
+            confirmed.update([index] * (finding.second_opinion and finding.judged))
+            if finding.message:
+                wrong.setdefault(index, walk.wrong_node(data.name, finding))
+            elif finding.used:
+                most_used[operator] = max(most_used.get(operator, 0.0), round(finding.used, 3))
+        if not wrong and task.outputs_pass and (output := _changed_output(task, walk, data, progress)):
+            finding = walk.hidden_fault(data.inputs(), output)
+            wrong[graph.maker[finding.tensor]] = walk.wrong_node(data.name, finding)
+        if wrong:
+            break
+    if left := [graph.label(index) for index in judged if not judged[index]]:
+        why = "which is random or has a shape that rounding changes"
+        gaps.insert(0, f"{counted(len(left), 'node')} could not be judged, such as '{left[0]}', {why}")
+    named = list(islice(wrong.values(), _MOST_NAMED))
+    return NodeCheck(sum(judged.values()), named, most_used, "; ".join(gaps), len(confirmed))
+
+
+def _changed_output(task: CheckNodes, walk: Walk, data: DataSet, progress: Progress) -> str | None:
+    """Name an output on which the nodes, each of which was right, contradict the runtime's own reference.
+
+    The runtime rewrites a few things even with optimisation off, but not around a tensor that is exposed.
+    """
+    if task.check.reference.source == "stored" or not walk.is_repeatable:
+        return None
+    expected, check = data.outputs(), replace(task.check, role=Role.EITHER)
+    actual = named_outputs(data, [walk.outputs.get(name, expected.get(name)) for name in walk.graph.outputs], expected)
+    failed = [each for each in judge(data, expected, actual, check, portraits=False) if not each.passed]
+    if failed and not check.calibration:
+        alone, folder = replace(check.reference, data_sets=(data.folder,)), Path(mkdtemp(dir=task.session.scratch))
+        made = calibrate(Calibrate(task.session.model, alone, check.tolerances, task.arithmetic, folder), progress)
+        check = replace(check, calibration=replace(made, bounds={data.name: made.bounds[data.folder.name]}))
+        failed = [each for each in judge(data, expected, actual, check, portraits=False) if not each.passed]
+    return failed[0].name if failed else None

@@ -1,0 +1,51 @@
+"""Record a target's answers as data sets, all through one session."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy.elementwise import is_float
+from modeltests.backends.registry import load_backend, provider_of
+from modeltests.runner.tasks import Record, Recording
+from modeltests.runner.worker.draws import Attempts
+from modeltests.runner.worker.progress import Progress
+from modeltests.runner.worker.reference import write_both
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.inputs.drawing import Drawer
+from modeltests.suites.inputs.recipes import usual
+
+
+def record(task: Record, progress: Progress) -> Recording:
+    """Write a data set for each stored one. With none, draw one, or for a decoder one with each state of its cache."""
+    request = task.session
+    progress(f"loading {request.model}")
+    signature, drawn = read_signature(request.model), []
+    stored = open_data_sets(task.inputs, signature)
+    drawer = None if stored else Drawer.of(request.model, task.draws)
+    seeds = [task.seed] if task.seed is not None else range(2 if drawer and drawer.has_cache else 1)
+    wanted = ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in seeds if drawer)
+    expected = ((data.name, data.inputs()) for data in stored) if stored else wanted
+    request, warnings = provider_of(request.target).fit(request, signature, expected)
+    session = load_backend(request.target).open_session(request, trace=True)
+
+    def run(name: str, inputs: dict[str, Any]) -> list[Any]:
+        progress(f"running {request.model} on {name}")
+        return session.run(inputs)
+
+    def answers() -> Iterator[tuple[dict[str, Any], list[Any]]]:
+        for data in stored:
+            yield (inputs := data.inputs()), run(data.name, inputs)
+        if drawer:
+            attempts = Attempts(drawer, run)
+            for answer in attempts.answered((f"seed {seed}", usual(seed)) for seed in seeds):
+                drawn.append(answer.draw.described)
+                yield answer.draw.inputs, answer.outputs
+            warnings.extend(attempts.notes)
+
+    for number, (inputs, outputs) in enumerate(answers()):
+        for port, value in zip(signature.outputs, outputs, strict=True):
+            if isinstance(value, np.ndarray) and is_float(value.dtype) and not np.isfinite(value).all():
+                warnings.append(f"its output '{port.name}' holds NaN or infinity")
+        write_both(task.folder / str(number), signature, inputs, outputs)
+    return Recording(session.placement(), list(dict.fromkeys(warnings)), [data.folder for data in stored], drawn)

@@ -1,0 +1,30 @@
+"""All that decides the draws of a case, apart from its model."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modeltests.suites.case import InputHint
+
+_KEYS = ("image_size", "max_source_positions", "vocab_size")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user, and the files near a model, say about its inputs."""
+
+    hints: dict[str, InputHint] = field(default_factory=dict)
+    dims: dict[str, int] = field(default_factory=dict)
+    config: dict[str, int] = field(default_factory=dict)
+    deep: bool = False
+
+
+def read_config(model: Path) -> dict[str, int]:
+    """Read the sizes in Hugging Face's config.json, beside a model or above its folder `onnx`. Any other gives none."""
+    for folder in model.parents[: 1 + (model.parent.name == "onnx")]:
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            config = json.loads((folder / "config.json").read_bytes())
+            config |= config.get("vision_config") or {}
+            return {key: config[key] for key in _KEYS if type(config.get(key)) is int and config[key] > 0}
+    return {}

@@ -1,0 +1,121 @@
+"""Draw the inputs that have a meaning: indices, positions, masks, lengths, switches and sizes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from modeltests.suites.inputs.roles import Kind, Role
+from modeltests.suites.inputs.sizes import Sizes
+from modeltests.suites.inputs.uses import Use, Uses, attribute, table_of
+
+_SMALL = 3  # a count that nothing else decides
+
+
+class Structure:
+    """The meaningful inputs of one draw, which agree with its shapes and with each other."""
+
+    def __init__(
+        self,
+        uses: Uses,
+        sizes: Sizes,
+        shape_of: Callable[[str], Sequence[int] | None],
+        random: np.random.RandomState,
+        *,
+        has_cache: bool,
+        odd: bool,
+        vocabulary: int | None,
+    ) -> None:
+        """`shape_of` gives any tensor's shape, where it is known. An `odd` draw has padding, and its switches off."""
+        self._uses, self._sizes, self._shape_of, self._random = uses, sizes, shape_of, random
+        self._has_cache, self._odd, self._vocabulary = has_cache, odd, vocabulary
+
+    def draw(self, name: str, role: Role, shape: tuple[int, ...]) -> tuple[Any, str] | None:
+        """Give an input's values and say what they are, or return None if nothing is known of them."""
+        if role.kind is Kind.SWITCH:
+            on = self._sizes.past > 0 if self._has_cache else not self._odd
+            return np.full(shape, on), f"a switch that is {'on' if on else 'off'}"
+        if role.kind is Kind.POSITION:
+            places = (self._sizes.past + np.arange(shape[-1] if shape else 1)) % (self._rows(role.uses) or 1 << 62)
+            return np.broadcast_to(places if shape else places[0], shape), f"positions from {self._sizes.past}"
+        if role.kind is Kind.MASK:
+            return self._mask(name.lower(), role, shape)
+        if role.kind is Kind.LENGTH:
+            return np.full(shape, length := self._length(name.lower(), role)), f"the length {length}"
+        if role.kind is Kind.SIZE and (sizes := self._size(role.uses[0], math.prod(shape))) is not None:
+            return np.resize(sizes, shape), f"a size for {role.uses[0].operator}"
+        rows = self._rows(role.uses) if role.kind is Kind.INDEX else None
+        rows = rows or (self._vocabulary if name.endswith("input_ids") else None)
+        return self._indices(rows, role, shape) if rows else None
+
+    def _rows(self, lookups: Sequence[Use]) -> int | None:
+        """Count the rows of the smallest table that these nodes index."""
+        counts = []
+        for use in lookups:
+            table = table_of(use)
+            if use.operator == "OneHot":
+                rows = self._uses.number(table)
+            elif not (shape := self._shape_of(table)):
+                rows = None
+            elif use.operator.endswith("ND"):
+                rows = min(shape[: (self._shape_of(use.node.input[1]) or shape)[-1]] or shape)
+            else:
+                axis = 1 if use.operator.endswith("Loss") else attribute(use.node, "gather_axis", 0)
+                rows = shape[attribute(use.node, "axis", axis)]
+            counts += [max(1, rows - use.offset)] if rows else []
+        return min(counts, default=None)
+
+    def _indices(self, rows: int, role: Role, shape: tuple[int, ...]) -> tuple[Any, str]:
+        if any(
+            use.operator.startswith("Scatter") for use in role.uses
+        ):  # two writes to one place may come in any order
+            places = np.indices(shape).sum(0) if shape else 0
+            return self._random.permutation(rows)[places % rows], f"different indices into {rows} rows"
+        values = np.asarray(self._random.randint(0, rows, shape))
+        if values.size > 2:
+            values.flat[[1, 2]] = 0, rows - 1
+        return values, f"indices into {rows} rows"
+
+    def _mask(self, name: str, role: Role, shape: tuple[int, ...]) -> tuple[Any, str]:
+        """Keep every token, or in an odd draw all but the last quarter. A decoder's newest tokens are never padding."""
+        length = shape[-1] if shape else 1
+        padding = length // 4 if self._odd and not self._has_cache else 0
+        kept, text = np.broadcast_to(np.arange(length) < length - padding, shape or 1), f"{padding} padded"
+        if any(use.operator == "Add" for use in role.uses):
+            return np.where(kept, 0, -1e4).reshape(shape), f"a mask to add, with {text}"
+        return (kept != ("padding" in name)).reshape(shape), f"a mask, with {text}"
+
+    def _length(self, name: str, role: Role) -> int:
+        sizes = self._sizes
+        for use in role.uses:
+            if shape := self._shape_of(use.node.input[0]):
+                return shape[attribute(use.node, "time_axis", attribute(use.node, "layout", 0))]
+        if self._has_cache:  # GroupQueryAttention's seqlens_k is the last token's place
+            return sizes.past if "past" in name else sizes.past + sizes.new - (name == "seqlens_k")
+        return sizes.sequence or 1
+
+    def _size(self, use: Use, count: int) -> Any:
+        """Give `count` numbers that suit the node, which takes them as a shape, a count or axes."""
+        operator, position = use.operator, use.position
+        data = list(self._shape_of(use.node.input[0]) or ())
+        if operator == "Reshape":
+            leading = data[: count - 1] if all(data) else []
+            return [*leading, *[1] * (count - 1 - len(leading)), -1]
+        if operator == "Expand":
+            return [size if size > 1 else 2 for size in ([1] * count + data)[-count:]] if data else 1
+        if operator in ("Resize", "Upsample") and position == len(use.node.input) - 1:
+            scales = [1 if count > 2 and axis < 2 else 2 for axis in range(count)]
+            return np.multiply(scales, data[-count:] or 1) if position == 3 else scales
+        if operator == "Slice":
+            return [0, _SMALL, np.arange(count), 1][position - 1]
+        if operator == "Split" and data:
+            total = data[attribute(use.node, "axis", 0)]
+            return [len(part) for part in np.array_split(np.arange(total), count)]
+        if operator == "TopK":
+            return min(_SMALL, data[attribute(use.node, "axis", -1)]) if data else 1
+        if operator == "Range":
+            return [0, _SMALL, 1][position]
+        if operator.startswith(("Reduce", "Unsqueeze", "CumSum")):
+            return np.arange(count)
+        return {"ConstantOfShape": _SMALL, "Loop": _SMALL, "OneHot": _SMALL, "Tile": 2, "Pad": 1}.get(operator)
