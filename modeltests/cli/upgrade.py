@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 from dataclasses import replace
 from functools import partial
 
@@ -15,12 +16,15 @@ from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
 from modeltests.reports import qualification
 from modeltests.reports.changes import GO, render
+from modeltests.reports.wording import UNUSED, unused_files
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges
 from modeltests.workflows.upgrade.bisect import BuildRange, bisect
 from modeltests.workflows.upgrade.qualify import qualify
 from modeltests.workflows.workspace import chosen_suites, open_workspace
+
+log = logging.getLogger(__name__)
 
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
 
@@ -42,8 +46,10 @@ def qualify_command(arguments: argparse.Namespace) -> int:
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
     qualification.clear(output)
     builds = (arguments.base, arguments.new)
-    comparison = qualify(suites, builds, settings, output, options.program(), settings.min_effect).comparison
-    qualification.write(comparison, output)
+    found = qualify(suites, builds, settings, output, options.program(), settings.min_effect)
+    qualification.write(comparison := found.comparison, output)
+    if found.new.run.unused:
+        log.warning("%s", "\n  ".join([UNUSED, *unused_files(found.new)]))
     text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{render(comparison, GO)}"
     print(qualification.as_json(comparison) if arguments.json else text)
     return comparison.exit_code
