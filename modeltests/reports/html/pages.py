@@ -17,7 +17,7 @@ from modeltests.common.files import sha256
 from modeltests.common.text import counted, printable
 from modeltests.reports.changes import cost_rows, listed, remarks
 from modeltests.reports.speed import TIE
-from modeltests.reports.wording import figure
+from modeltests.reports.wording import draws, figure
 
 # A status is never told by its colour alone.
 _SIGNS = {"pass": "✓", "skipped": "○", "xfail": "◐", "xpass": "◑"}
@@ -50,6 +50,7 @@ def _engine() -> jinja2.Environment:
         ),
     )
     engine.filters |= {
+        "draws": draws,
         "figure": figure,
         "counted": counted,
         "percent": lambda share: f"{share:.1%}" if share < 0.0995 else f"{share:.0%}",
