@@ -13,6 +13,13 @@ SMALL = """g (float[8,64] x) => (float[8,64] y) <float scale = {0.002}> {
 # The difference of two nearly equal products keeps their rounding, which is far above any fixed tolerance.
 CANCELLING = """g (float[8,64] x) => (float[8,64] y) <float scale = {4000}, float shift = {0.05}> {
     near = Add(x, shift) \n a = MatMul(x, w0) \n b = MatMul(near, w0) \n d = Sub(a, b) \n y = Mul(d, scale) }"""
+# It needs the weights `words` and `places`, and runs only if its mask is as long as the cache and the tokens together.
+DECODER = """g (int64[batch,new] input_ids, int64[batch,total] attention_mask, int64[batch,new] position_ids,
+    float[batch,1,past,8] past_key, bool[1] use_cache) => (float[] y, float[] present)
+    <int64[1] heads = {1}, int64[2] around = {1, 3}> {
+    w = Gather(words, input_ids) \n p = Gather(places, position_ids) \n token = Add(w, p)
+    key = Unsqueeze(token, heads) \n present = Concat <axis = 2> (past_key, key)
+    kept = Cast <to = 1> (attention_mask) \n mask = Unsqueeze(kept, around) \n y = Mul(present, mask) }"""
 
 _RUNTIME = """
     import onnx
@@ -38,6 +45,12 @@ def network(text=SMALL):
     model = parse(text)
     for number in (number for number in (0, 1) if f"w{number}" in text):
         model.graph.initializer.append(numpy_helper.from_array(drawn(number + 10, 64, 64) / 8, f"w{number}"))
+    return model
+
+
+def with_weights(text, **shapes):
+    model = parse(text)
+    model.graph.initializer.extend(numpy_helper.from_array(drawn(1, *shape), name) for name, shape in shapes.items())
     return model
 
 
