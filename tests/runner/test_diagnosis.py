@@ -22,6 +22,8 @@ def name_of(task, target):
     session = task.session
     if task.first or task.evaluator:
         return "again" if task.first else "evaluator"
+    if session.disabled_optimisers:
+        return "without"
     if session.target != target:
         return "fp32" if session.target.provider == target.provider else "cpu"
     return "plain" if session.optimisation == "disable" else "no_tf32" if not session.allow_tf32 else "?"
@@ -52,10 +54,12 @@ def diagnosed(folder, target, *, source="stored", non_finite=0, budget_s=30, **o
         ("cpu", {"again": DIES}, [], "again"),
         ("cpu", {"budget_s": 0}, [], ""),
         ("cpu", {"again": Observation(passes=False)}, ["order"], "again plain"),
-        ("cpu", {"plain": PASSES}, ["optimisation"], "again plain"),
-        ("cpu", {"source": "cpu"}, [], "again plain"),
+        ("cpu", {"plain": PASSES}, ["optimisation"], "again plain without"),
+        ("cpu", {"source": "cpu"}, ["reference"], "again plain evaluator"),
+        ("cpu", {"source": "cpu", "evaluator": PASSES}, ["runtime"], "again plain evaluator"),
+        ("cpu", {"source": "cpu", "evaluator": DIES}, [], "again plain evaluator"),
         ("cuda", {"no_tf32": PASSES, "plain": PASSES}, ["tf32"], "again no_tf32"),
-        ("cuda", {"no_tf32": DIES, "plain": PASSES}, ["optimisation"], "again no_tf32 plain"),
+        ("cuda", {"no_tf32": DIES, "plain": PASSES}, ["optimisation"], "again no_tf32 plain without"),
         ("cuda-fp16", {"fp32": PASSES}, ["fp16"], "again fp32"),
         ("cuda-fp16", {"fp32": PASSES, "non_finite": 2}, ["overflow"], "again fp32"),
         ("trt-native", {"cpu": PASSES}, ["provider"], "again no_tf32 cpu"),

@@ -1,0 +1,59 @@
+"""onnx.reference as a second opinion on each node."""
+
+import itertools
+
+import numpy as np
+import onnx
+import pytest
+
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
+from modeltests.results.calibration import PRECISIONS
+from modeltests.runner.worker.nodes import evaluator, walk
+from modeltests.runner.worker.nodes.average_pool import average_with_ceil
+from tests.support import models
+from tests.support.networks import drawn, outputs_of, write_network
+
+
+def opinions(folder, seconds):
+    nodes = walk.Walk(SessionRequest(folder / "model.onnx", TARGETS["cpu"], folder), PRECISIONS["fp32"])
+    return {each.tensor: each.second_opinion for each in nodes.findings({"x": drawn(0, 8, 64)}, seconds)}
+
+
+def test_only_the_nodes_that_it_computed_count_as_covered(tmp_path):
+    text = """g (float[8,64] x) => (float[8,64] y) <float big = {1e30}> {
+        a = Mul(x, big) \n open = Cast <to = 6> (a) \n y = Cast <to = 1> (open) }"""
+    assert opinions(write_network(tmp_path, text), 60) == {"a": True, "open": False, "y": True}
+    assert not any(opinions(tmp_path, 0).values())
+
+
+def test_a_node_that_is_too_slow_is_cut_short_and_the_others_go_on(tmp_path, monkeypatch):
+    real = evaluator.evaluate_node
+
+    def endless(graph, node, values):
+        while node.op_type == "MatMul":
+            pass
+        return real(graph, node, values)
+
+    monkeypatch.setattr(evaluator, "evaluate_node", endless)
+    monkeypatch.setattr(evaluator, "_NODE_S", 1)
+    assert opinions(write_network(tmp_path), 60) == {"a": False, "b": True, "c": False, "y": True}
+
+
+def test_our_average_pool_counts_padding_and_not_what_lies_beyond_it():
+    node = onnx.helper.make_node("AveragePool", ["x"], ["y"], kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1)
+    assert average_with_ceil(node, row := np.float32([[[3, 6, 9, 12]]])) is None
+    node.attribute.append(onnx.helper.make_attribute("count_include_pad", 1))
+    assert average_with_ceil(node, row).tolist() == [[[3, 9, 6]]]
+
+
+@pytest.mark.parametrize("kernel", [2, 3, 4])
+def test_our_average_pool_agrees_with_the_runtimes(kernel):
+    for size, stride, before, after in itertools.product((4, 5, 8), (1, 2, 3), (0, 1), (0, 1)):
+        options = f"kernel_shape = [{kernel}, 2], strides = [{stride}, 2], pads = [{before}, 0, {after}, 1]"
+        pool = f"AveragePool <{options}, ceil_mode = 1, count_include_pad = 1>"
+        model, x = (
+            models.parse(f"g (float[1,2,h,5] x) => (float[] y) {{ y = {pool} (x) }}", 19),
+            drawn(0, 1, 2, size, 5),
+        )
+        np.testing.assert_allclose(average_with_ceil(model.graph.node[0], x), outputs_of(model, x)[0], atol=1e-6)
