@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from modeltests.backends import usage
@@ -19,12 +20,14 @@ from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
 from modeltests.runner import tasks
 from modeltests.runner.worker import experiment, probe, reference, timing, validation
-from modeltests.runner.worker.calibration.task import calibrate
-from modeltests.runner.worker.explain import search
-from modeltests.runner.worker.explain.base import expose
-from modeltests.runner.worker.nodes.task import check_nodes
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.recording import record
+
+
+def _on_demand(name: str) -> Callable[[Any, Progress], Any]:
+    """Import a step when it is first asked for. It loads ONNX Runtime, which a worker for another runtime must not."""
+    return lambda task, progress: resolve_name(f"{__package__}.{name}")(task, progress)
+
 
 _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Survey: probe.survey,
@@ -32,12 +35,12 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.MakeReference: reference.make_reference,
     tasks.Record: record,
     tasks.ConvertToFp16: reference.convert_to_fp16,
-    tasks.Calibrate: calibrate,
+    tasks.Calibrate: _on_demand("calibration.task:calibrate"),
     tasks.Validate: validation.validate,
-    tasks.CheckNodes: check_nodes,
+    tasks.CheckNodes: _on_demand("nodes.task:check_nodes"),
     tasks.Experiment: experiment.experiment,
-    tasks.Expose: expose,
-    tasks.Explain: search.explain,
+    tasks.Expose: _on_demand("explain.base:expose"),
+    tasks.Explain: _on_demand("explain.search:explain"),
     tasks.Hold: timing.hold,
     tasks.TakeTurn: timing.take_turn,
     tasks.SummariseTurns: timing.summarise_turns,
