@@ -41,6 +41,8 @@ def test_floats_are_positive_signed_and_mostly_negative_and_a_recipe_repeats():
         ("y = Gather <axis = 1> (table, i)", 70),
         ("f = Flatten(i) \n c = Cast <to = 6> (f) \n y = Gather(table, c)", 900),
         ("shifted = Add(i, two) \n y = Gather(table, shifted)", 898),
+        ("shifted = Sub(i, two) \n y = Gather(table, shifted)", 902),
+        ("low = Max(two, i) \n c = Clip(low, two, depth) \n m = Mod(c, depth) \n y = Gather(table, m)", 900),
         ("t = Transpose(table) \n y = Gather(t, i)", 70),
         ("a = Gather(table, i) \n y = Gather <axis = 1> (table, i)", 70),
         ("y = OneHot(i, depth, pair)", 40),
@@ -56,6 +58,21 @@ def test_an_index_spans_the_smallest_table_that_it_reaches(nodes, rows):
     model = with_weights(f"g (int64[1,n] i) => (float[] y) <{constants}> {{ {nodes} }}", table=(900, 70))
     for inputs in draws(model, deep=True).values():
         assert inputs["i"].max() < rows and (inputs["i"].size < 3 or np.ptp(inputs["i"]) == rows - 1)
+
+
+def test_ids_that_come_as_floats_or_are_looked_up_in_a_function_span_the_table():
+    text = """g (float[1,n] i) => (float[] y) { c = Cast <to = 7> (i) \n y = own.look(table, c) }
+        <domain: "own", opset_import: ["" : 17]> look (t, k) => (r) { r = Gather(t, k) }"""
+    model = with_weights(text, table=(900, 2))
+    model.opset_import.add(domain="own", version=1)
+    assert np.ptp(draws(model)["seed_0"]["i"]) == 899
+
+
+def test_a_name_alone_makes_no_cache_and_no_mask_that_is_added():
+    text = """g (float[b,t,4] past_values, float[b,t] mask, float[b,t] attention_mask) => (float[] y, float[] z)
+        <float less = {-1}> { y = Neg(past_values) \n m = Add(mask, less) \n z = Add(m, attention_mask) }"""
+    inputs = draws(text)["seed_0"]
+    assert (inputs["past_values"].shape, inputs["mask"].min(), inputs["attention_mask"].max()) == ((1, 32, 4), 1, 0)
 
 
 def test_a_scatter_never_writes_twice_to_one_place():

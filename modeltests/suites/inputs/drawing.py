@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import inliner
 
 from modeltests.common.errors import CaseError
 from modeltests.suites import model_file
@@ -57,6 +58,7 @@ class Drawer:
         config: Mapping[str, int] | None = None,
     ) -> None:
         """Take a model, whose large weights need no values. `dims` has the sizes of named dimensions."""
+        model = inliner.inline_local_functions(model) if model.functions else model
         weights = {tensor.name for tensor in model.graph.initializer}
         weights |= {tensor.values.name for tensor in model.graph.sparse_initializer}
         self.model, self.ports = model, [port for port in model.graph.input if port.name not in weights]

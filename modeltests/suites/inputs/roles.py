@@ -63,16 +63,10 @@ def is_whole(port: onnx.ValueInfoProto) -> bool:
 def _role(port: onnx.ValueInfoProto, uses: Uses) -> Role:
     name, direct, rank = port.name.lower(), list(uses.of_values(port.name)), len(dims_of(port.type) or ())
     sizes = [use for use in direct if use.is_size]
-    if not is_whole(port):
-        if sizes:
-            return Role(Kind.SIZE, sizes)
-        if _CACHE.search(name) and rank >= 3:
-            return Role(Kind.CROSS_CACHE if re.search("encoder|cross", name) else Kind.CACHE)
-        if "mask" in name and (rank == 2 or re.search("attention|attn", name)):
-            return Role(Kind.MASK, direct)
-        return Role(Kind.POSITIVE if any(_POSITIVE.get(use.operator) == use.position for use in direct) else Kind.DATA)
-    if lookups := [use for use in direct if use.is_lookup]:
+    if lookups := uses.lookups(port.name):
         return Role(Kind.POSITION if _POSITION.search(name) else Kind.INDEX, lookups)
+    if not is_whole(port):
+        return Role(Kind.SIZE, sizes) if sizes else _floats(name, rank, direct, uses)
     if sequences := [use for use in sizes if use.operator in ("GRU", "LSTM", "RNN", "ReverseSequence")]:
         return Role(Kind.LENGTH, sequences)
     if any(use.operator == "If" for use in direct) or "use_cache" in name:
@@ -83,6 +77,18 @@ def _role(port: onnx.ValueInfoProto, uses: Uses) -> Role:
     if _LENGTH.search(name) and rank <= 1:
         return Role(Kind.LENGTH)
     return Role(Kind.SIZE, sizes) if sizes else _plain_integers(port, direct, uses)
+
+
+def _floats(name: str, rank: int, direct: list[Use], uses: Uses) -> Role:
+    if _CACHE.search(name) and rank >= 3:
+        if re.search("encoder|cross", name):
+            return Role(Kind.CROSS_CACHE)
+        if any(use.operator == "Concat" or use.operator.endswith("Attention") for use in direct):
+            return Role(Kind.CACHE)
+    if "mask" in name and (rank == 2 or re.search("attention|attn", name)):
+        sums = (use for use in direct if use.operator == "Add")
+        return Role(Kind.MASK, [use for use in sums if uses.weight_shape(use.node.input[1 - use.position]) is None])
+    return Role(Kind.POSITIVE if any(_POSITIVE.get(use.operator) == use.position for use in direct) else Kind.DATA)
 
 
 def _plain_integers(port: onnx.ValueInfoProto, direct: list[Use], uses: Uses) -> Role:

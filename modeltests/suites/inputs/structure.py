@@ -67,9 +67,7 @@ class Structure:
         return min(counts, default=None)
 
     def _indices(self, rows: int, role: Role, shape: tuple[int, ...]) -> tuple[Any, str]:
-        if any(
-            use.operator.startswith("Scatter") for use in role.uses
-        ):  # two writes to one place may come in any order
+        if any(use.operator.startswith("Scatter") for use in role.uses):  # two writes to a place may come in any order
             places = np.indices(shape).sum(0) if shape else 0
             return self._random.permutation(rows)[places % rows], f"different indices into {rows} rows"
         values = np.asarray(self._random.randint(0, rows, shape))
@@ -82,7 +80,7 @@ class Structure:
         length = shape[-1] if shape else 1
         padding = length // 4 if self._odd and not self._has_cache else 0
         kept, text = np.broadcast_to(np.arange(length) < length - padding, shape or 1), f"{padding} padded"
-        if any(use.operator == "Add" for use in role.uses):
+        if role.uses:  # these add it to scores
             return np.where(kept, 0, -1e4).reshape(shape), f"a mask to add, with {text}"
         return (kept != ("padding" in name)).reshape(shape), f"a mask, with {text}"
 

@@ -1,7 +1,7 @@
 """Follow each input of a model through the graph, to the nodes that say which values it may hold."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 import onnx
@@ -13,6 +13,9 @@ _KEEPS_VALUES = dict.fromkeys(
     Squeeze Tile Transpose Unsqueeze""".split(),  # noqa: SIM905
     (0,),
 ) | {"Concat": range(1 << 16), "Where": (1, 2)}
+# These hand on a value that is a valid index, or another that is.
+_KEEPS_INDICES = _KEEPS_VALUES | dict.fromkeys(("Abs", "Clip", "Floor", "Mod", "Round"), (0,))
+_KEEPS_INDICES |= dict.fromkeys(("Max", "Min"), (0, 1))
 _KEEPS_SHAPE = ("Add", "Cast", "DequantizeLinear", "Div", "Identity", "Mul", "QuantizeLinear", "Sub")
 # By operator: each position that holds indices, with the position of the table that they index.
 _INDEXING = """Gather GatherBlockQuantized GatherElements GatherND NegativeLogLikelihoodLoss Scatter ScatterElements
@@ -76,15 +79,29 @@ class Uses:
 
     def of_values(self, name: str) -> Iterator[Use]:
         """Yield the nodes that get this tensor's values, however they were moved, cast or shifted on the way."""
+        return self._followed(name, _KEEPS_VALUES)
+
+    def lookups(self, name: str) -> list[Use]:
+        """List the nodes that take this tensor's values as indices, even if they were clipped or rounded first."""
+        return [use for use in self._followed(name, _KEEPS_INDICES) if use.is_lookup]
+
+    def _followed(self, name: str, through: Mapping[str, Container[int]]) -> Iterator[Use]:
         waiting, seen = [(name, 0)], {name}
         while waiting:
             tensor, offset = waiting.pop()
             for use in self._readers[tensor]:
                 yield use._replace(offset=offset)
-                added = self.number(use.node.input[1 - use.position]) if use.operator == "Add" else None
-                if added is not None or use.position in _KEEPS_VALUES.get(use.operator, ()):
+                added = self._added(use)
+                if added is not None or use.position in through.get(use.operator, ()):
                     waiting += [(each, offset + (added or 0)) for each in use.node.output if each not in seen]
                     seen.update(use.node.output)
+
+    def _added(self, use: Use) -> int | None:
+        """Return the constant that a node adds to a tensor."""
+        if use.operator != "Add" and (use.operator, use.position) != ("Sub", 0):
+            return None
+        number = self.number(use.node.input[1 - use.position])
+        return -number if number and use.operator == "Sub" else number
 
     def of_shape(self, name: str) -> Iterator[Use]:
         """Yield the first nodes that do more to this tensor than scale or cast it."""
