@@ -102,7 +102,7 @@ class Recording:
     placement: Placement
     warnings: list[str]
     sources: list[Path]  # for each data set that it wrote from stored inputs, where those lie
-    drawn: list[dict[str, str]]  # for each that it drew, what each input is
+    drawn: dict[str, dict[str, str]]  # for each that it drew, by its name: what each input is
 
 
 @dataclass(frozen=True)

@@ -66,10 +66,10 @@ def _record(runner: PairRunner, pair: Pair, seed: int | None, output: Path | Non
         origin["environment"] = encode(pair.setup.environment)
         hashes = {each: inputs_hash(each) for each in inputs}
         sources: list[dict[str, object]] = [{"inputs": hashes[each]} for each in seen.sources]
-        sources += [{"inputs": f"seed {seed or number}", "drawn": each} for number, each in enumerate(seen.drawn)]
+        sources += [{"inputs": name, "drawn": each} for name, each in seen.drawn.items()]
         for number, source in enumerate(sources):
             (made / str(number) / RECORDED).write_text(json.dumps(origin | source, indent=1))
-        for each in seen.drawn:
+        for each in seen.drawn.values():
             log.info("%s has drawn inputs: %s", case.id, in_words(each))
         if output:
             _copy_config(case, replace(case, model=copy_model(case.model, home)))

@@ -46,12 +46,36 @@ def test_a_decoder_passes_says_what_was_drawn_and_fails_once_its_table_is_wiped_
 
 def test_a_draw_that_the_reference_cannot_answer_is_replaced_and_noted(cli, suite):
     models.write_case(suite / "nan", "g (float[1,9] x) => (float[1,9] y) { a = Add(x, x) \n y = Log(a) }")
-    models.write_case(suite / "always", "g (float[1,9] x) => (float[1,9] y) { z = Sub(x, x) \n y = Log(z) }")
+    models.write_case(suite / "always", "g (float[1,9] x) => (float[1,9] y) { z = Sub(x, x) \n y = Div(z, z) }")
     done = cli.validate(suite)
     assert (
         done.code == 0 and "drawn: nan: seed_1 was drawn again, since the first draw gave NaN or infinity" in done.out
     )
     assert [len(done.result(case)["drawn"]["data_sets"]) for case in ("nan", "always")] == [3, 1]
+
+
+def test_an_output_that_always_holds_an_infinity_costs_no_draw(cli, suite):
+    text = "g (float[1,9] x) => (float[1,9] y, float[1,9] m) { y = Neg(x) \n z = Sub(x, x) \n m = Log(z) }"
+    assert len(cli.validate(models.write_case(suite, text)).result("suite")["drawn"]["data_sets"]) == 3
+
+
+def test_deep_keeps_a_draw_on_which_only_the_runtime_gives_nan(cli, suite, tmp_path):
+    fault = """
+        class Session(Base):
+            def run(self, names, inputs):
+                wrong = not self.is_probe and inputs["x"].min() < 0
+                return [y * np.float32("nan" if wrong else 1) for y in super().run(names, inputs)]
+    """
+    models.write_case(suite, "g (float[1,9] x) => (float[1,9] y) { y = Tanh(x) }")
+    env = plant(tmp_path / "fault", fault)
+    assert cli.validate(suite, env=env).code == 0
+    assert "onnx.reference disagrees" in cli.validate(suite, "--deep", env=env).result("suite")["message"]
+
+
+def test_a_recording_has_signed_values(cli, suite):
+    models.write_case(suite, text := "g (float[1,9] x) => (float[1,9] y) { y = Relu(x) }")
+    assert cli("record", suite).code == 0
+    assert cli.validate(models.write_case(suite, text.replace("Relu", "Abs"))).statuses == {"suite": "mismatch"}
 
 
 def test_a_model_that_no_draw_suits_shows_the_draw_and_how_to_set_it(cli, suite):
@@ -75,6 +99,7 @@ def test_dim_is_rerun_is_not_resumed_over_and_starts_a_series_only_if_it_changes
     done, text = compared("--dim", "m=5")
     assert "--dim names none of its dimensions, which are n" in done.out and "{'x': [1, 32]}, then" not in text
     done, text = compared("--dim", "n=0", "--dim", "m=5")
+    assert "--dim m changed nothing" in done.err and "--dim n" not in done.err
     assert done.result("suite")["timing"]["input_shapes"] == {"x": [1, 0]} and "{'x': [1, 32]}, then" in text
 
 

@@ -17,13 +17,13 @@ from modeltests.suites.inputs.recipes import usual
 
 
 def record(task: Record, progress: Progress) -> Recording:
-    """Write a data set for each stored one. With none, draw one, or for a decoder one with each state of its cache."""
+    """Write a data set for each stored one. With none, draw signed values, and for a decoder an empty cache too."""
     request = task.session
     progress(f"loading {request.model}")
-    signature, drawn = read_signature(request.model), []
+    signature, drawn = read_signature(request.model), {}
     stored = open_data_sets(task.inputs, signature)
     drawer = None if stored else Drawer.of(request.model, task.draws)
-    seeds = [task.seed] if task.seed is not None else range(2 if drawer and drawer.has_cache else 1)
+    seeds = [task.seed] if task.seed is not None else [0, 1] if drawer and drawer.has_cache else [1]
     wanted = ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in seeds if drawer)
     expected = ((data.name, data.inputs()) for data in stored) if stored else wanted
     request, warnings = provider_of(request.target).fit(request, signature, expected)
@@ -39,7 +39,7 @@ def record(task: Record, progress: Progress) -> Recording:
         if drawer:
             attempts = Attempts(drawer, run)
             for answer in attempts.answered((f"seed {seed}", usual(seed)) for seed in seeds):
-                drawn.append(answer.draw.described)
+                drawn[answer.name] = answer.draw.described
                 yield answer.draw.inputs, answer.outputs
             warnings.extend(attempts.notes)
 

@@ -1,6 +1,7 @@
 """Make what a pair lacks: answers for a model that has no stored outputs, or the model in FP16."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,16 @@ from modeltests.common.codec import digest
 from modeltests.results.drawn import Drawn
 from modeltests.runner.tasks import ConvertToFp16, MakeReference, Reference
 from modeltests.runner.worker.draws import Attempts, Run
+from modeltests.runner.worker.graphs import Graph
+from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import DataSet, Signature, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.batches import batched_inputs, with_batch
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import has_plain_shapes, planned
+
+_EVALUATOR_S = 5.0  # for a draw that the CPU answers with NaN or infinity
 
 
 def make_reference(task: MakeReference, progress: Progress) -> Reference:
@@ -39,7 +44,12 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
 
 def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Reference:
     drawer = Drawer.of(task.model, task.draws)
-    attempts, described, timed_shapes = Attempts(drawer, run), dict[str, dict[str, str]](), None
+    graph = cache(lambda: Graph(task.model, task.folder / ".graph", inline=True))
+
+    def evaluate(inputs: dict[str, Any]) -> list[Any] | None:
+        return evaluate_in_time(graph(), inputs, _EVALUATOR_S) if task.draws.deep else None
+
+    attempts, described, timed_shapes = Attempts(drawer, run, evaluate), dict[str, dict[str, str]](), None
     for name, draw, outputs in attempts.answered(planned(drawer, task.batch, deep=task.draws.deep)):
         if not described and not has_plain_shapes(drawer, draw.inputs, task.batch or 1):
             timed_shapes = digest([getattr(value, "shape", None) for value in draw.inputs.values()])[:16]

@@ -1,5 +1,6 @@
 """`modeltests run`: plan, validate, time and report."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -33,6 +34,8 @@ from modeltests.workflows.run.baseline_setup import expected_results, recorded_i
 from modeltests.workflows.run.collector import Collector, Command
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.workspace import chosen_suites, open_workspace
+
+log = logging.getLogger(__name__)
 
 
 def run_suites(
@@ -109,6 +112,7 @@ class Runner:
                     run.run.planned, run.run.reused = scheduler.planned, collector.reused
                     run.results = collector.in_order(self.suites, setups)
                     run.run.unused = _unused(self.suites, collector.pairs.values())
+                _warn_of_unused_dims(run, settings)
                 run.baseline = judge.finish(run, collector.pairs, executors) if judge else None
                 run.run.complete, run.run.problem = True, None
         return collector.pairs
@@ -136,6 +140,12 @@ def _unused(suites: Sequence[Suite], pairs: Iterable[Pair]) -> list[str]:
         if path.parent in case.data_sets or used.isdisjoint((path, path.parent))
     ]
     return list(dict.fromkeys(map(str, [*(path for suite in suites for path in suite.unused), *own])))
+
+
+def _warn_of_unused_dims(run: Run, settings: Settings) -> None:
+    used = {name for result in run.results if result.drawn for name in result.drawn.dims}
+    for name in dict(settings.dims).keys() - used:
+        log.warning("--dim %s changed nothing: no model with drawn inputs has a dimension of that name.", name)
 
 
 def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:

@@ -1,6 +1,5 @@
 """What `explain --base` needs: another build's tensors, and a third opinion on which build is right."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.runner.tasks import Expose
 from modeltests.runner.worker.graphs import Graph
-from modeltests.runner.worker.nodes.evaluator import NoOpinion, TooSlow, evaluate_model, time_limit
+from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
@@ -45,6 +44,5 @@ def read_tensors(folder: Path, names: list[str]) -> dict[str, Any]:
 
 def third_opinion(graph: Graph, inputs: Values) -> Values | None:
     """Give onnx.reference's outputs for a whole model, if it can be trusted with it and is quick enough."""
-    with suppress(NoOpinion, TooSlow), time_limit(_EVALUATOR_S):
-        return dict(zip(graph.outputs, evaluate_model(graph, inputs), strict=True))
-    return None
+    outputs = evaluate_in_time(graph, inputs, _EVALUATOR_S)
+    return dict(zip(graph.outputs, outputs, strict=True)) if outputs else None
