@@ -40,6 +40,17 @@ def test_a_node_that_is_too_slow_is_cut_short_and_the_others_go_on(tmp_path, mon
     assert opinions(write_network(tmp_path), 60) == {"a": False, "b": True, "c": False, "y": True}
 
 
+def test_a_large_element_hides_no_wrong_small_ones(tmp_path, monkeypatch):
+    def evaluated(graph, node, values):
+        return {"y": -values["x"] + np.float32([[0, 2, 0]])}
+
+    monkeypatch.setattr(evaluator, "evaluate_node", evaluated)
+    models.write_case(tmp_path, "g (float[1,3] x) => (float[1,3] y) { y = Neg(x) }")
+    nodes = walk.Walk(SessionRequest(tmp_path / "model.onnx", TARGETS["cpu"], tmp_path), PRECISIONS["fp32"])
+    (finding,) = nodes.findings({"x": np.float32([[3000.1, 1.1, 1.1]])}, 60)
+    assert finding.message.startswith("onnx.reference disagrees")
+
+
 def test_our_average_pool_counts_padding_and_not_what_lies_beyond_it():
     node = onnx.helper.make_node("AveragePool", ["x"], ["y"], kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1)
     assert average_with_ceil(node, row := np.float32([[[3, 6, 9, 12]]])) is None

@@ -25,7 +25,8 @@ from modeltests.runner.worker.graphs import OWN, Graph
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
 _OPINION_MARGIN = 4.0  # on top of those, since onnx.reference rounds in its own way
-_AGREEMENT = 2e-3  # the relative error below which it is not worth asking whether rounding explains a dispute
+# Below these shares of an element and of the largest one, it is not worth asking whether rounding explains a dispute.
+_OF_ELEMENT, _OF_LARGEST = 2e-3, 1e-4
 _STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
 
 
@@ -169,8 +170,8 @@ def _agree(opinion: Tensor, exact: Tensor, operator: str) -> bool:
         return bool((np.abs(opinion.astype(np.int32) - exact) <= 1).all())
     if not is_float(exact.dtype):
         return compare(opinion, exact, EQUAL).passed
-    found = compare(opinion, exact, ANY_FLOAT)
-    return found.passed and relative_error(opinion, exact) <= _AGREEMENT
+    largest = compare(without_fills(fills_in(opinion), opinion), exact, ANY_FLOAT).largest or 0.0
+    return compare(opinion, exact, Tolerance(_OF_LARGEST * largest, _OF_ELEMENT)).passed
 
 
 def _shape(value: Any) -> object:
