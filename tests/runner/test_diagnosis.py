@@ -58,6 +58,13 @@ def diagnosed(folder, target, *, source="stored", non_finite=0, budget_s=30, **o
         ("cpu", {"source": "cpu"}, ["reference"], "again plain evaluator"),
         ("cpu", {"source": "cpu", "evaluator": PASSES}, ["runtime"], "again plain evaluator"),
         ("cpu", {"source": "cpu", "evaluator": DIES}, [], "again plain evaluator"),
+        ("cpu", {"source": "cpu", "plain": PASSES}, ["reference"], "again plain without evaluator"),
+        (
+            "cpu",
+            {"source": "cpu", "plain": PASSES, "evaluator": PASSES},
+            ["optimisation"],
+            "again plain without evaluator",
+        ),
         ("cuda", {"no_tf32": PASSES, "plain": PASSES}, ["tf32"], "again no_tf32"),
         ("cuda", {"no_tf32": DIES, "plain": PASSES}, ["optimisation"], "again no_tf32 plain without"),
         ("cuda-fp16", {"fp32": PASSES}, ["fp16"], "again fp32"),

@@ -35,9 +35,8 @@ def smallest_cure(cures: Callable[[Sequence[str]], bool], names: Sequence[str] =
     Each name in it takes about log2(len(names)) tries.
     """
 
-    def among(
-        kept: list[str], rest: Sequence[str]
-    ) -> list[str]:  # `kept` does not cure, and with all of `rest` it does
+    def among(kept: list[str], rest: Sequence[str]) -> list[str]:
+        """Choose from `rest`. `kept` does not cure alone, and does with all of `rest`."""
         if len(rest) == 1:
             return list(rest)
         first, second = list(rest[: len(rest) // 2]), rest[len(rest) // 2 :]

@@ -62,11 +62,15 @@ class Diagnosis:
                 Cause("data", f"its answers are those stored in {again.answers_of}, so suspect the stored data")
             )
         found += self._variation(checks)
-        return found or (self._data() if self._check.reference.source == "stored" else self._reference())
+        if self._check.reference.source == "stored":
+            return found or self._data()
+        if [cause.kind for cause in found] == ["optimisation"]:  # the unoptimised reference may be the wrong one
+            return [cause for cause in self._reference() if cause.kind == "reference"] or found
+        return found or self._reference()
 
     def causes_of_error(self) -> list[Cause]:
         """Find out whether graph optimisation is why a model does not load or run."""
-        if not self._pair.setup.provider.uses_onnxruntime or self._request.optimisation == "disable":
+        if self._pair.setup.provider.compiles or self._request.optimisation == "disable":  # engines take too long
             return []
         seen = self._try("graph optimisation off", replace(self._request, optimisation="disable"))
         if not (seen and seen.passes) or self._passes("the same again", self._request):
