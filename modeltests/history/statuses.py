@@ -54,10 +54,11 @@ def how_it_differs(before: Result, after: Result) -> str:
         return f"it was {before.status.value}"
     if not (before.outputs and after.outputs):
         same = _gist(before) == _gist(after) and not (before.outputs or after.outputs)
-        return "" if same else f"it was {before.status.value} in another way ({before.message})"
+        return "" if same else f"it was {before.status.value} in another way ({before.symptom})"
     earlier = {(check.data_set, check.name): check for check in before.outputs}
     for check in after.outputs if before.content == after.content else ():
-        if not check.passed and (old := earlier.get((check.data_set, check.name))):
+        same_inputs = _draw(before, check.data_set) == _draw(after, check.data_set)
+        if same_inputs and not check.passed and (old := earlier.get((check.data_set, check.name))):
             if check.non_finite > old.non_finite:
                 return f"{check.name} had {old.non_finite} non-finite values, and has {check.non_finite}"
             error, was = check.max_abs_error, old.max_abs_error
@@ -66,11 +67,15 @@ def how_it_differs(before: Result, after: Result) -> str:
     return ""
 
 
+def _draw(result: Result, data_set: str) -> dict[str, str] | None:
+    return result.drawn.data_sets.get(data_set) if result.drawn else None
+
+
 def _non_finite(result: Result) -> int:
     return sum(check.non_finite for check in result.outputs)
 
 
 def _gist(result: Result) -> list[str]:
     """Keep the plain words of a message. Its paths, numbers and C++ signatures vary between builds."""
-    words = re.sub(r"\([^()]*\)", " ", result.message.partition(" [expected: ")[0]).split()
+    words = re.sub(r"\([^()]*\)", " ", result.symptom.partition(" [expected: ")[0]).split()
     return [word for word in (word.strip(".,:;") for word in words) if word.isalpha()]

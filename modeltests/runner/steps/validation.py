@@ -77,8 +77,9 @@ def _build_alone(test: RunningTest, request: SessionRequest, check: Check) -> Va
         task = Validate(session, check)
         return test.pool.call(task, session.scratch, test.timeout_s, test.log, setup.target, Need.COLD)
 
-    # The content covers the test data too, since shape profiles are derived from it.
-    key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32])[:16]
+    # Shape profiles are derived from the test data, which the content covers, or else from the draws.
+    drawn = [check.reference.drawn.data_sets] if check.reference.drawn else []
+    key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32, *drawn])[:16]
     with test.pool.lock.alone(setup.device), Cache(settings.cache) as cache:  # entries are held for this pair only
         caches = setup.provider.build_cache(key, pair.options, setup.environment, cache, settings.keep_engines)
         try:
