@@ -1,6 +1,7 @@
 """Real bugs of ONNX Runtime, in releases that have them, on models with no test data."""
 
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -47,6 +48,10 @@ def test_a_model_that_an_optimiser_makes_unloadable_says_so_and_is_reduced(cli, 
     result = cli.validate(write_bug(suite, "div_mul_cast"), "--python", old).result("div_mul_cast")
     assert result["status"] == "error" and "it loads and passes with graph optimisation off" in result["message"]
     assert result["causes"][0]["optimisers"] == ["DivMulFusion"]
+    shutil.copytree(cli.folder, cli.home / "diagnosed")
+    cli.validate(suite / "div_mul_cast", "--python", old, "--diagnose-budget", 0)
+    assert "still failing" in cli("compare", cli.folder, cli.home / "diagnosed").out
+    shutil.copytree(cli.home / "diagnosed", cli.folder, dirs_exist_ok=True)
     assert "it failed: " in reduced_repro(cli, old).stdout
     found = json.loads(cli("explain", suite, "-e", "cpu", "--python", old, "--json").out)
     assert (found["cause"], found["nodes"]) == ("error", ["cast", "mul"])
@@ -78,6 +83,8 @@ def test_run_explain_and_qualify_agree_on_a_bug_that_the_reference_has_too(cli, 
         causes = cli.validate(suite, "--python", old).result(case.name)["causes"]
         assert [each["kind"] for each in causes] == [cause] * bool(cause)
         assert json.loads(cli("explain", suite, "-e", "cpu", "--python", old, "--json").out)["cause"] == explained
+    same_build = cli("explain", suite, "-e", "cpu", "--base", sys.executable, "--json")
+    assert (same_build.code, json.loads(same_build.out)["cause"]) == (1, "data")
     assert [each["kind"] for each in cli.validate(suite).result(case.name)["causes"]] == ["data"]
     assert json.loads(cli("explain", suite, "-e", "cpu", "--json").out)["cause"] == "data"
 

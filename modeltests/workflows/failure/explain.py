@@ -69,9 +69,7 @@ def search(
             launcher = launcher_for(base, runner.settings, runner.stores, [pair.case])
             pool = stack.enter_context(open_pool(runner.settings, runner.stores.scratch, launcher))
             data, base_tensors = _from_the_base(runner, pair, pool, folder)
-            if not base_tensors:
-                return Explanation("none")
-        else:
+        if not base_tensors:  # two builds that agree may both be wrong
             data = stack.enter_context(References(runner.pool)).get(pair, runner.settings.timeout_s, runner.log)
         check = check_for(pair, data)
         if not against and check.tolerances.may_calibrate("on", "auto"):

@@ -18,19 +18,15 @@ from modeltests.runner.steps.references import OWN_REFERENCE, References
 from modeltests.runner.steps.sessions import check_for, session_for
 from modeltests.runner.tasks import Experiment, Observation
 
-_NEW_IS_RIGHT = "its answer has changed, and onnx's reference evaluator agrees with the new one"
+_NEW_IS_RIGHT = "its answer has changed, and onnx's reference evaluator agrees with the new one (it was not timed)"
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
 
 def judge_failure(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Change | None:
     """Give the verdict where having both builds at hand tells more than their two results do."""
-    if (
-        after.failed
-        and any(cause.kind == "reference" for cause in after.causes)
-        and not (after.nodes and after.nodes.wrong)
-    ):
-        return change_of(after, "fixed", "better", f"{_NEW_IS_RIGHT}: {after.symptom}")
     if before.passed and after.failed:
+        if _corrects_the_base(after):
+            return change_of(after, "fixed", "better", f"{_NEW_IS_RIGHT}: {after.symptom}")
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
         return replace(failure("new failure", "worse", after), cause="; ".join(causes) or _BASE_PASSES)
     if after.passed and before.failed and not before.outputs:
@@ -59,6 +55,13 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
     if difference:
         return failure("different failure", "worse", after, f"{difference}; now ")
     return failure(NOT_CHECKED, "inconclusive", after, f"it fails on both builds, and {why}: ")
+
+
+def _corrects_the_base(after: Result) -> bool:
+    """Say whether the new build fails only in that the base gave a wrong reference."""
+    bases_reference = after.reference != "stored" and OWN_REFERENCE not in after.warnings
+    wrong_nodes = after.nodes and after.nodes.wrong
+    return bases_reference and not wrong_nodes and any(cause.kind == "reference" for cause in after.causes)
 
 
 def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Observation]:
