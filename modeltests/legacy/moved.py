@@ -94,6 +94,7 @@ MOVED = {
     "runner.tasks:Finding": "runner.tasks:Observation",
     "runner.tasks:Sampling": "results.records:Sampling",
     "runner.tasks:TaskFailed": "backends.failures:TaskFailed",
+    "runner.worker.reference:record": "runner.worker.recording:record",
     "runner.verdict": "runner.steps.verdict",
     "runner.worker.explain.graphs": "runner.worker.graphs",
     "suites.archives": "suites.downloads.archives",
