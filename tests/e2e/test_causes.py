@@ -61,7 +61,7 @@ def test_tf32_is_named_and_gets_a_rule_for_that_gpu_alone(cli, suite, tmp_path):
     env = FakeGpu(tmp_path / "gpu").env | {"FAKE_FAULT": "coarse-tf32"}
     done = cli.validate(models.good(suite), "--calibrate", "off", targets="cuda,tensorrt", env=env)
     assert [result["causes"] for result in done.data["results"]] == [
-        [{"kind": "tf32", "text": "it passes with TF32 off"}]
+        [{"kind": "tf32", "text": "it passes with TF32 off", "optimisers": []}]
     ] * 2
     assert cli("tolerances", "propose", cli.folder, "--write").code == 0
     rules = ["--tolerances", "tolerance_overrides.json"]

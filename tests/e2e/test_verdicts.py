@@ -147,7 +147,7 @@ def test_weak_checks_are_counted_and_can_fail(cli, suite):
     write_case(suite / "deaf", "g (float[1,4] x) => (int64[2] y) { y = Shape(x) }")
     write_case(suite / "half", DOUBLE, ([0 * X], [0 * X]), ([X], [2 * X]))
     done = cli.validate(suite)
-    assert done.code == 0 and "4 weak checks" in done.out
+    assert done.code == 0 and "5 weak checks" in done.out
     done = cli.validate(suite, "--fail-weak")
     assert (done.code, done.statuses) == (1, {"deaf": "error", "half": "pass", "zeros": "error"})
 
