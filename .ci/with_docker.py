@@ -15,7 +15,19 @@ from pathlib import Path
 BASE_IMAGE = "modeltests-test-base"
 PACKAGES = "python3,python3-venv,python3-dev,ca-certificates,git,build-essential"
 CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-TARBALL = Path("/var/cache/modeltests-ci/bookworm-1.tar")
+TARBALL = Path("/var/cache/modeltests-ci/bookworm-2.tar")
+# The tests push and pull the image, and need none of these. They compile one C file, and link nothing.
+UNUSED = [
+    "*.deb",
+    "*.a",
+    "cc1plus",
+    "lto1",
+    "*-lto-dump*",
+    "lib?san.so*",
+    "./var/lib/apt/lists/*",
+    "./var/cache/apt/*.bin",
+]
+UNUSED += [f"./usr/share/{folder}/*" for folder in ("doc", "info", "locale")]
 
 
 def make_tarball() -> None:
@@ -24,7 +36,7 @@ def make_tarball() -> None:
         root, partial = Path(folder, "root"), Path(folder, "root.tar")
         command = ["debootstrap", "--variant=minbase", f"--include={PACKAGES}", "bookworm", str(root)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        left_out = ["--exclude=*.deb", f"--exclude=.{CA_BUNDLE}"]
+        left_out = [f"--exclude={pattern}" for pattern in (*UNUSED, f".{CA_BUNDLE}")]
         subprocess.run(["tar", "-C", root, *left_out, "-cf", partial, "."], check=True)
         partial.replace(TARBALL)
 

@@ -14,6 +14,7 @@ from tests.support.zoo import serve
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many processes would compile all that it imports
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # or numpy's idle threads spin for 0.1 s in each of them
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 

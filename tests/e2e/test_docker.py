@@ -65,6 +65,16 @@ def image(tmp_path_factory, wheel):
     docker("rmi", IMAGE)
 
 
+@pytest.fixture(scope="module")
+def build_tools():
+    """Keep the layer with the compile stage's tools, which every build from source would otherwise install again."""
+    text = (ROOT / "dockerfiles/Dockerfile.cpu").read_text()
+    stage = text[text.index("FROM ${BUILD_IMAGE}") : text.index("COPY ccache")].replace("${BUILD_IMAGE}", BASE[1])
+    docker("build", "--network=host", "-t", "modeltests-test-tools", "-", input=stage, check=True)
+    yield
+    docker("rmi", "modeltests-test-tools")
+
+
 @pytest.fixture
 def name():
     yield "ort-modeltests-test"
@@ -187,6 +197,7 @@ def registry(tmp_path):
         server.terminate()
 
 
+@pytest.mark.usefixtures("build_tools")
 def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     cli, image, wheel, mirror, registry, tmp_path
 ):
@@ -336,6 +347,7 @@ def test_files_belong_to_the_caller_after_a_failure_too(image):
         assert {path.stat().st_uid for path in made} == {4321} and not list(cli.scratch.iterdir())
 
 
+@pytest.mark.usefixtures("build_tools")
 def test_a_missing_image_is_built_from_its_branch_and_rebuild_follows_the_head(cli, suite, wheel, tmp_path, name):
     repository = Repository(tmp_path / "repository", wheel)
     repository.commit("1.30.0+main")
@@ -404,6 +416,7 @@ def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_p
 
 
 @pytest.mark.parametrize(("script", "code"), [("exit 1", 3), ("sleep 600", 130)])
+@pytest.mark.usefixtures("build_tools")
 def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_path, name, script, code):
     repository = Repository(tmp_path / "repository")
     repository.commit("1.30.0", build=script)
@@ -418,6 +431,7 @@ def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_p
     assert not docker("images", "-q", name)
 
 
+@pytest.mark.usefixtures("build_tools")
 def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_build(cli, image, suite, wheel, tmp_path):
     repository = Repository(tmp_path / "repository", wheel)
     good = repository.commit("1.30.0+good")
