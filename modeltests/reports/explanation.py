@@ -16,7 +16,7 @@ _CONCLUSIONS = {
     "Bisection narrows it to {listed}, starting at {node} ({op_type}).",
     "error": "The reference runs, and the target gives an error. Bisection narrows it to {listed}, "
     "starting at {node} ({op_type}).",
-    "base": "No node of the new build goes wrong. To find the base build's fault, explain it with --deep.",
+    "base": "The base build is the wrong one. To cut out its fault, explain that build with --python and --deep.",
     "data": "No node goes wrong: the target agrees with the reference, and both differ from the stored outputs. "
     "Suspect the stored data, or name the model that they came from with --against.",
     "none": "Nothing to explain: the target agrees with the reference on every data set.",

@@ -338,6 +338,12 @@ class Result:
         return max((ratio for ratio in ratios if ratio is not None), default=None)
 
     @property
+    def reference_in_doubt(self) -> bool:
+        """Whether the CPU provider made its expected outputs, and may have made them wrongly."""
+        only_nodes = bool(self.nodes and self.nodes.wrong) and all(check.passed for check in self.outputs)
+        return self.reference == "cpu" and (only_nodes or any(cause.kind == "reference" for cause in self.causes))
+
+    @property
     def optimisers(self) -> list[str]:
         """The graph optimisers whose absence cures its failure, if they were found."""
         return [name for cause in self.causes for name in cause.optimisers]

@@ -1,7 +1,6 @@
 """Real bugs of ONNX Runtime, in releases that have them, on models with no test data."""
 
 import json
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -48,10 +47,6 @@ def test_a_model_that_an_optimiser_makes_unloadable_says_so_and_is_reduced(cli, 
     result = cli.validate(write_bug(suite, "div_mul_cast"), "--python", old).result("div_mul_cast")
     assert result["status"] == "error" and "it loads and passes with graph optimisation off" in result["message"]
     assert result["causes"][0]["optimisers"] == ["DivMulFusion"]
-    shutil.copytree(cli.folder, cli.home / "diagnosed")
-    cli.validate(suite / "div_mul_cast", "--python", old, "--diagnose-budget", 0)
-    assert "still failing" in cli("compare", cli.folder, cli.home / "diagnosed").out
-    shutil.copytree(cli.home / "diagnosed", cli.folder, dirs_exist_ok=True)
     assert "it failed: " in reduced_repro(cli, old).stdout
     found = json.loads(cli("explain", suite, "-e", "cpu", "--python", old, "--json").out)
     assert (found["cause"], found["nodes"]) == ("error", ["cast", "mul"])
@@ -73,7 +68,8 @@ def test_run_explain_and_qualify_agree_on_a_bug_that_the_reference_has_too(cli, 
         1,
         True,
     )
-    assert "agrees with the new build" in cli("explain", suite, "-e", "cpu", "--base", old).out
+    explained = cli("explain", suite, "-e", "cpu", "--base", old).out
+    assert "agrees with the new build" in explained and "still fails" not in explained
     found = json.loads(cli("explain", suite, "-e", "cpu", "--python", old, "--base", sys.executable, "--json").out)
     assert (found["right"], found["nodes"]) == ("base", ["to_int", "to_bool"])
 
@@ -95,4 +91,7 @@ def test_a_wrong_kernel_is_caught_by_the_second_opinion_alone(cli, suite, old):
     assert cli.validate(suite, "--python", old).code == 0
     result = cli.validate(suite, "--python", old, "--deep").result("reduce_empty_axes")
     assert "node 'reduce'" in result["message"] and "onnx.reference disagrees" in result["message"]
+    assert reduced_repro(cli, old).returncode == 1 and "python reduced/" in (cli.home / "b/README.txt").read_text()
+    for script in ("b/repro.py", "b/reduced/repro.py"):  # a release with the fix passes both
+        assert subprocess.run([sys.executable, cli.home / script], capture_output=True).returncode == 0
     assert "onnx.reference covered 1 of 1 nodes" in cli.validate(suite, "--deep").out

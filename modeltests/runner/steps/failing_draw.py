@@ -15,9 +15,7 @@ def keep_failing_draw(test: RunningTest, reference: Reference, message: str) -> 
     failed = [folder for folder in reference.data_sets if folder.name in names or f" on {folder.name}" in message]
     if not (reference.drawn and failed):
         return
-    in_doubt = all(check.passed for check in result.outputs) and bool(wrong_nodes)
-    in_doubt = in_doubt or any(cause.kind == "reference" for cause in result.causes)
-    files = [sorted(folder.glob("input*" if in_doubt else "*")) for folder in failed]
+    files = [sorted(folder.glob("input*" if result.reference_in_doubt else "*")) for folder in failed]
     size, smallest = min((sum(path.stat().st_size for path in each), each) for each in files)
     if size <= test.settings.keep_outputs_bytes:
         test.wrong_outputs.mkdir(exist_ok=True)

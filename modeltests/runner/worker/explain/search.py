@@ -39,7 +39,7 @@ def explain(task: Explain, progress: Progress) -> Explanation:
     """Find where the target parts from the reference, and write the smallest model that shows it."""
     progress(f"loading {task.session.model}")
     found = _Search(task, progress).run()
-    return replace(found, cause="base") if (found.cause, found.right) == ("unknown", "new") else found
+    return replace(found, cause="base", sub_model_nodes=None, finding=None) if found.right == "new" else found
 
 
 def _is_the_runtimes(error: Exception) -> bool:
@@ -231,7 +231,11 @@ class _Search:
         onnx.load_external_data_for_model(model, str(graph.folder))
         large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > 1 << 30
         onnx.save(model, str(folder / "model.onnx"), save_as_external_data=large, location="weights.bin")
-        for role, ports, values in (("input", model.graph.input, inputs), ("output", model.graph.output, self._fed)):
+        outputs = self._fed
+        if self._outputs_pass and not self._nodes.is_hidden:  # the reference may have the fault too
+            cut = Graph(folder / "model.onnx", graph.folder.with_name("cut"), inline=True)
+            outputs = {**outputs, **(third_opinion(cut, inputs) or {})}
+        for role, ports, values in (("input", model.graph.input, inputs), ("output", model.graph.output, outputs)):
             write_data_set(folder / "test_data_set_0", role, list(ports), [values[port.name] for port in ports])
         return replace(found, sub_model_nodes=len(model.graph.node))
 

@@ -22,7 +22,7 @@ from modeltests.suites.data.values import write_data_set
 FORMAT = 1
 
 
-def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any]]:
+def write_data(folder: Path, data_sets: Sequence[DataSet], *, inputs_only: bool = False) -> list[dict[str, Any]]:
     """Write the data in the zoo's layout, and as .npy files for a script with no onnx. Return an index of those."""
     numbers, described = count(), []
     (folder / "arrays").mkdir()
@@ -43,7 +43,8 @@ def write_data(folder: Path, data_sets: Sequence[DataSet]) -> list[dict[str, Any
     for number, data in enumerate(data_sets):
         entry: dict[str, Any] = {"name": f"test_data_set_{number}"}
         inputs, outputs = data.signature.inputs + data.signature.weights, data.signature.outputs
-        for role, values, ports in (("input", data.inputs(), inputs), ("output", data.outputs(), outputs)):
+        expected = {} if inputs_only else data.outputs()
+        for role, values, ports in (("input", data.inputs(), inputs), ("output", expected, outputs)):
             present = [port for port in ports if port.name in values]
             write_data_set(folder / entry["name"], role, present, [values[port.name] for port in present])
             entry[f"{role}s"] = {name: store(value) for name, value in values.items()}
@@ -101,11 +102,12 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
         notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
+    only_reduced = result.reference_in_doubt and (folder / "reduced").exists()
     text = [
         f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",
         details(result),
-        "To see it, with ONNX Runtime alone installed:\n\n    python repro.py",
-        f"The expected outputs are {source}." if result.reference else "",
+        f"To see it, with ONNX Runtime alone installed:\n\n    python {'reduced/' * only_reduced}repro.py",
+        f"The expected outputs are {source}." if result.reference and not result.reference_in_doubt else "",
         *notes,
     ]
     (folder / "README.txt").write_text("\n\n".join(filter(None, text)) + "\n", "utf-8", "backslashreplace")

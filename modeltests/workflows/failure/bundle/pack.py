@@ -105,7 +105,9 @@ def _write(
                 drawn = Drawer.of(pair.case.model, pair.draws).draw(usual(0)[0]).inputs
                 write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
         data_sets = open_data_sets(sources, signature, cast_floats=pair.casts_floats)
-        data = contents.write_data(folder, data_sets)
+        if result.reference_in_doubt:
+            notes.append("The whole model has no expected outputs, since the CPU reference may have the fault too.")
+        data = contents.write_data(folder, data_sets, inputs_only=result.reference_in_doubt)
         contents.add_bounds(data, data_sets, result)
     contents.write_script(folder, request, environment, pair.decision.tolerances, data, result.optimisers)
     if result.optimisers or (result.nodes and result.nodes.wrong):
