@@ -54,7 +54,7 @@ def test_a_model_whose_nodes_cannot_be_checked_is_counted_in_the_verdict(cli, su
     assert "1 with unchecked nodes" in done.out and "no such kernel" in done.result("suite")["nodes"]["problem"]
 
 
-@pytest.mark.parametrize("name", ["builtin", "zoo"])
+@pytest.mark.parametrize("name", ["builtin", pytest.param("zoo", marks=pytest.mark.slow)])
 def test_sound_models_raise_no_alarm(cli, request, name):
     done = cli.validate(request.getfixturevalue(name) if name == "zoo" else name, "--deep", "--calibrate", "on")
     assert done.code == 0, done.text
@@ -80,6 +80,14 @@ def test_a_node_that_refuses_a_shaken_input_does_not_excuse_its_neighbours(cli, 
     models.write_case(suite, network(text), ([drawn(0, 8, 64), np.float32([1, 1.3])], []))
     result = cli.validate(suite, "--deep", env=wrong_weight(tmp_path / "fault", "w1", -3)).result("suite")
     assert [each["node"] for each in result["nodes"]["wrong"]] == ["weak"]
+
+
+def test_a_branch_may_name_its_output_as_the_graph_does(cli, suite):
+    text = """g (bool on, float[1,4] x) => (float[1,4] y) {
+        y = If (on) <then_branch = a () => (float[1,4] y) { y = Exp(x) },
+                     else_branch = b () => (float[1,4] y) { y = Neg(x) }> }"""
+    nodes = cli.validate(models.write_case(suite, text), "--deep").result("suite")["nodes"]
+    assert (nodes["checked"], nodes["problem"]) == (1, "")
 
 
 def test_a_random_node_is_not_counted_as_checked(cli, suite, tmp_path):

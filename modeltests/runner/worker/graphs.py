@@ -17,12 +17,13 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 def reads(node: onnx.NodeProto) -> Iterator[str]:
-    """Yield the names of a node's inputs, and of whatever its subgraphs use."""
+    """Yield the names of a node's inputs, and of whatever its subgraphs use from outside."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         for graph in (attribute.g, *attribute.graphs):
-            yield from (name for inner in graph.node for name in reads(inner))
-            yield from (port.name for port in graph.output)
+            own = {name for inner in graph.node for name in inner.output}
+            used = [*(name for inner in graph.node for name in reads(inner)), *(port.name for port in graph.output)]
+            yield from (name for name in used if name not in own)
 
 
 def is_random(node: onnx.NodeProto) -> bool:
