@@ -76,6 +76,6 @@ def _non_finite(result: Result) -> int:
 
 
 def _gist(result: Result) -> list[str]:
-    """Keep the plain words of a message. Its paths, numbers and C++ signatures vary between builds."""
-    words = re.sub(r"\([^()]*\)", " ", result.symptom.partition(" [expected: ")[0]).split()
+    """Keep the plain words of a message. Its paths, numbers, codes and C++ signatures vary between builds."""
+    words = re.sub(r"\([^()]*\)| : \d+ : \w+ : ", " ", result.symptom.partition(" [expected: ")[0]).split()
     return [word for word in (word.strip(".,:;") for word in words) if word.isalpha()]

@@ -76,6 +76,8 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
     assert "the two builds give different outputs" in changes["mirrored"]["text"]
     assert all("suspect ONNX Runtime" in changes[case]["cause"] for case in ("newly", "bare"))
     assert "NO-GO: 6 worse, 1 not worse, 0 undecided" in done.out
+    done, _ = qualify(cli, suite, sys.executable, new, "--mode", "validate", "-kbare", "-knewly", "--diagnose-budget=0")
+    assert "Cause: the base build passes" in done.out and "nothing shows which is right" in done.out
     done, _ = qualify(cli, suite, sys.executable, sys.executable, "--mode", "validate", "-k", "same", "-k", "newly")
     assert done.code == 0 and "GO: 0 worse, 2 not worse, 0 undecided; 1 still failing" in done.out
 
@@ -156,6 +158,7 @@ def test_the_slower_operator_is_named_everywhere_and_only_measured_figures_are_s
         assert latency["median"] * 2e6 == pytest.approx(round(latency["median"] * 2e6), abs=0.01)  # the clock's ticks
 
 
+@pytest.mark.slow
 def test_nodes_that_are_no_longer_fused_are_named(cli, suite, tmp_path):
     models.write_case(suite, GELU)
     done, _ = qualify(cli, suite, sys.executable, build_with(tmp_path / "new", UNFUSED))
@@ -163,6 +166,7 @@ def test_nodes_that_are_no_longer_fused_are_named(cli, suite, tmp_path):
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_a_real_difference_between_two_releases_is_named(cli, suite, oldest_python):
     """CumSum was rewritten after 1.17, so going back is a slowdown, and coming forward a speed-up."""
     model = """g (float[512,256] x) => (float[512,256] y) <int64 axis = {1}> {

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modeltests.history.comparison import compare_runs
+from modeltests.history.statuses import how_it_differs
 from modeltests.history.steps import find_steps
 from modeltests.legacy.functions import of_rounds
-from modeltests.results.records import Status
+from modeltests.results.records import Cause, Result, Status
 from modeltests.workflows.upgrade.bisect import BAD, GOOD, SKIPPED, search
 from tests.support.runs import result, run
 
@@ -42,6 +43,17 @@ def changes(base, new):
 )
 def test_each_kind_of_change(new, expected):
     assert changes(run(SAME), run(new)) == expected
+
+
+def test_a_releases_status_code_and_a_cause_do_not_make_an_error_another():
+    def error(code, text, **more):
+        return Result(
+            "s", "m", "cpu", {}, "", "", Status.ERROR, f"[ONNXRuntimeError] : {code} : {text}", causes=[*causes]
+        )
+
+    before = error("6 : RUNTIME_EXCEPTION", "Bad type")
+    assert not how_it_differs(before, error("1 : FAIL", "Bad type. Cause: x", causes=[Cause("data", "x")]))
+    assert how_it_differs(before, error("1 : FAIL", "Bad shape"))
 
 
 def test_a_new_driver_is_named_beside_a_slowdown_and_another_gpu_is_inconclusive():

@@ -19,6 +19,7 @@ from modeltests.runner.steps.sessions import check_for, session_for
 from modeltests.runner.tasks import Experiment, Observation
 
 _NEW_IS_RIGHT = "its answer has changed, and onnx's reference evaluator agrees with the new one (it was not timed)"
+_EITHER_IS_RIGHT = "the two builds give different answers, and nothing shows which is right. Store the right outputs"
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
 
@@ -28,7 +29,8 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
         if _corrects_the_base(after):
             return change_of(after, "fixed", "better", f"{_NEW_IS_RIGHT}: {after.symptom}")
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
-        return replace(failure("new failure", "worse", after), cause="; ".join(causes) or _BASE_PASSES)
+        usual = _BASE_PASSES if after.reference == "stored" or not after.outputs else _EITHER_IS_RIGHT
+        return replace(failure("new failure", "worse", after), cause="; ".join(causes) or usual)
     if after.passed and before.failed and not before.outputs:
         checked = "agrees with itself" if OWN_REFERENCE in after.warnings else "passes"
         lead = f"the new build {checked}, but the base cannot run it, so there is nothing to compare: "
