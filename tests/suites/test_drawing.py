@@ -138,6 +138,12 @@ def test_sizes_and_lengths_are_valid_and_leave_something_to_check(ports, node):
     assert all(session.run(None, inputs)[0].size > 1 for inputs in draws(model, deep=True).values())
 
 
+def test_the_rows_of_a_larger_batch_have_different_lengths():
+    node = "ReverseSequence <batch_axis = 0, time_axis = 1> (x, lengths)"
+    found = draws(f"g (float[n,t] x, int64[n] lengths) => (float[] y) {{ y = {node} }}", deep=True)
+    assert [found[name]["lengths"].tolist() for name in ("seed_1", "larger_batch")] == [[32], [7, 6, 5]]
+
+
 def test_weights_and_a_config_give_free_sizes_and_an_undeclared_rank(tmp_path):
     picture = with_weights("g (float[n,c,h,w] x) => (float[] y) { y = Conv(x, k) }", k=(2, 5, 1, 1))
     (tmp_path / "config.json").write_text(json.dumps({"vision_config": {"image_size": 48}, "vocab_size": "many"}))

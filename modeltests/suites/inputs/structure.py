@@ -42,7 +42,10 @@ class Structure:
         if role.kind is Kind.MASK:
             return self._mask(name.lower(), role, shape)
         if role.kind is Kind.LENGTH:
-            return np.full(shape, length := self._length(name.lower(), role)), f"the length {length}"
+            length, count = self._length(name.lower(), role), math.prod(shape)
+            if self._odd and count > 1 and not self._has_cache:  # the longest first, as a packed sequence needs
+                return np.maximum(1, length - np.arange(count)).reshape(shape), f"lengths from {length} down"
+            return np.full(shape, length), f"the length {length}"
         if role.kind is Kind.SIZE and (sizes := self._size(role.uses[0], math.prod(shape))) is not None:
             return np.resize(sizes, shape), f"a size for {role.uses[0].operator}"
         rows = self._rows(role.uses) if role.kind is Kind.INDEX else None
