@@ -73,6 +73,7 @@ FORMS = {
     "polygraphy-early": early_polygraphy,
     "raw": files(DOUBLE, {"input_0.bin": X}, "output_0.bin", 2 * X),
     "raw-free": files(FREE, {"data/input_0.bin": np.tile(X, (3, 1))}, "data/output_0.bin", np.tile(2 * X, (3, 1))),
+    "raw-half": files(FREE.replace("float", "float16"), {"input_0.bin": np.half(X)}, "output_0.bin", np.half(2 * X)),
     "raw-named": files(PAIR, {"b.bin": X, "a.bin": 3 * X}, "y.bin", 2 * X),
     "prefixed": files(PAIR, {"data/input_b.npy": X, "data/input_a.npy": 3 * X}, "data/output_y.npy", 2 * X),
     "prefixed-misnamed": files(DOUBLE, {"input_image.npy": X}, "output_scores.npy", 2 * X),
@@ -87,6 +88,7 @@ FORMS = {
     "int32": files(TOKENS, {"input_0.npy": np.int32(3 * IDS), "input_1.npy": IDS}, "output_0.npy", 2 * IDS),
 }
 WARNINGS = {
+    "raw-half": "was read as float16[1, 4]",
     "polygraphy-two-runners": "only onnxrt-runner-N0 is checked against",
     "prefixed-misnamed": "bound by position",
     "from-one": "numbered from 1",

@@ -193,7 +193,9 @@ class DataSet:
         if suffix == ".bin":
             if not port:
                 raise CaseError(f"{path}: the model's {role}s are only {[each.name for each in ports]}. Remove it.")
-            return [("", read_raw(path, port))]
+            if (value := read_raw(path, port)).dtype == "float16" and None in (dims_of(port.type) or ()):
+                self._warn(f"{path.name} was read as float16{list(value.shape)}. If it holds float32, save it as .npy")
+            return [("", value)]
         if suffix != ".json":
             return arrays.in_order(arrays.load_arrays(path), ports)
         tensors = self.iteration[role]
