@@ -57,6 +57,7 @@ class Flag:
         """Convert the flag's own text, or a plain Python or TOML value. Raises ArgumentTypeError."""
         if not self.repeats:
             return self._parse_one(given)
+        given = list(given.items()) if self.separator == "=" and isinstance(given, Mapping) else given
         parsed = [self._parse_one(each) for each in (given if isinstance(given, list | tuple) else [given])]
         items = [item for each in parsed for item in (each if isinstance(each, list) else [each])]
         return type(self.default)(dict.fromkeys(items) if self.separator == "," else items)

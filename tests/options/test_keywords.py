@@ -27,6 +27,7 @@ def _plain_surroundings(tmp_path, monkeypatch):
         ("tf32", False, "off"),
         ("min-effect", 0.03, "3%"),
         ("max_size", 2000, "2kB"),
+        ("dim", {"n": 4}, "n=4"),
         ("opset", 13, "13"),
         ("tolerances", [Path("rules.json")], "rules.json"),
         ("rules", [{"atol": 1}], '[{"atol": 1}]'),

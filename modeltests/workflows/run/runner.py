@@ -145,7 +145,7 @@ def _unused(suites: Sequence[Suite], pairs: Iterable[Pair]) -> list[str]:
 def _warn_of_unused_dims(run: Run, settings: Settings) -> None:
     used = {name for result in run.results if result.drawn for name in result.drawn.dims}
     for name in dict(settings.dims).keys() - used:
-        log.warning("--dim %s changed nothing: no model with drawn inputs has a dimension of that name.", name)
+        log.warning("--dim %s changed nothing: no model that lacks test data has that dimension.", name)
 
 
 def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:
