@@ -24,7 +24,7 @@ def latency(done):
     return change
 
 
-@pytest.mark.parametrize("variable", ["ORT_SLOW_PATH", "ORT_SKIP_FUSION_PASS"])
+@pytest.mark.parametrize("variable", ["ORT_SLOW_PATH", pytest.param("ORT_SKIP_FUSION_PASS", marks=pytest.mark.slow)])
 def test_each_side_is_measured_again_under_its_own_variables(cli, suite, tmp_path, variable):
     models.good(suite)
     env = plant(tmp_path / "fault", ASLEEP.format(when=f"os.environ.get({variable!r})"))
@@ -35,6 +35,7 @@ def test_each_side_is_measured_again_under_its_own_variables(cli, suite, tmp_pat
     assert "the nodes account for only" in latency(done)["profile"]["notes"][0]
 
 
+@pytest.mark.slow
 def test_more_files_beside_the_timed_input_hide_no_slowdown(cli, suite, tmp_path):
     models.good(suite)
     cli("run", suite, *QUICK, "-o", "base")

@@ -135,6 +135,7 @@ def test_data_that_cannot_be_trusted_is_an_error(sweep, case, words):
     assert sweep.result("npz-inputs-only")["reference"] == "cpu"
 
 
+@pytest.mark.slow
 def test_a_model_over_2_gb_runs_from_any_folder_and_a_missing_file_of_weights_is_named(cli, suite):
     model = models.parse("g (int64[1] row) => (float[1,4] y) { y = Gather(table, row) }")
     rows = 2**27 + 1

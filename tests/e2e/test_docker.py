@@ -109,6 +109,7 @@ def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo)
     }
 
 
+@pytest.mark.slow
 def test_a_baseline_passes_an_unchanged_image_and_fails_a_slowed_one(cli, image, zoo, wheel, name, tmp_path):
     slowed = slower_wheel(wheel, tmp_path / "slowed", 10)
     built = cli("-p", "Dockerfile.cpu", "--wheel", slowed, "-i", name, *BASE, program=BUILD_IMAGE)
@@ -432,6 +433,7 @@ def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_p
 
 
 @pytest.mark.usefixtures("build_tools")
+@pytest.mark.slow
 def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_build(cli, image, suite, wheel, tmp_path):
     repository = Repository(tmp_path / "repository", wheel)
     good = repository.commit("1.30.0+good")

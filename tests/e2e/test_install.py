@@ -126,6 +126,7 @@ def test_no_other_build_stands_in_for_one_that_should_be_there(cli, bare, suite,
     assert done.code == 3 and "cannot run tests" in done.err and not runtimes(cli.home / "cache"), done.text
 
 
+@pytest.mark.slow
 def test_another_build_is_left_in_place_and_tested(cli, tmp_path):
     install(cli, venv := tmp_path / "venv", "onnxruntime-openvino", f"git+file://{checkout(tmp_path)}")
     shutil.rmtree(tmp_path / "checkout")

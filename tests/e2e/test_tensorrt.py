@@ -186,7 +186,7 @@ def test_the_selftest_passes_on_tensorrt_and_fails_on_a_broken_one(cli, gpu):
 
 
 @pytest.mark.network
-@pytest.mark.parametrize("version", ["1.22.0", "1.24.1"])
+@pytest.mark.parametrize("version", [pytest.param("1.22.0", marks=pytest.mark.slow), "1.24.1"])
 def test_a_real_provider_that_compiles_and_splits_the_graph(cli, suite, python_with, version):
     if sys.version_info >= (3, 14):
         pytest.skip("onnxruntime-openvino has no wheel for this Python")
