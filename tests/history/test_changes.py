@@ -47,9 +47,7 @@ def test_each_kind_of_change(new, expected):
 
 def test_a_releases_status_code_and_a_cause_do_not_make_an_error_another():
     def error(code, text, **more):
-        return Result(
-            "s", "m", "cpu", {}, "", "", Status.ERROR, f"[ONNXRuntimeError] : {code} : {text}", causes=[*causes]
-        )
+        return Result("s", "m", "cpu", {}, "", "", Status.ERROR, f"[ONNXRuntimeError] : {code} : {text}", **more)
 
     before = error("6 : RUNTIME_EXCEPTION", "Bad type")
     assert not how_it_differs(before, error("1 : FAIL", "Bad type. Cause: x", causes=[Cause("data", "x")]))
