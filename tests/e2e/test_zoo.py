@@ -7,9 +7,14 @@ import socket
 import subprocess
 import threading
 
+import numpy as np
+import onnxruntime
 import pytest
 
 from modeltests.common.files import sha256
+from modeltests.suites.inputs.choices import Choices
+from modeltests.suites.inputs.drawing import Drawer
+from modeltests.suites.inputs.recipes import usual
 from modeltests.suites.sources.zoo import read_index
 from tests.support import models
 from tests.support.command import kill_both_attempts, wait_for
@@ -218,7 +223,11 @@ def test_a_list_entry_can_be_a_url_with_shapes_and_ranges(cli, mirror, suite):
 
 
 @pytest.mark.network
-def test_the_hugging_face_suite_passes(cli):
+def test_the_hugging_face_suite_passes_and_drawn_tokens_move_int8_as_little_as_sentences_do(cli):
     done = cli.validate("huggingface")
     assert (done.code, list(done.statuses.values())) == (0, ["pass"] * 3), done.text
     assert not any(check["weak"] for result in done.data["results"] for check in result["outputs"])
+    full, int8 = (next(cli.home.glob(f"cache/**/{start}*/files/model.onnx")) for start in ("759c3cd2", "afdb6f1a"))
+    inputs = Drawer.of(full, Choices()).draw(usual(1)[0]).inputs
+    sessions = (onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]) for path in (full, int8))
+    assert np.corrcoef([session.run(None, inputs)[0].ravel() for session in sessions])[0, 1] > 0.95
