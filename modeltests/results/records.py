@@ -117,7 +117,7 @@ class Rounding:
         if self.ratio is None:
             return f"{self.precision} rounding {'explains' if self.explained else 'does not explain'} the error"
         figure = f"{self.ratio:.2g}"
-        figure = f"{float(figure):,.0f}" if self.ratio >= 10 else figure
+        figure = f"{float(figure):,.0f}" if 10 <= self.ratio < 1e9 else figure
         return f"the error is {figure} times what {self.precision} rounding explains"
 
 
