@@ -1,3 +1,4 @@
+import locale
 import os
 import subprocess
 import sys
@@ -37,6 +38,14 @@ def pytest_runtest_setup(item):
         pytest.skip("this machine has a GPU")
     if item.get_closest_marker("docker") and not os.environ.get("MODELTESTS_TEST_BASE_IMAGE"):
         pytest.skip(os.environ.get("MODELTESTS_TEST_NO_DOCKER") or "MODELTESTS_TEST_BASE_IMAGE is not set")
+
+
+@pytest.fixture(autouse=True)
+def same_locale():
+    """Undo any change of the process's locale, which onnx.reference makes for StringNormalizer."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.fixture
