@@ -263,6 +263,7 @@ def test_a_precision_that_an_option_asks_for_is_the_one_emulated(cli, suite, gpu
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_stock_int8_minilm_passes_with_no_rule_and_fails_with_a_fault(cli, tmp_path):
     done = cli.validate("huggingface", "-k", "*int8")
     assert (done.code, done.result("all-MiniLM-L6-v2-int8")["rules"]) == (0, []), done.text

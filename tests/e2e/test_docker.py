@@ -199,6 +199,7 @@ def registry(tmp_path):
 
 
 @pytest.mark.usefixtures("build_tools")
+@pytest.mark.slow
 def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     cli, image, wheel, mirror, registry, tmp_path
 ):
@@ -384,6 +385,7 @@ def test_a_missing_image_is_built_from_its_branch_and_rebuild_follows_the_head(c
 
 
 @pytest.mark.no_gpu
+@pytest.mark.slow
 def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_path, name):
     repository = Repository(tmp_path / "repository", wheel)
     repository.commit("1.30.0+gpu")
@@ -450,6 +452,7 @@ def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_bui
     assert found["tried"][planted]["symptom"] == "mismatch" and docker("images", "-q") == before
 
 
+@pytest.mark.slow
 def test_a_release_stands_in_for_the_source_build(cli, image, suite, name):
     done = run(cli, name, "-m", models.good(suite), "--release", "1.22.1", "--dockerfile", "Dockerfile.cpu", *BASE)
     assert done.code == 0, done.text

@@ -48,6 +48,7 @@ def write_project(folder):
         write_wheel(folder, name, "onnxruntime")
 
 
+@pytest.mark.slow
 def test_the_environment_always_holds_one_build_that_suits_the_machine(cli, tmp_path):
     write_project(cli.home)
     venv, gpu = cli.home / "venv", FakeGpu(tmp_path / "gpu").env

@@ -137,6 +137,7 @@ def test_it_says_which_models_it_cannot_check(cli, suite, tmp_path):
     assert json.loads((cli.home / "qualify/qualify.json").read_text())["go"] is False
 
 
+@pytest.mark.slow
 def test_the_slower_operator_is_named_everywhere_and_only_measured_figures_are_stored(cli, suite, tmp_path):
     models.write_case(suite / "<b>net|1", HEAVY)
     new = build_with(tmp_path / "new", SLOW_OPERATOR.format(operator="Softmax", copies=50))

@@ -82,6 +82,7 @@ def test_two_nodes_give_a_plain_runs_verdicts_even_if_one_is_killed(cli, suite, 
     assert "node second" in done.err and "was lost" in done.err
 
 
+@pytest.mark.slow
 def test_each_kind_of_gpu_runs_every_gpu_pair_under_its_own_rules(cli, suite, cluster, tmp_path):
     models.good(suite / "good")
     models.off_by(suite / "rough", 0.04)

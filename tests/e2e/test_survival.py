@@ -17,7 +17,7 @@ def stuck(cli, suite):
     models.good(suite / "a")
     models.endless(suite / "b")
     models.good(suite / "c")
-    process = cli.start("run", suite, "-e", "cpu", "--mode", "validate", "--jobs", 1)
+    process = cli.start("run", suite, "-e", "cpu", "--mode", "validate", "--jobs", 1, "--diagnose-budget", 1)
     wait_for(cli.journalled)
     return process, busy_worker(process)
 

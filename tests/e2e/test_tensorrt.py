@@ -108,6 +108,7 @@ def test_the_timing_cache_is_shared_kept_apart_by_gpu_and_rebuilt_when_bad(cli, 
     assert warmth(FAKE_GPU="NVIDIA A40")[0] == ("cold", False)
 
 
+@pytest.mark.slow
 def test_concurrent_runs_lose_no_entry_and_the_cache_travels(cli, gpu, suite, tmp_path):
     for name in "abc":
         models.good(suite / name)

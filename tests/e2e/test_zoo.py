@@ -85,6 +85,7 @@ def test_two_runs_share_one_download(cli, mirror, archives):
     assert ([cli.finish(run).code for run in runs], len(mirror.requests)) == ([0, 0], 2)
 
 
+@pytest.mark.slow
 def test_a_host_that_does_not_answer_exits_3_and_shows_no_password(cli, mirror, archives):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
