@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeltests.accuracy.elementwise import is_float
+from modeltests.accuracy.outputs import Values
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.common.errors import CaseError
 from modeltests.results.drawn import in_words
 from modeltests.suites.inputs.drawing import Draw, Drawer, Recipe
 
 Run = Callable[[str, dict[str, Any]], list[Any]]  # gives the outputs for a data set's name and inputs
-Evaluate = Callable[[dict[str, Any]], list[Any] | None]  # gives onnx.reference's outputs, if it has an opinion
+Evaluate = Callable[[dict[str, Any]], Values | None]  # gives onnx.reference's outputs, if it has an opinion
 Test = Callable[[Any], Any]
 _REMEDY = "If these do not suit it, set sizes with --dim or values with `inputs` in a model list, or give it test data."
 

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from modeltests.accuracy.outputs import Values
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.common.codec import digest
@@ -46,7 +47,7 @@ def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Ref
     drawer = Drawer.of(task.model, task.draws)
     graph = cache(lambda: Graph(task.model, task.folder / ".graph", inline=True))
 
-    def evaluate(inputs: dict[str, Any]) -> list[Any] | None:
+    def evaluate(inputs: dict[str, Any]) -> Values | None:
         return evaluate_in_time(graph(), inputs, _EVALUATOR_S) if task.draws.deep else None
 
     attempts, described, timed_shapes = Attempts(drawer, run, evaluate), dict[str, dict[str, str]](), None

@@ -1,20 +1,16 @@
-"""What `explain --base` needs: another build's tensors, and a third opinion on which build is right."""
+"""What `explain --base` needs: another build's tensors."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.outputs import Values
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.runner.tasks import Expose
 from modeltests.runner.worker.graphs import Graph
-from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
-
-_EVALUATOR_S = 30.0
 
 
 def expose(task: Expose, progress: Progress) -> list[str]:
@@ -40,9 +36,3 @@ def expose(task: Expose, progress: Progress) -> list[str]:
 def read_tensors(folder: Path, names: list[str]) -> dict[str, Any]:
     """Read what `expose` saved."""
     return {name: np.load(folder / f"{number}.npy") for number, name in enumerate(names)}
-
-
-def third_opinion(graph: Graph, inputs: Values) -> Values | None:
-    """Give onnx.reference's outputs for a whole model, if it can be trusted with it and is quick enough."""
-    outputs = evaluate_in_time(graph, inputs, _EVALUATOR_S)
-    return dict(zip(graph.outputs, outputs, strict=True)) if outputs else None

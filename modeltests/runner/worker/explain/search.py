@@ -20,10 +20,11 @@ from modeltests.results.explanation import Explanation, Step
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Check, Explain, Reference
-from modeltests.runner.worker.explain.base import read_tensors, third_opinion
+from modeltests.runner.worker.explain.base import read_tensors
 from modeltests.runner.worker.explain.nodes import NodeChecker
 from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.runner.worker.graphs import OWN, Graph, Values
+from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
 from modeltests.runner.worker.parts import open_part
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.validation import judge
@@ -32,6 +33,7 @@ from modeltests.suites.data.values import write_data_set
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16
+_EVALUATOR_S = 30.0  # for onnx.reference to compute a whole model
 _MINOR = 0.1  # beside the worst node, one with less than this share of its error is not the cause
 
 
@@ -144,7 +146,7 @@ class _Search:
         return failed.name if failed else None
 
     def _right_build(self, base: Values, new: Values) -> str | None:
-        evaluated = third_opinion(self._graph, self._inputs)
+        evaluated = evaluate_in_time(self._graph, self._inputs, _EVALUATOR_S)
         sides = {"base": base, "new": new} if evaluated else {}
         return next((side for side, outputs in sides.items() if not self._failed_check(evaluated or {}, outputs)), None)
 
@@ -234,7 +236,7 @@ class _Search:
         outputs = self._fed
         if self._outputs_pass and not self._nodes.is_hidden:  # the reference may have the fault too
             cut = Graph(folder / "model.onnx", graph.folder.with_name("cut"), inline=True)
-            outputs = {**outputs, **(third_opinion(cut, inputs) or {})}
+            outputs = {**outputs, **(evaluate_in_time(cut, inputs, _EVALUATOR_S) or {})}
         for role, ports, values in (("input", model.graph.input, inputs), ("output", model.graph.output, outputs)):
             write_data_set(folder / "test_data_set_0", role, list(ports), [values[port.name] for port in ports])
         return replace(found, sub_model_nodes=len(model.graph.node))

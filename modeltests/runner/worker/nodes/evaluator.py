@@ -66,12 +66,12 @@ def evaluate_model(graph: Graph, inputs: Values) -> list[Any]:
     return [graph.as_declared(name, _value(graph, values, name)) for name in graph.outputs]
 
 
-def evaluate_in_time(graph: Graph, inputs: Values, seconds: float) -> list[Any] | None:
+def evaluate_in_time(graph: Graph, inputs: Values, seconds: float) -> Values | None:
     """Compute a whole model's outputs, if the evaluator can be trusted with it and is quick enough."""
     import onnx.reference  # noqa: F401 (now, so that no time limit cuts the import short)
 
     with suppress(NoOpinion, TooSlow), time_limit(seconds):
-        return evaluate_model(graph, inputs)
+        return dict(zip(graph.outputs, evaluate_model(graph, inputs), strict=True))
     return None
 
 
