@@ -24,7 +24,7 @@ from modeltests.results.records import Status
 from modeltests.workflows.history import review
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT
-from tests.support.mariadb import PASSWORD, mariadb
+from tests.support.databases import PASSWORD, mariadb
 from tests.support.runs import commit, result, run, stored
 
 pytestmark = pytest.mark.xdist_group("database")
