@@ -30,7 +30,7 @@ _BY_TYPE: dict[type[Exception], Failure] = {
 _BY_WORDS = {
     r"(?i)bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED": Failure.OUT_OF_MEMORY,
     r"Could not find an implementation for|Provider type for .* is not set|Load model from .* failed:": Failure.REFUSED,
-    r"(?i)timing cache|deserializ": Failure.BAD_CACHE,
+    r"(?i)timing cache|deserializ|EP Failed to Build Engine": Failure.BAD_CACHE,
 }
 
 
@@ -50,6 +50,11 @@ class TaskFailed(Exception):
     def starved(self) -> bool:
         """Whether it may have lacked no more than memory or time."""
         return self.status is Status.TIMEOUT or self.kind is Failure.OUT_OF_MEMORY
+
+
+def lacks_a_shape(error: Exception) -> bool:
+    """Say whether a provider refused a piece of the graph because one of its inputs has no shape."""
+    return "has no shape specified" in str(error)
 
 
 def kind_of(error: Exception, *paths: str) -> Failure:

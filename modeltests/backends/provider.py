@@ -69,7 +69,6 @@ class Provider:
     has_tf32 = False
     rounding_measured = False  # whether its errors in TF32 and FP16 have been seen to match the emulated ones
     compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
-    lowers_precision = False  # whether it runs an FP32 model in FP16 itself, with no converted copy
     device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs
     option_kinds: Mapping[str, Callable[[str], str]] | None = None  # how each value is read; None takes any option
     probe_options: tuple[str, ...] = ()  # those of the known options that hold for the probe's model too
@@ -87,6 +86,10 @@ class Provider:
     def is_installed(self) -> bool:
         """Say whether the libraries that it needs beside the runtime are there. A worker asks this."""
         return True
+
+    def library_problems(self) -> list[tuple[str, str]]:
+        """List what is wrong with those libraries, each cause with its remedy. A worker asks this."""
+        return []
 
     def is_default(self, has_gpu: bool, installed: bool) -> bool:
         """Say whether a run with no `-e` tests it."""
@@ -112,6 +115,13 @@ class Provider:
         """Say, without a probe, whether it would compute in TF32."""
         return False
 
+    def lowers_precision(self, where: Environment) -> bool:
+        """Say whether, with these libraries, it runs an FP32 model in FP16 itself and needs no converted copy."""
+        return False
+
+    def prove_fp16(self, request: SessionRequest, open_session: Callable[..., Any]) -> None:
+        """Raise ProviderLost, in the probe's worker, if an FP16 target would compute in FP32."""
+
     def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
         """Name the 16-bit format in which it computes an FP32 model under these options, if it uses one."""
         return "fp16" * target.fp16
@@ -134,8 +144,19 @@ class Provider:
         """Fit a request to the model's signature and its inputs, with any warnings. Raises CaseError."""
         return request, []
 
+    def open_fitted(
+        self,
+        request: SessionRequest,
+        signature: Any,
+        data_sets: Callable[[], DataSets],
+        open_session: Callable[[SessionRequest], T],
+    ) -> tuple[T, SessionRequest, list[str]]:
+        """Fit a request and open it. Return the session, the request that opened it, and any warnings."""
+        request, warnings = self.fit(request, signature, data_sets())
+        return open_session(request), request, warnings
+
     def build_cache(
-        self, key: str, options: Mapping[str, str], where: Environment, cache: "Cache", keep: bool
+        self, key: str, options: Mapping[str, str], where: Environment, cache: "Cache", keep: bool, tf32: bool
     ) -> BuildCache:
         """Open the caches for one build, if it `compiles`. `key` changes whenever the build could."""
         return BuildCache()

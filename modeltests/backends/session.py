@@ -59,6 +59,7 @@ class SessionRequest:
     profiled: bool = False  # whether it keeps the time of each node
     shares_cores: bool = False  # with other workers, so its threads must not spin at all
     disabled_optimisers: tuple[str, ...] = ()
+    float64_outputs: tuple[str, ...] = ()  # which an engine gives as float32
 
     @property
     def device_id(self) -> int:

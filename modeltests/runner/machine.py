@@ -136,6 +136,7 @@ def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str
     found = provider_of(target).obstacles(
         facts.gpu_problem, target.provider in facts.installed, [*dict.fromkeys(missing)]
     )
+    found += facts.library_problems.get(target.provider, [])
     if failure.kind is Failure.NO_PROVIDER:
         found.append((str(failure), "install a build that has it, or name one with --python"))
     said = [line for line in printed.splitlines() if "[E:" in line or "[W:" in line]

@@ -41,7 +41,7 @@ class Pair:
 
     @property
     def needs_fp16_model(self) -> bool:
-        return self.setup.target.fp16 and not self.setup.provider.lowers_precision
+        return self.setup.target.fp16 and not self.setup.provider.lowers_precision(self.setup.environment)
 
     @property
     def fp16_case(self) -> Case | None:
@@ -57,9 +57,8 @@ class Pair:
     def arithmetic(self) -> Arithmetic:
         """How its target rounds."""
         provider = self.setup.provider
-        return Arithmetic(
-            self.tf32, provider.lowered_to(self.setup.target, self.options), not provider.lowers_precision
-        )
+        converted = not provider.lowers_precision(self.setup.environment)
+        return Arithmetic(self.tf32, provider.lowered_to(self.setup.target, self.options), converted)
 
     def calibration_role(self, stored: bool) -> Role:
         """Say what `calibrate: auto` means here. `stored` says whether the case came with its outputs."""

@@ -39,6 +39,7 @@ class Facts:
     gpu_problem: str = ""
     installed: list[str] = field(default_factory=list)  # the providers that have their libraries
     image: ImageRecord | None = None
+    library_problems: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # by provider, with remedies
 
     @property
     def gpu(self) -> Gpu | None:

@@ -1,19 +1,15 @@
 """Find and load NVIDIA's libraries, and ask their versions. For workers only."""
 
 import ctypes
-import ctypes.util
 import importlib.util
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from modeltests.backends.tensorrt import install
+
 _TENSORRT_LIBRARIES = ("libnvinfer", "libnvinfer_plugin", "libnvonnxparser")
-
-
-def _tensorrt_package() -> Path | None:
-    spec = importlib.util.find_spec("tensorrt_libs")
-    return Path(spec.origin).parent if spec and spec.origin else None
 
 
 def tensorrt_module_name() -> str | None:
@@ -22,12 +18,8 @@ def tensorrt_module_name() -> str | None:
 
 
 def tensorrt_installed() -> bool:
-    """Say whether TensorRT's libraries are there, from pip or from the system."""
-    if _tensorrt_package():
-        return True
-    with suppress(OSError):
-        return bool(ctypes.CDLL("libnvinfer.so.10"))
-    return ctypes.util.find_library("nvinfer") is not None
+    """Say whether the TensorRT that ONNX Runtime's provider needs is there, from pip or from the system."""
+    return install.suits_the_provider()
 
 
 def preload_cuda() -> None:
@@ -36,10 +28,10 @@ def preload_cuda() -> None:
 
 
 def preload_tensorrt() -> None:
-    """Load the libraries of pip's tensorrt package, where ONNX Runtime does not look."""
-    folder = _tensorrt_package()
+    """Load the libraries of pip's tensorrt package, where ONNX Runtime does not look, if the provider can use them."""
+    folder, major = install.package_folder(), install.linked_major("libnvinfer") or "*"
     for name in _TENSORRT_LIBRARIES:
-        for path in folder.glob(f"{name}.so.*") if folder else ():
+        for path in folder.glob(f"{name}.so.{major}") if folder else ():
             try:
                 ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
             except OSError as error:
@@ -60,11 +52,20 @@ def loaded_versions() -> dict[str, str]:
         versions["cublas"] = ".".join(str(part.value) for part in parts)
     if cudnn := _loaded("libcudnn"):
         versions["cudnn"] = _dotted(cudnn.cudnnGetVersion())
-    if tensorrt := _loaded("libnvinfer"):
-        versions["tensorrt"] = _dotted(tensorrt.getInferLibVersion())
-    elif bindings := sys.modules.get(tensorrt_module_name() or ""):
-        versions["tensorrt"] = ".".join(bindings.__version__.split(".")[:3])
+    if tensorrt := tensorrt_version():
+        versions["tensorrt"] = tensorrt
+        if "cuda" not in versions and (packaged := install.packaged_cuda()):  # TensorRT has its own CUDA runtime
+            versions["cuda"] = str(packaged)
     return versions
+
+
+def tensorrt_version() -> str | None:
+    """Give the version of the TensorRT in this process, with its build number."""
+    if library := _loaded("libnvinfer"):
+        build = getattr(library, "getInferLibBuildVersion", None)  # older releases lack it
+        return _dotted(library.getInferLibVersion()) + (f".{build()}" if build else "")
+    bindings = sys.modules.get(tensorrt_module_name() or "")
+    return ".".join(bindings.__version__.split(".")[:4]) if bindings else None
 
 
 def _loaded(name: str) -> ctypes.CDLL | None:

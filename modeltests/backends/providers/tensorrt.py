@@ -1,44 +1,54 @@
 """TensorRT, as ONNX Runtime's provider and through its own Python package."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modeltests.backends.cuda import libraries
 from modeltests.backends.option_table import TABLES
-from modeltests.backends.provider import BuildCache, DataSets
+from modeltests.backends.provider import BuildCache, DataSets, T
 from modeltests.backends.providers.cuda import Cuda
 from modeltests.backends.session import ENGINES, Mode, SessionRequest
 from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, Target
-from modeltests.backends.tensorrt import profiles
+from modeltests.backends.tensorrt import install, profiles
+from modeltests.backends.tensorrt.opening import engine_files, open_mended
+from modeltests.common.errors import CaseError
 from modeltests.results.records import Environment
 
 if TYPE_CHECKING:  # a worker imports this module, and lacks what that one needs
     from modeltests.common.cache import Cache
 
+_FIRST_WITHOUT_SWITCHES = 11  # from this version on, only the model says in which type to compute
+_SWITCHES = ("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable")
+
 
 class _TensorRt(Cuda):
     fallbacks: tuple[str, ...] = (CUDA, CPU)
-    compiles = lowers_precision = True
+    compiles = True
     rounding_measured = False
     option_kinds = TABLES[TENSORRT]
     shape_options = profiles.KEYS
-    needs = "libnvinfer.so.10"
 
     def is_installed(self) -> bool:
         return libraries.tensorrt_installed()
+
+    def library_problems(self) -> list[tuple[str, str]]:
+        return install.problems()
 
     def is_default(self, has_gpu: bool, installed: bool) -> bool:
         return has_gpu and installed
 
     def obstacles(self, gpu_problem: str, installed: bool, libraries: list[str]) -> list[tuple[str, str]]:
-        found = super().obstacles(
-            gpu_problem, installed, [name for name in libraries if installed or name[:5] != "libnv"]
-        )
-        if not installed:
-            cause = f"TensorRT 10 is not installed ({self.needs} was not found)"
-            found.insert(bool(gpu_problem), (cause, "install TensorRT (the 'tensorrt' extra)"))
-        return found
+        others = [name for name in libraries if installed or name[:5] != "libnv"]  # `library_problems` names those
+        return super().obstacles(gpu_problem, installed, others)
+
+    def lowers_precision(self, where: Environment) -> bool:
+        return _has_switches(where.tensorrt)
+
+    def prove_fp16(self, request: SessionRequest, open_session: Callable[..., Any]) -> None:
+        from modeltests.backends.tensorrt import fp16_proof  # imports onnx
+
+        fp16_proof.prove(request, open_session, converted=not _has_switches(libraries.tensorrt_version()))
 
     def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
         asked = (name for name in ("bf16", "fp16") if options.get(f"trt_{name}_enable") == "True")
@@ -67,17 +77,29 @@ class _TensorRt(Cuda):
 
         return with_profiles(request, signature, data_sets)
 
+    def open_fitted(
+        self,
+        request: SessionRequest,
+        signature: Any,
+        data_sets: Callable[[], DataSets],
+        open_session: Callable[[SessionRequest], T],
+    ) -> tuple[T, SessionRequest, list[str]]:
+        request, warnings = self.fit(request, signature, data_sets())
+        session, request, more = open_mended(request, data_sets, open_session)
+        _refuse_ignored_switches(request)  # now, since only a session loads the system's TensorRT
+        return session, request, warnings + more
+
     def build_cache(
-        self, key: str, options: Mapping[str, str], where: Environment, cache: "Cache", keep: bool
+        self, key: str, options: Mapping[str, str], where: Environment, cache: "Cache", keep: bool, tf32: bool
     ) -> BuildCache:
         from modeltests.backends.tensorrt.engines import Engines
 
-        return Engines(key, options, where, cache, keep)
+        return Engines(key, options, where, cache, keep, tf32)
 
     def built(self, request: SessionRequest) -> dict[Path, int] | None:
         if request.options.get("trt_engine_cache_enable") == "False":
             return None
-        return {path: path.stat().st_mtime_ns for path in (request.scratch / ENGINES).glob("*.engine")}
+        return engine_files(request)
 
 
 class _Native(_TensorRt):
@@ -85,10 +107,27 @@ class _Native(_TensorRt):
     backend = "modeltests.backends.tensorrt.native.session"
     uses_onnxruntime = False
     option_kinds = TABLES[NATIVE]
-    needs = "the Python package 'tensorrt'"
 
     def is_installed(self) -> bool:
         return libraries.tensorrt_module_name() is not None
+
+    def library_problems(self) -> list[tuple[str, str]]:
+        remedy = "install TensorRT 10 or 11 (the 'tensorrt' extra, or 'tensorrt-cu12' for CUDA 12)"
+        return [] if self.is_installed() else [("the Python package 'tensorrt' is not installed", remedy)]
+
+
+def _has_switches(version: str | None) -> bool:
+    return not version or int(version.partition(".")[0]) < _FIRST_WITHOUT_SWITCHES
+
+
+def _refuse_ignored_switches(request: SessionRequest) -> None:
+    """Raise CaseError for an option that asks for a precision which this TensorRT would not use."""
+    for key in _SWITCHES:
+        if key == "trt_fp16_enable" and request.target.fp16:  # its model has been converted
+            continue
+        if request.options.get(key) == "True" and not _has_switches(version := libraries.tensorrt_version()):
+            remedy = "Leave it out, and use an FP16 target or a model of that type."
+            raise CaseError(f"TensorRT {version} ignores {key}, and would compute in FP32. {remedy}")
 
 
 PROVIDERS = [_TensorRt(TENSORRT, "tensorrt", "tensorrt-fp16"), _Native(NATIVE, "trt-native", "trt-native-fp16")]

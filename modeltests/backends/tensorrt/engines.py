@@ -4,45 +4,50 @@ import re
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.provider import BuildCache, T
 from modeltests.backends.session import ENGINES, SessionRequest
 from modeltests.backends.tensorrt import timing_cache
+from modeltests.backends.tensorrt.opening import engine_files
 from modeltests.backends.tensorrt.timing_cache import Owner, TimingCache
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
-from modeltests.results.records import Build, BuildTimes, Environment
+from modeltests.results.records import Build, BuildTimes, Environment, Status
 
 _KIND = "engines"
-_DROPPED = re.compile(r"timing cache will not be used|(failed|unable) to \w+ (the )?timing cache", re.IGNORECASE)
+_DROPPED = re.compile(r"(?i)timing cache (will not be used|header mismatch)|(failed|unable) to \w+ (the )?timing cache")
 
 
 class Engines(BuildCache):
     """The timing cache that all builds on one kind of GPU share, and with `keep` the engine itself."""
 
-    def __init__(self, key: str, options: Mapping[str, str], where: Environment, cache: Cache, keep: bool) -> None:
+    def __init__(
+        self, key: str, options: Mapping[str, str], where: Environment, cache: Cache, keep: bool, tf32: bool
+    ) -> None:
         super().__init__()
         self._build_key, self._cache = key, cache
-        self._owner = Owner(*map(str, (where.gpu, where.compute_capability, where.tensorrt)))
+        cuda = where.cuda and where.cuda.partition(".")[0]
+        self._owner = Owner(str(where.gpu), str(where.compute_capability), str(where.tensorrt), cuda, tf32)
         self._with_timing_cache = options.get("trt_timing_cache_enable") != "False"
         # The provider's own name for an engine ignores the weights, so engines are kept under our key.
         self._kept = cache.hold(_KIND, digest([key, where])[:32]) if keep else None
         self.build: Build = Build("built", "off")
 
     def validate(self, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]) -> T:
-        """Validate with the caches. If TensorRT refuses them, build once more without."""
+        """Validate with the caches. If TensorRT refuses them, or they crash it, build once more without."""
         request = self._with_cache_file(request) if self._with_timing_cache else request
         with timing_cache.lock_for(self._cache, self._owner):
-            earlier = self._restore(request)
+            earlier, restored = self._restore(request), engine_files(request)
             try:
                 seen = validate(request)
             except TaskFailed as failure:
-                if not ((earlier or self.build.engine == "kept") and failure.kind is Failure.BAD_CACHE):
+                if not ((earlier or restored) and self._is_to_blame(failure, request, validate, log)):
                     raise
                 self.warnings.append(f"a cache was refused, so the engine was built again without it: {failure}")
                 earlier, seen = None, validate(self._forget(request))
+            if engine_files(request) != restored:  # the provider builds again whenever it sees fit
+                self.build = replace(self.build, engine="built")
             if earlier and _DROPPED.search(log[-1]):
                 self.warnings.append("TensorRT could not use the timing cache, and started a new one")
                 earlier, self.build = None, replace(self.build, timing_cache="cold")
@@ -52,9 +57,24 @@ class Engines(BuildCache):
                 timing_cache.write_file(timing_cache.path_for(self._cache, self._owner), grown)
         return seen
 
+    def _is_to_blame(
+        self, failure: TaskFailed, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]
+    ) -> bool:
+        """Say whether the caches may have caused a failure. The provider can crash on one that TensorRT refused."""
+        if failure.kind is Failure.BAD_CACHE or (not failure.starved and _DROPPED.search(log[-1])):
+            return True
+        if failure.status is not Status.CRASH or failure.starved:
+            return False
+        self._restore(self._forget(request))
+        try:
+            validate(request)
+        except TaskFailed:
+            return True
+        return False  # it crashes at random, which a pass without the caches must not excuse
+
     def keep(self, request: SessionRequest) -> None:
         """Copy an engine that has passed into the cache."""
-        if self._kept and self.build.engine == "built" and any((request.scratch / ENGINES).glob("*")):
+        if self._kept and self.build.engine == "built" and engine_files(request):
             with timing_cache.lock_for(self._cache, self._owner):
                 shutil.rmtree(self._kept, ignore_errors=True)
                 shutil.copytree(request.scratch / ENGINES, self._kept / "partial")
@@ -84,20 +104,21 @@ class Engines(BuildCache):
             self.build = replace(self.build, engine="kept")
         if not request.timing_cache:
             return None
-        earlier = self._read(timing_cache.path_for(self._cache, self._owner))
+        earlier = self._read(self._owner) or self._read(self._owner.as_released)
         if earlier:
             request.timing_cache.write_bytes(earlier.content)
         warmth = "cold" if not earlier else "warm" if self._build_key in earlier.builds else "partial"
         self.build = replace(self.build, timing_cache=warmth)
         return earlier
 
-    def _read(self, path: Path) -> TimingCache | None:
+    def _read(self, owner: Owner) -> TimingCache | None:
+        path = timing_cache.path_for(self._cache, owner)
         try:
             found = timing_cache.read_file(path) if path.exists() else None
         except timing_cache.Damaged:
             self.warnings.append(f"{path} was damaged, so the timing cache was started again")
             return None
-        if found and found.owner != self._owner:
+        if found and found.owner != owner:
             self.warnings.append(f"{path} was made for {found.owner.key}, so the timing cache was started again")
             return None
         return found

@@ -12,10 +12,11 @@ from modeltests.backends.tensorrt import profiles
 from modeltests.common.errors import CaseError
 
 _MOST_DIMENSIONS = 8  # of a TensorRT tensor, so a longer list of integers cannot be a shape
+_DOUBLE = 11  # in onnx's TensorProto
 
 
 def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) -> tuple[SessionRequest, list[str]]:
-    """Put profiles into the request, in place of the options that gave them, with any warnings. Raises CaseError."""
+    """Put profiles into the request, with any warnings. Fitting it again changes nothing. Raises CaseError."""
     native = request.target.provider == NATIVE
     inputs = signature.input_dims()
     shapes: dict[str, dict[str, list[int]]] = {}
@@ -32,6 +33,11 @@ def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) 
         span = given[0].get(name)
         if span and inputs.get(name) in ([], [len(span.low)]) and span.low != inputs[name] and len(rows) == len(shapes):
             inputs[name] = None
+            if any(each[name].best != each[name].high for each in given):
+                warnings.append(
+                    f"the input '{name}' holds a shape, and from TensorRT 10.11 on, ONNX Runtime swaps the opt and "
+                    "max of such an input. Make them equal"
+                )
             for data_set, row in zip(shapes, rows, strict=True):
                 shapes[data_set][name] = row
     if given:
@@ -48,8 +54,9 @@ def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) 
         chosen, warnings = [], [f"{why}, so the provider makes its own from the inputs it sees"]
     return replace(
         request,
-        options={key: value for key, value in request.options.items() if key not in profiles.KEYS},
+        options=request.options | profiles.as_options(given),
         profiles=chosen,
         output_names=tuple(port.name for port in signature.outputs),
+        float64_outputs=tuple(port.name for port in signature.outputs if port.type.tensor_type.elem_type == _DOUBLE),
         value_ranges={name: profiles.span_of(rows) for name, rows in values.items() if len(set(map(len, rows))) == 1},
     ), warnings

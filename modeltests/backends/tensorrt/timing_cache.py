@@ -1,4 +1,4 @@
-"""TensorRT's timing caches, one for each GPU model and TensorRT version.
+"""TensorRT's timing caches, one for each GPU model, build of TensorRT, major version of CUDA and state of TF32.
 
 Each is a zip of the cache and a note of what it is for. The zip's checksum catches a damaged cache, which
 TensorRT itself may replace with an empty one and say nothing.
@@ -33,10 +33,19 @@ class Owner:
     gpu: str
     compute_capability: str
     tensorrt: str
+    cuda: str | None = None  # the major version. Earlier releases stored neither this, nor TF32, nor a build number
+    tf32: bool | None = None
 
     @property
     def key(self) -> str:
-        return re.sub(r"[^A-Za-z0-9.]+", "-", f"{self.gpu} {self.compute_capability} trt{self.tensorrt}").lstrip(".")
+        name = f"{self.gpu} {self.compute_capability} trt{self.tensorrt}" + f" cuda{self.cuda}" * bool(self.cuda)
+        name += {None: "", True: " tf32", False: " no-tf32"}[self.tf32]
+        return re.sub(r"[^A-Za-z0-9.]+", "-", name).lstrip(".")
+
+    @property
+    def as_released(self) -> "Owner":
+        """The owner under which earlier releases stored this cache."""
+        return Owner(self.gpu, self.compute_capability, ".".join(self.tensorrt.split(".")[:3]))
 
 
 @dataclass(frozen=True)

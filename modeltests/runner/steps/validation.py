@@ -81,7 +81,8 @@ def _build_alone(test: RunningTest, request: SessionRequest, check: Check) -> Va
     drawn = [check.reference.drawn.data_sets] if check.reference.drawn else []
     key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32, *drawn])[:16]
     with test.pool.lock.alone(setup.device), Cache(settings.cache) as cache:  # entries are held for this pair only
-        caches = setup.provider.build_cache(key, pair.options, setup.environment, cache, settings.keep_engines)
+        where, keep = setup.environment, settings.keep_engines
+        caches = setup.provider.build_cache(key, pair.options, where, cache, keep, pair.tf32)
         try:
             seen = _judge(test, caches.validate(request, build, test.log))
             caches.keep(request)

@@ -8,11 +8,11 @@ from typing import Any
 
 from modeltests.accuracy.outputs import Values
 from modeltests.accuracy.rows import in_expected_order, may_be_class_scores
-from modeltests.backends.registry import load_backend
 from modeltests.results.tolerances import Tolerance
 from modeltests.runner.tasks import Check, Experiment, Observation
 from modeltests.runner.worker.graphs import Graph
 from modeltests.runner.worker.nodes.evaluator import evaluate_model
+from modeltests.runner.worker.opening import inputs_of, open_for
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.validation import judge, named_outputs
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
@@ -26,7 +26,7 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
     progress(f"running {task.session.model} again")
     signature, tolerances = read_signature(task.session.model), task.check.tolerances
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
-    run = _evaluator(task) if task.evaluator else load_backend(task.session.target).open_session(task.session).run
+    run = _evaluator(task) if task.evaluator else open_for(task.session, signature, inputs_of(data_sets)).session.run
     finding, failing = Observation(), {}
     for number, data in enumerate(data_sets):
         inputs, expected, kept = data.inputs(), data.outputs(), task.first_outputs / str(number)

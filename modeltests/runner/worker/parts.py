@@ -6,8 +6,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from modeltests.backends.registry import load_backend, provider_of
+from modeltests.backends.registry import provider_of
 from modeltests.backends.session import Session, SessionRequest
+from modeltests.runner.worker.opening import open_for
 from modeltests.suites.data.data_sets import read_signature
 
 
@@ -23,6 +24,5 @@ def open_part(
 
         convert(path, scratch / "fp16.onnx")
         request = replace(request, model=scratch / "fp16.onnx")
-    if provider.shape_options:
-        request, _ = provider.fit(request, read_signature(path), ((str(n), each) for n, each in enumerate(inputs)))
-    return load_backend(request.target).open_session(request)
+    named = [(str(number), each) for number, each in enumerate(inputs)]
+    return open_for(request, read_signature(path), lambda: named).session

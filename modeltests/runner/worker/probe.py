@@ -42,6 +42,7 @@ def survey(task: Survey, progress: Progress) -> Facts:
         gpu_problem=gpu_problem,
         installed=[name for name, provider in PROVIDERS.items() if task.ask_gpu and provider.is_installed()],
         image=build.image_record(),
+        library_problems={name: provider.library_problems() for name, provider in PROVIDERS.items() if task.ask_gpu},
     )
 
 
@@ -59,6 +60,8 @@ def try_target(task: Try, progress: Progress) -> Trial:
     (product,) = session.run({"left": left, "right": right})
     if provider.uses_gpu and not session.placement().counts.get(target.provider):
         raise ProviderLost(f"{target.provider} loaded, but did not take a plain MatMul")
+    if target.fp16:
+        provider.prove_fp16(replace(request, target=target), load_backend(target).open_session)
     exact = left.astype(np.float64) @ right.astype(np.float64)
     error = np.linalg.norm(product - exact) / np.linalg.norm(exact)
     return Trial(provider.has_tf32 and bool(error > _TF32_ERROR), *provider.describe(request))

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.elementwise import is_float
-from modeltests.backends.registry import load_backend, provider_of
+from modeltests.backends.provider import DataSets
 from modeltests.runner.tasks import Record, Recording
 from modeltests.runner.worker.draws import Attempts
+from modeltests.runner.worker.opening import inputs_of, open_for
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.reference import write_both
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -24,10 +25,11 @@ def record(task: Record, progress: Progress) -> Recording:
     stored = open_data_sets(task.inputs, signature)
     drawer = None if stored else Drawer.of(request.model, task.draws)
     seeds = [task.seed] if task.seed is not None else [0, 1] if drawer and drawer.has_cache else [1]
-    wanted = ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in seeds if drawer)
-    expected = ((data.name, data.inputs()) for data in stored) if stored else wanted
-    request, warnings = provider_of(request.target).fit(request, signature, expected)
-    session = load_backend(request.target).open_session(request, trace=True)
+
+    def wanted() -> DataSets:
+        return ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in seeds if drawer)
+
+    session, _, warnings, _ = open_for(request, signature, inputs_of(stored) if stored else wanted, trace=True)
 
     def run(name: str, inputs: dict[str, Any]) -> list[Any]:
         progress(f"running {request.model} on {name}")

@@ -15,6 +15,7 @@ from modeltests.backends.session import Bound, Mode, NodeTimes, Session
 from modeltests.common.codec import digest
 from modeltests.results.records import Latency, Timing
 from modeltests.runner.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
+from modeltests.runner.worker.opening import inputs_of, open_for
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import sample, sample_for, summarise, timed, warm_up
 from modeltests.runner.worker.validation import check_data_set
@@ -46,15 +47,8 @@ def measure(task: Measure, progress: Progress) -> Measurement:
 
 
 def hold(task: Hold, progress: Progress) -> Measurement:
-    """Measure briefly, and keep the session for turns. No validation has fitted it to its data yet."""
-    data_sets = open_data_sets(
-        task.check.reference.data_sets,
-        signature := read_signature(task.session.model),
-        cast_floats=task.check.cast_floats,
-    )
-    inputs = ((data.name, data.inputs()) for data in data_sets)
-    session, _ = provider_of(task.session.target).fit(task.session, signature, inputs)
-    seen, opened = _measure(replace(task, session=session), progress)
+    """Measure briefly, and keep the session for turns."""
+    seen, opened = _measure(task, progress)
     _held[:] = [opened]
     return seen
 
@@ -86,10 +80,11 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     request = task.session
     progress(f"loading {request.model} to time it")
     signature = read_signature(request.model)
-    data = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)[0]
-    inputs, backend = data.inputs(), load_backend(request.target)
+    data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
+    data, inputs = data_sets[0], data_sets[0].inputs()
+    load_backend(request.target)  # before the peak is reset
     usage.reset_peak_memory()
-    session, creation_ms = timed(lambda: backend.open_session(request))
+    session, request, _, creation_ms = open_for(request, signature, inputs_of(data_sets))
 
     progress(f"timing {request.model} ({request.mode.value})")
     expected = {} if request.mode is Mode.END_TO_END else data.outputs()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,12 +9,11 @@ import numpy as np
 
 from modeltests.accuracy.calibrated import Bounds, check_calibrated
 from modeltests.accuracy.outputs import Values, check_outputs
-from modeltests.backends.registry import load_backend, provider_of
-from modeltests.backends.session import ProfilesIncomplete
 from modeltests.backends.targets import CPU
 from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
 from modeltests.runner.tasks import Check, Keep, Start, Validate, Validation
+from modeltests.runner.worker.opening import inputs_of, open_for
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import timed
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
@@ -28,17 +26,7 @@ def validate(task: Validate, progress: Progress) -> Validation:
     progress(f"loading {model}")
     signature = read_signature(model)
     data_sets = open_data_sets(reference.data_sets, signature, cast_floats=task.check.cast_floats)
-    provider = provider_of(request.target)
-    request, warnings = provider.fit(request, signature, ((data.name, data.inputs()) for data in data_sets))
-    backend = load_backend(request.target)
-    try:
-        session, creation_ms = timed(lambda: backend.open_session(request, trace=True))
-    except ProfilesIncomplete:
-        if task.session.options.keys() & provider.shape_options:
-            raise
-        warnings.append("the graph was split at a dynamic tensor, so the provider makes its own shape profiles")
-        request = replace(request, profiles=[])
-        session, creation_ms = timed(lambda: backend.open_session(request, trace=True))
+    session, request, warnings, creation_ms = open_for(request, signature, inputs_of(data_sets), trace=True)
     checks, run_times_ms = [], []
     for data in data_sets:
         progress(f"running {model} on {data.name}")

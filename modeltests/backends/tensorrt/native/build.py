@@ -7,7 +7,7 @@ from modeltests.backends.tensorrt.native.package import logger, tensorrt
 from modeltests.backends.tensorrt.profiles import Profile
 from modeltests.common.errors import CaseError
 
-_FLAGS = {"trt_fp16_enable": "FP16", "trt_bf16_enable": "BF16", "trt_sparsity_enable": "SPARSE_WEIGHTS"}
+_PRECISIONS = {"trt_fp16_enable": "FP16", "trt_bf16_enable": "BF16"}  # TensorRT 11 has neither flag
 _NUMBERS = {"trt_builder_optimization_level": "builder_optimization_level", "trt_auxiliary_streams": "max_aux_streams"}
 
 
@@ -15,12 +15,18 @@ def build_engine(request: SessionRequest) -> bytes:
     """Parse the request's model, and return its serialised engine. Raises CaseError."""
     trt = tensorrt()
     builder = trt.Builder(logger())
-    network = builder.create_network(0)
+    options = {"trt_fp16_enable": str(request.target.fp16), **request.options}
+    asked = [flag for key, flag in _PRECISIONS.items() if options.get(key) == "True"]
+    lowered = [getattr(trt.BuilderFlag, flag) for flag in asked if hasattr(trt.BuilderFlag, flag)]
+    # As in ONNX Runtime's provider, the model's own types hold unless a flag lets TensorRT choose.
+    network = builder.create_network(0 if lowered else 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger())
     if not parser.parse_from_file(str(request.model)):
         errors = "; ".join(" ".join(str(parser.get_error(index)).split()) for index in range(parser.num_errors))
         raise CaseError(f"{request.model}: TensorRT cannot parse it: {errors[:1000]}")
     config = builder.create_builder_config()
+    for flag in lowered:
+        config.set_flag(flag)
     _configure(config, request)
     inputs = [network.get_input(index) for index in range(network.num_inputs)]
     for profile in request.profiles or ([{}] if any(tensor.is_shape_tensor for tensor in inputs) else []):
@@ -41,13 +47,9 @@ def build_engine(request: SessionRequest) -> bytes:
 
 
 def _configure(config: Any, request: SessionRequest) -> None:
-    trt = tensorrt()
-    options = {"trt_fp16_enable": str(request.target.fp16), **request.options}
-    for key, flag in _FLAGS.items():
-        if options.get(key) == "True":
-            if not hasattr(trt.BuilderFlag, flag):
-                raise CaseError(f"TensorRT {trt.__version__} has no {flag} switch. Install TensorRT 10.")
-            config.set_flag(getattr(trt.BuilderFlag, flag))
+    trt, options = tensorrt(), request.options
+    if options.get("trt_sparsity_enable") == "True":
+        config.set_flag(trt.BuilderFlag.SPARSE_WEIGHTS)
     for key, attribute in _NUMBERS.items():
         if int(options.get(key, -1)) >= 0:
             setattr(config, attribute, int(options[key]))

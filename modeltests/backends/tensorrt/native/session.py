@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import onnx
 
 from modeltests.backends.cuda.driver import Buffer, Stream
 from modeltests.backends.session import (
@@ -20,6 +21,8 @@ from modeltests.backends.targets import NATIVE, Target
 from modeltests.backends.tensorrt.native.build import build_engine
 from modeltests.backends.tensorrt.native.package import logger, tensorrt
 from modeltests.common.errors import CaseError
+
+_NARROW = {"BF16": onnx.TensorProto.BFLOAT16, "FP8": onnx.TensorProto.FLOAT8E4M3FN}  # which `trt.nptype` refuses
 
 
 def load_libraries(target: Target) -> None:
@@ -42,6 +45,7 @@ class NativeSession:
         is_input = {name: self._engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT for name in names}
         self._inputs = {name: Buffer() for name in names if is_input[name]}
         self._outputs = {name: _allocator(self._trt) for name in request.output_names or names if not is_input[name]}
+        self._dtypes = {name: self._dtype(name) for name in names}
         self._on_host: dict[str, Any] = {}
         for name, allocator in self._outputs.items():
             self._context.set_output_allocator(name, allocator)
@@ -50,7 +54,7 @@ class NativeSession:
         """Run once, and return the outputs in the graph's order."""
         self._feed(inputs)
         self._enqueue()
-        return self._fetch()
+        return self._as_declared(self._fetch())
 
     def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
         """Make ready to time these inputs in the request's mode."""
@@ -70,14 +74,12 @@ class NativeSession:
             for allocator, last in zip(self._outputs.values(), self._fetch(), strict=True):
                 self._stream.wipe(allocator.buffer, last.nbytes)
             call()
-            return self._fetch()
+            return self._as_declared(self._fetch())
 
         return Bound(call, outputs)
 
     def placement(self) -> Placement:
         """Report every node as TensorRT's, since nothing can fall back."""
-        import onnx
-
         graph = onnx.load(str(self._request.model), load_external_data=False).graph
         return Placement({NATIVE: dict(Counter(node.op_type for node in graph.node))}, {NATIVE: 1.0})
 
@@ -88,7 +90,7 @@ class NativeSession:
     def _feed(self, inputs: dict[str, Any]) -> None:
         self._choose_profile(inputs)
         for name, buffer in self._inputs.items():
-            array = self._on_host[name] = np.asarray(inputs[name], self._dtype(name), order="C")
+            array = self._on_host[name] = np.asarray(inputs[name], self._dtypes[name], order="C")
             if not self._context.set_input_shape(name, array.shape):
                 raise CaseError(f"TensorRT refused the shape {list(array.shape)} of input '{name}'.")
             if self._engine.get_tensor_location(name) == self._trt.TensorLocation.HOST:  # it holds a shape
@@ -113,13 +115,27 @@ class NativeSession:
         arrays = []
         for name, allocator in self._outputs.items():
             shape = allocator.shape if allocator.shape is not None else self._context.get_tensor_shape(name)
-            arrays.append(np.empty(tuple(shape), self._dtype(name)))
+            arrays.append(np.empty(tuple(shape), self._dtypes[name]))
             self._stream.download(allocator.buffer, arrays[-1])
         self._stream.wait()
         return arrays
 
+    def _as_declared(self, arrays: list[Any]) -> list[Any]:
+        wide, named = self._request.float64_outputs, zip(self._outputs, arrays, strict=True)
+        return [array.astype(np.float64) if name in wide else array for name, array in named]
+
     def _dtype(self, name: str) -> Any:
-        return self._trt.nptype(self._engine.get_tensor_dtype(name))
+        kind = self._engine.get_tensor_dtype(name)
+        if kind.name in _NARROW:
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(_NARROW[kind.name])
+            if "float" not in dtype.name or dtype.itemsize != kind.itemsize:
+                raise CaseError(f"'{name}' is {kind.name}, which needs onnx 1.19, not {onnx.__version__}. Upgrade it.")
+            return dtype
+        try:
+            return self._trt.nptype(kind)
+        except TypeError:
+            remedy = "Cast it inside the model, or use the target tensorrt."
+            raise CaseError(f"trt-native cannot pass '{name}' in or out as {kind.name}. {remedy}") from None
 
 
 open_session = NativeSession
