@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection, Dialect, Engine, NullPool, create_engine, event, inspect, make_url, select
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
@@ -33,9 +34,10 @@ def open_history(address: str | None, *, create: bool = False, migrate: bool = T
         yield engine
     except UserError as error:
         raise type(error)(f"{shown}: {error}") from None
-    except DBAPIError as error:
+    except SQLAlchemyError as error:
         suspects = "the file and the disk" if is_file else f"the server, --db and {PASSWORD_VARIABLE}"
-        raise MachineError(f"{shown}: {error.orig}. Nothing was changed. Check {suspects}.") from None
+        cause = getattr(error, "orig", None) or error.args[0]  # the error's own text would add the whole statement
+        raise MachineError(f"{shown}: {cause}. Nothing was changed. Check {suspects}.") from None
     finally:
         engine.dispose()
 
@@ -66,13 +68,24 @@ def _engine(url: URL) -> Engine:
     if url.drivername != "sqlite":
         patient = {"charset": "utf8mb4", "init_command": f"SET innodb_lock_wait_timeout={_PATIENCE_S}"}
         try:
-            return create_engine(url, poolclass=NullPool, connect_args=patient)
+            engine = create_engine(url, poolclass=NullPool, connect_args=patient)
         except (ValueError, TypeError) as error:
             raise UserError(f"--db has an option that MySQL's driver cannot take ({error}). Remove it.") from None
+        event.listen(engine, "do_connect", _log_in)
+        return engine
     # Python's driver would commit around each change of the schema, so transactions are begun here.
     engine = create_engine(url, poolclass=NullPool, connect_args={"timeout": _PATIENCE_S, "isolation_level": None})
     event.listen(engine, "begin", lambda c: c.exec_driver_sql(f"BEGIN {c.get_execution_options().get('lock', '')}"))
     return engine
+
+
+def _log_in(dialect: Dialect, _record: object, arguments: list[Any], options: dict[str, Any]) -> Any:
+    """Connect to a server. The driver raises errors of every kind here, such as for a reply that is not MySQL's."""
+    password = os.fsencode(options.get("password", ""))  # the driver would encode text as Latin-1
+    try:
+        return dialect.connect(*arguments, **{"read_timeout": 2 * _PATIENCE_S, **options, "password": password})
+    except Exception as error:
+        raise SQLAlchemyError(f"cannot connect: {error}") from None
 
 
 def _migrate(engine: Engine) -> None:

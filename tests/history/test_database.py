@@ -1,19 +1,22 @@
-"""The same tests on SQLite and on MariaDB."""
+"""The same tests on SQLite, MySQL and MariaDB."""
 
 import json
 import os
 import signal
+import socket
 import sqlite3
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sqlalchemy import text
 
-from modeltests.common.errors import UserError
+from modeltests.common.errors import MachineError, UserError
 from modeltests.history import posting, schema, tables
 from modeltests.history.database import PASSWORD_VARIABLE, open_history
 from modeltests.history.posting import Origin
@@ -24,7 +27,7 @@ from modeltests.results.records import Status
 from modeltests.workflows.history import review
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT
-from tests.support.databases import PASSWORD, mariadb
+from tests.support.databases import PASSWORD, database_server
 from tests.support.runs import commit, result, run, stored
 
 pytestmark = pytest.mark.xdist_group("database")
@@ -33,17 +36,18 @@ NASTY = "'); DROP TABLE x; -- <script>alert(1)</script> 😀 %s"
 
 @pytest.fixture(scope="module")
 def server():
-    with mariadb() as create:
-        yield create
+    """Gives the function that makes a database on a server of this kind."""
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(database_server(kind)))
 
 
-@pytest.fixture(params=["sqlite", "mariadb"])
+@pytest.fixture(params=["sqlite", "mysql", pytest.param("mariadb", marks=pytest.mark.slow)])
 def db(request, tmp_path, monkeypatch, cli):
     monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
     cli.env[PASSWORD_VARIABLE] = PASSWORD
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/history.db"
-    return request.getfixturevalue("server")(f"db{uuid.uuid4().hex}")
+    return request.getfixturevalue("server")(request.param)(f"db{uuid.uuid4().hex}")
 
 
 def post(db, *runs, url=""):
@@ -285,10 +289,30 @@ def test_old_csv_folders_are_imported(cli, db):
 
 
 def test_a_wrong_password_exits_3_and_is_not_shown(cli, server):
-    url = server("secrets").replace("poster", "poster:hunter2")
+    url = server("mysql")("secrets").replace("poster", "poster:hunter2")
     stored(cli.folder, run(result("a", 1)))
     done = cli("-r", "result", "--db", url, program=[sys.executable, ROOT / "scripts/post.py"])
     assert done.code == 3 and "Access denied" in done.err and "hunter2" not in done.text
+
+
+def test_a_driver_that_cannot_authenticate_exits_3(cli, server):
+    stored(cli.folder, run(result("a", 1)))
+    without = "import sys; sys.modules['cryptography'] = None; import modeltests.__main__"
+    line = ["post", "result", "--db", server("mysql")("locked")]
+    done = cli(*line, program=[sys.executable, "-c", without], env={PASSWORD_VARIABLE: PASSWORD})
+    assert done.code == 3 and "cryptography" in done.err and PASSWORD not in done.text
+
+
+@pytest.mark.parametrize("greeting", [b"", b"HTTP/1.1 400 Bad Request\r\n\r\n", b"\x02\0\0\0\x0ax"])
+def test_a_server_that_is_no_database_is_the_machines_fault(greeting):
+    def greet():
+        with listener.accept()[0] as connection:
+            connection.sendall(greeting)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        thread.submit(greet)
+        with pytest.raises(MachineError, match="Check the server"):
+            post(f"mysql://poster@127.0.0.1:{listener.getsockname()[1]}/history", run(result("a", 1)))
 
 
 def test_an_old_dashboards_own_table_is_left_alone(tmp_path):
