@@ -91,6 +91,8 @@ def install(wanted: "set[str]") -> None:
         wanted = wanted | {"gpu"}
     if before[:1] == [version] and wanted <= set(before):
         return
+    VENV.mkdir(parents=True, exist_ok=True)
+    stamp.touch()  # so that a lack of permission is not taken for a fault of venv or pip
     print(f"Setting up {VENV}; this is done once.", file=sys.stderr)
     if not before and subprocess.call([suitable_python(), "-m", "venv", str(VENV)], stdout=sys.stderr):
         fail(f"{VENV}: cannot be made. On Debian and Ubuntu, install the package python3-venv.")
@@ -119,10 +121,13 @@ def main(extras: str, program: str, *arguments: str) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
             doing.append("setting up")
             install(set(extras.split(",")) - {"-"})
+        path = str(VENV / "bin" / program)
+        os.execv(path, [path, *arguments])
     except KeyboardInterrupt:
         sys.exit(130)
-    path = str(VENV / "bin" / program)
-    os.execv(path, [path, *arguments])
+    except OSError as error:
+        remedy = "If another user made it, delete it, or set MODELTESTS_VENV to a folder of your own."
+        fail(f"{VENV}: cannot be used ({error}). {remedy}")
 
 
 def legacy(script: str) -> None:

@@ -1,6 +1,7 @@
 """Which ONNX Runtime the launcher installs. pip is real, and the packages are empty ones with the real extras."""
 
 import configparser
+import os
 import shutil
 import sys
 import zipfile
@@ -46,6 +47,18 @@ def write_project(folder):
     write_wheel(folder, "modeltests", "empty", metadata)
     for name in ("onnxruntime", "onnxruntime_gpu", "onnxruntime_openvino"):
         write_wheel(folder, name, "onnxruntime")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder to another user")
+@pytest.mark.parametrize("mode", [0o755, 0o700])
+def test_another_users_environment_is_named_with_the_remedy(cli, mode):
+    (venv := cli.home / "venv").mkdir(mode)
+    (venv / "modeltests-installed").write_text("of-an-older-checkout")
+    for path in (venv / "modeltests-installed", venv):
+        os.chown(path, 4321, 4321)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner"]
+    done = cli("--version", program=[*unprivileged, ROOT / "scripts/modeltests.sh"], env={"MODELTESTS_VENV": venv})
+    assert done.code == 3 and f"{venv}: cannot be used" in done.err and "MODELTESTS_VENV" in done.err
 
 
 @pytest.mark.slow
