@@ -1,7 +1,6 @@
 """The GPU that CI lacks: a driver in C, and CUDA and TensorRT providers that compute on the real CPU provider.
 
-The TensorRT provider keeps the real one's habits: it names an engine without regard to the weights, loads any that it
-finds, and reads and rewrites the timing cache at each build.
+`fake_tensorrt_provider.py` has the TensorRT provider's habits.
 """
 
 import json
@@ -14,7 +13,7 @@ import pytest
 from tests.support.faults import plant
 
 _PROVIDERS = """
-    import json, pathlib, shutil
+    import ctypes, json
     from types import SimpleNamespace
 
     FAULT = os.environ.get("FAKE_FAULT", "")
@@ -26,47 +25,49 @@ _PROVIDERS = """
         def __init__(self, path, settings, providers, **_):
             self.names, options = [name for name, _ in providers], providers[0][1]
             self.tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0" and options.get("use_tf32") != "0"
-            probe, built, source = path.endswith("probe.onnx"), False, path
-            if self.names[0] == NAMES[0] and not probe:
-                if FAULT == "split" and "trt_profile_min_shapes" in options:
-                    raise RuntimeError("Following input(s) has no associated shape profiles provided: inner")
-                source = pathlib.Path(options["trt_engine_cache_path"], os.path.basename(path) + ".engine")
-                if built := not source.exists():
-                    if "trt_timing_cache_path" in options:
-                        timing = pathlib.Path(options["trt_timing_cache_path"], NAMES[0] + "_cache_sm86.timing")
-                        before = timing.read_text() if timing.exists() else ""
-                        if before and FAULT == "refuse-cache":
-                            raise RuntimeError("TensorRT EP could not create timing cache: " + str(timing))
-                        time.sleep(0.2)
-                        timing.write_text(before + "entry;")
-                    source.parent.mkdir(exist_ok=True)
-                    shutil.copy(path, source)
-                elif source.read_bytes() == b"damaged":
-                    raise RuntimeError("TensorRT EP could not deserialize engine from cache")
+            probe, self.trt = path.endswith("probe.onnx"), None
+            if self.names[0] == NAMES[0]:
+                from fake_tensorrt_provider import Provider
+
+                ctypes.CDLL(os.path.join(os.path.dirname(os.environ["FAKE_LOG"]), "tensorrt/libnvinfer.so.10"))
+                self.trt = Provider(path, options, self.tf32)
+            self.record = {"model": path, "options": options, "gpu": os.environ.get("CUDA_VISIBLE_DEVICES", "0")}
             if self.names[0] != NAMES[2] and not probe:
-                with open(os.environ["FAKE_LOG"], "a") as log:
-                    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-                    print(json.dumps({"model": path, "options": options, "built": built, "gpu": gpu}), file=log)
-            if source != path:
+                self.log(built=bool(self.trt and self.trt.builds))
+            if loaded := self.trt and self.trt.loaded:
                 folder = os.path.dirname(path)
                 settings.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-            super().__init__(path if source == path else source.read_bytes(), settings, providers=NAMES[2:])
+            super().__init__(loaded or path, settings, providers=NAMES[2:])
             self.is_probe = probe
+
+        def log(self, **more):
+            with open(os.environ["FAKE_LOG"], "a") as log:
+                print(json.dumps(self.record | more), file=log)
 
         def get_providers(self):
             return self.names
 
         def run(self, names, inputs):
-            if self.is_probe and self.tf32 and self.names[0] != NAMES[2]:
-                inputs = {name: value.astype(np.float16).astype(np.float32) for name, value in inputs.items()}
+            if self.trt:
+                before = self.trt.builds
+                self.trt.before_running(inputs)
+                if self.trt.builds > before:
+                    self.log(built=True)
+                if self.trt.fp16:  # it keeps FP32's precision, but not its range
+                    inputs = {name: value * (abs(value) > 2**-25) for name, value in inputs.items()}
+            if self.is_probe and self.tf32 and self.names[0] != NAMES[2]:  # TF32 keeps the range
+                inputs = {name: (value.view(np.int32) & -8192).view(np.float32) for name, value in inputs.items()}
             if FAULT == "coarse-tf32" and self.tf32 and self.names[0] != NAMES[2] and not self.is_probe:
                 return [output * np.float32(1.025) for output in super().run(names, inputs)]
             return super().run(names, inputs)
 
         def get_provider_graph_assignment_info(self):
             nodes = [node for part in super().get_provider_graph_assignment_info() for node in part.get_nodes()]
+            lacked = [node for node in nodes if self.trt and node.op_type == "Det"]
+            nodes = [node for node in nodes if node not in lacked]
             own = 1 if FAULT == "one-node" else len(nodes)
-            parts = ((self.names[0], nodes[:own]), (self.names[min(1, len(self.names) - 1)], nodes[own:]))
+            second = self.names[min(1, len(self.names) - 1)]
+            parts = ((self.names[0], nodes[:own]), (second, nodes[own:]), (NAMES[2], lacked))
             return [SimpleNamespace(ep_name=name, get_nodes=lambda part=part: part) for name, part in parts]
 """
 
@@ -79,6 +80,9 @@ class FakeGpu:
         self.env = plant(folder, _PROVIDERS)
         source = Path(__file__).with_name("fake_libcuda.c")
         subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
+        (folder / "tensorrt").mkdir(exist_ok=True)  # off the search path, so that TensorRT is no default target
+        shutil.copy(folder / "libcuda.so.1", folder / "tensorrt/libnvinfer.so.10")
+        shutil.copy(source.with_name("fake_tensorrt_provider.py"), folder)
         self.env |= {"LD_LIBRARY_PATH": folder, "FAKE_GPU": "NVIDIA A10", "FAKE_LOG": self._log}
 
     def sessions(self):

@@ -1,8 +1,17 @@
 /* A CUDA driver whose memory is the host's. FAKE_GPU names its GPUs, with commas, and CUDA_VISIBLE_DEVICES may pick one.
-   A graph replays nothing, as if it had gone stale. */
+   A graph replays nothing, as if it had gone stale. A copy stands in for TensorRT's library, of version FAKE_TENSORRT. */
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+static int tensorrt(int part) {
+    int version[4] = {10, 14, 1, 48};
+    if (getenv("FAKE_TENSORRT")) sscanf(getenv("FAKE_TENSORRT"), "%d.%d.%d.%d", version, version + 1, version + 2, version + 3);
+    return version[part];
+}
+int getInferLibVersion(void) { return tensorrt(0) * 10000 + tensorrt(1) * 100 + tensorrt(2); }
+int getInferLibBuildVersion(void) { return tensorrt(3); }
 
 int cuInit(unsigned flags) { return 0; }
 int cuGetErrorName(int code, const char **name) { *name = "CUDA_ERROR_INVALID_DEVICE"; return 0; }
