@@ -76,7 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except (UserError, Interrupted, OSError) as caught:
         error = machine_error(caught) if isinstance(caught, OSError) else caught
-        log.error("%s", error)
+        if not (isinstance(error, Interrupted) and error.shown):
+            log.error("%s", error)
         return error.exit_code
     finally:
         gc.freeze()  # or the interpreter would go through every record once more as it exits

@@ -6,6 +6,7 @@ import shlex
 
 from modeltests.cli import options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
+from modeltests.common.errors import Interrupted
 from modeltests.common.files import absolute
 from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.reports import console
@@ -34,6 +35,9 @@ def run_command(arguments: argparse.Namespace) -> int:
     try:
         with superseding(run, folder):
             run_suites(suites, settings, folder, command, run)
+    except Interrupted as interruption:
+        interruption.shown = bool(run.results) and run.run.problem == str(interruption)  # in the summary
+        raise
     finally:
         if run.results or run.run.complete:
             print(console.render(run, folder.path))

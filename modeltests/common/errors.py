@@ -50,6 +50,7 @@ class Interrupted(BaseException):
         super().__init__("interrupted; finished results are kept, and --resume goes on from them")
         self.signal_number = signal_number
         self.exit_code = 128 + signal_number
+        self.shown = False  # whether the user has been told
 
 
 def is_disk_full(error: BaseException) -> bool:

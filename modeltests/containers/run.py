@@ -86,6 +86,7 @@ def _start_and_wait(client: docker.DockerClient, name: str, gpus: bool) -> int:
         with suppress(APIError):
             client.api.kill(name, interruption.signal_number)
             wait([ended, relayed], _GRACE_S)
+            interruption.shown = ended.done() and not ended.exception() and ended.result() == interruption.exit_code
         raise
     wait([relayed], _GRACE_S)
     return int(ended.result())

@@ -87,6 +87,7 @@ def test_an_ended_run_leaves_nothing_running_and_resumes(cli, suite, stuck, numb
     done = cli.finish(process)
     assert (done.code, done.data["run"]["complete"]) == (code, False)
     assert done.statuses == ({} if number == signal.SIGKILL else {"a": "pass"})
+    assert done.text.count("finished results are kept") == (number != signal.SIGKILL)
     wait_for(lambda: all(map(is_gone, family)) and not list(cli.scratch.iterdir()))
 
     done = cli.validate(suite, "--resume", "--timeout", 2)
