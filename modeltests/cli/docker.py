@@ -15,7 +15,7 @@ from modeltests.containers import engine
 from modeltests.containers.old_images import remove_old
 from modeltests.legacy import command_lines
 from modeltests.options import values
-from modeltests.options.settings import RERUN_FOLDER
+from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set
 from modeltests.suites.discovery import old_paths
@@ -77,7 +77,7 @@ def docker_command(arguments: argparse.Namespace) -> int:
         settings=replace(settings, roots=list(dict.fromkeys([*settings.roots, *filter(Path.is_dir, roots)]))),
         results=ResultFolder(arguments.home / "result" / group),
         artifacts=ResultFolder(arguments.artifacts / "result" / group),
-        rerun=_rerun(arguments, settings.cache),
+        rerun=_rerun(arguments, settings),
         variables=dict(arguments.env),
         memory=arguments.memory,
     )
@@ -104,11 +104,17 @@ def _image(arguments: argparse.Namespace) -> ImageRequest:
     return request.with_wheel(command_lines.built_wheel(arguments.home)) if arguments.built == "False" else request
 
 
-def _rerun(arguments: argparse.Namespace, cache: Path | None) -> list[str]:
+def _rerun(arguments: argparse.Namespace, settings: Settings) -> list[str]:
     """Return the start of the command that reruns a case. It names few folders, since it may be run elsewhere."""
     launcher = f"./{_LAUNCHER.name}" if _LAUNCHER.parent == Path.cwd() else str(_LAUNCHER)
     command = [launcher] if _LAUNCHER.exists() else [*options.program(), "docker"]
-    command += ["-o", RERUN_FOLDER, "-p", ".", *(["--cache", str(cache)] if cache else [])]
+    command += [
+        "-o",
+        RERUN_FOLDER,
+        "-p",
+        ".",
+        *Settings(cache=settings.cache, mirror=settings.public_mirror).arguments(),
+    ]
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
     return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]

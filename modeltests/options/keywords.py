@@ -35,7 +35,10 @@ def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> 
     if given.get("targets") == []:
         raise UserError(f"-e names no target. Choose from: {', '.join(TARGETS)}.")
     settings = Settings().with_values((FLAGS[key], value) for key, value in given.items())
-    mirror = (settings.mirror or os.environ.get(MIRROR_VARIABLE) or None) if downloads else None
+    mirror = os.environ.get(MIRROR_VARIABLE) or None  # it has the password that a printed command lacks
+    if settings.mirror and settings.mirror != Settings(mirror=mirror).public_mirror:
+        mirror = settings.mirror
+    mirror = mirror if downloads else None
     if mirror and "://" not in mirror and not Path(mirror := str(absolute(mirror))).is_dir():
         raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
     settings = replace(settings, targets=settings.targets or _targets_in(settings.patterns), mirror=mirror)

@@ -14,6 +14,7 @@ from modeltests.backends.registry import TARGETS, provider_of
 from modeltests.backends.session import Mode
 from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
+from modeltests.common.text import shown_url
 from modeltests.options import values
 from modeltests.options.flags import Flag, Group, declared_in, parts
 from modeltests.options.values import address, amount, count, counts, json_text, opsets, rounds, seconds, share, size
@@ -223,6 +224,11 @@ class Settings:
     def leaves_cases_out(self) -> bool:
         return self.filtered or self.shard != (1, 1)
 
+    @property
+    def public_mirror(self) -> str | None:
+        """The mirror, less any password."""
+        return shown_url(self.mirror) if self.mirror and "://" in self.mirror else self.mirror
+
     def policy(self) -> Policy:
         """Read the rules that these settings name."""
         given: dict[str, float | str | None] = {"atol": self.atol, "rtol": self.rtol, "calibrate": self.calibrate}
@@ -256,6 +262,7 @@ class Settings:
             batch_sizes=[batch] if batch else [],
             measure_timing_cache=self.measure_timing_cache and provider_of(target).compiles,
             frozen_rules=rules,
+            mirror=self.public_mirror,
         )
 
     def for_container(self) -> "Settings":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -155,8 +156,14 @@ def test_the_zoo_is_downloaded_outside_the_container(cli, image, mirror, suite):
     docker("rmi", "ort-main")
     assert (done.code, done.statuses) == (1, {"present": "pass", "absent": "error"})
     assert "HTTP 404" in done.result("absent")["message"]
+    assert done.result("absent")["reproduce"].count(f"--mirror {mirror.url} ") == 1
     shutil.rmtree(cli.home / "cache")
+    with_password = ["--mirror", mirror.url.replace("//", "//me:hunter2@"), "--dry-run"]
+    for flags, words in (([], "--no-config --cache"), (["--stream"], "--env=MODELTESTS_MIRROR=")):
+        planned = run(cli, image, *with_password, *flags, group="onnx-zoo-models", env=mirror.env)
+        assert re.search(rf"{words}(\S* \S+ --mirror )?{mirror.url}\s", planned.out) and "hunter2" not in planned.text
     done = run(cli, image, "--stream", group="onnx-zoo-models", env=mirror.env)
+    assert done.result("absent")["reproduce"].count("--mirror") == 1
     assert done.statuses == {"present": "pass", "absent": "error"} and not list(cli.home.glob("cache/**/*.onnx"))
 
 
@@ -298,6 +305,7 @@ def test_a_signal_stops_this_container_only_and_keeps_partial_results(cli, image
     finally:
         docker("rm", "-f", bystander)
     assert (done.code, done.statuses, artifacts(cli)["run"]["complete"]) == (code, {"a": "pass"}, False)
+    assert done.text.count("finished results are kept") == 1, done.text
     done = run(cli, image, "-m", suite, "--resume", "--timeout", 2, env=env)
     assert (done.code, done.data["run"]["reused"]) == (1, 1)
 

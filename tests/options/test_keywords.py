@@ -73,7 +73,14 @@ def test_each_kind_of_command_line_carries_its_own_options(tmp_path):
     assert settings.arguments() == ["-k=-a", *kept, "--jobs", "2", "--mirror", str(tmp_path), "--tag", "text"]
     assert settings.for_container().arguments() == ["-k=-a", *kept, "--jobs", "2", "--tag", "text"]
     rerun = settings.narrowed("net", TARGETS["cpu"], None, "[]")
-    assert rerun.arguments() == ["-e", "cpu", "-k", "net", *kept, "--rules", "[]"]
+    assert rerun.arguments() == ["-e", "cpu", "-k", "net", *kept, "--mirror", str(tmp_path), "--rules", "[]"]
+
+
+def test_a_rerun_names_the_mirror_and_leaves_its_password_to_the_variable(monkeypatch):
+    monkeypatch.setenv("MODELTESTS_MIRROR", whole := "https://me:hunter2@mirror.invalid/zoo")
+    named = settings_from({}).narrowed("net", TARGETS["cpu"], None, "[]").mirror
+    assert named == "https://mirror.invalid/zoo" and settings_from({"mirror": named}).mirror == whole
+    assert settings_from({"mirror": "https://other.invalid/zoo"}).mirror == "https://other.invalid/zoo"
 
 
 def test_shards_agree_on_the_values_that_stored_results_were_split_by():

@@ -3,11 +3,12 @@
 import logging
 import os
 import shlex
+from dataclasses import replace
 
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.errors import MachineError
 from modeltests.containers import commands, engine
-from modeltests.options.settings import Settings
+from modeltests.options.settings import MIRROR_VARIABLE, Settings
 from modeltests.workflows.docker.image_choice import choose_image
 from modeltests.workflows.docker.job import Job, cases_for, launch_for
 from modeltests.workflows.workspace import chosen_suites, open_workspace
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 def dry_run(job: Job, program: list[str]) -> list[str]:
     """Write the job as lines for a shell, building and fetching nothing. With no engine, no image exists."""
     job.settings.policy()
+    if job.settings.mirror != os.environ.get(MIRROR_VARIABLE):  # only from there can the lines take a password
+        job = replace(job, settings=replace(job.settings, mirror=job.settings.public_mirror))
     try:
         with engine.connect() as client:
             choice, user = choose_image(client, job.image, job.settings.targets, pull=False), engine.callers_ids(client)
@@ -32,6 +35,7 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
     if launch.network == "none" and any(case.remote for case in cases):
         own = job.settings
         fetching = Settings(patterns=own.patterns, filters=own.filters, roots=own.roots, cache=workspace.cache.root)
+        fetching = replace(fetching, mirror=own.public_mirror, offline=own.offline)
         lines.append(shell_line([*program, "fetch", suite.spec, "--no-config", *fetching.arguments()]))
     if not choice.existing and not job.image.by_digest:
         write = shell_line([*program, "build-image", "--no-config", *choice.recipe.arguments(), "--write-context"])

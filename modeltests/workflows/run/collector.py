@@ -79,7 +79,8 @@ class Collector:
             result = result.updated(former_case=pair.case.former_id)
         if result.failed:
             alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
-            alone = replace(alone, cache=None) if RERUN_VARIABLE in os.environ else alone  # the host names it
+            if RERUN_VARIABLE in os.environ:  # the host names these
+                alone = replace(alone, cache=None, mirror=None)
             command = [*self._command(pair.spec), "--no-config", *alone.arguments()]
             result = result.updated(reproduce=shell_line(command))
         if not finished.reused:
