@@ -136,7 +136,6 @@ def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str
     found = provider_of(target).obstacles(
         facts.gpu_problem, target.provider in facts.installed, [*dict.fromkeys(missing)]
     )
-    found += facts.library_problems.get(target.provider, [])
     if failure.kind is Failure.NO_PROVIDER:
         found.append((str(failure), "install a build that has it, or name one with --python"))
     said = [line for line in printed.splitlines() if "[E:" in line or "[W:" in line]
@@ -144,7 +143,10 @@ def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str
         ". ".join([str(failure), *said[:2]]),
         "check that the driver and the libraries suit this build of ONNX Runtime",
     )
-    causes, remedies = zip(*found or [unknown], strict=True)
+    problems = facts.library_problems.get(target.provider, [])
+    if not found and (target.provider in facts.installed or not problems):  # libraries that are there may be innocent
+        found = [unknown]
+    causes, remedies = zip(*found, *problems, strict=True)
     return f"{'; '.join(causes)}. To mend it, {', and '.join(remedies)}; or leave it out with -e."
 
 
