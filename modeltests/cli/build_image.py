@@ -3,24 +3,30 @@
 import argparse
 import logging
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from modeltests.backends import host
 from modeltests.cli import options
 from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute, write_atomically
-from modeltests.containers import engine, registry
-from modeltests.containers.build import build_image, write_context
+from modeltests.containers import checks, cuda_stack, engine, registry
+from modeltests.containers.build import write_context
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, PINNED, Recipe, image_name, require_image_name
 from modeltests.legacy import builders
 from modeltests.options import values
-from modeltests.options.settings import FILES
+from modeltests.options.settings import DOWNLOADS, FILES
+from modeltests.workflows.docker.checked_build import check_suites, checked_build
 from modeltests.workflows.workspace import open_workspace
 
 log = logging.getLogger(__name__)
+
+_ARCHITECTURES = f"all if it is pushed, else the host's GPUs, else {cuda_stack.DEFAULT_ARCHITECTURES}"
+_SKIP_HELP = f"leave out a check that is wrong about this machine: {', '.join(checks.NAMES)}"
+add_skip_check = arg("--skip-check", action="append", default=[], choices=checks.NAMES, metavar="NAME", help=_SKIP_HELP)
 
 
 def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
@@ -37,7 +43,8 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
     add("--release VERSION", "install this released version instead", type=_release)
     add("--wheel FILE", "install this wheel instead", type=values.wheel)
     add("--base-image IMAGE", "start from this Debian or Ubuntu image")
-    add("-c --cuda-arch LIST", "compile for these, as in '80;90' (default: the host's GPUs, else 75;86;90)", type=_gpus)
+    add("--cuda 12|13", "use this CUDA (default: the base image's, else ONNX Runtime's usual)", choices=["12", "13"])
+    add("-c --cuda-arch LIST", f"compile for these, as in '80;90', or 'all' (default: {_ARCHITECTURES})", type=_gpus)
     add("-t --tensorrt VERSION", "install this TensorRT, such as 10.14, or apt's 10.14.1.48-1+cuda13.0")
     add("--tensorrt-archive FILE", "install TensorRT from NVIDIA's tarball instead", type=_file)
     add("--oss-parser COMMIT", f"compile in onnx-tensorrt's parser; '{PINNED}' for ONNX Runtime's choice")
@@ -50,20 +57,35 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
     arg("--push", metavar="REPOSITORY", help="push it there, for other machines to pull by digest"),
     arg("--reference-file", type=absolute, metavar="FILE", help="write the image's digest there, as -d takes it"),
     arg("--write-context", type=absolute, metavar="DIR", help="lay out this empty folder for `docker build`, and stop"),
+    arg(
+        "--models",
+        action="append",
+        default=[],
+        metavar="SUITE",
+        help="this machine will test this: check its downloads",
+    ),
+    add_skip_check,
     partial(add_recipe, short=True),
-    shared=[FILES],
+    shared=[FILES, DOWNLOADS],
     translate=builders.shell_builder,
 )
 def build_image_command(arguments: argparse.Namespace) -> int:
     """Build the image, and push it if asked."""
     recipe = Recipe(**given_recipe(arguments))
     name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
+    if arguments.push and recipe.from_source and recipe.for_gpu:  # other machines have other GPUs
+        recipe = replace(recipe, cuda_arch=recipe.cuda_arch or cuda_stack.ALL)
     if arguments.write_context:
         write_context(recipe, arguments.write_context)
         return ExitCode.OK
     require_image_name(arguments.push or name)
-    with open_workspace(options.settings(arguments)) as stores, engine.connect() as client:
-        image = build_image(client, name, recipe, stores)
+    settings, found = options.settings(arguments), checks.Checks(arguments.skip_check)
+    on_gpu = recipe.for_gpu and host.has_nvidia_gpu() and bool(arguments.models or not arguments.push)
+    with open_workspace(settings) as stores, engine.connect() as client:
+        if on_gpu:
+            found.make("gpu-runtime", partial(engine.require_gpu_runtime, client))
+        check_suites(found, arguments.models, settings, stores)
+        image = checked_build(client, name, recipe, stores, found, on_gpu=on_gpu)
         print(image.describe())
         reference = registry.push(client, image, arguments.push) if arguments.push else image.id
     log.info("Its digest is %s", reference)
@@ -112,6 +134,8 @@ def _release(text: str) -> str:
 
 
 def _gpus(text: str) -> str:
+    if text == cuda_stack.ALL:
+        return text
     names = [name.removeprefix("sm").lstrip("_").replace(".", "") for name in re.split(r"[;, ]+", text.strip())]
     if not all(re.fullmatch(r"[0-9]{2,3}[af]?(-real|-virtual)?", name) for name in names):
         raise argparse.ArgumentTypeError(f"expected architectures such as '80;90', not '{text}'")

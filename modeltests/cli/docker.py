@@ -57,6 +57,7 @@ def _commit(text: str) -> str:
     arg("--shell", action="store_true", help="open a shell in the container, and run nothing"),
     arg("--dry-run", action="store_true", help="print the plain docker commands, and run nothing"),
     arg("--selftest", action="store_true", help="run `doctor --selftest` in the container, and no model"),
+    build_image.add_skip_check,
     partial(build_image.add_recipe, short=False),
     _add_old_flags,
     shared=[*SELECTION, *EXECUTION, *STORES],
@@ -101,6 +102,7 @@ def _models(arguments: argparse.Namespace, group: str, roots: list[Path]) -> str
 
 def _image(arguments: argparse.Namespace) -> ImageRequest:
     request = ImageRequest(arguments.image, build_image.given_recipe(arguments), arguments.rebuild, arguments.commit)
+    request = replace(request, skipped_checks=arguments.skip_check)
     return request.with_wheel(command_lines.built_wheel(arguments.home)) if arguments.built == "False" else request
 
 

@@ -89,7 +89,7 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         )
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
         content = content_of(case, case.fp16).hash
-        question = digest([line.points[0], line.points[-1], content, settings.arguments(), rules, recipe.public()])
+        question = digest([line.points[0], line.points[-1], content, settings.arguments(), rules, recipe.stored()])
         state = bisect(suite.spec, line, settings, arguments.output, question, settings.min_effect)
     if arguments.json:
         print(json.dumps(encode(state), indent=1))

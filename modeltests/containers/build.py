@@ -5,11 +5,12 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import docker
-from docker.errors import APIError
+from docker.errors import APIError, NotFound
 from docker.utils import tar
 
 from modeltests.common.codec import digest
@@ -17,7 +18,7 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import without_credentials
-from modeltests.containers import commands, compiler_cache
+from modeltests.containers import base_images, commands, compiler_cache
 from modeltests.containers.context import Context, lay_out
 from modeltests.containers.engine import build_network, connect
 from modeltests.containers.image import Image, Label, find_image
@@ -27,16 +28,28 @@ from modeltests.suites.workspace import Workspace
 log = logging.getLogger(__name__)
 
 
-def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: Workspace) -> Image:
-    """Build an image from a recipe, unless the one of that name was built from the same inputs."""
+def build_image(
+    client: docker.DockerClient,
+    name: str,
+    recipe: Recipe,
+    stores: Workspace,
+    *,
+    before_building: Callable[[Context], object] = lambda _: None,
+) -> Image:
+    """Build an image from a recipe, unless the one of that name was built from the same inputs.
+
+    `before_building` is called once the build is laid out, and is known to be needed.
+    """
     require_image_name(name)
     before = find_image(client, name)
     with temporary_folder(stores.scratch, "build-") as folder:
+        base_cuda = base_images.cuda_in(client, recipe)
         base = find_image(client, recipe.base_image) if recipe.base_image else None
-        context = lay_out(recipe, folder, base.id if base else None)
+        context = lay_out(recipe, folder, base.id if base else None, base_cuda)
         if before and before.labels.get(Label.INPUTS) == context.labels[Label.INPUTS]:
             log.info("%s is up to date", name)
             return before
+        before_building(context)
         cache_key = digest(Path(recipe.dockerfile).name)[:12]
         if recipe.from_source:
             compiler_cache.restore(stores.cache, cache_key, folder)
@@ -45,7 +58,7 @@ def build_image(client: docker.DockerClient, name: str, recipe: Recipe, stores: 
             _build(client, name, context, recipe.network or build_network(client), leftovers)
         finally:
             with uninterrupted():
-                _save_compiler_cache(client, leftovers.layers, stores, cache_key)
+                _save_compiler_cache(client, leftovers, stores, cache_key)
                 leftovers.remove()
     if before and Label.FORMAT in before.labels:
         _remove_if_dangling(client, before.id)
@@ -60,18 +73,21 @@ def write_context(recipe: Recipe, folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UserError(f"{folder}: a context needs an empty folder. Choose another.")
-    network = recipe.network
+    network, base_cuda = recipe.network, ""
     with suppress(MachineError), connect() as client:
-        network = network or build_network(client)
-    options = commands.build_options(lay_out(recipe, folder), network)
+        network, base_cuda = network or build_network(client), base_images.cuda_in(client, recipe)
+    options = commands.build_options(lay_out(recipe, folder, base_cuda=base_cuda), network)
     (folder / "ccache").mkdir()
     (folder / commands.BUILD_OPTIONS).write_text("".join(f"{option}\0" for option in options))
 
 
-def _save_compiler_cache(client: docker.DockerClient, layers: list[str], workspace: Workspace, key: str) -> None:
-    """Keep the compiler's cache if the compile finished, even if a later step did not."""
+def _save_compiler_cache(client: docker.DockerClient, left: "_Leftovers", workspace: Workspace, key: str) -> None:
+    """Keep the compiler's cache, from the compile's layer if it finished, and else from its container."""
     try:
-        for layer in layers:
+        if left.compiling and left.container:
+            with suppress(NotFound):  # it has just finished
+                compiler_cache.save_from(client.containers.get(left.container), workspace.cache, key, "/ccache")
+        for layer in left.layers:
             if path := client.images.get(layer).labels.get(Label.COMPILER_CACHE):
                 compiler_cache.save(client, workspace.cache, key, layer, path)
     except OSError as error:  # the engine's errors are of this kind too
@@ -84,23 +100,25 @@ class _Leftovers:
     def __init__(self, client: docker.DockerClient) -> None:
         self._client = client
         self.layers: list[str] = []
-        self._container: str | None = None
+        self.container: str | None = None
+        self.compiling = False
         self._made_here = False
 
     def read(self, text: str) -> None:
         if text.startswith("Step "):
-            self._made_here, self._container = not re.match(r"Step \S+ : FROM ", text), None
+            self._made_here, self.container = not re.match(r"Step \S+ : FROM ", text), None
+            self.compiling = bool(re.match(r"Step \S+ : RUN .*\bbuild\.sh", text))
         elif text.startswith(" ---> Using cache"):
             self._made_here = False
         elif running := re.fullmatch(r" ---> Running in ([0-9a-f]{12})\n", text):
-            self._container = running[1]
+            self.container = running[1]
         elif (layer := re.fullmatch(r" ---> ([0-9a-f]{12})\n", text)) and self._made_here:
             self.layers.append(layer[1])
 
     def remove(self) -> None:
-        for _ in range(50 if self._container else 0):  # the engine may be removing it too
+        for _ in range(50 if self.container else 0):  # the engine may be removing it too
             try:
-                self._client.api.remove_container(self._container or "", force=True)
+                self._client.api.remove_container(self.container or "", force=True)
             except APIError as error:
                 if error.status_code == 404:
                     break
@@ -121,15 +139,19 @@ def _build(client: docker.DockerClient, name: str, context: Context, network: st
             labels=context.labels,
             network_mode=network,
             rm=True,
-            forcerm=True,
+            forcerm=False,  # a failed compile's container holds its cache
             decode=True,
         )
         for event in events:
             if "error" in event:
-                raise MachineError(
-                    f"the build of {name} failed: {event['error'].strip()}. The output above has the cause. "
-                    "--base-image, --network and --build-arg change how it is built."
-                )
+                remedy = "--base-image, --network and --build-arg change how it is built."
+                if left.compiling:
+                    remedy = (
+                        "If the compiler was killed, it ran out of memory: pass --build-arg BUILD_JOBS=N, with fewer "
+                        f"than {context.arguments.get('BUILD_JOBS')}. What has been compiled stays in the cache."
+                    )
+                failure = without_credentials(event["error"].strip())
+                raise MachineError(f"the build of {name} failed: {failure}. The output above has the cause. {remedy}")
             left.read(event.get("stream", ""))
             status = f"{event['status']}\n" if "status" in event and "id" not in event else ""
             print(without_credentials(event.get("stream", status)), end="", file=sys.stderr, flush=True)

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import docker
+from docker.models.containers import Container
 
 from modeltests.common.cache import Cache
 from modeltests.common.errors import CaseError
@@ -27,12 +28,17 @@ def restore(cache: Cache, key: str, context: Path) -> None:
 
 def save(client: docker.DockerClient, cache: Cache, key: str, image: str, path: str) -> None:
     """Copy the compiler cache from `path` in an image, for the next build."""
-    place = cache.hold(_KIND, key)
-    place.mkdir(parents=True, exist_ok=True)
     container = client.containers.create(image, ["true"], network_mode="none")
     try:
-        with cache.exclusively(f"{_KIND}.{key}"), replacing(place / _ARCHIVE) as file:
-            file.writelines(container.get_archive(path)[0])
+        save_from(container, cache, key, path)
     finally:
         container.remove(force=True)
+
+
+def save_from(container: Container, cache: Cache, key: str, path: str) -> None:
+    """Copy the compiler cache from `path` in a container, for the next build."""
+    place = cache.hold(_KIND, key)
+    place.mkdir(parents=True, exist_ok=True)
+    with cache.exclusively(f"{_KIND}.{key}"), replacing(place / _ARCHIVE) as file:
+        file.writelines(container.get_archive(path)[0])
     cache.trim()

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import logging
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from modeltests.common.codec import digest, to_json
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers import cuda_stack
+from modeltests.containers.cuda_arguments import cuda_arguments
 from modeltests.containers.image import FORMAT, Label
 from modeltests.containers.recipe import GPU_DOCKERFILE, PARSER_REPOSITORY, PINNED, Recipe
 from modeltests.containers.source import check_out
@@ -23,7 +23,7 @@ from modeltests.containers.source import check_out
 log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
-_BYTES_A_JOB = 4 << 30  # with less, nvcc is killed on the largest kernels
+BYTES_A_JOB = 6 * 10**9  # nvcc's peak on the largest kernels
 _NOT_IN_AN_IMAGE = ("onnxruntime", "docker", "sqlalchemy", "pymysql", "pip")
 _FIRST_FOR_NUMPY_2 = (1, 19)
 
@@ -36,6 +36,7 @@ class Context:
     stage: str
     arguments: dict[str, str]
     labels: dict[str, str]
+    cuda_major: str = ""  # empty if the image has no CUDA, or its Dockerfile chooses one by itself
 
 
 def requirements() -> list[str]:
@@ -49,11 +50,14 @@ def copy_package(destination: Path) -> None:
     shutil.copytree(_PACKAGE, destination, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copy)
 
 
-def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> Context:
-    """Fill an empty folder with all that a recipe's build needs, checking out ONNX Runtime if it is compiled."""
+def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None, base_cuda: str = "") -> Context:
+    """Fill an empty folder with all that a recipe's build needs, checking out ONNX Runtime if it is compiled.
+
+    `base_cuda` is the version of CUDA in the recipe's own base image, if that is known.
+    """
     (folder / "Dockerfile").write_text(recipe.dockerfile_text())
     (folder / "wheels").mkdir()
-    labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: to_json(recipe.public())}
+    labels = {Label.FORMAT: str(FORMAT), Label.RECIPE: to_json(recipe.stored())}
     arguments, record, cuda_major = {}, ImageRecord(), ""
     if recipe.wheel:
         cuda_major = cuda_stack.wheels_cuda_major(recipe.wheel)
@@ -71,13 +75,13 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
         record = ImageRecord(branch=recipe.branch, commit=commit.sha, commit_date=commit.date)
         labels |= {Label.BRANCH: recipe.branch, Label.COMMIT: commit.sha, Label.COMMIT_DATE: commit.date}
         arguments["ONNXRUNTIME_COMMIT_ID"] = commit.sha  # so that no cached layer serves another commit
-        arguments["BUILD_JOBS"] = str(max(1, min(host.cpu_count(), psutil.virtual_memory().total // _BYTES_A_JOB)))
+        arguments["BUILD_JOBS"] = str(max(1, min(host.cpu_count(), psutil.virtual_memory().total // BYTES_A_JOB)))
         version_text = "".join(path.read_text() for path in folder.glob("source/VERSION_NUMBER"))
     version = cuda_stack.version_of(version_text)
     if recipe.base_image:
         arguments |= dict.fromkeys(["BASE_IMAGE", "BUILD_IMAGE"], recipe.base_image)
     if recipe.for_gpu:
-        arguments |= _cuda_arguments(recipe, version, cuda_major)
+        arguments |= cuda_arguments(recipe, version, cuda_major, base_cuda)
         shutil.copy(Path(__file__).with_name("install_tensorrt.py"), folder)
     arguments |= recipe.build_args
     _add_tensorrt_parts(recipe, folder, arguments, labels)
@@ -91,7 +95,9 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None) -> C
     labels[Label.REQUIREMENTS] = digest(requirements())
     # Our own code is left out: runs mount the checkout's over it, so an edit is no reason to compile again.
     labels[Label.INPUTS] = digest([labels, arguments, recipe.dockerfile_text(), base_image_id])
-    return Context(folder, "from-source" if recipe.from_source else "prebuilt", arguments, labels)
+    cuda = arguments.get("CUDA_IMAGE_VERSION", "") if "CUDA_IMAGE_VERSION" in recipe.dockerfile_text() else ""
+    stage = "from-source" if recipe.from_source else "prebuilt"
+    return Context(folder, stage, arguments, labels, cuda.partition(".")[0])
 
 
 def _add_tensorrt_parts(recipe: Recipe, folder: Path, arguments: dict[str, str], labels: dict[str, str]) -> None:
@@ -109,31 +115,3 @@ def _add_tensorrt_parts(recipe: Recipe, folder: Path, arguments: dict[str, str],
             labels[Label.PARSER] = check_out(PARSER_REPOSITORY, recipe.oss_parser, folder / "source/onnx-tensorrt").sha
             flags.append("--cmake_extra_defines FETCHCONTENT_SOURCE_DIR_ONNX_TENSORRT=/onnxruntime/onnx-tensorrt")
         arguments["BUILD_FLAGS"] = " ".join(flags).strip()
-
-
-def _apt_version(recipe: Recipe, stack: cuda_stack.Stack) -> str:
-    """Return apt's version of TensorRT. A bare one such as 10.9 means its newest package for the image's CUDA."""
-    if not (recipe.tensorrt and re.fullmatch(r"[0-9.]+", recipe.tensorrt)):
-        return recipe.tensorrt or stack.tensorrt
-    if not recipe.tensorrt.startswith("10") and not recipe.base_image:
-        remedy = "Pass a --base-image that has yours."
-        raise UserError(f"TensorRT {recipe.tensorrt}: the image installs TensorRT 10. {remedy}")
-    cuda = recipe.build_args.get("CUDA_IMAGE_VERSION", stack.cuda).partition(".")[0]
-    return f"{recipe.tensorrt}{'-' if recipe.tensorrt.count('.') == 3 else '.'}*+cuda{cuda}.*"
-
-
-def _cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, cuda_major: str) -> dict[str, str]:
-    stack = cuda_stack.stack_for(version, cuda_major)
-    if not stack and not recipe.base_image:
-        raise UserError(
-            "this ONNX Runtime needs an older CUDA or cuDNN than the default images have. "
-            "Pass --base-image with an image that holds its CUDA, cuDNN and TensorRT, and Python 3.11 or later."
-        )
-    stack = stack or cuda_stack.STACKS[-1]
-    arguments = {"CUDA_IMAGE_VERSION": stack.cuda, "TENSORRT_PACKAGE_VERSION": _apt_version(recipe, stack)}
-    if recipe.from_source:
-        arguments["CMAKE_CUDA_ARCHITECTURES"] = recipe.cuda_arch or cuda_stack.architectures_for(host.gpus())
-        oldest = min(map(int, re.findall("[0-9]+", arguments["CMAKE_CUDA_ARCHITECTURES"])))
-        if oldest < 75 and stack.cuda.startswith("13") and not recipe.base_image:
-            raise UserError(f"CUDA 13 cannot compile for sm{oldest}. Pass --cuda-arch, or a CUDA 12 --base-image.")
-    return arguments

@@ -10,7 +10,10 @@ from pathlib import Path
 from modeltests.backends.provider import Gpu
 from modeltests.common.errors import MachineError, UserError
 
-DEFAULT_ARCHITECTURES = "75;86;90"
+DEFAULT_ARCHITECTURES = "75;80;86;90"
+ALL = "all"  # in place of a list: the architectures of every GPU from Turing on that the build can cover
+OLDEST_FOR_CUDA_13 = 75
+_BLACKWELL, _BLACKWELL_CUDA, _BLACKWELL_ORT = "100;120", (12, 8), (1, 22)
 
 
 @dataclass(frozen=True)
@@ -59,16 +62,27 @@ def architectures_for(gpus: Sequence[Gpu]) -> str:
     return ";".join(map(str, sorted({gpu.capability for gpu in gpus}))) or DEFAULT_ARCHITECTURES
 
 
-def require_architecture(image: str, built_for: str, gpus: Sequence[Gpu]) -> None:
-    """Raise MachineError unless an image can run on one of these GPUs.
+def all_architectures(cuda: str, version: tuple[int, int] | None) -> str:
+    """List the architectures for an image that other machines will run, given its CUDA and its ONNX Runtime."""
+    newest = (version_of(cuda) or _BLACKWELL_CUDA) >= _BLACKWELL_CUDA and (version or _BLACKWELL_ORT) >= _BLACKWELL_ORT
+    return f"{DEFAULT_ARCHITECTURES};{_BLACKWELL}" if newest else DEFAULT_ARCHITECTURES
+
+
+def runs_on(built_for: str, gpus: Sequence[Gpu]) -> bool:
+    """Say whether code for these architectures runs on one of these GPUs. Where either is unknown, it may.
 
     Machine code runs on later GPUs of its own generation only; PTX (`-virtual`) runs on all later ones.
     """
     built = [(int(number), kind) for number, kind in re.findall(r"([0-9]+)[af]?(-virtual)?", built_for)]
     capabilities = [gpu.capability for gpu in gpus]
     fits = (number <= own and (kind or number // 10 == own // 10) for number, kind in built for own in capabilities)
-    if built and gpus and not any(fits):  # on a mixed host, the run's own probe judges the GPU that it gets
+    return not (built and gpus) or any(fits)  # on a mixed host, the run's own probe judges the GPU that it gets
+
+
+def require_architecture(image: str, built_for: str, gpus: Sequence[Gpu]) -> None:
+    """Raise MachineError unless an image can run on one of these GPUs."""
+    if not runs_on(built_for, gpus):
         raise MachineError(
             f"{image} was compiled for the architectures {built_for}, and this {gpus[0].name} is "
-            f"sm{capabilities[0]}. Build it again with --rebuild --cuda-arch {shlex.quote(architectures_for(gpus))}."
+            f"sm{gpus[0].capability}. Build it again with --rebuild --cuda-arch {shlex.quote(architectures_for(gpus))}."
         )

@@ -4,13 +4,16 @@ import io
 import os
 import tarfile
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import docker
 import requests
+from docker.credentials import StoreError
 from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest
+from docker.utils.config import find_config_file
 
 from modeltests.common.errors import MachineError
 from modeltests.common.signals import uninterrupted
@@ -22,13 +25,25 @@ _REQUEST_LIMIT_S = 1800
 @contextmanager
 def connect() -> Iterator[docker.DockerClient]:
     """Connect to the engine. Its errors, here or in the block, become MachineError."""
+    warnings.filterwarnings("ignore", "docker-credential-")  # an error says the same, if the helper is needed
+    with explained(), closing(docker.from_env(timeout=_REQUEST_LIMIT_S)) as client:
+        yield client
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn the errors of the engine and its client into MachineError."""
     address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
     try:
-        with closing(docker.from_env(timeout=_REQUEST_LIMIT_S)) as client:
-            yield client
+        yield
     except APIError as error:
         raise MachineError(f"Docker refused: {error.explanation}") from error
-    except (DockerException, requests.RequestException) as error:
+    except (DockerException, StoreError, requests.RequestException) as error:
+        if failure := next((each for each in (error, error.__cause__) if isinstance(each, StoreError)), None):
+            raise MachineError(
+                f"Docker's credential helper failed: {str(failure).rstrip('.')}. Install or mend it, or remove it from "
+                f"credsStore and credHelpers in {find_config_file()!s}."
+            ) from error
         denied = "Permission denied" in str(error)
         remedy = "Join the 'docker' group" if denied else "Install and start Docker, or set DOCKER_HOST"
         raise MachineError(

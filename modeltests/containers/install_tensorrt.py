@@ -11,6 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+# Without a pin, apt would give the packages that ours depend on the newest version, and then refuse.
+PIN = "Package: libnvinfer* libnvonnxparsers*\nPin: version {}\nPin-Priority: 1001\n"
+
 
 def succeeds(*command: str) -> bool:
     """Run a command quietly, and say whether it succeeded."""
@@ -25,9 +28,7 @@ def install_libraries(version: str, *packages: str) -> None:
     if not any("nvidia" in path.read_text(errors="replace") for path in apt_sources()):
         print("warning: the base image lacks NVIDIA's apt source, so TensorRT is not installed from it.")
         return
-    # Without a pin, apt would give the packages that these depend on the newest version, and then refuse.
-    pin = f"Package: libnvinfer* libnvonnxparsers*\nPin: version {version}\nPin-Priority: 1001\n"
-    Path("/etc/apt/preferences.d/tensorrt").write_text(pin)
+    Path("/etc/apt/preferences.d/tensorrt").write_text(PIN.format(version))
     subprocess.run(["apt-get", "update"], check=True)
     wanted = [f"{package}={version}" for package in packages]
     subprocess.run(["apt-get", "install", "-y", "--no-install-recommends", *wanted], check=True)

@@ -35,6 +35,12 @@ class Recipe:
     network: str | None = None
     tensorrt_archive: Path | None = None
     oss_parser: str | None = None  # a commit of onnx-tensorrt, or PINNED for the one that ONNX Runtime names
+    cuda: str | None = None  # a major version
+
+    @property
+    def own_base(self) -> str | None:
+        """The base image, if the user chose it."""
+        return self.build_args.get("BASE_IMAGE") or self.base_image
 
     @property
     def from_source(self) -> bool:
@@ -69,6 +75,10 @@ class Recipe:
         """Return the recipe with no password in it."""
         arguments = {name: WITHHELD if is_secret(name, value) else value for name, value in self.build_args.items()}
         return replace(self, repository=without_credentials(self.repository), build_args=arguments)
+
+    def stored(self) -> dict[str, object]:
+        """Return the public fields for a label or a digest. `cuda` counts only once it is set, so older ones match."""
+        return {name: value for name, value in vars(self.public()).items() if value or name != "cuda"}
 
 
 def image_name(branch: str) -> str:

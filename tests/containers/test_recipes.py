@@ -1,10 +1,14 @@
 """What an image build decides before it reaches the engine."""
 
+import re
+import subprocess
 import zipfile
 
 import pytest
 
+from modeltests.backends import host
 from modeltests.backends.provider import Gpu
+from modeltests.cli.main import dispatch
 from modeltests.common.errors import MachineError, UserError
 from modeltests.containers import context, cuda_stack
 from modeltests.containers.recipe import Recipe, image_name, require_image_name
@@ -93,7 +97,61 @@ def test_no_label_holds_a_password_and_no_requirement_is_a_runtime(tmp_path):
 
 def test_architectures_come_from_the_host():
     assert cuda_stack.architectures_for([Gpu("H100", 90), Gpu("T4", 75), Gpu("T4", 75)]) == "75;90"
-    assert cuda_stack.architectures_for([]) == "75;86;90"
+    assert cuda_stack.architectures_for([]) == "75;80;86;90"
+
+
+@pytest.mark.parametrize("flags", [["--push", "registry.invalid/ort"], ["--cuda-arch", "all"]])
+def test_a_pushed_image_covers_every_pool_whatever_the_builders_gpu(repository, tmp_path, monkeypatch, flags):
+    repository.commit("1.32.0")
+    monkeypatch.setattr(host, "gpus", lambda: [Gpu("A10", 86)])
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    line = ["--repo", str(repository.path), "--cuda", "12", "--write-context", str(tmp_path / "context"), *flags]
+    assert dispatch(["build-image", "--no-config", *line]) == 0
+    options = (tmp_path / "context/docker-options").read_text()
+    built_for = re.search("CMAKE_CUDA_ARCHITECTURES=([0-9;]+)", options)[1]
+    assert all(cuda_stack.runs_on(built_for, [Gpu("pool", own)]) for own in (75, 80, 86, 89, 90, 100, 120))
+    assert "CUDA_IMAGE_VERSION=12.8" in options and cuda_stack.all_architectures("12.4.1", (1, 32)) == "75;80;86;90"
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"cuda": "12"},
+        {"base_image": "nvcr.io/nvidia/cuda:12.6.3-cudnn-devel-ubuntu24.04"},
+        {"build_args": {"BASE_IMAGE": "nvidia/cuda:12.6.3-cudnn-runtime-ubuntu24.04"}},
+        {"build_args": {"CUDA_IMAGE_VERSION": "12.6.3"}},
+    ],
+)
+def test_tensorrt_and_the_architectures_follow_the_images_cuda(repository, tmp_path, how):
+    repository.commit("1.32.0")
+    laid_out = lay_out(tmp_path, repository=str(repository.path), cuda_arch="70", **how)
+    assert "+cuda12" in laid_out.arguments["TENSORRT_PACKAGE_VERSION"] and laid_out.cuda_major == "12"
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        ({"cuda": "12", "release": "1.32.0"}, "that release was built for CUDA 13"),
+        ({"cuda": "13", "base_image": "nvidia/cuda:12.6.3-devel-ubuntu24.04"}, "the base image has CUDA 12"),
+        ({"cuda_arch": "70;90"}, "cannot compile for sm70. Pass --cuda 12"),
+    ],
+)
+def test_a_cuda_that_cannot_work_is_bad_usage(repository, tmp_path, how, words):
+    repository.commit("1.32.0")
+    with pytest.raises(UserError, match=words) as error:
+        lay_out(tmp_path, repository=str(repository.path), **how)
+    assert error.value.exit_code == 2
+
+
+def test_a_recipe_without_cuda_is_stored_as_it_was_released():
+    assert len(Recipe().stored()) == 12 and Recipe(cuda="12").stored()["cuda"] == "12"
+
+
+def test_the_gpu_image_keeps_the_cuda_provider_that_tensorrt_needs(tmp_path):
+    (step,) = re.findall(r"^RUN (.*bash build.sh.*)", Recipe().dockerfile_text().replace("\\\n", ""), re.MULTILINE)
+    (tmp_path / "build.sh").write_text('echo "$@"; exit 1')
+    given = subprocess.run(["sh", "-c", step], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "onnxruntime_BUILD_CUDA_EP_AS_PLUGIN=OFF" in given.partition("--cmake_extra_defines")[2].split()
 
 
 @pytest.mark.parametrize(("built_for", "capability"), [("75;86;90", 80), ("75;86;90", 100), ("90-virtual", 86)])

@@ -9,15 +9,18 @@ import signal
 import socket
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from modeltests.containers import checks
 from modeltests.containers.recipe import PARSER_REPOSITORY
 from tests.e2e.test_old_interface import HEADERS, old_list, tables
 from tests.support import models, readme
+from tests.support.apt import write_index
 from tests.support.builds import slower_wheel
 from tests.support.command import ROOT, Command, read_results, wait_for
 from tests.support.fake_ort_repository import Repository
@@ -415,7 +418,7 @@ def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_p
     done = cli(*flags, *BASE, program=[sys.executable, ROOT / "scripts/build_image.py"], env=local)
     assert done.code == 0, done.text
     (given,) = (line for line in done.err.splitlines() if line.startswith("build.sh got"))
-    assert "--use_tensorrt" in given and "CMAKE_CUDA_ARCHITECTURES=75;86;90" in given
+    assert "--use_tensorrt" in given and "CMAKE_CUDA_ARCHITECTURES=75;80;86;90" in given
     assert "--use_tensorrt_oss_parser" in given and "SOURCE_DIR_ONNX_TENSORRT=/onnxruntime/onnx-tensorrt" in given
     assert docker("run", "--rm", "--network=none", name, "sh", "-c", "cat /usr/lib/*/libnvinfer*") == [
         "from-the-archive"
@@ -430,16 +433,80 @@ def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_p
 @pytest.mark.usefixtures("build_tools")
 def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_path, name, script, code):
     repository = Repository(tmp_path / "repository")
-    repository.commit("1.30.0", build=script)
+    repository.commit("1.30.0", build=f"ccache cc -c kernel.c; {script}")
     flags = ["--repo", repository.path, "--branch", "main", "--dockerfile", "Dockerfile.cpu", *BASE]
     process = start(cli, name, "-m", models.good(suite), *flags)
     if code == 130:
-        running = ["ps", "--no-trunc", "--format", "{{.Command}}"]
-        wait_for(lambda: process.poll() is not None or "build.sh" in docker(*running), 300)
+        wait_for(lambda: process.poll() is not None or any("600" in docker("top", c) for c in docker("ps", "-q")), 300)
         process.send_signal(signal.SIGINT)
     done = cli.finish(process)
     assert (done.code, artifacts(cli)["run"]["complete"]) == (code, False) and "RUN bash build.sh" in done.err
-    assert not docker("images", "-q", name)
+    assert not docker("images", "-q", name) and ("BUILD_JOBS=N" in done.err) == (code == 3)
+    with tarfile.open(next(cli.home.glob("cache/**/ccache.tar"))) as kept:
+        assert any(re.fullmatch(r"ccache/./.+R", entry) for entry in kept.getnames())
+
+
+@pytest.fixture
+def cuda_base(tmp_path):
+    """A base image that says that it has CUDA 12, and whose only apt source is a look-alike of NVIDIA's."""
+    write_index(tmp_path / "base/nvidia")
+    lines = [f"FROM {BASE[1]}", "ENV CUDA_VERSION=12.8.1", "COPY nvidia /nvidia"]
+    lines.append("RUN echo 'deb [trusted=yes] file:/nvidia ./' >/etc/apt/sources.list")
+    (tmp_path / "base/Dockerfile").write_text("\n".join(lines))
+    docker("build", "--network=none", "-t", "modeltests-test-cuda", tmp_path / "base", check=True)
+    yield ["--base-image", "modeltests-test-cuda"]
+    docker("rmi", "modeltests-test-cuda")
+
+
+POOR_MACHINE = """
+import shutil, docker, types
+from modeltests.backends import host
+host.gpus, host.driver_version = lambda: [host.Gpu("A100", 80)], lambda: "470.256.02"
+info, shutil.disk_usage = docker.APIClient.info, lambda _: types.SimpleNamespace(free=2 * 10**9)
+docker.APIClient.info = lambda client: info(client) | {"MemTotal": 4 * 10**9}
+import modeltests.__main__
+"""
+
+
+@pytest.mark.no_gpu
+def test_every_problem_is_reported_at_once_and_nothing_is_built(cli, mirror, suite, cuda_base, tmp_path, name):
+    Repository(tmp_path / "repository").commit("1.32.0")
+    for model in "ab":
+        mirror.add(model, models.good(suite / model))
+    flags, program = (
+        ["--repo", tmp_path / "repository", "--branch", "main", *cuda_base],
+        [sys.executable, "-c", POOR_MACHINE],
+    )
+
+    def problems(done):
+        assert done.code == 3 and "Step 1" not in done.err and not docker("images", "-q", name), done.text
+        return re.findall(r"^- \[(\S+)\]", done.err, re.MULTILINE)
+
+    mirror.faults = [(403, {})] * 2
+    wrong = ["--cuda-arch", "70;90", "--tensorrt", "10.99"]
+    done = run(cli, name, *flags, *wrong, group="onnx-zoo-models", program=[*program, "docker"], env=mirror.env)
+    assert problems(done) == list(checks.NAMES) and artifacts(cli, "onnx-zoo-models")["results"] == []
+    assert all(words in done.err for words in ("HTTP 403", "CUDA 12 needs", "10.99.*+cuda12.?", "offers: 10.15"))
+    builder = [*program, "build-image", "-i", name, *flags, "--push", "registry.invalid/ort"]
+    assert problems(cli(program=builder)) == ["memory", "disk"]
+    mirror.faults = [(403, {})] * 2
+    tester = ["--models", "onnx-zoo-models", "--models", "many-models", "--skip-check", "disk"]
+    assert problems(cli(*tester, program=builder, env=mirror.env)) == ["gpu-runtime", "downloads", "driver", "memory"]
+
+
+def test_a_proxy_that_sends_its_own_page_for_every_model_stops_the_job(cli, image, mirror, suite):
+    for model in "ab":
+        mirror.add(model, models.good(suite / model)).write_text("<h1>Blocked</h1>")
+    done = run(cli, image, group="onnx-zoo-models", env=mirror.env)
+    assert (done.code, done.data["results"]) == (3, []) and "no model can be downloaded" in done.err
+
+
+@pytest.mark.parametrize("config", [{"credsStore": "absent"}, {"credHelpers": {"registry.invalid": "absent"}}])
+def test_a_missing_credential_helper_is_named(cli, wheel, name, config):
+    (cli.home / "config.json").write_text(json.dumps(config))
+    flags = ["-p", "Dockerfile.cpu", "--wheel", wheel, "-i", name, *BASE]
+    done = cli(*flags, program=BUILD_IMAGE, env={"DOCKER_CONFIG": cli.home})
+    assert done.code == 3 and done.err.count("docker-credential-absent") == 1 and str(cli.home) in done.err
 
 
 @pytest.mark.usefixtures("build_tools")

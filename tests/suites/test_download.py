@@ -2,15 +2,20 @@ import hashlib
 import random
 import socket
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from email.utils import formatdate
 from time import time
 
 import pytest
 
-from modeltests.common.errors import CaseError
-from modeltests.suites.case import Remote
-from modeltests.suites.downloads import download
+from modeltests.common.errors import CaseError, MachineError
+from modeltests.common.files import sha256
+from modeltests.options.settings import Settings
+from modeltests.suites.case import Case, Remote
+from modeltests.suites.downloads import download, reach
+from modeltests.suites.downloads.remote import Downloads
+from modeltests.workflows.workspace import open_workspace
+from tests.support import models
 from tests.support.zoo import serve
 
 CONTENT = random.Random(0).randbytes(500_000)
@@ -110,6 +115,46 @@ def test_a_rate_limit_is_waited_out(fetch, mirror, pauses):
     mirror.faults = [(429, {"RateLimit": '"resolvers";r=0;t=42'})]
     fetch()
     assert pauses == [42]
+
+
+def test_the_host_that_a_redirect_leads_to_is_named(fetch, mirror, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        mirror.faults = [(302, {"Location": f"http://localhost:{closed.getsockname()[1]}/file?key=secret"})] * 6
+        with pytest.raises(download.Unreachable, match=r"ConnectionError from localhost\)"):
+            fetch()
+    mirror.faults = [(302, {"Location": mirror.url.replace("127.0.0.1", "localhost")}), (403, {})]
+    with pytest.raises(CaseError, match="HTTP 403 Forbidden from localhost"):
+        fetch()
+
+
+@pytest.mark.parametrize(
+    ("faults", "cached", "offline", "refused"),
+    [
+        ([(403, {})] * 4, 0, False, True),
+        ([(403, {})] * 4, 1, False, True),
+        ([(503, {})] * 24, 0, False, True),
+        ([(403, {})] * 3, 0, False, False),
+        ([(503, {})] * 4, 0, False, False),
+        ([(429, {"Retry-After": 86400})] * 4, 0, False, False),
+        ([(403, {})] * 4, 2, False, False),
+        ([(403, {})] * 4, 0, True, False),
+    ],
+)
+def test_the_machine_is_blamed_only_if_most_models_are_missing_and_none_is_offered(
+    mirror, pauses, tmp_path, faults, cached, offline, refused
+):
+    cases = []
+    for name in "abcd":
+        model = models.write_case(mirror.root / name, models.DOUBLE.replace("g (", f"{name} (", 1)) / "model.onnx"
+        cases.append(Case("zoo", name, model, remote=Remote(f"{mirror.url}/{name}/model.onnx", sha256(model))))
+    with open_workspace(Settings(cache=tmp_path / "cache", offline=offline)) as workspace:
+        (downloads := Downloads(workspace)).obtain(cases[:cached])
+        mirror.faults = list(faults)
+        with pytest.raises(MachineError, match=r"no model can be downloaded.*HTTP") if refused else nullcontext():
+            reach.require_reachable(downloads, cases)
+        assert len(downloads.missing(cases)) == (0 if offline else 4 - cached)
 
 
 def test_a_byte_for_each_connection_is_no_progress(fetch, mirror):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 from urllib.parse import urlparse
 
 import requests
@@ -73,16 +73,35 @@ def download(remote: Remote, destination: Path) -> None:
         raise CaseError(f"{shown}: its SHA-256 is {found} ({size} bytes), and should be {expected}. {_REMEDY}")
 
 
+def require_offered(remote: Remote) -> None:
+    """Raise CaseError unless a download of the file would start. A server that only asks us to wait offers it."""
+    if remote.local_path:
+        _open(remote.local_path).close()
+        return
+
+    def ask() -> bool:
+        with _ask(remote.url, 0) as reply:
+            if reply.status_code != 429:
+                _require_success(reply, shown_url(remote.url))
+        return True
+
+    _retrying(ask, shown_url(remote.url), lambda: 0)
+
+
 def _from_web(remote: Remote, destination: Path) -> bool:
     """Download with retries, and say whether the file was put together from several parts."""
-    shown, furthest = shown_url(remote.url), _size(destination)
+    return _retrying(partial(_attempt, remote, destination), shown_url(remote.url), partial(_size, destination))
+
+
+def _retrying(attempt: Callable[[], bool], shown: str, size: Callable[[], int]) -> bool:
+    furthest = size()
     failures: list[_TryAgain] = []  # since the file last grew by a piece
     while True:
         try:
-            return _attempt(remote, destination)
+            return attempt()
         except _TryAgain as error:
-            if _size(destination) >= furthest + _PIECE_BYTES:
-                furthest, failures = _size(destination), []
+            if size() >= furthest + _PIECE_BYTES:
+                furthest, failures = size(), []
             failures.append(error)
             if (
                 len(failures) > len(PAUSES_S)
@@ -127,7 +146,8 @@ def _ask(address: str, start: int) -> requests.Response:
         return _within(REPLY_LIMIT_S, get, f"no whole reply came in {REPLY_LIMIT_S:g} s")
     except (requests.ConnectionError, requests.Timeout) as error:
         host = urlparse(error.request.url or url if error.request else url).hostname
-        raise _TryAgain(f"{type(error).__name__} from {host}", answered=False) from None
+        way = f"on the way to {host}" if isinstance(error, requests.exceptions.ProxyError) else f"from {host}"
+        raise _TryAgain(f"{type(error).__name__} {way}", answered=False) from None
     except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError, OverflowError) as error:
         cause = f"{type(error).__name__}: the URL, a redirect or the reply is malformed"
         raise CaseError(f"{shown_url(address)}: the download failed ({cause}). {_REMEDY}") from None
@@ -160,6 +180,7 @@ def _addressed(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requ
 
 def _require_success(reply: requests.Response, shown: str) -> None:
     said = f"HTTP {reply.status_code} {reply.reason}"
+    said += f" from {urlparse(reply.url).hostname}" if reply.history else ""
     if reply.status_code in _WORTH_RETRYING:
         reset = re.search(r";\s*t=([0-9]+)", reply.headers.get("RateLimit", "")) if reply.status_code == 429 else None
         wait_s = _seconds(reply.headers.get("Retry-After", reset[1] if reset else ""))
@@ -177,12 +198,15 @@ def _seconds(retry_after: str) -> float:
     return 0
 
 
-def _copy(path: Path, remote: Remote, destination: Path) -> None:
+def _open(path: Path) -> BinaryIO:
     try:
-        source = path.open("rb")
+        return path.open("rb")
     except OSError as error:
         raise CaseError(f"{path}: cannot be read: {error.strerror}. Put the file there.") from error
-    with source:
+
+
+def _copy(path: Path, remote: Remote, destination: Path) -> None:
+    with _open(path) as source:
         _write(lambda: source.read(CHUNK_BYTES), remote, destination, 0)
 
 

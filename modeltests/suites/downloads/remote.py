@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 CACHE_KIND = "zoo"
-_AT_A_TIME = 4
-_GIVE_UP_AFTER = 3  # downloads that found no host: then the fault is the machine's, not a model's
+AT_A_TIME = 4
+GIVE_UP_AFTER = 3  # downloads that found no host: then the fault is the machine's, not a model's
 _MARGIN = 1.3  # for what an archive grows by as it is unpacked; weights hardly compress
 _CONTENTS = "contents.json"  # the hash of each file; written last, so it marks a whole entry
 _PROBLEM = "problem.txt"  # why the last download failed, for a run that is offline
@@ -53,6 +53,11 @@ class Downloads:
         self.streaming = (always and any(case.remote for case in cases)) or bool(shortage)
         return self.streaming
 
+    def missing(self, cases: Iterable[Case]) -> list[Case]:
+        """List the cases that `obtain` would have to download."""
+        wanted = (case for case in cases if case.remote and not case.problem and not self._workspace.offline)
+        return [case for case in wanted if not (self._place(_remote(case)) / _CONTENTS).exists()]
+
     def shortage(self, cases: Iterable[Case], *, with_margin: bool = False) -> str:
         """Say why these cases cannot all be in the cache at once. The text is empty if they can."""
         remotes = {case.remote.sha256: case.remote for case in cases if case.remote}
@@ -62,7 +67,7 @@ class Downloads:
         archive_sizes = sorted(self._still_to_come(remote) for remote in missing if _archive_suffix(remote))
         plain = sum(self._still_to_come(remote) for remote in missing if not _archive_suffix(remote))
         unpacked = sum(remote.bytes or 0 for remote in missing if _archive_suffix(remote))
-        needed = (plain + unpacked + sum(archive_sizes[-_AT_A_TIME:])) * (_MARGIN if with_margin else 1)
+        needed = (plain + unpacked + sum(archive_sizes[-AT_A_TIME:])) * (_MARGIN if with_margin else 1)
         self._cache.root.mkdir(parents=True, exist_ok=True)
         free = shutil.disk_usage(self._cache.root).free
         sizes = f"the downloads need about {gigabytes(needed)}, and the disk has {gigabytes(free)} free"
@@ -82,10 +87,10 @@ class Downloads:
         from modeltests.suites.downloads.download import Unreachable  # imports requests
 
         ready = {}
-        with closing(in_parallel(self._attempt, wanted, _AT_A_TIME)) as outcomes:
+        with closing(in_parallel(self._attempt, wanted, AT_A_TIME)) as outcomes:
             for case, outcome in zip(wanted, outcomes, strict=True):
                 self._unreachable += isinstance(outcome, Unreachable)
-                if self._unreachable >= (_GIVE_UP_AFTER if self.streaming else min(len(cases), _GIVE_UP_AFTER)):
+                if self._unreachable >= (GIVE_UP_AFTER if self.streaming else min(len(cases), GIVE_UP_AFTER)):
                     raise MachineError(str(outcome))
                 if isinstance(outcome, CaseError):
                     log.warning("%s", outcome)

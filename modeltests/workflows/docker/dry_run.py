@@ -29,7 +29,7 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
         choice, user = choose_image(None, job.image, job.settings.targets), (f"{os.getuid()}:{os.getgid()}", [])
     with open_workspace(job.settings) as workspace:
         (suite,) = chosen_suites([job.spec], job.settings, workspace)
-        cases = cases_for(job, suite, fetch=False)
+        cases = cases_for(job, suite)
         launch = launch_for(job, choice.existing or job.image.name, suite, cases, workspace, choice.needs_gpu)
     lines = [shell_line(["mkdir", "-p", str(job.results.path), str(workspace.cache.root)])]
     if launch.network == "none" and any(case.remote for case in cases):

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +17,12 @@ from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers import cuda_stack, engine, registry
-from modeltests.containers.build import build_image
+from modeltests.containers.checks import Checks
 from modeltests.containers.context import requirements
 from modeltests.containers.image import Image, Label, find_image
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
 from modeltests.suites.workspace import Workspace
+from modeltests.workflows.docker.checked_build import checked_build
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class ImageRequest:
     rebuild: bool = False
     commit: str | None = None  # of ONNX Runtime, which the image must hold
     like: str | None = None  # another image, whose recipe it follows where nothing is given
+    skipped_checks: Sequence[str] = ()
 
     @property
     def by_digest(self) -> bool:
@@ -48,7 +51,8 @@ class ImageRequest:
         if self.by_digest:
             raise UserError("-b False builds a new image, which a digest cannot name. Pass a name with -d.")
         name = f"{self.name}{'-' if ':' in self.name.rpartition('/')[2] else ':'}dist"
-        return ImageRequest(name, self.given | {"release": None, "wheel": wheel}, rebuild=True, like=self.name)
+        given = self.given | {"release": None, "wheel": wheel}
+        return replace(self, name=name, given=given, rebuild=True, commit=None, like=self.name)
 
 
 @dataclass(frozen=True)
@@ -89,18 +93,24 @@ def ready_image(
     choice: Choice,
     stores: Workspace,
     before_building: Callable[[], T],
+    check_downloads: Callable[[], None] = lambda: None,
 ) -> tuple[Image, T]:
     """Return the image, built if need be, and what `before_building` gives. A build takes hours, so it comes last."""
     _announce(request.name, choice)
-    if choice.needs_gpu:
-        engine.require_gpu_runtime(client)
-    prepared = before_building()
-    image = choice.existing or build_image(client, request.name, choice.recipe, stores)
+    checks, prepare, on_gpu = Checks(request.skipped_checks), cache(before_building), choice.needs_gpu
+    if on_gpu:
+        checks.make("gpu-runtime", partial(engine.require_gpu_runtime, client))
+    checks.make("downloads", check_downloads)
+    image = choice.existing or checked_build(
+        client, request.name, choice.recipe, stores, checks, on_gpu=on_gpu, then=prepare
+    )
     _require_commit(image, request)
     log.info("%s", image.describe())
-    if choice.needs_gpu:
-        cuda_stack.require_architecture(image.name, image.labels.get(Label.ARCHITECTURES, ""), host.gpus())
-    return image, prepared
+    if on_gpu:
+        built_for = image.labels.get(Label.ARCHITECTURES, "")
+        checks.make("architectures", partial(cuda_stack.require_architecture, image.name, built_for, host.gpus()))
+    checks.require_passed()
+    return image, prepare()
 
 
 def _by_digest(

@@ -51,11 +51,12 @@ class Job:
     memory: str | None = None
 
 
-def cases_for(job: Job, suite: Suite, *, fetch: bool = True) -> list[Case]:
-    """Choose the job's cases. Unless they are streamed, fetch them here, so that the container needs no network."""
+def cases_for(job: Job, suite: Suite) -> list[Case]:
+    """Choose the job's cases, and whether they are streamed."""
     cases = list(filter(job.settings.wants_any, job.settings.part_of([suite]).suites[0].cases))
-    streamed = suite.downloads and suite.downloads.choose_streaming(cases, always=job.settings.stream)
-    return suite.obtain(cases) if fetch and not streamed else cases
+    if suite.downloads:
+        suite.downloads.choose_streaming(cases, always=job.settings.stream)
+    return cases
 
 
 def launch_for(

@@ -19,6 +19,7 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.suites.case import Case
 from modeltests.suites.catalogue import GENERATED
+from modeltests.suites.downloads import reach
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
@@ -90,7 +91,24 @@ def _container_for(job: Job) -> Iterator[tuple[DockerClient, Launch]]:
 def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace) -> tuple[Image, list[Case], bool]:
     """Find or build the image, and fetch the cases. Return both, and whether the container needs a GPU."""
     choice = choose_image(client, job.image, job.settings.targets)
-    image, cases = ready_image(client, job.image, choice, workspace, lambda: cases_for(job, suite))
+    listed = cases_for(job, suite)
+    # A single model in an image that exists is most likely a reproduction, whose failed download is its own error.
+    downloads = suite.downloads if len(listed) > 1 or not choice.existing else None
+    downloads = None if "downloads" in job.image.skipped_checks else downloads
+
+    def check_downloads() -> None:
+        if downloads:
+            reach.require_reachable(downloads, listed)
+
+    def fetch() -> list[Case]:
+        if suite.downloads and suite.downloads.streaming:
+            return listed
+        missing = {case.id for case in downloads.missing(listed)} if downloads else set()
+        cases = suite.obtain(listed)  # here, so that the container needs no network
+        reach.require_some([case for case in cases if case.id in missing], len(cases))
+        return cases
+
+    image, cases = ready_image(client, job.image, choice, workspace, fetch, check_downloads)
     workspace.cache.root.mkdir(parents=True, exist_ok=True)
     return image, cases, choice.needs_gpu
 
