@@ -55,7 +55,7 @@ variables:
   ARTIFACTS: $(Build.ArtifactStagingDirectory)
   # Set these in the pipeline's settings: MODELTESTS_MANY_MODELS and MODELTESTS_PARTNER_MODELS for those groups,
   # MODELTESTS_DB and the secret DASHBOARD_MYSQL_ORT_PASSWORD for the history (default: SQLite on the agent),
-  # and IMAGE_FLAGS for more flags of scripts/build_image.sh.
+  # the secret HF_TOKEN for Hugging Face, and IMAGE_FLAGS for more flags of scripts/build_image.sh.
 
 jobs:
   - ${{ if gt(length(parameters.pools), 0) }}:
@@ -81,33 +81,14 @@ jobs:
         clean: "true"
 
       - ${{ if eq(length(parameters.pools), 0) }}:
-          - bash: |
-              set -euo pipefail
-              image=$GIVEN_IMAGE
-              if [[ $image == none ]]; then
-                read -ra flags <<<"${IMAGE_FLAGS:-}"
-                [[ $PUSH_TO == none ]] || flags+=(--push "$PUSH_TO")
-                scripts/build_image.sh --branch "$ORT_BRANCH" --image "ort-nightly:$BUILD_BUILDID" \
-                  --scratch "$BUILD_DIRECTORY" --reference-file "$ARTIFACTS/result/image.txt" "${flags[@]}"
-                image=$(<"$ARTIFACTS/result/image.txt")
-              fi
-              echo "##vso[task.setvariable variable=IMAGE]$image"
-            displayName: Build the image
+          - template: .azure/build.yml
+            parameters:
+              folder: result
+              groups: ${{ parameters.groups }}
 
-          - bash: |
-              set -euo pipefail
-              ./run_perf_docker.sh -d "$IMAGE" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
-              echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
-            displayName: Self-test of the targets
-
-          - ${{ each group in parameters.groups }}:
-              - bash: |
-                  exec ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" \
-                    -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY"
-                displayName: Test ${{ group }}
-                condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
-                env:
-                  GROUP: ${{ group }}
+          - template: .azure/test.yml
+            parameters:
+              groups: ${{ parameters.groups }}
 
       - ${{ if gt(length(parameters.pools), 0) }}:
           - bash: rm -rf "$PIPELINE_WORKSPACE/shards"
@@ -126,7 +107,7 @@ jobs:
                   for pool in "${pools[@]}"; do
                     for ((shard = 1; shard <= SHARDS; shard++)); do
                       attempts=("$PIPELINE_WORKSPACE/shards/shard.$pool.$shard".attempt-*)
-                      folders+=("${attempts[-1]}/$GROUP")
+                      folders+=("$(printf '%s\n' "${attempts[@]}" | sort -V | tail -n 1)/$GROUP")
                     done
                   done
                   scripts/modeltests.sh merge "${folders[@]}" -o "$ARTIFACTS/result/$GROUP"
@@ -181,12 +162,7 @@ jobs:
           targetPath: $(Build.ArtifactStagingDirectory)/result
           artifact: $(ARTIFACT_NAME)
 
-      - bash: |
-          scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \
-            --images "ort-nightly:*" --images "${PUSH_TO}[:@]*" --images "${GIVEN_IMAGE%@*}@*" &&
-            rmdir "$BUILD_DIRECTORY"
-        displayName: Clean the build directory and old images
-        condition: always()
+      - template: .azure/clean.yml
 
       - bash: |
           scripts/modeltests.sh history --latest-branch --strict

@@ -20,20 +20,9 @@ jobs:
       - checkout: self
         clean: "true"
 
-      - bash: |
-          set -euo pipefail
-          mkdir -p "$ARTIFACTS/plan"
-          if [[ $GIVEN_IMAGE != none ]]; then
-            echo "$GIVEN_IMAGE" >"$ARTIFACTS/plan/image.txt"
-          elif [[ $PUSH_TO == none ]]; then
-            echo "##vso[task.logissue type=error]Other pools must pull the image. Set the parameter pushTo."
-            exit 2
-          else
-            read -ra flags <<<"${IMAGE_FLAGS:-}"
-            scripts/build_image.sh --branch "$ORT_BRANCH" --image "ort-nightly:$BUILD_BUILDID" --push "$PUSH_TO" \
-              --scratch "$BUILD_DIRECTORY" --reference-file "$ARTIFACTS/plan/image.txt" "${flags[@]}"
-          fi
-        displayName: Build and push the image
+      - template: build.yml
+        parameters:
+          folder: plan
 
       # Fetched once, because every shard must split by the same durations. The first night has none.
       - task: DownloadPipelineArtifact@2
@@ -54,13 +43,9 @@ jobs:
         displayName: Publish the plan
         inputs:
           targetPath: $(ARTIFACTS)/plan
-          artifact: plan
+          artifact: plan.attempt-$(System.JobAttempt) # an artifact cannot be replaced
 
-      - bash: |
-          scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \
-            --images "ort-nightly:*" --images "${PUSH_TO}[:@]*" && rmdir "$BUILD_DIRECTORY"
-        displayName: Clean the build directory and old images
-        condition: always()
+      - template: clean.yml
 
   - job: shards
     dependsOn: image
@@ -84,30 +69,20 @@ jobs:
       - task: DownloadPipelineArtifact@2
         displayName: Fetch the plan
         inputs:
-          artifactName: plan
-          targetPath: $(Pipeline.Workspace)/plan
+          itemPattern: plan.*/**
+          targetPath: $(Pipeline.Workspace)/plans
 
       - bash: |
           set -euo pipefail
-          image=$(<"$PIPELINE_WORKSPACE/plan/image.txt")
-          ./run_perf_docker.sh -d "$image" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
+          plan=$(printf '%s\n' "$PIPELINE_WORKSPACE"/plans/plan.attempt-* | sort -V | tail -n 1)
+          image=$(<"$plan/image.txt")
+          echo "##vso[task.setvariable variable=PLAN]$plan"
           echo "##vso[task.setvariable variable=IMAGE]$image"
-          echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
-        displayName: Self-test of the targets
+        displayName: Read the newest plan
 
-      - ${{ each group in parameters.groups }}:
-          - bash: |
-              durations=()
-              earlier=$PIPELINE_WORKSPACE/plan/durations/$GROUP
-              [[ ! -f $earlier/results.json ]] || durations=(--durations "$earlier")
-              ./run_perf_docker.sh -d "$IMAGE" -o "$GROUP" -e "$TARGETS" "${durations[@]}" \
-                --shard "$SHARD/$SHARDS" \
-                -p "$ARTIFACTS" --artifacts "$ARTIFACTS" --scratch "$BUILD_DIRECTORY" ||
-                (($? == 5)) # a shard may hold no case, or only skips; the merge judges the whole
-            displayName: Test ${{ group }}
-            condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
-            env:
-              GROUP: ${{ group }}
+      - template: test.yml
+        parameters:
+          groups: ${{ parameters.groups }}
 
       - task: PublishPipelineArtifact@1
         displayName: Publish the shard
@@ -116,8 +91,4 @@ jobs:
           targetPath: $(ARTIFACTS)/result
           artifact: shard.$(POOL).$(SHARD).attempt-$(System.JobAttempt)
 
-      - bash: |
-          scripts/modeltests.sh clean --scratch "$BUILD_DIRECTORY" --keep 3 \
-            --images "${PUSH_TO}[:@]*" --images "${GIVEN_IMAGE%@*}@*" && rmdir "$BUILD_DIRECTORY"
-        displayName: Clean the build directory and old images
-        condition: always()
+      - template: clean.yml

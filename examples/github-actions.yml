@@ -37,6 +37,7 @@ jobs:
       PUSH_TO: ${{ inputs.push-to }}
       GIVEN_IMAGE: ${{ inputs.image }}
       IMAGE_FLAGS: ${{ vars.IMAGE_FLAGS }}
+      HF_TOKEN: ${{ secrets.HF_TOKEN }}
       MODELTESTS_DB: ${{ vars.MODELTESTS_DB }}
       MODELTESTS_MANY_MODELS: ${{ vars.MODELTESTS_MANY_MODELS }}
       MODELTESTS_PARTNER_MODELS: ${{ vars.MODELTESTS_PARTNER_MODELS }}
@@ -52,6 +53,7 @@ jobs:
           if [[ -z $image ]]; then
             read -ra flags <<<"$IMAGE_FLAGS"
             [[ -z $PUSH_TO ]] || flags+=(--push "$PUSH_TO")
+            for group in $MODEL_GROUPS; do flags+=(--models "$group"); done
             scripts/build_image.sh --branch "$ORT_BRANCH" --image "ort-nightly:$GITHUB_RUN_ID" \
               --scratch "$RUNNER_TEMP/build" --reference-file Artifact/result/image.txt "${flags[@]}"
             image=$(<Artifact/result/image.txt)
@@ -91,7 +93,7 @@ jobs:
         if: always()
         uses: actions/upload-artifact@v4
         with:
-          name: result
+          name: result${{ github.run_attempt != '1' && format('-attempt-{0}', github.run_attempt) || '' }}
           path: Artifact/result
 
       - name: Clean the build directory and old images

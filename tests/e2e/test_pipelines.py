@@ -1,5 +1,6 @@
 """The CI jobs. test_docker.py runs the Azure job's steps."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -10,12 +11,13 @@ import yaml
 
 from tests.support import models
 from tests.support.command import ROOT
+from tests.support.pipelines import run_azure
 from tests.support.runs import result, run, stored
 
 AZURE = ["vendor.azure-pipelines", "--data-transform", "azure-pipelines", "--regex-variant", "nonunicode"]
 JOBS = {
     "azure-pipelines.yml": AZURE,
-    ".azure/fan-out.yml": AZURE,
+    **{f".azure/{path.name}": AZURE for path in sorted((ROOT / ".azure").iterdir())},
     "examples/github-actions.yml": ["vendor.github-workflows"],
     "examples/github-pull-request.yml": ["vendor.github-workflows"],
 }
@@ -23,7 +25,9 @@ JOBS = {
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_job_fits_its_schema_and_a_misspelt_key_does_not(name, tmp_path):
-    (tmp_path / "bad.yml").write_text(re.sub("(?i)timeout-?(in)?minutes", "timeOut", (ROOT / name).read_text()))
+    (tmp_path / "bad.yml").write_text(
+        re.sub("(?i)timeout-?(in)?minutes|steps(?=:)", "misspelt", (ROOT / name).read_text())
+    )
     check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", *JOBS[name]]
     assert [
         subprocess.run([*check, path], capture_output=True).returncode for path in (ROOT / name, tmp_path / "bad.yml")
@@ -42,7 +46,7 @@ def scripts(node):
 @pytest.mark.parametrize("name", JOBS)
 def test_a_jobs_scripts_are_sound_and_take_parameters_as_data(name):
     found = list(scripts(yaml.safe_load((ROOT / name).read_text())))
-    assert len(found) >= 4 and not any("${{" in script or "sudo" in script for script in found)
+    assert found and not any("${{" in script or "sudo" in script for script in found)
     done = subprocess.run(
         ["shellcheck", "-s", "bash", "-"],
         input="\n".join(f"(\n{text}\n)" for text in found),
@@ -50,6 +54,30 @@ def test_a_jobs_scripts_are_sound_and_take_parameters_as_data(name):
         capture_output=True,
     )
     assert not re.search(r"\((warning|error)\)", done.stdout), done.stdout
+
+
+@pytest.mark.parametrize(("pools", "secrets"), [([], {"HF_TOKEN": "hf_secret"}), (["a10"], {})])
+def test_the_azure_job_can_run_again_and_hands_on_the_token_if_there_is_one(tmp_path, pools, secrets):
+    """Each script is a stand-in that prints how it was called, and the second build gives another image."""
+    (tmp_path / "scripts").mkdir()
+    for script in ("run_perf_docker.sh", "scripts/build_image.sh", "scripts/modeltests.sh"):
+        (tmp_path / script).write_text(
+            'echo "token ${HF_TOKEN-unset}: $*"; mkdir -p "$BUILD_DIRECTORY" "$ARTIFACTS/result"\n'
+            '[[ $0 != *build* ]] || echo "image-$SYSTEM_JOBATTEMPT" >"$ARTIFACTS/$FOLDER/image.txt"'
+        )
+        (tmp_path / script).chmod(0o755)
+    variables = dict.fromkeys(
+        ["Build.BuildId", "Build.SourceVersion", "System.CollectionUri", "System.TeamProjectId"], "1"
+    )
+    variables |= {"Agent.TempDirectory": str(tmp_path), "Build.ArtifactStagingDirectory": str(tmp_path / "staging")}
+    parameters = {"groups": ["zoo", "mine"], "pools": pools, "pushTo": "ort"}
+    for attempt in (1, 9, 10):
+        ran = run_azure(parameters, variables | secrets, {"PATH": os.defpath}, attempt=attempt, checkout=tmp_path)
+        assert not any(end.returncode for end in ran.values()), ran
+    said = {step.rpartition(": ")[2]: end.stdout for step, end in ran.items()}
+    assert said["Test zoo"].startswith(f"token {secrets.get('HF_TOKEN', 'unset')}: -d image-10 -o zoo")
+    assert ("--models=zoo --models=mine" in said["Build the image"]) == (not pools)
+    assert not pools or "shard.a10.1.attempt-10/zoo" in said["Merge zoo"]
 
 
 def script_of(name, title):

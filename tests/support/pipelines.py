@@ -10,6 +10,7 @@ import yaml
 
 from tests.support.command import ROOT
 
+SECRETS = ("HF_TOKEN", "DASHBOARD_MYSQL_ORT_PASSWORD")  # a script gets one only through its `env`
 _FUNCTIONS = {
     "eq": lambda a, b: a == b,
     "gt": lambda a, b: a > b,
@@ -39,8 +40,10 @@ def _expanded(node, known):
         if key.startswith("${{"):
             items += [inner for own in _passes(key, known) for inner in _expanded(item[key], own)]
         elif key == "template":
-            given = {name: _value(text.strip("${} "), known) for name, text in item["parameters"].items()}
-            items += load(item[key], given)["jobs"]
+            given = item.get("parameters", {}).items()
+            given = {name: _value(text.strip("${} "), known) if "${{" in text else text for name, text in given}
+            (part,) = load(known["folder"] / item[key], given).values()
+            items += part
         else:
             items.append(_expanded(item, known))
     return items
@@ -54,12 +57,12 @@ def _passes(key, known):
 
 def load(name, parameters):
     pipeline = yaml.safe_load((ROOT / name).read_text())
-    defaults = {each["name"]: each.get("default") for each in pipeline.pop("parameters")}
+    defaults = {each["name"]: each.get("default") for each in pipeline.pop("parameters", [])}
     assert parameters.keys() <= defaults.keys()
-    return _expanded(pipeline, {"parameters": defaults | parameters})
+    return _expanded(pipeline, {"parameters": defaults | parameters, "folder": Path(name).parent})
 
 
-def run_azure(parameters, variables, environment, *, earlier=None, lost=()):
+def run_azure(parameters, variables, environment, *, earlier=None, lost=(), attempt=1, checkout=ROOT):
     """Each script step that ran, by name, with its exit code and output. An earlier job's start with its name.
 
     `earlier` is the last run's artifact. The jobs in `lost` never start.
@@ -72,16 +75,22 @@ def run_azure(parameters, variables, environment, *, earlier=None, lost=()):
         is_last = job is pipeline["jobs"][-1]
         for name, own in job.get("strategy", {}).get("matrix", {job["job"]: {}}).items():
             if name not in lost:
-                own |= {"System.JobAttempt": "1", "Pipeline.Workspace": str(staging.with_name(f"workspace {name}"))}
+                own |= {
+                    "System.JobAttempt": str(attempt),
+                    "Pipeline.Workspace": str(staging.with_name(f"workspace {name}")),
+                }
                 own |= {} if is_last else {"Build.ArtifactStagingDirectory": str(staging.with_name(name))}
-                agent = _Agent(variables | own, environment, staging.with_name("artifacts"), earlier)
+                agent = _Agent(variables | own, environment, staging.with_name("artifacts"), earlier, checkout)
+                for place in ("Build.ArtifactStagingDirectory", "Pipeline.Workspace"):
+                    shutil.rmtree(agent.variables[place], ignore_errors=True)
                 agent.variables |= {name: agent.filled(text) for name, text in pipeline["variables"].items()}
                 ran |= {f"{'' if is_last else f'{name}: '}{step}": end for step, end in agent.run(job).items()}
     return ran
 
 
 class _Agent:
-    def __init__(self, variables, environment, artifacts, earlier):
+    def __init__(self, variables, environment, artifacts, earlier, checkout):
+        self.checkout = checkout
         self.variables, self.environment, self.artifacts, self.earlier = variables, environment, artifacts, earlier
 
     def filled(self, text):
@@ -104,10 +113,11 @@ class _Agent:
         return ran
 
     def _script(self, step):
-        env = self.environment | {name.upper().replace(".", "_"): value for name, value in self.variables.items()}
+        plain = {name: value for name, value in self.variables.items() if name not in SECRETS}
+        env = self.environment | {name.upper().replace(".", "_"): value for name, value in plain.items()}
         env |= {name: self.filled(text) for name, text in step.get("env", {}).items()}
         script = self.filled(step["bash"])
-        end = subprocess.run(["bash", "-c", script], cwd=ROOT, env=env, capture_output=True, text=True)
+        end = subprocess.run(["bash", "-c", script], cwd=self.checkout, env=env, capture_output=True, text=True)
         self.variables |= dict(re.findall(r"^##vso\[task.setvariable variable=(\w+)\](.*)$", end.stdout, re.MULTILINE))
         return end
 
@@ -115,10 +125,9 @@ class _Agent:
         place = Path(inputs["targetPath"])
         if task.startswith("Publish"):
             copies = {place: self.artifacts / inputs["artifact"]}
+            assert not copies[place].exists(), f"the artifact {inputs['artifact']} cannot be replaced"
         elif inputs.get("buildType") == "specific":
             copies = {self.earlier: place} if self.earlier else {}
-        elif "artifactName" in inputs:
-            copies = {self.artifacts / inputs["artifactName"]: place}
         else:
             patterns = [line.partition("/")[0] for line in inputs["itemPattern"].split()]
             copies = {
