@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,9 @@ def test_the_profile_of_an_input_that_holds_a_shape_is_checked_against_its_value
     ports = list(parse("g (int64[2] s) => (float[a,b] y) { y = ConstantOfShape(s) }").graph.input)
     options = dict(zip(profiles.KEYS, ["s:1x3", "s:1x3", "s:4x3"], strict=True))
     request, signature = SessionRequest(Path(), TARGETS["tensorrt"], Path(), options), Signature(ports, [], [], set())
-    assert with_profiles(request, signature, [("set", {"s": np.array([4, 3])})])[0].profiles
+    fitted, (warning,) = with_profiles(request, signature, [("set", {"s": np.array([4, 3])})])
+    assert fitted.profiles and "'s' holds a shape" in warning and "swaps the opt and max" in warning
+    alike = replace(request, options=options | {profiles.KEYS[1]: "s:4x3"})
+    assert with_profiles(alike, signature, [("set", {"s": np.array([4, 3])})])[1] == []
     with pytest.raises(CaseError, match="out of range"):
         with_profiles(request, signature, [("set", {"s": np.array([5, 3])})])

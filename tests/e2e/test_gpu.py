@@ -117,7 +117,7 @@ def test_the_driver_calls_behind_trt_native():
 @pytest.mark.parametrize("target", ["tensorrt", "trt-native"])
 def test_a_tensorrt_target_runs_its_selftest_or_exits_3_without_tensorrt(cli, target):
     done = cli("doctor", "--selftest", "-e", target)
-    if "TensorRT 10 is not installed" in done.out:
+    if " is not installed" in done.out:
         assert (done.code, cli("run", "-e", target).code) == (3, 3)
     else:
         assert done.code == 0, done.text

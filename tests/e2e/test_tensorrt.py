@@ -3,12 +3,16 @@
 import json
 import shlex
 import sys
+from pathlib import Path
 
 import jsonschema
+import ml_dtypes
 import numpy as np
 import pytest
 
 from modeltests.backends.tensorrt import timing_cache
+from modeltests.suites.builtin.suite import write_case as write_generated
+from modeltests.workflows.run.selftest_models import split_at_no_shape
 from tests.results.test_formats import SCHEMA, closed
 from tests.support import models
 from tests.support.command import ROOT
@@ -20,6 +24,7 @@ pytestmark = pytest.mark.no_gpu
 DYNAMIC = "g (float[n,4] x) => (float[n,4] y) { y = Add(x, x) }"
 ROWS = np.concatenate([X, 2 * X, 3 * X])
 QUICK = ["-t", 5, "--time-budget", 0.2]
+ELEVEN = {"FAKE_TENSORRT": "11.1.0.106"}
 
 
 @pytest.fixture
@@ -62,12 +67,26 @@ def test_one_engine_is_built_under_a_derived_profile_and_timed_with_cuda_beside_
     jsonschema.validate(done.data, closed(SCHEMA))
 
 
-def test_a_derived_profile_gives_way_where_the_provider_cannot_take_it_and_a_users_does_not(cli, gpu, suite):
-    done = cli.validate(dynamic(suite), targets="tensorrt", env={"FAKE_FAULT": "split"})
-    assert done.code == 0 and "makes its own shape profiles" in done.out
-    given = profile("tensorrt", "x:1x4", "x:1x4", "x:8x4")
-    done = cli.validate(suite, *given, targets="tensorrt", env={"FAKE_FAULT": "split"})
-    assert done.statuses == {"suite": "error"}
+@pytest.mark.slow
+def test_a_split_graph_is_timed_kept_recorded_and_explained(cli, gpu, suite):
+    write_generated(split_at_no_shape(), suite / "model.onnx")
+    for engine in ("built", "kept"):
+        done = cli("run", suite, "-e", "tensorrt", *QUICK, "--keep-engines")
+        result = done.result("suite")
+        assert (done.code, result["build"]["engine"]) == (0, engine) and "inferred shapes" in done.out, done.text
+        assert not [reason for reason in result["timing"]["unstable"] if "engine" in reason]
+    assert cli("record", suite, "-e", "tensorrt").code == 0
+    done = cli("explain", suite, "-e", "tensorrt", "--deep")
+    assert done.code == 0, done.text
+
+
+def test_on_tensorrt_11_an_fp16_target_runs_a_converted_model_and_fp32_is_no_fp16(cli, gpu, suite):
+    done = cli.validate(models.good(suite), "--calibrate", "off", targets="tensorrt-fp16", env=ELEVEN)
+    assert done.code == 0 and "TensorRT 11.1.0.106" in done.out, done.text
+    assert [Path(session["model"]).name for session in gpu.sessions()] == ["model-fp16.onnx"]
+    env = {"FAKE_FAULT": "ignores-fp16", "LD_LIBRARY_PATH": f"{gpu.folder}:{gpu.folder}/tensorrt"}
+    done = cli.validate(suite, targets="tensorrt-fp16", env=env)
+    assert done.code == 3 and "asked for FP16, but computed in FP32" in done.err, done.text
 
 
 def test_a_bad_profile_is_an_error_before_any_build_and_list_exits_2(cli, gpu, suite):
@@ -180,10 +199,27 @@ def test_a_sweep_validates_and_times_each_batch_size(cli, suite):
     assert "free [batch 8]" in (cli.folder / "junit.xml").read_text()
 
 
-def test_the_selftest_passes_on_tensorrt_and_fails_on_a_broken_one(cli, gpu):
+def test_the_selftest_passes_on_tensorrt_and_leaves_one_file(cli, gpu):
     done = cli("doctor", "--selftest", "-e", "tensorrt")
-    assert (done.code, done.out.count("  ok ")) == (0, 6), done.text
-    assert cli("doctor", "--selftest", "-e", "tensorrt", env={"FAKE_FAULT": "one-node"}).code == 1
+    assert (done.code, done.out.count("  ok ")) == (0, 10), done.text
+    text = (cli.home / "modeltests-selftest.json").read_text()
+    report = json.loads(text)["targets"]["tensorrt"]
+    assert [trial["passed"] for trial in report["trials"]] == [True] * 10
+    assert report["environment"]["tensorrt"] == "10.14.1.48" and str(cli.scratch) not in text
+    assert "SIGSEGV" in report["results"][-1]["warnings"][0]  # the foreign timing cache did reach the provider
+
+
+def test_the_selftest_fails_on_a_broken_target_and_its_file_says_so(cli, gpu):
+    done = cli("doctor", "--selftest", "-e", "cuda", "-o", "sent.json", env={"FAKE_FAULT": "coarse-tf32"})
+    report = json.loads((cli.home / "sent.json").read_text())["targets"]["cuda"]
+    assert (done.code, report["trials"][0]["passed"]) == (1, False) and "logits" in report["results"][0]["log"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("env", "code"), [({}, 0), (ELEVEN, 0), ({"FAKE_FAULT": "one-node"}, 1)])
+def test_the_selftest_in_fp16(cli, gpu, env, code):
+    done = cli("doctor", "--selftest", "-e", "tensorrt-fp16", env=env)
+    assert (done.code, "  ok      computes in FP16" in done.out) == (code, not code), done.text
 
 
 @pytest.mark.network
@@ -219,10 +255,25 @@ def test_trt_native_builds_and_runs_builtin_with_no_onnx_runtime(cli, native, su
     write_case(suite / "shape-input", reshape, ([X, np.array([2, 2])], [X.reshape(2, 2)]))
     write_case(suite / "unparsable", "g (float[3,3] x) => (float y) { y = Det(x) }")
     models.off_by(suite / "wrong", 1)
+    for name, dtype in (("bfloat16", ml_dtypes.bfloat16), ("double", np.float64)):
+        write_case(suite / name, models.DOUBLE.replace("float", name), ([X.astype(dtype)], [(2 * X).astype(dtype)]))
+    fp8 = "g (float8e4m3fn[1,4] x) => (float[1,4] y) <float s = {2}> { y = DequantizeLinear(x, s) }"
+    write_case(suite / "fp8", models.parse(fp8, opset=19), ([X.astype(ml_dtypes.float8_e4m3fn)], [2 * X]))
     done = cli("run", "builtin", suite, *native, "-k", "[!n]*")  # TensorRT-RTX cannot build the detector on a CPU
     failed = {case: status for case, status in done.statuses.items() if status != "pass"}
-    assert (failed, len(done.statuses)) == ({"unparsable": "error", "wrong": "mismatch"}, 6), done.text
+    assert (failed, len(done.statuses)) == ({"unparsable": "error", "wrong": "mismatch"}, 9), done.text
     assert "TensorRT cannot parse" in done.result("unparsable")["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.network
+@pytest.mark.xdist_group("native")
+def test_trt_native_in_fp16_runs_a_converted_model_on_11_and_is_refused_where_it_gives_fp32(cli, native, suite):
+    run = ["run", models.good(suite), *native[:2], "-e", "trt-native-fp16", "--mode", "validate"]
+    done = cli(*run)
+    assert done.code == 0, done.text
+    done = cli(*run, env={"FAKE_TENSORRT": "10.14.1.48"})  # which claims a switch that the builder lacks
+    assert done.code == 3 and "computed in FP32" in done.err, done.text
 
 
 @pytest.mark.network

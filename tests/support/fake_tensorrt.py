@@ -1,16 +1,21 @@
-"""Stands in for the `tensorrt` package: TensorRT-RTX's real parser and builder, and a runtime on the CPU."""
+"""Stands in for the `tensorrt` package: TensorRT-RTX's real parser and builder, and a runtime on the CPU.
+
+That builder has no FP16 flag and types every network strongly, so it plays TensorRT 11.
+"""
 
 import ctypes
 import json
+import os
 import sys
 
 import numpy as np
 import onnx
 import tensorrt_rtx as real
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 from tensorrt_rtx import *  # noqa: F403
 
-__version__ = real.__version__
+__version__ = os.environ.get("FAKE_TENSORRT", "11.1.0.106")
 _parsed = {}
 
 
@@ -26,7 +31,11 @@ class Builder(real.Builder):
         if super().build_serialized_network(network, config) is None:
             return None
         inputs = [network.get_input(index) for index in range(network.num_inputs)]
-        return json.dumps({**_parsed, "shapes": [each.name for each in inputs if each.is_shape_tensor]}).encode()
+        ports = [*inputs, *(network.get_output(index) for index in range(network.num_outputs))]
+        shapes = [each.name for each in inputs if each.is_shape_tensor]
+        return json.dumps(
+            {**_parsed, "shapes": shapes, "types": {each.name: each.dtype.name for each in ports}}
+        ).encode()
 
 
 class Runtime:
@@ -37,12 +46,18 @@ class Runtime:
         return _Engine(**json.loads(content)) if content.startswith(b"{") else None
 
 
+class MatMul(OpRun):
+    def _run(self, left, right):  # numpy takes a minute over the probe's products in float16
+        return (np.matmul(left, right, dtype=np.float32).astype(left.dtype),)
+
+
 class _Engine:
     active_optimization_profile = 0
 
-    def __init__(self, model, shapes):
+    def __init__(self, model, shapes, types):
         loaded = onnx.load(model)
-        self._evaluator, self._on_host = ReferenceEvaluator(loaded), shapes
+        self._evaluator, self._on_host = ReferenceEvaluator(loaded, new_ops=[MatMul]), shapes
+        self._types = types  # as the real parser has them
         self._ports = {port.name: port.type.tensor_type for port in (*loaded.graph.input, *loaded.graph.output)[::-1]}
         self._shapes, self._addresses, self._allocators = {}, {}, {}
         self.num_io_tensors = len(self._ports)
@@ -61,7 +76,11 @@ class _Engine:
         return real.TensorLocation.HOST if name in self._on_host else real.TensorLocation.DEVICE
 
     def get_tensor_dtype(self, name):
-        return {1: real.float32, 7: real.int64}[self._ports[name].elem_type]
+        return getattr(real.DataType, self._types[name])
+
+    def _numpy_type(self, name):
+        declared = onnx.helper.tensor_dtype_to_np_dtype(self._ports[name].elem_type)
+        return np.float32 if self._types[name] == "FLOAT" else declared
 
     def set_optimization_profile_async(self, index, stream):
         print("profile", index)
@@ -72,12 +91,11 @@ class _Engine:
         return True
 
     def execute_async_v3(self, stream):
-        inputs = {
-            name: np.empty(shape, real.nptype(self.get_tensor_dtype(name))) for name, shape in self._shapes.items()
-        }
+        inputs = {name: np.empty(shape, self._numpy_type(name)) for name, shape in self._shapes.items()}
         for name, array in inputs.items():
             ctypes.memmove(array.ctypes.data, self._addresses[name], array.nbytes)
         for name, value in zip(self._evaluator.output_names, self._evaluator.run(None, inputs), strict=True):
+            value = value.astype(self._numpy_type(name))
             address = self._allocators[name].reallocate_output_async(name, 0, value.nbytes, 256, stream)
             ctypes.memmove(address, value.tobytes(), value.nbytes)
             self._allocators[name].notify_shape(name, value.shape)
