@@ -5,28 +5,18 @@ import math
 import os
 import platform
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pynvml
 
+from modeltests.backends.cuda.monitor import nvml
 from modeltests.backends.provider import Gpu
 
 MACHINE_VARIABLE = "MODELTESTS_MACHINE"  # a container's own name means nothing
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
-
-
-@contextmanager
-def nvml() -> Iterator[None]:
-    """Keep NVIDIA's management library open for the block."""
-    pynvml.nvmlInit()
-    try:
-        yield
-    finally:
-        pynvml.nvmlShutdown()
 
 
 def gpus() -> list[Gpu]:

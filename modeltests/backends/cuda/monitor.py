@@ -10,7 +10,6 @@ from typing import Any
 
 import pynvml
 
-from modeltests.backends.host import nvml
 from modeltests.results.records import GpuState
 
 _PERIOD_S = 0.1
@@ -55,6 +54,16 @@ class Watch:
             throttled=sorted(throttles),
             other_processes=None if before.processes is None else max([before.processes, *counts]),
         )
+
+
+@contextmanager
+def nvml() -> Iterator[None]:
+    """Keep NVIDIA's management library open for the block."""
+    pynvml.nvmlInit()
+    try:
+        yield
+    finally:
+        pynvml.nvmlShutdown()
 
 
 @contextmanager
