@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT
+from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, WEBGPU
 from modeltests.backends.tensorrt.profiles import KEYS as PROFILE_KEYS
 from modeltests.backends.tensorrt.profiles import format_shapes, parse_shapes
 from modeltests.common.files import absolute
@@ -59,6 +59,21 @@ def _named(prefix: str, names: str, kind: Kind) -> dict[str, Kind]:
 _BYTES = _integer(most=2**64 - 1)
 _ADDRESS = _refused("it concerns an address in another process, which means nothing to a worker")
 _COMMON = {"device_id": _integer(), "user_compute_stream": _ADDRESS, "has_user_compute_stream": _ADDRESS}
+
+_WEBGPU = {
+    **_named("", "enableInt64 enableRobustness preserveDevice", _flag("1", "0")),
+    **_named("", "sessionBufferPoolGenerations multiRotaryCacheConcatOffset maxNumPendingDispatches", _integer()),
+    **_named("", "storageBufferCacheMode uniformBufferCacheMode defaultBufferCacheMode", str),
+    **_named("", "queryResolveBufferCacheMode validationMode forceCpuNodeNames", str),
+    **_named("", "webgpuInstance webgpuDevice dawnProcTable deviceId", _ADDRESS),
+    "preferredLayout": _one_of("NCHW", "NHWC"),
+    "powerPreference": _one_of("high-performance", "low-power"),
+    "dawnBackendType": _one_of("Vulkan", "D3D12"),
+    "kvCacheQuantizationBits": _one_of("0", "4", "8"),
+    "maxStorageBufferBindingSize": _BYTES,
+    "enableGraphCapture": _refused("it needs inputs that stay on the device, and this provider is run end to end"),
+    "device_id": _refused("WebGPU picks its own adapter, by powerPreference among the drivers in VK_ICD_FILENAMES"),
+}
 
 _CUDA = {
     **_COMMON,
@@ -118,4 +133,4 @@ _NATIVE_KEYS = """fp16_enable bf16_enable sparsity_enable max_workspace_size bui
     force_timing_cache"""
 _NATIVE = {key: _TENSORRT[key] for key in ("device_id", *PROFILE_KEYS, *_named("trt_", _NATIVE_KEYS, str))}
 
-TABLES: dict[str, dict[str, Kind]] = {CPU: {}, CUDA: _CUDA, TENSORRT: _TENSORRT, NATIVE: _NATIVE}
+TABLES: dict[str, dict[str, Kind]] = {CPU: {}, CUDA: _CUDA, TENSORRT: _TENSORRT, NATIVE: _NATIVE, WEBGPU: _WEBGPU}

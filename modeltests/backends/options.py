@@ -86,6 +86,8 @@ def _checked(option: Option, target: Target) -> tuple[str, str]:
     key, table = option.key.removeprefix(UNCHECKED), provider.option_kinds
     if not option.value:
         raise option.error("the value is empty. Give one, or leave the option out.")
+    if table is None and key == "device_id" and not re.fullmatch("[0-9]{1,9}", option.value):
+        raise option.error("expected a device's number, as `modeltests doctor` lists it.")
     if table is None or (key not in table and key != option.key and table and provider.uses_onnxruntime):
         return key, option.value
     if not table:

@@ -1,13 +1,13 @@
 """The interface behind which every provider keeps its particulars."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from modeltests.backends.session import Mode, SessionRequest
-from modeltests.backends.targets import CPU, Target
+from modeltests.backends.targets import CPU, FP16, Target
 from modeltests.results.old_names import LABELS
 from modeltests.results.records import Build, Cause, Environment, GpuState
 
@@ -22,12 +22,14 @@ DataSets = Iterable[tuple[str, Mapping[str, Any]]]  # the name and the inputs of
 
 @dataclass(frozen=True)
 class Gpu:
-    """One GPU of this machine."""
+    """One GPU of this machine, or another accelerator."""
 
     name: str
-    capability: int  # 86 for sm86
+    capability: int  # 86 for sm86, and 0 if it is not NVIDIA's
     uuid: str = ""
     memory_bytes: int = 0
+    on_cpu: bool = False  # whether it is a software driver
+    driver: str = ""  # its version, unless it is NVIDIA's
 
 
 class Variation(NamedTuple):
@@ -65,7 +67,7 @@ class Provider:
     fallbacks: tuple[str, ...] = (CPU,)  # the providers that run the nodes which it does not take
     backend = "modeltests.backends.ort.session"  # the module that opens its sessions: see `session.Backend`
     uses_onnxruntime = True
-    uses_gpu = False
+    uses_gpu = False  # whether it needs one of NVIDIA's, through CUDA
     has_tf32 = False
     rounding_measured = False  # whether its errors in TF32 and FP16 have been seen to match the emulated ones
     compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
@@ -75,6 +77,7 @@ class Provider:
     shape_options: tuple[str, ...] = ()  # those that describe one model's inputs
     graph_options: tuple[str, ...] = ()  # those that ask for Mode.CUDA_GRAPH
     profile_notes: tuple[str, ...] = ()  # what a reader must know about its profiles
+    no_device_remedy = "Check that this machine has its hardware and its driver"  # if its plugin finds none
 
     def __init__(self, name: str, *targets: str) -> None:
         """Take its full name and the names of its targets. A second target is the first in FP16."""
@@ -96,20 +99,28 @@ class Provider:
         return False
 
     def gpu(self, gpus: list[Gpu], options: Mapping[str, str]) -> Gpu | None:
-        """Pick the GPU that its results are recorded under."""
-        return next(iter(gpus), None)
+        """Pick, before any probe, the one of CUDA's GPUs that it will run on."""
+        return None
 
     def device(self, gpu: Gpu | None) -> str:
         """Name the device that a timing must have to itself."""
-        return HOST
+        return f"gpu-{gpu.uuid}" if gpu and not gpu.on_cpu else HOST
 
     def describe(self, request: SessionRequest) -> tuple[dict[str, str], Gpu | None]:
         """Give the versions of its libraries and its GPU, in a worker that has just run the probe."""
-        return {}, None
+        return {}, self.own_device(request.options)
+
+    def own_device(self, options: Mapping[str, str]) -> Gpu | None:
+        """Give, in a worker, the device that it picks by itself, if it ignores the one that a session names."""
+        return None
 
     def obstacles(self, gpu_problem: str, installed: bool, libraries: list[str]) -> list[tuple[str, str]]:
         """List why its probe failed, each cause with its remedy. `libraries` are those that were not found."""
         return [(f"these libraries are missing: {', '.join(libraries)}", "install them")] if libraries else []
+
+    def remedy(self, said: str) -> str:
+        """Say what may mend a probe that printed this, and failed for none of the `obstacles`."""
+        return "check that the driver and the libraries suit this build of ONNX Runtime"
 
     def expects_tf32(self, gpu: Gpu | None, allowed: bool | None) -> bool:
         """Say, without a probe, whether it would compute in TF32."""
@@ -165,23 +176,31 @@ class Provider:
         """List the files that it has built, with their times. None means that every session builds them anew."""
         return {}
 
+    def can_time(self, mode: Mode) -> bool:
+        """Say whether a run that asks for this timing mode may have its targets."""
+        return mode is Mode.END_TO_END or self.device_memory is not None
+
     def timing_mode(self, asked: Mode, options: Mapping[str, str]) -> Mode:
         """Choose how it is timed. Only tensors that can stay on a device allow a choice."""
         if any(options.get(key) in ("1", "True") for key in self.graph_options):
             return Mode.CUDA_GRAPH
         return asked if self.device_memory else Mode.END_TO_END
 
-    def watch(self, gpu: Gpu | None) -> AbstractContextManager[Watched]:
-        """Watch its device from the parent, while a worker times a model."""
-        return nullcontext(lambda start, end: None)
+    @contextmanager
+    def watch(self, gpu: Gpu | None) -> Iterator[Watched]:
+        """Watch its device from the parent, while a worker times a model. Only NVIDIA's give readings."""
+        from modeltests.backends.cuda.monitor import watching  # a worker lacks NVML's package
+
+        with watching(gpu.uuid if gpu and gpu.capability else None) as watch:
+            yield watch.state
 
     def variations(self, request: SessionRequest, model: Path, tf32: bool) -> Iterator[Variation]:
         """Yield the experiments that may explain a mismatch, the likeliest first. `model` is the stored one."""
         exact = self.without_tf32(request)
         if request.target.fp16:
-            yield Variation(
-                "FP32", replace(exact, model=model, target=self.targets[0]), Cause("fp16", "it passes in FP32")
-            )
+            plain = replace(request.target, name=request.target.name.removesuffix(FP16), fp16=False)
+            in_fp32 = replace(exact, model=model, target=next(iter(self.targets), plain))
+            yield Variation("FP32", in_fp32, Cause("fp16", "it passes in FP32"))
         elif tf32:
             yield Variation("TF32 off", exact, Cause("tf32", "it passes with TF32 off"))
         if self.uses_onnxruntime and request.optimisation != "disable":

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import cast
 
 from modeltests.backends.provider import Provider
-from modeltests.backends.session import Backend
-from modeltests.backends.targets import Target
+from modeltests.backends.session import Backend, Registration
+from modeltests.backends.targets import FP16, Target
 from modeltests.common.errors import UserError, suggestion
 from modeltests.results.old_names import ACL, ACL_LABEL
 
@@ -18,6 +18,7 @@ PROVIDERS: dict[str, Provider] = {
     for provider in importlib.import_module(f"modeltests.backends.providers.{path.stem}").PROVIDERS
 }
 TARGETS = {target.name: target for provider in PROVIDERS.values() for target in provider.targets}
+SHORT_NAMES = [min([target.name, *target.aliases], key=len) for target in TARGETS.values()]
 
 
 def provider_of(target: Target) -> Provider:
@@ -34,12 +35,13 @@ def find_target(name: str) -> Target:
     """Return the target with this name or alias, or one for any provider's full name. Raises UserError."""
     name = ACL if name.casefold() == ACL_LABEL.casefold() else name
     for target in TARGETS.values():
-        if name.casefold() in map(str.casefold, (target.name, *target.aliases)):
+        full_name = [target.provider + FP16] * (target.fp16 and provider_of(target).uses_onnxruntime)
+        if name.casefold() in map(str.casefold, (target.name, *target.aliases, *full_name)):
             return target
-    if re.fullmatch(r"\w+ExecutionProvider", name):
-        return Target(name, (name, *Provider.fallbacks))
+    if found := re.fullmatch(rf"(\w+(?:ExecutionProvider|E[Pp]|_ep))({FP16})?", name):
+        return Target(name, (found[1], *Provider.fallbacks), fp16=bool(found[2]))
     hint = "Any other provider goes by its full name, such as OpenVINOExecutionProvider."
-    raise UserError(f"unknown target '{name}'. {suggestion(name, TARGETS)} {hint}")
+    raise UserError(f"unknown target '{name}'. {suggestion(name, SHORT_NAMES)} {hint}")
 
 
 def parse_targets(lists: Iterable[str]) -> list[Target]:
@@ -52,10 +54,12 @@ def any_on_gpu(targets: Iterable[Target]) -> bool:
     return any(provider_of(target).uses_gpu for target in targets)
 
 
-def load_backend(target: Target) -> Backend:
-    """Load the runtime and the libraries that the target needs. Only a worker may do this."""
+def load_backend(target: Target, plugin: Registration | None = None) -> Backend:
+    """Load the runtime, the libraries that the target needs, and its plugin. Only a worker may do this."""
     backend = cast(Backend, importlib.import_module(provider_of(target).backend))
     backend.load_libraries(target)
+    if plugin:
+        importlib.import_module("modeltests.backends.plugins.devices").of(plugin)
     return backend
 
 

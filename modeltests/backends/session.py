@@ -41,6 +41,15 @@ class ProfilesIncomplete(Exception):
 
 
 @dataclass(frozen=True)
+class Registration:
+    """A plugin's library, and the name that it is registered under."""
+
+    name: str
+    library: Path
+    needs_cuda: bool = False  # whether CUDA's libraries must be loaded before it
+
+
+@dataclass(frozen=True)
 class SessionRequest:
     """All that a worker needs to open a session."""
 
@@ -60,6 +69,8 @@ class SessionRequest:
     shares_cores: bool = False  # with other workers, so its threads must not spin at all
     disabled_optimisers: tuple[str, ...] = ()
     float64_outputs: tuple[str, ...] = ()  # which an engine gives as float32
+    plugin: Registration | None = None  # which offers the target's provider
+    context_file: Path | None = None  # where it writes what it compiles, as an EPContext model
 
     @property
     def device_id(self) -> int:

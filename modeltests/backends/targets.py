@@ -7,7 +7,9 @@ from modeltests.common.text import matches
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
+WEBGPU = "WebGpuExecutionProvider"
 NATIVE = "TensorRT"  # the tensorrt package, with no ONNX Runtime
+FP16 = "-fp16"  # ends the name of a target that runs in FP16
 
 
 @dataclass(frozen=True)

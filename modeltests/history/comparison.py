@@ -19,6 +19,8 @@ _CREATION, _LEAST_MS = 0.5, 50
 def environment_changes(base: Environment, new: Environment) -> list[str]:
     """Name the libraries and the variables that differ."""
     versions = [(name, getattr(base, key), getattr(new, key)) for key, name in _NAMED.items()]
+    if (base.plugin and base.plugin.build) != (new.plugin and new.plugin.build):
+        versions.append(("plugin", base.plugin, new.plugin))
     versions += [(name, base.variables.get(name), new.variables.get(name)) for name in base.variables | new.variables]
     return [f"{name} {before or 'none'} to {after or 'none'}" for name, before, after in versions if before != after]
 

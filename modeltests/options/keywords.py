@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from modeltests.backends.options import check_options
-from modeltests.backends.registry import TARGETS, provider_of
+from modeltests.backends.registry import SHORT_NAMES, TARGETS, provider_of
 from modeltests.backends.targets import Target
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.files import absolute
@@ -33,7 +33,7 @@ def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> 
         except ArgumentTypeError as error:
             raise UserError(f"{FLAGS[key].spellings[0]}: {error}.") from None
     if given.get("targets") == []:
-        raise UserError(f"-e names no target. Choose from: {', '.join(TARGETS)}.")
+        raise UserError(f"-e names no target. Choose from: {', '.join(SHORT_NAMES)}.")
     settings = Settings().with_values((FLAGS[key], value) for key, value in given.items())
     mirror = os.environ.get(MIRROR_VARIABLE) or None  # it has the password that a printed command lacks
     if settings.mirror and settings.mirror != Settings(mirror=mirror).public_mirror:
@@ -46,11 +46,22 @@ def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> 
     return settings
 
 
+def check_timing_mode(settings: Settings, targets: list[Target]) -> None:
+    """Raise UserError if one of these targets cannot be timed as the settings ask."""
+    for target in targets if settings.timed else ():
+        if not provider_of(target).can_time(settings.timing_mode):
+            raise UserError(
+                f"{target.name} cannot be timed in {settings.timing_mode.value} mode, only end to end. "
+                "Leave out --timing-mode, or leave that target out with -e."
+            )
+
+
 def _check(settings: Settings) -> None:
     check_options(settings.options)
     targets = settings.targets
     if settings.measure_timing_cache and targets and not any(provider_of(target).compiles for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
+    check_timing_mode(settings, targets)
     if settings.wheel and settings.python:
         raise UserError("--wheel and --python each name the build to test. Pass one of them.")
     if settings.ray is None and settings.ray_gpus:

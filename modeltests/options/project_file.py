@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from modeltests.backends.plugins.names import is_file
 from modeltests.common.config import Node, read_text
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.files import absolute
@@ -26,6 +27,7 @@ KEYS = {
     "output": Flag(FILES, None, "--output DIR", "write the results of a run here", absolute),
 }
 _SWITCHES = {key for key, flag in KEYS.items() if flag.default is False}
+_FOUND_LATER = (values.interpreter, values.wheel)
 _OWN, _SHARED = "modeltests.toml", "pyproject.toml"
 
 
@@ -142,14 +144,14 @@ def _checked(table: dict[str, Any], path: Path) -> dict[str, Any]:
         if value == [] and key in ("suites", "targets"):
             raise UserError(f"{path}: {key}: the list is empty. Name one or more, or remove the key.")
         checked[key] = _located(key, value, path) if KEYS[key].read in values.PATHS else value
-        # A program or a wheel need exist only where it is used.
-        if KEYS[key].read not in (values.interpreter, values.wheel) or not isinstance(value, str):
+        # A program, a wheel or a plugin need exist only where it is used.
+        if KEYS[key].read is not values.plugin and not (KEYS[key].read in _FOUND_LATER and isinstance(value, str)):
             _parsed(key, checked[key], f"{path}: ")
     return checked
 
 
 def _located(key: str, value: object, file: Path) -> object:
-    """Make the paths in a value start from the file's folder. A URL, a named suite and a program on PATH stay."""
+    """Make the paths in a value start from the file's folder. A URL, a name and a program on PATH stay."""
     if isinstance(value, list):
         return [_located(key, each, file) for each in value]
     if not isinstance(value, str):
@@ -159,5 +161,7 @@ def _located(key: str, value: object, file: Path) -> object:
         return value
     text = Node(value, file, key).path()
     if KEYS[key].read is values.interpreter and "/" not in text:
+        return text
+    if KEYS[key].read is values.plugin and not is_file(text):
         return text
     return f"{scheme}{absolute(file.parent / os.path.expanduser(text))}"  # noqa: PTH111 (pathlib's raises for ~nobody)

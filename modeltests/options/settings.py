@@ -10,9 +10,9 @@ from typing import Any
 
 from modeltests.backends import session
 from modeltests.backends.options import Option, parse_option
-from modeltests.backends.registry import TARGETS, provider_of
+from modeltests.backends.registry import SHORT_NAMES, provider_of
 from modeltests.backends.session import Mode
-from modeltests.backends.targets import Target
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.files import absolute
 from modeltests.common.text import shown_url
 from modeltests.options import values
@@ -35,7 +35,7 @@ RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that r
 _FIRST_IN_A_SPLIT = ("mode", "batch-sizes", "rules", "atol", "rtol", "fail-weak", "tf32", "optimisation")
 # A stored bisection holds a digest of the arguments, in which each of these flags comes just before another.
 _COMES_BEFORE = {"timing-mode": "mode", "diagnose-budget": "stream", "min-effect": "stream"}
-_TARGETS_HELP = f"{', '.join(TARGETS)}, or a provider's full name; `modeltests doctor` shows the default"
+_TARGETS_HELP = f"{', '.join(SHORT_NAMES)}, or a provider's full name; `modeltests doctor` shows the default"
 _DB_HELP = "a SQLite file, or mysql://USER@HOST/DATABASE with DASHBOARD_MYSQL_ORT_PASSWORD (or set MODELTESTS_DB)"
 
 CASES, TARGET, RULES = Group("which cases"), Group("what they run on"), Group("how their outputs are judged")
@@ -215,6 +215,19 @@ class Settings:
         separator="=",
         shards=True,
     )
+    plugins: list[str] = TARGET.option(
+        [],
+        "--plugin MODULE|LIBRARY|WHEEL",
+        "load this plugin provider, or the release NAME==VERSION; with no -e, its provider is tested",
+        values.plugin,
+    )
+    ep_context: bool | None = RUN.option(
+        None,
+        "--ep-context",
+        "check the EPContext model that a provider compiles (default: on for plugins)",
+        ON_OFF,
+        shards=True,
+    )
 
     @property
     def filtered(self) -> bool:
@@ -262,6 +275,8 @@ class Settings:
             batch_sizes=[batch] if batch else [],
             measure_timing_cache=self.measure_timing_cache and provider_of(target).compiles,
             frozen_rules=rules,
+            plugins=[] if target.provider == CPU else self.plugins,
+            ep_context=None if target.provider == CPU else self.ep_context,
             mirror=self.public_mirror,
         )
 

@@ -8,6 +8,7 @@ from argparse import ArgumentTypeError
 from contextlib import suppress
 from pathlib import Path
 
+from modeltests.backends.plugins import names
 from modeltests.backends.registry import parse_targets
 from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
@@ -48,6 +49,15 @@ def wheel(text: str) -> Path:
     if not text.endswith(".whl") or not absolute(text).is_file():
         raise ArgumentTypeError(f"{text} is not a .whl file")
     return absolute(text)
+
+
+def plugin(text: str) -> str:
+    """Read a plugin's module or release, or find its library or wheel."""
+    if not names.kind_of(text):
+        raise ArgumentTypeError(f"expected a module, a library, a wheel or NAME==VERSION, not '{text}'")
+    if names.is_file(text) and not absolute(text).is_file():
+        raise ArgumentTypeError(f"{text} is not a file. Check the path")
+    return str(absolute(text)) if names.is_file(text) else text
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -133,4 +143,4 @@ def opsets(text: str) -> str:
     return text
 
 
-PATHS = (absolute, address, interpreter, wheel)  # the kinds whose text may be a path
+PATHS = (absolute, address, interpreter, wheel, plugin)  # the kinds whose text may be a path

@@ -50,7 +50,7 @@ def sections(results: Named) -> list[str]:
     """Return the tables of timings, node placement, TensorRT's gains and build times. Any may be empty."""
     if len({name for name, result in results if result.timing}) > _MOST_MODELS:
         return ["The timings are in results.json.", _gains(results), _build_times(results)]
-    return [_timings(results), _placement(results), _gains(results), _build_times(results)]
+    return [_timings(results), _placement(results), _gains(results), _build_times(results), _round_trips(results)]
 
 
 def gain(result: Result, baseline: Result, *, any_precision: bool = False) -> float | None:
@@ -117,3 +117,13 @@ def _build_times(results: Named) -> str:
         if result.build and (seconds := result.build.seconds)
     ]
     return table([["build seconds", "target", "without timing cache", "with it"], *rows]) if rows else ""
+
+
+def _round_trips(results: Named) -> str:
+    rows = [
+        [name, result.target, figure(trip.compile_ms), figure(trip.load_ms), figure(trip.size_bytes / 2**20)]
+        for name, result in results
+        if (trip := result.ep_context)
+    ]
+    header = ["ms to a first answer", "target", "compiling", "from EPContext", "its MiB"]
+    return table([header, *rows[:_MOST_MODELS]]) if rows else ""

@@ -20,7 +20,9 @@ def describe(environment: Environment) -> str:
     """Name the build, the device and the libraries of an environment in one line."""
     commit = environment.onnxruntime_commit
     source = f" ({environment.onnxruntime_branch}, commit {commit[:12]})" if commit else ""
-    device = f"{environment.gpu} ({environment.compute_capability})" if environment.gpu else environment.cpu
+    source += f" with {environment.plugin}" if environment.plugin else ""
+    capability = f" ({environment.compute_capability})" if environment.compute_capability else ""
+    device = f"{environment.gpu}{capability}" if environment.gpu else environment.cpu
     versions = {
         "driver": environment.driver,
         "CUDA": environment.cuda,

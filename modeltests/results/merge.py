@@ -9,7 +9,7 @@ from pathlib import Path
 from modeltests.common.errors import UserError
 from modeltests.common.text import natural_order
 from modeltests.results.changes import EFFECTS, Comparison, Verdicts
-from modeltests.results.records import Environment, Result, Run, RunInfo
+from modeltests.results.records import Environment, PluginBuild, Result, Run, RunInfo
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,15 @@ def _require_one_build(shards: Parts) -> None:
         raise UserError(
             f"{first} tested ONNX Runtime {one}, and {second} tested {other}. Run every shard on the same build."
         )
+    plugins: dict[str, tuple[PluginBuild | None, Path]] = {}  # by target
+    for folder, part in shards.items():
+        for target, own in {(each.target, part.environments[each.environment].plugin) for each in part.results}:
+            plugin, first = plugins.setdefault(target, (own, folder))
+            if (plugin and plugin.build) != (own and own.build):
+                raise UserError(
+                    f"on {target}, {first} tested {plugin or 'no plugin'}, and {folder} tested {own or 'none'}. "
+                    "Run every shard with the same plugin."
+                )
 
 
 def _build(environment: Environment) -> str:

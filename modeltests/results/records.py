@@ -8,7 +8,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any
 
-from modeltests.common.codec import digest
+from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode
 from modeltests.results.changes import Comparison
 from modeltests.results.drawn import Drawn
@@ -39,6 +39,19 @@ def now() -> str:
 
 
 @dataclass(frozen=True)
+class PluginBuild:
+    """The plugin whose provider was tested."""
+
+    name: str  # of its module, or else of its library's file
+    version: str | None
+    build: str  # a hash of its libraries
+    registered_as: str
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.name, self.version, f"({self.build[:8]})"]))
+
+
+@dataclass(frozen=True)
 class Environment:
     """The software and hardware that a result depends on, besides its model, data, options and rules."""
 
@@ -63,10 +76,12 @@ class Environment:
     onnx: str | None = None
     modeltests: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
+    plugin: PluginBuild | None = None
 
     @cached_property
     def id(self) -> str:
-        return digest(self)[:12]
+        """A hash of its facts. A plugin counts only if there is one, so that stored ids still hold."""
+        return digest({key: value for key, value in encode(self).items() if key != "plugin" or value})[:12]
 
 
 HISTOGRAM_EDGES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)  # error over tolerance; there is a bin below and one above
@@ -245,6 +260,15 @@ class Build:
 
 
 @dataclass(frozen=True)
+class EpContext:
+    """A round trip through an EPContext model. Each time runs from opening a session to its first answer."""
+
+    compile_ms: float  # from the model, writing the EPContext model too
+    load_ms: float  # from the EPContext model, in another process
+    size_bytes: int
+
+
+@dataclass(frozen=True)
 class AppliedRule:
     """A rule that applied to a result, with where it came from and why it exists."""
 
@@ -294,6 +318,7 @@ class Result:
     nodes: NodeCheck | None = None  # with --deep
     drawn: Drawn | None = None  # if the case came with no inputs
     former_case: str | None = None  # its id in earlier releases, if that was another
+    ep_context: EpContext | None = None
 
     @cached_property
     def key(self) -> str:

@@ -75,7 +75,7 @@ class LocalExecutor:
         self, pool: Pool, setups: Sequence[Setup], settings: Settings, shares: int = 1, references: Pool | None = None
     ) -> None:
         """Take one of `shares` equal parts of the machine. `references` runs the cases that have no stored outputs."""
-        gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.provider.uses_gpu), None)
+        gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.gpu.memory_bytes), None)
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
         self._budget = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
         self.resources = Resources(settings, pool, references or pool)
@@ -101,7 +101,9 @@ def local_executors(
     """Open an executor for each GPU that is like the first, so that no verdict depends on which took a case."""
     facts = machine.survey(pool, settings.targets, cache := Cache(settings.cache))
     setups = machine.set_up_all(pool, facts, settings)
-    pinned = references or any(option.key.endswith("device_id") for option in settings.options)
+    if settings.plugins and len({setup.plugin for setup in setups} - {None}) < len(settings.plugins):
+        log.warning("a --plugin is not tested, because -e does not name its provider. `modeltests doctor` shows it.")
+    pinned = references or facts.plugins or any(option.key.endswith("device_id") for option in settings.options)
     others = range(1, 0 if pinned or not any(setup.provider.uses_gpu for setup in setups) else len(facts.gpus))
     names = list(map(host.gpu_name, others))
     pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.lock, name)) for name in names]

@@ -94,7 +94,7 @@ def play_round(contenders: Sequence[Contender], reference: Reference, settings: 
             throughput_per_s=1000 * (each.pair.batch or 1) / latency.median,
             others_cpu_share=None,
             unstable=[_IN_TURNS],
-            virtual_cpu=host.is_virtual() and not each.pair.setup.provider.uses_gpu,
+            virtual_cpu=host.is_virtual() and not each.pair.setup.on_gpu,
         )
         for side, (each, latency) in enumerate(zip(contenders, latencies, strict=True))
     ]

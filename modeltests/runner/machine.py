@@ -11,14 +11,17 @@ from modeltests import __version__
 from modeltests.backends import build, host
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.options import for_the_probe, options_for
-from modeltests.backends.provider import Gpu, Provider
+from modeltests.backends.provider import HOST, Gpu, Provider
 from modeltests.backends.registry import TARGETS, parse_targets, provider_of
-from modeltests.backends.targets import Target
+from modeltests.backends.session import Registration
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
+from modeltests.options.keywords import check_timing_mode
 from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
+from modeltests.runner import plugins
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.tasks import Facts, Survey, Try
@@ -38,6 +41,9 @@ class Setup:
     gpu: Gpu | None = None
     tf32: bool = False
     machine: str | None = None
+    plugin: Registration | None = None
+    writes_context: bool = False  # whether its models are checked as EPContext models too
+    takes_a_product: bool = True  # whether its provider ran the probe's MatMul
 
     @property
     def provider(self) -> Provider:
@@ -48,9 +54,13 @@ class Setup:
         """The name that its device is locked under."""
         return self.provider.device(self.gpu)
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != HOST
+
 
 def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Facts:
-    """Ask a worker which runtime it has, once for a pool. The GPU is left alone if only the CPU was asked for."""
+    """Ask a worker which runtime it has, once for a pool. A run on the CPU alone leaves GPUs and plugins alone."""
     with_gpu = targets != [TARGETS["cpu"]]
     if known := pool.surveys.get(True) or pool.surveys.get(with_gpu):
         return known
@@ -74,12 +84,14 @@ def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Fac
             "%s share one folder, so the build under test may be a mix. Uninstall them all, then install one.",
             " and ".join(facts.packages),
         )
-    pool.surveys[with_gpu] = facts
+    pool.surveys[with_gpu] = facts = replace(facts, plugins=plugins.load_all(pool) if with_gpu else [])
     return facts
 
 
 def default_targets(facts: Facts | None, has_gpu: bool) -> list[Target]:
-    """Choose the targets of a run with no `-e`: an image's own, or else all that the machine has the parts for."""
+    """Choose the targets of a run with no `-e`: its plugins', an image's own, or all that the machine can run."""
+    if facts and facts.plugins:
+        return plugins.targets_of(facts.plugins)
     if named := parse_targets([os.environ.get(TARGETS_VARIABLE, "")]):
         return named
     installed = facts.installed if facts else []
@@ -98,7 +110,11 @@ def set_up_all(pool: Pool, facts: Facts, settings: Settings) -> list[Setup]:
     targets = settings.targets or default_targets(facts, has_gpu(facts))
     if settings.measure_timing_cache and not any(provider_of(target).compiles for target in targets):
         raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
-    return [set_up(pool, facts, target, settings) for target in targets]
+    check_timing_mode(settings, targets)
+    setups = [set_up(pool, facts, target, settings) for target in targets]
+    if settings.ep_context and not any(setup.writes_context for setup in setups):
+        raise MachineError("--ep-context on needs a provider that compiles, and this run has none. Add one to -e.")
+    return setups
 
 
 def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setup:
@@ -106,27 +122,37 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
     printed: list[str] = []
     options = for_the_probe(target, options_for(target, settings.options))
     provider = provider_of(target)
-    gpu = provider.gpu(facts.gpus, options)
+    gpu, plugin = provider.gpu(facts.gpus, options), plugins.plugin_for(target, facts.plugins)
+    context = bool(plugin) if settings.ep_context is None else settings.ep_context and target.provider != CPU
+    if plugin:
+        gpu = plugins.chosen_device(plugin, target, options).gpu or gpu
     try:
         with temporary_folder(pool.scratch, "probe-") as folder, pool.lock.shared(provider.device(gpu)):
-            task = Try(target, options, allow_tf32=settings.tf32 is not False)
+            task = Try(target, options, settings.tf32 is not False, plugin.registration if plugin else None, context)
             need = Need.FRESH if provider.compiles else Need.ANY
             trial = pool.call(task, folder, _PROBE_LIMIT_S, printed, target, need)
     except TaskFailed as failure:
         raise MachineError(f"{target.name} does not work here: {_why(target, facts, failure, printed[0])}") from None
-    environment, gpu = _environment(facts, pool.launcher.image), trial.gpu or gpu
-    if gpu:
+    environment = replace(_environment(facts, pool.launcher.image), plugin=plugin.build if plugin else None)
+    if gpu := trial.gpu or gpu:
+        gpu = as_cuda_knows(gpu, facts)
         environment = replace(
             environment,
             gpu=gpu.name,
-            compute_capability=f"sm{gpu.capability}",
-            driver=host.driver_version(),
+            compute_capability=f"sm{gpu.capability}" if gpu.capability else None,
+            driver=host.driver_version() if gpu.capability else gpu.driver or None,
             **cast(Any, trial.libraries),
         )
     if provider.has_tf32 and settings.tf32 not in (None, trial.tf32):
         found = "on" if trial.tf32 else "off"
         log.warning("%s: a probe shows that TF32 is %s despite --tf32, and the results say so", target.name, found)
-    return Setup(target, environment, gpu, trial.tf32, host.name())
+    writes_context = trial.writes_context or (context and not trial.took_it)  # it may take other models
+    return Setup(target, environment, gpu, trial.tf32, host.name(), task.plugin, writes_context, trial.took_it)
+
+
+def as_cuda_knows(gpu: Gpu, facts: Facts) -> Gpu:
+    """Give a GPU its compute capability and its memory, if it is one of CUDA's too."""
+    return gpu if gpu.capability else next((known for known in facts.gpus if known.uuid == gpu.uuid), gpu)
 
 
 def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str:
@@ -137,12 +163,10 @@ def _why(target: Target, facts: Facts, failure: TaskFailed, printed: str) -> str
         facts.gpu_problem, target.provider in facts.installed, [*dict.fromkeys(missing)]
     )
     if failure.kind is Failure.NO_PROVIDER:
-        found.append((str(failure), "install a build that has it, or name one with --python"))
-    said = [line for line in printed.splitlines() if "[E:" in line or "[W:" in line]
-    unknown = (
-        ". ".join([str(failure), *said[:2]]),
-        "check that the driver and the libraries suit this build of ONNX Runtime",
-    )
+        offered = "".join(f"; {each.given} offers {', '.join(each.providers)}" for each in facts.plugins)
+        found.append((f"{failure}{offered}", "install a build that has it, or name one with --python or --plugin"))
+    said = [line.rstrip(".") for line in printed.splitlines() if "[E:" in line or "[W:" in line]
+    unknown = ". ".join([str(failure), *said[:2]]), provider_of(target).remedy(f"{printed}\n{failure}")
     problems = facts.library_problems.get(target.provider, [])
     if not found and (target.provider in facts.installed or not problems):  # libraries that are there may be innocent
         found = [unknown]

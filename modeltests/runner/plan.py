@@ -141,7 +141,7 @@ class Planner:
             target=target.name,
             target_aliases=target.aliases,
             gpu=setup.gpu.name if setup.gpu else None,
-            capability=setup.gpu.capability if setup.gpu else None,
+            capability=(setup.gpu and setup.gpu.capability) or None,
             tf32=tf32,
             onnxruntime=setup.environment.onnxruntime,
             opset=opset,

@@ -12,6 +12,7 @@ from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps import calibration
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
+from modeltests.runner.steps.ep_context import check_round_trip
 from modeltests.runner.steps.failing_draw import keep_failing_draw
 from modeltests.runner.steps.nodes import check_nodes
 from modeltests.runner.steps.references import References
@@ -49,6 +50,8 @@ def run_test(
             except TaskFailed as failure:
                 keep_failing_draw(test, reference, str(failure))
                 raise
+            if pair.setup.writes_context:
+                check_round_trip(test, validation.session, check)
             if settings.timed and pair.decision.action != "skip":
                 time_model(test, validation, check)
     except TaskFailed as failure:

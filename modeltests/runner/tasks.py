@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from modeltests.backends.build import ImageRecord
+from modeltests.backends.plugins.records import Loaded, Source
 from modeltests.backends.provider import Gpu
-from modeltests.backends.session import NodeTimes, Placement, SessionRequest
+from modeltests.backends.session import NodeTimes, Placement, Registration, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.drawn import Drawn
@@ -40,6 +41,8 @@ class Facts:
     installed: list[str] = field(default_factory=list)  # the providers that have their libraries
     image: ImageRecord | None = None
     library_problems: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # by provider, with remedies
+    providers: list[str] = field(default_factory=list)  # those that are built in
+    plugins: list[Loaded] = field(default_factory=list)  # those that the run names
 
     @property
     def gpu(self) -> Gpu | None:
@@ -56,12 +59,29 @@ class Survey(Task[Facts]):
 
 
 @dataclass(frozen=True)
+class FindPlugins(Task[list[str]]):
+    """Name the modules of the plugins that are installed, and load none of them."""
+
+    reply = list[str]
+
+
+@dataclass(frozen=True)
+class LoadPlugin(Task[Loaded]):
+    """Register a plugin, and list its devices."""
+
+    reply = Loaded
+    source: Source
+
+
+@dataclass(frozen=True)
 class Trial:
     """What the probe of a target found."""
 
     tf32: bool
     libraries: dict[str, str]
     gpu: Gpu | None
+    took_it: bool = True  # whether the provider ran the small model's node
+    writes_context: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +92,8 @@ class Try(Task[Trial]):
     target: Target
     options: dict[str, str]
     allow_tf32: bool
+    plugin: Registration | None = None
+    ask_for_context: bool = False  # whether to see if it writes an EPContext model
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,13 @@ def describe_gpu(ordinal: int = 0) -> Gpu:
     return Gpu(name.value.decode(), 10 * major.value + minor.value, uuid.raw.hex(), memory.value)
 
 
+def ordinal_at(pci_address: str) -> int:
+    """Give CUDA's number for the GPU at a PCI address. Raises OSError."""
+    _call("cuInit", 0)
+    _call("cuDeviceGetByPCIBusId", byref(device := c_int()), pci_address.encode())
+    return device.value
+
+
 def gpu_count() -> int:
     """Count the GPUs that CUDA shows this process."""
     _call("cuInit", 0)

@@ -10,6 +10,7 @@ import onnxruntime
 from modeltests.backends.ort import narrow, placement
 from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
 from modeltests.backends.ort.providers import level_name, provider_options
+from modeltests.backends.plugins import devices
 from modeltests.backends.registry import provider_named, provider_of
 from modeltests.backends.session import (
     Bound,
@@ -41,7 +42,7 @@ class OrtSession:
     def __init__(self, request: SessionRequest, *, trace: bool = False) -> None:
         self._request = request
         available = onnxruntime.get_available_providers()
-        if request.target.provider not in available:
+        if not request.plugin and request.target.provider not in available:
             lacking = f"this build of ONNX Runtime has no {request.target.provider}"
             raise ProviderMissing(f"{lacking}, only {', '.join(available)}")
         onnxruntime.set_seed(_SEED)  # or a random operator would depend on its worker, and on what ran there before
@@ -58,11 +59,16 @@ class OrtSession:
         providers = [
             (name, provider_options(name, request, onnxruntime.__version__)) for name in request.target.providers
         ]
-        more = {"disabled_optimizers": set(request.disabled_optimisers)} if request.disabled_optimisers else {}
+        if request.context_file:
+            settings.add_session_config_entry("ep.context_enable", "1")
+            settings.add_session_config_entry("ep.context_file_path", str(request.context_file))
+        more: dict[str, Any] = {} if request.plugin else {"providers": providers}
+        if request.plugin:  # the CPU takes what it leaves
+            devices.add_to(settings, request.plugin, *providers[0])
+        if request.disabled_optimisers:
+            more["disabled_optimizers"] = set(request.disabled_optimisers)
         try:
-            self._session = onnxruntime.InferenceSession(
-                str(request.model), settings, providers=providers, enable_fallback=0, **more
-            )
+            self._session = onnxruntime.InferenceSession(str(request.model), settings, enable_fallback=0, **more)
         except Exception as error:
             if "no associated shape profiles" in str(error):
                 raise ProfilesIncomplete(str(error)) from error

@@ -1,9 +1,8 @@
 """ONNX Runtime's CPU provider."""
 
-from collections.abc import Mapping
-
 from modeltests.backends.option_table import TABLES
-from modeltests.backends.provider import Gpu, Provider
+from modeltests.backends.provider import Provider
+from modeltests.backends.session import Mode
 from modeltests.backends.targets import CPU
 
 
@@ -14,8 +13,8 @@ class _Cpu(Provider):
     def is_default(self, has_gpu: bool, installed: bool) -> bool:
         return True
 
-    def gpu(self, gpus: list[Gpu], options: Mapping[str, str]) -> None:
-        return None
+    def can_time(self, mode: Mode) -> bool:
+        return True  # it copies nothing, so it stands beside a GPU in any mode
 
 
 PROVIDERS = [_Cpu(CPU, "cpu")]

@@ -1,13 +1,12 @@
 """ONNX Runtime's CUDA provider."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 
 from modeltests.backends.cuda import driver, libraries
 from modeltests.backends.option_table import TABLES
-from modeltests.backends.provider import HOST, Gpu, Provider, Watched
+from modeltests.backends.provider import Gpu, Provider
 from modeltests.backends.session import Mode, SessionRequest
 from modeltests.backends.targets import CUDA
 
@@ -30,9 +29,6 @@ class Cuda(Provider):
 
     def gpu(self, gpus: list[Gpu], options: Mapping[str, str]) -> Gpu | None:
         return next(iter(gpus[int(options.get("device_id", 0)) :]), None)
-
-    def device(self, gpu: Gpu | None) -> str:
-        return f"gpu-{gpu.uuid}" if gpu else HOST
 
     def describe(self, request: SessionRequest) -> tuple[dict[str, str], Gpu]:
         return libraries.loaded_versions(), driver.describe_gpu(request.device_id)
@@ -60,13 +56,6 @@ class Cuda(Provider):
 
     def load_libraries(self) -> None:
         libraries.preload_cuda()
-
-    @contextmanager
-    def watch(self, gpu: Gpu | None) -> Iterator[Watched]:
-        from modeltests.backends.cuda.monitor import watching  # a worker lacks NVML's package
-
-        with watching(gpu.uuid if gpu else None) as watch:
-            yield watch.state
 
     def without_tf32(self, request: SessionRequest) -> SessionRequest:
         options = {key: value for key, value in request.options.items() if key != "use_tf32"}

@@ -110,7 +110,7 @@ def render(run: Run, folder: Path) -> bytes:
         placed=placed[:_MOST_CHARTED],
         unplaced=[f"{row.name} on {each.target}" for row in rows for each in row.results if not each.placement],
         left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
-        facts_of=encode,
+        facts_of=lambda environment: encode(environment) | {"plugin": str(environment.plugin or "")},
     )
 
 

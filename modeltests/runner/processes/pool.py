@@ -1,5 +1,6 @@
 """The workers of one run that see the same GPU. None outlives the run."""
 
+import functools
 import os
 import shutil
 import socket
@@ -14,8 +15,9 @@ from pathlib import Path
 from typing import IO
 
 from modeltests.backends import host
-from modeltests.backends.registry import TARGETS, backend_module, provider_of
-from modeltests.backends.targets import Target
+from modeltests.backends.plugins.records import Source
+from modeltests.backends.registry import TARGETS, backend_module
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
 from modeltests.options.settings import Settings
@@ -23,6 +25,7 @@ from modeltests.runner.processes.forks import ForkSource
 from modeltests.runner.processes.interpreters import open_interpreter
 from modeltests.runner.processes.launcher import Launcher, Process
 from modeltests.runner.processes.locks import DeviceLock
+from modeltests.runner.processes.plugin_files import source_of
 from modeltests.runner.processes.process import Worker
 from modeltests.runner.tasks import Facts, Reply, Task
 
@@ -61,7 +64,7 @@ class Pool:
             "TMPDIR": str(scratch),
             **host.gpu_variables(gpu, settings.tf32),
         }
-        self.gpu = gpu
+        self.gpu, self._settings = gpu, settings
         self.surveys: dict[bool, Facts] = {}  # by whether they looked at the GPU
         self._janitor = janitor
         self._guard = threading.Lock()
@@ -74,6 +77,11 @@ class Pool:
         if self._source:
             self._tell_janitor(f"+{self._source.pid}")
         self.stopped = False
+
+    @functools.cached_property
+    def plugin_sources(self) -> list[Source]:
+        """Where its workers find the plugins of its settings."""
+        return [source_of(plugin, self._settings, self.scratch) for plugin in dict.fromkeys(self._settings.plugins)]
 
     @contextmanager
     def worker(self, target: Target, need: Need, variables: dict[str, str] | None = None) -> Iterator[Worker]:
@@ -123,7 +131,7 @@ class Pool:
 
     def retire_idle_gpu_workers(self) -> None:
         """End the idle workers on the GPU, which would hold its memory and count as other processes in a timing."""
-        self.retire_idle([target for target in list(self._idle) if provider_of(target).uses_gpu])
+        self.retire_idle([target for target in list(self._idle) if target.provider != CPU])
 
     def retire_idle(self, targets: list[Target] | None = None) -> None:
         """End the idle workers of these targets, or of all."""
@@ -167,7 +175,7 @@ class Pool:
         with self._guard, uninterrupted():
             if self.stopped:
                 raise Stopped
-            worker = Worker(start, self.scratch, on_gpu=provider_of(target).uses_gpu)
+            worker = Worker(start, self.scratch, on_gpu=target.provider != CPU)
             self._live.add(worker)
             self._tell_janitor(f"+{worker.process.pid}")
         return worker

@@ -42,7 +42,7 @@ class EarlyAttempt:
 def is_plain(pair: Pair, settings: Settings) -> bool:
     """Say whether a pair needs no more than any worker on this machine's CPU, and the usual time limit."""
     provider = pair.setup.provider
-    special = provider.uses_gpu or provider.compiles or provider.shape_options or pair.setup.target.fp16
+    special = pair.setup.gpu or pair.setup.plugin or provider.compiles or pair.setup.target.fp16
     return not (special or settings.timed or settings.isolate or pair.batch or pair.decision.timeout)
 
 

@@ -23,7 +23,8 @@ def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionReques
     """Describe a session on the pair's model as it is stored."""
     options = {key: value for key, value in pair.options.items() if key not in _GRAPH_OPTIONS}
     model, allow_tf32 = (pair.fp16_case or pair.case).model, settings.tf32 is not False
-    return SessionRequest(model, pair.setup.target, folder, options, pair.optimisation, allow_tf32=allow_tf32)
+    target, plugin = pair.setup.target, pair.setup.plugin
+    return SessionRequest(model, target, folder, options, pair.optimisation, allow_tf32=allow_tf32, plugin=plugin)
 
 
 def session_for(

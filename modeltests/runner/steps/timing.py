@@ -18,7 +18,7 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
     request = replace(validation.session, mode=pair.mode)
     built, task = provider.built(request), Measure(request, check, test.settings.sampling)
     with pool.lock.alone(setup.device):
-        if provider.uses_gpu:
+        if setup.on_gpu:
             pool.retire_idle_gpu_workers()
         with provider.watch(setup.gpu) as device_state:
             seen = pool.call(task, request.scratch, test.timeout_s, test.log, setup.target, Need.COLD)
@@ -33,9 +33,9 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
     timing = replace(
         timing,
         throughput_per_s=1000 * (pair.batch or 1) / timing.latency_ms.median,
-        unstable=disturbances(timing, on_gpu=provider.uses_gpu, rebuilt=rebuilt),
+        unstable=disturbances(timing, on_gpu=setup.on_gpu, rebuilt=rebuilt),
         workload=work,
-        virtual_cpu=host.is_virtual() and not provider.uses_gpu,
+        virtual_cpu=host.is_virtual() and not setup.on_gpu,
     )
     test.record(timing=timing)
 

@@ -23,7 +23,7 @@ def open_for(
     request: SessionRequest, signature: Signature, data_sets: Callable[[], DataSets], *, trace: bool = False
 ) -> Opened:
     """Open a session that suits the inputs which `data_sets` yields. Most providers never ask for them."""
-    backend = load_backend(request.target)
+    backend = load_backend(request.target, request.plugin)
     (session, creation_ms), request, warnings = provider_of(request.target).open_fitted(
         request, signature, data_sets, lambda fitted: timed(lambda: backend.open_session(fitted, trace=trace))
     )

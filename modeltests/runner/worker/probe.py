@@ -9,9 +9,11 @@ import onnx
 
 from modeltests.backends import build
 from modeltests.backends.cuda import driver
+from modeltests.backends.plugins.records import Loaded
 from modeltests.backends.registry import PROVIDERS, load_backend, provider_of
 from modeltests.backends.session import ProviderLost, SessionRequest
-from modeltests.runner.tasks import Facts, Survey, Trial, Try
+from modeltests.backends.targets import CPU
+from modeltests.runner.tasks import Facts, FindPlugins, LoadPlugin, Survey, Trial, Try
 from modeltests.runner.worker.progress import Progress
 
 _GPU_SIZE = 1024  # large enough that a tensor-core kernel is the fastest, and so is picked if it is allowed
@@ -43,7 +45,23 @@ def survey(task: Survey, progress: Progress) -> Facts:
         installed=[name for name, provider in PROVIDERS.items() if task.ask_gpu and provider.is_installed()],
         image=build.image_record(),
         library_problems={name: provider.library_problems() for name, provider in PROVIDERS.items() if task.ask_gpu},
+        providers=onnxruntime.get_available_providers(),
     )
+
+
+def find_plugins(task: FindPlugins, progress: Progress) -> list[str]:
+    """Name the plugins that are installed."""
+    from modeltests.backends.plugins import loading  # loads ONNX Runtime
+
+    return loading.installed()
+
+
+def load_plugin(task: LoadPlugin, progress: Progress) -> Loaded:
+    """Register a plugin, and describe it."""
+    from modeltests.backends.plugins import loading
+
+    progress("loading it")
+    return loading.load(task.source)
 
 
 def try_target(task: Try, progress: Progress) -> Trial:
@@ -55,16 +73,21 @@ def try_target(task: Try, progress: Progress) -> Trial:
     model.write_bytes(_product_model(size).SerializeToString())
     progress("loading the provider")
     request = SessionRequest(model, replace(target, fp16=False), model.parent, task.options, allow_tf32=task.allow_tf32)
-    session = load_backend(target).open_session(request, trace=True)
+    request, context = replace(request, plugin=task.plugin), model.with_name("probe_ctx.onnx")
+    first = replace(request, context_file=context) if task.ask_for_context else request
+    session = load_backend(target, task.plugin).open_session(first, trace=True)
     progress("running a small model")
     (product,) = session.run({"left": left, "right": right})
-    if provider.uses_gpu and not session.placement().counts.get(target.provider):
+    took_it = target.provider == CPU or bool(session.placement().counts.get(target.provider))
+    if provider.uses_gpu and not took_it:
         raise ProviderLost(f"{target.provider} loaded, but did not take a plain MatMul")
     if target.fp16:
         provider.prove_fp16(replace(request, target=target), load_backend(target).open_session)
     exact = left.astype(np.float64) @ right.astype(np.float64)
     error = np.linalg.norm(product - exact) / np.linalg.norm(exact)
-    return Trial(provider.has_tf32 and bool(error > _TF32_ERROR), *provider.describe(request))
+    return Trial(
+        provider.has_tf32 and bool(error > _TF32_ERROR), *provider.describe(request), took_it, context.exists()
+    )
 
 
 def _product_model(size: int) -> onnx.ModelProto:

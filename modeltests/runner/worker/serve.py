@@ -31,6 +31,8 @@ def _on_demand(name: str) -> Callable[[Any, Progress], Any]:
 
 _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.Survey: probe.survey,
+    tasks.FindPlugins: probe.find_plugins,
+    tasks.LoadPlugin: probe.load_plugin,
     tasks.Try: probe.try_target,
     tasks.MakeReference: reference.make_reference,
     tasks.Record: record,

@@ -82,7 +82,7 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     signature = read_signature(request.model)
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
     data, inputs = data_sets[0], data_sets[0].inputs()
-    load_backend(request.target)  # before the peak is reset
+    load_backend(request.target, request.plugin)  # before the peak is reset
     usage.reset_peak_memory()
     session, request, _, creation_ms = open_for(request, signature, inputs_of(data_sets))
 

@@ -48,7 +48,7 @@ class BaselineGate(ExitStack):
         self._min_effect = settings.min_effect or MIN_EFFECT
         self._comparisons = max(1, sum(1 for result in base.results if result.timing))
         self._measured: dict[str, LatencyVerdict] = {}
-        self._pools: dict[tuple[str, str], Pool | None] = {}  # by environment and target
+        self._pools: dict[tuple[str, str], tuple[Pool, machine.Setup] | None] = {}  # by environment and target
         self._so_far, self._one_at_a_time = Run(), threading.Lock()  # of a run that is streamed
 
     def before_deleting(self, finished: Sequence[Finished], executors: Sequence[Executor]) -> None:
@@ -89,9 +89,10 @@ class BaselineGate(ExitStack):
             return None
         for executor in (each for each in executors if any(_alike(own, pair) for own in each.setups)):
             here, own = placed(pair, executor), executor.resources.pool if isinstance(executor, LocalExecutor) else None
-            if own and (pool := self._pool(old.environment, here, own)):
+            if own and (base := self._pool(old.environment, here, own)):
                 log.info("%s is not cleared yet, so it is measured again beside the baseline's build", name)
-                sides = Contender(pool, here), Contender(own, here)
+                with_its_plugin = replace(here, setup=replace(here.setup, plugin=base[1].plugin))
+                sides = Contender(base[0], with_its_plugin), Contender(own, here)
                 found = interleaved(*sides, self._settings, self._min_effect, self._comparisons).measured
                 if found.kind != NOT_CHECKED:  # two builds that agree do not clear a change to the model itself
                     return found if first or found.effect == "worse" or same_work(old.result, now.result) else None
@@ -105,7 +106,7 @@ class BaselineGate(ExitStack):
                 return judge_repeats(first, results, len(jobs), self._min_effect, self._comparisons)
         return None
 
-    def _pool(self, recorded_as: Environment, pair: Pair, own: Pool) -> Pool | None:
+    def _pool(self, recorded_as: Environment, pair: Pair, own: Pool) -> tuple[Pool, machine.Setup] | None:
         """Start the baseline's build, if it is at hand and still is what the baseline recorded."""
         target = pair.setup.target
         if (key := (recorded_as.id, target.name)) not in self._pools:
@@ -113,10 +114,10 @@ class BaselineGate(ExitStack):
             if launcher := self._base_build(recorded_as):
                 with suppress(MachineError):
                     pool = self.enter_context(open_pool(self._settings, own.scratch, launcher, own.lock, own.gpu))
-                    found = machine.set_up(pool, machine.survey(pool, [target]), target, self._settings).environment
+                    found = machine.set_up(pool, machine.survey(pool, [target]), target, self._settings)
                     pool.retire_idle()  # the probe's worker would stay on the GPU
-                    if _build_of(found) == _build_of(recorded_as):
-                        self._pools[key] = pool
+                    if _build_of(found.environment) == _build_of(recorded_as):
+                        self._pools[key] = pool, found
                 if not self._pools[key]:
                     log.warning("%s no longer holds the baseline's build for %s", launcher.name, target.name)
         return self._pools[key]

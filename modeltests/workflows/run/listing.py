@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from modeltests.backends import host
+from modeltests.backends.options import options_for
 from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
-from modeltests.backends.targets import Target
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.errors import CaseError, MachineError, UserError
 from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
+from modeltests.runner.plugins import chosen_device, plugin_for
 from modeltests.runner.processes.interpreters import open_interpreter
 from modeltests.runner.processes.pool import open_pool
+from modeltests.runner.tasks import Facts
 from modeltests.suites.case import Case
 from modeltests.suites.suite import Suite
 from modeltests.workflows.workspace import chosen_suites, open_workspace
@@ -33,19 +36,29 @@ def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None, *,
             with open_interpreter(settings, install=install) as own, open_pool(settings, stores.scratch, own) as pool:
                 facts = machine.survey(pool, settings.targets)
         except MachineError as error:
+            if settings.plugins and not settings.targets:  # they say which targets a run has
+                raise
             log.warning("rules that select on the version of ONNX Runtime are left out, because %s", error)
-        gpu = assumed or (facts and facts.gpu) or next(iter(host.gpus()), None)
         targets = settings.targets or machine.default_targets(facts, bool(assumed) or machine.has_gpu(facts))
         environment = Environment(onnxruntime=facts.onnxruntime if facts else None)
-        planner = Planner([_expected(target, gpu, environment, settings) for target in targets], policy, settings)
+        setups = [_expected(each, assumed or _device(each, facts, settings), environment, settings) for each in targets]
+        planner = Planner(setups, policy, settings)
         pairs = [pair for pairs in planner.plan(suites) for pair in pairs]
         _check_profiles(pairs, suites)
         return pairs
 
 
+def _device(target: Target, facts: Facts | None, settings: Settings) -> Gpu | None:
+    """Give the GPU that a target would run on here."""
+    gpus, options = (facts and facts.gpus) or host.gpus(), options_for(target, settings.options)
+    if facts and (plugin := plugin_for(target, facts.plugins)):
+        own = chosen_device(plugin, target, options).gpu
+        return own and machine.as_cuda_knows(own, facts)
+    return provider_of(target).gpu(gpus, options)
+
+
 def _expected(target: Target, gpu: Gpu | None, environment: Environment, settings: Settings) -> machine.Setup:
-    provider = provider_of(target)
-    gpu = provider.gpu([gpu] if gpu else [], {})
+    provider, gpu = provider_of(target), None if target.provider == CPU else gpu
     return machine.Setup(target, environment, gpu, provider.expects_tf32(gpu, settings.tf32))
 
 

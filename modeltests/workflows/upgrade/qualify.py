@@ -131,7 +131,7 @@ def _time(
     measured, timings = {}, list[dict[str, Timing]]([{}, {}])
     for number, (results, contenders) in enumerate(both, 1):
         base, new = (replace(each, pair=each.pair.timed_as(settings.timing_mode)) for each in contenders)
-        least = min_effect or MIN_EFFECTS[new.pair.setup.provider.uses_gpu]
+        least = min_effect or MIN_EFFECTS[new.pair.setup.on_gpu]
         outcome = interleaved(base, new, settings, least, len(both), profile=not quiet)
         measured[results[1].key] = outcome.measured
         for own, result, timing in zip(timings, results, outcome.timings, strict=False):

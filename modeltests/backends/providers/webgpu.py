@@ -1,0 +1,46 @@
+"""ONNX Runtime's WebGPU provider, which picks its adapter by itself, whichever device it is handed."""
+
+from collections.abc import Mapping
+
+from modeltests.backends import vulkan
+from modeltests.backends.option_table import TABLES
+from modeltests.backends.provider import Gpu, Provider
+from modeltests.backends.targets import CPU, FP16, WEBGPU, Target
+
+_PREFERRED = {  # as Dawn ranks them; of two that rank alike, it takes the first
+    "high-performance": ("discrete", "integrated", "cpu"),
+    "low-power": ("integrated", "discrete", "cpu"),
+}
+
+
+class _WebGpu(Provider):
+    option_kinds = TABLES[WEBGPU]
+    probe_options = ("powerPreference", "dawnBackendType")
+    no_device_remedy = (
+        "With no GPU, install a software Vulkan driver, and set ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1 "
+        "(which releases before 0.4 lack)"
+    )
+
+    def __init__(self) -> None:
+        super().__init__(WEBGPU)
+        self.targets = [Target(WEBGPU + end, (WEBGPU, CPU), (f"webgpu{end}",), fp16=bool(end)) for end in ("", FP16)]
+
+    def own_device(self, options: Mapping[str, str]) -> Gpu | None:
+        return chosen_adapter(vulkan.adapters(), options)
+
+    def remedy(self, said: str) -> str:
+        if "Couldn't load Vulkan" in said:
+            return "install Vulkan's loader (libvulkan1 on Debian and Ubuntu)"
+        if "Failed to get a WebGPU adapter" in said:
+            return "install the GPU's Vulkan driver, or name a driver's JSON file in VK_ICD_FILENAMES"
+        return super().remedy(said)
+
+
+def chosen_adapter(adapters: list[vulkan.Adapter], options: Mapping[str, str]) -> Gpu | None:
+    """Give the adapter that the provider runs on under these options."""
+    order = _PREFERRED[options.get("powerPreference", "high-performance")]
+    ranked = sorted(adapters, key=lambda each: order.index(each.kind) if each.kind in order else len(order))
+    return ranked[0].gpu if ranked else None
+
+
+PROVIDERS = [_WebGpu()]
