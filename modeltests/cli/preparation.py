@@ -10,23 +10,22 @@ from typing import Any
 
 from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import TARGETS
-from modeltests.backends.targets import Target
 from modeltests.backends.tensorrt import timing_cache
 from modeltests.cli import options
 from modeltests.cli.options import SELECTION, STORES, Command, arg
 from modeltests.common.cache import Cache
-from modeltests.common.errors import ExitCode, MachineError, NothingShown, UserError
+from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
 from modeltests.options import values
-from modeltests.options.settings import CASES, FILES, Settings
+from modeltests.options.settings import CASES, FILES
 from modeltests.options.values import matching
-from modeltests.reports.wording import describe, table
+from modeltests.reports.wording import table
 from modeltests.results.calibration import Role, role_of
-from modeltests.runner import machine
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import open_pool
 from modeltests.workflows.record import record
+from modeltests.workflows.run.doctor import Doctor
 from modeltests.workflows.run.listing import list_pairs
 from modeltests.workflows.run.selftest_report import TargetReport, write_report
 from modeltests.workflows.workspace import chosen_suites, open_workspace
@@ -87,39 +86,22 @@ def _row(pair: Pair) -> dict[str, Any]:
 @Command(
     arg("--selftest", action="store_true", help="run each target that works, with planted faults"),
     arg("-o", "--output", type=absolute, metavar="FILE", help=f"for the self-test's report (default: {_REPORT})"),
-    shared=["targets", "python", "wheel", FILES, "offline"],
+    shared=["targets", "plugin", "option", "python", "wheel", FILES, "offline"],
     epilog="Exits 3 if a default target, or one that -e names, does not work; 1 if a self-test fails.",
 )
 def doctor_command(arguments: argparse.Namespace) -> int:
     """Try each target, and print whether it works."""
-    settings, reports = options.settings(arguments), dict[str, TargetReport]()
+    settings = options.settings(arguments)
     if (output := arguments.output) and (not arguments.selftest or output.is_dir() or not output.parent.is_dir()):
         raise UserError(f"-o {output}: this is for --selftest's report. Name a file in a folder that exists.")
     with open_workspace(settings) as stores, open_pool(settings, stores.scratch) as pool:
-        facts = machine.survey(pool, settings.targets)
-        defaults = machine.default_targets(facts, machine.has_gpu(facts))
-        print(f"Python {facts.python} at {pool.launcher.name}")
-        print(f"ONNX Runtime {facts.onnxruntime} in {facts.location}\n")
-        required, broken, failed = settings.targets or defaults, False, False
-        for target in settings.targets or dict.fromkeys([*TARGETS.values(), *defaults]):
-            report = reports[target.name] = TargetReport()
-            try:
-                setup = machine.set_up(pool, facts, target, settings)
-                report.environment = setup.environment
-                tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
-                print(f"{target.name} works: {describe(setup.environment)}{tf32}")
-                if arguments.selftest:
-                    same_build = replace(settings, python=pool.launcher.name)  # the self-test has a cache of its own
-                    failed |= not _passes_selftest(target, same_build, stores.scratch / target.name, report)
-            except MachineError as error:
-                print(printable(str(error)))
-                report.problem = str(error)
-                broken |= target in required
-        if not settings.targets:
-            print(f"\nWith no -e, a run uses: {', '.join(target.name for target in defaults)}")
+        doctor = Doctor(
+            pool, settings, lambda text: print(printable(text)), stores.scratch if arguments.selftest else None
+        )
+        doctor.examine()
         if arguments.selftest:
-            _save_report(output, reports, stores.scratch)
-    return ExitCode.MACHINE if broken else ExitCode.FAILED if failed else ExitCode.OK
+            _save_report(output, doctor.reports, stores.scratch)
+    return ExitCode.MACHINE if doctor.broken else ExitCode.FAILED if doctor.failed else ExitCode.OK
 
 
 def _save_report(output: Path | None, reports: dict[str, TargetReport], scratch: Path) -> None:
@@ -130,17 +112,6 @@ def _save_report(output: Path | None, reports: dict[str, TargetReport], scratch:
         if output:
             raise
         log.warning("%s was not written: %s. Name another file with -o.", _REPORT, error.strerror)
-
-
-def _passes_selftest(target: Target, settings: Settings, folder: Path, report: TargetReport) -> bool:
-    from modeltests.workflows.run.selftest import selftest  # imports onnx
-
-    passed = True
-    for what, problem in selftest(target, settings, folder, report.add_result):
-        report.add_trial(what, problem)
-        print(printable(f"  FAILED  {what}: {problem}" if problem else f"  ok      {what}"))
-        passed &= not problem
-    return passed
 
 
 @Command(
