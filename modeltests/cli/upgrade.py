@@ -5,15 +5,18 @@ import json
 import logging
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+from modeltests.backends.plugins.names import is_file, is_plugin
 from modeltests.backends.registry import any_on_gpu
 from modeltests.cli import build_image, options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode, NothingShown, UserError
-from modeltests.common.files import absolute
+from modeltests.common.files import absolute, sha256
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
+from modeltests.options.settings import Settings
 from modeltests.reports import qualification
 from modeltests.reports.changes import GO, render
 from modeltests.reports.wording import UNUSED, unused_files
@@ -26,16 +29,18 @@ from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
+_BUILD = "IMAGE|PYTHON|PLUGIN"
+_CORE = ("python", "wheel")  # the ONNX Runtime on which two plugins are compared
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
 
 
 @Command(
     options.add_suites,
-    arg("--base", required=True, metavar="IMAGE|PYTHON", help="the build in use"),
-    arg("--new", required=True, metavar="IMAGE|PYTHON", help="the build in question"),
+    arg("--base", required=True, metavar=_BUILD, help="the build in use; a plugin is a file, or NAME==VERSION"),
+    arg("--new", required=True, metavar=_BUILD, help="the build in question"),
     arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
     arg("--json", action="store_true", help="print one object, with every change"),
-    shared=[*SELECTION, *EXECUTION, *STORES],
+    shared=[*SELECTION, *EXECUTION, *_CORE, *STORES],
     epilog="Exits 0 for go, 1 for no-go, 4 if it cannot check a model, and 5 if none passed on both.",
     hidden=_REFUSED,
 )
@@ -46,6 +51,7 @@ def qualify_command(arguments: argparse.Namespace) -> int:
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
     qualification.clear(output)
     builds = (arguments.base, arguments.new)
+    settings = _with_core_for(builds, arguments, settings)
     found = qualify(suites, builds, settings, output, options.program(), settings.min_effect)
     qualification.write(comparison := found.comparison, output)
     if found.new.run.unused:
@@ -57,13 +63,18 @@ def qualify_command(arguments: argparse.Namespace) -> int:
 
 @Command(
     arg("suite", metavar="SUITE", help=options.SUITE_HELP),
-    arg("--good", required=True, metavar="POINT", help="a release such as 1.20.1, or else a branch, tag or commit"),
+    arg(
+        "--good",
+        required=True,
+        metavar="POINT",
+        help="a release (1.20.1), a branch, tag or commit, or a plugin's NAME==VERSION",
+    ),
     arg("--bad", required=True, metavar="POINT", help="a later point of the same kind, which fails or is slow"),
     arg("--slowdown", action="store_true", help="look for a slowdown, and not for a failure"),
     arg("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="keep progress here (default: bisect)"),
     arg("--json", action="store_true", help="print one object, with every point that was tried"),
     partial(build_image.add_recipe, short=False),
-    shared=[*SELECTION, "time-budget", "timing-mode", "min-effect", "timeout", *STORES],
+    shared=[*SELECTION, "time-budget", "timing-mode", "min-effect", "timeout", "python", *STORES],
     epilog="The same command again goes on from where it was. Exits 5 if the bad point is not bad.",
 )
 def bisect_command(arguments: argparse.Namespace) -> int:
@@ -76,6 +87,7 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         raise UserError("--good and --bad say what is built. Leave out --branch, --release and --wheel.")
     settings.policy()
     gpu, ends = any_on_gpu(settings.targets), (arguments.good, arguments.bad)
+    settings = _with_core_for(ends, arguments, settings)
     with open_workspace(settings) as stores:
         (suite,) = chosen_suites([arguments.suite], settings, stores)
         require_one([case.id for case in suite.cases], "cases")
@@ -84,10 +96,15 @@ def bisect_command(arguments: argparse.Namespace) -> int:
             raise UserError(case.problem)
         recipe = replace(Recipe(GPU_DOCKERFILE if gpu else CPU_DOCKERFILE), **given)
         released = not given and all(map(bisect_ranges.RELEASE.fullmatch, ends))
-        line: BuildRange = (
-            bisect_ranges.releases(*ends, stores, gpu=gpu) if released else bisect_ranges.commits(*ends, recipe, stores)
-        )
+        line: BuildRange
+        if any(map(is_plugin, ends)):
+            line = bisect_ranges.plugin_releases(*ends)
+        elif released:
+            line = bisect_ranges.releases(*ends, stores, gpu=gpu)
+        else:
+            line = bisect_ranges.commits(*ends, recipe, stores)
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
+        rules += [sha256(Path(plugin)) for plugin in settings.plugins if is_file(plugin)]
         content = content_of(case, case.fp16).hash
         question = digest([line.points[0], line.points[-1], content, settings.arguments(), rules, recipe.stored()])
         state = bisect(suite.spec, line, settings, arguments.output, question, settings.min_effect)
@@ -102,3 +119,12 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         if state.undecided:
             print(f"Or one of these before it, which could not be judged: {', '.join(state.undecided)}")
     return ExitCode.OK
+
+
+def _with_core_for(builds: tuple[str, str], arguments: argparse.Namespace, settings: Settings) -> Settings:
+    """Keep --python and --wheel only where a side is a plugin. Any other side brings its own ONNX Runtime."""
+    if any(map(is_plugin, builds)):
+        return settings
+    if flag := next((key for key in _CORE if key in arguments.declared and getattr(arguments, key)), None):
+        raise UserError(f"--{flag} names the ONNX Runtime under two plugins, and neither side is one. Leave it out.")
+    return replace(settings, python=None, wheel=None)

@@ -30,6 +30,11 @@ def is_file(text: str) -> bool:
     return kind_of(text) in (Kind.LIBRARY, Kind.WHEEL)
 
 
+def is_plugin(build: str) -> bool:
+    """Say whether the name of a build is a plugin's file or release. A bare word may be a program or an image."""
+    return is_file(build) or kind_of(build) is Kind.RELEASE
+
+
 def plugin_modules(files: Iterable[str], read: Callable[[str], bytes]) -> list[str]:
     """Pick the plugins among a site's files, whose paths start at the site. None of them is imported."""
     packages = [path for path in files if re.fullmatch(r"\w+/__init__\.py", path)]
@@ -46,6 +51,6 @@ def module_in(wheel: Path) -> str:
     if len(found) != 1:
         raise UserError(
             f"{wheel}: it has {len(found) or 'no'} packages with get_library_path() and get_ep_name(). "
-            "Name the plugin's library with --plugin, or a wheel of ONNX Runtime itself with --wheel."
+            "Name the plugin's library instead. A wheel of ONNX Runtime itself goes with --wheel."
         )
     return found[0]

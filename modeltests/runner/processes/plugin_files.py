@@ -21,7 +21,7 @@ _KIND = "plugins"
 def source_of(plugin: str, settings: Settings, scratch: Path) -> Source:
     """Say where a worker finds a plugin. A wheel is only unpacked, so that it cannot replace the build under test."""
     if (kind := kind_of(plugin)) is Kind.LIBRARY:
-        return Source(plugin, library=Path(plugin))
+        return Source(plugin, library=Path(plugin).resolve())
     if kind is Kind.MODULE:
         return Source(plugin, module=plugin.replace("-", "_"))
     with Cache(settings.cache) as cache:

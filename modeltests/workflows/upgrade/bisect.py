@@ -32,7 +32,7 @@ class BuildRange(Protocol):
     def points(self) -> list[str]: ...
 
     def built(self, point: str) -> AbstractContextManager[str]:
-        """Yield an interpreter or an image, and delete it afterwards. Raises MachineError if it does not build."""
+        """Yield a side to qualify, and delete it afterwards. Raises MachineError if it does not build."""
 
 
 @dataclass(frozen=True)

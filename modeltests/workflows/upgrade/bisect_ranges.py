@@ -1,15 +1,16 @@
-"""The ranges that a bisection searches: released versions, an environment each, or commits, an image each."""
+"""The ranges that a bisection searches: releases or commits of ONNX Runtime, or releases of a plugin."""
 
 import re
 import subprocess
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from docker.errors import APIError
-from packaging.version import Version
+from packaging.utils import canonicalize_name
+from packaging.version import VERSION_PATTERN, Version
 
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError, UserError
@@ -44,12 +45,35 @@ class Releases:
 def releases(good: str, bad: str, stores: Workspace, *, gpu: bool) -> Releases:
     """List the releases from `good` to `bad`. The good one may be the newer, to find where something began to work."""
     package = "onnxruntime-gpu" if gpu else "onnxruntime"
+    return Releases(_between(package, good, bad, _OLDEST), f"{package}[cuda,cudnn]" if gpu else package, stores)
+
+
+@dataclass(frozen=True)
+class PluginReleases:
+    """A range of the released versions of a plugin, each as NAME==VERSION."""
+
+    points: list[str]
+
+    def built(self, point: str) -> AbstractContextManager[str]:
+        """Yield the release itself, which a qualification downloads."""
+        return nullcontext(point)
+
+
+def plugin_releases(good: str, bad: str) -> PluginReleases:
+    """List a plugin's releases from `good` to `bad`, which are both NAME==VERSION."""
+    (package, _, first), (other, _, last) = good.partition("=="), bad.partition("==")
+    if not (first and last) or canonicalize_name(package) != canonicalize_name(other):
+        raise UserError("--good and --bad must be releases of one plugin. Write both as NAME==VERSION.")
+    return PluginReleases([f"{package}=={version}" for version in _between(package, first, last, Version("0"))])
+
+
+def _between(package: str, good: str, bad: str, oldest: Version) -> list[str]:
     done = subprocess.run([sys.executable, "-m", "pip", "index", "versions", package], capture_output=True, text=True)
     if not (listed := re.search(r"^Available versions: (.+)$", done.stdout, re.MULTILINE)):
         raise MachineError(f"pip cannot list the releases of {package}. Check the network and pip's index.")
-    known = sorted(version for version in map(Version, listed[1].split(", ")) if version >= _OLDEST)
+    known = sorted(version for version in map(Version, listed[1].split(", ")) if version >= oldest)
     for end in (good, bad):
-        if Version(end) not in known:
+        if not re.fullmatch(VERSION_PATTERN, end, re.VERBOSE) or Version(end) not in known:
             raise UserError(
                 f"{package} {end} cannot be tested with this Python. Choose from: {', '.join(map(str, known))}."
             )
@@ -57,8 +81,7 @@ def releases(good: str, bad: str, stores: Workspace, *, gpu: bool) -> Releases:
     between = [str(version) for version in known if low <= version <= high]
     if len(between) < 2:
         raise UserError("--good and --bad are the same release. Change one.")
-    points = between if Version(good) == low else between[::-1]
-    return Releases(points, f"{package}[cuda,cudnn]" if gpu else package, stores)
+    return between if Version(good) == low else between[::-1]
 
 
 @dataclass(frozen=True)

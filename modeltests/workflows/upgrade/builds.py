@@ -1,27 +1,53 @@
-"""A build of ONNX Runtime that workers can be started on: an interpreter, or an image."""
+"""A build of ONNX Runtime that workers can be started on: an interpreter or an image, with any plugin."""
 
 import os
 import shutil
 import socket
 import subprocess
 import uuid
+from argparse import ArgumentTypeError
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from modeltests.backends.plugins.names import Kind, is_plugin, kind_of
 from modeltests.backends.registry import any_on_gpu
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
+from modeltests.options import values
 from modeltests.options.settings import Settings
+from modeltests.runner.processes.interpreters import open_interpreter
 from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
 from modeltests.suites.case import Case
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.job import PASSED_IN
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a qualification: where its workers run, and the plugins that they load."""
+
+    name: str  # as --base or --new takes it
+    launcher: Launcher
+    settings: Settings
+    is_plugin: bool = False
+
+
+def open_side(stack: ExitStack, build: str, settings: Settings, stores: Workspace, cases: Sequence[Case]) -> Side:
+    """Find an interpreter, an image or a plugin. A plugin takes the place of --plugin, on the usual ONNX Runtime."""
+    if not is_plugin(build):
+        launcher = launcher_for(build, settings, stores, cases)
+        return Side(launcher.image or launcher.name, launcher, settings)
+    try:
+        plugin = values.plugin(build)
+    except ArgumentTypeError as error:
+        raise UserError(f"{error}.") from None
+    return Side(plugin, stack.enter_context(open_interpreter(settings)), replace(settings, plugins=[plugin]), True)
 
 
 def launcher_for(
@@ -56,6 +82,7 @@ def launcher_for(
     if not shutil.which("docker"):
         raise MachineError("testing an image this way needs the program 'docker'. Install Docker's client.")
     folders = {Path(context.__file__).parents[1], *(folder for case in cases for folder in mounts.folders_of(case))}
+    folders |= {Path(plugin).resolve().parent for plugin in settings.plugins if kind_of(plugin) is Kind.LIBRARY}
     shared = mounts.bind_mounts((path for path in folders if not path.is_relative_to(stores.scratch)), [stores.scratch])
     variables = {name: os.environ[name] for name in PASSED_IN if name in os.environ} | {"HOME": str(stores.scratch)}
     launch = Launch(image.id, [], variables | dict(given or {}), shared, str(stores.scratch), gpus, memory=memory)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from modeltests.backends.targets import Target
 from modeltests.common.errors import Interrupted, UserError
 from modeltests.history.comparison import compare_runs
 from modeltests.history.latency import LatencyVerdict
@@ -19,14 +20,14 @@ from modeltests.results.records import Result, Run, Timing
 from modeltests.runner import machine
 from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.launcher import Launcher
+from modeltests.runner.plugins import targets_of
 from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.suites.suite import Suite
 from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
 from modeltests.workflows.run.collector import Command
 from modeltests.workflows.run.recording import record_problem
 from modeltests.workflows.run.runner import Runner
-from modeltests.workflows.upgrade.builds import launcher_for
+from modeltests.workflows.upgrade.builds import Side, open_side
 from modeltests.workflows.upgrade.failed_pairs import judge_failure
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
@@ -46,6 +47,7 @@ class Qualification:
 
 @dataclass
 class _Build:
+    side: Side
     pool: Pool
     folder: ResultFolder
     run: Run = field(default_factory=Run)
@@ -67,23 +69,28 @@ def qualify(
     with _without_resume(output), open_workspace(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
         cases = [case for suite in suites for case in suite.cases]
-        launchers = [launcher_for(build, settings, stores, cases) for build in builds]
-        pools = [stack.enter_context(open_pool(settings, stores.scratch, launcher)) for launcher in launchers]
-        if launchers[0].name == launchers[1].name:
-            log.warning("--base and --new are both %s, so a go says nothing of any other build", launchers[0].name)
-        machine.survey(pools[1], settings.targets)  # a new build that cannot start is refused before the base is run
-        base, new = _Build(pools[0], ResultFolder(output / "base")), _Build(pools[1], ResultFolder(output / "new"))
+        sides = [open_side(stack, build, settings, stores, cases) for build in builds]
+        base, new = (
+            _Build(side, stack.enter_context(open_pool(side.settings, stores.scratch, side.launcher)), ResultFolder(at))
+            for side, at in zip(sides, (output / "base", output / "new"), strict=True)
+        )
+        if base.side.name == new.side.name:
+            log.warning("--base and --new are both %s, so a go says nothing of any other build", builds[0])
+        machine.survey(new.pool, settings.targets)  # a new build that cannot start is refused before the base is run
+        for build in (each for each in (new, base) if each.side.is_plugin):
+            settings = replace(settings, targets=_with_its_provider(build, settings.targets))
         for build in (base, new):
             if not quiet:
-                log.info("Checking %s", build.pool.launcher.name)
+                log.info("Checking %s", build.side.name if build.side.is_plugin else build.pool.launcher.name)
             # What holds for the base holds for the new build too: one that has lost a target must not go unnoticed.
             targets = settings.targets or list(dict.fromkeys(pair.setup.target for pair in base.pairs.values()))
             untimed = replace(settings, timed=False, targets=targets, resume=False, strict=False)
-            command = _command(program, base.pool.launcher, build.pool.launcher, output)
+            untimed = replace(untimed, plugins=[]) if base.side.is_plugin and new.side.is_plugin else untimed
+            command = _command(program, base.side, build.side, output)
             runner = Runner(untimed, policy, stores, suites, build.folder, command, quiet)
             build.pairs = runner.run(build.run, build.pool, base.pool)
         matches = list(_matches(base, new))
-        judged = {after.key: judge_failure(before, after, sides, settings) for (before, after), sides in matches}
+        judged = {after.key: judge_failure(before, after, both, settings) for (before, after), both in matches}
         measured = _time([base.run, new.run], matches, settings, min_effect, quiet=quiet) if settings.timed else {}
         for build in (base, new):
             publish(build.run, build.folder)
@@ -118,8 +125,16 @@ def _with_files(suite: Suite) -> Suite:
     return Suite(suite.spec, suite.obtain(suite.cases))
 
 
-def _command(program: list[str], base: Launcher, own: Launcher, output: Path) -> Command:
-    builds = ["--base", base.image or base.name, "--new", own.image or own.name]
+def _with_its_provider(build: _Build, targets: list[Target]) -> list[Target]:
+    """Return the targets for a side that is a plugin. A go on other providers alone would say nothing of it."""
+    offered = targets_of(machine.survey(build.pool, []).plugins)
+    if targets and {each.provider for each in offered}.isdisjoint(each.provider for each in targets):
+        raise UserError(f"-e names no provider of {build.side.name}. Add {offered[0].name}.")
+    return targets or offered
+
+
+def _command(program: list[str], base: Side, own: Side, output: Path) -> Command:
+    builds = ["--base", base.name, "--new", own.name]
     return lambda spec: [*program, "qualify", spec, *builds, "-o", str(output / RERUN_FOLDER)]
 
 

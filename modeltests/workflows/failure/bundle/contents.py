@@ -11,6 +11,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from modeltests.backends.ort.providers import level_name, provider_options
+from modeltests.backends.plugins.names import is_file
 from modeltests.backends.session import SessionRequest
 from modeltests.common.codec import encode
 from modeltests.reports.wording import describe, details
@@ -80,6 +81,7 @@ def write_script(
         "format": FORMAT,
         "onnxruntime": environment.onnxruntime,
         "providers": providers,
+        "plugin": encode(environment.plugin),
         "optimisation": level_name(request.optimisation),
         "cured_without": list(optimisers),
         "variables": environment.variables | ({} if request.allow_tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}),
@@ -103,10 +105,13 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
         notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
     only_reduced = result.reference_in_doubt and (folder / "reduced").exists()
+    needed, library = "alone installed", ""
+    if plugin := environment.plugin:
+        needed, library = f"and the plugin {plugin}", f" /path/to/{plugin.name}" * is_file(plugin.name)
     text = [
         f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",
         details(result),
-        f"To see it, with ONNX Runtime alone installed:\n\n    python {'reduced/' * only_reduced}repro.py",
+        f"To see it, with ONNX Runtime {needed}:\n\n    python {'reduced/' * only_reduced}repro.py{library}",
         f"The expected outputs are {source}." if result.reference and not result.reference_in_doubt else "",
         *notes,
     ]

@@ -1,11 +1,13 @@
 """Run model.onnx as case.json says, and compare its outputs with the expected ones. Exits 1 if any differs.
 
-    python repro.py [PROVIDER...]
+    python repro.py [PLUGIN_LIBRARY | PROVIDER...]
 
-It needs ONNX Runtime alone. A float agrees when |expected - actual| <= atol + rtol * |expected|.
+It needs ONNX Runtime alone, and the plugin if the failure was seen with one.
+A float agrees when |expected - actual| <= atol + rtol * |expected|.
 """
 
 import ctypes
+import importlib
 import json
 import os
 import sys
@@ -72,15 +74,37 @@ def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
 
 def main() -> int:
     """Run every data set, and return the exit code."""
-    providers: Any = [(name, {}) for name in sys.argv[1:]] or [tuple(each) for each in CASE["providers"]]
+    libraries = [word for word in sys.argv[1:] if Path(word).is_file()]
+    named: Any = [(word, {}) for word in sys.argv[1:] if word not in libraries]
+    providers: Any = named or [tuple(each) for each in CASE["providers"]]
     print(f"ONNX Runtime {onnxruntime.__version__}; the failure was seen with {CASE['onnxruntime']}", flush=True)
     if hasattr(onnxruntime, "preload_dlls") and any("CUDA" in name for name, _ in providers):
         onnxruntime.preload_dlls()
+    if CASE.get("plugin") and not named:
+        try:
+            providers[0] += (plugin_device(CASE["plugin"], libraries, *providers[0]),)
+        except Exception as error:
+            print(f"the plugin {CASE['plugin']['name']} did not load: {error}. Install it, or name its library.")
+            return 3
     code = check(providers, [])
     if code == 1 and (optimisers := CASE.get("cured_without")):
         print(f"\nAgain, with disabled_optimizers={optimisers}:", flush=True)
         check(providers, optimisers)
     return code
+
+
+def plugin_device(plugin: Any, libraries: list[str], provider: str, options: dict[str, str]) -> Any:
+    """Register the plugin from the library that was named, or else from its module, and return its device."""
+    path = Path(libraries[0] if libraries else importlib.import_module(plugin["name"]).get_library_path()).absolute()
+    onnxruntime.register_execution_provider_library(plugin["registered_as"], str(path))
+    own = [
+        each for each in onnxruntime.get_ep_devices() if each.ep_name == provider and "library_path" in each.ep_metadata
+    ]
+    own.sort(key=lambda each: (each.device.type.name == "CPU", each.device.metadata.get("pci_bus_id", "")))
+    if not own:
+        raise LookupError("it finds no device on this machine")
+    number = options.pop("device_id", "0")
+    return next((each for each in own if each.ep_options.get("device_id") == number), None) or own[int(number)]
 
 
 def check(providers: Any, disabled: list[str]) -> int:
@@ -96,8 +120,11 @@ def compare(providers: Any, more: dict[str, Any]) -> int:
     """Open a session with these further arguments, and print how each output compares."""
     settings = onnxruntime.SessionOptions()
     settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, CASE["optimisation"])
+    _, options, *device = providers[0]
+    if device:
+        settings.add_provider_for_devices(device, options)
     session = onnxruntime.InferenceSession(
-        str(HERE / "model.onnx"), settings, providers=providers, enable_fallback=0, **more
+        str(HERE / "model.onnx"), settings, providers=None if device else providers, enable_fallback=0, **more
     )
     if providers[0][0] not in session.get_providers():
         print(f"{providers[0][0]} did not load, so this shows nothing about it")
