@@ -6,7 +6,7 @@ parameters:
 steps:
   - bash: |
       set -euo pipefail
-      ./run_perf_docker.sh -d "$IMAGE" -e "$TARGETS" --selftest --scratch "$BUILD_DIRECTORY"
+      ./run_perf_docker.sh -d "$IMAGE" -e "$TARGETS" --selftest -p "$ARTIFACTS" --scratch "$BUILD_DIRECTORY"
       echo "##vso[task.setvariable variable=MACHINE_WORKS]true"
     displayName: Self-test of the targets
 

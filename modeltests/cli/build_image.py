@@ -20,6 +20,7 @@ from modeltests.legacy import builders
 from modeltests.options import values
 from modeltests.options.settings import DOWNLOADS, FILES
 from modeltests.workflows.docker.checked_build import check_suites, checked_build
+from modeltests.workflows.docker.image_plugins import WantedPlugins, packaged
 from modeltests.workflows.workspace import open_workspace
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ def add_recipe(parser: argparse.ArgumentParser, *, short: bool) -> None:
     ),
     add_skip_check,
     partial(add_recipe, short=True),
-    shared=[FILES, DOWNLOADS],
+    shared=["plugin", FILES, DOWNLOADS],
     translate=builders.shell_builder,
 )
 def build_image_command(arguments: argparse.Namespace) -> int:
@@ -75,17 +76,26 @@ def build_image_command(arguments: argparse.Namespace) -> int:
     name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
     if arguments.push and recipe.from_source and recipe.for_gpu:  # other machines have other GPUs
         recipe = replace(recipe, cuda_arch=recipe.cuda_arch or cuda_stack.ALL)
+    settings, found = options.settings(arguments), checks.Checks(arguments.skip_check)
+    if others := [plugin for plugin in settings.plugins if not packaged([plugin])]:
+        raise UserError(
+            f"--plugin {others[0]}: an image takes a wheel or NAME==VERSION. Name any other when you run it."
+        )
     if arguments.write_context:
+        if settings.plugins:
+            raise UserError("--write-context lays out ONNX Runtime's image alone. Leave out --plugin.")
         write_context(recipe, arguments.write_context)
         return ExitCode.OK
     require_image_name(arguments.push or name)
-    settings, found = options.settings(arguments), checks.Checks(arguments.skip_check)
     on_gpu = recipe.for_gpu and host.has_nvidia_gpu() and bool(arguments.models or not arguments.push)
     with open_workspace(settings) as stores, engine.connect() as client:
         if on_gpu:
             found.make("gpu-runtime", partial(engine.require_gpu_runtime, client))
         check_suites(found, arguments.models, settings, stores)
+        plugins = WantedPlugins(packaged(settings.plugins), settings, stores.scratch)
+        found.make("downloads", lambda: plugins.sites)
         image = checked_build(client, name, recipe, stores, found, on_gpu=on_gpu)
+        image = plugins.put_into(client, name, image, recipe)
         print(image.describe())
         reference = registry.push(client, image, arguments.push) if arguments.push else image.id
     log.info("Its digest is %s", reference)

@@ -40,6 +40,12 @@ def _size(text: str) -> str:
     return values.matching(text, r"[0-9]+[kmg]", "a size such as 512m or 16g")[0].lower()
 
 
+def _existing(text: str) -> Path:
+    if not (path := absolute(text)).exists() or path == Path("/"):
+        raise argparse.ArgumentTypeError(f"expected a file, or a folder below /, and {text} is neither")
+    return path
+
+
 def _commit(text: str) -> str:
     return values.matching(text, r"[0-9a-f]{7,40}", "7 to 40 hexadecimal digits")[0].lower()
 
@@ -53,6 +59,7 @@ def _commit(text: str) -> str:
     arg("--rebuild", action="store_true", help="build the image again, from its branch's head"),
     arg("--commit", type=_commit, metavar="SHA", help="refuse an image that holds another commit of ONNX Runtime"),
     arg("--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass a variable in"),
+    arg("--mount", action="append", default=[], type=_existing, metavar="PATH", help="let the container read this"),
     arg("--memory", type=_size, metavar="SIZE", help="limit the container's memory, such as 16g"),
     arg("--shell", action="store_true", help="open a shell in the container, and run nothing"),
     arg("--dry-run", action="store_true", help="print the plain docker commands, and run nothing"),
@@ -73,7 +80,7 @@ def docker_command(arguments: argparse.Namespace) -> int:
     command_lines.require_group_name(group)
     settings, roots = options.settings(arguments), list(filter(None, [arguments.volume, arguments.home]))
     job = Job(
-        image=_image(arguments),
+        image=replace(_image(arguments), skipped_checks=arguments.skip_check, plugins=settings.plugins),
         spec=_models(arguments, group, roots),
         settings=replace(settings, roots=list(dict.fromkeys([*settings.roots, *filter(Path.is_dir, roots)]))),
         results=ResultFolder(arguments.home / "result" / group),
@@ -81,6 +88,7 @@ def docker_command(arguments: argparse.Namespace) -> int:
         rerun=_rerun(arguments, settings),
         variables=dict(arguments.env),
         memory=arguments.memory,
+        mounts=arguments.mount,
     )
     if arguments.dry_run:
         print("\n".join(dry_run.dry_run(job, options.program())))
@@ -102,7 +110,6 @@ def _models(arguments: argparse.Namespace, group: str, roots: list[Path]) -> str
 
 def _image(arguments: argparse.Namespace) -> ImageRequest:
     request = ImageRequest(arguments.image, build_image.given_recipe(arguments), arguments.rebuild, arguments.commit)
-    request = replace(request, skipped_checks=arguments.skip_check)
     return request.with_wheel(command_lines.built_wheel(arguments.home)) if arguments.built == "False" else request
 
 
@@ -119,6 +126,7 @@ def _rerun(arguments: argparse.Namespace, settings: Settings) -> list[str]:
     ]
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
+    command += [f"--mount={path}" for path in arguments.mount]
     return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]
 
 

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import docker
@@ -53,17 +54,29 @@ def build_image(
         cache_key = digest(Path(recipe.dockerfile).name)[:12]
         if recipe.from_source:
             compiler_cache.restore(stores.cache, cache_key, folder)
-        leftovers = _Leftovers(client)
-        try:
-            _build(client, name, context, recipe.network or build_network(client), leftovers)
-        finally:
-            with uninterrupted():
-                _save_compiler_cache(client, leftovers, stores, cache_key)
-                leftovers.remove()
+        keep_cache = partial(_save_compiler_cache, client, stores, cache_key)
+        return build_layers(client, name, context, recipe.network, keep_cache)
+
+
+def build_layers(
+    client: docker.DockerClient,
+    name: str,
+    context: Context,
+    network: str | None,
+    salvage: Callable[["_Leftovers"], None] = lambda _: None,
+) -> Image:
+    """Build a directory, and remove its leftovers and the image that it replaces. `salvage` sees them first."""
+    before, leftovers = find_image(client, name), _Leftovers(client)
+    try:
+        _build(client, name, context, network or build_network(client), leftovers)
+    finally:
+        with uninterrupted():
+            salvage(leftovers)
+            leftovers.remove()
     if before and Label.FORMAT in before.labels:
         _remove_if_dangling(client, before.id)
     image = find_image(client, name)
-    if not image or image.labels.get(Label.INPUTS) != context.labels[Label.INPUTS]:
+    if not image or not context.labels.items() <= image.labels.items():
         raise MachineError(f"the build of {name} ended early. Check that Docker is running, and try again.")
     return image
 
@@ -81,7 +94,7 @@ def write_context(recipe: Recipe, folder: Path) -> None:
     (folder / commands.BUILD_OPTIONS).write_text("".join(f"{option}\0" for option in options))
 
 
-def _save_compiler_cache(client: docker.DockerClient, left: "_Leftovers", workspace: Workspace, key: str) -> None:
+def _save_compiler_cache(client: docker.DockerClient, workspace: Workspace, key: str, left: "_Leftovers") -> None:
     """Keep the compiler's cache, from the compile's layer if it finished, and else from its container."""
     try:
         if left.compiling and left.container:
@@ -134,7 +147,7 @@ def _build(client: docker.DockerClient, name: str, context: Context, network: st
             fileobj=archive,
             custom_context=True,
             tag=name,
-            target=context.stage,
+            target=context.stage or None,
             buildargs=context.arguments,
             labels=context.labels,
             network_mode=network,

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from pathlib import Path
 
 import docker
 from docker.errors import ImageNotFound
@@ -32,6 +33,20 @@ class Label:
     PARSER = "modeltests.tensorrt.parser-commit"
     ARCHITECTURES = "modeltests.cuda-architectures"
     COMPILER_CACHE = "modeltests.compiler-cache"
+    PLUGINS = "modeltests.plugins"
+    WITHOUT_PLUGINS = "modeltests.without-plugins"  # the id of the image that they were added to
+
+
+@dataclass(frozen=True)
+class HeldPlugin:
+    """A plugin provider in an image."""
+
+    module: str
+    source: str  # NAME==VERSION, or the wheel's path on the machine that built the image
+    identity: str  # the release, or the wheel's hash
+
+    def __str__(self) -> str:
+        return Path(self.source).name
 
 
 @dataclass(frozen=True)
@@ -60,6 +75,10 @@ class Image:
         return decode(Recipe, json.loads(self.labels[Label.RECIPE]))
 
     @property
+    def plugins(self) -> list[HeldPlugin]:
+        return [decode(HeldPlugin, each) for each in json.loads(self.labels.get(Label.PLUGINS, "[]"))]
+
+    @property
     def targets(self) -> list[Target]:
         return parse_targets([self.variables.get("MODELTESTS_TARGETS", "")])
 
@@ -72,6 +91,7 @@ class Image:
             source = f"release {recipe.release}"
         else:
             source = f"{recipe.branch}, commit {self.labels[Label.COMMIT]} of {self.labels[Label.COMMIT_DATE][:10]}"
+        source += "".join(f", with {plugin}" for plugin in self.plugins)
         minutes = max(0, int((datetime.now(timezone.utc) - self.created).total_seconds() / 60))
         units = ((minutes // 1440, "day"), (minutes // 60, "hour"))
         age = next((counted(count, unit) for count, unit in units if count), counted(minutes, "minute"))

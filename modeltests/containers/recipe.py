@@ -43,6 +43,10 @@ class Recipe:
         return self.build_args.get("BASE_IMAGE") or self.base_image
 
     @property
+    def proxies(self) -> dict[str, str]:
+        return {name: value for name, value in self.build_args.items() if name.lower().endswith("_proxy")}
+
+    @property
     def from_source(self) -> bool:
         return not (self.release or self.wheel)
 

@@ -52,13 +52,12 @@ def trial(version: str, packages: Sequence[str]) -> list[str]:
 def require(client: docker.DockerClient, recipe: Recipe, image: str, version: str, packages: Sequence[str]) -> None:
     """Raise MachineError if apt cannot install these packages in this image, on the build's network."""
     log.info("Checking that apt has TensorRT %s for %s", version, image)
-    proxies = {name: value for name, value in recipe.build_args.items() if name.lower().endswith("_proxy")}
     network = recipe.network or engine.build_network(client)
     container = None
     try:
         with uninterrupted():
             container = client.containers.create(
-                image, entrypoint=trial(version, packages), environment=proxies, network_mode=network
+                image, entrypoint=trial(version, packages), environment=recipe.proxies, network_mode=network
             )
         container.start()
         code = outcome(in_background(container.wait))["StatusCode"]

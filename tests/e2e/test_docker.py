@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -190,6 +191,86 @@ def test_a_dry_run_changes_nothing_and_its_commands_build_and_run(cli, image, wh
     assert (planned.code, docker("images", "-q", name), cli.folder.exists()) == (0, [], False)
     done = cli(program=["bash", "-ec", planned.out])
     assert (done.code, done.statuses) == (0, {"suite": "pass"}) and "hunter2" not in planned.text
+
+
+WEBGPU = "onnxruntime-ep-webgpu==0.4.0"
+
+
+@pytest.fixture
+def software_gpu():
+    """The flags that give a container Chromium's software Vulkan driver."""
+    if not (driver := Path("/usr/lib/chromium/vk_swiftshader_icd.json")).exists():
+        pytest.skip("Debian's chromium-common is not installed")
+    variables = [f"VK_ICD_FILENAMES={driver}", "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1"]
+    return [f"--mount={driver.parent}", *(f"--env={variable}" for variable in variables)]
+
+
+def plugin_of(done):
+    (environment,) = done.data["environments"].values()
+    return environment["plugin"]["version"], environment["image"]
+
+
+def id_of(image):
+    return docker("inspect", "-f", "{{.Id}}", image)[0]
+
+
+@pytest.mark.network
+@pytest.mark.no_gpu
+def test_a_plugins_release_is_tested_beside_an_image_and_its_failure_reproduces(cli, image, suite, software_gpu):
+    models.good(suite / "right")
+    models.off_by(suite / "wrong", 0.5)
+    core = id_of(image)
+    done = run(cli, image, "-m", suite, "--plugin", WEBGPU, "--mode", "validate", *software_gpu)
+    (beside,) = docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{image}:plugins-*")
+    try:
+        assert (done.code, done.statuses) == (1, {"right": "pass", "wrong": "mismatch"}), done.text
+        assert done.result("right")["placement"].keys() == {"WebGpuExecutionProvider"}
+        assert plugin_of(done) == ("0.4.0", id_of(beside)) and id_of(image) == core != id_of(beside)
+        again = cli(program=shlex.split(done.result("wrong")["reproduce"]))
+        assert again.code == 1 and "MISMATCH: wrong on WebGpu" in again.out and "Step 1" not in again.err
+    finally:
+        docker("rmi", beside)
+
+
+@pytest.mark.network
+@pytest.mark.no_gpu
+@pytest.mark.slow
+@pytest.mark.usefixtures("build_tools")
+def test_an_image_holds_a_plugin_which_changes_without_a_compile(cli, suite, wheel, name, software_gpu, tmp_path):
+    repository = Repository(tmp_path / "repository", wheel)
+    repository.commit("1.32.0+first")
+    subprocess.run([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", cli.home, WEBGPU], check=True)
+    (plugin,) = cli.home.glob("*.whl")
+    quick = ["-m", models.good(suite), "--mode", "validate", *software_gpu]
+
+    def build(*flags):
+        return cli("-p", "Dockerfile.cpu", "-r", repository.path, "-i", name, *BASE, *flags, program=BUILD_IMAGE)
+
+    done = build("--plugin", "onnxruntime-ep-webgpu==0.0.99")
+    assert done.code == 3 and "cannot be downloaded" in done.err and "Step 1" not in done.err
+    assert build("--plugin", "onnxruntime_ep_webgpu").code == 2
+    assert "with onnxruntime-ep-webgpu==0.3.0" in build("--plugin", "onnxruntime-ep-webgpu==0.3.0").out
+    done = build("--plugin", plugin)
+    assert f"with {plugin.name}" in done.out and "build.sh" not in done.err
+    assert "Step 1" not in build("--plugin", plugin).err
+    for flags in ([], ["--plugin", plugin, "-e", "webgpu"]):
+        done = run(cli, name, *quick, *flags)
+        assert (done.code, plugin_of(done)) == (0, ("0.4.0", id_of(name))), done.text
+    assert "--plugin onnxruntime_ep_webgpu" in run(cli, name, *quick, "--dry-run").out
+    done = run(cli, name, *software_gpu, "--selftest")
+    assert done.code == 0 and "WebGpu" in (cli.home / "result/selftest/modeltests-selftest.json").read_text(), done.text
+
+    with zipfile.ZipFile(plugin) as archive:
+        library = archive.extract("onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu.so", tmp_path / "library")
+    done = run(cli, name, *quick, "--plugin", library)
+    assert done.code == 0 and "libonnxruntime_providers_webgpu.so" in str(done.data["environments"]), done.text
+
+    repository.commit("1.32.0+second")
+    done = run(cli, name, *quick, "--rebuild")
+    assert plugin_of(done) == ("0.4.0", id_of(name)) and "1.32.0+second" in str(done.data["environments"])
+    done = build()
+    assert "with onnx" not in done.out and "build.sh" not in done.err
+    assert run(cli, name, *quick, "--plugin", "onnxruntime_ep_webgpu").code == 3
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ import shlex
 from dataclasses import replace
 
 from modeltests.common.ci_commands import shell_line
-from modeltests.common.errors import MachineError
+from modeltests.common.errors import MachineError, UserError
 from modeltests.containers import commands, engine
 from modeltests.options.settings import MIRROR_VARIABLE, Settings
 from modeltests.workflows.docker.image_choice import choose_image
+from modeltests.workflows.docker.image_plugins import WantedPlugins, named_inside, packaged
 from modeltests.workflows.docker.job import Job, cases_for, launch_for
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
@@ -28,6 +29,13 @@ def dry_run(job: Job, program: list[str]) -> list[str]:
         log.warning("%s", error)
         choice, user = choose_image(None, job.image, job.settings.targets), (f"{os.getuid()}:{os.getgid()}", [])
     with open_workspace(job.settings) as workspace:
+        wanted = packaged(job.settings.plugins)
+        if choice.existing and WantedPlugins(wanted, job.settings, workspace.scratch).are_in(choice.existing):
+            plugins = named_inside(job.settings.plugins, choice.existing)
+            job = replace(job, settings=replace(job.settings, plugins=plugins))
+        elif wanted or choice.kept_plugins:
+            remedy = "Build an image that holds them first, with scripts/build_image.sh --plugin."
+            raise UserError(f"--dry-run cannot show how plugins are added to {job.image.name}. {remedy}")
         (suite,) = chosen_suites([job.spec], job.settings, workspace)
         cases = cases_for(job, suite)
         launch = launch_for(job, choice.existing or job.image.name, suite, cases, workspace, choice.needs_gpu)

@@ -38,9 +38,10 @@ def can_judge_on_host(client: docker.DockerClient, job: Job, base: Run, image: I
     """Say whether the baseline came from another image that can be started here, on the same files."""
     own_files = suite.spec == conformance.NAME or (suite.downloads and suite.downloads.streaming)  # the container's
     images = {environment.image for environment in base.environments.values()}
-    if own_files or not (job.settings.timed and images and shutil.which("docker")):
+    if own_files or job.own_mounts or not (job.settings.timed and images and shutil.which("docker")):
         return False
-    return all(each and each != image.id and find_image(client, each) for each in images)
+    others = [find_image(client, each) if each and each != image.id else None for each in images]
+    return all(each and set(job.settings.plugins) <= {held.module for held in each.plugins} for each in others)
 
 
 def judge_on_host(

@@ -12,14 +12,14 @@ import docker
 
 from modeltests.backends import host
 from modeltests.backends.registry import any_on_gpu
-from modeltests.backends.targets import Target
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.containers import cuda_stack, engine, registry
 from modeltests.containers.checks import Checks
 from modeltests.containers.context import requirements
-from modeltests.containers.image import Image, Label, find_image
+from modeltests.containers.image import HeldPlugin, Image, Label, find_image
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.checked_build import checked_build
@@ -41,6 +41,7 @@ class ImageRequest:
     commit: str | None = None  # of ONNX Runtime, which the image must hold
     like: str | None = None  # another image, whose recipe it follows where nothing is given
     skipped_checks: Sequence[str] = ()
+    plugins: Sequence[str] = ()  # as --plugin names them
 
     @property
     def by_digest(self) -> bool:
@@ -62,14 +63,22 @@ class Choice:
     recipe: Recipe
     existing: Image | None  # None if it has to be built
     needs_gpu: bool
+    kept_plugins: Sequence[HeldPlugin] = ()  # those in the image, or in the one that it replaces
 
 
 def choose_image(
     client: docker.DockerClient | None, request: ImageRequest, targets: Sequence[Target], *, pull: bool = True
 ) -> Choice:
     """Decide whether an existing image serves the request. With no client, no image exists."""
-    if request.by_digest:
-        return _by_digest(client, request, targets, pull=pull)
+    choice = (
+        _by_digest(client, request, targets, pull=pull) if request.by_digest else _by_name(client, request, targets)
+    )
+    if not (request.plugins or choice.kept_plugins) or (targets and all(target.provider == CPU for target in targets)):
+        return choice
+    return replace(choice, needs_gpu=any_on_gpu(targets) or host.has_nvidia_gpu())  # only a plugin knows its devices
+
+
+def _by_name(client: docker.DockerClient | None, request: ImageRequest, targets: Sequence[Target]) -> Choice:
     require_image_name(request.name)
     image = find_image(client, request.like or request.name) if client else None
     wants_gpu = any_on_gpu(targets)
@@ -77,14 +86,14 @@ def choose_image(
         dropped: dict[str, Any] = {"release": None, "wheel": None} if _SOURCES & request.given.keys() else {}
         recipe = replace(image.recipe, **dropped | request.given)
     else:
-        recipe = _first_recipe(request, cpu_only=bool(targets) and not wants_gpu)
+        recipe = _first_recipe(request, cpu_only=bool(targets or request.plugins) and not wants_gpu)
     if image and not request.rebuild:
         _require_match(image, recipe, request)
         _require_commit(image, request)
-        return Choice(recipe, image, any_on_gpu(targets or image.targets))
+        return Choice(recipe, image, any_on_gpu(targets or image.targets), image.plugins)
     if withheld := [name for name, value in recipe.build_args.items() if value == WITHHELD]:
         raise UserError(f"{request.name} was built with a secret in {withheld[0]}. Pass its --build-arg flags again.")
-    return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu)
+    return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu, image.plugins if image else ())
 
 
 def ready_image(
@@ -93,14 +102,18 @@ def ready_image(
     choice: Choice,
     stores: Workspace,
     before_building: Callable[[], T],
-    check_downloads: Callable[[], None] = lambda: None,
+    downloads: Sequence[Callable[[], object]] = (),
 ) -> tuple[Image, T]:
-    """Return the image, built if need be, and what `before_building` gives. A build takes hours, so it comes last."""
+    """Return the image, built if need be, and what `before_building` gives. A build takes hours, so it comes last.
+
+    `downloads` are the checks of what the job will download.
+    """
     _announce(request.name, choice)
     checks, prepare, on_gpu = Checks(request.skipped_checks), cache(before_building), choice.needs_gpu
     if on_gpu:
         checks.make("gpu-runtime", partial(engine.require_gpu_runtime, client))
-    checks.make("downloads", check_downloads)
+    for check in downloads:
+        checks.make("downloads", check)
     image = choice.existing or checked_build(
         client, request.name, choice.recipe, stores, checks, on_gpu=on_gpu, then=prepare
     )
@@ -125,7 +138,7 @@ def _by_digest(
         image = find_image(client, request.name)
     if image:
         _require_commit(image, request)
-        return Choice(image.recipe, image, any_on_gpu(targets or image.targets))
+        return Choice(image.recipe, image, any_on_gpu(targets or image.targets), image.plugins)
     if client and pull:
         commit = request.commit and f"; or build its commit, with -d ort-{request.commit} in its place"
         raise UserError(f"the image {request.name} is not on this machine. Copy it with `docker save`{commit or ''}.")

@@ -11,6 +11,7 @@ from docker.types import Mount
 
 from modeltests.backends import host
 from modeltests.backends.build import IMAGE_VARIABLE
+from modeltests.backends.plugins.names import Kind, kind_of
 from modeltests.common.files import absolute
 from modeltests.common.signals import PARENT_LOCK_VARIABLE
 from modeltests.containers import context, mounts
@@ -49,6 +50,12 @@ class Job:
     rerun: list[str]  # the command that runs a suite this way again, less the image and the suite
     variables: dict[str, str] = field(default_factory=dict)
     memory: str | None = None
+    mounts: Sequence[Path] = ()  # more for the container to read
+
+    @property
+    def own_mounts(self) -> list[Path]:
+        """What the user has asked the container to see, apart from models and rules."""
+        return [*self.mounts, *(Path(each) for each in self.settings.plugins if kind_of(each) is Kind.LIBRARY)]
 
 
 def cases_for(job: Job, suite: Suite) -> list[Case]:
@@ -77,7 +84,7 @@ def launch_for(
     variables |= {host.MACHINE_VARIABLE: host.name(), LOCKS_VARIABLE: str(locks := locks_folder())}
     variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}
-    read_only |= {*settings.tolerances, *settings.skips, *settings.roots, *settings.durations}
+    read_only |= {*settings.tolerances, *settings.skips, *settings.roots, *settings.durations, *job.own_mounts}
     read_only |= {*filter(None, [settings.baseline]), *filter(Path.is_absolute, [Path(suite.spec)])}
     if os.environ.get(zoo.INDEX_VARIABLE):
         variables[zoo.INDEX_VARIABLE] = str(absolute(zoo.index_path()))

@@ -24,6 +24,7 @@ from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
 from modeltests.workflows.docker.image_choice import choose_image, ready_image
+from modeltests.workflows.docker.image_plugins import WantedPlugins, named_inside, packaged
 from modeltests.workflows.docker.job import ALIVE, Job, cases_for, launch_for, tied_to_this_process
 from modeltests.workflows.run.baseline_setup import spreads_for
 from modeltests.workflows.run.recording import recording, superseding
@@ -46,7 +47,7 @@ def run_pipeline(job: Job) -> int:
         with job.results.claimed():
             at_the_end.callback(_collect, job)
             with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:
-                image, cases, gpus = _prepare(client, job, suite, workspace)
+                job, image, cases, gpus = _prepare(client, job, suite, workspace)
                 on_host = base if base and can_judge_on_host(client, job, base, image, suite) else None
                 inside = replace(job, settings=replace(job.settings, baseline=None, strict=False)) if on_host else job
                 launch = launch_for(inside, image, suite, cases, workspace, gpus)
@@ -62,34 +63,40 @@ def run_pipeline(job: Job) -> int:
 
 def open_shell(job: Job) -> int:
     """Open a shell in the container that the job would run in, and return its exit code."""
-    with _container_for(job) as (client, launch):
+    with _container_for(job) as (client, launch, _):
         job.results.path.mkdir(parents=True, exist_ok=True)
         log.info("The job would run: %s", shell_line(launch.command))
         return commands.open_shell(replace(launch, command=["bash"]), engine.callers_ids(client))
 
 
 def run_selftest(job: Job) -> int:
-    """Run `doctor --selftest` in the job's container, and return its exit code."""
-    with _container_for(replace(job, spec="builtin", settings=replace(job.settings, patterns=[]))) as (client, launch):
-        command = ["modeltests", "doctor", "--selftest", *Settings(targets=job.settings.targets).arguments()]
-        mounts = [mount for mount in launch.mounts if mount["Source"] != str(job.results.path)]
-        return run_container(client, replace(launch, command=command, mounts=mounts))
+    """Run `doctor --selftest` in the job's container, and return its exit code. Its report goes to result/selftest."""
+    folder = job.results.path.with_name("selftest")
+    job = replace(job, spec="builtin", settings=replace(job.settings, patterns=[]), results=ResultFolder(folder))
+    with _container_for(job) as (client, launch, settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        flags = Settings(targets=settings.targets, plugins=settings.plugins).arguments()
+        command = ["modeltests", "doctor", "--selftest", *flags]
+        return run_container(client, replace(launch, command=command, working_directory=str(folder)))
 
 
 @contextmanager
-def _container_for(job: Job) -> Iterator[tuple[DockerClient, Launch]]:
+def _container_for(job: Job) -> Iterator[tuple[DockerClient, Launch, Settings]]:
     """Get all ready to start the job's container, leaving its result folders alone."""
     job.settings.policy()
     with open_workspace(job.settings) as workspace, engine.connect() as client:
         (suite,) = chosen_suites([job.spec], job.settings, workspace)
-        image, cases, gpus = _prepare(client, job, suite, workspace)
+        job, image, cases, gpus = _prepare(client, job, suite, workspace)
         launch = tied_to_this_process(launch_for(job, image, suite, cases, workspace, gpus), workspace)
         with locked(workspace.scratch / ALIVE):
-            yield client, launch
+            yield client, launch, job.settings
 
 
-def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace) -> tuple[Image, list[Case], bool]:
-    """Find or build the image, and fetch the cases. Return both, and whether the container needs a GPU."""
+def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace) -> tuple[Job, Image, list[Case], bool]:
+    """Find or build the image, and fetch the cases.
+
+    Return the job as its container names things, the image, the cases, and whether the container needs a GPU.
+    """
     choice = choose_image(client, job.image, job.settings.targets)
     listed = cases_for(job, suite)
     # A single model in an image that exists is most likely a reproduction, whose failed download is its own error.
@@ -108,9 +115,17 @@ def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace)
         reach.require_some([case for case in cases if case.id in missing], len(cases))
         return cases
 
-    image, cases = ready_image(client, job.image, choice, workspace, fetch, check_downloads)
+    kept = [] if choice.existing else [plugin.source for plugin in choice.kept_plugins]
+    plugins = WantedPlugins(packaged(job.settings.plugins) or kept, job.settings, workspace.scratch)
+    checks = [check_downloads] if choice.existing else [check_downloads, lambda: plugins.sites]
+    image, cases = ready_image(client, job.image, choice, workspace, fetch, checks)
+    if not plugins.are_in(image):
+        name = plugins.name_beside(job.image.name) if choice.existing else job.image.name
+        image = plugins.put_into(client, name, image, choice.recipe)
+        log.info("%s", image.describe())
+    job = replace(job, settings=replace(job.settings, plugins=named_inside(job.settings.plugins, image)))
     workspace.cache.root.mkdir(parents=True, exist_ok=True)
-    return image, cases, choice.needs_gpu
+    return job, image, cases, choice.needs_gpu
 
 
 def _reject_bad_usage(job: Job) -> Run | None:
