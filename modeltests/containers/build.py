@@ -160,8 +160,8 @@ def _build(client: docker.DockerClient, name: str, context: Context, network: st
                 remedy = "--base-image, --network and --build-arg change how it is built."
                 if left.compiling:
                     remedy = (
-                        "If the compiler was killed, it ran out of memory: pass --build-arg BUILD_JOBS=N, with fewer "
-                        f"than {context.arguments.get('BUILD_JOBS')}. What has been compiled stays in the cache."
+                        "If the compiler was killed, it most likely ran out of memory: lower --build-arg BUILD_JOBS=N, "
+                        f"which was {context.arguments.get('BUILD_JOBS')}. What has been compiled stays in the cache."
                     )
                 failure = without_credentials(event["error"].strip())
                 raise MachineError(f"the build of {name} failed: {failure}. The output above has the cause. {remedy}")

@@ -19,13 +19,13 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
 from modeltests.suites.case import Case
 from modeltests.suites.catalogue import GENERATED
-from modeltests.suites.downloads import reach
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
 from modeltests.workflows.docker.image_choice import choose_image, ready_image
 from modeltests.workflows.docker.image_plugins import WantedPlugins, named_inside, packaged
-from modeltests.workflows.docker.job import ALIVE, Job, cases_for, launch_for, tied_to_this_process
+from modeltests.workflows.docker.job import ALIVE, Job, launch_for, tied_to_this_process
+from modeltests.workflows.docker.job_models import JobModels
 from modeltests.workflows.run.baseline_setup import spreads_for
 from modeltests.workflows.run.recording import recording, superseding
 from modeltests.workflows.run.runner import read_baseline
@@ -98,27 +98,11 @@ def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace)
     Return the job as its container names things, the image, the cases, and whether the container needs a GPU.
     """
     choice = choose_image(client, job.image, job.settings.targets)
-    listed = cases_for(job, suite)
-    # A single model in an image that exists is most likely a reproduction, whose failed download is its own error.
-    downloads = suite.downloads if len(listed) > 1 or not choice.existing else None
-    downloads = None if "downloads" in job.image.skipped_checks else downloads
-
-    def check_downloads() -> None:
-        if downloads:
-            reach.require_reachable(downloads, listed)
-
-    def fetch() -> list[Case]:
-        if suite.downloads and suite.downloads.streaming:
-            return listed
-        missing = {case.id for case in downloads.missing(listed)} if downloads else set()
-        cases = suite.obtain(listed)  # here, so that the container needs no network
-        reach.require_some([case for case in cases if case.id in missing], len(cases))
-        return cases
-
+    models = JobModels(job, suite, building=not choice.existing)
     kept = [] if choice.existing else [plugin.source for plugin in choice.kept_plugins]
     plugins = WantedPlugins(packaged(job.settings.plugins) or kept, job.settings, workspace.scratch)
-    checks = [check_downloads] if choice.existing else [check_downloads, lambda: plugins.sites]
-    image, cases = ready_image(client, job.image, choice, workspace, fetch, checks)
+    checks = [models.check] if choice.existing else [models.check, lambda: plugins.sites]
+    image, cases = ready_image(client, job.image, choice, workspace, models.fetch, checks)
     if not plugins.are_in(image):
         name = plugins.name_beside(job.image.name) if choice.existing else job.image.name
         image = plugins.put_into(client, name, image, choice.recipe)
