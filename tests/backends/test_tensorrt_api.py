@@ -53,7 +53,7 @@ MISSING = """
 import functools, json, sys, tensorrt_bindings as trt
 
 def has(name):
-    if name.startswith("override "):  # the bindings look these up by name, and list them only in the class's documentation
+    if name.startswith("override "):  # the bindings list these only in the class's documentation
         return f"def {name.split()[1]}(self" in trt.IOutputAllocator.__doc__
     return functools.reduce(lambda held, part: getattr(held, part, None), name.split("."), trt) is not None
 

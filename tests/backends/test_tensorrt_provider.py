@@ -105,6 +105,13 @@ def test_every_step_opens_a_split_graph(gpu, tmp_path, step):
         assert experiment.experiment(tasks.Experiment(request, check, tmp_path / "first", True, False), quiet).passes
 
 
+def test_a_piece_with_no_dynamic_input_makes_a_derived_profile_give_way_too(gpu, tmp_path):
+    text = "g (float[n,3,3] x) => (float y) { m = ReduceMean <axes=[0], keepdims=0> (x) \n d = Det(m) \n y = Neg(d) }"
+    request = SessionRequest(models.write_case(tmp_path, text) / "model.onnx", TARGETS["tensorrt"], tmp_path)
+    assert open_part(request, request.model, [{"x": np.ones((2, 3, 3), np.float32)}])
+    assert [profiles.KEYS[0] in each["options"] for each in gpu.sessions()] == [True, False]
+
+
 def test_a_users_profile_is_never_dropped(gpu, tmp_path):
     request, check = case(tmp_path, split_at_no_shape(), **given("x:1x3x3", "x:2x3x3", "x:4x3x3"))
     with pytest.raises(ProfilesIncomplete):

@@ -42,7 +42,7 @@ class Engines(BuildCache):
             try:
                 seen = validate(request)
             except TaskFailed as failure:
-                if not ((earlier or restored) and self._is_to_blame(failure, request, validate, log)):
+                if not ((earlier or restored) and self._is_to_blame(failure, request, validate)):
                     raise
                 self.warnings.append(f"a cache was refused, so the engine was built again without it: {failure}")
                 earlier, seen = None, validate(self._forget(request))
@@ -58,10 +58,10 @@ class Engines(BuildCache):
         return seen
 
     def _is_to_blame(
-        self, failure: TaskFailed, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]
+        self, failure: TaskFailed, request: SessionRequest, validate: Callable[[SessionRequest], T]
     ) -> bool:
         """Say whether the caches may have caused a failure. The provider can crash on one that TensorRT refused."""
-        if failure.kind is Failure.BAD_CACHE or (not failure.starved and _DROPPED.search(log[-1])):
+        if failure.kind is Failure.BAD_CACHE:
             return True
         if failure.status is not Status.CRASH or failure.starved:
             return False

@@ -66,7 +66,7 @@ def _would_be_reused(request: SessionRequest) -> bool:
 def _names_in(profile: Path) -> set[str]:
     from flatbuffers import flexbuffers  # type: ignore[import-untyped]  # ONNX Runtime brings it
 
-    return set(flexbuffers.Loads(profile.read_bytes()))
+    return set(flexbuffers.GetRoot(profile.read_bytes()).AsMap.Keys.Value)
 
 
 def _with_shapes(request: SessionRequest, data_sets: DataSets) -> SessionRequest:
