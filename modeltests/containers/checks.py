@@ -11,7 +11,7 @@ from pathlib import Path
 import docker
 
 from modeltests.backends import host
-from modeltests.common.errors import MachineError
+from modeltests.common.errors import MachineError, UserError
 from modeltests.common.text import gigabytes
 from modeltests.containers import base_images, cuda_stack, engine, registry, tensorrt_packages
 from modeltests.containers.context import BYTES_A_JOB, Context
@@ -43,7 +43,7 @@ class Checks:
             except MachineError as error:
                 self.problems.append(f"[{name}] {error}")
 
-    def require_passed(self, *others: MachineError) -> None:
+    def require_passed(self, *others: UserError) -> None:
         """Raise one MachineError that lists every problem so far, and these others."""
         if self.problems:
             found = [*self.problems, *map(str, others)]

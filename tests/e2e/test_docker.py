@@ -257,7 +257,7 @@ def test_an_image_holds_a_plugin_which_changes_without_a_compile(cli, suite, whe
         done = run(cli, name, *quick, *flags)
         assert (done.code, plugin_of(done)) == (0, ("0.4.0", id_of(name))), done.text
     assert "--plugin onnxruntime_ep_webgpu" in run(cli, name, *quick, "--dry-run").out
-    done = run(cli, name, *software_gpu, "--selftest")
+    done = run(cli, name, *software_gpu, "--selftest", "-e", "webgpu", group="builtin")
     assert done.code == 0 and "WebGpu" in (cli.home / "result/selftest/modeltests-selftest.json").read_text(), done.text
 
     with zipfile.ZipFile(plugin) as archive:
@@ -326,7 +326,8 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     assert f"-d {reference} --commit {commit}" in zoo["results"][0]["reproduce"] and "@sha256:" in reference
     assert [each["variables"] for each in zoo["environments"].values()] == [{"ALLOW_RELEASED_ONNX_OPSET_ONLY": "1"}]
 
-    ran = run_azure({"targets": "cpu", "image": reference, "groups": ["partner-models"]}, variables, environment)
+    given = {"targets": "cpu", "image": reference, "groups": ["partner-models"]}
+    ran = run_azure(given, variables, environment, attempt=2)
     other = run(cli, reference, "--commit", "0" * 40, group="builtin")
     docker("rmi", reference)
     assert not any(done.returncode for done in ran.values()) and "Pulling" in ran["Self-test of the targets"].stderr
@@ -483,6 +484,7 @@ def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_p
     repository.commit("1.30.0+gpu")
     done = run(cli, name, "-m", models.good(suite), "--repo", repository.path, *BASE)
     assert done.code == 3 and "NVIDIA Container Toolkit" in done.err and "Step 1" not in done.err
+    assert "has no branch" in done.err
 
     for part in ("lib/libnvinfer.so.10", "include/NvInfer.h"):
         (tmp_path / "TensorRT" / part).parent.mkdir(parents=True)

@@ -6,7 +6,7 @@ from functools import partial
 
 import docker
 
-from modeltests.common.errors import MachineError, UserError
+from modeltests.common.errors import UserError
 from modeltests.containers.build import build_image
 from modeltests.containers.checks import Checks, check_build
 from modeltests.containers.context import Context
@@ -42,7 +42,7 @@ def checked_build(
 
     try:
         return build_image(client, name, recipe, workspace, before_building=before_building)
-    except MachineError as error:  # such as a source that cannot be fetched
+    except UserError as error:  # such as a source that cannot be fetched
         checks.require_passed(error)
         raise
 
