@@ -52,7 +52,7 @@ def described(registration: Registration, provider: str) -> list[Device]:
     found = []
     for number, device in numbered(registration, provider).items():
         gpu = None if _is_cpu(device) else _accelerator(device.device, number)
-        found.append(Device(provider, number, gpu.name if gpu else f"{device.device.vendor} CPU".strip(), gpu))
+        found.append(Device(provider, number, gpu.name if gpu else f"{_vendor(device.device)} CPU".strip(), gpu))
     return found
 
 
@@ -62,10 +62,14 @@ def _is_cpu(device: Any) -> bool:
 
 def _accelerator(hardware: Any, number: int) -> Gpu:
     """Describe a GPU or an NPU. One of NVIDIA's is asked of its driver, so that it shares its lock with CUDA."""
-    address, vendor = hardware.metadata.get("pci_bus_id", ""), _VENDORS.get(hardware.vendor_id, hardware.vendor)
+    address, vendor = hardware.metadata.get("pci_bus_id", ""), _vendor(hardware)
     with suppress(OSError):
         if vendor == "NVIDIA" and address:
             return driver.describe_gpu(driver.ordinal_at(address))
     ids = f"{hardware.vendor_id:04x}:{hardware.device_id:04x}"
     name = hardware.metadata.get("Description") or f"{vendor} {hardware.type.name} {ids}".strip()
     return Gpu(name, 0, digest([ids, address or number])[:32])
+
+
+def _vendor(hardware: Any) -> str:
+    return _VENDORS.get(hardware.vendor_id, str(hardware.vendor))
