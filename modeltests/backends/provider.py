@@ -70,10 +70,13 @@ class Provider:
     uses_gpu = False  # whether it needs one of NVIDIA's, through CUDA
     has_tf32 = False
     rounding_measured = False  # whether its errors in TF32 and FP16 have been seen to match the emulated ones
+    reopens_device = False  # whether it closes its device with its last session, and is slow to open it again
+    lowered_sums = False  # whether it adds up a product of FP16 matrices in FP16 too
     compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
     device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs
     option_kinds: Mapping[str, Callable[[str], str]] | None = None  # how each value is read; None takes any option
     probe_options: tuple[str, ...] = ()  # those of the known options that hold for the probe's model too
+    device_options: tuple[str, ...] = ("device_id",)  # those that choose its device
     shape_options: tuple[str, ...] = ()  # those that describe one model's inputs
     graph_options: tuple[str, ...] = ()  # those that ask for Mode.CUDA_GRAPH
     profile_notes: tuple[str, ...] = ()  # what a reader must know about its profiles

@@ -16,6 +16,7 @@ class Arithmetic:
     tf32: bool = False  # whether it multiplies matrices in TF32
     lowered_to: str = ""  # "fp16" or "bf16", if it holds them in that type
     converted: bool = True  # whether our conversion lowers them, which leaves some operators in FP32
+    lowered_sums: bool = False  # whether it also adds up a matrix product in that type, and not in FP32
 
     @property
     def reduced(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modeltests.backends.options import Option, check_options, options_for, parse_option
-from modeltests.backends.registry import TARGETS
+from modeltests.backends.registry import PROVIDERS, TARGETS
 from modeltests.backends.session import Mode
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.options.settings import Settings
@@ -21,6 +21,8 @@ from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)
+
+_DEVICE_KEYS = tuple({key for provider in PROVIDERS.values() for key in provider.device_options})
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ class Pair:
         """How its target rounds."""
         provider = self.setup.provider
         converted = not provider.lowers_precision(self.setup.environment)
-        return Arithmetic(self.tf32, provider.lowered_to(self.setup.target, self.options), converted)
+        return Arithmetic(
+            self.tf32, provider.lowered_to(self.setup.target, self.options), converted, provider.lowered_sums
+        )
 
     def calibration_role(self, stored: bool) -> Role:
         """Say what `calibrate: auto` means here. `stored` says whether the case came with its outputs."""
@@ -94,8 +98,8 @@ def check_suite_options(suites: Sequence[Suite]) -> None:
     for case in (case for suite in suites for case in suite.cases):
         check_options(options := _own_options(case))
         for option in options:
-            if option.key.endswith("device_id"):
-                raise option.error("a GPU is chosen for the whole run. Use --option TARGET:device_id=N.")
+            if option.key.endswith(_DEVICE_KEYS):
+                raise option.error(f"a GPU is chosen for the whole run. Use --option TARGET:{option.key}=...")
 
 
 @dataclass(frozen=True)

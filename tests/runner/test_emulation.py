@@ -53,6 +53,22 @@ def calibration(case, precision, *, source="stored", overflows=False):
     )
 
 
+@pytest.mark.parametrize("terms", [16, 1024])
+def test_sums_in_fp16_are_emulated_as_a_kernel_makes_them(tmp_path, terms):
+    x, w = drawn(0, 32, terms), drawn(1, terms, 32)
+    model = models.parse(f"g (float[32,{terms}] x) => (float[32,32] y) {{ y = MatMul(x, w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    real = np.zeros((32, 32), np.float16)
+    for column, row in zip(x.T.astype(np.float16), w.astype(np.float16), strict=True):
+        real += np.outer(column, row)
+    usual, narrow = (
+        Emulator(with_types(model, tmp_path), tmp_path, replace(PRECISIONS["fp16"], lowered_sums=each))
+        for each in (False, True)
+    )
+    off_by = [rms(real - x @ w) / rms(each.draw({"x": x}, 1)[0] - x @ w) for each in (usual, narrow)]
+    assert 1 / 1.6 < off_by[1] < 1.6 < off_by[0]
+
+
 def rms(values):
     return np.sqrt(np.mean(np.square(values)))
 

@@ -14,8 +14,9 @@ _PREFERRED = {  # as Dawn ranks them; of two that rank alike, it takes the first
 
 
 class _WebGpu(Provider):
+    rounding_measured = lowered_sums = reopens_device = True
     option_kinds = TABLES[WEBGPU]
-    probe_options = ("powerPreference", "dawnBackendType")
+    probe_options = device_options = ("powerPreference", "dawnBackendType")
     no_device_remedy = (
         "With no GPU, install a software Vulkan driver, and set ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1 "
         "(which releases before 0.4 lack)"
@@ -33,6 +34,8 @@ class _WebGpu(Provider):
             return "install Vulkan's loader (libvulkan1 on Debian and Ubuntu)"
         if "Failed to get a WebGPU adapter" in said:
             return "install the GPU's Vulkan driver, or name a driver's JSON file in VK_ICD_FILENAMES"
+        if "requires f16" in said:
+            return "use an adapter that has FP16"
         return super().remedy(said)
 
 

@@ -1,5 +1,6 @@
 """Number formats, and which of them each operator computes in."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,6 +37,9 @@ OF_TYPE: dict[int, Format] = {
 }
 _LOWERED = {"fp16": FP16, "bf16": BF16}
 
+_TERMS_PER_STEP = 2  # each product is added to a sum that is half grown on average
+_USUAL_TERMS = 64  # in a product of two activations, whose shapes are not known
+
 # These give elements of their inputs unchanged, so rounding after them is the same as rounding before them.
 MOVES = frozenset(
     """Abs CastLike CenterCropPad Clip Compress Concat DepthToSpace Dropout Expand Flatten Gather GatherElements
@@ -59,6 +63,23 @@ def product(node: onnx.NodeProto, weight_shape: Sequence[int], arithmetic: Arith
     if not arithmetic.tf32:
         return FP32
     return MAYBE_TF32 if node.op_type == "Conv" and weight_shape and weight_shape[1] < FEW_CHANNELS else TF32
+
+
+def sums(node: onnx.NodeProto, weight_shape: Sequence[int], held_in: Format) -> Format:
+    """Give a format that is as coarse as a node's output, if the node adds up its products in a 16-bit one.
+
+    Each addition rounds, so the error grows with the square root of their number.
+    """
+    if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum") or held_in.name == FP32.name:
+        return held_in
+    outputs_last = node.op_type == "MatMul" or (node.op_type == "Gemm" and not _flag(node, "transB"))
+    summed = weight_shape[-2:-1] if outputs_last else weight_shape[1:]
+    terms = math.prod(summed) if summed else _USUAL_TERMS
+    return held_in._replace(bits=held_in.bits - round(math.log2(max(1, terms / _TERMS_PER_STEP)) / 2))
+
+
+def _flag(node: onnx.NodeProto, name: str) -> bool:
+    return any(attribute.name == name and attribute.i for attribute in node.attribute)
 
 
 def reading(node: onnx.NodeProto, position: int, products: Format, constant: bool) -> Format | None:

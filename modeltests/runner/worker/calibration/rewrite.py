@@ -91,7 +91,8 @@ class Rewrite:
         moves = between_floats or node.op_type in formats.MOVES
         if node.op_type == "CastLike":
             moves = scope.types.get(node.output[0]) in formats.OF_TYPE
-        products = formats.product(node, self._shapes.get("".join(node.input[1:2]), ()), self._arithmetic)
+        weight_shape = self._shapes.get("".join(node.input[1:2]), ())
+        products = formats.product(node, weight_shape, self._arithmetic)
         before, self.coarsest = self.coarsest, FP32
         for position, tensor in inputs.items():
             own = None if moves else formats.reading(node, position, products, tensor.constant)
@@ -105,6 +106,9 @@ class Rewrite:
         scope.nodes.append(node)
         self.coarsest_for |= dict.fromkeys(node.output, self.coarsest)
         self.coarsest = min(before, self.coarsest)
+        if self._arithmetic.lowered_sums:
+            own = formats.OF_TYPE.get(scope.types.get(node.output[0], 0), EXACT)
+            storage = formats.sums(node, weight_shape, min(storage, own))
         self._define_outputs(scope, node, list(inputs.values()), storage, moves=moves, known=not subgraphs)
 
     def _define_outputs(
@@ -151,7 +155,8 @@ class Rewrite:
             return tensor.name
         self.coarsest = min(self.coarsest, to)
         if (tensor.name, to) not in scope.rounded:
-            name = self.rounders.overflow(scope.nodes, tensor.name) if self._overflow and to == FP16 else tensor.name
+            limited = self._overflow and to.name == FP16.name
+            name = self.rounders.overflow(scope.nodes, tensor.name) if limited else tensor.name
             scope.rounded[tensor.name, to] = self.rounders.round(scope.nodes, name, to, tensor.slot)
         return scope.rounded[tensor.name, to]
 

@@ -43,7 +43,7 @@ class Rounders:
         self._steered.add((to.bits, slot))
         scale, gain = _steering(to.bits, slot)
         size = value = self.clip(nodes, name, -_HUGE, _HUGE)
-        if to == FP16:
+        if to.name == FP16.name:
             size = self.clip(nodes, self.add(nodes, "Abs", value), _FP16_NORMAL, _HUGE)
         large = self.add(nodes, "Mul", size, scale)
         rounded = self.add(nodes, "Sub", self.add(nodes, "Add", value, large), large)
