@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 
 from modeltests.backends.ort import narrow, placement
@@ -26,6 +28,8 @@ from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError
 
 _SEED = 1
+_HOLDER = "holds-the-device.onnx"
+_holder: list[tuple[dict[str, str], "OrtSession"]] = []  # at most one, with its options
 _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(double)": "float64"}
 
 
@@ -45,6 +49,8 @@ class OrtSession:
         if not request.plugin and request.target.provider not in available:
             lacking = f"this build of ONNX Runtime has no {request.target.provider}"
             raise ProviderMissing(f"{lacking}, only {', '.join(available)}")
+        if provider_of(request.target).reopens_device and request.model.name != _HOLDER:
+            _hold_device(request, wanted=trace)
         onnxruntime.set_seed(_SEED)  # or a random operator would depend on its worker, and on what ran there before
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = _level(request.optimisation)
@@ -149,6 +155,20 @@ class OrtSession:
 
 
 open_session = OrtSession
+
+
+def _hold_device(request: SessionRequest, *, wanted: bool) -> None:
+    """Keep a device open from one validation to the next, with an idle session.
+
+    Some options count only as the device opens, so it is let go for a session that has others.
+    """
+    if _holder and _holder[0][0] != request.options:
+        _holder.clear()
+    if wanted and not _holder:
+        graph = '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
+        (path := request.scratch / _HOLDER).write_bytes(onnx.parser.parse_model(graph).SerializeToString())
+        idle = SessionRequest(path, request.target, request.scratch, request.options, plugin=request.plugin)
+        _holder.append((request.options, OrtSession(replace(idle, shares_cores=True))))
 
 
 def _level(name: str) -> Any:
