@@ -97,7 +97,15 @@ def test_doctor_lists_an_installed_plugin_and_is_brief_about_what_is_missing(cli
     done = cli("doctor", env={"PYTHONPATH": site})
     assert done.code == 0 and f"--plugin {MODULE} is {MODULE} 0.4.0" in done.out
     assert f"  {PROVIDER}, device 0: " in done.out and f"\n{PROVIDER} works" in done.out
+    if "SwiftShader" in done.out:
+        assert f"{PROVIDER}-fp16 does not work here" in done.out and "use an adapter that has FP16" in done.out
     assert "\nNot available: trt-native\n" in done.out and "a run uses: cpu\n" in done.out
+
+
+@pytest.mark.slow
+def test_the_selftest_runs_on_a_plugin(cli, wheel):
+    done = cli("doctor", "--selftest", "--plugin", wheel, "-e", "cpu,webgpu")
+    assert (done.code, done.out.count("  ok ")) == (0, 4) and "not tested" not in done.err
 
 
 def test_a_rule_selects_the_device_that_ran_and_options_reach_the_plugin(cli, suite, site):

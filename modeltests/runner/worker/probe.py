@@ -16,6 +16,7 @@ from modeltests.backends.targets import CPU
 from modeltests.runner.tasks import Facts, FindPlugins, LoadPlugin, Survey, Trial, Try
 from modeltests.runner.worker.progress import Progress
 
+_SIZE = 16
 _GPU_SIZE = 1024  # large enough that a tensor-core kernel is the fastest, and so is picked if it is allowed
 _TF32_ERROR = 2e-5  # relative: FP32 stays below 1e-6 on this product, and TF32 near 3e-4
 
@@ -67,7 +68,7 @@ def load_plugin(task: LoadPlugin, progress: Progress) -> Loaded:
 def try_target(task: Try, progress: Progress) -> Trial:
     """Run one matrix product. That shows that the target works, and its error shows whether TF32 is on."""
     target, provider = task.target, provider_of(task.target)
-    size = _GPU_SIZE if provider.has_tf32 else 16
+    size = _GPU_SIZE if provider.has_tf32 else _SIZE
     left, right = np.random.RandomState(0).standard_normal((2, size, size)).astype(np.float32)
     model = Path("probe.onnx").absolute()
     model.write_bytes(_product_model(size).SerializeToString())
@@ -81,6 +82,8 @@ def try_target(task: Try, progress: Progress) -> Trial:
     took_it = target.provider == CPU or bool(session.placement().counts.get(target.provider))
     if provider.uses_gpu and not took_it:
         raise ProviderLost(f"{target.provider} loaded, but did not take a plain MatMul")
+    if target.fp16 and took_it and not provider.uses_gpu:  # each of NVIDIA's has FP16
+        _require_fp16(replace(request, target=target), progress)
     if target.fp16:
         provider.prove_fp16(replace(request, target=target), load_backend(target).open_session)
     exact = left.astype(np.float64) @ right.astype(np.float64)
@@ -90,11 +93,20 @@ def try_target(task: Try, progress: Progress) -> Trial:
     )
 
 
-def _product_model(size: int) -> onnx.ModelProto:
+def _require_fp16(request: SessionRequest, progress: Progress) -> None:
+    """Raise an error unless the provider runs the same product in FP16."""
+    progress("running a small model in FP16")
+    request.model.write_bytes(_product_model(_SIZE, onnx.TensorProto.FLOAT16).SerializeToString())
+    session = load_backend(request.target).open_session(request, trace=True)
+    session.run(dict.fromkeys(("left", "right"), np.eye(_SIZE, dtype=np.float16)))
+    if session.placement().nodes.get(CPU, {}).get("MatMul"):
+        raise ProviderLost(f"{request.target.provider} leaves a MatMul in FP16 to the CPU")
+
+
+def _product_model(size: int, element: int = onnx.TensorProto.FLOAT) -> onnx.ModelProto:
     helper = onnx.helper
     left, right, product = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [size, size])
-        for name in ("left", "right", "product")
+        helper.make_tensor_value_info(name, element, [size, size]) for name in ("left", "right", "product")
     )
     node = helper.make_node("MatMul", ["left", "right"], ["product"])
     graph = helper.make_graph([node], "probe", [left, right], [product])

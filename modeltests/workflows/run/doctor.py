@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from modeltests.backends.registry import TARGETS, find_target, provider_of
-from modeltests.backends.targets import Target
+from modeltests.backends.targets import FP16, Target
 from modeltests.common.errors import MachineError, UserError
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
@@ -38,7 +38,7 @@ class Doctor:
         present = [target for target in TARGETS.values() if _has(facts, target)]
         present += map(find_target, facts.providers)
         for target in named or dict.fromkeys([*present, *defaults]):
-            self.broken |= not self._works(target, facts, self.settings) and target in (named or defaults)
+            self.broken |= not self._works(target, facts) and target in (named or defaults)
         if named:
             return
         if not facts.plugins:
@@ -60,19 +60,19 @@ class Doctor:
                 self._list_devices(with_it)
                 for target in _offered(with_it):
                     self.pool.retire_idle()  # they have the built-in provider, or another plugin's
-                    self._works(target, with_it, replace(self.settings, plugins=[source.given]))
+                    self._works(target, with_it)
             except UserError as error:
                 self.say(str(error))
 
-    def _works(self, target: Target, facts: Facts, settings: Settings) -> bool:
-        in_fp32 = self.reports.get(find_target(target.name.removesuffix("-fp16")).name)
+    def _works(self, target: Target, facts: Facts) -> bool:
+        in_fp32 = self.reports.get(find_target(target.name.removesuffix(FP16)).name)
         report = self.reports[target.name] = TargetReport()
         if target.fp16 and in_fp32 and in_fp32.problem:
             report.problem = f"{target.name} does not work here either."
             self.say(report.problem)
             return False
         try:
-            setup = machine.set_up(self.pool, facts, target, settings)
+            setup = machine.set_up(self.pool, facts, target, self.settings)
             report.environment = setup.environment
             if not setup.takes_a_product:
                 self.say(f"{target.name} loads, but leaves a plain MatMul to the CPU")
@@ -80,7 +80,9 @@ class Doctor:
             tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
             self.say(f"{target.name} works: {describe(setup.environment)}{tf32}")
             if self.selftest_in:  # it has a cache of its own, which lacks the build
-                self._selftest(target, replace(settings, python=self.pool.launcher.name), self.selftest_in, report)
+                own = [each.given for each in facts.plugins if each.registration == setup.plugin]
+                same_build = replace(self.settings, python=self.pool.launcher.name, plugins=own)
+                self._selftest(target, same_build, self.selftest_in, report)
         except MachineError as error:
             report.problem = str(error)
             self.say(report.problem)
