@@ -15,6 +15,7 @@ from modeltests.common.errors import CaseError
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.tasks import Calibrate, Reference
+from modeltests.runner.worker.calibration import formats
 from modeltests.runner.worker.calibration.emulator import Emulator
 from modeltests.runner.worker.calibration.task import calibrate
 from modeltests.runner.worker.graphs import Graph
@@ -67,6 +68,24 @@ def test_sums_in_fp16_are_emulated_as_a_kernel_makes_them(tmp_path, terms):
     )
     off_by = [rms(real - x @ w) / rms(each.draw({"x": x}, 1)[0] - x @ w) for each in (usual, narrow)]
     assert 1 / 1.6 < off_by[1] < 1.6 < off_by[0]
+
+
+@pytest.mark.parametrize(
+    ("operator", "attributes", "first", "second", "bits"),
+    [
+        ("MatMul", {}, (0, 512), (), 7),
+        ("MatMul", {}, (), (4, 512, 2), 7),
+        ("MatMul", {}, (0, 0), (0, 0), 9),
+        ("Gemm", {"transB": 1}, (), (2, 512), 7),
+        ("Gemm", {}, (), (2, 512), 11),
+        ("Conv", {}, (), (9999, 128, 2, 2), 7),
+        ("ConvTranspose", {"strides": [2, 2]}, (), (512, 1, 2, 2), 7),
+        ("Add", {}, (512,), (512,), 11),
+    ],
+)
+def test_the_terms_of_a_sum_are_counted_along_the_right_axes(operator, attributes, first, second, bits):
+    node = onnx.helper.make_node(operator, ["a", "b"], ["y"], **attributes)
+    assert formats.sums(node, {"a": first, "b": second}, formats.FP16).bits == bits
 
 
 def rms(values):

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 
 from modeltests.backends.ort.fp16 import KEPT_IN_FP32
@@ -38,7 +39,7 @@ OF_TYPE: dict[int, Format] = {
 _LOWERED = {"fp16": FP16, "bf16": BF16}
 
 _TERMS_PER_STEP = 2  # each product is added to a sum that is half grown on average
-_USUAL_TERMS = 64  # in a product of two activations, whose shapes are not known
+_USUAL_TERMS = 64  # where the model's shapes do not tell
 
 # These give elements of their inputs unchanged, so rounding after them is the same as rounding before them.
 MOVES = frozenset(
@@ -65,21 +66,28 @@ def product(node: onnx.NodeProto, weight_shape: Sequence[int], arithmetic: Arith
     return MAYBE_TF32 if node.op_type == "Conv" and weight_shape and weight_shape[1] < FEW_CHANNELS else TF32
 
 
-def sums(node: onnx.NodeProto, weight_shape: Sequence[int], held_in: Format) -> Format:
+def sums(node: onnx.NodeProto, shapes: Mapping[str, Sequence[int]], held_in: Format) -> Format:
     """Give a format that is as coarse as a node's output, if the node adds up its products in a 16-bit one.
 
     Each addition rounds, so the error grows with the square root of their number.
     """
     if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum") or held_in.name == FP32.name:
         return held_in
-    outputs_last = node.op_type == "MatMul" or (node.op_type == "Gemm" and not _flag(node, "transB"))
-    summed = weight_shape[-2:-1] if outputs_last else weight_shape[1:]
-    terms = math.prod(summed) if summed else _USUAL_TERMS
+    terms = _terms(node, *(shapes.get(name, ()) for name in [*node.input, ""][:2])) or _USUAL_TERMS
     return held_in._replace(bits=held_in.bits - round(math.log2(max(1, terms / _TERMS_PER_STEP)) / 2))
 
 
-def _flag(node: onnx.NodeProto, name: str) -> bool:
-    return any(attribute.name == name and attribute.i for attribute in node.attribute)
+def _terms(node: onnx.NodeProto, first: Sequence[int], second: Sequence[int]) -> float:
+    """Count the products in one of a node's sums. A size that is not known is 0, and so is the count then."""
+    given = {attribute.name: attribute.ints or attribute.i for attribute in node.attribute}
+    if node.op_type == "MatMul":
+        return max([0, *first[-1:], *second[-2:][:1]])
+    if not second or node.op_type == "Einsum":
+        return 0
+    if node.op_type == "ConvTranspose":  # its weights have the input channels first, and a stride spreads the kernel
+        spread = np.prod(given.get("group", 1)) * np.prod(given.get("strides", 1))
+        return float(second[0] * math.prod(second[2:]) / spread)
+    return second[0] if node.op_type == "Gemm" and not given.get("transB") else math.prod(second[1:])
 
 
 def reading(node: onnx.NodeProto, position: int, products: Format, constant: bool) -> Format | None:

@@ -48,6 +48,9 @@ class Rewrite:
             model.opset_import.append(helper.make_opsetid("", 11))
         self.rounders = Rounders(max(opsets, default=11))
         self._shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
+        ports = (*model.graph.input, *model.graph.value_info) if arithmetic.lowered_sums else ()
+        self._inferred = {port.name: tuple(dim.dim_value for dim in port.type.tensor_type.shape.dim) for port in ports}
+        self._inferred |= self._shapes
         self._scaling = integer_scaling(model.graph)
         self.coarsest = FP32  # of the formats that the model meets
         self.coarsest_for: dict[str, Format] = {}  # by each node's outputs, of those that its own inputs meet
@@ -91,8 +94,7 @@ class Rewrite:
         moves = between_floats or node.op_type in formats.MOVES
         if node.op_type == "CastLike":
             moves = scope.types.get(node.output[0]) in formats.OF_TYPE
-        weight_shape = self._shapes.get("".join(node.input[1:2]), ())
-        products = formats.product(node, weight_shape, self._arithmetic)
+        products = formats.product(node, self._shapes.get("".join(node.input[1:2]), ()), self._arithmetic)
         before, self.coarsest = self.coarsest, FP32
         for position, tensor in inputs.items():
             own = None if moves else formats.reading(node, position, products, tensor.constant)
@@ -108,7 +110,7 @@ class Rewrite:
         self.coarsest = min(before, self.coarsest)
         if self._arithmetic.lowered_sums:
             own = formats.OF_TYPE.get(scope.types.get(node.output[0], 0), EXACT)
-            storage = formats.sums(node, weight_shape, min(storage, own))
+            storage = formats.sums(original, self._inferred, min(storage, own))
         self._define_outputs(scope, node, list(inputs.values()), storage, moves=moves, known=not subgraphs)
 
     def _define_outputs(
