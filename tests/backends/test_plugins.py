@@ -61,6 +61,16 @@ def test_a_module_that_is_no_plugin_is_named(module, words):
         loading.load(Source(module, module=module))
 
 
+def test_a_plugins_hash_covers_the_libraries_beside_it(tmp_path):
+    for name in ("libep.so", "libkernels.so.2", "notes.txt"):
+        (tmp_path / name).write_text(name)
+    first = loading.build_hash(tmp_path / "libep.so")
+    (tmp_path / "notes.txt").write_text("other notes")
+    assert loading.build_hash(tmp_path / "libep.so") == first != loading.build_hash(tmp_path / "libkernels.so.2")
+    (tmp_path / "libkernels.so.2").write_text("other kernels")
+    assert loading.build_hash(tmp_path / "libep.so") != first
+
+
 def test_a_project_file_finds_a_plugins_file_beside_itself_and_leaves_names_alone(tmp_path):
     (tmp_path / "libep.so").touch()
     (tmp_path / "modeltests.toml").write_text('plugin = ["libep.so", "some_module", "some-plugin==1.0"]')

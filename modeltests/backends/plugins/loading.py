@@ -21,6 +21,8 @@ from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256
 from modeltests.results.records import PluginBuild
 
+_MOST_BESIDE = 100
+
 
 def installed() -> list[str]:
     """Name the modules of the plugins that this interpreter has."""
@@ -47,13 +49,18 @@ def load(source: Source) -> Loaded:
         remedy = provider_named(registration.name).no_device_remedy
         raise CaseError(f"it loads, but finds no device on this machine. {remedy}")
     version = version or offered[0].ep_metadata.get("version")
-    beside = registration.library.parent.iterdir() if source.module else ()  # a package brings what it links to
-    files = {registration.library, *(path for path in beside if kind_of(path.name) is Kind.LIBRARY)}
-    code = digest(sorted({sha256(path) for path in files if path.is_file()}))[:16]
-    build = PluginBuild(source.module or registration.library.name, version, code, registration.name)
+    build = PluginBuild(
+        source.module or registration.library.name, version, build_hash(registration.library), registration.name
+    )
     names = dict.fromkeys(device.ep_name for device in offered)
     listed = [device for name in names for device in devices.described(registration, name)]
     return Loaded(source.given, registration, build, listed)
+
+
+def build_hash(library: Path) -> str:
+    """Hash a plugin's library, and those beside it, which may hold its kernels. A system's folder has too many."""
+    beside = [path for path in library.parent.iterdir() if kind_of(path.name) is Kind.LIBRARY and path.is_file()]
+    return digest([sha256(library), sorted(set(map(sha256, beside if len(beside) <= _MOST_BESIDE else [])))])[:16]
 
 
 def _of_library(library: Path) -> Registration:
