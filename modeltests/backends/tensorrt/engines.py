@@ -68,8 +68,8 @@ class Engines(BuildCache):
         self._restore(self._forget(request))
         try:
             validate(request)
-        except TaskFailed:
-            return True
+        except TaskFailed as again:
+            return again.status is Status.CRASH
         return False  # it crashes at random, which a pass without the caches must not excuse
 
     def keep(self, request: SessionRequest) -> None:
