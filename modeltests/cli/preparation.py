@@ -147,6 +147,8 @@ def record_command(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
     if len(settings.targets) > 1:
         raise UserError("a data set holds the outputs of one target. Name only one with -e.")
+    if arguments.plugin and not settings.targets:
+        raise UserError("record runs on the CPU unless -e names another target. Name the plugin's provider with -e.")
     settings, made = replace(settings, targets=settings.targets or [TARGETS["cpu"]]), []
     for folder in record(arguments.suites, settings, arguments.output, arguments.seed):
         made.append(folder)
