@@ -42,11 +42,11 @@ def test_a_compiled_model_is_checked_in_another_process_and_both_starts_are_repo
     for name in ("sound", "miscompiled", "plain"):
         models.good(suite / name)
     done = cli.validate(suite, "--ep-context", "on", targets=TARGET, env=plant(tmp_path / "fault", COMPILES))
-    assert done.statuses == {"sound": "pass", "miscompiled": "mismatch", "plain": "pass"}, done.text
+    assert done.statuses == {"sound": "pass", "miscompiled": "mismatch", "plain": "error"}, done.text
     trip = done.result("sound")["ep_context"]
     assert min(trip.values()) > 0 and "from EPContext" in done.out
     assert done.result("miscompiled")["message"].startswith("from its EPContext model, ")
-    assert done.result("plain")["ep_context"] is None and "no round trip was checked" in done.out
+    assert "was not compiled to an EPContext model" in done.result("plain")["message"]
     assert "--ep-context on" in done.result("miscompiled")["reproduce"]
 
 

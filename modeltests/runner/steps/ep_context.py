@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
-from modeltests.results.records import EpContext
+from modeltests.results.records import Cause, EpContext, Status
 from modeltests.runner.processes.pool import Need
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.tasks import Check, Validate, Validation
+
+CAUSE = Cause("ep-context", "it passes with no EPContext model")
 
 
 def check_round_trip(test: RunningTest, request: SessionRequest, check: Check) -> None:
@@ -20,6 +22,8 @@ def check_round_trip(test: RunningTest, request: SessionRequest, check: Check) -
     request = replace(request, timing_cache=None)
     with test.pool.lock.alone(test.pair.setup.device):
         first = _validated(test, replace(request, scratch=compiling, context_file=model), check, "as it was compiled")
+        if not model.exists() and test.settings.ep_context:
+            raise TaskFailed(Status.ERROR, "it was not compiled to an EPContext model, which --ep-context on requires")
         if not model.exists():
             test.warn(["it was not compiled to an EPContext model, so no round trip was checked"])
             return
@@ -37,5 +41,8 @@ def _validated(test: RunningTest, request: SessionRequest, check: Check, when: s
         verdict.require_placement(seen.placement.counts, target.provider, 0)
         verdict.require_agreement(seen.outputs)
     except TaskFailed as failure:
-        raise TaskFailed(failure.status, f"{when}, {failure}", failure.kind) from None
+        test.record(causes=[CAUSE])
+        raise TaskFailed(
+            failure.status, f"{when}, {str(failure).rstrip('.')}. Cause: {CAUSE.text}", failure.kind
+        ) from None
     return seen

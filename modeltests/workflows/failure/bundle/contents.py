@@ -99,6 +99,10 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
     notes = list(notes)
     if result.status is Status.FALLBACK:
         notes.append("repro.py checks outputs only. The nodes that each provider ran are in result.json.")
+    if any(cause.kind == "ep-context" for cause in result.causes):
+        notes.append(
+            "repro.py makes no EPContext model, so it passes. `modeltests run --ep-context on` shows the fault."
+        )
     if result.nodes and result.nodes.wrong:
         notes.append("repro.py checks outputs only. `modeltests run --deep` checks the nodes too.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):

@@ -74,7 +74,7 @@ def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
 
 def main() -> int:
     """Run every data set, and return the exit code."""
-    libraries = [word for word in sys.argv[1:] if Path(word).is_file()]
+    libraries = [word for word in sys.argv[1:] if not word.isidentifier()]
     named: Any = [(word, {}) for word in sys.argv[1:] if word not in libraries]
     providers: Any = named or [tuple(each) for each in CASE["providers"]]
     print(f"ONNX Runtime {onnxruntime.__version__}; the failure was seen with {CASE['onnxruntime']}", flush=True)
