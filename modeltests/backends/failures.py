@@ -29,7 +29,7 @@ _BY_TYPE: dict[type[Exception], Failure] = {
 }
 _BY_WORDS = {
     r"(?i)bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED": Failure.OUT_OF_MEMORY,
-    r"Could not find an implementation for|Provider type for .* is not set|Load model from .* failed:": Failure.REFUSED,
+    r"Could not find an implementation for|Provider type for .* is not set|Load model from": Failure.REFUSED,
     r"(?i)timing cache|deserializ|EP Failed to Build Engine": Failure.BAD_CACHE,
 }
 
