@@ -18,7 +18,7 @@ PROVIDERS: dict[str, Provider] = {
     for provider in importlib.import_module(f"modeltests.backends.providers.{path.stem}").PROVIDERS
 }
 TARGETS = {target.name: target for provider in PROVIDERS.values() for target in provider.targets}
-SHORT_NAMES = [min([target.name, *target.aliases], key=len) for target in TARGETS.values()]
+SHORT_NAMES = [each.aliases[0] if name.startswith(each.provider) else name for name, each in TARGETS.items()]
 
 
 def provider_of(target: Target) -> Provider:
@@ -38,7 +38,7 @@ def find_target(name: str) -> Target:
         full_name = [target.provider + FP16] * (target.fp16 and provider_of(target).uses_onnxruntime)
         if name.casefold() in map(str.casefold, (target.name, *target.aliases, *full_name)):
             return target
-    if found := re.fullmatch(rf"(\w+(?:ExecutionProvider|E[Pp]|_ep))({FP16})?", name):
+    if found := re.fullmatch(rf"(\w+(?:ExecutionProvider|E[Pp]|_ep)(?:\.\w+)?)({FP16})?", name):
         return Target(name, (found[1], *Provider.fallbacks), fp16=bool(found[2]))
     hint = "Any other provider goes by its full name, such as OpenVINOExecutionProvider."
     raise UserError(f"unknown target '{name}'. {suggestion(name, SHORT_NAMES)} {hint}")

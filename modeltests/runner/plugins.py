@@ -44,8 +44,9 @@ def load(pool: Pool, source: Source) -> Loaded:
 
 
 def targets_of(plugins: Sequence[Loaded]) -> list[Target]:
-    """List a target for each provider that the plugins offer."""
-    return [find_target(provider) for plugin in plugins for provider in plugin.providers]
+    """List a target for each provider that the plugins offer, less variants of another such as OpenVINO's `.AUTO`."""
+    offered = [provider for plugin in plugins for provider in plugin.providers]
+    return [find_target(name) for name in offered if "." not in name or name.partition(".")[0] not in offered]
 
 
 def plugin_for(target: Target, plugins: Sequence[Loaded]) -> Loaded | None:

@@ -8,9 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from modeltests.backends import vulkan
+from modeltests.backends.failures import Failure
+from modeltests.backends.failures import kind_of as kind_of_failure
 from modeltests.backends.plugins import devices, loading
 from modeltests.backends.plugins.names import Kind, kind_of, module_in
-from modeltests.backends.plugins.records import Loaded, Source
+from modeltests.backends.plugins.records import Device, Loaded, Source
 from modeltests.backends.provider import HOST, Gpu
 from modeltests.backends.providers.webgpu import chosen_adapter
 from modeltests.backends.registry import find_target, provider_of
@@ -104,6 +106,16 @@ def test_any_provider_has_an_fp16_target_whose_mismatch_is_tried_in_fp32(name):
     request = SessionRequest(Path("fp16.onnx"), target, Path(), plugin=REGISTRATION)
     first = next(provider_of(target).variations(request, Path("model.onnx"), tf32=False)).request
     assert target.fp16 and (first.target, first.plugin) == (find_target(name), REGISTRATION)
+
+
+def test_a_variant_of_a_provider_can_be_named_but_is_no_default():
+    offered = [Device(name, 0, "NPU", None) for name in (NPU, f"{NPU}.AUTO")]
+    assert plugins.targets_of([Loaded("npu", REGISTRATION, BUILD, offered)]) == [find_target(NPU)]
+    assert find_target(f"{NPU}.AUTO-fp16").provider == f"{NPU}.AUTO"
+
+
+def test_a_refusal_to_load_is_known_though_a_path_follows_it_at_once():
+    assert kind_of_failure(RuntimeError("Load model from /a/b.onnx failed:/src/load.h:46 opset 29")) is Failure.REFUSED
 
 
 def test_another_providers_results_are_not_put_down_to_the_hosts_nvidia_gpu():
