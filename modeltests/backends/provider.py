@@ -68,6 +68,7 @@ class Provider:
     backend = "modeltests.backends.ort.session"  # the module that opens its sessions: see `session.Backend`
     uses_onnxruntime = True
     uses_gpu = False  # whether it needs one of NVIDIA's, through CUDA
+    thread_safe = True  # whether several threads may call one of its sessions
     has_tf32 = False
     rounding_measured = False  # whether its errors in TF32 and FP16 have been seen to match the emulated ones
     reopens_device = False  # whether it closes its device with its last session, and is slow to open it again

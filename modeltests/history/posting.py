@@ -207,7 +207,7 @@ def _add_missing(connection: Connection, table: Table, rows: Iterable[dict[str, 
 
 def series_row(result: Result, environment: Environment, branch: str) -> dict[str, Any]:
     """Describe the series that a result belongs to."""
-    variant = {key: value for key, value in result.variant.items() if key != "batch"}
+    variant = {key: value for key, value in result.variant.items() if key not in ("batch", "concurrency")}
     if result.timing and result.timing.mode != "end-to-end":
         variant["timing_mode"] = result.timing.mode
     cores = f", {environment.cpu_count} CPUs" if environment.cpu_count else ""

@@ -62,6 +62,10 @@ def _check(settings: Settings) -> None:
     if settings.measure_timing_cache and targets and not any(provider_of(target).compiles for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")
     check_timing_mode(settings, targets)
+    if settings.concurrency and targets and not any(provider_of(target).thread_safe for target in targets):
+        raise UserError(
+            "--concurrency needs a target of ONNX Runtime, whose sessions threads can share. Add one to -e."
+        )
     if settings.wheel and settings.python:
         raise UserError("--wheel and --python each name the build to test. Pass one of them.")
     if settings.ray is None and settings.ray_gpus:

@@ -228,6 +228,15 @@ class Settings:
         ON_OFF,
         shards=True,
     )
+    concurrency: list[int] = RUN.option(
+        [],
+        "--concurrency N,...",
+        "also call one session from this many threads at once, and check their answers",
+        values.thread_counts,
+        separator=",",
+        repeats=False,
+        shards=True,
+    )
 
     @property
     def filtered(self) -> bool:
@@ -265,7 +274,9 @@ class Settings:
         flags = sorted((flag for flag in self._changed() if not flag.secret), key=_position)
         return [word for flag in flags for word in flag.words(self._value(flag))]
 
-    def narrowed(self, case: str, target: Target, batch: int | None, rules: str) -> "Settings":
+    def narrowed(
+        self, case: str, target: Target, batch: int | None, rules: str, threads: int | None = None
+    ) -> "Settings":
         """Return the settings that run one case on one target again, under these frozen rules."""
         return replace(
             self.with_values((flag, flag.default) for flag in self._changed() if not flag.rerun),
@@ -273,6 +284,7 @@ class Settings:
             patterns=[glob.escape(case)],
             options=[option for option in self.options if target.is_named_by(option.target)],
             batch_sizes=[batch] if batch else [],
+            concurrency=[threads] if threads else [],
             measure_timing_cache=self.measure_timing_cache and provider_of(target).compiles,
             frozen_rules=rules,
             plugins=[] if target.provider == CPU else self.plugins,

@@ -113,6 +113,13 @@ def counts(text: str) -> list[int]:
     return list(dict.fromkeys(count(word.strip()) for word in text.split(",")))
 
 
+def thread_counts(text: str) -> list[int]:
+    """Read numbers of threads."""
+    if max(found := counts(text)) > 1024:
+        raise ArgumentTypeError(f"expected up to 1024 threads, not '{text}'")
+    return found
+
+
 def rounds(text: str) -> int:
     """Read a number of rounds of timing."""
     if not 4 <= count(text) <= 1000:

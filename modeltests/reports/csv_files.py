@@ -87,7 +87,7 @@ def _success(run: Run) -> Rows:
         if (timing := result.timing) and result.target not in _NATIVE:
             latency, batch, variant = timing.latency_ms, result.variant.get("batch", 1), result.variant
             cached = variant.get("options", {}).get("trt_engine_cache_enable") != "False"
-            per_second, variance = 1000 * batch / latency.mean, latency.stdev**2
+            per_second, variance = 1000 * batch * variant.get("concurrency", 1) / latency.mean, latency.stdev**2
             figures = (per_second, latency.mean, variance, latency.p90, latency.p95, latency.p99)
             yield [
                 *("onnxruntime", run.environments[result.environment].onnxruntime, label(result.target)),

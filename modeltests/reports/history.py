@@ -26,7 +26,12 @@ _ADVICE = {
     "stale": "If a stale series is retired, clear it with `history accept ID`, or all with `history accept stale`.",
     "noisy": "A larger --min-effect suits a noisy machine.",
 }
-_WORDS = {"batch": "batch {}", "timing_mode": "{} timing", "optimisation": "optimisation {}"}
+_WORDS = {
+    "batch": "batch {}",
+    "concurrency": "concurrency {}",
+    "timing_mode": "{} timing",
+    "optimisation": "optimisation {}",
+}
 
 
 def short(run: Posted) -> str:

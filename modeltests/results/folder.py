@@ -177,6 +177,7 @@ class _Variant:
     """The keys of a variant that reports compute with."""
 
     batch: int = 1
+    concurrency: int = 1
     options: dict[str, str] = field(default_factory=dict)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
 from modeltests.results.changes import Comparison
 from modeltests.results.drawn import Drawn
 
@@ -260,6 +261,14 @@ class Build:
 
 
 @dataclass(frozen=True)
+class UnderLoad:
+    """What was seen as several threads called one session."""
+
+    answers_checked: int
+    python_share: float | None = None  # its calls a second, over those that Python allows for an empty model
+
+
+@dataclass(frozen=True)
 class EpContext:
     """A round trip through an EPContext model. Each time runs from opening a session to its first answer."""
 
@@ -319,6 +328,7 @@ class Result:
     drawn: Drawn | None = None  # if the case came with no inputs
     former_case: str | None = None  # its id in earlier releases, if that was another
     ep_context: EpContext | None = None
+    load: UnderLoad | None = None  # with --concurrency
 
     @cached_property
     def key(self) -> str:
@@ -343,8 +353,10 @@ class Result:
 
     @property
     def label(self) -> str:
-        """The case, with its batch size in a sweep."""
-        return f"{self.case} [batch {self.variant['batch']}]" if "batch" in self.variant else self.case
+        """The case, with its batch size in a sweep, and the number of threads that called it."""
+        notes = [f"batch {self.variant['batch']}"] if "batch" in self.variant else []
+        notes += [counted(self.variant["concurrency"], "thread")] if "concurrency" in self.variant else []
+        return f"{self.case} [{', '.join(notes)}]" if notes else self.case
 
     @property
     def former_label(self) -> str:

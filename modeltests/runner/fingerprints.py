@@ -46,7 +46,7 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     """Hash all that decides how a pair is judged, apart from the runtime, which is in its environment."""
     covered = str(pair.case.config) if pair.case.pinned else None  # so that resuming needs no download
     rules = [(rule.settings, rule.outputs, rule.reason) for rule in pair.decision.rules if rule.source != covered]
-    timing = settings.sampling if settings.timed else None
+    timing = (settings.sampling, settings.timed) if settings.timed or pair.concurrency else None
     extra_builds = settings.measure_timing_cache and pair.setup.provider.compiles, pair.setup.writes_context
     strictness = settings.fail_weak, settings.deep, pair.draws.dims, {} if pair.case.pinned else pair.draws.config
     return digest([content, pair.variant, rules, timing, strictness, extra_builds, our_code()])[:32]

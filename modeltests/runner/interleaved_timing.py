@@ -91,7 +91,7 @@ def play_round(contenders: Sequence[Contender], reference: Reference, settings: 
         replace(
             held.timings[side],
             latency_ms=latency,
-            throughput_per_s=1000 * (each.pair.batch or 1) / latency.median,
+            throughput_per_s=1000 * (each.pair.batch or 1) * (each.pair.concurrency or 1) / latency.median,
             others_cpu_share=None,
             unstable=[_IN_TURNS],
             virtual_cpu=host.is_virtual() and not each.pair.setup.on_gpu,
@@ -129,7 +129,8 @@ def _holding(
             mode = Mode.END_TO_END if profiled else each.pair.mode
             calibrations = Calibrations(each.pool, settings.cache)
             check = calibrations.added_to(check_for(each.pair, reference), each.pair, held.timeout_s)
-            tasks.append(Hold(replace(session, mode=mode, takes_turns=True, profiled=profiled), check, sampling))
+            session = replace(session, mode=mode, takes_turns=True, profiled=profiled)
+            tasks.append(Hold(session, check, sampling, None if profiled else each.pair.concurrency))
             variables = setup.provider.variables(tasks[-1].session)
             held.workers.append((stack.enter_context(each.pool.worker(setup.target, Need.COLD, variables)), folder))
 

@@ -40,6 +40,7 @@ class Pair:
     opset: int | None = None
     batch: int | None = None
     draws: Choices = field(default_factory=Choices)  # for a case that has no test data
+    concurrency: int | None = None  # how many threads call its session at once
 
     @property
     def needs_fp16_model(self) -> bool:
@@ -73,6 +74,8 @@ class Pair:
 
     def timed_as(self, mode: Mode) -> "Pair":
         """Return the pair in this timing mode, as far as its provider and its options allow."""
+        if self.concurrency:  # threads cannot share tensors that stay on the device
+            return replace(self, mode=Mode.END_TO_END)
         return replace(self, mode=self.setup.provider.timing_mode(mode, self.options))
 
     @property
@@ -80,7 +83,13 @@ class Pair:
         """What sets this result apart from others of its case and target. Defaults are left out."""
         mode = None if self.mode is Mode.END_TO_END else self.mode.value
         level = None if self.optimisation == "all" else self.optimisation
-        chosen = {"batch": self.batch, "timing_mode": mode, "optimisation": level, "options": self.options}
+        chosen = {
+            "batch": self.batch,
+            "concurrency": self.concurrency,
+            "timing_mode": mode,
+            "optimisation": level,
+            "options": self.options,
+        }
         precision = {"tf32": self.tf32} if self.setup.provider.has_tf32 else {}
         return precision | {key: value for key, value in chosen.items() if value}
 
@@ -115,6 +124,9 @@ class Planner:
         for option in self.settings.options:
             if not any(setup.target.is_named_by(option.target) for setup in self.setups):
                 log.warning("--option %s is not used, because this run has no such target", option)
+        for setup in self.setups if self.settings.concurrency else ():
+            if not setup.provider.thread_safe:
+                log.warning("--concurrency leaves out %s, whose session is for one thread", setup.target.name)
         known = [*TARGETS.values(), *(setup.target for setup in self.setups)]
         for glob, source in self.policy.target_globs():
             if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
@@ -124,7 +136,10 @@ class Planner:
     def with_files(self, pairs: list[Pair], case: Case) -> list[Pair]:
         """Make a case's pairs again, now that its files are downloaded or generated."""
         pairs = pairs if case == pairs[0].case else self._pairs(pairs[0].spec, case)
-        return pairs + [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
+        pairs = pairs + [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
+        shared = [pair for pair in pairs if pair.setup.provider.thread_safe and not case.problem]
+        counts = self.settings.concurrency
+        return pairs + [replace(pair, concurrency=count, mode=Mode.END_TO_END) for count in counts for pair in shared]
 
     def _pairs(self, spec: str, case: Case) -> list[Pair]:
         own: list[Rule] = []

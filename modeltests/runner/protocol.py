@@ -14,6 +14,7 @@ from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.ep_context import check_round_trip
 from modeltests.runner.steps.failing_draw import keep_failing_draw
+from modeltests.runner.steps.load import put_under_load
 from modeltests.runner.steps.nodes import check_nodes
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
@@ -50,9 +51,11 @@ def run_test(
             except TaskFailed as failure:
                 keep_failing_draw(test, reference, str(failure))
                 raise
-            if pair.setup.writes_context:
+            if pair.setup.writes_context and not pair.concurrency:
                 check_round_trip(test, validation.session, check)
-            if settings.timed and pair.decision.action != "skip":
+            if pair.concurrency:
+                put_under_load(test, validation, check)
+            elif settings.timed and pair.decision.action != "skip":
                 time_model(test, validation, check)
     except TaskFailed as failure:
         status, message, ran = failure.status, str(failure), failure.kind is not Failure.DAMAGED_FILE
@@ -73,7 +76,9 @@ def _checked(test: RunningTest, request: SessionRequest, check: Check) -> tuple[
         check, outcome = calibration.reconsider(test, check, failure)
     calibration.report(test, check)
     judged = not isinstance(outcome, TaskFailed) or outcome.status is Status.MISMATCH
-    wrong_node = check_nodes(test, request, check) if test.settings.deep and judged else ""
+    wrong_node = (
+        check_nodes(test, request, check) if test.settings.deep and judged and not test.pair.concurrency else ""
+    )
     if isinstance(outcome, TaskFailed):
         named = TaskFailed(outcome.status, f"{outcome}. On {wrong_node}") if wrong_node else outcome
         raise diagnose(test, request, check, named)

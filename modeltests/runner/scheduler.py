@@ -199,6 +199,7 @@ class Scheduler:
         if (
             not (pairs[0].case.pinned and self._earlier)
             or settings.batch_sizes
+            or settings.concurrency
             or (settings.baseline and settings.timed)
         ):
             return bool(running)
@@ -219,4 +220,4 @@ class Scheduler:
 
 
 def _name(pair: Pair) -> object:
-    return pair.spec, pair.case.id, pair.setup.target.name, pair.batch
+    return pair.spec, pair.case.id, pair.setup.target.name, pair.batch, pair.concurrency

@@ -12,7 +12,7 @@ from modeltests.backends.targets import Target
 from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.drawn import Drawn
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import Latency, NodeCheck, OutputCheck, Sampling, Timing
+from modeltests.results.records import Cause, Latency, NodeCheck, OutputCheck, Sampling, Timing, UnderLoad
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.inputs.choices import Choices
 
@@ -289,6 +289,9 @@ class Measurement:
     sampled_from: float  # on time.monotonic()
     sampled_until: float
     inputs_hash: str
+    load: UnderLoad | None = None
+    causes: list[Cause] = field(default_factory=list)  # of a wrong answer under load
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -299,6 +302,7 @@ class Measure(Task[Measurement]):
     session: SessionRequest
     check: Check
     sampling: Sampling
+    threads: int | None = None  # that call the session at once
 
 
 @dataclass(frozen=True)

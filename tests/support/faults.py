@@ -30,3 +30,17 @@ def plant(folder, session):
     code = _PRELUDE.format(session=textwrap.indent(textwrap.dedent(session), "    "))
     (folder / "sitecustomize.py").write_text(code)
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
+# The session reads its inputs from one buffer, which the next caller writes over. One caller at a time never sees that.
+RACE = """
+    class Session(Base):
+        buffers = None
+
+        def run(self, names, feeds, *more):
+            if self.buffers is None or any(self.buffers[name].shape != value.shape for name, value in feeds.items()):
+                self.buffers = {name: value.copy() for name, value in feeds.items()}
+            for name, value in feeds.items():
+                np.copyto(self.buffers[name], value)
+            return super().run(names, self.buffers, *more)
+"""

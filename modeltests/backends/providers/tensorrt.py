@@ -105,7 +105,7 @@ class _TensorRt(Cuda):
 class _Native(_TensorRt):
     fallbacks = ()
     backend = "modeltests.backends.tensorrt.native.session"
-    uses_onnxruntime = False
+    uses_onnxruntime = thread_safe = False
     option_kinds = TABLES[NATIVE]
 
     def is_installed(self) -> bool:

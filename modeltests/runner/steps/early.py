@@ -43,7 +43,9 @@ def is_plain(pair: Pair, settings: Settings) -> bool:
     """Say whether a pair needs no more than any worker on this machine's CPU, and the usual time limit."""
     provider = pair.setup.provider
     special = pair.setup.gpu or pair.setup.plugin or provider.compiles or pair.setup.target.fp16
-    return not (special or settings.timed or settings.isolate or pair.batch or pair.decision.timeout)
+    return not (
+        special or settings.timed or settings.isolate or settings.concurrency or pair.batch or pair.decision.timeout
+    )
 
 
 def _ready(

@@ -16,23 +16,26 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
     """Add a timing to the result. Raises TaskFailed, also if the timed session gives a wrong answer."""
     pair, pool, setup, provider = test.pair, test.pool, test.pair.setup, test.pair.setup.provider
     request = replace(validation.session, mode=pair.mode)
-    built, task = provider.built(request), Measure(request, check, test.settings.sampling)
-    with pool.lock.alone(setup.device):
+    sampling = test.settings.sampling if test.settings.timed else replace(test.settings.sampling, runs=1)
+    built, task = provider.built(request), Measure(request, check, sampling, pair.concurrency)
+    with (pool.lock.alone if test.settings.timed else pool.lock.shared)(setup.device):  # a load is checked untimed too
         if setup.on_gpu:
             pool.retire_idle_gpu_workers()
         with provider.watch(setup.gpu) as device_state:
             seen = pool.call(task, request.scratch, test.timeout_s, test.log, setup.target, Need.COLD)
         work = workload(pair, seen.inputs_hash)  # here, where reading the files disturbs no other timing
-    wrong = [replace(each, data_set=f"{each.data_set} (timed)") for each in seen.outputs if not each.passed]
-    test.record(outputs=test.result.outputs + wrong)
-    verdict.require_agreement(seen.outputs, f"after timing ({request.mode.value}), ")
+    how, when = ("under load", "under load") if seen.load else ("timed", f"after timing ({request.mode.value})")
+    wrong = [replace(each, data_set=f"{each.data_set} ({how})") for each in seen.outputs if not each.passed]
+    test.record(outputs=test.result.outputs + wrong, load=seen.load, causes=seen.causes)
+    test.warn(seen.warnings)
+    verdict.require_agreement(seen.outputs, f"{when}, ")
     timing = replace(seen.timing, gpu=device_state(seen.sampled_from, seen.sampled_until))
     if provider.compiles:  # validation built it, so that start was the cold one and this the warm
         timing = replace(timing, warm_session_creation_ms=timing.session_creation_ms, **vars(validation.start))
     rebuilt = built is None or provider.built(request) != built
     timing = replace(
         timing,
-        throughput_per_s=1000 * (pair.batch or 1) / timing.latency_ms.median,
+        throughput_per_s=(pair.batch or 1) * (timing.throughput_per_s or 1000 / timing.latency_ms.median),
         unstable=disturbances(timing, on_gpu=setup.on_gpu, rebuilt=rebuilt),
         workload=work,
         virtual_cpu=host.is_virtual() and not setup.on_gpu,

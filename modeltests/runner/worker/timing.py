@@ -1,5 +1,6 @@
 """Time one pair on its first data set, and check that the timed configuration gives the right answer."""
 
+import gc
 import hashlib
 import time
 from collections import Counter
@@ -13,8 +14,10 @@ from modeltests.backends import usage
 from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import Bound, Mode, NodeTimes, Session
 from modeltests.common.codec import digest
-from modeltests.results.records import Latency, Timing
+from modeltests.common.text import counted
+from modeltests.results.records import Latency, Sampling, Timing, UnderLoad
 from modeltests.runner.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
+from modeltests.runner.worker.load import Load, empty_calls_per_second
 from modeltests.runner.worker.opening import inputs_of, open_for
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import sample, sample_for, summarise, timed, warm_up
@@ -23,6 +26,8 @@ from modeltests.suites import model_file
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
 _LONG_CALL_S = 0.2
+_CHECKED_SHARE, _TIMED_SHARE = 0.2, 0.5  # of the budget, under load. Answers are checked before and after
+_PYTHON_LIMITS = 0.5  # from this share of an empty model's calls a second
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class _Open:
     model: Path
     session: Session
     bound: Bound
+    load: Load | None = None
     samples: list[float] = field(default_factory=list)  # of its turns, in seconds
 
 
@@ -38,7 +44,11 @@ _held: list[_Open] = []
 
 def measure(task: Measure, progress: Progress) -> Measurement:
     """Time a session, and then the opening of a second one."""
-    seen = _measure(task, progress)[0]
+    seen, opened = _measure(task, progress)
+    if opened.load:
+        opened.load.threads.shutdown()
+        return seen
+    del opened
     if provider_of(task.session.target).compiles:  # its engine was there already, so that start was the warm one
         return seen
     progress(f"loading {task.session.model} a second time")
@@ -57,6 +67,10 @@ def take_turn(task: TakeTurn, progress: Progress) -> float:
     """Sample for a moment. The first call wakes the threads and fills the caches, so it counts only if it is long."""
     (held,) = _held
     progress(f"timing {held.model}")
+    if held.load:
+        calls = held.load.threads.time(each := held.load.calls, task.seconds, runs=2)
+        held.samples.extend(calls.seconds)
+        return 1000 * len(each) / calls.per_second  # the mean, since the median hides a thread that starves
     first = sample_for(held.bound.call, 0)
     samples = first if first[0] > _LONG_CALL_S else sample_for(held.bound.call, task.seconds)
     held.samples.extend(samples)
@@ -90,9 +104,14 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     expected = {} if request.mode is Mode.END_TO_END else data.outputs()
     bound = session.bind(inputs, [expected.get(port.name) for port in signature.outputs])
     _, first_ms = timed(bound.call)
-    warm_up_runs = warm_up(bound.call, task.sampling)
-    start, load = time.monotonic(), usage.OthersLoad()
-    latency = sample(bound.call, task.sampling)
+    load = None
+    if task.threads:
+        load = Load(session, data_sets, task.check, task.threads)
+        progress(f"calling {request.model} from {counted(task.threads, 'thread')}")
+        load.check_for(task.sampling.budget_s * _CHECKED_SHARE)
+    warm_up_runs = load.checked if load else warm_up(bound.call, task.sampling)
+    start, others = time.monotonic(), usage.OthersLoad()
+    latency, per_second = _sample_threads(load, task.sampling) if load else (sample(bound.call, task.sampling), None)
     end = time.monotonic()
     timing = Timing(
         session_creation_ms=creation_ms,
@@ -102,10 +121,36 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
         input_shapes={name: list(value.shape) for name, value in inputs.items() if isinstance(value, np.ndarray)},
         mode=request.mode.value,
         peak_host_memory_mib=usage.peak_memory_mib(),
-        others_cpu_share=load.share(),
+        others_cpu_share=others.share(),
+        throughput_per_s=per_second,
     )
     checks = check_data_set(data, bound.outputs(), task.check)
-    return Measurement(timing, checks, start, end, digest(_described(inputs))), _Open(request.model, session, bound)
+    seen = Measurement(timing, checks, start, end, digest(_described(inputs)))
+    return _with_load(seen, load, task) if load else seen, _Open(request.model, session, bound, load)
+
+
+def _sample_threads(load: Load, plan: Sampling) -> tuple[Latency, float]:
+    """Time the threads, and give the latency and the calls a second. A fixed number of runs is each thread's."""
+    gc.collect()
+    gc.freeze()
+    calls = load.threads.time(load.calls, 0 if plan.runs else plan.budget_s * _TIMED_SHARE, plan.runs or 1)
+    return summarise(calls.seconds), calls.per_second
+
+
+def _with_load(seen: Measurement, load: Load, task: Measure) -> Measurement:
+    """Check the threads' answers once more, and add what they showed."""
+    load.check_for(task.sampling.budget_s * _CHECKED_SHARE)
+    if load.cause:
+        return replace(seen, outputs=load.wrong, load=UnderLoad(load.checked), causes=[load.cause])
+    warnings = ["all its inputs give one answer, so a mix-up between threads cannot be seen"] * (not load.tells_apart)
+    share = None
+    if seen.timing.latency_ms.samples > len(load.calls):
+        share = (seen.timing.throughput_per_s or 0) / empty_calls_per_second(
+            task.session, load.threads, len(load.calls)
+        )
+        if share >= _PYTHON_LIMITS:
+            warnings.append(f"Python, not the model, limits its throughput, which is {share:.0%} of an empty model's")
+    return replace(seen, load=UnderLoad(load.checked, share), warnings=warnings)
 
 
 def _described(value: Any) -> Any:

@@ -66,10 +66,16 @@ class Collector:
         cases = {name: position for position, name in enumerate(listed)}
         targets, batches = [setup.target.name for setup in setups], [None, *self._settings.batch_sizes]
 
-        def position(each: Result) -> tuple[int, int, int, str]:
+        def position(each: Result) -> tuple[int, int, int, int, str]:
             pair = self.pairs[each.key]
             gpu = pair.setup.environment.gpu or ""
-            return cases[pair.spec, each.case], batches.index(pair.batch), targets.index(each.target), gpu
+            return (
+                cases[pair.spec, each.case],
+                batches.index(pair.batch),
+                pair.concurrency or 0,
+                targets.index(each.target),
+                gpu,
+            )
 
         return sorted(self._results, key=position)
 
@@ -78,7 +84,9 @@ class Collector:
         if pair.case.former_id:
             result = result.updated(former_case=pair.case.former_id)
         if result.failed:
-            alone = self._settings.narrowed(result.case, pair.setup.target, pair.batch, result.frozen_rules)
+            alone = self._settings.narrowed(
+                result.case, pair.setup.target, pair.batch, result.frozen_rules, pair.concurrency
+            )
             if RERUN_VARIABLE in os.environ:  # the host names these
                 alone = replace(alone, cache=None, mirror=None)
             command = [*self._command(pair.spec), "--no-config", *alone.arguments()]

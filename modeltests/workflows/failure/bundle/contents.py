@@ -103,6 +103,11 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
         notes.append(
             "repro.py makes no EPContext model, so it passes. `modeltests run --ep-context on` shows the fault."
         )
+    if any(cause.kind == "concurrency" for cause in result.causes):
+        threads = result.variant["concurrency"]
+        notes.append(
+            f"repro.py uses one thread, so it passes. `modeltests run --concurrency {threads}` shows the fault."
+        )
     if result.nodes and result.nodes.wrong:
         notes.append("repro.py checks outputs only. `modeltests run --deep` checks the nodes too.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):

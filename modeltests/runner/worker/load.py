@@ -1,0 +1,142 @@
+"""Call one session from several threads, and check that each gets the answer that it would get alone.
+
+Checking would slow the threads, so they are timed in a stretch of their own. Before and after it they run in bursts,
+whose answers are kept, and compared once the burst is over.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+import onnx.parser
+
+from modeltests.accuracy.outputs import Values
+from modeltests.backends.registry import TARGETS, load_backend
+from modeltests.backends.session import Session, SessionRequest
+from modeltests.common.errors import CaseError
+from modeltests.results.records import Cause, OutputCheck
+from modeltests.runner.tasks import Check
+from modeltests.runner.worker.threads import Threads
+from modeltests.runner.worker.validation import judge, named_outputs
+from modeltests.suites.data.data_sets import DataSet
+
+_BURST_S, _BURST_BYTES = 0.05, 256 << 20
+_FEW = 8  # a tensor of no more integers is taken for sizes or axes, which must stay as they are
+_EMPTY_S = 0.1
+_EMPTY = '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
+
+
+@dataclass(frozen=True)
+class Question:
+    """Inputs, with the answer that the session gave to them alone."""
+
+    data: DataSet  # that they are, or were made from
+    inputs: dict[str, Any]
+    answer: list[Any]
+
+
+class Load:
+    """One session, and inputs for its threads that differ from each other."""
+
+    def __init__(self, session: Session, data_sets: Sequence[DataSet], check: Check, threads: int) -> None:
+        """Ask the session each question alone. Raises CaseError if it does not give one answer twice."""
+        self._session, self._check, self._count, self._bursts = session, replace(check, keep=None), threads, 0
+        first = data_sets[0]
+        own = list(self._steady(first, first.inputs()))
+        if not own:
+            raise CaseError("its outputs change from run to run, so its answers under load cannot be checked")
+        for number in range(1, threads):
+            with suppress(Exception):  # the model may refuse these
+                own += self._steady(first, varied(first.inputs(), number))
+        self._timed = list(islice(cycle(own), threads))
+        self._all = own + [question for data in data_sets[1:] for question in self._steady(data, data.inputs())]
+        self.threads, self.checked = Threads(threads), 0
+        self.wrong: list[OutputCheck] = []  # of the first wrong answer
+        self.cause: Cause | None = None
+
+    @property
+    def calls(self) -> list[Callable[[], object]]:
+        """The call that each thread is timed on. All have the shapes of the first data set."""
+        return [self._session.bind(question.inputs, []).call for question in self._timed]
+
+    @property
+    def tells_apart(self) -> bool:
+        """Whether a thread that got another's answer could be caught."""
+        return self._count == 1 or any(self._differences(self._all[0], other.answer) for other in self._all[1:])
+
+    def check_for(self, seconds: float) -> None:
+        """Check bursts of answers for this long, or until one is wrong."""
+        end = time.monotonic() + seconds
+        size = max(sum(getattr(value, "nbytes", 64) for value in question.answer) for question in self._all)
+        most = max(1, _BURST_BYTES // max(1, size) // self._count)
+        while not self.wrong:
+            starts = range(self._bursts, self._bursts + self._count)
+            bursts = self.threads.together([partial(self._burst, start, most) for start in starts])
+            self._bursts += 1
+            for question, answer in (each for burst in bursts for each in burst):
+                self.checked += 1
+                if wrong := self._differences(question, answer):
+                    self.wrong, self.cause = wrong, self._cause(question, answer)
+                    return
+            if time.monotonic() >= end:
+                return
+
+    def _burst(self, start: int, most: int) -> list[tuple[Question, list[Any]]]:
+        answers, end = [], time.monotonic() + _BURST_S
+        for number in range(start, start + most):
+            question = self._all[number % len(self._all)]
+            answers.append((question, self._session.run(question.inputs)))
+            if time.monotonic() >= end:
+                break
+        return answers
+
+    def _steady(self, data: DataSet, inputs: dict[str, Any]) -> Iterator[Question]:
+        question = Question(data, inputs, self._session.run(inputs))
+        if not self._differences(question, self._session.run(inputs)):
+            yield question
+
+    def _differences(self, question: Question, answer: list[Any]) -> list[OutputCheck]:
+        if len(answer) == len(question.answer) and all(map(_identical, question.answer, answer)):
+            return []
+        expected, actual = (named_outputs(question.data, each, {}) for each in (question.answer, answer))
+        return [each for each in judge(question.data, expected, actual, self._check) if not each.passed]
+
+    def _cause(self, question: Question, answer: list[Any]) -> Cause:
+        if self._count == 1:
+            return Cause("non-deterministic", "it gave the right answer at first, and a wrong one to a later call")
+        text = f"it goes wrong only under load, when {self._count} threads call the session at once"
+        if any(not self._differences(other, answer) for other in self._all):
+            text += "; a thread got the answer to another input"
+        if self._differences(question, self._session.run(question.inputs)):
+            text += "; the session then stayed wrong for a single caller"
+        return Cause("concurrency", text)
+
+
+def varied(inputs: Values, number: int) -> dict[str, Any]:
+    """Give other inputs of the same shapes and range. Floats are shifted round and shrunk, or else integers shifted."""
+    arrays = {name: value for name, value in inputs.items() if isinstance(value, np.ndarray)}
+    floats = {name: value for name, value in arrays.items() if "float" in value.dtype.name}
+    large = {name: value for name, value in floats.items() if value.size > _FEW}
+    others = {name: value for name, value in arrays.items() if value.size > _FEW or value.dtype.kind == "O"}
+    changed = {name: np.roll(value, number) for name, value in (large or others or floats).items()}
+    for name in changed.keys() & floats.keys():
+        changed[name] = np.asarray(changed[name] * (1 / (1 + number / 16))).astype(floats[name].dtype)
+    return {**inputs, **changed}
+
+
+def empty_calls_per_second(like: SessionRequest, threads: Threads, count: int) -> float:
+    """Measure how many calls a second Python allows these threads, on a model that does next to nothing."""
+    (path := like.scratch / "empty.onnx").write_bytes(onnx.parser.parse_model(_EMPTY).SerializeToString())
+    request = SessionRequest(path, TARGETS["cpu"], like.scratch, shares_cores=True)
+    call = load_backend(request.target).open_session(request).bind({"x": np.zeros(1, np.float32)}, []).call
+    return threads.time([call] * count, _EMPTY_S).per_second
+
+
+def _identical(one: Any, other: Any) -> bool:
+    plain = all(isinstance(each, np.ndarray) and each.dtype.kind != "O" for each in (one, other))
+    return plain and (one.shape, one.dtype) == (other.shape, other.dtype) and one.tobytes() == other.tobytes()
