@@ -13,6 +13,7 @@ from modeltests.common.errors import CaseError
 
 ENGINES = "engines"  # the folder in a pair's scratch that validation fills and timing reads
 ONE_ENGINE = "the whole model is one TensorRT engine, and the profile cannot see inside it"
+CUSTOM_OPS_VARIABLE = "MODELTESTS_WORKER_CUSTOM_OPS"  # in a worker: the values of --custom-ops, as JSON
 OPTIMISATIONS = ("disable", "basic", "extended", "layout", "all")
 
 
@@ -71,6 +72,7 @@ class SessionRequest:
     float64_outputs: tuple[str, ...] = ()  # which an engine gives as float32
     plugin: Registration | None = None  # which offers the target's provider
     context_file: Path | None = None  # where it writes what it compiles, as an EPContext model
+    session_settings: dict[str, str] = field(default_factory=dict)  # the user's, which win over ours
 
     @property
     def device_id(self) -> int:

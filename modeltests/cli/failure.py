@@ -86,7 +86,7 @@ def bundle_command(arguments: argparse.Namespace) -> int:
     arg("--margin", type=values.amount, default=0.25, metavar="SHARE", help="propose: add this margin (default: 0.25)"),
     arg("--write", action="store_true", help="propose: change the file, keeping its comments"),
     arg("--json", action="store_true", help="print a list of the predictions, proposals or findings"),
-    shared=[CASES, "timeout", "python", "wheel", *STORES],
+    shared=[CASES, "custom-ops", "timeout", "python", "wheel", *STORES],
     epilog="predict needs no GPU, and exits 1 if a model cannot be emulated. "
     "propose exits 1 if it refuses a mismatch, and audit if a rule is stale.",
 )

@@ -21,6 +21,8 @@ def environment_changes(base: Environment, new: Environment) -> list[str]:
     versions = [(name, getattr(base, key), getattr(new, key)) for key, name in _NAMED.items()]
     if (base.plugin and base.plugin.build) != (new.plugin and new.plugin.build):
         versions.append(("plugin", base.plugin, new.plugin))
+    ours, theirs = (" and ".join(map(str, each.custom_ops)) for each in (base, new))
+    versions.append(("custom operators", ours, theirs))
     versions += [(name, base.variables.get(name), new.variables.get(name)) for name in base.variables | new.variables]
     return [f"{name} {before or 'none'} to {after or 'none'}" for name, before, after in versions if before != after]
 

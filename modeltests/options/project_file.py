@@ -144,8 +144,8 @@ def _checked(table: dict[str, Any], path: Path) -> dict[str, Any]:
         if value == [] and key in ("suites", "targets"):
             raise UserError(f"{path}: {key}: the list is empty. Name one or more, or remove the key.")
         checked[key] = _located(key, value, path) if KEYS[key].read in values.PATHS else value
-        # A program, a wheel or a plugin need exist only where it is used.
-        if KEYS[key].read is not values.plugin and not (KEYS[key].read in _FOUND_LATER and isinstance(value, str)):
+        # A program, a wheel or a library need exist only where it is used.
+        if KEYS[key].read not in values.CODE and not (KEYS[key].read in _FOUND_LATER and isinstance(value, str)):
             _parsed(key, checked[key], f"{path}: ")
     return checked
 
@@ -162,6 +162,6 @@ def _located(key: str, value: object, file: Path) -> object:
     text = Node(value, file, key).path()
     if KEYS[key].read is values.interpreter and "/" not in text:
         return text
-    if KEYS[key].read is values.plugin and not is_file(text):
+    if KEYS[key].read in values.CODE and not is_file(text):
         return text
     return f"{scheme}{absolute(file.parent / os.path.expanduser(text))}"  # noqa: PTH111 (pathlib's raises for ~nobody)

@@ -12,6 +12,7 @@ from modeltests.backends import session
 from modeltests.backends.options import Option, parse_option
 from modeltests.backends.registry import SHORT_NAMES, provider_of
 from modeltests.backends.session import Mode
+from modeltests.backends.session_settings import WHOLE_PROCESS, Setting
 from modeltests.backends.targets import CPU, Target
 from modeltests.common.files import absolute
 from modeltests.common.text import shown_url
@@ -221,6 +222,17 @@ class Settings:
         "load this plugin provider, or the release NAME==VERSION; with no -e, its provider is tested",
         values.plugin,
     )
+    session_settings: list[Setting] = TARGET.option(
+        [],
+        "--session KEY=VALUE",
+        "set an attribute of SessionOptions, such as intra_op_num_threads, or a config entry",
+        values.session_setting,
+        separator="=",
+        shards=True,
+    )
+    custom_ops: list[str] = TARGET.option(
+        [], "--custom-ops MODULE|LIBRARY", "register these custom operators, for the reference too", values.custom_ops
+    )
     ep_context: bool | None = RUN.option(
         None,
         "--ep-context",
@@ -241,6 +253,11 @@ class Settings:
     @property
     def filtered(self) -> bool:
         return bool(self.patterns) or self.filters != Filters()
+
+    @property
+    def isolates(self) -> bool:
+        """Whether no worker is used twice, which a session setting that outlives its session needs too."""
+        return self.isolate or WHOLE_PROCESS in dict(self.session_settings)
 
     @property
     def leaves_cases_out(self) -> bool:

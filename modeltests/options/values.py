@@ -10,6 +10,7 @@ from pathlib import Path
 
 from modeltests.backends.plugins import names
 from modeltests.backends.registry import parse_targets
+from modeltests.backends.session_settings import Setting, read_setting
 from modeltests.backends.targets import Target
 from modeltests.common.files import absolute
 from modeltests.common.ranges import opset_range
@@ -55,9 +56,29 @@ def plugin(text: str) -> str:
     """Read a plugin's module or release, or find its library or wheel."""
     if not names.kind_of(text):
         raise ArgumentTypeError(f"expected a module, a library, a wheel or NAME==VERSION, not '{text}'")
+    return _code(text)
+
+
+def custom_ops(text: str) -> str:
+    """Read the name of a module of custom operators, or find their library."""
+    if names.kind_of(text) not in (names.Kind.MODULE, names.Kind.LIBRARY):
+        raise ArgumentTypeError(f"expected a module, such as onnxruntime_extensions, or a library, not '{text}'")
+    return _code(text)
+
+
+def _code(text: str) -> str:
     if names.is_file(text) and not absolute(text).is_file():
         raise ArgumentTypeError(f"{text} is not a file. Check the path")
     return str(absolute(text)) if names.is_file(text) else text
+
+
+def session_setting(text: str) -> Setting:
+    """Read KEY=VALUE, for an attribute of SessionOptions or a config entry."""
+    found = matching(text, r"\s*([^=\s]+)\s*=\s*(.*\S)\s*", "KEY=VALUE, such as intra_op_num_threads=4")
+    try:
+        return read_setting(found[1], found[2])
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -150,4 +171,5 @@ def opsets(text: str) -> str:
     return text
 
 
-PATHS = (absolute, address, interpreter, wheel, plugin)  # the kinds whose text may be a path
+CODE = (plugin, custom_ops)  # the kinds whose text is a file or else a module
+PATHS = (absolute, address, interpreter, wheel, *CODE)  # the kinds whose text may be a path

@@ -20,7 +20,8 @@ def describe(environment: Environment) -> str:
     """Name the build, the device and the libraries of an environment in one line."""
     commit = environment.onnxruntime_commit
     source = f" ({environment.onnxruntime_branch}, commit {commit[:12]})" if commit else ""
-    source += f" with {environment.plugin}" if environment.plugin else ""
+    if added := [str(each) for each in (environment.plugin, *environment.custom_ops) if each]:
+        source += f" with {' and '.join(added)}"
     capability = f" ({environment.compute_capability})" if environment.compute_capability else ""
     device = f"{environment.gpu}{capability}" if environment.gpu else environment.cpu
     versions = {

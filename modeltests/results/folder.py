@@ -179,6 +179,7 @@ class _Variant:
     batch: int = 1
     concurrency: int = 1
     options: dict[str, str] = field(default_factory=dict)
+    session: dict[str, str] = field(default_factory=dict)
 
 
 def _check_loose_fields(result: Result, run: Run) -> None:

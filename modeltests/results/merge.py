@@ -88,7 +88,8 @@ def _require_one_build(shards: Parts) -> None:
 
 
 def _build(environment: Environment) -> str:
-    return f"{environment.onnxruntime} ({environment.onnxruntime_commit or f'build {environment.onnxruntime_build}'})"
+    source = environment.onnxruntime_commit or f"build {environment.onnxruntime_build}"
+    return " with ".join([f"{environment.onnxruntime} ({source})", *map(str, environment.custom_ops)])
 
 
 def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:

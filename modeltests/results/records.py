@@ -53,6 +53,17 @@ class PluginBuild:
 
 
 @dataclass(frozen=True)
+class CustomOps:
+    """A module or a library of custom operators that was registered."""
+
+    name: str  # of the module, or else of the library's file
+    build: str  # a hash of its code
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.build[:8]})"
+
+
+@dataclass(frozen=True)
 class Environment:
     """The software and hardware that a result depends on, besides its model, data, options and rules."""
 
@@ -78,11 +89,13 @@ class Environment:
     modeltests: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
     plugin: PluginBuild | None = None
+    custom_ops: list[CustomOps] = field(default_factory=list)
 
     @cached_property
     def id(self) -> str:
-        """A hash of its facts. A plugin counts only if there is one, so that stored ids still hold."""
-        return digest({key: value for key, value in encode(self).items() if key != "plugin" or value})[:12]
+        """A hash of its facts. The newer ones count only if they are set, so that stored ids still hold."""
+        newer = ("plugin", "custom_ops")
+        return digest({key: value for key, value in encode(self).items() if key not in newer or value})[:12]
 
 
 HISTOGRAM_EDGES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)  # error over tolerance; there is a bin below and one above

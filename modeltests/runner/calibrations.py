@@ -90,7 +90,8 @@ def _key(pair: Pair, reference: Reference, content: str | None) -> str:
     rules = [({k: v for k, v in o.settings.items() if k in KEYS and k != "calibrate"}, o.outputs) for o in overrides]
     data = content or content_of(pair.case, pair.fp16_case).hash, pair.batch, reference.source
     drawn = reference.drawn and reference.drawn.data_sets, len(reference.data_sets)
-    return digest([data, drawn, pair.arithmetic, [rule for rule in rules if rule[0]]])[:32]
+    operators = pair.setup.environment.custom_ops
+    return digest([data, drawn, pair.arithmetic, [rule for rule in rules if rule[0]], operators])[:32]
 
 
 def _for_this_build(key: str, pair: Pair) -> str:

@@ -20,11 +20,11 @@ from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
 from modeltests.options.keywords import check_timing_mode
 from modeltests.options.settings import Settings
-from modeltests.results.records import Environment
+from modeltests.results.records import CustomOps, Environment
 from modeltests.runner import plugins
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.tasks import Facts, Survey, Try
+from modeltests.runner.tasks import Facts, LoadCustomOps, Survey, Try
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +84,17 @@ def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Fac
             "%s share one folder, so the build under test may be a mix. Uninstall them all, then install one.",
             " and ".join(facts.packages),
         )
+    facts = replace(facts, custom_ops=[_load_custom_ops(pool, given) for given in pool.custom_ops])
     pool.surveys[with_gpu] = facts = replace(facts, plugins=plugins.load_all(pool) if with_gpu else [])
     return facts
+
+
+def _load_custom_ops(pool: Pool, given: str) -> CustomOps:
+    try:
+        return pool.call(LoadCustomOps(given), pool.scratch, _PROBE_LIMIT_S, [], need=Need.FRESH)
+    except TaskFailed as failure:
+        remedy = "" if failure.harmless else " Check that it exports RegisterCustomOps, and suits this ONNX Runtime."
+        raise MachineError(f"--custom-ops {given} does not work here: {str(failure).rstrip('.')}.{remedy}") from None
 
 
 def default_targets(facts: Facts | None, has_gpu: bool) -> list[Target]:
@@ -191,4 +200,5 @@ def _environment(facts: Facts, image: str | None) -> Environment:
         onnx=facts.onnx,
         modeltests=__version__,
         variables=variables.recorded(),
+        custom_ops=facts.custom_ops,
     )

@@ -8,6 +8,7 @@ from typing import Any
 from modeltests.backends.options import Option, check_options, options_for, parse_option
 from modeltests.backends.registry import PROVIDERS, TARGETS
 from modeltests.backends.session import Mode
+from modeltests.backends.session_settings import Setting, merged, read_setting
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.options.settings import Settings
 from modeltests.policy.decide import Decision, Policy
@@ -40,6 +41,7 @@ class Pair:
     opset: int | None = None
     batch: int | None = None
     draws: Choices = field(default_factory=Choices)  # for a case that has no test data
+    session_settings: dict[str, str] = field(default_factory=dict)
     concurrency: int | None = None  # how many threads call its session at once
 
     @property
@@ -90,6 +92,7 @@ class Pair:
             "optimisation": level,
             "options": self.options,
         }
+        chosen["session"] = self.session_settings
         precision = {"tf32": self.tf32} if self.setup.provider.has_tf32 else {}
         return precision | {key: value for key, value in chosen.items() if value}
 
@@ -103,8 +106,9 @@ def key_of(pairs: list[Pair]) -> tuple[str, str]:
 
 
 def check_suite_options(suites: Sequence[Suite]) -> None:
-    """Raise UserError for a bad provider option in a model list."""
+    """Raise UserError for a bad provider option or session setting in a model list."""
     for case in (case for suite in suites for case in suite.cases):
+        _own_settings(case)
         check_options(options := _own_options(case))
         for option in options:
             if option.key.endswith(_DEVICE_KEYS):
@@ -127,6 +131,9 @@ class Planner:
         for setup in self.setups if self.settings.concurrency else ():
             if not setup.provider.thread_safe:
                 log.warning("--concurrency leaves out %s, whose session is for one thread", setup.target.name)
+        for setup in self.setups if self.settings.session_settings or self.settings.custom_ops else ():
+            if not setup.provider.uses_onnxruntime:
+                log.warning("%s does not use ONNX Runtime, so it gets no --session or --custom-ops", setup.target.name)
         known = [*TARGETS.values(), *(setup.target for setup in self.setups)]
         for glob, source in self.policy.target_globs():
             if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
@@ -171,6 +178,8 @@ class Planner:
         pair = Pair(
             spec, case, setup, self.policy.decide(scope, own), options, tf32, Mode.END_TO_END, optimisation, opset
         )
+        if (given := [*_own_settings(case), *self.settings.session_settings]) and setup.provider.uses_onnxruntime:
+            pair = replace(pair, session_settings=merged(given))
         if not case.data_sets:
             draws = Choices(case.hints, dict(self.settings.dims), read_config(case.model), self.settings.deep)
             pair = replace(pair, draws=draws)
@@ -189,6 +198,16 @@ class Planner:
         except (CaseError, OSError):
             pass  # the case's own pairs report it
         return []
+
+
+def _own_settings(case: Case) -> list[Setting]:
+    settings = []
+    for key, value, place in case.session_settings:
+        try:
+            settings.append(read_setting(key, value, in_a_list=True))
+        except ValueError as error:
+            raise UserError(f"{place}: {error}.") from None
+    return settings
 
 
 def _own_options(case: Case) -> list[Option]:

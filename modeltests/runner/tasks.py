@@ -10,9 +10,11 @@ from modeltests.backends.provider import Gpu
 from modeltests.backends.session import NodeTimes, Placement, Registration, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.calibration import Arithmetic, Calibration, Role
+from modeltests.results.candidate import ErrorGrowth
 from modeltests.results.drawn import Drawn
 from modeltests.results.explanation import Explanation
 from modeltests.results.records import Cause, Latency, NodeCheck, OutputCheck, Sampling, Timing, UnderLoad
+from modeltests.results.records import CustomOps
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.inputs.choices import Choices
 
@@ -43,6 +45,7 @@ class Facts:
     library_problems: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # by provider, with remedies
     providers: list[str] = field(default_factory=list)  # those that are built in
     plugins: list[Loaded] = field(default_factory=list)  # those that the run names
+    custom_ops: list[CustomOps] = field(default_factory=list)  # likewise
 
     @property
     def gpu(self) -> Gpu | None:
@@ -71,6 +74,14 @@ class LoadPlugin(Task[Loaded]):
 
     reply = Loaded
     source: Source
+
+
+@dataclass(frozen=True)
+class LoadCustomOps(Task[CustomOps]):
+    """Register a module or a library of custom operators, and describe it."""
+
+    reply = CustomOps
+    given: str
 
 
 @dataclass(frozen=True)
@@ -330,3 +341,44 @@ class ReadProfile(Task[NodeTimes]):
     """End the profile of the session that is held."""
 
     reply = NodeTimes
+
+
+@dataclass(frozen=True)
+class RunBatch(Task[int]):
+    """Run a file of samples through the stream that is open, and reply with the size of the outputs in bytes."""
+
+    reply = int
+    name: str
+    inputs: Path
+    outputs: Path
+
+
+@dataclass(frozen=True)
+class OpenedStream:
+    """What a worker saw as it ran the first batch."""
+
+    session: SessionRequest  # as its provider fitted it
+    placement: Placement
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class OpenStream(Task[OpenedStream]):
+    """Open a session, run a first batch, and keep the session for more."""
+
+    reply = OpenedStream
+    session: SessionRequest
+    input_names: dict[str, str]  # the samples' name for each of its inputs
+    first: RunBatch
+
+
+@dataclass(frozen=True)
+class FindErrorGrowth(Task[list[ErrorGrowth]]):
+    """Compare the tensors inside a model and its candidate, on a file of samples."""
+
+    reply = list[ErrorGrowth]
+    sessions: list[SessionRequest]
+    input_names: list[dict[str, str]]
+    output_names: dict[str, str]  # the candidate's name for each of the base's outputs
+    inputs: Path
+    folder: Path

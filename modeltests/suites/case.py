@@ -61,6 +61,7 @@ class Case:
     former_id: str = ""  # the id that earlier releases gave it, if that was another
     shares_data: bool = False  # with other variants of its model
     reduced: bool = False  # whether its name says that it is less precise than the variant that its data is from
+    session_settings: tuple[tuple[str, str, str], ...] = ()  # each key and value, with the place where it was written
 
     @property
     def config(self) -> Path:

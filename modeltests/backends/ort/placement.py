@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 import onnxruntime
 
+from modeltests.backends.ort import custom_ops
 from modeltests.backends.ort.node_times import end_profile, is_kernel, start_profile
 from modeltests.backends.session import Placement, SessionRequest, is_compiled
 from modeltests.backends.targets import CPU
@@ -61,7 +62,7 @@ def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> lis
 
 def _nodes_before_partitioning(request: SessionRequest) -> int:
     folded = request.scratch / "folded.onnx"
-    settings = onnxruntime.SessionOptions()
+    settings = custom_ops.session_options()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     settings.optimized_model_filepath = str(folded)
     try:

@@ -2,6 +2,15 @@
 
 from modeltests.backends.registry import provider_named
 from modeltests.backends.session import SessionRequest
+from modeltests.backends.session_settings import NO_FALLBACK
+from modeltests.backends.targets import CPU
+
+
+def providers_of(request: SessionRequest, onnxruntime: str) -> list[tuple[str, dict[str, str]]]:
+    """List a session's providers, each with its options. A session that forbids the CPU as a fallback omits it."""
+    first, *fallbacks = request.target.providers
+    allowed = [name for name in fallbacks if name != CPU or request.session_settings.get(NO_FALLBACK) != "1"]
+    return [(name, provider_options(name, request, onnxruntime)) for name in (first, *allowed)]
 
 
 def provider_options(provider: str, request: SessionRequest, onnxruntime: str) -> dict[str, str]:

@@ -9,9 +9,9 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 
-from modeltests.backends.ort import narrow, placement
+from modeltests.backends.ort import custom_ops, narrow, placement
 from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
-from modeltests.backends.ort.providers import level_name, provider_options
+from modeltests.backends.ort.providers import level_name, providers_of
 from modeltests.backends.plugins import devices
 from modeltests.backends.registry import provider_named, provider_of
 from modeltests.backends.session import (
@@ -24,6 +24,7 @@ from modeltests.backends.session import (
     ProviderMissing,
     SessionRequest,
 )
+from modeltests.backends.session_settings import attributes_of, entries_of
 from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError
 
@@ -35,9 +36,10 @@ _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tenso
 
 @functools.cache
 def load_libraries(target: Target) -> None:
-    """Load what each of the target's providers needs, the fallbacks first."""
+    """Load what each of the target's providers needs, the fallbacks first, and then the custom operators."""
     for name in reversed(target.providers):
         provider_named(name).load_libraries()
+    custom_ops.libraries()
 
 
 class OrtSession:
@@ -52,22 +54,7 @@ class OrtSession:
         if provider_of(request.target).reopens_device and request.model.name != _HOLDER:
             _hold_device(request, wanted=trace)
         onnxruntime.set_seed(_SEED)  # or a random operator would depend on its worker, and on what ran there before
-        settings = onnxruntime.SessionOptions()
-        settings.graph_optimization_level = _level(request.optimisation)
-        if request.takes_turns:
-            settings.add_session_config_entry("session.force_spinning_stop", "1")
-        if request.shares_cores or (trace and not provider_of(request.target).compiles):  # nothing is timed
-            settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if trace:
-            placement.ask_for(settings, request)
-        if request.profiled:
-            start_profile(settings, request)
-        providers = [
-            (name, provider_options(name, request, onnxruntime.__version__)) for name in request.target.providers
-        ]
-        if request.context_file:
-            settings.add_session_config_entry("ep.context_enable", "1")
-            settings.add_session_config_entry("ep.context_file_path", str(request.context_file))
+        settings, providers = _settings(request, trace=trace), providers_of(request, onnxruntime.__version__)
         more: dict[str, Any] = {} if request.plugin else {"providers": providers}
         if request.plugin:  # the CPU takes what it leaves
             devices.add_to(settings, request.plugin, *providers[0])
@@ -155,6 +142,31 @@ class OrtSession:
 
 
 open_session = OrtSession
+
+
+def _settings(request: SessionRequest, *, trace: bool) -> Any:
+    """Make the SessionOptions of a request."""
+    settings, entries = custom_ops.session_options(), {}
+    settings.graph_optimization_level = _level(request.optimisation)
+    if request.takes_turns:
+        entries["session.force_spinning_stop"] = "1"
+    if request.shares_cores or (trace and not provider_of(request.target).compiles):  # nothing is timed
+        entries["session.intra_op.allow_spinning"] = "0"
+    if request.context_file:
+        entries |= {"ep.context_enable": "1", "ep.context_file_path": str(request.context_file)}
+    for key, text in (entries | entries_of(request.session_settings)).items():
+        settings.add_session_config_entry(key, text)
+    for key, value in attributes_of(request.session_settings).items():
+        try:
+            setattr(settings, key, value if isinstance(value, int) else functools.reduce(getattr, value, onnxruntime))
+        except AttributeError:
+            setting = f"{key}={request.session_settings[key]}"
+            raise CaseError(f"ONNX Runtime {onnxruntime.__version__} has no {setting}. Leave it out.") from None
+    if trace:
+        placement.ask_for(settings, request)
+    if request.profiled:
+        start_profile(settings, request)
+    return settings
 
 
 def _hold_device(request: SessionRequest, *, wanted: bool) -> None:

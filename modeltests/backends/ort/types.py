@@ -6,6 +6,7 @@ import onnx
 import onnxruntime
 from onnx import helper
 
+from modeltests.backends.ort import custom_ops
 from modeltests.backends.targets import CPU
 
 _TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
@@ -22,7 +23,7 @@ def with_types(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     outputs = {port.name for port in asking.graph.output}
     asking.graph.output.extend(onnx.ValueInfoProto(name=name) for name in unknown if name not in outputs)
     (path := folder / "types.onnx").write_bytes(asking.SerializeToString())
-    settings = onnxruntime.SessionOptions()
+    settings = custom_ops.session_options()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings.add_session_config_entry("session.disable_prepacking", "1")
     ports = onnxruntime.InferenceSession(str(path), settings, providers=[CPU]).get_outputs()

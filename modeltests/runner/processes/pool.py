@@ -1,6 +1,7 @@
 """The workers of one run that see the same GPU. None outlives the run."""
 
 import functools
+import json
 import os
 import shutil
 import socket
@@ -17,6 +18,7 @@ from typing import IO
 from modeltests.backends import host
 from modeltests.backends.plugins.records import Source
 from modeltests.backends.registry import TARGETS, backend_module
+from modeltests.backends.session import CUSTOM_OPS_VARIABLE
 from modeltests.backends.targets import CPU, Target
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
@@ -58,8 +60,10 @@ class Pool:
         lock: DeviceLock,
         gpu: str | None,
     ) -> None:
-        self.launcher, self.scratch, self.lock, self._isolates = launcher, scratch, lock, settings.isolate
+        self.launcher, self.scratch, self.lock, self._isolates = launcher, scratch, lock, settings.isolates
+        self.custom_ops = list(dict.fromkeys(settings.custom_ops))
         self._variables = {
+            CUSTOM_OPS_VARIABLE: json.dumps(self.custom_ops),  # even if there are none, so that nothing else names any
             "ORT_DISABLE_TELEMETRY": "1",
             "TMPDIR": str(scratch),
             **host.gpu_variables(gpu, settings.tf32),

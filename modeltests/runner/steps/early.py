@@ -44,7 +44,7 @@ def is_plain(pair: Pair, settings: Settings) -> bool:
     provider = pair.setup.provider
     special = pair.setup.gpu or pair.setup.plugin or provider.compiles or pair.setup.target.fp16
     return not (
-        special or settings.timed or settings.isolate or settings.concurrency or pair.batch or pair.decision.timeout
+        special or settings.timed or settings.isolates or settings.concurrency or pair.batch or pair.decision.timeout
     )
 
 

@@ -24,7 +24,8 @@ def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionReques
     options = {key: value for key, value in pair.options.items() if key not in _GRAPH_OPTIONS}
     model, allow_tf32 = (pair.fp16_case or pair.case).model, settings.tf32 is not False
     target, plugin = pair.setup.target, pair.setup.plugin
-    return SessionRequest(model, target, folder, options, pair.optimisation, allow_tf32=allow_tf32, plugin=plugin)
+    request = SessionRequest(model, target, folder, options, pair.optimisation, allow_tf32=allow_tf32, plugin=plugin)
+    return replace(request, session_settings=pair.session_settings)
 
 
 def session_for(

@@ -78,8 +78,9 @@ def _build_alone(test: RunningTest, request: SessionRequest, check: Check) -> Va
         return test.pool.call(task, session.scratch, test.timeout_s, test.log, setup.target, Need.COLD)
 
     # Shape profiles are derived from the test data, which the content covers, or else from the draws.
-    drawn = [check.reference.drawn.data_sets] if check.reference.drawn else []
-    key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32, *drawn])[:16]
+    more: list[object] = [check.reference.drawn.data_sets] if check.reference.drawn else []
+    more += [pair.session_settings] if pair.session_settings else []  # they may change the graph
+    key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32, *more])[:16]
     with test.pool.lock.alone(setup.device), Cache(settings.cache) as cache:  # entries are held for this pair only
         where, keep = setup.environment, settings.keep_engines
         caches = setup.provider.build_cache(key, pair.options, where, cache, keep, pair.tf32)

@@ -13,7 +13,8 @@ from modeltests.backends.plugins.records import Loaded
 from modeltests.backends.registry import PROVIDERS, load_backend, provider_of
 from modeltests.backends.session import ProviderLost, SessionRequest
 from modeltests.backends.targets import CPU
-from modeltests.runner.tasks import Facts, FindPlugins, LoadPlugin, Survey, Trial, Try
+from modeltests.results.records import CustomOps
+from modeltests.runner.tasks import Facts, FindPlugins, LoadCustomOps, LoadPlugin, Survey, Trial, Try
 from modeltests.runner.worker.progress import Progress
 
 _SIZE = 16
@@ -63,6 +64,14 @@ def load_plugin(task: LoadPlugin, progress: Progress) -> Loaded:
 
     progress("loading it")
     return loading.load(task.source)
+
+
+def load_custom_ops(task: LoadCustomOps, progress: Progress) -> CustomOps:
+    """Register custom operators, and describe them."""
+    from modeltests.backends.ort import custom_ops
+
+    progress("loading it")
+    return custom_ops.describe(task.given)
 
 
 def try_target(task: Try, progress: Progress) -> Trial:

@@ -31,6 +31,7 @@ _KEYS = [
     "bytes",
     "inputs",
     "options",
+    "session",
     "tags",
 ]
 
@@ -79,6 +80,7 @@ def _case(named: Case, folders: list[Path], fields: Fields, workspace: Workspace
     return replace(
         case,
         options=tuple(_options(fields["options"])) if "options" in fields else (),
+        session_settings=tuple(_session_settings(fields["session"])) if "session" in fields else (),
         hints={name: _hint(node) for name, node in fields["inputs"].entries().items()} if "inputs" in fields else {},
         tags=tuple(tag.name() for tag in fields["tags"].one_or_more()) if "tags" in fields else case.tags,
     )
@@ -165,6 +167,13 @@ def _options(by_target: Node) -> Iterator[tuple[str, str]]:
             continue
         for key, node in options.entries().items():
             yield f"{target}:{key}={node.value if isinstance(node.value, int | float) else node.name()}", place
+
+
+def _session_settings(settings: Node) -> Iterator[tuple[str, str, str]]:
+    """Yield each key and value of `{"KEY": VALUE}`, with its place."""
+    for key, node in settings.entries().items():
+        value = str(node.value) if isinstance(node.value, int | float) else node.name()
+        yield key, value, f"{settings.file}: {settings.place}"
 
 
 def _inside(folder: Path, node: Node) -> Path:

@@ -55,7 +55,8 @@ class Job:
     @property
     def own_mounts(self) -> list[Path]:
         """What the user has asked the container to see, apart from models and rules."""
-        return [*self.mounts, *(Path(each) for each in self.settings.plugins if kind_of(each) is Kind.LIBRARY)]
+        code = (*self.settings.plugins, *self.settings.custom_ops)
+        return [*self.mounts, *(Path(each) for each in code if kind_of(each) is Kind.LIBRARY)]
 
 
 def cases_for(job: Job, suite: Suite) -> list[Case]:

@@ -82,7 +82,8 @@ def launcher_for(
     if not shutil.which("docker"):
         raise MachineError("testing an image this way needs the program 'docker'. Install Docker's client.")
     folders = {Path(context.__file__).parents[1], *(folder for case in cases for folder in mounts.folders_of(case))}
-    folders |= {Path(plugin).resolve().parent for plugin in settings.plugins if kind_of(plugin) is Kind.LIBRARY}
+    code = (*settings.plugins, *settings.custom_ops)
+    folders |= {Path(each).resolve().parent for each in code if kind_of(each) is Kind.LIBRARY}
     shared = mounts.bind_mounts((path for path in folders if not path.is_relative_to(stores.scratch)), [stores.scratch])
     variables = {name: os.environ[name] for name in PASSED_IN if name in os.environ} | {"HOME": str(stores.scratch)}
     launch = Launch(image.id, [], variables | dict(given or {}), shared, str(stores.scratch), gpus, memory=memory)
