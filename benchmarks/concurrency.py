@@ -28,6 +28,7 @@ def bare(case, target, threads):
     import onnx
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(3)
     if target == "cuda":
         onnxruntime.preload_dlls()
     session = onnxruntime.InferenceSession(case / "model.onnx", providers=[PROVIDERS[target]])
@@ -86,7 +87,8 @@ def main():
     arguments = parser.parse_args()
     if arguments.rounds:
         throughput(arguments.case, arguments.target, arguments.rounds)
-    races(arguments.case, arguments.target, arguments.races, arguments.jobs)
+    if arguments.races:
+        races(arguments.case, arguments.target, arguments.races, arguments.jobs)
 
 
 if __name__ == "__main__":
