@@ -50,7 +50,7 @@ class Estimate:
     def ratio(self, comparisons: int, alpha: float = ALPHA) -> Ratio:
         """Give the interval. A disturbance only ever adds time, so it widens one end."""
         error = math.hypot(self.error, self.drift)
-        margin, own = (_student(level, self.freedom) * error for level in (1 - alpha / comparisons, _CONFIDENCE))
+        margin, own = (student(level, self.freedom) * error for level in (1 - alpha / comparisons, _CONFIDENCE))
         most = math.log(MOST_EXPLAINED)
         below = max(min(margin + self.new_disturbance, most), min(margin, most + _REACH * math.log(comparisons)))
         ends = (0, -below, margin + self.base_disturbance, own + self.base_disturbance)
@@ -79,7 +79,7 @@ def from_rounds(ratios: Sequence[float]) -> Estimate:
     return Estimate(statistics.fmean(middle), error, len(middle) - 1)
 
 
-def _student(probability: float, freedom: float) -> float:
+def student(probability: float, freedom: float) -> float:
     """Give Student's quantile, by an approximation that is good to a few percent from three degrees of freedom."""
     normal = statistics.NormalDist().inv_cdf(probability)
     return math.sqrt(freedom * math.expm1(normal**2 * (freedom - 1.5) / (freedom - 1) ** 2))

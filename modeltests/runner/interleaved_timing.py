@@ -58,7 +58,7 @@ def _on(side: int) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Held:
+class Held:
     """Two fresh workers, each of which holds a session."""
 
     order: list[int]
@@ -113,10 +113,10 @@ def profile_round(
 @contextmanager
 def _holding(
     contenders: Sequence[Contender], reference: Reference, settings: Settings, number: int, *, profiled: bool
-) -> Iterator[_Held]:
+) -> Iterator[Held]:
     """Open both sessions and check their answers. The block has the device to itself."""
     setup, lock = contenders[1].pair.setup, contenders[1].pool.lock
-    held = _Held([1, 0] if number % 2 else [0, 1], contenders[1].pair.decision.timeout or settings.timeout_s)
+    held = Held([1, 0] if number % 2 else [0, 1], contenders[1].pair.decision.timeout or settings.timeout_s)
     sampling = Sampling(0, runs=1) if profiled else Sampling(settings.sampling.budget_s / 25)
     with ExitStack() as stack:
         tasks = []
