@@ -1,4 +1,4 @@
-"""Accuracy and performance tests for ONNX Runtime. `run`, `check` and `load` use them from Python."""
+"""Accuracy and performance tests for ONNX Runtime. `run`, `check`, `qualify` and `load` use them from Python."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -10,6 +10,8 @@ __all__ = [
     "Environment",
     "ExitCode",
     "MachineError",
+    "Metric",
+    "ModelQualification",
     "OutputCheck",
     "Result",
     "Run",
@@ -18,6 +20,7 @@ __all__ = [
     "UserError",
     "check",
     "load",
+    "qualify",
     "run",
 ]
 
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
         Environment,
         ExitCode,
         MachineError,
+        Metric,
+        ModelQualification,
         OutputCheck,
         Result,
         Run,
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
         UserError,
         check,
         load,
+        qualify,
         run,
     )
 else:  # workers and commands import this package too, so the API is imported on first use

@@ -1,9 +1,9 @@
-"""Use modeltests from Python: `run` a suite, `check` one model against arrays, or `load` earlier results."""
+"""Use modeltests from Python: `run` a suite, `check` one model, `qualify` a candidate, or `load` earlier results."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any
 from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
 from modeltests.common.files import absolute
 from modeltests.options.project_file import KEYS, with_project_file
+from modeltests.reports import qualification
 from modeltests.reports.wording import details, verdict
+from modeltests.results.candidate import Metric, ModelQualification
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Environment, OutputCheck, Result, Run, Status, Timing
 from modeltests.workflows.api.child import in_child
 from modeltests.workflows.api.jobs import run_job, runtime_folder
+from modeltests.workflows.upgrade.candidate.choices import settings_for
 
 if TYPE_CHECKING:
     import onnx
@@ -26,6 +29,8 @@ __all__ = [
     "Environment",
     "ExitCode",
     "MachineError",
+    "Metric",
+    "ModelQualification",
     "OutputCheck",
     "Result",
     "Run",
@@ -34,6 +39,7 @@ __all__ = [
     "UserError",
     "check",
     "load",
+    "qualify",
     "run",
 ]
 
@@ -107,6 +113,48 @@ def check(
     if done.exit_code is not ExitCode.OK or not all(result.passed for result in done.results):
         raise AssertionError(describe(done.results) or verdict(done))
     return done
+
+
+def qualify(
+    base: _Path,
+    new: _Path,
+    samples: _Path | _Values | None = None,
+    require: str | Iterable[str] = (),
+    metrics: Mapping[str, Callable[[dict[str, Any], dict[str, Any], dict[str, Any]], Any]] | None = None,
+    output: _Path | None = None,
+    **options: Any,
+) -> ModelQualification:
+    """Compare a candidate model with its original, as `modeltests qualify` does. A no-go raises nothing: read `go`.
+
+    Args:
+        base: The original model's file.
+        new: The candidate's.
+        samples: An .npz file, a folder of data sets, a dict of arrays as in an .npz file, or any iterable of dicts,
+            each with a value for every input and perhaps `labels`. The default is to draw inputs.
+        require: One or more requirements, such as "top1_agreement>=0.99".
+        metrics: Your own, by name. Each takes the base's outputs, the candidate's and the sample, as three dicts,
+            and returns a number or a bool. It runs in this thread, and its mean is the metric.
+        output: A folder for the page, the summary and the JSON. Without it, no file is written.
+        options: The long flags that apply to two models, such as `targets=["cuda", "cuda-fp16"]`.
+
+    Raises:
+        UserError: A model, a sample, a requirement or an option is wrong.
+        MachineError: A target does not work on this machine.
+    """
+    from modeltests.workflows.api.caller import qualify_in_child  # imports numpy
+
+    for given in (each for each in (base, new, output or "") if not isinstance(each, str | os.PathLike)):
+        raise UserError(f"base, new and output are paths, not {type(given).__name__}. Save a loaded model first.")
+    settings = settings_for(options, has_samples=samples is not None)
+    models = absolute(os.fspath(base)), absolute(os.fspath(new))
+    folder = absolute(os.fspath(output)) if output else None
+    required = list(require) if isinstance(require, Iterable) and not isinstance(require, str) else [require]
+    if folder:
+        qualification.clear(folder)
+    found = qualify_in_child(models, samples, required, metrics or {}, settings)
+    if folder:
+        qualification.write_models(found, folder)
+    return found
 
 
 def load(folder: _Path) -> Run:

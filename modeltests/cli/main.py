@@ -28,7 +28,7 @@ COMMANDS = {
     "tolerances": ("failure", "propose rules from results, or audit the rules against them"),
     "merge": ("results", "join the results of shards, or of several machines"),
     "compare": ("results", "list what changed between two runs"),
-    "qualify": ("upgrade", "test two builds side by side, for a go or no-go"),
+    "qualify": ("upgrade", "test two builds or two models side by side, for a go or no-go"),
     "bisect": ("upgrade", "find the first bad release or commit"),
     "post": ("history", "add results to the history"),
     "history": ("history", "list the changes in speed over time, or accept one"),

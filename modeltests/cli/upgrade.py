@@ -1,4 +1,4 @@
-"""The commands that test several builds: `qualify` and `bisect`."""
+"""The commands that test several builds, or two models: `qualify` and `bisect`."""
 
 import argparse
 import json
@@ -17,35 +17,49 @@ from modeltests.common.files import absolute, sha256
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
 from modeltests.options.settings import Settings
-from modeltests.reports import qualification
+from modeltests.reports import candidate, qualification
 from modeltests.reports.changes import GO, render
 from modeltests.reports.wording import UNUSED, unused_files
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges
 from modeltests.workflows.upgrade.bisect import BuildRange, bisect
+from modeltests.workflows.upgrade.candidate.choices import is_model, settings_for
 from modeltests.workflows.upgrade.qualify import qualify
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 
-_BUILD = "IMAGE|PYTHON|PLUGIN"
+_BUILD = "MODEL|IMAGE|PYTHON|PLUGIN"
 _CORE = ("python", "wheel")  # the ONNX Runtime on which two plugins are compared
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
+_REQUIRE_HELP = (
+    "for two models: a limit, with >= or <=, on top1_agreement, top5_agreement, accuracy, relative_accuracy, cosine, "
+    "psnr, detection_agreement or speedup (may be repeated)"
+)
 
 
 @Command(
     options.add_suites,
-    arg("--base", required=True, metavar=_BUILD, help="the build in use; a plugin is a file, or NAME==VERSION"),
-    arg("--new", required=True, metavar=_BUILD, help="the build in question"),
+    arg(
+        "--base", required=True, metavar=_BUILD, help="the model or build in use; a plugin is a file, or NAME==VERSION"
+    ),
+    arg("--new", required=True, metavar=_BUILD, help="the model or build in question"),
+    arg("--samples", type=absolute, metavar="FILE|DIR", help="for two models: an .npz file, or a folder of data sets"),
+    arg("--require", action="append", default=[], metavar="METRIC>=X", help=_REQUIRE_HELP),
     arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
     arg("--json", action="store_true", help="print one object, with every change"),
     shared=[*SELECTION, *EXECUTION, *_CORE, *STORES],
-    epilog="Exits 0 for go, 1 for no-go, 4 if it cannot check a model, and 5 if none passed on both.",
+    epilog="Exits 0 for go, 1 for no-go, 4 if it cannot check a model or show a requirement, "
+    "and 5 if no model passed on both builds.",
     hidden=_REFUSED,
 )
 def qualify_command(arguments: argparse.Namespace) -> int:
-    """Test both builds, print the comparison and return its exit code."""
+    """Test both builds or both models, print the comparison and return its exit code."""
+    if is_model(arguments.base) or is_model(arguments.new):
+        return _qualify_models(arguments)
+    if arguments.samples or arguments.require:
+        raise UserError("--samples and --require are for two models. Give --base and --new an .onnx file each.")
     (settings, suites, *_), output = options.choices(arguments, "suites"), arguments.output
     if any(getattr(arguments, key) for key in _REFUSED):
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
@@ -59,6 +73,23 @@ def qualify_command(arguments: argparse.Namespace) -> int:
     text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{render(comparison, GO)}"
     print(qualification.as_json(comparison) if arguments.json else text)
     return comparison.exit_code
+
+
+def _qualify_models(arguments: argparse.Namespace) -> int:
+    from modeltests.workflows.upgrade.candidate.qualify import Question, qualify_models  # imports onnx
+
+    qualification.clear(output := arguments.output)
+    for side in (side for side in (arguments.base, arguments.new) if not is_model(side)):
+        raise UserError(f"one side is a model, and '{side}' is not. Give two .onnx files, or two builds.")
+    suites = None if arguments.suites is options.DEFAULT_SUITES else arguments.suites or None
+    given = options.given(arguments) | {key: getattr(arguments, key) for key in (*_REFUSED, "config")}
+    settings = settings_for(given | {"suites": suites}, has_samples=bool(arguments.samples))
+    models = (absolute(arguments.base), absolute(arguments.new))
+    found = qualify_models(Question(models, arguments.samples, arguments.require), settings)
+    qualification.write_models(found, output)
+    text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{candidate.render(found)}"
+    print(qualification.models_as_json(found) if arguments.json else text)
+    return found.exit_code
 
 
 @Command(

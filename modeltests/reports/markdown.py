@@ -38,6 +38,12 @@ def render_comparison(comparison: Comparison, words: tuple[str, str]) -> bytes:
     return _document(": ".join(changes.headline(comparison, words)), _against(comparison))
 
 
+def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]]) -> bytes:
+    """Return a summary of a list and of tables under their headings. The first row of each is its header."""
+    sections = [f"### {_text(heading)}\n\n{_table(rows[0], rows[1:])}" for heading, rows in tables.items()]
+    return _document(title, ["\n".join(f"- {_text(line)}" for line in lines), *sections])
+
+
 def _document(title: str, sections: list[str]) -> bytes:
     return ("\n\n".join([f"{_SIGN}\n## {_text(title)}", *filter(None, sections)]) + "\n").encode()
 

@@ -1,14 +1,15 @@
-"""The files that `qualify` writes beside its two runs: a page, a summary for a pull request, and the JSON."""
+"""The files that `qualify` writes, for two builds or two models: a page, a summary for a pull request, and the JSON."""
 
 import json
 from pathlib import Path
 
 from modeltests.common.codec import encode
-from modeltests.common.errors import ExitCode
+from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import write_atomically
-from modeltests.reports import markdown
+from modeltests.reports import candidate, markdown
 from modeltests.reports.changes import GO, headline
 from modeltests.reports.html.pages import page
+from modeltests.results.candidate import ModelQualification
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import QUALIFICATION, SUMMARY, ResultFolder, refuse_foreign
 from modeltests.results.records import FORMAT
@@ -18,6 +19,8 @@ PAGE = "qualify.html"
 
 def clear(folder: Path) -> None:
     """Delete an earlier verdict, a run's too, so that it cannot pass for this one. Refuse another tool's file."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder}: this is a file, and results need a folder. Choose another path.")
     paths = [folder / name for name in (QUALIFICATION, SUMMARY, PAGE)]
     refuse_foreign(*paths)
     for path in paths:
@@ -38,3 +41,21 @@ def write(comparison: Comparison, folder: Path) -> None:
     write_atomically(folder / PAGE, page(PAGE, comparison=comparison, headline=words, tally=tally, tone=tone))
     write_atomically(folder / SUMMARY, markdown.render_comparison(comparison, GO))
     write_atomically(folder / QUALIFICATION, as_json(comparison).encode())
+
+
+def models_as_json(found: ModelQualification) -> str:
+    """Return the text of qualify.json for two models."""
+    verdict = {"format": FORMAT, "go": found.go, "exit_code": found.exit_code}
+    return json.dumps(verdict | encode(found), indent=1, allow_nan=False)
+
+
+def write_models(found: ModelQualification, folder: Path) -> None:
+    """Write the page, the summary and the JSON for two models."""
+    words, tally = candidate.headline(found)
+    tone = {ExitCode.OK: "good", ExitCode.FAILED: "bad"}.get(found.exit_code, "warn")
+    lines = candidate.problems(found) + candidate.notes(found) + candidate.sides(found)
+    folder.mkdir(parents=True, exist_ok=True)
+    html = page("candidate.html", found=found, words=candidate, headline=words, tally=tally, tone=tone)
+    write_atomically(folder / PAGE, html)
+    write_atomically(folder / SUMMARY, markdown.render_tables(f"{words}: {tally}", lines, candidate.tables(found)))
+    write_atomically(folder / QUALIFICATION, models_as_json(found).encode())

@@ -112,7 +112,7 @@ class Reference:
     """The data sets that hold a case's right answers."""
 
     data_sets: tuple[Path, ...]
-    source: str  # "stored" or "cpu"
+    source: str  # "stored", "cpu", or "original" if the CPU ran the model that the case's was compiled from
     drawn: Drawn | None = None  # if the case came with no inputs
     warnings: list[str] = field(default_factory=list)
 
@@ -344,10 +344,10 @@ class ReadProfile(Task[NodeTimes]):
 
 
 @dataclass(frozen=True)
-class RunBatch(Task[int]):
-    """Run a file of samples through the stream that is open, and reply with the size of the outputs in bytes."""
+class RunBatch(Task[None]):
+    """Run a file of samples through the stream that is open, and write a file of their outputs."""
 
-    reply = int
+    reply = type(None)
     name: str
     inputs: Path
     outputs: Path

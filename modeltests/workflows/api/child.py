@@ -10,11 +10,11 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from modeltests.common.errors import Interrupted, MachineError, UserError, machine_error
 from modeltests.common.signals import raise_on_signals
@@ -29,33 +29,47 @@ sys.path.insert(0, {str(Path(__file__).parents[3])!a})
 import modeltests
 del sys.path[0]
 from {__name__} import serve
-serve(int(sys.argv[1]))
+serve(*map(int, sys.argv[1:]))
 """
 _LAST_WORDS_BYTES = 4000
+_caller: list[tuple["_Sender", Connection]] = []  # in the child: where its questions go, and where the answers come
 
 
-def in_child(work: Callable[[], T]) -> T:
+class _Question(NamedTuple):
+    topic: str
+    argument: object
+
+
+class _Gone(Exception):
+    """The child has ended. An EOFError would not tell that from an error in one of the caller's own functions."""
+
+
+def in_child(work: Callable[[], T], answers: Mapping[str, Callable[[Any], object]] | None = None) -> T:
     """Return what `work`, which must be picklable, returns in a new process. Its log records are logged here.
 
     Raises the UserError that it raises. If this thread is interrupted, the process ends its workers and then itself.
+    `answers` has, by topic, the functions that the work may `ask`. They run in this thread.
     """
-    ours, theirs = Pipe()
-    with ours, theirs, tempfile.TemporaryFile() as printed:
+    (ours, theirs), (answering, asking) = Pipe(), Pipe()
+    with ours, theirs, answering, asking, tempfile.TemporaryFile() as printed:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
+            [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(asking.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=printed,
             stderr=printed,
-            pass_fds=[theirs.fileno()],
+            pass_fds=[theirs.fileno(), asking.fileno()],
             start_new_session=True,
         )
         try:
             theirs.close()
-            ours.send(work)
-            while isinstance(reply := ours.recv(), logging.LogRecord):
-                if (logger := logging.getLogger(reply.name)).isEnabledFor(reply.levelno):
+            asking.close()
+            _talk(ours.send, work)
+            while isinstance(reply := _talk(ours.recv), logging.LogRecord | _Question):
+                if isinstance(reply, _Question):
+                    _talk(answering.send, (answers or {})[reply.topic](reply.argument))
+                elif (logger := logging.getLogger(reply.name)).isEnabledFor(reply.levelno):
                     logger.handle(reply)
-        except (EOFError, ConnectionError):
+        except _Gone:
             code = child.wait()
             printed.seek(max(0, printed.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
             said = printable(without_credentials(printed.read().decode(errors="replace")))
@@ -71,11 +85,27 @@ def in_child(work: Callable[[], T]) -> T:
     return cast(T, reply)
 
 
-def serve(descriptor: int) -> None:
-    """Do the work that arrives on this socket, and send back its log records and then its outcome."""
+def _talk(call: Callable[..., Any], *message: object) -> Any:
+    try:
+        return call(*message)
+    except (EOFError, ConnectionError):
+        raise _Gone from None
+
+
+def ask(topic: str, argument: object) -> Any:
+    """Call, from the child, one of the `answers` that the caller gave to `in_child`."""
+    ((sender, answers),) = _caller
+    sender.send(_Question(topic, argument))
+    return answers.recv()
+
+
+def serve(descriptor: int, answers: int) -> None:
+    """Do the work that arrives on the first socket, and send back its log records and then its outcome."""
     os.set_inheritable(descriptor, False)
+    os.set_inheritable(answers, False)
     caller = Connection(descriptor)
     work, sender, log = caller.recv(), _Sender(caller), logging.getLogger("modeltests")
+    _caller.append((sender, Connection(answers)))
     log.handlers, log.propagate = [sender], False
     log.setLevel(logging.INFO)
     raise_on_signals()
@@ -105,10 +135,14 @@ class _Sender(logging.Handler):
 
     def finish(self, outcome: object) -> None:
         """Send the last message."""
+        self.finished = True
+        self.send(outcome)
+
+    def send(self, message: object) -> None:
+        """Send anything but a log record."""
         self.acquire()
         try:
-            self.finished = True
-            self._caller.send(outcome)
+            self._caller.send(message)
         finally:
             self.release()
 

@@ -2,16 +2,20 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import RERUN_FOLDER, Settings
+from modeltests.results.candidate import ModelQualification
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Run
+from modeltests.workflows.api.child import ask
 from modeltests.workflows.run.listing import list_pairs
 from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
@@ -39,6 +43,24 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None, runt
     if not output:
         run.results = [replace(result, log=None, evidence=None) for result in run.results]
     return run
+
+
+def qualify_job(
+    models: tuple[Path, Path],
+    samples: Path | Callable[[int], list[Mapping[str, Any]]] | None,
+    require: Sequence[str],
+    own_metrics: Sequence[str],
+    settings: Settings,
+    runtime: Path | None,
+) -> ModelQualification:
+    """Qualify a candidate model. The caller is asked for the values of its own metrics."""
+    from modeltests.workflows.upgrade.candidate.evidence import OwnMetrics
+    from modeltests.workflows.upgrade.candidate.qualify import Question, qualify_models  # these import onnx
+
+    _use(runtime, settings)
+    return qualify_models(
+        Question(models, samples, require, OwnMetrics(own_metrics, partial(ask, "metrics"))), settings
+    )
 
 
 def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) -> list[tuple[str, str, str, str]]:

@@ -1,0 +1,108 @@
+"""Put the verdict on a candidate model into the words that the console, the page and the summary share."""
+
+import math
+
+from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
+from modeltests.reports.wording import figure, paragraphs, table
+from modeltests.results.candidate import Metric, ModelQualification, ModelSide, Requirement
+
+REQUIREMENTS, METRICS = "Requirements", "Metrics"
+SAMPLES, NODES = "Samples that differ most", "Nodes where the error grows most"
+_WORDS = {ExitCode.OK: "GO", ExitCode.FAILED: "NO-GO", ExitCode.UNDECIDED: "UNDECIDED"}
+_SHOWN = {True: "holds", False: "fails", None: "undecided"}
+_DRAWN = "drawn inputs, which prove less than real samples"
+_ON_THE_CONSOLE = 3  # rows of the samples and of the nodes
+
+
+def headline(found: ModelQualification) -> tuple[str, str]:
+    """Give the verdict, and what it rests on."""
+    states = [_SHOWN[each.holds] for each in found.requirements]
+    counts = f"{states.count('fails')} failed, {states.count('holds')} held, {states.count('undecided')} undecided"
+    basis = f"{found.samples} {_DRAWN}" if found.drawn else counted(found.samples, "sample")
+    parts = [f"{counts if states else 'nothing is required'}, on {basis}"]
+    needed = [each.needed for each in found.requirements if each.needed and each.metric != "speedup"]
+    if needed and found.exit_code is ExitCode.UNDECIDED:
+        parts.append(f"about {max(needed)} samples are needed")
+    parts += ["the new model failed"] * bool(found.failures) + ["the base failed"] * bool(found.unchecked)
+    return _WORDS[found.exit_code], "; ".join(parts)
+
+
+def sides(found: ModelQualification) -> list[str]:
+    """Say what was compared."""
+    return [f"Base: {_side(found.base)}", f"New: {_side(found.new)}", f"Samples: {found.source}"]
+
+
+def problems(found: ModelQualification) -> list[str]:
+    """List what rules out a go, whatever the metrics say."""
+    return list(map(_sentence, found.failures + found.unchecked))
+
+
+def notes(found: ModelQualification) -> list[str]:
+    """List what else a reader must know."""
+    advice = ['set a gate with --require, as in --require "cosine>=0.99"'] * (not found.requirements)
+    return list(map(_sentence, found.notes + advice))
+
+
+def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
+    """Give each table that has any rows under its heading, with its header first."""
+    decided = [
+        [str(each), _SHOWN[each.holds], _why(each, found.metrics.get(each.metric))] for each in found.requirements
+    ]
+    metrics = [[name, *_figures(each), each.meaning] for name, each in found.metrics.items()]
+    samples = [[each.name, _percent(each.error), each.what] for each in found.differing]
+    nodes = [[each.node, each.operator, _percent(each.before), _percent(each.after)] for each in found.nodes]
+    every = {
+        REQUIREMENTS: [["Requirement", "Verdict", "Why"], *decided],
+        METRICS: [["Metric", "Value", "95% interval", "Meaning"], *metrics],
+        SAMPLES: [["Sample", "Error", "Change"], *samples],
+        NODES: [["Node", "Operator", "Error in", "Error out"], *nodes],
+    }
+    return {heading: rows for heading, rows in every.items() if rows[1:]}
+
+
+def render(found: ModelQualification) -> str:
+    """Return the text for the console, which ends with the verdict."""
+    every = tables(found)
+    brief = [f"{name}:\n{table(every[name][: 1 + _ON_THE_CONSOLE])}" for name in (SAMPLES, NODES) if name in every]
+    metrics = table([row[:-1] for row in every.get(METRICS, [])])
+    remarks, verdict = "\n".join(notes(found) + problems(found)), ": ".join(headline(found))
+    return paragraphs("\n".join(sides(found)), metrics, *brief, table(every.get(REQUIREMENTS, [])), remarks, verdict)
+
+
+def _side(side: ModelSide) -> str:
+    latency = f", {figure(side.latency_ms)} ms" if side.latency_ms else ""
+    counts = ", ".join(f"{counted(count, 'node')} on {name}" for name, count in side.placement.items())
+    return f"{side.model} on {side.target}{latency}{f' ({counts})' * (len(side.placement) > 1)}; {side.environment}"
+
+
+def _why(requirement: Requirement, metric: Metric | None) -> str:
+    if not metric or metric.value is None:
+        return "it could not be measured" if not metric else "the samples give it no value"
+    text = f"it lies {'from ' * (metric.low is not None)}{_figures(metric, requirement.limit)[1]}"
+    if requirement.holds is not None:
+        return text
+    unit, remedy = ("rounds", " (--max-rounds)") if requirement.metric == "speedup" else ("samples", "")
+    if not requirement.needed:
+        return f"{text}; no number of {unit} like these would decide a limit this close"
+    outcome = "holds" if requirement.is_met_by(metric.value) else "fails"
+    return f"{text}; about {requirement.needed} {unit}{remedy} are needed to show that it {outcome}"
+
+
+def _figures(metric: Metric, *limits: float) -> tuple[str, str]:
+    """Write a value and its interval, with enough digits to tell the ends apart, and from any limit."""
+    if metric.value is None:
+        return "-", "-"
+    known = {each for each in (metric.low, metric.high, *limits) if each is not None}
+    closest = min((abs(one - other) for one in known for other in known - {one}), default=math.inf)
+    digits = next((n for n in range(4, 9) if closest >= 2 * abs(metric.value) * 10 ** (1 - n)), 9)
+    value, low, high = ("?" if x is None else f"{x:.{digits}g}" for x in (metric.value, metric.low, metric.high))
+    return value, "anywhere" if metric.low is None and metric.high is None else f"{low} to {high}"
+
+
+def _percent(error: float) -> str:
+    return "over 1000%" if error > 10 else f"{100 * error:.0f}%" if error >= 1 else f"{100 * error:.3g}%"
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper() if text.split()[0].isalpha() else text[0]}{text[1:].rstrip('.')}."

@@ -1,0 +1,100 @@
+"""The verdict on a candidate model against its original. It is what qualify.json holds for two models."""
+
+from dataclasses import dataclass, field
+
+from modeltests.common.errors import ExitCode
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure with its 95% confidence interval. None stands for what the samples do not tell."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    count: int = 0  # of the samples that it rests on, or of the rounds for a timing
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A limit on a metric, and what the interval shows about it."""
+
+    metric: str
+    operator: str  # ">=" or "<="
+    limit: float
+    holds: bool | None = None  # None while it is undecided
+    needed: int | None = None  # the count that would decide it at the rates seen so far, if any would
+
+    def __str__(self) -> str:
+        return f"{self.metric}{self.operator}{self.limit:.12g}"
+
+    def shown_by(self, metric: Metric) -> bool | None:
+        """Say whether the whole interval meets the limit, or none of it does. Otherwise return None."""
+        worst, best = (metric.low, metric.high) if self.operator == ">=" else (metric.high, metric.low)
+        if worst is not None and self.is_met_by(worst):
+            return True
+        return False if best is not None and not self.is_met_by(best) else None
+
+    def is_met_by(self, value: float) -> bool:
+        """Say whether a figure is on the right side of the limit."""
+        return value >= self.limit if self.operator == ">=" else value <= self.limit
+
+
+@dataclass(frozen=True)
+class ModelSide:
+    """One of the two models, and where it ran."""
+
+    model: str
+    target: str
+    environment: str
+    placement: dict[str, int] = field(default_factory=dict)  # the number of nodes that each provider ran
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class DifferingSample:
+    """A sample on which the two models differ."""
+
+    name: str
+    error: float  # the norm of the difference of the outputs, over the norm of the base's
+    what: str = ""
+
+
+@dataclass(frozen=True)
+class ErrorGrowth:
+    """A node of the base, with the candidate's relative error in its inputs and in its output."""
+
+    node: str
+    operator: str
+    before: float
+    after: float
+
+
+@dataclass
+class ModelQualification:
+    """All that a comparison of two models found."""
+
+    base: ModelSide
+    new: ModelSide
+    source: str  # of the samples
+    drawn: bool = False
+    samples: int = 0
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    requirements: list[Requirement] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # of the candidate; each is a no-go
+    unchecked: list[str] = field(default_factory=list)  # what the base could not do; each rules out a go
+    notes: list[str] = field(default_factory=list)
+    differing: list[DifferingSample] = field(default_factory=list)  # the worst first
+    nodes: list[ErrorGrowth] = field(default_factory=list)  # likewise
+
+    @property
+    def exit_code(self) -> ExitCode:
+        shown = [each.holds for each in self.requirements]
+        if self.failures or False in shown:
+            return ExitCode.FAILED
+        return ExitCode.OK if shown and all(shown) and not self.unchecked else ExitCode.UNDECIDED
+
+    @property
+    def go(self) -> bool:
+        return self.exit_code is ExitCode.OK

@@ -1,0 +1,106 @@
+"""Find the nodes of a model at which the error of its candidate grows most."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from modeltests.accuracy.elementwise import is_float
+from modeltests.accuracy.fills import MASK
+from modeltests.accuracy.metrics.scoring import MOST_ERROR
+from modeltests.backends.session import SessionRequest
+from modeltests.results.candidate import ErrorGrowth
+from modeltests.runner.tasks import FindErrorGrowth
+from modeltests.runner.worker.candidate.streaming import feeds
+from modeltests.runner.worker.graphs import Graph, Values
+from modeltests.runner.worker.parts import open_part
+from modeltests.runner.worker.progress import Progress
+from modeltests.suites.data.data_sets import read_signature
+from modeltests.suites.samples import batches
+
+_MOST_NODES, _MOST_FUSED = 10, 3
+_LEAST_GROWTH = 1e-6  # FP32's own rounding gives less
+
+
+class _Exposed:
+    """A model that gives every tensor, with its inputs for each sample."""
+
+    def __init__(self, request: SessionRequest, inputs: Path, names: dict[str, str], folder: Path) -> None:
+        self.graph = Graph(request.model, folder, inline=True)
+        self.samples = list(feeds(batches.read(inputs), read_signature(request.model), names))
+        model = self.graph.exposed(dict.fromkeys(self.graph.inputs), {})
+        onnx.save(model, str(path := folder / "exposed.onnx"))
+        self._names = [port.name for port in model.graph.output]
+        self._session = open_part(replace(request, optimisation="disable"), path, self.samples)
+
+    def tensors(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return inputs | dict(zip(self._names, self._session.run(inputs), strict=True))
+
+
+def find_error_growth(task: FindErrorGrowth, progress: Progress) -> list[ErrorGrowth]:
+    """Run both models with every tensor exposed, and rank the base's nodes by the relative error that each adds."""
+    progress("looking for the nodes where the error grows")
+    base, new = (
+        _Exposed(request, task.inputs, names, task.folder / str(side))
+        for side, (request, names) in enumerate(zip(task.sessions, task.input_names, strict=True))
+    )
+    own_names = task.output_names | {name: own for own, name in task.input_names[1].items()}
+    rounded = _dequantised(new.graph)
+    sums: dict[str, Any] = defaultdict(lambda: np.zeros(2))
+    for ours, theirs in zip(base.samples, new.samples, strict=True):
+        actual = new.tensors(theirs)
+        for name, want in base.tensors(ours).items():
+            if name in base.graph.varying and isinstance(want, np.ndarray) and is_float(want.dtype):
+                got = _counterpart(own_names.get(name, name), actual, rounded, new.graph)
+                if isinstance(got, np.ndarray) and is_float(got.dtype) and got.shape == want.shape:
+                    sums[name] += _noise_and_signal(want, got)
+    errors = {name: min(math.sqrt(noise / signal), MOST_ERROR) for name, (noise, signal) in sums.items() if signal}
+    found = [each for each in _growth(base.graph, errors) if each.after - each.before > _LEAST_GROWTH]
+    return sorted(found, key=lambda each: each.before - each.after)[:_MOST_NODES]
+
+
+def _dequantised(graph: Graph) -> dict[str, str]:
+    """Map each tensor that is quantised and then dequantised to the result, which is what later nodes read."""
+    sources = {node.output[0]: node.input[0] for node in graph.nodes if node.op_type == "QuantizeLinear"}
+    restoring = (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in sources)
+    return {sources[node.input[0]]: node.output[0] for node in restoring}
+
+
+def _counterpart(name: str, actual: Values, rounded: dict[str, str], graph: Graph) -> Any:
+    """Find the candidate's value for a tensor. ONNX Runtime's quantiser names the integer form after the float one."""
+    if (own := rounded.get(name, name)) in actual:
+        return actual[own]
+    integers, scale, zero = (f"{name}_{part}" for part in ("quantized", "scale", "zero_point"))
+    if integers in actual and {scale, zero} <= graph.weights:
+        return (actual[integers].astype(np.float32) - graph.weight(zero)) * graph.weight(scale)
+    return None
+
+
+def _noise_and_signal(want: Any, got: Any) -> tuple[float, float]:
+    """Sum the squares of the error and of the base, less any mask's fill, which would dwarf the rest."""
+    want, got = want.astype(np.float64), got.astype(np.float64)
+    kept = want > -MASK if (want > -MASK).any() else np.ones(want.shape, bool)
+    kept &= np.isfinite(want)
+    noise = float(np.square(got[kept] - want[kept]).sum())
+    return math.inf if math.isnan(noise) else noise, float(np.square(want[kept]).sum())
+
+
+def _growth(graph: Graph, errors: dict[str, float]) -> list[ErrorGrowth]:
+    """Pair each node's error with the largest before it. Nodes that the candidate has fused are listed together."""
+    found = [ErrorGrowth(name, "input", 0.0, errors[name]) for name in graph.inputs if name in errors]
+    reaching, unmatched = dict(errors), dict[str, list[int]]()
+    for index, node in enumerate(graph.nodes):
+        read = [name for name in graph.read_by(node) if name in graph.varying]
+        before = max((reaching.get(name, 0.0) for name in read), default=0.0)
+        fused = [*dict.fromkeys(other for name in read for other in unmatched.get(name, ())), index][-_MOST_FUSED:]
+        if own := [errors[name] for name in node.output if name in errors]:
+            operators = " + ".join(graph.nodes[each].op_type for each in fused)
+            found.append(ErrorGrowth(" + ".join(map(graph.label, fused)), operators, before, max(own)))
+        elif node.op_type not in ("Shape", "Size") and any(name in reaching for name in read):
+            reaching |= dict.fromkeys(node.output, before)
+            unmatched |= dict.fromkeys(node.output, fused)
+    return found

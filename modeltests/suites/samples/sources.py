@@ -1,0 +1,172 @@
+"""The places that samples come from. Each gives batches that are keyed by the base's inputs, and perhaps `labels`."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from modeltests.common.errors import UserError
+from modeltests.common.text import natural_order
+from modeltests.suites.data.arrays import load_arrays
+from modeltests.suites.data.data_sets import Signature, open_data_sets
+from modeltests.suites.data.fitting import fitted
+from modeltests.suites.data.layout import files_for
+from modeltests.suites.data.values import dims_of, dtype_of, read_value
+from modeltests.suites.inputs.choices import Choices
+from modeltests.suites.inputs.drawing import Drawer
+from modeltests.suites.inputs.recipes import usual
+from modeltests.suites.samples import batches, npz
+from modeltests.suites.samples.batches import LABELS, Batch
+
+DRAWS = 500  # enough to show an agreement of 99%
+Named = tuple[str, Mapping[str, Any]]  # one sample, after its name
+
+
+class Source:
+    """Samples for one model. Whatever does not fit it raises UserError or CaseError."""
+
+    def __init__(self, place: str, signature: Signature) -> None:
+        self.place, self.notes, self._signature = place, list[str](), signature
+
+    def take(self, most: int) -> tuple[list[str], Batch]:
+        """Give the names and the values of the next samples. At the end there are no names."""
+        raise NotImplementedError
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def _keys(self, stored: Collection[str], place: str) -> dict[str, str]:
+        """Find the key for each input, and for the labels. A model's only input takes the only array."""
+        inputs, arrays = [port.name for port in self._signature.inputs], [key for key in stored if key != LABELS]
+        keys = {name: name for name in (*inputs, LABELS) if name in stored}
+        if len(inputs) == len(arrays) == 1 and inputs[0] not in keys:
+            keys[inputs[0]] = arrays[0]
+        if lacking := [name for name in inputs if name not in keys]:
+            found = f"it has {list(stored)}, and nothing for the input '{lacking[0]}'"
+            raise UserError(f"{place}: {found}. Name an array after each of {inputs}, and the labels '{LABELS}'.")
+        if unused := [key for key in stored if key not in keys.values()]:
+            self._note(f"these are neither inputs nor '{LABELS}', and are not used: {', '.join(map(str, unused))}")
+        return keys
+
+    def _fitted(self, stacks: Batch, place: str) -> Batch:
+        """Give stacks of samples the model's batch axis if they lack it, and check them against its inputs."""
+        for port in self._signature.inputs:
+            dims, stack = dims_of(port.type), stacks[port.name]
+            if dims and stack.ndim == len(dims):
+                stacks[port.name] = stack = stack[:, None]
+            fitted(stack[0, ...], port, f"a sample of {place}")
+        return stacks
+
+
+class Arrays(Source):
+    """An .npz file, with one array for each input and the samples along the first axis."""
+
+    def __init__(self, stack: ExitStack, path: Path, signature: Signature, scratch: Path) -> None:
+        super().__init__(str(path), signature)
+        stored = npz.open_arrays(stack, path, scratch)
+        keys = self._keys(stored, self.place)
+        self._arrays, self._taken = {name: stored[key] for name, key in keys.items()}, 0
+        self._count = batches.common_length({key: stored[key].shape for key in keys.values()}, self.place)
+
+    def take(self, most: int) -> tuple[list[str], Batch]:
+        """Read the next rows of each array."""
+        start, self._taken = self._taken, min(self._count, self._taken + most)
+        if start == self._taken:
+            return [], {}
+        stacks = {name: rows[start : self._taken] for name, rows in self._arrays.items()}
+        return [f"sample {number}" for number in range(start, self._taken)], self._fitted(stacks, self.place)
+
+
+class OneByOne(Source):
+    """Samples that come singly, and may differ in shape."""
+
+    def __init__(self, place: str, signature: Signature, take: Callable[[int], list[Named]]) -> None:
+        super().__init__(place, signature)
+        self._take, self._has_labels = take, dict[bool, str]()
+
+    def take(self, most: int) -> tuple[list[str], Batch]:
+        """Check the next samples, and stack them where they are alike."""
+        taken = self._take(most)
+        samples = [self._checked(f"{self.place}: {name}", values) for name, values in taken]
+        columns = {key: batches.column([each[key] for each in samples]) for key in samples[0]} if samples else {}
+        return [name for name, _ in taken], columns
+
+    def _checked(self, place: str, values: Mapping[str, Any]) -> dict[str, Any]:
+        keys, ports = self._keys(values, place), {port.name: port for port in self._signature.inputs}
+        self._has_labels.setdefault(LABELS in keys, place)
+        if len(self._has_labels) > 1:
+            raise UserError(f"{self._has_labels[False]}: it has no '{LABELS}', and others do. Give them for all.")
+        stacks = {name: _as_array(values[key], ports.get(name), place)[None] for name, key in keys.items()}
+        return batches.sample(self._fitted(stacks, place), 0)
+
+
+def data_sets(folder: Path, model: Path, signature: Signature) -> Source:
+    """Open a folder in which each folder of inputs, or each .npz file, is one sample."""
+
+    def samples() -> Iterator[Named]:
+        names = sorted((name for name in os.listdir(folder) if not name.startswith(".")), key=natural_order)
+        found, others = False, list[str]()
+        for path in (folder / name for name in names):
+            if files_for(path, "input", model) if path.is_dir() else path.suffix.lower() == ".npz":
+                found = True
+                yield from _in_data_set(path, signature, source.notes)
+            elif path.is_dir():
+                others.append(path.name)
+        if others:
+            source.notes.append(f"{len(others)} of its folders hold no inputs and are not used, such as {others[0]}")
+        if not found and files_for(folder, "input", model):
+            yield from _in_data_set(folder, signature, source.notes)
+
+    stream = samples()
+    source = OneByOne(str(folder), signature, lambda most: list(islice(stream, most)))
+    return source
+
+
+def _in_data_set(path: Path, signature: Signature, notes: list[str]) -> Iterator[Named]:
+    if path.is_file() and LABELS in (arrays := load_arrays(path)):
+        yield path.name, arrays
+        return
+    labels = {}
+    if (file := path / f"{LABELS}.npy").is_file():
+        labels[LABELS] = load_arrays(file)[""]
+    elif (file := path / f"{LABELS}.pb").is_file():
+        labels[LABELS] = read_value(file, onnx.TypeProto())[1]
+    for data in open_data_sets([path], signature):
+        yield data.name, data.inputs() | labels
+        notes += data.warnings if not notes else []  # every data set would have the same ones
+
+
+def drawn(model: Path, signature: Signature, choices: Choices) -> Source:
+    """Draw inputs as for a model with no test data, each with a seed of its own."""
+    drawer = Drawer.of(model, choices)
+    for name in choices.dims.keys() - set(known := drawer.dimensions()):
+        raise UserError(f"--dim {name}: {model} has no such dimension. It has: {', '.join(known) or 'none'}.")
+    stream = ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in range(DRAWS))
+    return OneByOne("drawn inputs", signature, lambda most: list(islice(stream, most)))
+
+
+def given(take: Callable[[int], list[Mapping[str, Any]]], signature: Signature) -> Source:
+    """Take samples from a caller, who gives at most as many as are asked for."""
+    names = (f"sample {number}" for number in count())
+    return OneByOne("the caller's samples", signature, lambda most: [(next(names), each) for each in take(most)])
+
+
+def _as_array(value: Any, port: onnx.ValueInfoProto | None, place: str) -> Any:
+    """Make an array of a value. Whole numbers that are no array yet may stand for floats."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise UserError(f"{place}: {error} Give each value one shape.") from None
+    if array.dtype.kind in "SUO":
+        if not all(isinstance(each, str | bytes) for each in array.flat):
+            raise UserError(f"{place}: a value holds a {type(array.flat[0]).__name__}. Give numbers or strings.")
+        texts = [each.decode() if isinstance(each, bytes) else str(each) for each in array.flat]
+        return np.array(texts, object).reshape(array.shape)
+    is_plain = port and not isinstance(value, np.ndarray) and dtype_of(port.type).kind == "f"
+    return array.astype(np.float64) if is_plain else array.astype(np.float32) if array.dtype.kind == "V" else array

@@ -1,0 +1,46 @@
+"""Tell two models from two builds, and say which options apply to them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from modeltests.backends.targets import CPU
+from modeltests.common.errors import UserError
+from modeltests.options.project_file import Choices, with_project_file
+from modeltests.options.settings import FLAGS, Settings
+
+_SUFFIXES = (".onnx", ".ort")
+_TIMING = ("time-budget", "max-rounds")
+_TAKEN = (
+    *("targets", "option", "tf32", "optimisation", "plugin", "session", "custom-ops", "python", "wheel"),
+    *("tolerances", "dim", "mode", *_TIMING, "timeout", "strict", "scratch", "cache", "offline"),
+)
+
+
+def is_model(side: str) -> bool:
+    """Say whether --base or --new names a model."""
+    return Path(side).suffix.lower() in _SUFFIXES
+
+
+def settings_for(keywords: Mapping[str, object], *, has_samples: bool) -> Settings:
+    """Merge these options with the project file. Raises UserError for one that would change nothing."""
+    given = {name.replace("_", "-") for name, value in keywords.items() if value is not None}
+    for key in sorted(given & {*FLAGS, "suites"} - {*_TAKEN}):
+        flag = FLAGS[key].spellings[0] if key in FLAGS else "a suite"
+        raise UserError(f"{flag} does not apply when two models are qualified. Leave it out.")
+    if has_samples and "dim" in given:
+        raise UserError("--dim sizes the inputs that are drawn, and there are samples. Leave one of them out.")
+    chosen = with_project_file(keywords, {*_TAKEN} - {"mode"})
+    _check_targets(chosen, given)
+    for key in () if chosen.settings.timed else given.intersection(_TIMING):
+        raise UserError(f"--{key} is about timing, and --mode validate times nothing. Leave one of them out.")
+    return chosen.settings
+
+
+def _check_targets(chosen: Choices, given: set[str]) -> None:
+    targets = chosen.settings.targets
+    if len(targets) > (2 if "targets" in given else 1):
+        source = "-e" if "targets" in given else chosen.file
+        remedy = "Give -e one target for both models, or the base's and then the new one's."
+        raise UserError(f"{source} names {len(targets)} targets. {remedy}")
+    if "plugin" in given and targets and all(target.provider == CPU for target in targets):
+        raise UserError("--plugin would not be used, because -e does not name its provider. Add that, or leave -e out.")

@@ -1,0 +1,111 @@
+"""What is kept of the samples as they pass: the tallies, and the few that are needed again."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from modeltests.accuracy.metrics.scoring import Scorer, Scores
+from modeltests.accuracy.metrics.tallies import OwnMean
+from modeltests.common.errors import UserError
+from modeltests.results.candidate import DifferingSample
+from modeltests.results.tolerances import Tolerances
+from modeltests.suites.samples import batches
+from modeltests.suites.samples.batches import LABELS, Batch
+from modeltests.workflows.upgrade.candidate.stream import Answered
+
+_MOST_DIFFERING, _MOST_TIMED = 10, 8
+Values = dict[str, Any]
+Compared = tuple[str, Values, Values, Values]  # a sample's name, the base's outputs, the candidate's, and the sample
+
+
+class OwnMetrics(NamedTuple):
+    """A caller's metrics."""
+
+    names: Sequence[str] = ()
+    score: Callable[[list[Compared]], list[list[float]]] = lambda _: []  # gives each metric's value for each sample
+
+
+class Worst(NamedTuple):
+    """One of the samples that differ most."""
+
+    rank: tuple[bool, float]
+    shown: DifferingSample
+    inputs: Values
+
+
+class Evidence:
+    """The tallies of two models. It takes the same memory for any number of samples."""
+
+    def __init__(self, first: Answered, required: Sequence[str], rules: Tolerances, own: OwnMetrics) -> None:
+        """Choose the metrics that suit the first batch."""
+        samples, base, _ = next(_stacks(first, singly=True)).parts
+        self.scorer, self._own = Scorer(base, samples.get(LABELS), required, rules), own
+        self._own_tallies = {name: OwnMean() for name in own.names}
+        self.tallies = self.scorer.tallies | self._own_tallies
+        self.count, self.ruined, self.unusable = 0, 0, 0
+        self.first_ruined, self.first_unusable = "", ""
+        self.worst: list[Worst] = []
+        self.first_samples: list[Values] = []
+
+    def add(self, batch: Answered) -> None:
+        """Count a batch."""
+        wanted = range(min(len(batch.names), _MOST_TIMED - len(self.first_samples)))
+        self.first_samples += [_copy(batch.samples, index) for index in wanted]
+        compared: list[Compared] = []
+        for names, (samples, base, new) in _stacks(batch):
+            try:
+                scores = self.scorer.add(base, new, samples.get(LABELS))
+            except UserError as error:
+                raise UserError(f"in {names[0]}{f' to {names[-1]}' * (len(names) > 1)}, {error}") from None
+            self._count(names, scores)
+            self._keep_worst(names, samples, scores)
+            for index in map(int, np.flatnonzero(scores.usable)) if self._own_tallies else ():
+                if index not in scores.ruined:
+                    compared.append((names[index], _copy(base, index), _copy(new, index), _copy(samples, index)))
+        for tally, values in zip(
+            self._own_tallies.values(), self._own.score(compared) if compared else (), strict=False
+        ):
+            tally.add(np.array(values))
+
+    def _count(self, names: list[str], scores: Scores) -> None:
+        self.count, self.ruined = self.count + len(names), self.ruined + len(scores.ruined)
+        if scores.ruined and not self.first_ruined:
+            self.first_ruined = f"{names[min(scores.ruined)]}, {scores.ruined[min(scores.ruined)]}"
+        if (unusable := np.flatnonzero(~scores.usable)).size:
+            self.unusable, self.first_unusable = (
+                self.unusable + len(unusable),
+                self.first_unusable or names[unusable[0]],
+            )
+
+    def _keep_worst(self, names: list[str], samples: Batch, scores: Scores) -> None:
+        """Keep those whose answer changed, and then those with the largest error."""
+        words, changed = scores.changed | scores.ruined, np.zeros(len(names), bool)
+        changed[list(words)] = True
+        floor = self.worst[-1].rank if len(self.worst) == _MOST_DIFFERING else (False, 0.0)
+        for index in map(int, np.lexsort((-scores.errors, ~changed))[:_MOST_DIFFERING]):
+            if (rank := (bool(changed[index]), float(scores.errors[index]))) > floor:
+                shown = DifferingSample(names[index], rank[1], words.get(index, ""))
+                self.worst.append(Worst(rank, shown, _copy(samples, index)))
+        self.worst = sorted(self.worst, key=lambda each: each.rank, reverse=True)[:_MOST_DIFFERING]
+
+
+class _Stack(NamedTuple):
+    names: list[str]
+    parts: Sequence[Batch]  # the samples, the base's outputs and the candidate's
+
+
+def _stacks(batch: Answered, *, singly: bool = False) -> Iterator[_Stack]:
+    """Yield a batch whole if its outputs and labels each have one shape, and otherwise a sample at a time."""
+    parts = (batch.samples, batch.base, batch.new)
+    scored = (batch.samples.get(LABELS), *batch.base.values(), *batch.new.values())
+    if not (singly or any(isinstance(values, list) for values in scored)):
+        yield _Stack(batch.names, parts)
+        return
+    for index, name in enumerate(batch.names):
+        yield _Stack([name], [{key: each[None] for key, each in batches.sample(part, index).items()} for part in parts])
+
+
+def _copy(batch: Batch, index: int) -> Values:
+    """Copy one sample, since a view would keep its whole batch in memory."""
+    return {name: value.copy() for name, value in batches.sample(batch, index).items()}

@@ -1,0 +1,102 @@
+"""Stream samples through one session a side. Both run a batch while the parent scores the last and reads the next."""
+
+import time
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from modeltests.common.errors import UserError
+from modeltests.common.scratch import temporary_folder
+from modeltests.common.threads import in_background, outcome
+from modeltests.options.settings import Settings
+from modeltests.runner.processes.pool import Need, Pool
+from modeltests.runner.processes.process import Worker
+from modeltests.runner.steps.sessions import session_for
+from modeltests.runner.steps.verdict import require_placement
+from modeltests.runner.tasks import OpenedStream, OpenStream, RunBatch
+from modeltests.suites.samples import batches
+from modeltests.suites.samples.batches import Batch
+from modeltests.suites.samples.sources import Source
+from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, on
+
+_FIRST_SAMPLES, _MOST_SAMPLES = 2, 256  # in a batch
+_MOST_BYTES, _MOST_SECONDS = 2 << 20, 1.0
+_GROWTH = 8  # of one batch over the last
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A batch of samples, with each side's outputs under the base's names."""
+
+    names: list[str]
+    samples: Batch
+    base: Batch
+    new: Batch
+
+
+class Stream:
+    """Two workers, each of which holds a session."""
+
+    def __init__(self, stack: ExitStack, sides: Sequence[Side], settings: Settings, pool: Pool) -> None:
+        """Make a folder for each side in `stack`. What a provider builds there serves the timing too."""
+        self._sides, self._settings, self._pool = sides, settings, pool
+        self._folders = [stack.enter_context(temporary_folder(pool.scratch, "side-")) for _ in sides]
+        self._workers: list[Worker] = []
+        self.opened: dict[int, OpenedStream] = {}
+        self.warnings: list[str] = []
+
+    def run(self, source: Source) -> Generator[Answered, None, None]:
+        """Yield every batch once it is answered. Raises SideFailed."""
+        names, samples = source.take(_FIRST_SAMPLES)
+        if not names:
+            remedy = "Give an .npz file, or a folder with a data set such as test_data_set_0 for each sample."
+            raise UserError(f"{source.place}: there is no sample in it. {remedy}")
+        with ExitStack() as stack:
+            self._open(stack, self._tasks(names, samples))
+            yield (done := self._answers(names, samples))
+            most = _next_size(done, 0)
+            waiting, last = source.take(most), None
+            while waiting[0]:
+                names, samples = waiting
+                started, tasks = time.monotonic(), self._tasks(names, samples)
+                running = [in_background(partial(self._call, side, task)) for side, task in enumerate(tasks)]
+                yield from filter(None, [last])
+                waiting = source.take(most)
+                list(map(outcome, running))
+                last = self._answers(names, samples)
+                most = _next_size(last, time.monotonic() - started)
+            yield from filter(None, [last])
+
+    def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
+        for index, (side, folder) in enumerate(zip(self._sides, self._folders, strict=True)):
+            setup = side.pair.setup
+            with on(index):
+                convert = partial(self._pool.call, folder=folder, timeout_s=side.timeout_s, log=[])
+                request, warnings = session_for(side.pair, folder, self._settings, convert)
+                lent = self._pool.worker(setup.target, Need.FRESH, setup.provider.variables(request))
+                self._workers.append(worker := stack.enter_context(lent))
+                seen = worker.call(OpenStream(request, side.input_names, first[index]), folder, side.timeout_s)
+                self.opened[index] = seen
+                self.warnings += [f"{side.pair.case.model.name}: {text}" for text in warnings + seen.warnings]
+                require_placement(seen.placement.counts, setup.target.provider, side.pair.decision.min_share)
+
+    def _tasks(self, names: list[str], samples: Batch) -> list[RunBatch]:
+        inputs, name = self._folders[BASE] / "inputs", names[0] + f" to {names[-1]}" * (len(names) > 1)
+        batches.write(inputs, {key: samples[key] for key in self._sides[BASE].input_names})
+        return [RunBatch(name, inputs, folder / "outputs") for folder in self._folders]
+
+    def _call(self, side: int, task: RunBatch) -> None:
+        with on(side):
+            self._workers[side].call(task, self._folders[side], self._sides[side].timeout_s)
+
+    def _answers(self, names: list[str], samples: Batch) -> Answered:
+        base, new = (batches.read(folder / "outputs") for folder in self._folders)
+        return Answered(names, samples, base, {name: new[own] for name, own in self._sides[NEW].output_names.items()})
+
+
+def _next_size(last: Answered, seconds: float) -> int:
+    """Choose how many samples to take next, so that a batch stays small in memory and short in time."""
+    size = sum(map(batches.bytes_in, (last.samples, last.base, last.new)))
+    growth = min(_GROWTH, _MOST_BYTES / max(size, 1), _MOST_SECONDS / max(seconds, 1e-6))
+    return max(1, min(_MOST_SAMPLES, int(len(last.names) * growth)))
