@@ -27,9 +27,16 @@ _BY_TYPE: dict[type[Exception], Failure] = {
     ProviderMissing: Failure.NO_PROVIDER,
     ProviderLost: Failure.OTHER,
 }
+_UNREGISTERED = r"is not a registered function/op"
+_OTHER_PROVIDERS = r"EPContext node .* is not compatible|Could not find an implementation for EPContext"
+_REMEDIES = {
+    _UNREGISTERED: "If that is a custom operator, name its module or its library with --custom-ops",
+    _OTHER_PROVIDERS: "Name the provider that compiled it with -e, and skip it on other targets with a rule",
+}
 _BY_WORDS = {
     r"(?i)bad_alloc|out.of.memory|failed to allocate|ALLOC_FAILED": Failure.OUT_OF_MEMORY,
     r"Could not find an implementation for|Provider type for .* is not set|Load model from": Failure.REFUSED,
+    f"{_UNREGISTERED}|{_OTHER_PROVIDERS}": Failure.REFUSED,
     r"(?i)timing cache|deserializ|EP Failed to Build Engine": Failure.BAD_CACHE,
 }
 
@@ -55,6 +62,17 @@ class TaskFailed(Exception):
 def lacks_a_shape(error: Exception) -> bool:
     """Say whether a provider refused a piece of the graph because one of its inputs has no shape."""
     return "has no shape specified" in str(error)
+
+
+def lacks_a_provider(error: Exception) -> bool:
+    """Say whether a session has no provider for one of its model's nodes."""
+    return bool(re.search(f"{_OTHER_PROVIDERS}|Could not find an implementation for|Failed to find kernel", str(error)))
+
+
+def with_remedy(message: str) -> str:
+    """Add to a runtime's message the flag that mends it, if there is one."""
+    remedy = next((remedy for words, remedy in _REMEDIES.items() if re.search(words, message)), None)
+    return f"{message.rstrip('.')}. {remedy}." if remedy else message
 
 
 def kind_of(error: Exception, *paths: str) -> Failure:

@@ -18,7 +18,7 @@ def folders_of(case: Case) -> set[Path]:
     with suppress(OSError, CaseError):  # the run inside reports it
         paths += [case.config, *case.data_files(), *external_files(case.model)]
     folders = {place.parent for path in paths if path.exists() for place in _through_links(path)}
-    return folders | folders_of(case.fp16) if case.fp16 else folders
+    return folders.union(*(folders_of(other) for other in (case.fp16, case.original_case) if other))
 
 
 def _through_links(path: Path) -> Iterator[Path]:

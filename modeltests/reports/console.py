@@ -37,6 +37,8 @@ def _matrix(run: Run) -> str:
         lines.append(f"{len(rows) - len(shown)} models that passed on every target are not shown.")
     if any(result.reference == "cpu" for row in shown.values() for result in row.values()):
         lines.append("* no stored outputs: checked against the CPU provider with graph optimisation off")
+    if any(result.reference == "original" for row in shown.values() for result in row.values()):
+        lines.append("** no stored outputs: checked against its original model on the CPU provider")
     return "\n".join(lines)
 
 
@@ -44,7 +46,7 @@ def _cell(result: Result | None) -> str:
     if result is None:
         return "-"
     status = result.status.value.upper() if result.failed else result.status.value
-    return status + ("*" if result.reference == "cpu" else "")
+    return status + {"cpu": "*", "original": "**"}.get(result.reference or "", "")
 
 
 def _notes(result: Result) -> list[str]:

@@ -7,12 +7,13 @@ from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted, printable
 from modeltests.results.drawn import in_words
 from modeltests.results.records import Environment, Result, Run, Status
+from modeltests.suites.compiled import SELF_CHECKED
 
 _MOST_OUTPUTS, _MOST_UNUSED = 10, 30
 UNUSED = "These files look like a model, an archive or test data, and were not used:"
 _REMEDIES = {
     (".tar.gz", ".tgz", ".tar", ".zip"): " (unpack it, or give it as a suite of its own)",
-    (".ort",): " (only .onnx models are run)",
+    (".ort",): " (give it as a suite of its own, or name it in a model list)",
 }
 
 
@@ -43,6 +44,8 @@ def verdict(run: Run) -> str:
     passes = [result for result in run.results if result.passed]
     if fixed := sum(bool(result.not_calibrated) for result in passes):
         tally += f"; {fixed} not calibrated"
+    if own := sum(SELF_CHECKED in result.warnings for result in passes):
+        tally += f"; {own} checked only against the same .ort file"
     if unchecked := sum(bool(result.nodes and result.nodes.problem) for result in passes):
         tally += f"; {unchecked} with unchecked nodes"
     if checked := sum(result.nodes.checked for result in passes if result.nodes):

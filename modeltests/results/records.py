@@ -391,7 +391,8 @@ class Result:
     def reference_in_doubt(self) -> bool:
         """Whether the CPU provider made its expected outputs, and may have made them wrongly."""
         only_nodes = bool(self.nodes and self.nodes.wrong) and all(check.passed for check in self.outputs)
-        return self.reference == "cpu" and (only_nodes or any(cause.kind == "reference" for cause in self.causes))
+        blamed = any(cause.kind == "reference" for cause in self.causes)
+        return self.reference in ("cpu", "original") and (only_nodes or blamed)
 
     @property
     def optimisers(self) -> list[str]:

@@ -54,7 +54,7 @@ class Calibrations:
 
         def attempt(worker: Worker) -> Calibration:
             with self.pool.folder() as folder:
-                task = Calibrate(pair.case.model, reference, pair.decision.tolerances, pair.arithmetic, folder)
+                task = Calibrate(pair.case.plain_model, reference, pair.decision.tolerances, pair.arithmetic, folder)
                 return worker.call(task, folder, timeout_s)
 
         try:

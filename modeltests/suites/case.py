@@ -62,6 +62,17 @@ class Case:
     shares_data: bool = False  # with other variants of its model
     reduced: bool = False  # whether its name says that it is less precise than the variant that its data is from
     session_settings: tuple[tuple[str, str, str], ...] = ()  # each key and value, with the place where it was written
+    original: Path | None = None  # the ONNX model that it was compiled from
+
+    @property
+    def plain_model(self) -> Path:
+        """The model whose answers and whose rounding the CPU works out."""
+        return self.original or self.model
+
+    @property
+    def original_case(self) -> "Case | None":
+        """Its original with no data, as a case whose files go wherever this one's do."""
+        return Case(self.suite, self.id, self.original) if self.original else None
 
     @property
     def config(self) -> Path:
@@ -79,7 +90,7 @@ class Case:
         return any(holds_outputs(data_set, self.model) for data_set in self.data_sets)
 
     def weight_files(self) -> list[Path]:
-        """List the files of external weights that the model names and that exist."""
+        """List the files of external weights and of compiled parts that the model names and that exist."""
         return [path for path in model_file.external_files(self.model) if path.is_file()]
 
     def size(self) -> int | None:

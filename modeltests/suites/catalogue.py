@@ -111,14 +111,14 @@ def _cases(path: Path, workspace: Workspace) -> tuple[list[Case], list[Path]]:
     name = path.name.lower()
     if path.is_dir():
         return folders.survey(path, path.name)
-    if name.endswith(".onnx"):
+    if name.endswith((".onnx", ".ort")):
         return [folders.single(path)], []
     if name.endswith((".json", ".jsonc", ".json5")):
         return read_model_list(path, workspace), []
     for suffix in archives.SUFFIXES:
         if name.endswith(suffix):
             return _unpacked(path, path.name[: -len(suffix)], workspace)
-    raise UserError(f"{path}: not a suite. Give a folder, an .onnx file, an archive or a model list (.json).")
+    raise UserError(f"{path}: not a suite. Give a folder, an .onnx or .ort file, an archive or a model list (.json).")
 
 
 def _unpacked(archive: Path, name: str, workspace: Workspace) -> tuple[list[Case], list[Path]]:

@@ -6,11 +6,12 @@ from pathlib import Path
 from modeltests.common.errors import CaseError
 from modeltests.common.files import replacing, sha256
 from modeltests.suites.model_file import external_files
+from modeltests.suites.ort_format import is_ort
 
 
 def copy_model(model: Path, folder: Path) -> Path:
     """Copy a model and its weights, and return the copy's path. Raises CaseError if other files are in the way."""
-    copies = {model: folder / "model.onnx"}
+    copies = {model: folder / ("model.ort" if is_ort(model) else "model.onnx")}
     for weights in external_files(model):
         if not weights.is_relative_to(model.parent):
             raise CaseError(f"{weights}: these weights lie outside their model's folder. Move them beside it.")

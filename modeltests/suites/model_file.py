@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.common.files import absolute
-from modeltests.suites import wire
+from modeltests.suites import ort_format, wire
+from modeltests.suites.ort_format import is_ort
 
 if TYPE_CHECKING:
     import onnx
@@ -22,6 +23,7 @@ _MOST_BYTES = 2**31
 _SMALL_FILE_BYTES, _SMALL_FIELD_BYTES = 1 << 20, 1 << 10  # read whole, which is quicker than looking inside
 _LFS_POINTER = b"version https://git-lfs"
 _EXTERNAL_DATA_KEY = b"\x0a\x08location"  # how the key of an external tensor's file is serialised
+_CONTEXT_NODE = b"\x22\x09EPContext"  # and how the operator of a node that a provider has compiled is
 _VALUES = (4, 5, 6, 7, 9, 10, 11)  # the fields of a TensorProto that hold its elements
 _LEADS_TO_TENSORS = {  # for each kind of message in onnx.proto, by field number
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -74,9 +76,14 @@ def parse(path: Path, message: Any, what: str, content: bytes | None = None, *, 
 
 
 def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
-    """Parse a model, never with its external weights. Without `weights`, its large tensors lack their elements too."""
+    """Parse a model, never with its external weights. Without `weights`, its large tensors lack their elements too.
+
+    Those of a model in ORT format always do.
+    """
     import onnx  # slow to import, and most planning does without it
 
+    if is_ort(path):
+        return _described(path)
     model = onnx.ModelProto()
     parse(path, model, "an ONNX model", read_if_small(path), weights=weights)
     if not model.graph.output:
@@ -84,8 +91,22 @@ def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
     return model
 
 
+def _described(path: Path) -> "onnx.ModelProto":
+    try:
+        return ort_format.describe(path)
+    except OSError as error:
+        raise DamagedFile(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        reject_lfs_pointer(path, read_if_small(path) or b"")
+        raise DamagedFile(f"{path}: not a model in ORT format, or corrupt or cut short. Get a fresh copy.") from error
+
+
 def opset(path: Path) -> int | None:
     """Find a model's default opset without reading its graph or importing onnx."""
+    if is_ort(path):
+        with suppress(OSError, ValueError):
+            return ort_format.opset(path)
+        return None
     content = read_if_small(path)
     with suppress(OSError, ValueError), path.open("rb") if content is None else io.BytesIO(content) as file:
         for field in [field for field in wire.fields(file) if field.number == _OPSET_IMPORT]:
@@ -108,6 +129,8 @@ def port_names(path: Path) -> tuple[set[str], set[str]]:
     """Find the names of a model's outputs, after those of its inputs that are no weights, without importing onnx."""
     names: dict[int, set[str]] = {number: set() for number in _NAME_FIELDS}
     with suppress(OSError, ValueError):
+        if is_ort(path):
+            return ort_format.port_names(path)
         file = io.BytesIO(_without_weights(path))
         for graph in [field for field in wire.fields(file) if field.number == _GRAPH]:
             for part in [part for part in wire.fields(file, graph.content, graph.end) if part.number in names]:
@@ -118,16 +141,26 @@ def port_names(path: Path) -> tuple[set[str], set[str]]:
 
 
 def external_names(path: Path) -> set[str]:
-    """Find the names of the files that a model or a small .pb file keeps its tensors in, without importing onnx."""
-    with suppress(OSError, ValueError):
+    """Find the names of the files that a model or a small .pb file keeps its tensors or its compiled parts in."""
+    with suppress(OSError, ValueError, CaseError):
         content = _without_weights(path)
+        if _CONTEXT_NODE in content:  # only then is onnx imported
+            return {each.name for each in external_files(path)}
         found = re.finditer(_EXTERNAL_DATA_KEY + rb"\x12([\x00-\x7f])", content)  # the value's tag and length
         return {Path(os.fsdecode(content[at.end() : at.end() + at[1][0]])).name for at in found}
     return set()
 
 
+def has_context(path: Path) -> bool:
+    """Say whether a model has an EPContext node, which holds what a provider has compiled."""
+    with suppress(OSError, ValueError, CaseError):
+        if not is_ort(path) and _CONTEXT_NODE in _without_weights(path):
+            return any(node.op_type == "EPContext" for node in load(path, weights=False).graph.node)
+    return False
+
+
 def external_files(path: Path) -> tuple[Path, ...]:
-    """List the files that hold a model's weights, whether or not they exist."""
+    """List the files that hold a model's weights or its compiled parts, whether or not they exist."""
     return tuple(sorted(_least_sizes(path)))
 
 
@@ -135,7 +168,8 @@ def require_weights(path: Path) -> None:
     """Raise DamagedFile unless every file of the model's weights is there, and whole."""
     for weights, least in _least_sizes(path).items():
         if not weights.is_file():
-            raise DamagedFile(f"{weights}: this file of weights is missing. Put it back beside {path.name}.")
+            what = "side file" if has_context(path) else "file of weights"
+            raise DamagedFile(f"{weights}: this {what} is missing. Put it back beside {path.name}.")
         reject_lfs_pointer(weights, read_if_small(weights) or b"")
         if (size := weights.stat().st_size) < least:
             raise DamagedFile(f"{weights}: it is cut short, at {size} of {least} bytes. Get a fresh copy.")
@@ -143,12 +177,29 @@ def require_weights(path: Path) -> None:
 
 def _least_sizes(path: Path) -> dict[Path, int]:
     try:
-        if _EXTERNAL_DATA_KEY not in _without_weights(path):
-            return {}
+        content = b"" if is_ort(path) else _without_weights(path)
     except ValueError:  # whoever loads a damaged one says so
         return {}
-    ends = sorted(_locations(load(path, weights=False)))
+    if _EXTERNAL_DATA_KEY not in content and _CONTEXT_NODE not in content:
+        return {}
+    model = load(path, weights=False)
+    ends = sorted([*_locations(model), *((name, 0) for name in _side_files(model, path.parent))])
     return {absolute(path.parent / location): end for location, end in ends}
+
+
+def _side_files(model: "onnx.ModelProto", folder: Path) -> Iterator[str]:
+    """Yield the files that a model's EPContext nodes need, as paths from its folder."""
+    for node in (node for node in model.graph.node if node.op_type == "EPContext"):
+        given = {attribute.name: attribute for attribute in node.attribute}
+        embedded = "embed_mode" not in given or given["embed_mode"].i
+        is_main = "main_context" not in given or given["main_context"].i  # the others use the main one's file
+        if is_main and not embedded and "ep_cache_context" in given and given["ep_cache_context"].s:
+            yield (name := os.fsdecode(given["ep_cache_context"].s))
+            weights = f"{name.removesuffix('.xml')}.bin"  # of a graph in OpenVINO's own format
+            yield from [weights] * (name.endswith(".xml") and (folder / weights).is_file())
+        if "onnx_model_filename" in given:  # from which TensorRT refits an engine that has no weights
+            source = os.fsdecode(given["onnx_model_filename"].s)
+            yield from [source] * (folder / source).is_file()
 
 
 def _locations(message: Any) -> Iterator[tuple[str, int]]:

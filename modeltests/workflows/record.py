@@ -21,9 +21,11 @@ from modeltests.runner.plan import Pair
 from modeltests.runner.steps import verdict
 from modeltests.runner.tasks import Record
 from modeltests.suites.case import Case
+from modeltests.suites.compiled import original_beside
 from modeltests.suites.copying import copy_model, folder_for
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
 from modeltests.suites.inputs.choices import Choices, read_config
+from modeltests.suites.ort_format import is_ort
 from modeltests.workflows.pairs import PairRunner, open_pair_runner
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,8 @@ def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: 
                     log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)
                 elif pair.case.problem:
                     raise CaseError(pair.case.problem)
+                elif pair.case.original and not output:
+                    log.info("%s is left out, since its answers come from its original. -o records it.", pair.case.id)
                 else:
                     yield from _record(runner, pair, seed, output)
             except (CaseError, TaskFailed) as error:
@@ -95,8 +99,9 @@ def _home(case: Case, runner: PairRunner) -> Path:
         raise CaseError(f"it shares its data with another variant, which its answers would then judge too. {remedy}")
     if any(case.model.is_relative_to(data) for data in case.data_sets):
         raise CaseError(f"its data lies beside it with no folder of its own, which a new data set would hide. {remedy}")
-    models = [path for path in case.model.parent.iterdir() if re.fullmatch(r"(?i)[^.].*\.onnx", path.name)]
-    if len(models) > 1 and not case.data_sets:
+    suffixes = "onnx|ort" if is_ort(case.model) else "onnx"  # a model in ORT format takes no data from an ONNX one
+    models = [path for path in case.model.parent.iterdir() if re.fullmatch(rf"(?i)[^.].*\.({suffixes})", path.name)]
+    if sum(not original_beside(path) for path in models) > 1 and not case.data_sets:
         raise CaseError(f"{case.model.parent} holds other models too, so the data would have no clear owner. {remedy}")
     return case.data_sets[0].parent if case.data_sets else case.model.parent
 

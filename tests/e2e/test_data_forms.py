@@ -194,7 +194,7 @@ def test_what_is_not_used_is_named_and_counted_and_weights_are_not(cli, suite, t
     models.with_external_weights(suite / "net")
     write_case(suite / "net/other", DOUBLE)
     quiet = ["net/config.json", "net/pytorch_model.bin", "net/vocab.txt", "net/model.onnx.json", "README.md"]
-    named = ["more.zip", "deep/er/more.tar.gz", "net/model.ort", "net/other/image.bin", "net/other/outputs.json"]
+    named = ["more.zip", "deep/er/more.tar.gz", "net/model.plan", "net/other/image.bin", "net/other/outputs.json"]
     named += ["net/test_data_set_0/input_0.bin", "net/test_data_set_0/old.zip", "samples/x.npy"]
     for name in quiet + named:
         (suite / name).parent.mkdir(parents=True, exist_ok=True)
@@ -211,12 +211,12 @@ def test_what_is_not_used_is_named_and_counted_and_weights_are_not(cli, suite, t
 
 def test_what_is_not_used_is_named_in_an_archive_an_empty_suite_and_beside_a_single_model(cli, suite, tmp_path):
     (suite / "only").mkdir(parents=True)
-    (suite / "only/net.ort").touch()
+    (suite / "only/net.plan").touch()
     done = cli.validate(suite)
-    assert done.code == 5 and "only/net.ort" in done.out
+    assert done.code == 5 and "only/net.plan" in done.out
     write_files(good(suite / "net") / "runs/first", "input", [X])
     assert "net/runs/first" in cli.validate(suite / "net/model.onnx").out
-    assert "all.zip/only/net.ort" in cli.validate(shutil.make_archive(tmp_path / "all", "zip", suite)).out
+    assert "all.zip/only/net.plan" in cli.validate(shutil.make_archive(tmp_path / "all", "zip", suite)).out
 
 
 def test_polygraphys_inputs_give_way_to_recordings_only_when_every_iteration_has_one(suite):

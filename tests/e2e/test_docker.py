@@ -20,10 +20,11 @@ import pytest
 from modeltests.containers import checks
 from modeltests.containers.recipe import PARSER_REPOSITORY
 from tests.e2e.test_old_interface import HEADERS, old_list, tables
-from tests.support import models, readme
+from tests.support import custom_ops, models, readme
 from tests.support.apt import write_index
 from tests.support.builds import slower_wheel
 from tests.support.command import ROOT, Command, read_results, wait_for
+from tests.support.compiled import write_ort
 from tests.support.fake_ort_repository import Repository
 from tests.support.pipelines import run_azure
 
@@ -230,6 +231,28 @@ def test_a_plugins_release_is_tested_beside_an_image_and_its_failure_reproduces(
         assert again.code == 1 and "MISMATCH: wrong on WebGpu" in again.out and "Step 1" not in again.err
     finally:
         docker("rmi", beside)
+
+
+@pytest.mark.network
+@pytest.mark.slow
+def test_a_container_gets_settings_custom_operators_and_originals(cli, image, suite, tmp_path):
+    custom_ops.sound(suite / "sound")
+    custom_ops.with_swapped_outputs(suite / "swapped")
+    write_ort(suite / "net.ort", models.DOUBLE.replace("Add", "Mul"))
+    entries = [{"model_name": name, "model_path": f"{name}/model.onnx"} for name in ("sound", "swapped")]
+    original = models.write_case(tmp_path / "elsewhere") / "model.onnx"
+    entries.append({"model_name": "ort", "model_path": "net.ort", "original_path": str(original)})
+    (suite / "list.json").write_text(json.dumps(entries))
+    version, site = docker("run", "--rm", "--network=none", BASE[1], "python3", "--version")[1], tmp_path / "site"
+    install = ["install", "-q", "--no-deps", "--python-version", version, "--target", site, "onnxruntime-extensions"]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    module = [custom_ops.MODULE, "--mount", site, "--env", f"PYTHONPATH={site}"]
+    for named in (module, list(site.glob("*/_extensions_pydll*.so"))):
+        done = run(cli, image, "-m", suite / "list.json", "--session", "intra_op_num_threads=1", "--custom-ops", *named)
+        assert done.statuses == {"sound": "pass", "swapped": "mismatch", "ort": "mismatch"}, done.text
+        assert done.result("sound")["variant"] == {"session": {"intra_op_num_threads": "1"}}
+        again = cli(program=shlex.split(done.result("swapped")["reproduce"]))
+        assert again.code == 1 and "MISMATCH: swapped on cpu" in again.out, again.text
 
 
 @pytest.mark.network

@@ -12,6 +12,7 @@ from modeltests.results.tolerances import Tolerances
 from modeltests.runner.machine import Setup
 from modeltests.runner.steps.diagnosis import Diagnosis
 from modeltests.runner.tasks import Check, Observation, Reference
+from modeltests.suites.case import Case
 
 PASSES, FAILS_ALIKE = Observation(), Observation(passes=False, passes_as_rows=False)
 FAILS_OTHERWISE = Observation(passes=False, like_the_first=False)
@@ -39,7 +40,7 @@ def diagnosed(folder, target, *, source="stored", non_finite=0, budget_s=30, **o
             raise outcome
         return outcome
 
-    case = SimpleNamespace(model=folder / "model.onnx")
+    case = Case("suite", "case", folder / "model.onnx")
     pair = SimpleNamespace(case=case, setup=Setup(target, Environment()), tf32=target.name != "cpu")
     request, check = SessionRequest(case.model, target, folder), Check(Reference((), source), Tolerances())
     diagnosis = Diagnosis(pair, request, check, SimpleNamespace(call=call), budget_s, [])

@@ -1,17 +1,30 @@
 """Convert a model to FP16. Its inputs and outputs stay FP32, so its test data still fits."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import onnx
 from onnxruntime.transformers import float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from modeltests.backends.ort.types import with_types
+
+_BUILT_IN = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
 _CONTROL_FLOW = ["If", "Loop", "Scan"]
 _QUANTISED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQuantizeMatMul MatMulIntegerToFloat QGemm
     QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMatMul
     QLinearMul QLinearSigmoid QLinearSoftmax""".split()  # noqa: SIM905
 KEPT_IN_FP32 = frozenset([*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW])
+
+
+def stays_in_fp32(node: onnx.NodeProto, functions: Collection[str] = ()) -> bool:
+    """Say whether a conversion leaves a node as it is. `functions` are the domains of its model's own functions."""
+    return node.op_type in KEPT_IN_FP32 or _is_custom(node, functions)
+
+
+def _is_custom(node: onnx.NodeProto, functions: Collection[str]) -> bool:
+    """Say whether a node's kernel comes from a library of custom operators, which rarely has one for FP16."""
+    return node.domain not in _BUILT_IN and node.domain not in functions
 
 
 def convert(source: Path, destination: Path) -> float:
@@ -20,19 +33,23 @@ def convert(source: Path, destination: Path) -> float:
     _stop_listing_weights_as_inputs(model)
     model = onnx.shape_inference.infer_shapes(model)  # before the weights come, since it stops at 2 GB
     onnx.load_external_data_for_model(model, str(source.parent))
+    functions = {function.domain for function in model.functions}
+    if custom := {name for node in model.graph.node if _is_custom(node, functions) for name in node.output}:
+        model = with_types(model, destination.parent)  # or the converter would not cast what they give
     nodes = [node for node in model.graph.node if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
     total = len(nodes) + sum(1 for node in nodes for _ in _inner_nodes(node))
-    share = sum(node.op_type not in KEPT_IN_FP32 for node in nodes) / max(total, 1)
+    share = sum(not stays_in_fp32(node, functions) for node in nodes) / max(total, 1)
     captured, scaling = _list_captures_as_inputs(model.graph), integer_scaling(model.graph)
     sums = {node.output[0] for node in nodes if node.op_type == "Cast"} & scaling
+    spared = scaling | custom
     for node in nodes:
-        node.name = node.name if scaling.isdisjoint(node.output) else f"{node.name}#{node.output[0]}"
+        node.name = node.name if spared.isdisjoint(node.output) else f"{node.name}#{node.output[0]}"
     model = float16.convert_float_to_float16(
         model,
         keep_io_types=True,
         disable_shape_infer=True,
         op_block_list=sorted(KEPT_IN_FP32),
-        node_block_list=[node.name for node in nodes if not scaling.isdisjoint(node.output)],
+        node_block_list=[node.name for node in nodes if not spared.isdisjoint(node.output)],
     )
     _remove_round_trips(model.graph, sums)
     OnnxModel.graph_topological_sort(model.graph)

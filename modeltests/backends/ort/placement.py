@@ -14,17 +14,22 @@ from modeltests.backends.targets import CPU
 _COPIES = ("MemcpyFromHost", "MemcpyToHost")  # added by the runtime, so no evidence that a provider did work
 
 
-def _records_assignments() -> bool:
-    return hasattr(onnxruntime.InferenceSession, "get_provider_graph_assignment_info")
+def _is_ort(request: SessionRequest) -> bool:
+    return request.model.suffix.lower() == ".ort"
+
+
+def _records_assignments(request: SessionRequest) -> bool:
+    """Say whether the runtime will tell where it put each node. For a model in ORT format, its list stays empty."""
+    return hasattr(onnxruntime.InferenceSession, "get_provider_graph_assignment_info") and not _is_ort(request)
 
 
 def _needs_profile(request: SessionRequest) -> bool:
-    return request.target.provider != CPU or not _records_assignments()
+    return request.target.provider != CPU or not _records_assignments(request)
 
 
 def ask_for(settings: Any, request: SessionRequest) -> None:
     """Make a session that is opened with these settings record where its nodes run."""
-    if _records_assignments():
+    if _records_assignments(request):
         settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if _needs_profile(request):
         start_profile(settings, request)
@@ -34,7 +39,7 @@ def read(session: Any, request: SessionRequest) -> Placement:
     """Report where the session's nodes ran, and each provider's share of the last run."""
     events = end_profile(session) if _needs_profile(request) else []
     kernels = list(filter(is_kernel, events))
-    if _records_assignments():
+    if _records_assignments(request):
         parts = session.get_provider_graph_assignment_info()
         placed = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
     else:
@@ -56,7 +61,7 @@ def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> lis
     """List each node's provider. A compiled subgraph is credited with all that no other node accounts for."""
     distinct = {(event["name"], event["args"].get("node_index")): event["args"] for event in kernels}.values()
     placed = [(node["provider"], node["op_name"]) for node in distinct if node["op_name"] not in _COPIES]
-    compiled = [node for node in placed if is_compiled(node[1])]
+    compiled = [node for node in placed if is_compiled(node[1]) and not _is_ort(request)]
     return placed + compiled[:1] * (_nodes_before_partitioning(request) - len(placed)) if compiled else placed
 
 

@@ -26,7 +26,7 @@ def with_types(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     settings = custom_ops.session_options()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings.add_session_config_entry("session.disable_prepacking", "1")
-    ports = onnxruntime.InferenceSession(str(path), settings, providers=[CPU]).get_outputs()
+    ports = onnxruntime.InferenceSession(str(path), settings, providers=[(CPU, {})]).get_outputs()
     kept = [port for port in typed.graph.value_info if port.name in known]
     found = [port for port in ports if port.name not in known and port.type in _TYPES]
     del typed.graph.value_info[:]

@@ -149,6 +149,8 @@ def _require_alike(executors: Sequence[RemoteExecutor]) -> None:
             problem = "have different default targets. Name the targets with -e"
         elif [s.environment.plugin for s in first.setups] != [s.environment.plugin for s in executor.setups]:
             problem = "have different builds of a plugin. Make them alike"
+        elif ours.custom_ops != theirs.custom_ops:
+            problem = "have different builds of the custom operators. Make them alike"
         elif any(tf32.setdefault((s.environment.gpu, s.target.name), s.tf32) != s.tf32 for s in executor.setups):
             problem = "differ in TF32. Choose with --tf32"
         else:

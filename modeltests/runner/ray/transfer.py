@@ -16,7 +16,7 @@ def pack(cases: Iterable[Case]) -> Iterator[Parcel]:
     """Read the cases' files in parts. Links stay links, since the runtime refuses weights outside a model's folder."""
     links: dict[Path, Path] = {}
     paths = []
-    for case in cases:
+    for case in (part for each in cases for part in (each, each.original_case) if part):
         paths += [_followed(path, links) for path in (case.model, *case.weight_files())]
         paths += [*case.data_sets, *case.data_files()]
     parcel, size = Parcel(links.items()), 0
@@ -58,7 +58,8 @@ def unpack(parcel: Parcel, root: Path) -> None:
 def moved(case: Case, root: Path) -> Case:
     """Return the case as `unpack` leaves it."""
     data_sets = tuple(_under(root, path) for path in case.data_sets)
-    return replace(case, model=_under(root, case.model), data_sets=data_sets, fp16=case.fp16 and moved(case.fp16, root))
+    fp16, original = case.fp16 and moved(case.fp16, root), case.original and _under(root, case.original)
+    return replace(case, model=_under(root, case.model), data_sets=data_sets, fp16=fp16, original=original)
 
 
 def _under(root: Path, path: Path) -> Path:

@@ -55,13 +55,14 @@ class Diagnosis:
             return []
         if again.passes or not again.repeats:
             how = "it passed when it was run again" if again.passes else "two runs on the same inputs differ"
-            return [Cause("non-deterministic", f"{how}, so it is non-deterministic")]
+            flaky = Cause("non-deterministic", f"{how}, so it is non-deterministic")
+            return [flaky, *([] if again.passes else self._session_settings())]
         found = [Cause("order", "the same rows came in another order")] if again.passes_as_rows else []
         if again.answers_of:
             found.append(
                 Cause("data", f"its answers are those stored in {again.answers_of}, so suspect the stored data")
             )
-        found += self._variation(checks)
+        found += self._session_settings() or self._original() or self._variation(checks)
         if self._check.reference.source == "stored":
             return found or self._data()
         if [cause.kind for cause in found] == ["optimisation"]:  # the unoptimised reference may be the wrong one
@@ -69,13 +70,38 @@ class Diagnosis:
         return found or self._reference()
 
     def causes_of_error(self) -> list[Cause]:
-        """Find out whether graph optimisation is why a model does not load or run."""
-        if self._pair.setup.provider.compiles or self._request.optimisation == "disable":  # engines take too long
+        """Find out whether a session setting or graph optimisation is why a model does not load or run."""
+        if self._pair.setup.provider.compiles:  # engines take too long
+            return []
+        if found := self._session_settings():
+            return [] if self._passes("the same again", self._request) else found
+        if self._request.optimisation == "disable":
             return []
         seen = self._try("graph optimisation off", replace(self._request, optimisation="disable"))
         if not (seen and seen.passes) or self._passes("the same again", self._request):
             return []
         return [self._with_optimisers(Cause("optimisation", "it loads and passes with graph optimisation off"))]
+
+    def _session_settings(self) -> list[Cause]:
+        """Try without the user's session settings, and name the fewest whose absence cures the failure."""
+        given = self._request.session_settings
+
+        def cures(keys: Sequence[str]) -> bool:
+            kept = {key: value for key, value in given.items() if key not in keys}
+            return self._passes(f"without {' '.join(keys)}", replace(self._request, session_settings=kept))
+
+        if not given or not (keys := smallest_cure(cures, list(given))):
+            return []
+        named = " and ".join(f"{key}={given[key]}" for key in keys)
+        return [Cause("session", f"it passes without the session setting{'s' * (len(keys) > 1)} {named}")]
+
+    def _original(self) -> list[Cause]:
+        """Try the model that this one was compiled from, on the same target."""
+        case = self._pair.case
+        if not case.original or self._request.model != case.model:
+            return []
+        passes = self._passes("its original", replace(self._request, model=case.original))
+        return [Cause("conversion", f"its original {case.original.name} passes, so suspect the conversion")] * passes
 
     def _with_optimisers(self, cause: Cause) -> Cause:
         """Name the fewest optimisers whose absence cures the failure, and the setting that works round it."""
@@ -106,7 +132,7 @@ class Diagnosis:
 
     def _reference(self) -> list[Cause]:
         """Ask onnx.reference which is right: the target, or the CPU provider that made the expected outputs."""
-        on_cpu = SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch)
+        on_cpu = SessionRequest(self._pair.case.plain_model, TARGETS["cpu"], self._request.scratch)
         evaluated = self._try("onnx's reference evaluator", on_cpu, evaluator=True)
         if evaluated and evaluated.passes:
             return [Cause("runtime", "onnx's reference evaluator gives the expected answer, so suspect ONNX Runtime")]

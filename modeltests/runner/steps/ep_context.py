@@ -9,12 +9,16 @@ from modeltests.runner.processes.pool import Need
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.tasks import Check, Validate, Validation
+from modeltests.suites.compiled import form_of
 
 CAUSE = Cause("ep-context", "it passes with no EPContext model")
 
 
 def check_round_trip(test: RunningTest, request: SessionRequest, check: Check) -> None:
     """Add both start-up times to the result. Raises TaskFailed if the compiled model does not do as its source did."""
+    if form := form_of(request.model):
+        test.warn([f"it is {form} already, so it was not compiled again"] if test.settings.ep_context else [])
+        return
     compiling, loading, written = (request.scratch / name for name in ("compiling", "loading", "ep-context"))
     for folder in (compiling, loading, written):  # apart, so that the load finds no cache that the compilation left
         folder.mkdir()

@@ -37,7 +37,8 @@ class References(ExitStack):
             raise failure
         if key not in self._made:
             try:
-                self._made[key] = self._make(pair, timeout_s, log)
+                made = self._make(pair, timeout_s, log)
+                self._made[key] = replace(made, source="original") if pair.case.original else made
             except TaskFailed as failure:
                 self._failed[key, timeout_s] = failure
                 raise
@@ -45,7 +46,7 @@ class References(ExitStack):
 
     def _make(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
-        task = MakeReference(pair.case.model, pair.case.data_sets, folder, pair.batch, pair.draws)
+        task = MakeReference(pair.case.plain_model, pair.case.data_sets, folder, pair.batch, pair.draws)
 
         def attempt(worker: Worker) -> Reference:
             for left in filter(lambda path: path.is_dir(), folder.iterdir()):

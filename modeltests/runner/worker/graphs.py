@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, inliner, numpy_helper
 
 from modeltests.common.errors import CaseError
+from modeltests.suites.compiled import require_plain
 
 Values = Mapping[str, Any]
 OWN = "::own"  # after the name of a node's output, where its readers are given the reference's value instead
@@ -36,6 +37,7 @@ class Graph:
 
     def __init__(self, path: Path, folder: Path, *, inline: bool = False) -> None:
         """Copy the model. With `inline`, each call of one of its functions is replaced by that function's nodes."""
+        require_plain(path, "taken apart into its nodes")
         self.folder = folder
         folder.mkdir()
         onnx.save(onnx.load(str(path)), str(folder / "whole.onnx"), save_as_external_data=True, location="weights.bin")

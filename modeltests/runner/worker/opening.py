@@ -7,6 +7,7 @@ from modeltests.backends.provider import DataSets
 from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.runner.worker.sampling import timed
+from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, Signature
 
 
@@ -23,6 +24,8 @@ def open_for(
     request: SessionRequest, signature: Signature, data_sets: Callable[[], DataSets], *, trace: bool = False
 ) -> Opened:
     """Open a session that suits the inputs which `data_sets` yields. Most providers never ask for them."""
+    if not provider_of(request.target).uses_onnxruntime:
+        require_plain(request.model, "run without ONNX Runtime", "Skip it on this target with a rule")
     backend = load_backend(request.target, request.plugin)
     (session, creation_ms), request, warnings = provider_of(request.target).open_fitted(
         request, signature, data_sets, lambda fitted: timed(lambda: backend.open_session(fitted, trace=trace))

@@ -1,41 +1,60 @@
 """Make what a pair lacks: answers for a model that has no stored outputs, or the model in FP16."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from modeltests.accuracy.outputs import Values
+from modeltests.backends.failures import lacks_a_provider
 from modeltests.backends.registry import TARGETS, load_backend
-from modeltests.backends.session import SessionRequest
+from modeltests.backends.session import Session, SessionRequest
 from modeltests.common.codec import digest
+from modeltests.common.errors import CaseError
 from modeltests.results.drawn import Drawn
 from modeltests.runner.tasks import ConvertToFp16, MakeReference, Reference
 from modeltests.runner.worker.draws import Attempts, Run
 from modeltests.runner.worker.graphs import Graph
 from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
 from modeltests.runner.worker.progress import Progress
+from modeltests.suites import compiled
 from modeltests.suites.data.data_sets import DataSet, Signature, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.batches import batched_inputs, with_batch
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import has_plain_shapes, planned
+from modeltests.suites.ort_format import is_ort
 
 _EVALUATOR_S = 5.0  # for a draw that the CPU answers with NaN or infinity
+_NO_FP16 = "Name one in FP16 with model_path_fp16 in a model list, or skip it on this target with a rule"
 
 
 def make_reference(task: MakeReference, progress: Progress) -> Reference:
     """Write the CPU's answers for the stored inputs, or for drawn ones."""
     progress(f"loading {task.model} for the CPU reference")
-    signature, cpu = read_signature(task.model), TARGETS["cpu"]
-    session = load_backend(cpu).open_session(SessionRequest(task.model, cpu, task.folder, optimisation="disable"))
+    signature, session = read_signature(task.model), _on_the_cpu(task)
 
     def run(name: str, inputs: dict[str, Any]) -> list[Any]:
         progress(f"running {task.model} on {name} for the CPU reference")
         return session.run(inputs)
 
-    if not task.data_sets:
-        return _drawn_reference(task, signature, run)
+    made = (_reference_for_stored if task.data_sets else _drawn_reference)(task, signature, run)
+    return replace(made, warnings=[*made.warnings, compiled.SELF_CHECKED]) if is_ort(task.model) else made
+
+
+def _on_the_cpu(task: MakeReference) -> Session:
+    request = SessionRequest(task.model, TARGETS["cpu"], task.folder, optimisation="disable")
+    try:
+        return load_backend(request.target).open_session(request)
+    except Exception as error:
+        if not (lacks_a_provider(error) and (form := compiled.form_of(task.model))):
+            raise
+        lack = f"{task.model} is {form}, and the CPU cannot run it to make a reference"
+        raise CaseError(f"{lack}. {compiled.how_to_give_a_reference(task.model)}.") from error
+
+
+def _reference_for_stored(task: MakeReference, signature: Signature, run: Run) -> Reference:
     stored, folders = open_data_sets(task.data_sets, signature), []
     for name, inputs in _stored_inputs(stored, signature, task.batch):
         folders.append(task.folder / name.removesuffix(".npz"))
@@ -48,7 +67,7 @@ def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Ref
     graph = cache(lambda: Graph(task.model, task.folder / ".graph", inline=True))
 
     def evaluate(inputs: dict[str, Any]) -> Values | None:
-        return evaluate_in_time(graph(), inputs, _EVALUATOR_S) if task.draws.deep else None
+        return evaluate_in_time(graph(), inputs, _EVALUATOR_S) if task.draws.deep and not is_ort(task.model) else None
 
     attempts, described, timed_shapes = Attempts(drawer, run, evaluate), dict[str, dict[str, str]](), None
     for name, draw, outputs in attempts.answered(planned(drawer, task.batch, deep=task.draws.deep)):
@@ -86,4 +105,5 @@ def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> float:
 
     progress(f"converting {task.model} to FP16")
     read_signature(task.model)  # for its clear words about a damaged file
+    compiled.require_plain(task.model, "converted to FP16", _NO_FP16)
     return convert(task.model, task.destination)

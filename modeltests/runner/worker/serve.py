@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from modeltests.backends import usage
-from modeltests.backends.failures import Failure, kind_of
+from modeltests.backends.failures import Failure, kind_of, with_remedy
 from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import CaseError, is_disk_full
@@ -96,5 +96,5 @@ def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
             if kind is not Failure.REFUSED:
                 traceback.print_exc()
             what = "out of memory" if kind is Failure.OUT_OF_MEMORY else "failed"
-            message = f"{what} while {progress.phase}: {' '.join(message.split()) or type(error).__name__}"
+            message = with_remedy(f"{what} while {progress.phase}: {' '.join(message.split()) or type(error).__name__}")
         return {"status": status, "message": message, "kind": kind}

@@ -12,6 +12,7 @@ from modeltests.common.errors import CaseError
 from modeltests.results.evidence import FAILURES
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
+from modeltests.suites.compiled import original_beside
 from modeltests.suites.data import polygraphy
 from modeltests.suites.data.file_names import ROLES
 from modeltests.suites.data.layout import DATA_SUFFIXES, RECORDED, files_for, fits_no_input, holds_outputs, inputs_hash
@@ -34,7 +35,7 @@ def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], 
     sets = [entry for entry in data if entry.is_dir or entry.is_packed]
     if not sets:
         sets = list(map(Entry.at, dict.fromkeys(entry.path.parent for entry in data if entry.is_data_file)))
-    if loose and not data and are_variants(child.name for child in home.children if child.is_model):
+    if loose and not data and are_variants([model.name, *(child.name for child in home.children if child.is_model)]):
         sets = [folder for folder in dict.fromkeys(folder for folder, _ in loose) if _is_named_for(model, folder.path)]
     if data and not sets:
         pickled = data[0].suffix == ".npz"
@@ -46,7 +47,7 @@ def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], 
     if problem:
         return Case(suite, name, model, data_sets, problem)
     usable = tuple(each for each in data_sets if len(sets) == 1 or not fits_no_input(each, model)) or data_sets
-    case = Case(suite, name, model, _without_superseded(usable, model))
+    case = Case(suite, name, model, _without_superseded(usable, model), original=original_beside(model))
     unread = [entry.path for entry in data if entry.path not in usable and entry.path.parent not in usable]
     others = [entry.path for _, entry in loose if entry.path.parent not in usable]
     near = [path for path in others if path.suffix.lower() in DATA_SUFFIXES]
@@ -116,12 +117,14 @@ def _is_stray(path: Path) -> bool:
     return suffix in DATA_SUFFIXES or bool(named_as_output and suffix not in PICTURES_AND_PROSE)
 
 
+def _is_anothers(folder: Entry) -> bool:
+    return folder.has_a_model_within(1) or folder.is_home_of_an_ort
+
+
 def _loose_data(folder: Entry, known: set[str], depth: int) -> Iterator[tuple[Entry, Entry]]:
     """Yield each file that could be test data, after its folder: a model's, or one below it with no other model."""
     for entry in (entry for entry in folder.readable_children if not (entry.is_model or entry.location in known)):
         if entry.looks_like_data:
             yield folder, entry
-        elif (
-            depth and entry.is_dir and not (entry.has_a_model_within(1) or entry.is_data_set or entry.name == FAILURES)
-        ):
+        elif depth and entry.is_dir and not (_is_anothers(entry) or entry.is_data_set or entry.name == FAILURES):
             yield from _loose_data(entry, known, depth - 1)

@@ -29,6 +29,7 @@ class Entry:
         self.location, self.name, self.is_dir, self.is_link = location, name, is_dir, is_link
         self.suffix = os.path.splitext(name)[1].lower()
         self.is_model = self.suffix == ".onnx" and not is_dir
+        self.is_ort = self.suffix == ".ort" and not is_dir  # a case too, but it takes no data from an ONNX model
         self.is_data_file = bool(DATA_FILE.fullmatch(name) or (self.suffix == ".json" and polygraphy_role(self.path)))
         self.is_named_as_data = name.lower().startswith("test_data")
         self.is_lost = self.is_named_as_data and not os.access(location, os.R_OK)
@@ -64,6 +65,10 @@ class Entry:
     def holds_a_model(self) -> bool:
         return any(child.is_model for child in self.readable_children)
 
+    @property
+    def is_home_of_an_ort(self) -> bool:
+        return not self.is_named_as_data and any(child.is_ort for child in self.readable_children)
+
     def has_a_model_within(self, depth: int) -> bool:
         """Say whether a model lies in this folder, or up to `depth` folders below it."""
         for child in self.readable_children:
@@ -79,7 +84,7 @@ class Entry:
 
     @property
     def is_model_or_archive(self) -> bool:
-        """Whether it looks like an archive, or like a model in a form that is not run."""
+        """Whether it looks like an archive, or like a model in another form than ONNX."""
         return not self.is_dir and (self.suffix in _MODELS or self.suffix in _ARCHIVES)
 
     @property
@@ -111,7 +116,7 @@ class Entry:
         if not self.is_readable_folder:
             return self.is_packed
         if self.holds_data_files:
-            return not self.has_a_model_within(2)
+            return not (self.has_a_model_within(2) or self.is_home_of_an_ort)
         if not self.is_named_as_data or self.holds_a_model or any(child.is_packed for child in self.children):
             return False
         has_folders = any(child.is_dir for child in self.children)

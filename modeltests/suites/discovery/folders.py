@@ -13,8 +13,10 @@ from modeltests.suites.data.layout import files_for
 from modeltests.suites.discovery import names
 from modeltests.suites.discovery.case_data import PICTURES_AND_PROSE, case_in, case_with_data
 from modeltests.suites.discovery.entries import Entry
+from modeltests.suites.ort_format import is_ort
 
 _NOTES = (*PICTURES_AND_PROSE, ".txt", ".json")  # neither a model nor its data
+_Models = dict[Entry, list[Entry]]  # by folder
 
 
 @dataclass
@@ -22,6 +24,7 @@ class _Found:
     """What lies in each folder."""
 
     models: dict[Entry, list[Entry]] = field(default_factory=dict)
+    orts: dict[Entry, list[Entry]] = field(default_factory=dict)  # the models in ORT format
     data: dict[Entry, list[Entry]] = field(default_factory=dict)  # data sets, then what cannot be checked against
     folders: dict[Entry, list[Entry]] = field(default_factory=dict)
     parents: dict[Entry, Entry] = field(default_factory=dict)
@@ -40,11 +43,14 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
     owned: dict[Entry, list[Entry]] = {}
     problems: dict[Entry, str] = {}
     variants: dict[Entry, list[str]] = {}
+    everything = {home: found.models.get(home, []) + found.orts.get(home, []) for home in found.models | found.orts}
     for folder, data in found.data.items():
-        if not (owners := _owners(folder, found)):
+        owners, copies = _claims(folder, found, everything)
+        if not owners:
             found.broken[folder] = "test data with no model. Add the .onnx file, or remove the data"
-        for owner in owners:
+        for owner in owners + copies:
             owned.setdefault(owner, []).extend(data)
+        variants |= {copy: [copy.name, *(owner.name for owner in owners)] for copy in copies}
         if len(owners) < 2:
             continue
         if names.are_variants(paths := [_inside(model.location, top) for model in owners]):
@@ -52,15 +58,16 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
         else:
             remedy = "Give each model its own folder, or use a model list."
             problem = f"{folder.path}: the test data could belong to any of {', '.join(paths)}. {remedy}"
-            problems |= dict.fromkeys(owners, problem)
+            problems |= dict.fromkeys(owners + copies, problem)
     cases = []
-    for home, models in found.models.items():
+    for home, models in everything.items():
         for model in models:
             name, data = _id(model.location, top, suite), owned.get(model, [])
             case = case_in(home, suite, name, model.path, data, problems.get(model, ""))
-            if case.data_sets and (len(models) > 1 or model in variants):
-                paths = variants.get(model) or [_inside(each.location, top) for each in models]
-                case = _sharing(case, _inside(model.location, top), paths)
+            beside = [each for each in models if each.is_model or model.is_ort]
+            if case.data_sets and (len(beside) > 1 or model in variants):
+                paths = variants.get(model) or [_inside(each.location, top) for each in beside]
+                case = _sharing(case, path if (path := _inside(model.location, top)) in paths else model.name, paths)
             cases.append(case)
     cases = _renamed(cases, root)
     for entry, why in found.broken.items():
@@ -72,13 +79,13 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
 def single(model: Path) -> Case:
     """Make a case of one model file and the data near it."""
     is_plain = model.name.lower() == "model.onnx"
-    name = model.parent.name if is_plain else model.stem
-    case = case_with_data(name, name, model, data_beside(model))
+    name = model.parent.name if model.name.lower() in ("model.onnx", "model.ort") else model.stem
+    case = case_with_data(name, model.name if is_ort(model) else name, model, data_beside(model))
     entries = Entry.at(model.parent).readable_children
     free = (entry for entry in entries if not (entry.is_data_set or entry.has_a_model_within(1)))
     deeper = (each.path for entry in free for each in entry.readable_children if each.is_data_set)
     case = replace(case, unread=(*case.unread, *(path for path in deeper if path not in case.data_sets)))
-    beside = (entry.name for entry in entries if entry.is_model)
+    beside = (entry.name for entry in entries if entry.is_model or entry.name == model.name)
     if case.data_sets and (paths := [each for each in beside if names.are_variants([each, model.name])])[1:]:
         case = _sharing(case, model.name, paths)
     known = names.known_as(model.parent) if is_plain else name
@@ -124,8 +131,8 @@ def _unused(found: _Found, cases: list[Case]) -> list[Path]:
             above.append(parent)
         if entry.path in places or any(each.name == FAILURES for each in above[:-1]):
             continue
-        is_weights = entry.looks_like_data and any(entry.name in each.external_names for each in above)
-        if entry.is_model_or_archive or not (is_weights or folder.path in places):
+        is_weights = any(entry.name in each.external_names for each in above)
+        if not is_weights and (entry.is_model_or_archive or folder.path not in places):
             unused.append(entry.path)
     return unused
 
@@ -178,6 +185,8 @@ def _walk(folder: Entry, real: str, above: frozenset[str], found: _Found) -> Non
             unread.append(entry)
         elif entry.is_model:
             found.models.setdefault(folder, []).append(entry)
+        elif entry.is_ort:
+            found.orts.setdefault(folder, []).append(entry)
         elif entry.is_model_or_archive or entry.looks_like_data:
             found.others.append((folder, entry))
         if entry.is_dir and not entry.is_lost:
@@ -185,28 +194,41 @@ def _walk(folder: Entry, real: str, above: frozenset[str], found: _Found) -> Non
             found.folders.setdefault(folder, []).append(entry)
             found.parents[entry] = folder
             _walk(entry, own, above | {real}, found)
-        elif entry.is_link and not (entry.is_lost or entry.path.exists() or entry.suffix in (".onnx", *_NOTES)):
+        elif entry.is_link and not (entry.is_lost or entry.path.exists() or entry.suffix in (".onnx", ".ort", *_NOTES)):
             found.broken[entry] = "a broken link. Restore its target, or remove it"
     if unread:
         found.data.setdefault(folder, []).extend(unread)
 
 
-def _owners(folder: Entry, found: _Found) -> list[Entry]:
+def _claims(folder: Entry, found: _Found, everything: _Models) -> tuple[list[Entry], list[Entry]]:
+    """Find the owners of a folder's data sets, and the models in ORT format that share them as their variants.
+
+    A model in ORT format is an owner only if no ONNX model is at the folder, below it, or named like it.
+    """
+    plain = _owners(folder, found, found.models)
+    orts = [model for model in _owners(folder, found, everything) if model.is_ort] if found.orts else []
+    copies = [ort for ort in orts if any(names.are_variants([ort.name, model.name]) for model in plain)]
+    near = any(model.location.startswith(f"{folder.location}/") for model in plain)
+    apart = not any(ort.path.parent == model.path.parent for ort in orts for model in plain)
+    return (orts, []) if orts and apart and not (copies or near) else (plain, copies)
+
+
+def _owners(folder: Entry, found: _Found, models: _Models) -> list[Entry]:
     """Find the models beside a folder's data sets, or else the nearest below or above it that have none."""
-    if folder in found.models:
-        return found.models[folder]
-    if below := [model for place in _below(folder, found) for model in found.models[place]]:
+    if folder in models:
+        return models[folder]
+    if below := [model for place in _below(folder, found, models) for model in models[place]]:
         return below
     above = found.parents.get(folder)
-    while above and above not in found.models:
+    while above and above not in models:
         above = found.parents.get(above)
-    return found.models[above] if above and above not in found.data else []
+    return models[above] if above and above not in found.data else []
 
 
-def _below(folder: Entry, found: _Found) -> list[Entry]:
+def _below(folder: Entry, found: _Found, models: _Models) -> list[Entry]:
     """List the folders at or under this one that hold a model and no data."""
-    own = [folder] if folder in found.models and folder not in found.data else []
-    return own + [place for child in found.folders.get(folder, ()) for place in _below(child, found)]
+    own = [folder] if folder in models and folder not in found.data else []
+    return own + [place for child in found.folders.get(folder, ()) for place in _below(child, found, models)]
 
 
 def _inside(location: str, root: str) -> str:
@@ -214,5 +236,8 @@ def _inside(location: str, root: str) -> str:
 
 
 def _id(model: str, root: str, suite: str) -> str:
+    """Name a case after its path. `.ort` stays, so that the id is the same with or without an original beside it."""
     folder, _, name = (inside := _inside(model, root)).rpartition("/")
+    if name.lower().endswith(".ort"):
+        return inside
     return (folder or suite) if name.lower() == "model.onnx" else inside[: -len(".onnx")]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from modeltests.suites.compiled import original_name
+
 _HALF = r"b?fp?16|b?float16|half|q4f16"
 _SAME_PRECISION = r"fp?32|float32|opt|optimi[sz]ed|o[1-3]|sim|simplified|slim|folded"
 _VARIANT = re.compile(
@@ -12,7 +14,7 @@ _VARIANT = re.compile(
 
 
 def are_variants(paths: Iterable[str]) -> bool:
-    """Say whether models' paths differ only in words such as `fp16` or `quantized`."""
+    """Say whether models' paths differ only in words such as `fp16` or `quantized`, or by being compiled."""
     return len({tuple(word for word in _words(path) if not _VARIANT.fullmatch(word)) for path in paths}) == 1
 
 
@@ -37,4 +39,4 @@ def known_as(folder: Path) -> str:
 
 
 def _words(path: str) -> list[str]:
-    return re.findall(r"[^\W_]+", path.lower())
+    return re.findall(r"[^\W_]+", original_name(path).lower())

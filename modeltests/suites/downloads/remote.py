@@ -17,6 +17,7 @@ from modeltests.common.threads import in_parallel
 from modeltests.suites.case import Case, Remote
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
+from modeltests.suites.ort_format import is_ort
 from modeltests.suites.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -163,7 +164,7 @@ def _fetch(place: Path, remote: Remote) -> None:
             archives.unpack(part, files, shown_url(remote.url), zipped=suffix == ".zip")
             part.unlink()
         else:
-            part.rename(files / "model.onnx")
+            part.rename(files / ("model.ort" if is_ort(Path(file_name(remote.url))) else "model.onnx"))
         write_atomically(place / _CONTENTS, json.dumps({"format": FORMAT, "files": _hashes(place)}).encode())
     except (CaseError, OSError) as error:
         shutil.rmtree(place if is_disk_full(error) else files, ignore_errors=True)
@@ -180,10 +181,13 @@ def _with_files(listed: Case, folder: Path) -> Case:
     if member:
         named = (case for case in found if case.model == in_any_case(folder / member))
         found = [folders.single(case.model) if case.problem else case for case in named]
+    elif plain := [case for case in found if not is_ort(case.model)]:
+        found, unused = plain, [*unused, *(case.model for case in found if case not in plain)]
     if len(found) != 1:
         wanted = f"the model {member}" if member else "one model"
         remedy = "Name one with model_path in a model list."
         raise CaseError(f"{shown_url(_remote(listed).url)}: expected {wanted} in the archive, found {names}. {remedy}")
+    listed = replace(listed, original=listed.original or found[0].original)
     if not listed.pinned:  # its list gave it data of its own
         return replace(listed, model=found[0].model)
     (own,) = found

@@ -14,6 +14,7 @@ from modeltests.suites.discovery.folders import data_beside, data_under, scan
 from modeltests.suites.discovery.old_paths import outside_the_container, zoo_model_in
 from modeltests.suites.downloads import archives
 from modeltests.suites.downloads.remote import file_name, not_downloaded
+from modeltests.suites.ort_format import is_ort
 from modeltests.suites.sources import zoo
 from modeltests.suites.workspace import Workspace
 
@@ -26,6 +27,7 @@ _KEYS = [
     "test_data_path",
     "model_path_fp16",
     "test_data_path_fp16",
+    "original_path",
     "url",
     "sha256",
     "bytes",
@@ -69,6 +71,9 @@ def _case(named: Case, folders: list[Path], fields: Fields, workspace: Workspace
         case = _remote(named, folder, fields, workspace)
     else:
         folder, case = _local(named, folders, fields, workspace)
+    if "original_path" in fields:
+        original = _with_files(named, folder, fields["original_path"], None)
+        case = replace(case, original=original.model, problem=case.problem or original.problem)
     if "model_path_fp16" in fields:
         fp16 = _with_files(named, folder, fields["model_path_fp16"], fields.get("test_data_path_fp16"))
         if fp16.data_sets and not fp16.has_outputs():
@@ -106,7 +111,7 @@ def _from_the_zoo(named: Case, folder: Path, workspace: Workspace) -> Case | Non
     entry = next((each for each in zoo.read_index() if each.name == named.id), None) if zoo_model_in(folder) else None
     if entry and not folder.exists():
         return replace(zoo.case_of(entry, workspace), suite=named.suite)
-    found = scan(folder, named.suite) if entry else []
+    found = [case for case in scan(folder, named.suite) if not is_ort(case.model)] if entry else []
     return replace(found[0], id=named.id) if len(found) == 1 else None
 
 

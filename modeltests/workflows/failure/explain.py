@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
+from modeltests.backends.session_settings import as_given
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
@@ -21,6 +22,7 @@ from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import check_for, plain_session
 from modeltests.runner.tasks import Explain, Expose, MakeReference, Reference, Validate
+from modeltests.suites.compiled import require_plain
 from modeltests.workflows.pairs import PairRunner, open_pair_runner
 from modeltests.workflows.upgrade.builds import launcher_for
 
@@ -44,6 +46,8 @@ def explain(
         pair = runner.only_pair()
         if pair.case.problem:
             raise CaseError(pair.case.problem)
+        for model in filter(None, (pair.case.model, against)):
+            require_plain(model, "searched for a faulty node", "Explain its original")
         if any(model.is_relative_to(output) for model in filter(None, (pair.case.model, against))):
             raise UserError(f"{output}: the model itself lies here. Choose another folder with -o.")
         try:
@@ -136,5 +140,7 @@ def _keep(
     again = Settings([target], options=[replace(option, target=target.name) for option in own], timed=False)
     again = replace(again, tf32=settings.tf32, optimisation=settings.optimisation)
     again = replace(again, python=settings.python, wheel=settings.wheel, deep=bool(found.finding))
+    again = replace(again, session_settings=as_given(pair.session_settings), custom_ops=settings.custom_ops)
+    again = replace(again, plugins=settings.plugins if pair.setup.plugin else [])
     command = [*program, "run", str(output), "--no-config", *again.arguments()]
     return replace(found, suite=str(output), reproduce=shell_line(command))

@@ -42,7 +42,8 @@ def _calibrate(runner: PairRunner, pair: Pair, arithmetic: Arithmetic) -> Calibr
     with References(runner.pool) as references, temporary_folder(runner.stores.scratch, "predict-") as folder:
         reference = references.get(pair, runner.settings.timeout_s, runner.log)
         overflows = arithmetic.lowered_to == "fp16"
-        return runner.call(Calibrate(pair.case.model, reference, Tolerances(), arithmetic, folder, overflows), folder)
+        task = Calibrate(pair.case.plain_model, reference, Tolerances(), arithmetic, folder, overflows)
+        return runner.call(task, folder)
 
 
 def _at_worst(case: str, output: str, precision: str, bounds: Sequence[Bound | None]) -> Prediction:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from modeltests.backends.ort.fp16 import KEPT_IN_FP32
+from modeltests.backends.ort.fp16 import stays_in_fp32
 from modeltests.results.calibration import Arithmetic
 
 
@@ -55,7 +55,7 @@ _FIRST_INPUT_ONLY = re.compile("Resize|Upsample|[Qq]uantize|QLinear|QGemm|Intege
 
 def storage(node: onnx.NodeProto, arithmetic: Arithmetic, spared: bool) -> Format:
     """Give the format in which a node takes and gives FP32 tensors. Our conversion leaves a `spared` node alone."""
-    kept = arithmetic.converted and (spared or node.op_type in KEPT_IN_FP32)
+    kept = arithmetic.converted and (spared or stays_in_fp32(node))
     return EXACT if kept else _LOWERED.get(arithmetic.lowered_to, EXACT)
 
 

@@ -21,12 +21,14 @@ from modeltests.runner.worker.calibration.draws import Draws
 from modeltests.runner.worker.calibration.emulator import Emulator
 from modeltests.runner.worker.graphs import Graph
 from modeltests.runner.worker.progress import Progress
+from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
 
 def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     """Bound every output of every data set. Raises an error if the model cannot be emulated."""
     progress("emulating its rounding")
+    require_plain(task.model, "emulated", "Put its original beside it, or name that with original_path in a model list")
     data_sets = open_data_sets(task.reference.data_sets, read_signature(task.model), cast_floats=True)
     graph = Graph(task.model, task.folder / "graph", inline=True)
     model, names = with_types(graph.whole(), graph.folder), graph.outputs

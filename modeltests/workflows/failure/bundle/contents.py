@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from modeltests.backends.ort.providers import level_name, provider_options
+from modeltests.backends.ort.providers import level_name, providers_of
 from modeltests.backends.plugins.names import is_file
 from modeltests.backends.session import SessionRequest
+from modeltests.backends.session_settings import attributes_of, entries_of
 from modeltests.common.codec import encode
 from modeltests.reports.wording import describe, details
 from modeltests.results.records import Environment, Result, Status
@@ -74,13 +75,16 @@ def write_script(
 ) -> None:
     """Write repro.py, and the case.json that tells it what to run."""
     providers = []
-    for name in request.target.providers:
-        options = provider_options(name, request, environment.onnxruntime or "")
+    for name, options in providers_of(request, environment.onnxruntime or ""):
         providers.append((name, {key: value for key, value in options.items() if "engine_cache" not in key}))
     case = {
         "format": FORMAT,
         "onnxruntime": environment.onnxruntime,
+        "model": "model.ort" if (folder / "model.ort").exists() else "model.onnx",
         "providers": providers,
+        "attributes": attributes_of(request.session_settings),
+        "config_entries": entries_of(request.session_settings),
+        "custom_ops": [each.name for each in environment.custom_ops],
         "plugin": encode(environment.plugin),
         "optimisation": level_name(request.optimisation),
         "cured_without": list(optimisers),
@@ -113,10 +117,13 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
         notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
     source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
+    source = f"{source}, for its original model" if result.reference == "original" else source
     only_reduced = result.reference_in_doubt and (folder / "reduced").exists()
-    needed, library = "alone installed", ""
+    code = {each.name: f"and the custom operators {each}" for each in environment.custom_ops}
     if plugin := environment.plugin:
-        needed, library = f"and the plugin {plugin}", f" /path/to/{plugin.name}" * is_file(plugin.name)
+        code = {plugin.name: f"and the plugin {plugin}", **code}
+    needed = " ".join(code.values()) or "alone installed"
+    library = "".join(f" /path/to/{name}" for name in code if is_file(name))
     text = [
         f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",
         details(result),

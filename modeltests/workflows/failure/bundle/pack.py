@@ -20,6 +20,7 @@ from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
 from modeltests.suites.catalogue import GENERATED
+from modeltests.suites.compiled import form_of
 from modeltests.suites.copying import copy_model
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
@@ -70,6 +71,9 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
         raise UserError(f"{target.name} does not use ONNX Runtime, so a bundle cannot run it. Report it with trtexec.")
     if not (spec := suite or result.source):
         raise UserError("these results do not say where their models are. Name the suite with --suite.")
+    if environment.custom_ops and not settings.custom_ops and (result.reference != "stored" or target.fp16):
+        names = " and ".join(each.name for each in environment.custom_ops)  # results are data, and load no code
+        raise UserError(f"packing {result.case} needs its custom operators. Name {names} with --custom-ops.")
     alone = settings.narrowed(result.case, TARGETS["cpu"], result.variant.get("batch"), result.frozen_rules)
     chosen = replace(alone, options=[], mirror=settings.mirror, offline=settings.offline, scratch=settings.scratch)
     if result.drawn:  # the same draws again
@@ -88,6 +92,7 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
 
 def _as_on(pair: Pair, target: Target, result: Result) -> Pair:
     options, level = result.variant.get("options", {}), result.variant.get("optimisation", "all")
+    pair = replace(pair, session_settings=result.variant.get("session", {}))
     return replace(pair, setup=replace(pair.setup, target=target), options=options, optimisation=level)
 
 
@@ -119,6 +124,8 @@ def _add_reduced(
     runner: PairRunner, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
 ) -> str:
     """Add the smallest part of the model that still fails, with a script of its own. Return a note on it."""
+    if form := form_of(request.model):
+        return f"There is no reduced model, since this one is {form}."
     if request.target != TARGETS["cpu"] or pair.setup.environment.onnxruntime != environment.onnxruntime:
         where = f"{result.target} with ONNX Runtime {environment.onnxruntime}"
         return f"For a reduced model, run `modeltests explain` on {where}."

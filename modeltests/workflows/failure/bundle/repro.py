@@ -1,8 +1,9 @@
-"""Run model.onnx as case.json says, and compare its outputs with the expected ones. Exits 1 if any differs.
+"""Run the model as case.json says, and compare its outputs with the expected ones. Exits 1 if any differs.
 
-    python repro.py [PLUGIN_LIBRARY | PROVIDER...]
+    python repro.py [LIBRARY...] [PROVIDER...]
 
-It needs ONNX Runtime alone, and the plugin if the failure was seen with one.
+It needs ONNX Runtime alone, and any plugin or custom operators that the failure was seen with. Their modules are
+imported, and the paths of their libraries are arguments.
 A float agrees when |expected - actual| <= atol + rtol * |expected|.
 """
 
@@ -80,17 +81,33 @@ def main() -> int:
     print(f"ONNX Runtime {onnxruntime.__version__}; the failure was seen with {CASE['onnxruntime']}", flush=True)
     if hasattr(onnxruntime, "preload_dlls") and any("CUDA" in name for name, _ in providers):
         onnxruntime.preload_dlls()
+    operators = []
+    for name in CASE["custom_ops"]:
+        try:
+            operators.append(custom_ops_library(name, libraries))
+        except Exception as error:
+            print(f"the custom operators {name} did not load: {error}. Install them, or name their library.")
+            return 3
+    libraries = [word for word in libraries if Path(word).name not in CASE["custom_ops"]]
     if CASE.get("plugin") and not named:
         try:
             providers[0] += (plugin_device(CASE["plugin"], libraries, *providers[0]),)
         except Exception as error:
             print(f"the plugin {CASE['plugin']['name']} did not load: {error}. Install it, or name its library.")
             return 3
-    code = check(providers, [])
+    code = check(providers, operators, [])
     if code == 1 and (optimisers := CASE.get("cured_without")):
         print(f"\nAgain, with disabled_optimizers={optimisers}:", flush=True)
-        check(providers, optimisers)
+        check(providers, operators, optimisers)
     return code
+
+
+def custom_ops_library(name: str, libraries: list[str]) -> str:
+    """Find the library of this name among those that were given, or else ask the module of this name for it."""
+    given = next((word for word in libraries if Path(word).name == name), None)
+    path = str(Path(given or importlib.import_module(name).get_library_path()).absolute())
+    onnxruntime.SessionOptions().register_custom_ops_library(path)
+    return path
 
 
 def plugin_device(plugin: Any, libraries: list[str], provider: str, options: dict[str, str]) -> Any:
@@ -107,24 +124,30 @@ def plugin_device(plugin: Any, libraries: list[str], provider: str, options: dic
     return next((each for each in own if each.ep_options.get("device_id") == number), None) or own[int(number)]
 
 
-def check(providers: Any, disabled: list[str]) -> int:
+def check(providers: Any, operators: list[str], disabled: list[str]) -> int:
     """Run every data set without these optimisers, and return the exit code."""
     try:
-        return compare(providers, {"disabled_optimizers": set(disabled)} if disabled else {})
+        return compare(providers, operators, {"disabled_optimizers": set(disabled)} if disabled else {})
     except Exception as error:
         print(f"it failed: {error}")
         return 1
 
 
-def compare(providers: Any, more: dict[str, Any]) -> int:
+def compare(providers: Any, operators: list[str], more: dict[str, Any]) -> int:
     """Open a session with these further arguments, and print how each output compares."""
     settings = onnxruntime.SessionOptions()
     settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, CASE["optimisation"])
+    for key, value in CASE["attributes"].items():  # a list names an enum and its member
+        setattr(settings, key, getattr(getattr(onnxruntime, value[0]), value[1]) if isinstance(value, list) else value)
+    for key, value in CASE["config_entries"].items():
+        settings.add_session_config_entry(key, value)
+    for library in operators:
+        settings.register_custom_ops_library(library)
     _, options, *device = providers[0]
     if device:
         settings.add_provider_for_devices(device, options)
     session = onnxruntime.InferenceSession(
-        str(HERE / "model.onnx"), settings, providers=None if device else providers, enable_fallback=0, **more
+        str(HERE / CASE["model"]), settings, providers=None if device else providers, enable_fallback=0, **more
     )
     if providers[0][0] not in session.get_providers():
         print(f"{providers[0][0]} did not load, so this shows nothing about it")
