@@ -149,8 +149,12 @@ def qualify(
     models = absolute(os.fspath(base)), absolute(os.fspath(new))
     folder = absolute(os.fspath(output)) if output else None
     required = list(require) if isinstance(require, Iterable) and not isinstance(require, str) else [require]
-    if folder:
-        qualification.clear(folder)
+    try:
+        if folder:
+            qualification.clear(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise machine_error(error) from error
     found = qualify_in_child(models, samples, required, metrics or {}, settings)
     if folder:
         qualification.write_models(found, folder)

@@ -25,6 +25,8 @@ from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges
 from modeltests.workflows.upgrade.bisect import BuildRange, bisect
 from modeltests.workflows.upgrade.candidate.choices import is_model, settings_for
+from modeltests.workflows.upgrade.candidate.qualify import qualify_models
+from modeltests.workflows.upgrade.candidate.question import Question
 from modeltests.workflows.upgrade.qualify import qualify
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
@@ -76,8 +78,6 @@ def qualify_command(arguments: argparse.Namespace) -> int:
 
 
 def _qualify_models(arguments: argparse.Namespace) -> int:
-    from modeltests.workflows.upgrade.candidate.qualify import Question, qualify_models  # imports onnx
-
     qualification.clear(output := arguments.output)
     for side in (side for side in (arguments.base, arguments.new) if not is_model(side)):
         raise UserError(f"one side is a model, and '{side}' is not. Give two .onnx files, or two builds.")
@@ -85,6 +85,7 @@ def _qualify_models(arguments: argparse.Namespace) -> int:
     given = options.given(arguments) | {key: getattr(arguments, key) for key in (*_REFUSED, "config")}
     settings = settings_for(given | {"suites": suites}, has_samples=bool(arguments.samples))
     models = (absolute(arguments.base), absolute(arguments.new))
+    output.mkdir(parents=True, exist_ok=True)  # now, so that no long run ends with nowhere to write
     found = qualify_models(Question(models, arguments.samples, arguments.require), settings)
     qualification.write_models(found, output)
     text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{candidate.render(found)}"

@@ -54,7 +54,6 @@ def write_models(found: ModelQualification, folder: Path) -> None:
     words, tally = candidate.headline(found)
     tone = {ExitCode.OK: "good", ExitCode.FAILED: "bad"}.get(found.exit_code, "warn")
     lines = candidate.problems(found) + candidate.notes(found) + candidate.sides(found)
-    folder.mkdir(parents=True, exist_ok=True)
     html = page("candidate.html", found=found, words=candidate, headline=words, tally=tally, tone=tone)
     write_atomically(folder / PAGE, html)
     write_atomically(folder / SUMMARY, markdown.render_tables(f"{words}: {tally}", lines, candidate.tables(found)))

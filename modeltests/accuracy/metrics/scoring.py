@@ -11,7 +11,7 @@ from modeltests.accuracy.metrics import detectors
 from modeltests.accuracy.metrics.classes import find_classes
 from modeltests.accuracy.metrics.requirements import NEED_LABELS, TOP_K
 from modeltests.accuracy.metrics.tallies import Mean, PairedRatio, Psnr, Share, Tally
-from modeltests.common.errors import UserError
+from modeltests.common.errors import CaseError
 from modeltests.results.tolerances import Tolerances
 
 Stacks = Mapping[str, Tensor]  # by the base's name for each output, with the samples along a new first axis
@@ -39,17 +39,18 @@ class Scorer:
         self.tallies: dict[str, Tally] = {}
         self.meanings: dict[str, str] = {}
         self.lacking: dict[str, str] = {}  # why each other metric cannot be computed
+        wants_classes = any(TOP_K.fullmatch(name) or name in NEED_LABELS for name in required)
         self._layout = find_layout(first)
         if self._layout and _DETECTIONS not in required:
             table = first[self._layout.names[0]]
             is_one_row = len(self._layout.names) == 1 and table.size == table.shape[-1]  # as a classifier's scores are
-            self._layout = None if is_one_row or {"cosine", "psnr"} & {*required} else self._layout
+            self._layout = None if is_one_row or wants_classes or {"cosine", "psnr"} & {*required} else self._layout
         self._unordered = set(self._layout.names) - set(self._layout.indexed) if self._layout else set()
         kinds = ({name: each for name, each in first.items() if each.dtype.kind in kind} for kind in ("f", "iub"))
         self._numbers = [name for name in next(filter(None, kinds), {}) if name not in self._unordered]
-        wants_classes = not self._layout or any(TOP_K.fullmatch(name) or name in NEED_LABELS for name in required)
+        self._vectors = [name for name in self._numbers if first[name].size > 1]  # one number has no direction
         ordered = {name: each for name, each in first.items() if name not in self._unordered}
-        self._classes = find_classes(ordered, rules) if wants_classes else None
+        self._classes = find_classes(ordered, rules) if wants_classes or not self._layout else None
         self._top: dict[int, Share] = {}
         self._accuracy, self._base_accuracy, self._relative = Share(), Share(), PairedRatio()
         self._cosine, self._psnr, self._detections = Mean(-1, 1), Psnr(), Share()
@@ -78,12 +79,15 @@ class Scorer:
             self._offer("relative_accuracy", self._relative, "the new model's accuracy over the base's")
 
     def _offer_numbers(self) -> None:
-        if self._numbers:
-            where = ("the worst of " if self._numbers[1:] else "") + ", ".join(f"'{name}'" for name in self._numbers)
-            self._offer("cosine", self._cosine, f"the mean cosine similarity, in {where}")
-            self._offer("psnr", self._psnr, f"the base's peak over the RMS error, in dB, in {where}")
+        if self._vectors:
+            self._offer("cosine", self._cosine, f"the mean cosine similarity, in {_worst_of(self._vectors)}")
         else:
-            self.lacking |= dict.fromkeys(("cosine", "psnr"), "no output holds numbers in a fixed order. Leave it out")
+            self.lacking["cosine"] = "no output holds several numbers in a fixed order. Require another metric"
+        if self._numbers:
+            meaning = f"the base's peak over the RMS error, in dB, in {_worst_of(self._numbers)}"
+            self._offer("psnr", self._psnr, meaning)
+        else:
+            self.lacking["psnr"] = "no output holds numbers in a fixed order. Require another metric"
         if self._layout:
             self._offer(_DETECTIONS, self._detections, "the share of detections with the same label, place and score")
         else:
@@ -141,7 +145,9 @@ class Scorer:
                 want[masked] = got[masked] = 0
             pairs = ((want, want), (got, got), (want, got), (want - got,) * 2)
             signal, other, shared, noise = (np.einsum("ij,ij->i", *pair) for pair in pairs)
-            cosines = np.minimum(cosines, np.where(noise == 0, 1, np.nan_to_num(shared / np.sqrt(signal * other))))
+            if name in self._vectors:
+                own = np.nan_to_num(shared / np.sqrt(signal * other), posinf=0)
+                cosines = np.minimum(cosines, np.where(noise == 0, 1, own))
             self._psnr.add(name, noise / max(1, want.shape[1]), float(np.abs(want).max(initial=0)))
             errors = np.nan_to_num(np.sqrt(noise / signal)).clip(max=MOST_ERROR)
             scores.errors[usable] = np.maximum(scores.errors[usable], errors)
@@ -160,7 +166,7 @@ class Scorer:
         if "accuracy" in self.tallies:
             assert labels is not None
             if why := classes.misfit(labels, want):
-                raise UserError(f"{why}.")
+                raise CaseError(f"{why}.")
             labels = labels.reshape(want.shape)
             before, after = (want == labels)[usable], ((got == labels) & sound[:, None])[usable]
             self._base_accuracy.add(before.mean(axis=1))
@@ -188,3 +194,7 @@ class Scorer:
 
 def _is_mask(values: Tensor) -> Tensor:
     return np.asarray(np.isinf(values) if values.itemsize < 4 else np.abs(values) >= _BASE_MASK)
+
+
+def _worst_of(outputs: list[str]) -> str:
+    return "the worst of " * (len(outputs) > 1) + ", ".join(f"'{name}'" for name in outputs)

@@ -19,6 +19,8 @@ from modeltests.workflows.api.child import ask
 from modeltests.workflows.run.listing import list_pairs
 from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
+from modeltests.workflows.upgrade.candidate.qualify import qualify_models
+from modeltests.workflows.upgrade.candidate.question import OwnMetrics, Question
 
 
 def runtime_folder() -> Path | None:
@@ -54,9 +56,6 @@ def qualify_job(
     runtime: Path | None,
 ) -> ModelQualification:
     """Qualify a candidate model. The caller is asked for the values of its own metrics."""
-    from modeltests.workflows.upgrade.candidate.evidence import OwnMetrics
-    from modeltests.workflows.upgrade.candidate.qualify import Question, qualify_models  # these import onnx
-
     _use(runtime, settings)
     return qualify_models(
         Question(models, samples, require, OwnMetrics(own_metrics, partial(ask, "metrics"))), settings

@@ -50,6 +50,7 @@ def find_error_growth(task: FindErrorGrowth, progress: Progress) -> list[ErrorGr
     )
     own_names = task.output_names | {name: own for own, name in task.input_names[1].items()}
     rounded = _dequantised(new.graph)
+    own_names |= _dropped_activations(base.graph, new.graph, rounded)
     sums: dict[str, Any] = defaultdict(lambda: np.zeros(2))
     for ours, theirs in zip(base.samples, new.samples, strict=True):
         actual = new.tensors(theirs)
@@ -68,6 +69,17 @@ def _dequantised(graph: Graph) -> dict[str, str]:
     sources = {node.output[0]: node.input[0] for node in graph.nodes if node.op_type == "QuantizeLinear"}
     restoring = (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in sources)
     return {sources[node.input[0]]: node.output[0] for node in restoring}
+
+
+def _dropped_activations(base: Graph, new: Graph, rounded: dict[str, str]) -> dict[str, str]:
+    """Rename around each Relu or Clip that a quantiser has left to the range of the tensor before it."""
+    renamed: dict[str, str] = {}
+    for node in (node for node in base.nodes if node.op_type in ("Relu", "Clip")):
+        before, after = node.input[0], node.output[0]
+        is_gone = after not in new.maker and f"{after}_quantized" not in new.maker
+        if is_gone and (before in rounded or f"{before}_quantized" in new.maker):
+            renamed |= {after: before, before: ""}
+    return renamed
 
 
 def _counterpart(name: str, actual: Values, rounded: dict[str, str], graph: Graph) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import CPU
 from modeltests.common.errors import UserError
 from modeltests.options.project_file import Choices, with_project_file
@@ -42,5 +43,8 @@ def _check_targets(chosen: Choices, given: set[str]) -> None:
         source = "-e" if "targets" in given else chosen.file
         remedy = "Give -e one target for both models, or the base's and then the new one's."
         raise UserError(f"{source} names {len(targets)} targets. {remedy}")
+    for option in chosen.settings.options if "option" in given and (targets or not chosen.settings.plugins) else ():
+        if not any(target.is_named_by(option.target) for target in targets or [TARGETS["cpu"]]):
+            raise UserError(f"--option {option} would not be used, because -e does not name its target. Add that.")
     if "plugin" in given and targets and all(target.provider == CPU for target in targets):
         raise UserError("--plugin would not be used, because -e does not name its provider. Add that, or leave -e out.")

@@ -1,29 +1,21 @@
 """What is kept of the samples as they pass: the tallies, and the few that are needed again."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from modeltests.accuracy.metrics.scoring import Scorer, Scores
 from modeltests.accuracy.metrics.tallies import OwnMean
-from modeltests.common.errors import UserError
+from modeltests.common.errors import CaseError
 from modeltests.results.candidate import DifferingSample
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.samples import batches
 from modeltests.suites.samples.batches import LABELS, Batch
+from modeltests.workflows.upgrade.candidate.question import Compared, OwnMetrics, Values
 from modeltests.workflows.upgrade.candidate.stream import Answered
 
 _MOST_DIFFERING, _MOST_TIMED = 10, 8
-Values = dict[str, Any]
-Compared = tuple[str, Values, Values, Values]  # a sample's name, the base's outputs, the candidate's, and the sample
-
-
-class OwnMetrics(NamedTuple):
-    """A caller's metrics."""
-
-    names: Sequence[str] = ()
-    score: Callable[[list[Compared]], list[list[float]]] = lambda _: []  # gives each metric's value for each sample
 
 
 class Worst(NamedTuple):
@@ -56,8 +48,8 @@ class Evidence:
         for names, (samples, base, new) in _stacks(batch):
             try:
                 scores = self.scorer.add(base, new, samples.get(LABELS))
-            except UserError as error:
-                raise UserError(f"in {names[0]}{f' to {names[-1]}' * (len(names) > 1)}, {error}") from None
+            except CaseError as error:
+                raise CaseError(f"in {names[0]}{f' to {names[-1]}' * (len(names) > 1)}, {error}") from None
             self._count(names, scores)
             self._keep_worst(names, samples, scores)
             for index in map(int, np.flatnonzero(scores.usable)) if self._own_tallies else ():

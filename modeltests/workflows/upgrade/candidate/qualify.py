@@ -1,43 +1,17 @@
-"""Qualify a candidate model against its original: stream the samples, time both, decide, and look inside."""
+"""`modeltests qualify` for two models: check the question, start the workers, and have it answered."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from modeltests.accuracy.metrics import requirements
-from modeltests.accuracy.metrics.requirements import NEED_LABELS, SPEEDUP
-from modeltests.accuracy.metrics.tallies import Tally
-from modeltests.backends.failures import TaskFailed
-from modeltests.backends.session import SessionRequest
-from modeltests.common.activity import doing
+from modeltests.accuracy.metrics.requirements import SPEEDUP
 from modeltests.common.errors import CaseError, Interrupted, UserError
-from modeltests.common.scratch import scratch_root, temporary_folder
+from modeltests.common.scratch import scratch_root
+from modeltests.common.signals import uninterrupted
 from modeltests.options.settings import Settings
-from modeltests.reports.wording import describe
-from modeltests.results.candidate import ModelQualification, ModelSide, Requirement
-from modeltests.runner.processes.pool import Need, Pool, open_pool
-from modeltests.runner.tasks import FindErrorGrowth
-from modeltests.suites.samples import batches, sources
-from modeltests.suites.samples.batches import LABELS
-from modeltests.workflows.upgrade.candidate import speed
-from modeltests.workflows.upgrade.candidate.evidence import Evidence, OwnMetrics
-from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, SideFailed, device_of, set_up
-from modeltests.workflows.upgrade.candidate.stream import Stream
-
-_LOOKED_INSIDE = 4  # of the samples that differ most
-
-
-@dataclass(frozen=True)
-class Question:
-    """Two models, and what is asked of them."""
-
-    models: tuple[Path, Path]
-    samples: Path | Callable[[int], list[Mapping[str, Any]]] | None  # a function gives at most so many more
-    require: Sequence[str]
-    own: OwnMetrics = field(default_factory=OwnMetrics)
+from modeltests.results.candidate import ModelQualification
+from modeltests.runner.processes.pool import open_pool
+from modeltests.workflows.upgrade.candidate.question import Question
 
 
 def qualify_models(question: Question, settings: Settings) -> ModelQualification:
@@ -50,122 +24,11 @@ def qualify_models(question: Question, settings: Settings) -> ModelQualification
             raise UserError(f"{path}: no such file or folder. Check the path.")
     try:
         with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool, ExitStack() as stack:
-            return _qualify(stack, question, required, settings, pool)
+            with uninterrupted():  # it imports onnx, while the workers import the runtime
+                from modeltests.workflows.upgrade.candidate.answer import answer
+            return answer(stack, question, required, settings, pool)
     except CaseError as error:
         raise UserError(str(error)) from None
     except Interrupted as stop:
         stop.args = ("interrupted; run the same command again",)
         raise
-
-
-def _qualify(
-    stack: ExitStack, question: Question, required: list[Requirement], settings: Settings, pool: Pool
-) -> ModelQualification:
-    notes: list[str] = []
-    sides = set_up(question.models, settings, pool, notes)
-    source, stream = _source(stack, question, sides[BASE], pool.scratch), Stream(stack, sides, settings, pool)
-    base, new = map(_shown, sides)
-    found = ModelQualification(base, new, source.place, question.samples is None, requirements=required, notes=notes)
-    if question.models[BASE].samefile(question.models[NEW]) and found.base.target == found.new.target:
-        notes.append("both sides are the same file on the same target, so a go says nothing of any other model")
-    try:
-        evidence = _gather(found, stream, source, sides, question.own, pool)
-        requests = [stream.opened[side].session for side in (BASE, NEW)]
-        _judge(found, evidence.tallies, evidence.scorer.meanings)
-        _look_inside(found, evidence, sides, requests, pool)
-        if settings.timed:
-            _time(found, speed.Speedup(sides, requests, settings, pool), evidence)
-    except SideFailed as failure:
-        (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
-    placed = {side: seen.placement.counts for side, seen in stream.opened.items()}
-    found.base, found.new = (
-        replace(each, placement=placed.get(n, {})) for n, each in enumerate((found.base, found.new))
-    )
-    notes += source.notes + stream.warnings
-    return found
-
-
-def _shown(side: Side) -> ModelSide:
-    return ModelSide(str(side.pair.case.model), side.pair.setup.target.name, describe(side.pair.setup.environment))
-
-
-def _source(stack: ExitStack, question: Question, base: Side, scratch: Path) -> sources.Source:
-    samples, model = question.samples, question.models[BASE]
-    if samples is None:
-        return sources.drawn(model, base.signature, base.pair.draws)
-    if callable(samples):
-        return sources.given(samples, base.signature)
-    if samples.is_dir():
-        return sources.data_sets(samples, model, base.signature)
-    return sources.Arrays(stack, samples, base.signature, scratch)
-
-
-def _gather(
-    found: ModelQualification, stream: Stream, source: sources.Source, sides: list[Side], own: OwnMetrics, pool: Pool
-) -> Evidence:
-    """Score every sample. The first batch shows which metrics suit the models."""
-    required, answers = [each.metric for each in found.requirements], stream.run(source)
-    with (
-        pool.lock.shared(device_of(sides)),
-        doing(lambda: f"comparing the two models, after {found.samples} samples"),
-        closing(answers),
-    ):
-        evidence = Evidence(first := next(answers), required, sides[NEW].pair.decision.tolerances, own)
-        lacking = evidence.scorer.lacking
-        for name in (name for name in required if name in lacking):
-            raise UserError(f"{name} cannot be computed for {found.base.model} on {found.source}: {lacking[name]}.")
-        if LABELS in first.samples and NEED_LABELS[0] in lacking and not own.names:
-            found.notes.append(f"the labels are not used: {lacking[NEED_LABELS[0]]}")
-        for batch in chain([first], answers):
-            evidence.add(batch)
-            found.samples = evidence.count
-    found.differing = [each.shown for each in evidence.worst]
-    if evidence.ruined:
-        where = f"{evidence.ruined} of {found.samples} samples"
-        found.failures.append(f"the new model gives no usable answer for {where}: in {evidence.first_ruined}")
-    if evidence.unusable:
-        text = (
-            f"the base gives NaN for {evidence.unusable} of {found.samples} samples, such as {evidence.first_unusable}"
-        )
-        is_the_draws_fault = found.drawn and evidence.unusable < found.samples
-        (found.notes if is_the_draws_fault else found.unchecked).append(f"{text}, and they count for no metric")
-    if evidence.scorer.picks_one_class and found.samples > 1:
-        found.notes.append("the base picks the same class for every sample, so agreement on it shows little")
-    return evidence
-
-
-def _judge(found: ModelQualification, tallies: Mapping[str, Tally], meanings: Mapping[str, str]) -> None:
-    """Add these metrics, and decide the requirements on them."""
-    for name, tally in tallies.items():
-        found.metrics[name] = replace(tally.metric(), meaning=meanings.get(name, "the mean of your own metric"))
-    found.requirements = [
-        requirements.decide(each, found.metrics[each.metric], tallies[each.metric].metric)
-        if each.metric in tallies
-        else each
-        for each in found.requirements
-    ]
-
-
-def _time(found: ModelQualification, timing: speed.Speedup, evidence: Evidence) -> None:
-    with doing("timing the two models in turns"):
-        timing.measure(evidence.first_samples, [each for each in found.requirements if each.metric == SPEEDUP])
-    _judge(found, {SPEEDUP: timing}, {SPEEDUP: speed.MEANING})
-    found.base = replace(found.base, latency_ms=timing.latency_ms(BASE))
-    found.new = replace(found.new, latency_ms=timing.latency_ms(NEW))
-
-
-def _look_inside(
-    found: ModelQualification, evidence: Evidence, sides: list[Side], requests: list[SessionRequest], pool: Pool
-) -> None:
-    """Find the nodes where the error grows. That only explains the verdict, so a failure here is a note."""
-    if not (worst := evidence.worst[:_LOOKED_INSIDE]):
-        return
-    with temporary_folder(pool.scratch, "growth-") as folder, pool.lock.shared(device_of(sides)):
-        inputs = {name: [each.inputs[name] for each in worst] for name in sides[BASE].input_names}
-        batches.write(folder / "inputs", inputs)
-        names = [side.input_names for side in sides]
-        task = FindErrorGrowth(requests, names, sides[NEW].output_names, folder / "inputs", folder)
-        try:
-            found.nodes = pool.call(task, folder, sides[NEW].timeout_s, [], requests[NEW].target, Need.FRESH)
-        except TaskFailed as failure:
-            found.notes.append(f"the nodes where the error grows were not found: {failure}")

@@ -26,8 +26,8 @@ from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, SideFa
 
 MEANING = "the base's latency over the new model's, timed in turns"
 _GLANCE_ROUNDS, _FIRST_CHECKPOINT = 4, 6
-_TURN_S, _GLANCE_TURN_S = 0.02, 0.005
-_SHARE_OF_BUDGET = 0.2  # for one round
+_TURN_S = 0.02
+_ROUND, _WARM_UP, _GLANCE_TURN = 0.2, 0.04, 0.001  # as shares of the time budget
 
 
 class Speedup:
@@ -69,6 +69,7 @@ class Speedup:
 
     def _play(self, sample: dict[str, Any], *, glance: bool) -> None:
         budget_s = self._settings.sampling.budget_s
+        turn_s = budget_s * _GLANCE_TURN if glance else _TURN_S
         held = Held([NEW, BASE] if len(self._ratios) % 2 else [BASE, NEW], max(side.timeout_s for side in self._sides))
         with ExitStack() as stack:
             tasks = []
@@ -79,7 +80,7 @@ class Speedup:
                 )
                 write_data_set(folder / "sample", "input", ports, [sample[side.input_names[p.name]] for p in ports])
                 unchecked = Check(Reference((folder / "sample",), "stored"), Tolerances())  # the stream has judged it
-                warm_up = Sampling(2 * _GLANCE_TURN_S, runs=1) if glance else Sampling(budget_s / 25)
+                warm_up = Sampling(2 * turn_s if glance else budget_s * _WARM_UP, runs=1)
                 tasks.append(Hold(replace(request, takes_turns=True), unchecked, warm_up))
                 variables = side.pair.setup.provider.variables(request)
                 held.workers.append(
@@ -87,6 +88,6 @@ class Speedup:
                 )
             with self._pool.lock.alone(device_of(self._sides)):
                 held.timings.update({side: held.call(side, tasks[side]).timing for side in held.order})
-                turns = held.turns_in(0 if glance else budget_s * _SHARE_OF_BUDGET)
-                self._ratios.append(statistics.median(held.take_turns(turns, _GLANCE_TURN_S if glance else _TURN_S)))
+                turns = held.turns_in(0 if glance else budget_s * _ROUND)
+                self._ratios.append(statistics.median(held.take_turns(turns, turn_s)))
             self._latencies.append([held.call(side, SummariseTurns()).median for side in (BASE, NEW)])
