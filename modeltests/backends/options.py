@@ -12,6 +12,8 @@ from modeltests.common.errors import UserError, suggestion
 log = logging.getLogger(__name__)
 
 UNCHECKED = "+"  # before a key that is newer than our table
+_CODE_KEYS = r"lib_paths?$|library|backend_path|op_packages"
+_LIBRARY = r"\.(so|dll|dylib)\b"
 _OURS = {
     "trt_engine_cache_path": "the provider would load a stale engine from it. --keep-engines keeps them safely",
     "trt_timing_cache_path": "timing caches live in --cache, one for each GPU and TensorRT version",
@@ -29,6 +31,11 @@ class Option:
 
     def __str__(self) -> str:
         return f"{self.target}:{self.key}={self.value}"
+
+    @property
+    def loads_code(self) -> bool:
+        """Whether it names a library for its provider to load, as far as its key or its value shows."""
+        return bool(re.search(_CODE_KEYS, self.key) or re.search(_LIBRARY, self.value, re.IGNORECASE))
 
     def error(self, message: str) -> UserError:
         """Make an error that names this option."""

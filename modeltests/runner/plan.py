@@ -111,6 +111,8 @@ def check_suite_options(suites: Sequence[Suite]) -> None:
         _own_settings(case)
         check_options(options := _own_options(case))
         for option in options:
+            if option.loads_code:
+                raise option.error("a model list cannot name a library to load. Give this with --option.")
             if option.key.endswith(_DEVICE_KEYS):
                 raise option.error(f"a GPU is chosen for the whole run. Use --option TARGET:{option.key}=...")
 

@@ -9,6 +9,9 @@ from modeltests.backends.options import check_options, options_for, parse_option
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import CUDA, TENSORRT
 from modeltests.common.errors import UserError
+from modeltests.runner.plan import check_suite_options
+from modeltests.suites.case import Case
+from modeltests.suites.suite import Suite
 
 
 def test_both_spellings_give_the_providers_own_form():
@@ -60,6 +63,22 @@ def test_every_key_is_in_the_real_binary(provider, library):
         pytest.skip("onnxruntime-gpu is not installed")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
         assert [key for key in TABLES[provider] if binary.find(key.encode() + b"\0") < 0] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tensorrt:trt_extra_plugin_lib_paths=plugin",
+        "tensorrt:trt_engine_decryption_lib_path=key",
+        "QNNExecutionProvider:backend_path=htp",
+        "cuda:+newer=/opt/libnew.so.1",
+    ],
+)
+def test_a_list_cannot_name_a_library_and_the_command_line_can(text):
+    check_options(parse_option(text))
+    case = Case("list", "net", Path("net.onnx"), options=((text, "list.json:"),))
+    with pytest.raises(UserError, match=r"list\.json.*cannot name a library"):
+        check_suite_options([Suite("list.json", [case])])
 
 
 def test_a_relative_path_is_made_absolute():
