@@ -63,7 +63,7 @@ def test_a_wrong_weight_is_a_no_go_that_names_its_node(cli, home):
         onnx.save(model, home / name)
     done, found = qualify(cli, "--require", "top1_agreement>=0.99", "--require", "psnr>=0", *UNTIMED)
     assert (done.code, [each["holds"] for each in found["requirements"]]) == (1, [False, True]), done.text
-    assert found["nodes"][0]["node"] == hostile and "speedup" not in found["metrics"]
+    assert [each["node"] for each in found["nodes"]] == [hostile] and "speedup" not in found["metrics"]
     hidden = np.maximum(X @ WEIGHTS["w1"], 0)
     base, new = (hidden @ each @ WEIGHTS["w3"] for each in (WEIGHTS["w2"], w2))
     errors = np.linalg.norm(new - base, axis=1) / np.linalg.norm(base, axis=1) * (new.argmax(1) != LABELS)

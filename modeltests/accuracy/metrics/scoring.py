@@ -40,11 +40,13 @@ class Scorer:
         self.meanings: dict[str, str] = {}
         self.lacking: dict[str, str] = {}  # why each other metric cannot be computed
         wants_classes = any(TOP_K.fullmatch(name) or name in NEED_LABELS for name in required)
+        wants_numbers = not {"cosine", "psnr"}.isdisjoint(required)
+        self._names_classes = wants_classes or not wants_numbers  # the top class of an embedding means nothing
         self._layout = find_layout(first)
         if self._layout and _DETECTIONS not in required:
             table = first[self._layout.names[0]]
             is_one_row = len(self._layout.names) == 1 and table.size == table.shape[-1]  # as a classifier's scores are
-            self._layout = None if is_one_row or wants_classes or {"cosine", "psnr"} & {*required} else self._layout
+            self._layout = None if is_one_row or wants_classes or wants_numbers else self._layout
         self._unordered = set(self._layout.names) - set(self._layout.indexed) if self._layout else set()
         kinds = ({name: each for name, each in first.items() if each.dtype.kind in kind} for kind in ("f", "iub"))
         self._numbers = [name for name in next(filter(None, kinds), {}) if name not in self._unordered]
@@ -62,8 +64,8 @@ class Scorer:
         classes, why = self._classes, "no output holds classes or their scores. Require cosine or psnr"
         for k in sorted({1, 5, *(int(found[1]) for name in required if (found := TOP_K.fullmatch(name)))}):
             if classes and (k == 1 or k < classes.count):
-                where = "picks" if k == 1 else f"has in its top {k}"
-                meaning = f"how often the new model {where} the base's class, in '{classes.output}'"
+                where = "the new model's first" if k == 1 else f"in the new model's top {k}"
+                meaning = f"how often the base's class is {where}, in '{classes.output}'"
                 self._offer(f"top{k}_agreement", self._top.setdefault(k, Share()), meaning)
             else:
                 few = classes and f"'{classes.output}' has scores for only {classes.count} classes. Use a smaller k"
@@ -172,7 +174,7 @@ class Scorer:
             self._base_accuracy.add(before.mean(axis=1))
             self._accuracy.add(after.mean(axis=1))
             self._relative.add(before, after)
-        for index in map(int, np.flatnonzero((want != got).any(axis=1) & usable)):
+        for index in map(int, np.flatnonzero((want != got).any(axis=1) & usable & self._names_classes)):
             rows = np.flatnonzero(want[index] != got[index])
             text = f"class {want[index, rows[0]]} became {got[index, rows[0]]}"
             if labels is not None and "accuracy" in self.tallies:

@@ -53,14 +53,16 @@ def find_error_growth(task: FindErrorGrowth, progress: Progress) -> list[ErrorGr
     own_names |= _dropped_activations(base.graph, new.graph, rounded)
     sums: dict[str, Any] = defaultdict(lambda: np.zeros(2))
     for ours, theirs in zip(base.samples, new.samples, strict=True):
-        actual = new.tensors(theirs)
-        for name, want in base.tensors(ours).items():
+        expected, actual = base.tensors(ours), new.tensors(theirs)
+        for name, want in expected.items():
             if name in base.graph.varying and isinstance(want, np.ndarray) and is_float(want.dtype):
                 got = _counterpart(own_names.get(name, name), actual, rounded, new.graph)
                 if isinstance(got, np.ndarray) and is_float(got.dtype) and got.shape == want.shape:
                     sums[name] += _noise_and_signal(want, got)
     errors = {name: min(math.sqrt(noise / signal), MOST_ERROR) for name, (noise, signal) in sums.items() if signal}
-    found = [each for each in _growth(base.graph, errors) if each.after - each.before > _LEAST_GROWTH]
+    one_target = task.sessions[0].target == task.sessions[1].target
+    kept = _unchanged(base.graph, new.graph, expected, actual) - rounded.keys() if one_target else set()
+    found = [each for each in _growth(base.graph, errors, kept) if each.after - each.before > _LEAST_GROWTH]
     return sorted(found, key=lambda each: each.before - each.after)[:_MOST_NODES]
 
 
@@ -92,6 +94,22 @@ def _counterpart(name: str, actual: Values, rounded: dict[str, str], graph: Grap
     return None
 
 
+def _unchanged(base: Graph, new: Graph, expected: Values, actual: Values) -> set[str]:
+    """Name the outputs of the nodes that both models compute alike. They may magnify an error, but make none."""
+
+    def is_alike(name: str) -> bool:
+        ours, theirs = (
+            graph.weight(name) if name in graph.weights else values.get(name, ())
+            for graph, values in ((base, expected), (new, actual))
+        )
+        same_type = getattr(ours, "dtype", None) == getattr(theirs, "dtype", None)
+        return same_type and (name in base.varying or np.array_equal(ours, theirs))
+
+    twins = ((node, new.nodes[new.maker[node.output[0]]]) for node in base.nodes if node.output[0] in new.maker)
+    alike = (node for node, twin in twins if node == twin and all(map(is_alike, base.read_by(node))))
+    return {name for node in alike for name in node.output}
+
+
 def _noise_and_signal(want: Any, got: Any) -> tuple[float, float]:
     """Sum the squares of the error and of the base, less any mask's fill, which would dwarf the rest."""
     want, got = want.astype(np.float64), got.astype(np.float64)
@@ -101,7 +119,7 @@ def _noise_and_signal(want: Any, got: Any) -> tuple[float, float]:
     return math.inf if math.isnan(noise) else noise, float(np.square(want[kept]).sum())
 
 
-def _growth(graph: Graph, errors: dict[str, float]) -> list[ErrorGrowth]:
+def _growth(graph: Graph, errors: dict[str, float], unchanged: set[str]) -> list[ErrorGrowth]:
     """Pair each node's error with the largest before it. Nodes that the candidate has fused are listed together."""
     found = [ErrorGrowth(name, "input", 0.0, errors[name]) for name in graph.inputs if name in errors]
     reaching, unmatched = dict(errors), dict[str, list[int]]()
@@ -111,7 +129,8 @@ def _growth(graph: Graph, errors: dict[str, float]) -> list[ErrorGrowth]:
         fused = [*dict.fromkeys(other for name in read for other in unmatched.get(name, ())), index][-_MOST_FUSED:]
         if own := [errors[name] for name in node.output if name in errors]:
             operators = " + ".join(graph.nodes[each].op_type for each in fused)
-            found.append(ErrorGrowth(" + ".join(map(graph.label, fused)), operators, before, max(own)))
+            growth = ErrorGrowth(" + ".join(map(graph.label, fused)), operators, before, max(own))
+            found += [growth] * any(graph.nodes[each].output[0] not in unchanged for each in fused)
         elif node.op_type not in ("Shape", "Size") and any(name in reaching for name in read):
             reaching |= dict.fromkeys(node.output, before)
             unmatched |= dict.fromkeys(node.output, fused)
