@@ -50,6 +50,7 @@ def answer(
             _time(found, speed.Speedup(sides, requests, settings, pool), evidence)
     except SideFailed as failure:
         (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
+        notes += ["drawn inputs may not suit these models: give --samples, or set sizes with --dim"] * found.drawn
     placed = {side: seen.placement.counts for side, seen in stream.opened.items()}
     found.base, found.new = (
         replace(each, placement=placed.get(n, {})) for n, each in enumerate((found.base, found.new))

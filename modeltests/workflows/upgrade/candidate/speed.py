@@ -21,6 +21,7 @@ from modeltests.results.tolerances import Tolerances
 from modeltests.runner.interleaved_timing import BaseFailed, Held
 from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.tasks import Check, Hold, Reference, SummariseTurns
+from modeltests.suites.data.fitting import converted
 from modeltests.suites.data.values import write_data_set
 from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, SideFailed, device_of
 
@@ -74,18 +75,14 @@ class Speedup:
         with ExitStack() as stack:
             tasks = []
             for side, request in zip(self._sides, self._requests, strict=True):
-                folder, ports = (
-                    stack.enter_context(temporary_folder(self._pool.scratch, "turns-")),
-                    side.signature.inputs,
-                )
-                write_data_set(folder / "sample", "input", ports, [sample[side.input_names[p.name]] for p in ports])
+                folder = stack.enter_context(temporary_folder(self._pool.scratch, "turns-"))
+                values = [converted(sample[side.input_names[p.name]], p, "a sample") for p in side.signature.inputs]
+                write_data_set(folder / "sample", "input", side.signature.inputs, values)
                 unchecked = Check(Reference((folder / "sample",), "stored"), Tolerances())  # the stream has judged it
                 warm_up = Sampling(2 * turn_s if glance else budget_s * _WARM_UP, runs=1)
                 tasks.append(Hold(replace(request, takes_turns=True), unchecked, warm_up))
-                variables = side.pair.setup.provider.variables(request)
-                held.workers.append(
-                    (stack.enter_context(self._pool.worker(request.target, Need.FRESH, variables)), folder)
-                )
+                lent = self._pool.worker(request.target, Need.FRESH, side.pair.setup.provider.variables(request))
+                held.workers.append((stack.enter_context(lent), folder))
             with self._pool.lock.alone(device_of(self._sides)):
                 held.timings.update({side: held.call(side, tasks[side]).timing for side in held.order})
                 turns = held.turns_in(0 if glance else budget_s * _ROUND)
