@@ -11,11 +11,13 @@ from tests.support.command import ROOT
 EXAMPLES = ROOT / "examples"
 _SECTIONS = re.findall(r"^## [^\n]*`(\S+)`\n(.*?)(?=^## |\Z)", (EXAMPLES / "README.md").read_text(), re.M | re.S)
 PAGES = {"tutorial": (ROOT / "docs/tutorial.md").read_text(), **dict(_SECTIONS)}
-LEFT_BY_A_READER = shutil.ignore_patterns("models", "result", "explained", "main", "*.onnx", "__pycache__")
+LEFT_BY_A_READER = shutil.ignore_patterns("models", "result", "explained", "main", "qualify", "*.onnx", "__pycache__")
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir()))
-def test_an_example_prints_what_its_page_shows(cli, name):
+def test_an_example_prints_what_its_page_shows(cli, name, request):
+    if name == "quantised":
+        shutil.copy(request.getfixturevalue("zoo") / "mnist-8/model.onnx", cli.home / "mnist-8.onnx")
     shutil.copytree(EXAMPLES / name, cli.home, ignore=LEFT_BY_A_READER, dirs_exist_ok=True)
     transcripts.follow(cli, PAGES[name])
 
