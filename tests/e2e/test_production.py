@@ -11,6 +11,8 @@ import pytest
 
 import modeltests
 from modeltests.backends.session import CUSTOM_OPS_VARIABLE
+from modeltests.history.comparison import environment_changes
+from modeltests.results.folder import ResultFolder
 from tests.support import custom_ops, models
 from tests.support.command import Command
 from tests.support.compiled import LOADS_CONTEXTS, TARGET, write_context, write_ort
@@ -117,6 +119,20 @@ def test_a_change_to_an_operator_is_not_resumed(cli, suite, tmp_path, extensions
         assert done.statuses == {"suite": status}, done.text
 
 
+@pytest.mark.slow
+def test_compare_names_a_change_to_an_operator_and_merge_refuses_it(cli, suite, tmp_path, extensions):
+    for name in "ab":
+        models.good(suite / name)
+    for shard in (1, 2):
+        (tmp_path / "ours.py").write_text(IN_PYTHON.format(factor=10**shard))
+        flags = ["--custom-ops", "ours", "--shard", f"{shard}/2", "-o", tmp_path / str(shard)]
+        assert cli.validate(suite, *flags, env={"PYTHONPATH": tmp_path}).code == 0
+    done = cli("merge", tmp_path / "1", tmp_path / "2", "-o", tmp_path / "all")
+    assert done.code == 2 and done.err.count(" with ours (") == 2, done.text
+    (before,), (after,) = (ResultFolder(tmp_path / shard).read().environments.values() for shard in "12")
+    assert environment_changes(before, after) == [f"custom operators {before.custom_ops[0]} to {after.custom_ops[0]}"]
+
+
 def test_only_the_user_names_code(cli, suite, tmp_path, extensions):
     marker = tmp_path / "loaded"
     (suite / "theirs.py").write_text(f"open({str(marker)!r}, 'w')\nfrom {MODULE} import get_library_path")
@@ -202,7 +218,9 @@ def compiled(tmp_path_factory):
     only = ["-k", "*.ort", "-k", "*_ctx"]
     on_cpu = Command(top / "cpu")("run", top / "ort", "-e", "cpu", "-t", 3, *only)
     stand_in = plant(top / "provider", LOADS_CONTEXTS)
-    return on_cpu, Command(top / "other").validate(top / "ctx", *only, targets=TARGET, env=stand_in)
+    return on_cpu, Command(top / "other").validate(
+        top / "ctx", *only, "--ep-context", "on", targets=TARGET, env=stand_in
+    )
 
 
 @pytest.mark.xdist_group("compiled")
@@ -219,6 +237,7 @@ def test_a_wrong_conversion_is_caught_by_the_original(compiled):
         result = done.result(case)
         assert (result["status"], result["reference"]) == ("mismatch", "original"), done.text
         assert result["message"].endswith("Cause: its original model.onnx passes, so suspect the conversion")
+    assert "was not compiled again" in compiled[1].result("sound/model_ctx")["warnings"][0]
     assert compiled[1].statuses["sound/model_ctx"] == "pass" and not compiled[1].data["run"]["unused"]
 
 

@@ -5,8 +5,9 @@ import socket
 
 import pytest
 
-from tests.support import models
+from tests.support import custom_ops, models
 from tests.support.command import wait_for
+from tests.support.compiled import write_ort
 from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant
 from tests.support.kills import processes_of, write_suite
@@ -41,6 +42,17 @@ def judged(done):
 
 def machines(done):
     return {result["machine"] for result in done.data["results"]}
+
+
+@pytest.mark.slow
+def test_a_node_gets_settings_custom_operators_and_originals(cli, suite, cluster):
+    library = pytest.importorskip(custom_ops.MODULE).get_library_path()
+    write_ort(models.write_case(suite, custom_ops.with_operator()) / "model.ort", custom_ops.with_operator(), library)
+    cluster.add("head", "--num-cpus=1", hiding=suite)
+    flags = ["--custom-ops", custom_ops.MODULE, "--session", "intra_op_num_threads=1"]
+    done = cli.validate(suite, "--ray", cluster.address, *flags)
+    assert (done.statuses, machines(done)) == ({"suite": "pass", "model.ort": "pass"}, {"head"}), done.text
+    assert done.result("model.ort")["reference"] == "original" and done.result("suite")["variant"]["session"]
 
 
 def test_two_nodes_give_a_plain_runs_verdicts_even_if_one_is_killed(cli, suite, cluster, tmp_path):

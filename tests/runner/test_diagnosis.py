@@ -16,13 +16,16 @@ from modeltests.suites.case import Case
 
 PASSES, FAILS_ALIKE = Observation(), Observation(passes=False, passes_as_rows=False)
 FAILS_OTHERWISE = Observation(passes=False, like_the_first=False)
+CHANGES, PARALLEL = Observation(passes=False, repeats=False), {"execution_mode": "parallel"}
 DIES = TaskFailed(Status.CRASH, "crashed")
 
 
-def name_of(task, target):
+def name_of(task, target, settings):
     session = task.session
     if task.first or task.evaluator:
         return "again" if task.first else "evaluator"
+    if session.session_settings != dict(settings):
+        return "unset"
     if session.disabled_optimisers:
         return "without"
     if session.target != target:
@@ -30,19 +33,20 @@ def name_of(task, target):
     return "plain" if session.optimisation == "disable" else "no_tf32" if not session.allow_tf32 else "?"
 
 
-def diagnosed(folder, target, *, source="stored", non_finite=0, budget_s=30, **outcomes):
+def diagnosed(folder, target, *, source="stored", non_finite=0, budget_s=30, settings=(), **outcomes):
     """The kinds of the causes, and the experiments in order. One that is not scripted fails as the first did."""
     target, tried = TARGETS[target], []
 
     def call(task, *_, **__):
-        tried.append(name_of(task, target))
+        tried.append(name_of(task, target, settings))
         if isinstance(outcome := outcomes.get(tried[-1], FAILS_ALIKE), TaskFailed):
             raise outcome
         return outcome
 
     case = Case("suite", "case", folder / "model.onnx")
     pair = SimpleNamespace(case=case, setup=Setup(target, Environment()), tf32=target.name != "cpu")
-    request, check = SessionRequest(case.model, target, folder), Check(Reference((), source), Tolerances())
+    request = SessionRequest(case.model, target, folder, session_settings=dict(settings))
+    check = Check(Reference((), source), Tolerances())
     diagnosis = Diagnosis(pair, request, check, SimpleNamespace(call=call), budget_s, [])
     return [cause.kind for cause in diagnosis.causes([SimpleNamespace(non_finite=non_finite)])], " ".join(tried)
 
@@ -52,6 +56,15 @@ def diagnosed(folder, target, *, source="stored", non_finite=0, budget_s=30, **o
     [
         ("cpu", {"again": PASSES}, ["non-deterministic"], "again"),
         ("cpu", {"again": Observation(passes=False, repeats=False)}, ["non-deterministic"], "again"),
+        ("cpu", {"again": CHANGES, "settings": PARALLEL}, ["non-deterministic"], "again unset"),
+        (
+            "cpu",
+            {"again": CHANGES, "settings": PARALLEL, "unset": PASSES},
+            ["non-deterministic", "session"],
+            "again unset",
+        ),
+        ("cuda", {"settings": PARALLEL, "unset": PASSES, "no_tf32": PASSES}, ["session"], "again unset"),
+        ("cuda", {"settings": PARALLEL, "no_tf32": PASSES}, ["tf32"], "again unset no_tf32"),
         ("cpu", {"again": DIES}, [], "again"),
         ("cpu", {"budget_s": 0}, [], ""),
         ("cpu", {"again": Observation(passes=False)}, ["order"], "again plain"),

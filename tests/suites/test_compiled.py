@@ -7,11 +7,14 @@ from dataclasses import replace
 
 import pytest
 
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
 from modeltests.common.cache import Cache
-from modeltests.common.errors import DamagedFile
+from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.containers.mounts import folders_of
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.ray import transfer
+from modeltests.runner.worker.opening import open_for
 from modeltests.suites import model_file
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.copying import copy_model
@@ -115,6 +118,13 @@ def test_only_a_real_ep_context_model_has_an_original(suite):
         "real/net": (1, None),
         "real/net_ctx": (1, "net.onnx"),
     }
+    assert [case.id for case in folders.scan(suite, "suite") if case.shares_data] == ["real/net_ctx"]
+
+
+def test_a_runtime_that_is_not_onnx_runtime_is_given_no_compiled_model(tmp_path):
+    request = SessionRequest(write_ort(tmp_path / "net.ort"), TARGETS["trt-native"], tmp_path)
+    with pytest.raises(CaseError, match="cannot be run without ONNX Runtime"):
+        open_for(request, read_signature(request.model), list)
 
 
 def test_side_files_and_the_original_count_for_the_hash_and_travel(suite, tmp_path):

@@ -7,6 +7,7 @@ import onnx
 from onnxruntime.transformers import float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from modeltests.backends.ort import custom_ops
 from modeltests.backends.ort.types import with_types
 
 _BUILT_IN = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
@@ -24,7 +25,7 @@ def stays_in_fp32(node: onnx.NodeProto, functions: Collection[str] = ()) -> bool
 
 def _is_custom(node: onnx.NodeProto, functions: Collection[str]) -> bool:
     """Say whether a node's kernel comes from a library of custom operators, which rarely has one for FP16."""
-    return node.domain not in _BUILT_IN and node.domain not in functions
+    return node.domain not in _BUILT_IN and node.domain not in functions and bool(custom_ops.libraries())
 
 
 def convert(source: Path, destination: Path) -> float:

@@ -8,6 +8,7 @@ from pathlib import Path
 from modeltests.common.text import natural_order
 from modeltests.results.evidence import FAILURES
 from modeltests.suites.case import Case
+from modeltests.suites.compiled import original_name
 from modeltests.suites.data.file_names import ROLES
 from modeltests.suites.data.layout import files_for
 from modeltests.suites.discovery import names
@@ -43,6 +44,7 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
     owned: dict[Entry, list[Entry]] = {}
     problems: dict[Entry, str] = {}
     variants: dict[Entry, list[str]] = {}
+    originals: dict[Entry, list[Entry]] = {}  # of the models in ORT format that share their data
     everything = {home: found.models.get(home, []) + found.orts.get(home, []) for home in found.models | found.orts}
     for folder, data in found.data.items():
         owners, copies = _claims(folder, found, everything)
@@ -50,7 +52,7 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
             found.broken[folder] = "test data with no model. Add the .onnx file, or remove the data"
         for owner in owners + copies:
             owned.setdefault(owner, []).extend(data)
-        variants |= {copy: [copy.name, *(owner.name for owner in owners)] for copy in copies}
+        originals |= dict.fromkeys(copies, owners)
         if len(owners) < 2:
             continue
         if names.are_variants(paths := [_inside(model.location, top) for model in owners]):
@@ -65,9 +67,11 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
             name, data = _id(model.location, top, suite), owned.get(model, [])
             case = case_in(home, suite, name, model.path, data, problems.get(model, ""))
             beside = [each for each in models if each.is_model or model.is_ort]
-            if case.data_sets and (len(beside) > 1 or model in variants):
+            if case.data_sets and model in originals:  # which may lie in another folder, so only the names count
+                case = _sharing(case, model.name, [each.name for each in (model, *originals[model])])
+            elif case.data_sets and (len(beside) > 1 or model in variants):
                 paths = variants.get(model) or [_inside(each.location, top) for each in beside]
-                case = _sharing(case, path if (path := _inside(model.location, top)) in paths else model.name, paths)
+                case = _sharing(case, _inside(model.location, top), paths)
             cases.append(case)
     cases = _renamed(cases, root)
     for entry, why in found.broken.items():
@@ -94,7 +98,7 @@ def single(model: Path) -> Case:
 
 def _sharing(case: Case, path: str, paths: list[str]) -> Case:
     """Mark a case whose data also serves the other variants of its model. `path` is its own among their `paths`."""
-    if case.problem:
+    if case.problem or all(original_name(each) == path for each in paths):  # the others were compiled from it
         return case
     marks = names.marks(path, paths)
     folders = (each for each in case.data_sets if each.is_dir() and names.say_half(marks))
