@@ -118,9 +118,8 @@ def read_setting(key: str, value: str, *, in_a_list: bool = False) -> Setting:
         raise ValueError(f'{name} holds a table. Put a key with dots in quotes: "session.disable_prepacking" = 1')
     if name != key and "." in name and value:
         return key, {"True": "1", "False": "0"}.get(value, value)
-    close = suggestion(name, _KNOWN)
-    unchecked = f" To pass a config entry unchecked, give --session {UNCHECKED}{name}=VALUE" * ("." in name)
-    raise ValueError(f"there is no session setting '{name}'. {close}{unchecked}".rstrip("."))
+    unchecked = f"--session takes a newer config entry unchecked, with {UNCHECKED} before its key"
+    raise ValueError(f"there is no session setting '{name}'. {suggestion(name, _KNOWN)} {unchecked}")
 
 
 def merged(settings: Iterable[Setting]) -> dict[str, str]:
