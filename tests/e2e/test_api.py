@@ -58,7 +58,7 @@ def test_the_manual_s_examples_run_and_load_no_runtime_into_the_caller(cli):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.MULTILINE | re.DOTALL)
     light = "import sys, modeltests; assert 'modeltests.api' not in sys.modules"
     done = cli("\n".join([light, *blocks, "assert 'onnxruntime' not in sys.modules"]), program=[sys.executable, "-c"])
-    assert (done.code, done.err) == (0, "") and " cpu pass" in done.out and len(blocks) == 2
+    assert (done.code, done.err) == (0, "") and " cpu pass" in done.out and len(blocks) == 3
     assert modeltests.__all__ == api.__all__ and set(api.__all__) < set(dir(modeltests))
 
 
