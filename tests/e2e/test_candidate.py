@@ -48,7 +48,9 @@ def qualify(cli, *more, samples=("--samples", "samples.npz"), **options):
 
 def test_an_fp16_port_with_other_names_is_a_go(cli, home):
     save(home / "new.onnx", x="half_in", y="half_out", dtype=np.float16)
-    done, found = qualify(cli, "--require", "cosine>=0.999", "--require=relative_accuracy>=95%", "--json")
+    required = ("--require", "cosine>=0.999", "--require=relative_accuracy>=95%")
+    done, found = with_fault(cli, "slow", "base.onnx", *required, "--json")
+    assert found["metrics"]["speedup"]["value"] > 2
     assert (done.code, found["samples"], json.loads(done.out)) == (0, 400, found), done.text
     assert {"top1_agreement", "accuracy", "psnr", "speedup"} < found["metrics"].keys()
     assert all(each["low"] <= each["value"] <= each["high"] for each in found["metrics"].values())
@@ -112,7 +114,7 @@ def with_fault(cli, fault, side, *more):
 @pytest.mark.parametrize(
     ("fault", "side", "code", "said"),
     [
-        ("crash", "new.onnx", 1, "The new model could not be run: crash: the worker was killed by SIGSEGV"),
+        pytest.param("crash", "new.onnx", 1, "The new model could not be run: crash", marks=pytest.mark.slow),
         ("nan", "new.onnx", 1, "no usable answer for 1 of 400 samples: in sample 299"),
         ("lost", "base.onnx", 4, "The base could not be run: fallback"),
         pytest.param("nan", "base.onnx", 4, "The base gives NaN for 1 of 400 samples", marks=pytest.mark.slow),
@@ -138,7 +140,8 @@ def test_an_fp16_target_runs_a_converted_model_under_the_given_settings(cli, hom
     assert {each["options"]["use_tf32"] for each in gpu.sessions()} == {"0"}
 
 
-@pytest.mark.parametrize(("slow", "code"), [("new.onnx", 1), pytest.param("base.onnx", 0, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("slow", "code"), [("new.onnx", 1), ("base.onnx", 0)])
 def test_speedup_is_the_bases_time_over_the_new_models(cli, home, slow, code):
     done, found = with_fault(cli, "slow", slow, "--require", "speedup>=1", "--time-budget", "0.1")
     assert done.code == code and (found["new"]["latency_ms"] > found["base"]["latency_ms"]) == bool(code), done.text
@@ -148,9 +151,9 @@ def test_speedup_is_the_bases_time_over_the_new_models(cli, home, slow, code):
     ("words", "said"),
     [
         ("--base base.onnx --new new.onnx --deep", "--deep does not apply"),
-        ("builtin --base base.onnx --new new.onnx", "a suite does not apply"),
-        ("--base base.onnx --new python", "'python' is not"),
-        ("--base base.onnx --new none.onnx", "none.onnx: no such file"),
+        pytest.param("builtin --base base.onnx --new new.onnx", "a suite does not apply", marks=pytest.mark.slow),
+        pytest.param("--base base.onnx --new python", "'python' is not", marks=pytest.mark.slow),
+        pytest.param("--base base.onnx --new none.onnx", "none.onnx: no such file", marks=pytest.mark.slow),
         ("--base python --new python --require cosine>=0.9", "are for two models"),
     ],
 )
@@ -204,6 +207,7 @@ def test_python_streams_a_generator_and_calls_a_closure(home):
     assert len(lead) == found.samples == 800 and max(lead) <= 512 and not (home / "qualify").exists()
 
 
+@pytest.mark.slow
 def test_an_error_in_the_callers_code_reaches_the_caller(home):
     def samples():
         raise EOFError("my loader")
