@@ -357,6 +357,7 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     assert other.code == 2 and "is not the commit" in other.err
 
 
+@pytest.mark.slow
 def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tmp_path):
     for case in "abc":
         models.good(suite / case)

@@ -53,6 +53,7 @@ def test_a_model_that_an_optimiser_makes_unloadable_says_so_and_is_reduced(cli, 
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_run_explain_and_qualify_agree_on_a_bug_that_the_reference_has_too(cli, suite, old):
     case = write_bug(suite, "cast_int_bool")
     assert [cli.validate(suite, *flags).code for flags in (["--python", old], ["--deep"])] == [0, 0]
