@@ -67,11 +67,13 @@ class Held:
     timings: dict[int, Timing] = field(default_factory=dict)
 
     def call(self, side: int, task: Task[Reply]) -> Reply:
+        """Have one side's worker do a task."""
         worker, folder = self.workers[side]
         with _on(side):
             return worker.call(task, folder, self.timeout_s)
 
     def turns_in(self, seconds: float) -> int:
+        """Count the turns that each side can take in this time."""
         slowest_s = max(_TURN_S, *(timing.latency_ms.median / 1000 for timing in self.timings.values()))
         return max(_LEAST_TURNS, int(seconds / slowest_s / 2))
 

@@ -13,8 +13,7 @@ from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.candidate import ErrorGrowth
 from modeltests.results.drawn import Drawn
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import Cause, Latency, NodeCheck, OutputCheck, Sampling, Timing, UnderLoad
-from modeltests.results.records import CustomOps
+from modeltests.results.records import Cause, CustomOps, Latency, NodeCheck, OutputCheck, Sampling, Timing, UnderLoad
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.inputs.choices import Choices
 
