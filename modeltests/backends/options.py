@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from modeltests.backends.registry import TARGETS, find_target, provider_of
+from modeltests.backends.session_settings import UNCHECKED
 from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError, suggestion
 
 log = logging.getLogger(__name__)
 
-UNCHECKED = "+"  # before a key that is newer than our table
 _CODE_KEYS = r"lib_paths?$|library|backend_path|op_packages"
 _LIBRARY = r"\.(so|dll|dylib)\b"
 _OURS = {

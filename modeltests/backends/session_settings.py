@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from modeltests.common.errors import suggestion
 
-UNCHECKED = "+"  # before a config entry that the table lacks
+UNCHECKED = "+"  # before a config entry or a provider option that our tables lack
 WHOLE_PROCESS = "session.set_denormal_as_zero"  # a process's first session decides it for all the later ones
 NO_FALLBACK = "session.disable_cpu_ep_fallback"
 
