@@ -45,7 +45,7 @@ class Load:
 
     def __init__(self, session: Session, data_sets: Sequence[DataSet], check: Check, threads: int) -> None:
         """Ask the session each question alone. Raises CaseError if it does not give one answer twice."""
-        self._session, self._check, self._count, self._bursts = session, replace(check, keep=None), threads, 0
+        self._session, self._check, self.count, self._bursts = session, replace(check, keep=None), threads, 0
         first = data_sets[0]
         own = list(self._steady(first, first.inputs()))
         if not own:
@@ -67,15 +67,15 @@ class Load:
     @property
     def tells_apart(self) -> bool:
         """Whether a thread that got another's answer could be caught."""
-        return self._count == 1 or any(self._differences(self._all[0], other.answer) for other in self._all[1:])
+        return self.count == 1 or any(self._differences(self._all[0], other.answer) for other in self._all[1:])
 
     def check_for(self, seconds: float) -> None:
         """Check bursts of answers for this long, or until one is wrong."""
         end = time.monotonic() + seconds
         size = max(sum(getattr(value, "nbytes", 64) for value in question.answer) for question in self._all)
-        most = max(1, _BURST_BYTES // max(1, size) // self._count)
+        most = max(1, _BURST_BYTES // max(1, size) // self.count)
         while not self.wrong:
-            starts = range(self._bursts, self._bursts + self._count)
+            starts = range(self._bursts, self._bursts + self.count)
             bursts = self.threads.together([partial(self._burst, start, most) for start in starts])
             self._bursts += 1
             for question, answer in (each for burst in bursts for each in burst):
@@ -107,9 +107,9 @@ class Load:
         return [each for each in judge(question.data, expected, actual, self._check) if not each.passed]
 
     def _cause(self, question: Question, answer: list[Any]) -> Cause:
-        if self._count == 1:
+        if self.count == 1:
             return Cause("non-deterministic", "it gave the right answer at first, and a wrong one to a later call")
-        text = f"it goes wrong only under load, when {self._count} threads call the session at once"
+        text = f"it goes wrong only under load, when {self.count} threads call the session at once"
         if any(not self._differences(other, answer) for other in self._all):
             text += "; a thread got the answer to another input"
         if self._differences(question, self._session.run(question.inputs)):

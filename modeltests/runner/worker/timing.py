@@ -144,10 +144,8 @@ def _with_load(seen: Measurement, load: Load, task: Measure) -> Measurement:
         return replace(seen, outputs=load.wrong, load=UnderLoad(load.checked), causes=[load.cause])
     warnings = ["all its inputs give one answer, so a mix-up between threads cannot be seen"] * (not load.tells_apart)
     share = None
-    if seen.timing.latency_ms.samples > len(load.calls):
-        share = (seen.timing.throughput_per_s or 0) / empty_calls_per_second(
-            task.session, load.threads, len(load.calls)
-        )
+    if seen.timing.latency_ms.samples > load.count:
+        share = (seen.timing.throughput_per_s or 0) / empty_calls_per_second(task.session, load.threads, load.count)
         if share >= _PYTHON_LIMITS:
             warnings.append(f"Python, not the model, limits its throughput, which is {share:.0%} of an empty model's")
     return replace(seen, load=UnderLoad(load.checked, share), warnings=warnings)
