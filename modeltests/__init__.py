@@ -1,9 +1,6 @@
 """Accuracy and performance tests for ONNX Runtime. `run`, `check`, `qualify` and `load` use them from Python."""
 
-import sys
 from typing import TYPE_CHECKING
-
-from modeltests.legacy.finder import Finder
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,6 +50,3 @@ else:  # workers and commands import this package too, so the API is imported on
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]
-
-
-sys.meta_path.insert(0, Finder())

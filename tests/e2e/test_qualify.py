@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from modeltests.backends.targets import TARGETS
+from modeltests.backends.registry import TARGETS
 from modeltests.options.settings import Settings
 from modeltests.runner.machine import survey
 from modeltests.runner.processes.pool import open_pool

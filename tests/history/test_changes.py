@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from modeltests.history.comparison import compare_runs
 from modeltests.history.statuses import how_it_differs
 from modeltests.history.steps import find_steps
-from modeltests.legacy.functions import of_rounds
+from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Cause, Result, Status
 from modeltests.workflows.upgrade.bisect import BAD, GOOD, SKIPPED, search
 from tests.support.runs import result, run
@@ -72,7 +72,7 @@ def test_more_comparisons_ask_for_more_evidence():
 
 def test_the_interval_of_rounds_holds_the_truth_as_often_as_it_says():
     ratios = np.exp(np.random.default_rng(0).normal(0, 0.03, (2000, 6)))
-    assert 0.03 < np.mean([of_rounds(each.tolist(), 1).low > 1 for each in ratios]) < 0.07
+    assert 0.03 < np.mean([from_rounds(each.tolist()).ratio(1).low > 1 for each in ratios]) < 0.07
 
 
 def test_steps_are_found_through_spikes_and_none_is_made_up():

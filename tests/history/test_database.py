@@ -20,7 +20,6 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.history import posting, schema, tables
 from modeltests.history.database import PASSWORD_VARIABLE, open_history
 from modeltests.history.posting import Origin
-from modeltests.legacy.functions import find_changes
 from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
@@ -253,7 +252,7 @@ def test_steps_are_grouped_by_commit_and_gate_until_they_are_accepted(cli, db):
     assert cli("history", "accept", slower["id"], "--reason", "known", "--db", db).code == 0
     assert cli("history", "--db", db).code == 0
     post(db, *(run(result("a", 12), result(NASTY, 10), day=day) for day in range(40, 44)))
-    states = {(each.state, each.first_after.commit) for each in find_changes(db, 0.02, None)[0]}
+    states = {(each.state, each.first_after.commit) for each in review(db, 0.02, None, False).shift_groups}
     assert {("open", commit(40)), ("accepted", commit(20)), ("recovered", commit(20))} <= states
 
 
@@ -338,7 +337,8 @@ def test_version_1_opens_whole(tmp_path):
     sqlite3.connect(tmp_path / "old.db").executescript(
         (Path(__file__).parents[1] / "samples/history-1.sql").read_text()
     )
-    (finding,), series = find_changes(str(tmp_path / "old.db"), 0.02, None)
+    found = review(str(tmp_path / "old.db"), 0.02, None, False)
+    (finding,), series = found.shift_groups, found.judged
     assert (finding.state, finding.first_after.commit, finding.changed, series) == (
         "accepted",
         commit(5),

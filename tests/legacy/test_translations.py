@@ -4,9 +4,10 @@ from datetime import date
 import pytest
 
 from modeltests.common.errors import UserError
-from modeltests.legacy import builders, command_lines, names
+from modeltests.legacy import builders, command_lines
 from modeltests.policy.decide import Policy
 from modeltests.policy.selectors import Scope
+from modeltests.results import old_names as names
 
 
 def flags(line):

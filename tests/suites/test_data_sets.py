@@ -1,9 +1,11 @@
 import numpy as np
+import onnx
 import pytest
 
 from modeltests.common.errors import CaseError
-from modeltests.legacy.seeded import draw_inputs
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.inputs.drawing import Drawer
+from modeltests.suites.inputs.recipes import usual
 from tests.support.models import DOUBLE, X, parse, write_case
 
 PAIR = "g (float[1,4] a, float[1,4] b) => (float[1,4] y, float[1,4] z) { y = Sub(a, b) \n z = Neg(a) }"
@@ -63,7 +65,8 @@ def test_a_gap_in_the_numbers_is_refused(tmp_path):
 
 def test_seeded_inputs_repeat_vary_and_fill_free_dimensions():
     ports = parse("g (float[n,c,h,w] a, int64[n,t] b, int64 c, float[t] d) => (float y) { y = Neg(a) }").graph.input
-    first, again, second = (draw_inputs(list(ports), seed) for seed in (0, 0, 1))
+    model = onnx.ModelProto(graph=onnx.GraphProto(input=ports))
+    first, again, second = (Drawer(model, None).draw(usual(seed, 1)[2]).inputs for seed in (0, 0, 1))
     assert [value.shape for value in first.values()] == [(1, 3, 224, 224), (1, 32), (), (32,)]
     assert all(np.array_equal(first[name], again[name]) for name in first)
     assert not any(np.array_equal(first[name], second[name]) for name in first)
