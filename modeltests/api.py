@@ -17,7 +17,8 @@ from modeltests.reports import qualification
 from modeltests.reports.wording import details, verdict
 from modeltests.results.candidate import Metric, ModelQualification
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Environment, OutputCheck, Result, Run, Status, Timing
+from modeltests.results.records import Environment, OutputCheck, Result, Status, Timing
+from modeltests.results.run import Run
 from modeltests.workflows.api.child import in_child
 from modeltests.workflows.api.jobs import run_job, runtime_folder
 from modeltests.workflows.upgrade.candidate.choices import settings_for

@@ -17,7 +17,7 @@ from modeltests.reports import predictions
 from modeltests.reports.explanation import render
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 from modeltests.workflows.failure.explain import explain
 from modeltests.workflows.failure.predict import predict
 from modeltests.workflows.failure.tolerances import audit, proposed_edit

@@ -11,7 +11,7 @@ from modeltests.common.files import absolute
 from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 

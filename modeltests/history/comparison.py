@@ -8,7 +8,8 @@ from modeltests.history.pairing import Side, change_of, paired, passed_in_both
 from modeltests.history.statuses import status_changes
 from modeltests.results.changes import EFFECTS, EXCUSED, Change, Comparison, Verdicts
 from modeltests.results.ratios import MIN_EFFECT
-from modeltests.results.records import Environment, Result, Run, Status, Timing
+from modeltests.results.records import Environment, Result, Status, Timing
+from modeltests.results.run import Run
 
 _NAMED = {"driver": "driver", "tensorrt": "TensorRT", "cuda": "CUDA", "cudnn": "cuDNN"}
 _DRIFT, _LEAST_DRIFT = 10, 1e-6  # times; and of the output's largest value, below which an error is only rounding

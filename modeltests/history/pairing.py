@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from modeltests.results.changes import Change
-from modeltests.results.records import Environment, Result, Run
+from modeltests.results.records import Environment, Result
+from modeltests.results.run import Run
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from modeltests.common.errors import UserError
 from modeltests.common.text import printable, without_credentials
 from modeltests.history import tables
 from modeltests.history.database import writing
-from modeltests.results.records import Environment, Result, Run
+from modeltests.results.records import Environment, Result
+from modeltests.results.run import Run
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2000

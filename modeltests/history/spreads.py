@@ -9,7 +9,8 @@ from modeltests.history.database import open_history
 from modeltests.history.posting import series_row
 from modeltests.history.steps import LEAST_POINTS, RECENT, night_spread
 from modeltests.history.tables import results, runs, series
-from modeltests.results.records import Environment, Run
+from modeltests.results.records import Environment
+from modeltests.results.run import Run
 
 _ALIKE = ("suite", "model", "target", "variant", "device")
 

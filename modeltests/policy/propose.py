@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from modeltests.common.text import counted
-from modeltests.results.records import Environment, OutputCheck, Result, Run, Status
+from modeltests.results.records import Environment, OutputCheck, Result, Status
+from modeltests.results.run import Run
 
 _XFAIL = 'expect the failure with "action": "xfail" until it is mended'
 _TOO_OLD = "these results are from an earlier modeltests, and lack figures that a safe rule needs. Run it again."

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from modeltests.reports import changes, speed
 from modeltests.reports.wording import UNUSED, describe, details, draws, paragraphs, table, unused_files, verdict
-from modeltests.results.records import Result, Run, Status
+from modeltests.results.records import Result, Status
+from modeltests.results.run import Run
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
 

@@ -9,7 +9,8 @@ from typing import Any
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import printable
 from modeltests.results.old_names import LABELS, label
-from modeltests.results.records import Result, Run, Status, Timing
+from modeltests.results.records import Result, Status, Timing
+from modeltests.results.run import Run
 
 Rows = Iterator[Sequence[Any]]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from modeltests.common.files import write_atomically
 from modeltests.reports import csv_files, junit, markdown
 from modeltests.results.folder import JUNIT, PAGE, SUMMARY, ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 
 
 def _html(run: Run, folder: Path) -> bytes | None:

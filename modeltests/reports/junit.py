@@ -11,7 +11,8 @@ from modeltests.common.errors import ExitCode
 from modeltests.reports.changes import effect_word
 from modeltests.reports.wording import details, verdict
 from modeltests.results.old_names import GTEST_CLASS, GTEST_METHOD
-from modeltests.results.records import Result, Run, Status
+from modeltests.results.records import Result, Status
+from modeltests.results.run import Run
 
 _WRONG_ANSWERS = (Status.MISMATCH, Status.FALLBACK, Status.XPASS)
 _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}

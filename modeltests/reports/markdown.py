@@ -7,7 +7,8 @@ from modeltests.common.text import counted, printable
 from modeltests.reports import changes
 from modeltests.reports.wording import UNUSED, describe, unused_files, verdict
 from modeltests.results.changes import Change, Comparison
-from modeltests.results.records import Result, Run, Status
+from modeltests.results.records import Result, Status
+from modeltests.results.run import Run
 
 _MOST_FAILURES = 25
 _MOST_ROWS = 60

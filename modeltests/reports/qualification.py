@@ -12,7 +12,7 @@ from modeltests.reports.html.pages import page
 from modeltests.results.candidate import ModelQualification
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import QUALIFICATION, SUMMARY, ResultFolder, refuse_foreign
-from modeltests.results.records import FORMAT
+from modeltests.results.run import FORMAT
 
 PAGE = "qualify.html"
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted, printable
 from modeltests.results.drawn import in_words
-from modeltests.results.records import Environment, Result, Run, Status
+from modeltests.results.records import Environment, Result, Status
+from modeltests.results.run import Run
 from modeltests.suites.compiled import SELF_CHECKED
 
 _MOST_OUTPUTS, _MOST_UNUSED = 10, 30

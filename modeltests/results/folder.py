@@ -14,7 +14,8 @@ from modeltests.common.errors import UserError
 from modeltests.common.files import partial_name, replacing
 from modeltests.common.locks import locked
 from modeltests.results import evidence
-from modeltests.results.records import FORMAT, Result, Run
+from modeltests.results.records import Result
+from modeltests.results.run import FORMAT, Run
 
 log = logging.getLogger(__name__)
 

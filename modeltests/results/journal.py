@@ -7,7 +7,8 @@ from pathlib import Path
 
 from modeltests.common.codec import decode, from_strict_json, to_strict_json
 from modeltests.common.errors import UserError
-from modeltests.results.records import FORMAT, Environment, Result
+from modeltests.results.records import Environment, Result
+from modeltests.results.run import FORMAT
 
 log = logging.getLogger(__name__)
 

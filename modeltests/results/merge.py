@@ -9,7 +9,8 @@ from pathlib import Path
 from modeltests.common.errors import UserError
 from modeltests.common.text import natural_order
 from modeltests.results.changes import EFFECTS, Comparison, Verdicts
-from modeltests.results.records import Environment, PluginBuild, Result, Run, RunInfo
+from modeltests.results.records import Environment, PluginBuild, Result
+from modeltests.results.run import Run, RunInfo
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from modeltests.history.posting import Origin
 from modeltests.history.reading import History
 from modeltests.options.settings import RERUN_FOLDER
 from modeltests.results.folder import QUALIFICATION, RESULTS, ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 from modeltests.results.trends import ConcernGroup, Review, ShiftGroup
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,8 @@ import pytest
 
 from modeltests.accuracy.outputs import check_outputs
 from modeltests.policy.propose import propose
-from modeltests.results.records import Cause, Environment, Result, Run, Status
+from modeltests.results.records import Cause, Environment, Result, Status
+from modeltests.results.run import Run
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.workflows.failure.tolerances import proposed_edit
 

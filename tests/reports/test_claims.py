@@ -6,7 +6,8 @@ import pytest
 
 from modeltests.common.errors import ExitCode
 from modeltests.results.changes import Change, Comparison
-from modeltests.results.records import Run, Status
+from modeltests.results.records import Status
+from modeltests.results.run import Run
 from tests.support import runs
 
 pytestmark = pytest.mark.xdist_group("report")

@@ -2,7 +2,8 @@ import pytest
 from junitparser import Error, Failure, JUnitXml, Skipped
 
 from modeltests.reports import junit
-from modeltests.results.records import Result, Run, RunInfo, Status
+from modeltests.results.records import Result, Status
+from modeltests.results.run import Run, RunInfo
 
 
 def result(case, status, **more):

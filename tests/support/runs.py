@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Environment, GpuState, Latency, OutputCheck, Result, Run, RunInfo, Status, Timing
+from modeltests.results.records import Environment, GpuState, Latency, OutputCheck, Result, Status, Timing
+from modeltests.results.run import Run, RunInfo
 
 
 def commit(day):

@@ -13,7 +13,8 @@ from modeltests.reports.html.pages import page
 from modeltests.reports.speed import SpeedUp, speed_up, why_unlike
 from modeltests.reports.wording import describe, verdict
 from modeltests.results import noise
-from modeltests.results.records import HISTOGRAM_EDGES, Result, Run, Status, Timing
+from modeltests.results.records import HISTOGRAM_EDGES, Result, Status, Timing
+from modeltests.results.run import Run
 
 _LOG_BYTES = (400, 6000)  # of each log's end, at least and at most
 _ALL_LOGS_BYTES = 2 * 10**6

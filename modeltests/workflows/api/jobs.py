@@ -14,7 +14,7 @@ from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.results.candidate import ModelQualification
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 from modeltests.workflows.api.child import ask
 from modeltests.workflows.run.listing import list_pairs
 from modeltests.workflows.run.recording import superseding

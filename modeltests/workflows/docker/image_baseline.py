@@ -12,7 +12,8 @@ from modeltests.backends.registry import parse_targets
 from modeltests.containers.image import Image, find_image
 from modeltests.reports import changes
 from modeltests.reports.wording import verdict
-from modeltests.results.records import Environment, Run
+from modeltests.results.records import Environment
+from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.executor import LocalExecutor
 from modeltests.runner.plan import Planner

@@ -16,7 +16,7 @@ from modeltests.containers.image import Image
 from modeltests.containers.run import Launch, run_container
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 from modeltests.suites.case import Case
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.suite import Suite

@@ -15,7 +15,8 @@ from modeltests.policy.decide import SHIPPED
 from modeltests.policy.propose import Proposal, propose
 from modeltests.policy.rules import read_all_rules
 from modeltests.policy.selectors import Scope
-from modeltests.results.records import Environment, Result, Run
+from modeltests.results.records import Environment, Result
+from modeltests.results.run import Run
 from modeltests.suites.sources import zoo
 
 log = logging.getLogger(__name__)

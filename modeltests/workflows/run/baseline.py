@@ -22,7 +22,8 @@ from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
 from modeltests.results.changes import NOT_CHECKED, Comparison
 from modeltests.results.ratios import MIN_EFFECT
-from modeltests.results.records import Environment, Run
+from modeltests.results.records import Environment
+from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.executor import Executor, ExecutorLost, LocalExecutor, placed
 from modeltests.runner.interleaved_timing import Contender

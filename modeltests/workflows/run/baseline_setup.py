@@ -12,7 +12,8 @@ from modeltests.common.errors import UserError
 from modeltests.common.ranges import opset_range, within
 from modeltests.history.location import has_history
 from modeltests.options.settings import Settings
-from modeltests.results.records import Environment, Result, Run
+from modeltests.results.records import Environment, Result
+from modeltests.results.run import Run
 from modeltests.runner.processes import variables
 from modeltests.runner.processes.launcher import Interpreter, Launcher
 from modeltests.suites.case import Case

@@ -7,7 +7,7 @@ from modeltests.common.errors import UserError
 from modeltests.results import evidence, journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
-from modeltests.results.records import Run
+from modeltests.results.run import Run
 from modeltests.workflows.run.recording import recording
 
 

@@ -8,7 +8,8 @@ from modeltests.common.signals import uninterrupted
 from modeltests.common.text import without_credentials
 from modeltests.reports.files import publish
 from modeltests.results.folder import RESULTS, ResultFolder
-from modeltests.results.records import Run, RunInfo, now
+from modeltests.results.records import now
+from modeltests.results.run import Run, RunInfo
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from modeltests.options.settings import Settings
 from modeltests.policy.decide import SHIPPED, Policy
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Run, Shard
+from modeltests.results.run import Run, Shard
 from modeltests.runner.executor import Executor, by_kind, local_executors
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup

@@ -12,7 +12,8 @@ from modeltests.backends.tensorrt import timing_cache
 from modeltests.common.cache import Cache
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result, Run, Sampling, Status
+from modeltests.results.records import Result, Sampling, Status
+from modeltests.results.run import Run
 from modeltests.workflows.run.runner import run_suites
 from modeltests.workflows.run.selftest_models import write_awkward, write_right_and_wrong
 

@@ -16,7 +16,8 @@ from modeltests.reports.files import publish
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result, Run, Timing
+from modeltests.results.records import Result, Timing
+from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.plan import Pair

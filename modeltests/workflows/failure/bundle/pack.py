@@ -15,7 +15,8 @@ from modeltests.common.scratch import scratch_root, temporary_folder
 from modeltests.common.text import counted, matches
 from modeltests.options.settings import Settings
 from modeltests.results.folder import RESULTS, ResultFolder
-from modeltests.results.records import Environment, Result, Run
+from modeltests.results.records import Environment, Result
+from modeltests.results.run import Run
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
