@@ -21,6 +21,7 @@ class Status(str, Enum):
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"
+    UNCHECKED = "unchecked"  # it ran, and no check could have failed a wrong answer
     SKIPPED = "skipped"
     XFAIL = "xfail"
     XPASS = "xpass"
