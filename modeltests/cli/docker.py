@@ -9,8 +9,8 @@ from modeltests.cli import build_image, options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
+from modeltests.common.privacy import is_secret
 from modeltests.common.scratch import scratch_root
-from modeltests.common.text import is_secret
 from modeltests.containers import engine
 from modeltests.containers.old_images import remove_old
 from modeltests.legacy import command_lines

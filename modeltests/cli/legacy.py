@@ -9,7 +9,7 @@ from modeltests.cli.main import dispatch
 from modeltests.cli.options import Command, arg
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.files import write_atomically
-from modeltests.common.text import is_secret
+from modeltests.common.privacy import is_secret
 from modeltests.legacy import builders, command_lines
 from modeltests.legacy.command_lines import Translation
 
@@ -49,4 +49,4 @@ def legacy_command(arguments: argparse.Namespace) -> int:
 
 def _public(word: str) -> str:
     name, equals, value = word.removeprefix("--build-arg=").partition("=")
-    return word.removesuffix(value) + "..." if equals and is_secret(name, value) else word
+    return word.removesuffix(value) + "..." if equals and name.isidentifier() and is_secret(name, value) else word

@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_CREDENTIALS = re.compile(r"(?<=://)(?:(?<!ssh://)|(?=[^/\s]*:[^/\s]*@))[^/\s]*@")  # ssh's user is no secret
+_URL = re.compile(r"""\b\w{1,20}://(?:[^/\s]*@)?[^\s'"<>]*(?<![.,:;)])""")
+_HOST = re.compile(r"(?:[^:]*|\[.*\])(?::[0-9]*)?")
+_HARMLESS_PARAMETER = re.compile(r"(?:buildId|definitionId)=[0-9]+|view=(?:results|logs|artifacts)|\w+=\{commit\}")
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:
@@ -35,14 +37,8 @@ def printable(text: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """Remove the user names and passwords from the URLs in a text."""
-    return _CREDENTIALS.sub("", text)
-
-
-def is_secret(name: str, value: str) -> bool:
-    """Say whether a variable's value must stay out of reports."""
-    named_as_secret = re.search("PASS|PWD|TOKEN|SECRET|KEY|AUTH|CREDENTIAL", name.upper())
-    return bool(named_as_secret or re.search(r"://[^/]*@|:[^/]*@", value))
+    """Reduce each URL in a text to what `shown_url` leaves of it."""
+    return _URL.sub(lambda found: shown_url(found[0]), text)
 
 
 def counted(number: int, noun: str) -> str:
@@ -56,5 +52,21 @@ def gigabytes(size: float) -> str:
 
 
 def shown_url(url: str) -> str:
-    """Make a URL safe to print: drop its password, and its query, which may be a signature."""
-    return without_credentials(url).partition("?")[0]
+    """Reduce a URL to the parts that are known to be harmless, to be stored or shown.
+
+    Those are its scheme, host, port and path, ssh's user, and the parameters that name a CI build or hold `{commit}`.
+    """
+    scheme = found[0] if (found := re.match(r"[\w+.-]+://", url)) else ""
+    rest = url.removeprefix(scheme)
+    authority = re.split("[/?#]", rest)[0]
+    user, _, host = authority.rpartition("@")
+    is_plain_host = not user and _HOST.fullmatch(host) and (not scheme or re.search(r"^$|\.|^localhost\b", host))
+    if "@" in rest.removeprefix(authority) and not is_plain_host:  # a password may hold / ? or # unescaped
+        user, _, rest = rest.rpartition("@")
+    elif user:
+        rest = rest.removeprefix(f"{user}@")
+    is_ssh = scheme.endswith("ssh://") or (not scheme and user == "git")
+    login = f"{user}@" if is_ssh and re.fullmatch(r"[\w.-]+", user) else ""
+    address, _, query = rest.partition("#")[0].partition("?")
+    kept = "&".join(filter(_HARMLESS_PARAMETER.fullmatch, query.split("&")))
+    return f"{scheme}{login}{address.partition(';')[0]}{'?' if kept else ''}{kept}"

@@ -11,7 +11,7 @@ import sys
 from docker.types import Mount
 
 from modeltests.common.errors import MachineError
-from modeltests.common.text import is_secret
+from modeltests.common.privacy import is_secret
 from modeltests.containers.context import Context
 from modeltests.containers.run import Launch
 

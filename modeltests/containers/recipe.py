@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.common.errors import UserError
-from modeltests.common.text import is_secret, without_credentials
+from modeltests.common.privacy import is_hidden, shown_variables
+from modeltests.common.text import without_credentials
 
 GPU_DOCKERFILE = "Dockerfile.tensorrt-perf"
 CPU_DOCKERFILE = "Dockerfile.cpu"
 DEFAULT_REPOSITORY = "https://github.com/microsoft/onnxruntime.git"
 PARSER_REPOSITORY = "https://github.com/onnx/onnx-tensorrt.git"
 PINNED = "pinned"
-WITHHELD = "(withheld)"
+_WITHHELD = "(withheld)"  # in the labels of older images, in place of a hash
 _PREFIX = "ort-"
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE_NAME = re.compile(rf"(?:[\w.-]+(?::[0-9]+)?/)?{_WORD}(?:/{_WORD})*(?::\w[\w.-]{{0,127}})?", re.ASCII)
@@ -47,6 +48,11 @@ class Recipe:
         return {name: value for name, value in self.build_args.items() if name.lower().endswith("_proxy")}
 
     @property
+    def withheld(self) -> list[str]:
+        """The build arguments whose values a label does not keep."""
+        return [name for name, value in self.build_args.items() if is_hidden(value) or value == _WITHHELD]
+
+    @property
     def from_source(self) -> bool:
         return not (self.release or self.wheel)
 
@@ -72,12 +78,13 @@ class Recipe:
         unused = ("build_args", *(() if self.from_source else ("repository", "branch")))
         given = {name: value for name, value in vars(self.public()).items() if value and name not in unused}
         words = [f"{flags.get(name) or '--' + name.replace('_', '-')}={value}" for name, value in given.items()]
-        arguments = self.public().build_args.items()
-        return words + [f"--build-arg={name}" + f"={value}" * (value != WITHHELD) for name, value in arguments]
+        for name, value in self.public().build_args.items():
+            words.append(f"--build-arg={name}" if is_hidden(value) else f"--build-arg={name}={value}")
+        return words
 
     def public(self) -> "Recipe":
         """Return the recipe with no password in it."""
-        arguments = {name: WITHHELD if is_secret(name, value) else value for name, value in self.build_args.items()}
+        arguments = shown_variables(self.build_args)
         return replace(self, repository=without_credentials(self.repository), build_args=arguments)
 
     def stored(self) -> dict[str, object]:

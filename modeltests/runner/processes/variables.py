@@ -1,16 +1,13 @@
 """The environment variables that sway results: how a run records them, and how a later one sets them again."""
 
-import functools
-import hashlib
 import os
 import re
 from collections.abc import Mapping
 
-from modeltests.common.text import is_secret
+from modeltests.common.privacy import is_hidden, shown_variables
 
 _SWAYS_RESULTS = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|OMP_|NVIDIA_TF32_|CUBLAS_|CUDNN_|CUDA_MODULE_|ALLOW_RELEASED_")
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
-_HIDDEN = "hidden:"
 
 
 def sways_results(name: str) -> bool:
@@ -19,8 +16,8 @@ def sways_results(name: str) -> bool:
 
 
 def recorded() -> dict[str, str]:
-    """Give those of this process. One that looks like a secret shows only as a hash, so a change still counts."""
-    return {name: _shown(name, value) for name, value in sorted(os.environ.items()) if sways_results(name)}
+    """Give those of this process. One that is not known to be harmless shows only as a hash."""
+    return shown_variables({name: value for name, value in sorted(os.environ.items()) if sways_results(name)})
 
 
 def restored(earlier: Mapping[str, str]) -> dict[str, str | None] | None:
@@ -32,8 +29,8 @@ def restored(earlier: Mapping[str, str]) -> dict[str, str | None] | None:
 
 def revealed(earlier: Mapping[str, str], known: Mapping[str, str]) -> dict[str, str] | None:
     """Give recorded variables their values. Those that are hidden must be among the `known`, or it gives None."""
-    hidden = [name for name, value in earlier.items() if value.startswith(_HIDDEN)]
-    if any(_shown(name, known.get(name, "")) != earlier[name] for name in hidden):
+    hidden = {name: value for name, value in earlier.items() if is_hidden(value)}
+    if shown_variables({name: known.get(name, "") for name in hidden}) != hidden:
         return None
     return {name: known.get(name, "") if name in hidden else earlier[name] for name in filter(sways_results, earlier)}
 
@@ -46,11 +43,3 @@ def search_paths(environment: Mapping[str, str | None]) -> dict[str, str]:
 def restored_search_paths(earlier: Mapping[str, str]) -> dict[str, str | None]:
     """Give what to set, or with None unset, to have these search paths again."""
     return {name: earlier.get(name) for name in _SEARCH_PATHS}
-
-
-@functools.cache
-def _shown(name: str, value: str) -> str:
-    if not is_secret(name, value):
-        return value
-    # Slow and short, so that a password is neither quickly guessed from it nor proved by it.
-    return _HIDDEN + hashlib.pbkdf2_hmac("sha256", os.fsencode(value), os.fsencode(name), 200_000).hex()[:8]

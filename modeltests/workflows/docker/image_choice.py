@@ -20,7 +20,7 @@ from modeltests.containers import cuda_stack, engine, registry
 from modeltests.containers.checks import Checks
 from modeltests.containers.context import requirements
 from modeltests.containers.image import HeldPlugin, Image, Label, find_image
-from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, WITHHELD, Recipe, branch_of, require_image_name
+from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, branch_of, require_image_name
 from modeltests.suites.workspace import Workspace
 from modeltests.workflows.docker.checked_build import checked_build
 
@@ -91,8 +91,8 @@ def _by_name(client: docker.DockerClient | None, request: ImageRequest, targets:
         _require_match(image, recipe, request)
         _require_commit(image, request)
         return Choice(recipe, image, any_on_gpu(targets or image.targets), image.plugins)
-    if withheld := [name for name, value in recipe.build_args.items() if value == WITHHELD]:
-        raise UserError(f"{request.name} was built with a secret in {withheld[0]}. Pass its --build-arg flags again.")
+    if withheld := recipe.withheld:
+        raise UserError(f"{request.name} does not keep the value of {withheld[0]}. Pass its --build-arg flags again.")
     return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu, image.plugins if image else ())
 
 
@@ -174,7 +174,7 @@ def _require_match(image: Image, recipe: Recipe, request: ImageRequest) -> None:
     """Refuse flags that describe another build, so that they never end in a test of this one."""
     wheel = request.given.get("wheel")
     other_wheel = wheel and sha256(wheel) != image.labels.get(Label.WHEEL_HASH)
-    if other_wheel or replace(recipe, network=image.recipe.network).public() != image.recipe:
+    if other_wheel or replace(recipe, network=image.recipe.network).public() != image.recipe.public():
         raise UserError(
             f"{image.describe()}. That is not the build that these flags describe. "
             "Add --rebuild to replace it, or pass another name with -d."

@@ -13,7 +13,8 @@ from modeltests import __version__
 from modeltests.backends import host
 from modeltests.common.codec import encode
 from modeltests.common.files import write_atomically
-from modeltests.common.text import is_secret, without_credentials
+from modeltests.common.privacy import is_secret
+from modeltests.common.text import without_credentials
 from modeltests.results.records import Environment, Result, now
 
 FORMAT = 1

@@ -16,6 +16,7 @@ from modeltests.backends.plugins.names import Kind, is_plugin, kind_of
 from modeltests.backends.registry import any_on_gpu
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
+from modeltests.common.privacy import is_secret
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
@@ -108,7 +109,12 @@ class _InImage:
         name = f"modeltests-{uuid.uuid4().hex[:12]}"
         command = commands.run_command(launch, self.user, "--interactive", "--log-driver=none", f"--name={name}")
         process = subprocess.Popen(
-            command, stdin=channel.fileno(), stdout=channel.fileno(), stderr=log, start_new_session=True
+            command,
+            stdin=channel.fileno(),
+            stdout=channel.fileno(),
+            stderr=log,
+            env=os.environ | {name: value for name, value in given.items() if is_secret(name, value)},  # only named
+            start_new_session=True,
         )
         self.containers[process.pid] = name
         return process
