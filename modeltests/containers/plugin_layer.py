@@ -12,7 +12,7 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.containers.build import build_layers
 from modeltests.containers.context import Context
 from modeltests.containers.image import HeldPlugin, Image, Label, find_image
-from modeltests.containers.recipe import WITHHELD, Recipe
+from modeltests.containers.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,8 @@ def with_plugins(
     """Build the image `name`: `image` with these plugins in place of its own. `sites` are their unpacked wheels."""
     core = find_image(client, image.labels.get(Label.WITHOUT_PLUGINS, image.id)) or image  # a pull brings no parents
     log.info("Building %s, with the plugins: %s", name, ", ".join(map(str, sites)) or "none")
-    arguments = {name: value for name, value in recipe.proxies.items() if value != WITHHELD} | {"IMAGE": core.id}
+    arguments = {name: value for name, value in recipe.proxies.items() if name not in recipe.withheld}
+    arguments["IMAGE"] = core.id
     arguments["APT_PACKAGES"] = _FOR_VULKAN if any("webgpu" in plugin.module for plugin in sites) else ""
     labels = {Label.PLUGINS: to_json(list(sites)), Label.WITHOUT_PLUGINS: core.id}
     with temporary_folder(scratch, "build-") as folder:
