@@ -170,11 +170,25 @@ class OutputCheck:
     note: str = ""
     portrait: Portrait | None = None
     rounding: Rounding | None = None  # None if it was not calibrated
+    trivial: bool = False  # whether the expected output is empty, all zero or all NaN, or the same for another draw
 
     @property
     def passed(self) -> bool:
         """Whether the output was right. The stored format has no flag for that: only a failed check has a message."""
         return not self.message
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A few numbers that stand for one expected output, so that a later run can tell if that has changed."""
+
+    data_set: str
+    name: str
+    inputs: str  # a hash of the data set's inputs
+    shape: list[int]
+    rms: float
+    sums: list[float]  # of its elements with random signs, scaled so that a change shows as about its RMS
+    jumps: bool = False  # whether rounding can flip a choice or a quantised value on the way to it
 
 
 @dataclass(frozen=True)
@@ -338,6 +352,7 @@ class Result:
     former_case: str | None = None  # its id in earlier releases, if that was another
     ep_context: EpContext | None = None
     load: UnderLoad | None = None  # with --concurrency
+    answers: list[Answer] = field(default_factory=list)  # if the case came with no outputs
 
     @cached_property
     def key(self) -> str:
@@ -418,3 +433,9 @@ class Result:
     @property
     def passed(self) -> bool:
         return self.status in (Status.PASS, Status.XPASS) and not self.failed
+
+    @property
+    def proven(self) -> bool:
+        """Whether one of its checks would have failed a wrong answer. A stored answer may rightly be trivial."""
+        stored = self.reference == "stored"
+        return any(not check.weak or (stored and check.trivial) for check in self.outputs)

@@ -13,7 +13,17 @@ from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.candidate import ErrorGrowth
 from modeltests.results.drawn import Drawn
 from modeltests.results.explanation import Explanation
-from modeltests.results.records import Cause, CustomOps, Latency, NodeCheck, OutputCheck, Sampling, Timing, UnderLoad
+from modeltests.results.records import (
+    Answer,
+    Cause,
+    CustomOps,
+    Latency,
+    NodeCheck,
+    OutputCheck,
+    Sampling,
+    Timing,
+    UnderLoad,
+)
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.inputs.choices import Choices
 
@@ -114,6 +124,7 @@ class Reference:
     source: str  # "stored", "cpu", or "original" if the CPU ran the model that the case's was compiled from
     drawn: Drawn | None = None  # if the case came with no inputs
     warnings: list[str] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)  # of the first data sets, unless they were stored
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ def prepare(test: RunningTest, reference: Reference, folder: Path) -> tuple[Sess
     def convert(task: ConvertToFp16) -> float:
         return test.retries.make(lambda worker: worker.call(task, folder, test.timeout_s), TARGETS["cpu"], HOST)
 
-    unread = [f"{path} looks like test data, but is not read" for path in test.pair.case.unread[:3]]
-    test.record(drawn=reference.drawn, reference=reference.source, warnings=reference.warnings + unread)
+    test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers)
+    test.warn(reference.warnings)
     request, warnings = session_for(test.pair, folder, test.settings, convert)
     test.warn(warnings)
     return request, check_for(test.pair, reference, Keep(test.wrong_outputs, test.settings.keep_outputs_bytes))

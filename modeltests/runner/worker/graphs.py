@@ -44,7 +44,7 @@ class Graph:
         self._model = onnx.load(str(folder / "whole.onnx"), load_external_data=False)
         if inline and self._model.functions:
             self._model = inliner.inline_local_functions(self._model)
-        self.nodes = _in_order(self._model.graph.node, path)
+        self.nodes = in_order(self._model.graph.node, path)
         self.maker = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
         self.weights = {tensor.name for tensor in self._model.graph.initializer}
         self.inputs = [port.name for port in self._model.graph.input if port.name not in self.weights]
@@ -153,7 +153,7 @@ class Graph:
         return helper.make_tensor_value_info(name, kind, value.shape if shaped else None)
 
 
-def _in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto]:
+def in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto]:
     """Sort nodes so that each follows those that it reads from. An order that does so already is kept."""
     maker = {name: index for index, node in enumerate(nodes) for name in node.output}
     before = {n: {maker[name] for name in reads(node) if name in maker} - {n} for n, node in enumerate(nodes)}

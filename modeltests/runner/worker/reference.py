@@ -6,20 +6,24 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from modeltests.accuracy.answers import summarise_answer
 from modeltests.accuracy.outputs import Values
 from modeltests.backends.failures import lacks_a_provider
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
+from modeltests.common.files import sha256
 from modeltests.results.drawn import Drawn
+from modeltests.results.records import Answer
 from modeltests.runner.tasks import ConvertToFp16, MakeReference, Reference
+from modeltests.runner.worker.choices.finding import outputs_that_jump
 from modeltests.runner.worker.draws import Attempts, Run
 from modeltests.runner.worker.graphs import Graph
 from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites import compiled
-from modeltests.suites.data.data_sets import DataSet, Signature, open_data_sets, read_signature
+from modeltests.suites.data.data_sets import DataSet, Signature, files, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.batches import batched_inputs, with_batch
 from modeltests.suites.inputs.drawing import Drawer
@@ -27,6 +31,7 @@ from modeltests.suites.inputs.recipes import has_plain_shapes, planned
 from modeltests.suites.ort_format import is_ort
 
 _EVALUATOR_S = 5.0  # for a draw that the CPU answers with NaN or infinity
+_ANSWERS_KEPT = 3  # data sets
 _NO_FP16 = "Name one in FP16 with model_path_fp16 in a model list, or skip it on this target with a rule"
 
 
@@ -40,7 +45,17 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
         return session.run(inputs)
 
     made = (_reference_for_stored if task.data_sets else _drawn_reference)(task, signature, run)
+    made = replace(made, answers=list(_answers(task.model, signature, made)))
     return replace(made, warnings=[*made.warnings, compiled.SELF_CHECKED]) if is_ort(task.model) else made
+
+
+def _answers(model: Path, signature: Signature, made: Reference) -> Iterator[Answer]:
+    jumping = outputs_that_jump(model)
+    for data in open_data_sets(made.data_sets, signature)[:_ANSWERS_KEPT]:
+        inputs = digest([sha256(path) for path in files(data.folder, "input")])[:16]
+        for name, value in data.outputs().items():
+            if answer := summarise_answer(data.name, name, inputs, value, jumps=name in jumping):
+                yield answer
 
 
 def _on_the_cpu(task: MakeReference) -> Session:

@@ -1,0 +1,39 @@
+"""Tell whether a case with no stored outputs gives another answer than it gave in an earlier run."""
+
+import math
+
+from modeltests.results.records import Answer, Result
+
+_ALLOWED = 0.002  # the RMS of a change, as a share of the output's
+_ALLOWED_AFTER_A_JUMP = 0.1
+_TIMES_ROUNDING = 10  # where a run has shown how far rounding moves an output
+
+
+def changed_answer(before: Result, after: Result) -> str:
+    """Describe the first output whose answer differs. Return "" if none does, or if the model or its data differ."""
+    if before.content != after.content:
+        return ""
+    earlier = {(each.data_set, each.name, each.inputs): each for each in before.answers}
+    for new in after.answers:
+        old = earlier.get((new.data_set, new.name, new.inputs))
+        if old and (change := _change(old, new, max(_rounding(before, old), _rounding(after, new)))):
+            return f"{new.data_set}: '{new.name}' {change}, for the same model and inputs"
+    return ""
+
+
+def _change(old: Answer, new: Answer, rounding: float) -> str:
+    if old.shape != new.shape:
+        return "" if new.jumps else f"had the shape {old.shape}, and now has {new.shape}"
+    if len(old.sums) != len(new.sums):
+        return ""
+    moved, size = math.dist(old.sums, new.sums) / math.sqrt(len(new.sums)), max(old.rms, new.rms)
+    allowed = size * (_ALLOWED_AFTER_A_JUMP if new.jumps else _ALLOWED)
+    if moved <= max(allowed, _TIMES_ROUNDING * rounding):
+        return ""
+    return f"has changed by about {100 * moved / size:.2g}% of its size" if moved < size else "has changed altogether"
+
+
+def _rounding(result: Result, answer: Answer) -> float:
+    """Give the RMS error that FP32 rounding explains in an output, or 0 if it was not calibrated for that."""
+    found = (each.rounding for each in result.outputs if (each.data_set, each.name) == (answer.data_set, answer.name))
+    return max((each.predicted_rms or 0.0 for each in found if each and each.precision == "FP32"), default=0.0)
