@@ -30,7 +30,7 @@ def outcomes(random, models, noise, slowdown):
                 runs.append(("zoo", run(*(result(f"m{n}", ms) for n, ms in enumerate(values.tolist())), day=day)))
             posting.post(engine, runs, posting.Origin())
             found = review(db, 0.02, None)
-            yield stage, f"exit {found.exit_code(strict=True):d}"
+            yield stage, f"exit {found.verdict(strict=True).exit_code:d}"
             if any(shift.models and shift.state == "open" for each in found.shift_groups for shift in each.shifts):
                 yield stage, "a step in the mean"
 

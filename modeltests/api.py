@@ -14,7 +14,7 @@ from modeltests.common.errors import ExitCode, MachineError, UserError, machine_
 from modeltests.common.files import absolute
 from modeltests.options.project_file import KEYS, with_project_file
 from modeltests.reports import qualification
-from modeltests.reports.wording import details, verdict
+from modeltests.reports.wording import details
 from modeltests.results.candidate import Metric, ModelQualification
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Environment, OutputCheck, Result, Status, Timing
@@ -90,7 +90,7 @@ def check(
             names one. With `output`, the case is kept there too, so that a failure can be reproduced.
 
     Raises:
-        AssertionError: Anything but a pass: a mismatch, a fallback, an error, a crash, a timeout or a skip.
+        AssertionError: Anything but a pass: a failure of any kind, a skip, or an answer that no check could judge.
         UserError: The values do not fit the model, or an option is wrong.
         MachineError: The target does not work on this machine.
     """
@@ -112,7 +112,7 @@ def check(
             for result in done.results
         ]
     if done.exit_code is not ExitCode.OK or not all(result.passed for result in done.results):
-        raise AssertionError(describe(done.results) or verdict(done))
+        raise AssertionError(describe(done.results) or done.verdict.line)
     return done
 
 

@@ -23,6 +23,7 @@ from modeltests.common.text import printable, without_credentials
 from modeltests.options.project_file import KEYS, Choices, with_project_file
 from modeltests.reports import wording
 from modeltests.results.records import Result, Status
+from modeltests.results.run import needs_attention
 from modeltests.workflows.api.child import in_child
 from modeltests.workflows.api.jobs import list_job, run_job, runtime_folder
 
@@ -155,9 +156,9 @@ class CaseTest(pytest.Item):
         self._suites, self.spec, self.case, self.target = suites, spec, case, target
 
     def runtest(self) -> None:
-        """Pass, fail, skip or xfail, as the case's result says."""
+        """Pass, fail, skip or xfail, as the case's result says. One that is unchecked fails."""
         results = self._suites.results_of(self)
-        if failed := [result for result in results if result.failed]:
+        if failed := list(filter(needs_attention, results)):
             pytest.fail(printable(describe(failed)), pytrace=False)
         messages = {result.status: printable(result.message) for result in results}
         if Status.XFAIL in messages:

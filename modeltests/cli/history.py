@@ -12,7 +12,7 @@ from modeltests.common.text import counted, printable
 from modeltests.history.posting import Origin, utc
 from modeltests.history.steps import MIN_EFFECT
 from modeltests.options import values
-from modeltests.reports.history import render_review, verdict
+from modeltests.reports.history import render_review
 from modeltests.reports.html.dashboard import COMMIT_URL
 from modeltests.workflows.history import clear, post, review, write_dashboard
 
@@ -62,8 +62,9 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     arg("--latest-branch", action="store_true", help="look only at the branch of the run that was posted last"),
     arg("--json", action="store_true", help="print a list of the findings"),
     shared=["strict", "min-effect", "db"],
-    epilog=f"Exits 1 while a slowdown of --min-effect ({MIN_EFFECT:.0%} by default) is neither accepted nor over, and "
-    "with --strict 4 if a series is undecided: unconfirmed, stale, failing or short.",
+    epilog=f"Exits 1 while a series is failing, or a slowdown of --min-effect ({MIN_EFFECT:.0%} by default) is neither "
+    "accepted nor over. Exits 4 if a series is unchecked, or undecided and 1.5 times slower, or none can be judged yet "
+    "(with --strict, if any is undecided), and 5 if none has a timing.",
 )
 def history_command(arguments: argparse.Namespace) -> int:
     """Print the changes in speed, or accept some of them."""
@@ -77,10 +78,11 @@ def history_command(arguments: argparse.Namespace) -> int:
         aside = sum(len(group.concerns) for group in concern_groups)
         print(f"Accepted {counted(len(shift_groups), 'finding')}" + f", and set aside {aside} series" * bool(aside))
         return ExitCode.OK
-    options.show(arguments, found.shift_groups, render_review(found))
-    if arguments.json and settings.strict:
-        print(verdict(found), file=sys.stderr)
-    return found.exit_code(strict=settings.strict)
+    verdict = found.verdict(strict=settings.strict)
+    options.show(arguments, found.shift_groups, render_review(found, verdict))
+    if arguments.json:
+        print(printable(verdict.line), file=sys.stderr)
+    return verdict.exit_code
 
 
 @Command(

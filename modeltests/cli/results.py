@@ -5,11 +5,10 @@ import logging
 
 from modeltests.cli import options
 from modeltests.cli.options import Command, arg
-from modeltests.common.errors import ExitCode
 from modeltests.common.files import absolute
 from modeltests.history.comparison import compare_runs
 from modeltests.reports import console
-from modeltests.reports.changes import details, headline, render
+from modeltests.reports.changes import render
 from modeltests.reports.wording import describe
 from modeltests.results.folder import ResultFolder
 from modeltests.workflows.run.baseline_setup import spreads_for
@@ -35,8 +34,9 @@ def merge_command(arguments: argparse.Namespace) -> int:
     arg("new", type=absolute, metavar="NEW_DIR", help="the results to judge"),
     arg("--json", action="store_true", help="print one object, with every change"),
     shared=["min-effect", "strict", "db"],
-    epilog="Exits 3 if the new run is incomplete, 1 if something is worse, 4 if --strict finds something undecided, "
-    "and 5 if nothing can be compared.",
+    epilog="Exits 3 if the new run is incomplete, 1 if something is worse, 4 if a pair is unchecked, or undecided and "
+    "1.5 times slower, or no timing can be compared (with --strict, if anything is undecided), and 5 if no case "
+    "passed in both runs.",
 )
 def compare_command(arguments: argparse.Namespace) -> int:
     """Print what changed between two runs, and return the verdict's exit code."""
@@ -53,6 +53,5 @@ def compare_command(arguments: argparse.Namespace) -> int:
     comparison = compare_runs(
         base, new, describe, settings.min_effect, spreads=spreads, strict=settings.strict, cut_short=not whole
     )
-    incomplete = f"{details(comparison)}\n\nTHE NEW RUN IS INCOMPLETE: {headline(comparison)[1]}"
-    options.show(arguments, comparison, render(comparison) if whole else incomplete)
-    return comparison.exit_code if whole else ExitCode.MACHINE
+    options.show(arguments, comparison, render(comparison))
+    return comparison.exit_code

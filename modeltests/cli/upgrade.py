@@ -18,8 +18,9 @@ from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
 from modeltests.options.settings import Settings
 from modeltests.reports import candidate, qualification
-from modeltests.reports.changes import GO, render
+from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
+from modeltests.results.verdict import GO
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade import bisect_ranges

@@ -6,7 +6,16 @@ from dataclasses import replace
 from modeltests.history.latency import LatencyVerdict, incomparable, means, timing_pairs
 from modeltests.history.pairing import Side, change_of, paired, passed_in_both
 from modeltests.history.statuses import status_changes
-from modeltests.results.changes import EFFECTS, EXCUSED, Change, Comparison, Verdicts
+from modeltests.results.changes import (
+    EXCUSED,
+    LARGE_SLOWDOWN,
+    LATENCY,
+    Change,
+    Comparison,
+    Counts,
+    Effect,
+    gravest_first,
+)
 from modeltests.results.ratios import MIN_EFFECT
 from modeltests.results.records import Environment, Result, Status, Timing
 from modeltests.results.run import Run
@@ -49,7 +58,7 @@ def compare_runs(
     least, again, both = MIN_EFFECT if min_effect is None else min_effect, measured or {}, passed_in_both(base, new)
     timings = timing_pairs(both, spreads or {})
     first = {key: each.judge(len(timings), least) for key, each in timings.items()}
-    changes, unchanged, verdicts = list[Change](), list[Change](), list[list[str | None]]()
+    changes, unchanged, verdicts = list[Change](), list[Change](), list[list[Effect | None]]()
     for old, now in paired(base, new):
         result = next(side.result for side in (now, old) if side)
         known = (statuses or {}).get(result.key) or _unreached(old, now, base.run.complete, cut_short)
@@ -59,22 +68,33 @@ def compare_runs(
             if latency := again.get(result.key) or first.get(result.key):
                 (found if latency.effect else unchanged).append(_latency(latency, old, now))
             elif old.result.timing or result.timing:
-                found.append(_latency(LatencyVerdict("inconclusive", incomparable(old, now), None), old, now))
+                found.append(_not_compared(old, now))
         elif strict and now and result.timing:
-            found.append(change_of(result, "latency", "inconclusive", "the base has no timing of it"))
+            found.append(change_of(result, LATENCY, Effect.UNDECIDED, "the base has no timing of it"))
         changes += found
         judged = old and now and result.status is not Status.SKIPPED and all(each.kind != EXCUSED for each in found)
-        if judged or any(each.effect != "note" for each in found):
+        if judged or any(each.effect != Effect.NOTE for each in found):
             verdicts.append([each.effect for each in found])
     steady = len(unchanged)
     for effect, mean in means(both, first, again, least):
         (changes if effect else unchanged).append(mean)
         verdicts.append([effect])
-    changes.sort(key=lambda each: EFFECTS.index(each.effect))
     before, after = _described(base, describe), _described(new, describe)
     if before == after:  # two builds of one version
         before, after = (_described(run, lambda each: describe(each) + _build(each)) for run in (base, new))
-    return Comparison(before, after, len(both), steady, changes, Verdicts.of(verdicts), unchanged, strict)
+    return Comparison(
+        base=before,
+        new=after,
+        compared=len(both),
+        steady=steady,
+        changes=gravest_first(changes),
+        verdicts=Counts.of(verdicts),
+        unchanged=unchanged,
+        strict=strict,
+        timed=sum(1 for result in new.results if result.timing),
+        timings_compared=sum(1 for each in {**first, **again}.values() if each.estimate),
+        cut_short=cut_short,
+    )
 
 
 def _described(run: Run, describe: Callable[[Environment], str]) -> list[str]:
@@ -88,16 +108,29 @@ def _build(environment: Environment) -> str:
 def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_short: bool) -> Change | None:
     """Call a pair undecided if the run that lacks it is incomplete."""
     if old and not now and cut_short:
-        return change_of(old.result, "not reached", "inconclusive", "the new run ended before it came to this")
+        return change_of(old.result, "not reached", Effect.UNDECIDED, "the new run ended before it came to this")
     if now and not old and not base_is_whole and now.result.passed:
-        return change_of(now.result, "not reached", "inconclusive", "the base run ended before it came to this")
+        return change_of(now.result, "not reached", Effect.UNDECIDED, "the base run ended before it came to this")
     return None
 
 
 def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Change:
     named = ", ".join(environment_changes(old.environment, now.environment))
     text, ratio = f"{latency.text}{named and '; changed: '}{named}", latency.ratio.value if latency.ratio else None
-    return replace(change_of(now.result, latency.kind, latency.effect or "note", text, ratio), profile=latency.profile)
+    return replace(
+        change_of(now.result, latency.kind, latency.effect or Effect.NOTE, text, ratio), profile=latency.profile
+    )
+
+
+def _not_compared(old: Side, now: Side) -> Change:
+    """Say why two timings cannot be compared. Their plain ratio still counts if it is large."""
+    change = _latency(LatencyVerdict(Effect.UNDECIDED, incomparable(old, now), None), old, now)
+    was_ms, ms = (side.result.timing.latency_ms.median if side.result.timing else 0 for side in (old, now))
+    if not (was_ms and ms):
+        return change
+    if ms / was_ms >= LARGE_SLOWDOWN:
+        change = replace(change, text=f"{was_ms:.4g} to {ms:.4g} ms, {ms / was_ms:.3g} times, but {change.text}")
+    return replace(change, ratio=ms / was_ms)
 
 
 def _placement(before: Result, after: Result) -> Iterator[Change]:
@@ -107,7 +140,7 @@ def _placement(before: Result, after: Result) -> Iterator[Change]:
     (old_share, old_away), (share, away) = _own_share(before), _own_share(after)
     if (share - old_share) * (old_away - away) > 0:
         text = f"its provider ran {old_share:.1%} of the nodes, now {share:.1%} ({old_away} elsewhere, then {away})"
-        yield change_of(after, "placement", "worse" if share < old_share else "better", text)
+        yield change_of(after, "placement", Effect.WORSE if share < old_share else Effect.BETTER, text)
 
 
 def _own_share(result: Result) -> tuple[float, int]:
@@ -124,7 +157,7 @@ def _drift(before: Result, after: Result) -> Iterator[Change]:
         floor = _LEAST_DRIFT * max(check.largest or 1.0 for check in checks)
         if earlier and error >= _DRIFT * old * (1 - 1e-9) and error > floor:
             text = f"the error of {name} grew from {old:.2g} to {error:.2g}, and still passes"
-            yield change_of(after, "drift", "note", text, error / old if old else None)
+            yield change_of(after, "drift", Effect.NOTE, text, error / old if old else None)
 
 
 def _start_and_memory(old: Side, now: Side) -> Iterator[Change]:
@@ -136,11 +169,11 @@ def _start_and_memory(old: Side, now: Side) -> Iterator[Change]:
     was_ms, ms = before.session_creation_ms, after.session_creation_ms
     if builds[0] == builds[1] and _moved(was_ms, ms, _CREATION, _LEAST_MS):
         text = f"{was_ms:.0f} to {ms:.0f} ms"
-        yield change_of(now.result, "session creation", "note", text, ms / max(was_ms, 1e-9))
+        yield change_of(now.result, "session creation", Effect.NOTE, text, ms / max(was_ms, 1e-9))
     for (where, was), (_, mib) in zip(_memory(before), _memory(after), strict=True):
         if was and mib and _moved(was, mib, _MEMORY, _LEAST_MIB):
             shared = where == "GPU" and any(each.gpu and each.gpu.other_processes for each in (before, after))
-            effect = "inconclusive" if shared else "worse" if mib > was else "better"
+            effect = Effect.UNDECIDED if shared else Effect.WORSE if mib > was else Effect.BETTER
             yield change_of(now.result, "memory", effect, f"peak {where} memory {was:.0f} to {mib:.0f} MiB", mib / was)
 
 

@@ -11,8 +11,9 @@ from modeltests.history.comparison import environment_changes
 from modeltests.history.means import mean_of
 from modeltests.history.steps import LEAST_POINTS, Step, find_steps, night_spread
 from modeltests.results import ratios
+from modeltests.results.changes import LARGE_SLOWDOWN, Effect
 from modeltests.results.ratios import MOST_EXPLAINED, Estimate
-from modeltests.results.records import Environment
+from modeltests.results.records import Environment, Status
 from modeltests.results.trends import Concern, Nights, Point, Series, Shift
 
 _NEARBY = 2  # points by which a step may move as more runs come in, and still be the one that was accepted
@@ -47,12 +48,15 @@ class Judge:
         shifts = [self._shift(series, keys, steps[number:], timed) for number in range(len(steps))]
         if series.replaced:
             return replace(series, shifts=shifts)
-        concerns = self._gaps(series, keys[0], len(timed), message)
+        concerns = self._gaps(series, keys[0], values, message)
         if not concerns and timed and (found := _doubt(values, steps, self.min_effect, self.comparisons)):
-            kind, count, text = found
+            kind, count, ratio = found
+            text = str(ratio)
             before, since = timed[-count - 1].run, timed[-count].run
             text += f" over {count} runs" * (count > 1) + "; the timing is unstable" * timed[-1].unstable
-            concerns = [Concern(keys[0], series.subject, kind, before, since, timed[-1].run.number, text)]
+            concerns = [
+                Concern(keys[0], series.subject, kind, before, since, timed[-1].run.number, text, ratio=ratio.value)
+            ]
         if series.models:  # its models say for themselves that they are stale, new or noisy
             concerns = [each for each in concerns if each.kind == "unconfirmed"]
         reasons = {each.kind: self.accepted.reason(keys, each.lasts_with, each.kind) for each in concerns}
@@ -61,7 +65,7 @@ class Judge:
         concerns = [replace(each, reason=reasons[each.kind]) for each in concerns]
         return replace(series, shifts=shifts, concerns=concerns)
 
-    def _gaps(self, series: Series, key: int, timings: int, message: str) -> list[Concern]:
+    def _gaps(self, series: Series, key: int, timings: Sequence[float], message: str) -> list[Concern]:
         points, last, found = series.points, series.points[-1], []
 
         def streak(kind: str, holds: Callable[[Point], bool], text: str) -> Concern:
@@ -74,13 +78,21 @@ class Judge:
 
         if last.failed:
             found.append(streak("failing", lambda each: each.failed, last.status + (message and f": {message}")))
+        elif last.status == Status.UNCHECKED:
+            found.append(streak("unchecked", lambda each: each.status == Status.UNCHECKED, message or last.status))
         if self.nights.is_stale(last.run):
             return [*found, latest("stale", f"last result: {last.status}")]
         if found or not timings:
             return found
         if not last.latency_ms:
             return [streak("untimed", lambda each: not each.latency_ms, f"last result: {last.status}")]
-        return [latest("short", f"{timings} of {LEAST_POINTS} timings")] if timings < LEAST_POINTS else []
+        if len(timings) >= LEAST_POINTS:
+            return []
+        before = statistics.median(timings[:-1] or [series.earlier_ms or last.latency_ms])
+        ratio, text = last.latency_ms / before, f"{len(timings)} of {LEAST_POINTS} timings"
+        if ratio >= LARGE_SLOWDOWN:
+            text += f"; {before:.4g} to {last.latency_ms:.4g} ms, {ratio:.3g} times"
+        return [replace(latest("short", text), ratio=ratio)]
 
     def _shift(self, series: Series, keys: Sequence[int], steps: Sequence[Step], timed: list[Point]) -> Shift:
         """Describe the first of `steps`, given those after it."""
@@ -140,7 +152,7 @@ def sudden_step(values: Sequence[float], steps: Sequence[Step], *, disturbed: bo
 
 def _doubt(
     values: Sequence[float], steps: Sequence[Step], min_effect: float, comparisons: int
-) -> tuple[str, int, str] | None:
+) -> tuple[str, int, ratios.Ratio] | None:
     """Say why the newest timings are not cleared: "unconfirmed" or "noisy", how many they are, and by what ratio.
 
     A timing within the noise is cleared as in `compare`, whose smallest effect is the least that one run can resolve.
@@ -155,12 +167,12 @@ def _doubt(
     if len(current) < 2:  # it is a sudden step, and reported already
         return None
     last = ratio(1)
-    if len(current) > 2 and (both := ratio(2)).effect(min_effect) == "worse":
+    if len(current) > 2 and (both := ratio(2)).effect(min_effect) == Effect.WORSE:
         alike = min(current[-2:]) / statistics.geometric_mean(current[-2:]) > 1 / math.sqrt(both.value)
         if alike:  # or only one of the two is slower
-            return "unconfirmed", 2, str(both)
-    if last.effect(min_effect) == "worse":
-        return "unconfirmed", 1, str(last)
-    if last.effect(max(min_effect, ratios.MIN_EFFECT)) == "inconclusive":
-        return "noisy", 1, str(last)
+            return "unconfirmed", 2, both
+    if last.effect(min_effect) == Effect.WORSE:
+        return "unconfirmed", 1, last
+    if last.effect(max(min_effect, ratios.MIN_EFFECT)) == Effect.UNDECIDED:
+        return "noisy", 1, last
     return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from modeltests.common.text import counted
 from modeltests.history.pairing import Side
 from modeltests.results import noise
-from modeltests.results.changes import MEAN, Change, Profile
+from modeltests.results.changes import LATENCY, MEAN, Change, Effect, Profile
 from modeltests.results.ratios import Estimate, Ratio, geometric_mean
 from modeltests.results.records import Result, Timing
 
@@ -21,17 +21,17 @@ _NOISY = 0.05  # a spread from which on it is worth telling the reader
 class LatencyVerdict(NamedTuple):
     """The verdict on one pair's latency."""
 
-    effect: str | None  # None if it has not changed
+    effect: Effect | None  # None if it has not changed
     text: str
     ratio: Ratio | None
     estimate: Estimate | None = None  # for the geometric mean
     min_effect: float | None = None  # where it is not the comparison's own
     profile: Profile | None = None
-    kind: str = "latency"
+    kind: str = LATENCY
 
     @property
     def cleared(self) -> bool:
-        return self.effect in (None, "better")
+        return self.effect in (None, Effect.BETTER)
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def means(
     first: Mapping[str, LatencyVerdict],
     again: Mapping[str, LatencyVerdict],
     min_effect: float,
-) -> Iterator[tuple[str | None, Change]]:
+) -> Iterator[tuple[Effect | None, Change]]:
     """Judge the geometric mean of each target that has several timings, and yield it with its effect.
 
     Both mappings are by the new result's key. A mean that the `first` timings do not clear is judged by those measured
@@ -147,9 +147,9 @@ def means(
         if len(group) > 1:
             name = target if targets.count(target) == 1 else f"{target} ({group[0][1].device})"
             yield mean.effect, _as_change(mean, counted(len(group), "model"), name)
-    if len(groups) > 1 and "worse" not in effects:
+    if len(groups) > 1 and Effect.WORSE not in effects:
         mean = judge_mean(everything, len(groups), min_effect)
-        if mean.effect == "worse":
+        if mean.effect == Effect.WORSE:
             yield mean.effect, _as_change(mean, counted(len(everything), "pair"), "all targets")
 
 
@@ -161,7 +161,7 @@ def judge_mean(parts: Sequence[LatencyVerdict], comparisons: int, min_effect: fl
 
 def _as_change(mean: LatencyVerdict, what: str, target: str) -> Change:
     ratio = mean.ratio.value if mean.ratio else None
-    return Change(MEAN, mean.effect or "note", "", f"all {what}", target, mean.text, ratio)
+    return Change(MEAN, mean.effect or Effect.NOTE, "", f"all {what}", target, mean.text, ratio)
 
 
 def checkpoints(first: int, most: int) -> list[int]:
@@ -169,6 +169,6 @@ def checkpoints(first: int, most: int) -> list[int]:
     return [most] if first >= most else [first, *checkpoints(math.ceil(1.6 * first), most)]
 
 
-def budget_note(effect: str | None, rounds: int, most: int) -> str:
+def budget_note(effect: Effect | None, rounds: int, most: int) -> str:
     """Return a clause that blames --max-rounds, if more rounds could not be taken to decide."""
-    return ", which is all that --max-rounds allows" if effect == "inconclusive" and rounds >= most else ""
+    return ", which is all that --max-rounds allows" if effect == Effect.UNDECIDED and rounds >= most else ""

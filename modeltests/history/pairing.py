@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from modeltests.results.changes import Change
+from modeltests.results.changes import Change, Effect
 from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
 
@@ -20,7 +20,7 @@ class Side:
         return self.environment.gpu or self.environment.cpu
 
 
-def change_of(result: Result, kind: str, effect: str, text: str, ratio: float | None = None) -> Change:
+def change_of(result: Result, kind: str, effect: Effect, text: str, ratio: float | None = None) -> Change:
     """Make a change that is about this result's case and target."""
     return Change(kind, effect, result.suite, result.label, result.target, text, ratio)
 

@@ -16,7 +16,7 @@ from modeltests.common.text import printable, without_credentials
 from modeltests.history import tables
 from modeltests.history.database import writing
 from modeltests.results.records import Environment, Result
-from modeltests.results.run import Run
+from modeltests.results.run import Run, severity
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2000
@@ -170,7 +170,7 @@ def _differences(stored: RowMapping, said: Mapping[str, Any]) -> str:
 
 def _add_results(connection: Connection, run: Run, known: dict[str, Environment], number: int, branch: str) -> None:
     subjects, workloads, rows, ratios = [], [], {}, {}
-    for result in sorted(run.results, key=lambda each: each.failed):  # of two in one series, a failure is kept
+    for result in sorted(run.results, key=severity):  # of two in one series, the worse is kept
         environment = known.get(result.environment)
         subjects.append(subject := series_row(result, environment or Environment(), branch))
         place = {"series": subject["id"], "run": number, "environment": environment.id if environment else ""}

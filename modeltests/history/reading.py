@@ -16,7 +16,7 @@ from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.judging import Judge, timed_points
 from modeltests.history.means import Means
 from modeltests.history.steps import LEAST_POINTS
-from modeltests.results.records import Environment
+from modeltests.results.records import Environment, Status
 from modeltests.results.trends import Concern, Nights, Point, Posted, Review, Series, Shift, Subject
 
 
@@ -53,15 +53,15 @@ class History:
             take(model)
             for series in model:
                 means.add(series)
-                counts[series.verdict] += 1
+                counts[series.standing] += 1
                 judged += [can_be_judged(series)] * series.has_timings
         found = [each for each in means.series() if len(each.points) >= LEAST_POINTS]
         judge = replace(self._judge, comparisons=len(found))
         averaged = [judge.judged(each, [id_of_mean(each.subject)]) for each in found]
         take(averaged)
-        not_cleared = [each.verdict for each in averaged if each.verdict in ("worse", "undecided")]
+        not_cleared = [each.standing for each in averaged if each.standing in ("worse", "undecided")]
         counts.update(not_cleared)
-        tally = {verdict: count for verdict, count in counts.items() if verdict}
+        tally = {standing: count for standing, count in counts.items() if standing}
         return Review(grouping.group_shifts(shifts), grouping.group_concerns(concerns), tally, len(not_cleared), judged)
 
     def models(self, branch: str | None = None) -> Iterator[list[Series]]:
@@ -92,7 +92,15 @@ class History:
         for series, keys in found:
             last = night[series.points[-1].run.number]
             later = [each for each, _ in found if night[each.points[-1].run.number] > last]
-            yield replace(series, replaced=any(each.has_timings or not series.has_timings for each in later)), keys
+            replaced = any(each.has_timings or not series.has_timings for each in later)
+            yield replace(series, replaced=replaced, earlier_ms=self._timing_before(series, found)), keys
+
+    def _timing_before(self, series: Series, alike: list[tuple[Series, list[int]]]) -> float | None:
+        """Give the last timing that another of these series had before this one began."""
+        start = self._place(series.points[0])
+        timed = (point for other, _ in alike if other is not series for point in other.points if point.latency_ms)
+        last = max((point for point in timed if self._place(point) < start), key=self._place, default=None)
+        return last.latency_ms if last else None
 
     def _points(self, keys: list[int]) -> dict[int, list[Point]]:
         row, rounding, points = tables.results.c, tables.roundings.c, defaultdict(list)
@@ -108,10 +116,11 @@ class History:
         return self.order[point.run.number]
 
     def _message(self, keys: Sequence[int], point: Point) -> str:
-        if not point.failed:
+        if not point.failed and point.status != Status.UNCHECKED:
             return ""
         row = tables.results.c
-        query = select(row.message).where(row.series.in_(keys), row.run == point.run.number, row.failed)
+        query = select(row.message).where(row.series.in_(keys), row.run == point.run.number)
+        query = query.where(row.status == point.status)
         return self._connection.scalar(query) or ""
 
 

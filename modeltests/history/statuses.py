@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from modeltests.history.pairing import change_of
-from modeltests.results.changes import EXCUSED, Change
+from modeltests.results.changes import EXCUSED, Change, Effect
 from modeltests.results.records import Result, Status
 
 _GROWTH = 2  # times, by which a mismatch's error must grow to be another failure
@@ -14,27 +14,27 @@ _GROWTH = 2  # times, by which a mismatch's error must grow to be another failur
 def status_changes(before: Result | None, after: Result | None) -> Iterator[Change]:
     """Yield the change, if there is one. None stands for a run that lacks the pair."""
     if before and not after:
-        effect = "note" if before.status is Status.SKIPPED else "worse"
+        effect = Effect.NOTE if before.status is Status.SKIPPED else Effect.WORSE
         yield change_of(before, "vanished", effect, f"it was {before.status.value}, and has no result now")
     if not after:
         return
     if after.failed and not (before and before.failed):
-        yield failure("new failure", "worse", after)
+        yield failure("new failure", Effect.WORSE, after)
     elif not before:
-        yield change_of(after, "added", "note", after.status.value)
+        yield change_of(after, "added", Effect.NOTE, after.status.value)
     elif went_wrong(before) and went_wrong(after) and before.failed == after.failed:
         if difference := how_it_differs(before, after):
-            effect = "worse" if after.failed or _non_finite(after) > _non_finite(before) else "inconclusive"
+            effect = Effect.WORSE if after.failed or _non_finite(after) > _non_finite(before) else Effect.UNDECIDED
             yield failure("different failure", effect, after, f"{difference}; now ")
         elif after.failed:
-            yield failure("still failing", "note", after)
+            yield failure("still failing", Effect.NOTE, after)
     elif after.passed and not before.passed:
-        yield change_of(after, "fixed", "better", f"it was {before.status.value}, and passes now")
+        yield change_of(after, "fixed", Effect.BETTER, f"it was {before.status.value}, and passes now")
     elif before.passed and not after.passed:
         kind = "vanished" if after.status is Status.SKIPPED else "new failure"
-        yield failure(kind, "worse", after, "it passed, and is now ")
+        yield failure(kind, Effect.WORSE, after, "it passed, and is now ")
     elif before.failed:
-        yield failure(EXCUSED, "note", after, f"it was {before.status.value}, and is now ")
+        yield failure(EXCUSED, Effect.NOTE, after, f"it was {before.status.value}, and is now ")
 
 
 def went_wrong(result: Result) -> bool:
@@ -42,7 +42,7 @@ def went_wrong(result: Result) -> bool:
     return result.failed or result.status is Status.XFAIL
 
 
-def failure(kind: str, effect: str, result: Result, lead: str = "") -> Change:
+def failure(kind: str, effect: Effect, result: Result, lead: str = "") -> Change:
     """Describe a result by its status and message, with its cause set apart."""
     text = f"{lead}{result.status.value}{result.symptom and ': '}{result.symptom}"
     return replace(change_of(result, kind, effect, text), cause=result.cause)

@@ -2,30 +2,14 @@
 
 import math
 
-from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted
 from modeltests.reports.wording import figure, paragraphs, table
 from modeltests.results.candidate import Metric, ModelQualification, ModelSide, Requirement
 
 REQUIREMENTS, METRICS = "Requirements", "Metrics"
 SAMPLES, NODES = "Samples that differ most", "Nodes where the error grows most"
-_WORDS = {ExitCode.OK: "GO", ExitCode.FAILED: "NO-GO", ExitCode.UNDECIDED: "UNDECIDED"}
 _SHOWN = {True: "holds", False: "fails", None: "undecided"}
-_DRAWN = "drawn inputs, which prove less than real samples"
 _ON_THE_CONSOLE = 3  # rows of the samples and of the nodes
-
-
-def headline(found: ModelQualification) -> tuple[str, str]:
-    """Give the verdict, and what it rests on."""
-    states = [_SHOWN[each.holds] for each in found.requirements]
-    counts = f"{states.count('fails')} failed, {states.count('holds')} held, {states.count('undecided')} undecided"
-    basis = f"{found.samples} {_DRAWN}" if found.drawn else counted(found.samples, "sample")
-    parts = [f"{counts if states else 'nothing is required'}, on {basis}"]
-    needed = [each.needed for each in found.requirements if each.needed and each.metric != "speedup"]
-    if needed and found.exit_code is ExitCode.UNDECIDED:
-        parts.append(f"about {max(needed)} samples are needed")
-    parts += ["the new model failed"] * bool(found.failures) + ["the base failed"] * bool(found.unchecked)
-    return _WORDS[found.exit_code], "; ".join(parts)
 
 
 def sides(found: ModelQualification) -> list[str]:
@@ -66,7 +50,7 @@ def render(found: ModelQualification) -> str:
     every = tables(found)
     brief = [f"{name}:\n{table(every[name][: 1 + _ON_THE_CONSOLE])}" for name in (SAMPLES, NODES) if name in every]
     metrics = table([row[:-1] for row in every.get(METRICS, [])])
-    remarks, verdict = "\n".join(notes(found) + problems(found)), ": ".join(headline(found))
+    remarks, verdict = "\n".join(notes(found) + problems(found)), found.verdict.line
     return paragraphs("\n".join(sides(found)), metrics, *brief, table(every.get(REQUIREMENTS, [])), remarks, verdict)
 
 

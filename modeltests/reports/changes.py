@@ -1,39 +1,16 @@
 """Put a comparison of two runs, and the profile of each slowdown, into the words that every report uses."""
 
 import textwrap
+from collections.abc import Mapping
+from dataclasses import replace
 
-from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted
 from modeltests.reports.wording import figure, paragraphs, table
-from modeltests.results.changes import EXCUSED, MEAN, NOT_CHECKED, Change, Comparison, NodeGroup, Profile
+from modeltests.results.changes import MEAN, Change, Comparison, NodeGroup, Profile
+from modeltests.results.verdict import GATE, Outcome
 
 _MOST_CHANGES, _LONGEST = 100, 400
-_PLAIN, GO = ("NOTHING IS WORSE", "WORSE"), ("GO", "NO-GO")  # the words for a good verdict and for a bad one
 PROFILE_HEADER = ["Slower", "Name", "Base, ms", "New, ms", "Added, ms"]
-
-
-def headline(comparison: Comparison, words: tuple[str, str] = _PLAIN) -> tuple[str, str]:
-    """Give the verdict in the given words, and the counts behind it."""
-    counts, kinds = comparison.tally, [change.kind for change in comparison.changes]
-    if comparison.exit_code is ExitCode.NOTHING_SHOWN:
-        return "NOTHING WAS COMPARED", "no case passed in both runs"
-    tally = f"{counts.worse} worse, {counts.not_worse} not worse, {counts.undecided} undecided"
-    if means := sum(change.kind == MEAN for change in comparison.changes + comparison.unchanged):
-        tally += f" ({counted(counts.worse + counts.not_worse + counts.undecided - means, 'pair')}"
-        tally += f" and {counted(means, MEAN)})"
-    others = {
-        "could not be checked": kinds.count(NOT_CHECKED),
-        "still failing": kinds.count("still failing"),
-        "excused by a rule": kinds.count(EXCUSED),
-        "better": comparison.counts["better"],
-        "added, with nothing to compare": kinds.count("added"),
-    }
-    tally += "".join(f"; {count} {what}" for what, count in others.items() if count)
-    if not comparison.unchanged and "latency" not in kinds:
-        tally += "; no timing was compared"
-    if comparison.exit_code is ExitCode.UNDECIDED:
-        return "UNDECIDED", tally
-    return words[1] if counts.worse else words[0] + ", AS FAR AS CAN BE TOLD" * bool(counts.undecided), tally
 
 
 def abridged(text: str, most: int) -> str:
@@ -41,24 +18,19 @@ def abridged(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
 
 
-def effect_word(change: Change) -> str:
-    """Give a change's effect as readers see it."""
-    return "undecided" if change.effect == "inconclusive" else change.effect
-
-
 def listed(comparison: Comparison) -> list[tuple[str, str, Change]]:
     """List the changes, then the geometric means that did not change, each with its effect and its model's name."""
     several = len({change.suite for change in comparison.changes} - {""}) > 1
     rows = [
-        (effect_word(each), f"{each.suite}: " * (several and bool(each.suite)) + each.case, each)
+        (each.effect.word, f"{each.suite}: " * (several and bool(each.suite)) + each.case, each)
         for each in comparison.changes
     ]
     return rows + [("not worse", each.case, each) for each in comparison.unchanged if each.kind == MEAN]
 
 
-def render(comparison: Comparison, words: tuple[str, str] = _PLAIN) -> str:
+def render(comparison: Comparison, headlines: Mapping[Outcome, str] = GATE) -> str:
     """Return the whole text of a comparison, which ends with its verdict."""
-    return paragraphs(details(comparison), ": ".join(headline(comparison, words)))
+    return paragraphs(details(comparison), replace(comparison.verdict, headlines=headlines).line)
 
 
 def details(comparison: Comparison) -> str:

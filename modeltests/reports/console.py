@@ -4,9 +4,9 @@ import textwrap
 from pathlib import Path
 
 from modeltests.reports import changes, speed
-from modeltests.reports.wording import UNUSED, describe, details, draws, paragraphs, table, unused_files, verdict
+from modeltests.reports.wording import UNUSED, describe, details, draws, paragraphs, table, unused_files
 from modeltests.results.records import Result, Status
-from modeltests.results.run import Run
+from modeltests.results.run import Run, needs_attention
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
 
@@ -17,11 +17,13 @@ def render(run: Run, folder: Path) -> str:
         "\n".join(dict.fromkeys(map(describe, run.environments.values()))),
         _matrix(run),
         *speed.sections(run.named()),
-        "\n".join(dict.fromkeys(note for result in run.results if not result.failed for note in _notes(result))),
-        *(_failure(result, folder) for result in run.results if result.failed),
+        "\n".join(
+            dict.fromkeys(note for result in run.results if not needs_attention(result) for note in _notes(result))
+        ),
+        *(_failure(result, folder) for result in run.results if needs_attention(result)),
         changes.details(run.baseline) if run.baseline else "",
         "\n  ".join([UNUSED, *unused_files(run)]) if run.run.unused else "",
-        f"Results are in {folder}\n{verdict(run)}",
+        f"Results are in {folder}\n{run.verdict.line}",
     )
 
 
@@ -46,7 +48,7 @@ def _matrix(run: Run) -> str:
 def _cell(result: Result | None) -> str:
     if result is None:
         return "-"
-    status = result.status.value.upper() if result.failed else result.status.value
+    status = result.status.value.upper() if needs_attention(result) else result.status.value
     return status + {"cpu": "*", "original": "**"}.get(result.reference or "", "")
 
 

@@ -6,11 +6,11 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from modeltests.common.errors import ExitCode
 from modeltests.common.text import printable
 from modeltests.results.old_names import LABELS, label
 from modeltests.results.records import Result, Status, Timing
-from modeltests.results.run import Run
+from modeltests.results.run import Run, needs_attention
+from modeltests.results.verdict import Outcome
 
 Rows = Iterator[Sequence[Any]]
 
@@ -36,8 +36,16 @@ def _status(run: Run) -> Rows:
     targets = [*LABELS, *_unlabelled(run)]
     yield ["Model", *map(label, targets)]
     for name, results in run.by_model().items():
-        cells = {target: "Fail" if each.failed else "Pass" if each.passed else "" for target, each in results.items()}
+        cells = {target: _status_cell(result) for target, result in results.items()}
         yield [name, *(cells.get(target) for target in targets)]
+
+
+def _status_cell(result: Result) -> str:
+    if result.status is Status.UNCHECKED:
+        return "Unchecked"
+    if result.failed:
+        return "Fail"
+    return "Pass" if result.passed else ""
 
 
 def _latency(run: Run) -> Rows:
@@ -72,14 +80,15 @@ def _session(run: Run) -> Rows:
 
 
 def _fail(run: Run) -> Rows:
-    kinds = {Status.MISMATCH: "result accuracy issue", Status.XPASS: "script error"}
+    kinds = {Status.MISMATCH: "result accuracy issue", Status.XPASS: "script error", Status.UNCHECKED: "unchecked"}
     yield ["model", "ep", "error type", "error message"]
     for name, result in run.named():
-        if result.failed:
+        if needs_attention(result):
             again = f" Reproduce: {result.reproduce}" if result.reproduce else ""
             yield [name, label(result.target), kinds.get(result.status, "runtime error"), result.message + again]
-    if run.exit_code in (ExitCode.MACHINE, ExitCode.NOTHING_SHOWN):
-        yield ["", "", "script error", run.run.problem or "nothing was shown to work"]
+    verdict = run.verdict
+    if verdict.outcome is Outcome.INCOMPLETE or (verdict.exit_code and not any(map(needs_attention, run.results))):
+        yield ["", "", "script error", run.run.problem or verdict.line]
 
 
 def _success(run: Run) -> Rows:

@@ -2,19 +2,20 @@
 
 import functools
 import json
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from modeltests.common.text import counted
 from modeltests.reports.wording import paragraphs, table
 from modeltests.results.trends import ConcernGroup, Posted, Review, Shift, ShiftGroup, Subject
+from modeltests.results.verdict import Verdict
 
 _MOST_ROWS, _LONGEST_TEXT = 10, 160
 TITLES = {"open": "Slower", "accepted": "Slower, accepted", "recovered": "Slower, then recovered", "faster": "Faster"}
 # By the kind of a concern: its word, what its series are, and what its commit is to them.
 CONCERN_WORDS = {
     "failing": ("Failing", "failing", "since"),
+    "unchecked": ("Unchecked", "with no check that could fail,", "since"),
     "unconfirmed": ("Unconfirmed", "slower, in too few runs to be sure,", "since"),
     "stale": ("Stale", "not run", "since"),
     "untimed": ("Not timed", "cannot be judged, with no timing", "since"),
@@ -74,27 +75,13 @@ def reasons(group: ShiftGroup) -> str:
     return "; ".join(dict.fromkeys(shift.reason for shift in group.shifts if shift.reason))
 
 
-def count_concerns(review: Review) -> Counter[str]:
-    """Count the concerns that are not set aside, by kind."""
-    return Counter(each.kind for group in review.open_concerns for each in group.concerns)
-
-
-def verdict(review: Review) -> str:
-    """Give the three counts, and say what they leave out."""
-    counts = ", ".join(f"{review.counts.get(word, 0)} {word}" for word in ("worse", "not worse", "undecided"))
-    means = f" and {counted(review.means, 'geometric mean')}" * bool(review.means)
-    aside = sum(len(group.concerns) for group in review.concern_groups if group.reason is not None)
-    text = f"{counts}, of {sum(review.counts.values()) - review.means} series{means}"
-    return f"{text}; {aside} set aside" if aside else text
-
-
-def render_review(review: Review) -> str:
+def render_review(review: Review, verdict: Verdict) -> str:
     """Return what `modeltests history` prints: the shifts, the open concerns, advice, and the verdict."""
     sections = [*map(shift_group_text, review.shift_groups), *map(_concern_group_text, review.open_concerns)]
     waiting = len(review.slowdowns)
     lines = [f"{counted(waiting, 'open slowdown')}. {_ADVICE['open']}"] if waiting else []
-    lines += [_ADVICE[kind] for kind in count_concerns(review) if kind in _ADVICE]
-    lines.append(("" if waiting or any(review.judged) else "NOTHING WAS JUDGED: ") + verdict(review))
+    lines += [_ADVICE[kind] for kind in dict.fromkeys(each.kind for each in review.open_concerns) if kind in _ADVICE]
+    lines.append(verdict.line)
     return paragraphs(*sections, "\n".join(lines))
 
 

@@ -7,20 +7,24 @@ from itertools import groupby
 
 from xmlrunner.builder import TestXMLBuilder, replace_nontext
 
-from modeltests.common.errors import ExitCode
-from modeltests.reports.changes import effect_word
-from modeltests.reports.wording import details, verdict
+from modeltests.reports.wording import details
 from modeltests.results.old_names import GTEST_CLASS, GTEST_METHOD
 from modeltests.results.records import Result, Status
-from modeltests.results.run import Run
+from modeltests.results.run import Run, needs_attention
+from modeltests.results.verdict import Outcome
 
 _WRONG_ANSWERS = (Status.MISMATCH, Status.FALLBACK, Status.XPASS)
 _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def render(run: Run) -> bytes:
-    """Return the XML: the results, then what is worse or undecided against a baseline, then any unfinished run."""
+    """Return the XML: the results, then what is worse or undecided against a baseline, then the run itself.
+
+    That is an error if the run is incomplete, or if it did not pass and no other test says so.
+    """
     builder = TestXMLBuilder()
+    verdict = run.verdict
+    is_red = any(map(needs_attention, run.results))
     builder.begin_context("testsuites", "modeltests")
     labels = {id(result): label for result, label in zip(run.results, run.labels(), strict=True)}
     for name, group in groupby(sorted(run.results, key=_class_name), key=_class_name):
@@ -34,17 +38,20 @@ def render(run: Run) -> bytes:
         _end(builder, sum(result.duration_s for result in results))
     if run.baseline:
         builder.begin_context("testsuite", "baseline")
-        elements = {"worse": "failure", "inconclusive": "failure" if run.baseline.strict else "skipped"}
-        for change in (change for change in run.baseline.changes if change.effect in elements):
+        for change in run.baseline.changes:
+            outcome = run.baseline.outcome_of(change)
+            if outcome is Outcome.PASSED:
+                continue
+            is_red |= bool(outcome.exit_code)
             _begin_test(builder, f"baseline.{change.target}", f"{change.case}: {change.kind}")
-            message = f"{effect_word(change)}: {change.text}"
-            _outcome(builder, elements[change.effect], change.kind, message, change.text)
+            message = f"{change.effect.word}: {change.text}"
+            _outcome(builder, "failure" if outcome.exit_code else "skipped", change.kind, message, change.text)
             _end(builder, 0)
         _end(builder, 0)
-    if run.exit_code in (ExitCode.MACHINE, ExitCode.NOTHING_SHOWN):  # a reader of this file alone must see red
+    if verdict.outcome is Outcome.INCOMPLETE or (verdict.exit_code and not is_red):
         builder.begin_context("testsuite", "modeltests")
         _begin_test(builder, "modeltests", "run")
-        _outcome(builder, "error", "run", verdict(run), "")
+        _outcome(builder, "error", "run", verdict.line, "")
         _end(builder, 0)
         _end(builder, 0)
     _end(builder, sum(result.duration_s for result in run.results))
@@ -56,7 +63,7 @@ def _class_name(result: Result) -> str:
 
 
 def _element(result: Result) -> str | None:
-    if result.failed:
+    if needs_attention(result):
         return "failure" if result.status in _WRONG_ANSWERS else "error"
     return None if result.passed else "skipped"
 

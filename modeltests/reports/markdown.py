@@ -5,10 +5,11 @@ from collections import Counter
 
 from modeltests.common.text import counted, printable
 from modeltests.reports import changes
-from modeltests.reports.wording import UNUSED, describe, unused_files, verdict
-from modeltests.results.changes import Change, Comparison
+from modeltests.reports.wording import UNUSED, describe, unused_files
+from modeltests.results.changes import LATENCY, Change, Comparison
 from modeltests.results.records import Result, Status
-from modeltests.results.run import Run
+from modeltests.results.run import Run, needs_attention
+from modeltests.results.verdict import Verdict
 
 _MOST_FAILURES = 25
 _MOST_ROWS = 60
@@ -20,7 +21,8 @@ _LONGEST_MESSAGE = 600
 def render(run: Run) -> bytes:
     """Return the summary of a run."""
     named = run.named()
-    failed = [(name, result) for name, result in named if result.failed]
+    failed = [(name, result) for name, result in named if needs_attention(result)]
+    failed.sort(key=lambda each: not each[1].failed)
     machines = "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values())))
     tables = "\n\n".join(filter(None, [_matrix(run), _excused(named)]))
     unused = "\n".join(f"- {_text(line)}" for line in unused_files(run))
@@ -31,12 +33,12 @@ def render(run: Run) -> bytes:
         f"{UNUSED}\n\n{unused}" if unused else "",
         _folded("All results", tables) if run.baseline else tables,
     ]
-    return _document(verdict(run), sections)
+    return _document(run.verdict.line, sections)
 
 
-def render_comparison(comparison: Comparison, words: tuple[str, str]) -> bytes:
-    """Return the summary of two builds, with the verdict in the given words."""
-    return _document(": ".join(changes.headline(comparison, words)), _against(comparison))
+def render_comparison(comparison: Comparison, verdict: Verdict) -> bytes:
+    """Return the summary of two builds."""
+    return _document(verdict.line, _against(comparison))
 
 
 def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]]) -> bytes:
@@ -75,7 +77,7 @@ def _matrix(run: Run) -> str:
 
 
 def _cell(result: Result) -> str:
-    if result.failed:
+    if needs_attention(result):
         return result.status.value.upper()
     if timing := result.timing:
         return f"{timing.latency_ms.median:.3g} ms{' (unstable)' if timing.unstable else ''}"
@@ -102,7 +104,7 @@ def _against(comparison: Comparison) -> list[str]:
             _table(changes.PROFILE_HEADER, changes.cost_rows(profile)),
             "\n".join(f"- {_text(remark)}" for remark in changes.remarks(profile)),
         ]
-    steady = [[each.case, each.target, each.text] for each in comparison.unchanged if each.kind == "latency"]
+    steady = [[each.case, each.target, each.text] for each in comparison.unchanged if each.kind == LATENCY]
     title = f"{counted(len(steady), 'timing')} not worse"
     return [*sections, _folded(title, _table(["Model", "Target", "Latency"], steady[:_MOST_ROWS]))]
 
@@ -120,7 +122,7 @@ def _excused(named: list[tuple[str, Result]]) -> str:
     rows = [
         [name, result.target, result.status.value, result.message[-_LONGEST_MESSAGE:]]
         for name, result in named
-        if not result.failed and result.status is not Status.PASS
+        if not needs_attention(result) and result.status is not Status.PASS
     ]
     more = f"\n\n{len(rows) - _MOST_ROWS} more: see report.html." * (len(rows) > _MOST_ROWS)
     return _table(["Excused", "Target", "Status", "Reason"], rows[:_MOST_ROWS]) + more

@@ -1,18 +1,19 @@
 """The files that `qualify` writes, for two builds or two models: a page, a summary for a pull request, and the JSON."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from modeltests.common.codec import encode
-from modeltests.common.errors import ExitCode, UserError
+from modeltests.common.errors import UserError
 from modeltests.common.files import write_atomically
 from modeltests.reports import candidate, markdown
-from modeltests.reports.changes import GO, headline
 from modeltests.reports.html.pages import page
 from modeltests.results.candidate import ModelQualification
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import QUALIFICATION, SUMMARY, ResultFolder, refuse_foreign
 from modeltests.results.run import FORMAT
+from modeltests.results.verdict import GO
 
 PAGE = "qualify.html"
 
@@ -35,11 +36,9 @@ def as_json(comparison: Comparison) -> str:
 
 def write(comparison: Comparison, folder: Path) -> None:
     """Write the page, the summary and the JSON."""
-    words, tally = headline(comparison, GO)
-    undecided = comparison.tally.undecided and comparison.exit_code is not ExitCode.FAILED
-    tone = "warn" if undecided else "bad" if comparison.exit_code else "good"
-    write_atomically(folder / PAGE, page(PAGE, comparison=comparison, headline=words, tally=tally, tone=tone))
-    write_atomically(folder / SUMMARY, markdown.render_comparison(comparison, GO))
+    verdict = replace(comparison.verdict, headlines=GO)
+    write_atomically(folder / PAGE, page(PAGE, comparison=comparison, verdict=verdict))
+    write_atomically(folder / SUMMARY, markdown.render_comparison(comparison, verdict))
     write_atomically(folder / QUALIFICATION, as_json(comparison).encode())
 
 
@@ -51,10 +50,8 @@ def models_as_json(found: ModelQualification) -> str:
 
 def write_models(found: ModelQualification, folder: Path) -> None:
     """Write the page, the summary and the JSON for two models."""
-    words, tally = candidate.headline(found)
-    tone = {ExitCode.OK: "good", ExitCode.FAILED: "bad"}.get(found.exit_code, "warn")
     lines = candidate.problems(found) + candidate.notes(found) + candidate.sides(found)
-    html = page("candidate.html", found=found, words=candidate, headline=words, tally=tally, tone=tone)
+    html = page("candidate.html", found=found, words=candidate, verdict=found.verdict)
     write_atomically(folder / PAGE, html)
-    write_atomically(folder / SUMMARY, markdown.render_tables(f"{words}: {tally}", lines, candidate.tables(found)))
+    write_atomically(folder / SUMMARY, markdown.render_tables(found.verdict.line, lines, candidate.tables(found)))
     write_atomically(folder / QUALIFICATION, models_as_json(found).encode())

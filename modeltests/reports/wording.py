@@ -1,14 +1,11 @@
 """The sentences, figures and text tables that the reports share."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from modeltests.common.errors import ExitCode
-from modeltests.common.text import counted, printable
+from modeltests.common.text import printable
 from modeltests.results.drawn import in_words
-from modeltests.results.records import Environment, Result, Status
+from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
-from modeltests.suites.compiled import SELF_CHECKED
 
 _MOST_OUTPUTS, _MOST_UNUSED = 10, 30
 UNUSED = "These files look like a model, an archive or test data, and were not used:"
@@ -34,45 +31,6 @@ def describe(environment: Environment) -> str:
     }
     libraries = "".join(f", {name} {version}" for name, version in versions.items() if version)
     return f"ONNX Runtime {environment.onnxruntime}{source} on {device}{libraries}"
-
-
-def verdict(run: Run) -> str:
-    """Return a run's last line, such as "PASSED: 12 pass, 1 skipped", with all that it left unchecked."""
-    counts = Counter(result.status for result in run.results)
-    tally = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
-    if weak := sum(check.weak for result in run.results if result.passed for check in result.outputs):
-        tally += f"; {counted(weak, 'weak check')}"
-    passes = [result for result in run.results if result.passed]
-    if fixed := sum(bool(result.not_calibrated) for result in passes):
-        tally += f"; {fixed} not calibrated"
-    if own := sum(SELF_CHECKED in result.warnings for result in passes):
-        tally += f"; {own} checked only against the same .ort file"
-    if unchecked := sum(bool(result.nodes and result.nodes.problem) for result in passes):
-        tally += f"; {unchecked} with unchecked nodes"
-    if checked := sum(result.nodes.checked for result in passes if result.nodes):
-        confirmed = sum(result.nodes.second_opinions for result in passes if result.nodes)
-        tally += f"; onnx.reference covered {confirmed:,} of {checked:,} nodes"
-    if run.baseline and run.baseline.exit_code is not ExitCode.NOTHING_SHOWN:
-        ended = run.baseline.tally
-        tally += f"{tally and '; '}{ended.worse} worse against the baseline"
-        tally += f", {ended.not_worse} not worse, {ended.undecided} undecided"
-        if added := sum(change.kind == "added" for change in run.baseline.changes):
-            tally += f"; {added} not in the baseline"
-    if tally and (shard := run.run.shard) and shard.count > 1:
-        tally += f"; shard {shard.index}/{shard.count} only"
-    if run.run.unused:
-        tally += f"{tally and '; '}{counted(len(run.run.unused), 'file')} not used"
-    if run.run.reused:
-        tally += f"; {run.run.reused} reused"
-    if run.exit_code is ExitCode.MACHINE:
-        done = f" ({len(run.results)} of {run.run.planned} results: {tally})" if tally else ""
-        return f"INCOMPLETE{done}: {run.run.problem}"
-    if run.exit_code is ExitCode.NOTHING_SHOWN and counts[Status.PASS] and run.baseline:
-        return f"NOTHING WAS COMPARED: {tally}, but none of them passed in the baseline. Check --baseline."
-    if run.exit_code is ExitCode.NOTHING_SHOWN:
-        return f"NOTHING WAS SHOWN TO WORK: {tally or 'no case was found or matched. Check the suite, -k and --shard.'}"
-    words = {ExitCode.OK: "PASSED", ExitCode.FAILED: "FAILED", ExitCode.UNDECIDED: "UNDECIDED"}
-    return f"{words[run.exit_code]}: {tally}"
 
 
 def unused_files(run: Run) -> list[str]:

@@ -1,8 +1,11 @@
 """The verdict on a candidate model against its original. It is what qualify.json holds for two models."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
+from modeltests.results.verdict import GO, Outcome, Reason, Verdict
 
 
 @dataclass(frozen=True)
@@ -83,18 +86,47 @@ class ModelQualification:
     metrics: dict[str, Metric] = field(default_factory=dict)
     requirements: list[Requirement] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # of the candidate; each is a no-go
-    unchecked: list[str] = field(default_factory=list)  # what the base could not do; each rules out a go
+    unchecked: list[str] = field(default_factory=list)  # what could not be judged; each rules out a go
     notes: list[str] = field(default_factory=list)
     differing: list[DifferingSample] = field(default_factory=list)  # the worst first
     nodes: list[ErrorGrowth] = field(default_factory=list)  # likewise
 
     @property
+    def verdict(self) -> Verdict:
+        return Verdict(self._summary(), list(self._reasons()), GO)
+
+    @property
     def exit_code(self) -> ExitCode:
-        shown = [each.holds for each in self.requirements]
-        if self.failures or False in shown:
-            return ExitCode.FAILED
-        return ExitCode.OK if shown and all(shown) and not self.unchecked else ExitCode.UNDECIDED
+        return self.verdict.exit_code
 
     @property
     def go(self) -> bool:
         return self.exit_code is ExitCode.OK
+
+    def _reasons(self) -> Iterator[Reason]:
+        for text in self.failures:
+            yield Reason(Outcome.FAILED, text)
+        for text in self.unchecked:
+            yield Reason(Outcome.UNDECIDED, text)
+        for requirement in self.requirements:
+            if requirement.holds is None:
+                yield Reason(Outcome.UNDECIDED, f"{requirement} is not shown")
+            elif not requirement.holds:
+                yield Reason(Outcome.FAILED, f"{requirement} fails")
+        if not self.requirements:
+            yield Reason(Outcome.UNDECIDED, "set a gate with --require")
+
+    def _summary(self) -> str:
+        shown = [each.holds for each in self.requirements]
+        counts = f"{shown.count(False)} failed, {shown.count(True)} held, {shown.count(None)} undecided"
+        if self.drawn:
+            basis = f"{self.samples} drawn inputs, which prove less than real samples"
+        else:
+            basis = counted(self.samples, "sample")
+        parts = [f"{counts if shown else 'nothing is required'}, on {basis}"]
+        needed = [each.needed for each in self.requirements if each.needed and each.metric != "speedup"]
+        if self.failures:
+            parts.append("the new model failed")
+        elif needed and False not in shown:
+            parts.append(f"about {max(needed)} samples are needed")
+        return "; ".join(parts)

@@ -1,15 +1,35 @@
 """The records of what differs between two runs, with the profile that shows where a slowdown lies."""
 
+import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 
 from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
+from modeltests.results.verdict import GATE, Outcome, Reason, Verdict, tally
 
-EFFECTS = ("worse", "inconclusive", "note", "better")  # readers see "inconclusive" as "undecided"
+LARGE_SLOWDOWN = 1.5  # times; a gate that measures this much and cannot decide does not pass
+LATENCY = "latency"
 MEAN = "geometric mean"  # the kind of a change that is about all the timings of a target
 EXCUSED = "excused"  # the kind for a pair that a rule keeps from being judged
-NOT_CHECKED = "not checked"  # the kind for a model that `qualify` could not run or time on one side
+NOT_CHECKED = "not checked"  # the kind for a pair that could not be judged, which no gate passes
+_LONGEST_REASON = 300
+
+
+class Effect(str, Enum):
+    """What a change means for the new run, the gravest first. The values are stored."""
+
+    WORSE = "worse"
+    UNDECIDED = "inconclusive"
+    NOTE = "note"
+    BETTER = "better"
+
+    @property
+    def word(self) -> str:
+        """The effect as readers see it."""
+        return self.name.lower()
 
 
 @dataclass(frozen=True)
@@ -61,7 +81,7 @@ class Change:
     """One difference between two runs, in one case on one target, or in a geometric mean."""
 
     kind: str  # such as new failure, vanished or latency
-    effect: str  # one of EFFECTS
+    effect: Effect
     suite: str
     case: str  # with its batch size, in a sweep
     target: str
@@ -72,7 +92,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Counts:
     """How the comparisons ended. Each pair is one, and so is each geometric mean."""
 
     worse: int = 0
@@ -80,10 +100,21 @@ class Verdicts:
     undecided: int = 0
 
     @classmethod
-    def of(cls, comparisons: Iterable[Iterable[str | None]]) -> "Verdicts":
+    def of(cls, comparisons: Iterable[Iterable[Effect | None]]) -> "Counts":
         """Count comparisons, each of which is given as the effects that it found. The worst effect decides."""
-        worst = Counter(next((each for each in EFFECTS[:2] if each in found), "") for found in map(set, comparisons))
-        return cls(worst["worse"], worst[""], worst["inconclusive"])
+        found = [set(effects) for effects in comparisons]
+        worse = sum(Effect.WORSE in effects for effects in found)
+        not_worse = sum(effects.isdisjoint([Effect.WORSE, Effect.UNDECIDED]) for effects in found)
+        return cls(worse, not_worse, len(found) - worse - not_worse)
+
+    def __str__(self) -> str:
+        return f"{self.worse} worse, {self.not_worse} not worse, {self.undecided} undecided"
+
+
+def gravest_first(changes: Iterable[Change]) -> list[Change]:
+    """Sort changes by their effect."""
+    order = list(Effect)
+    return sorted(changes, key=lambda change: order.index(change.effect))
 
 
 @dataclass(frozen=True)
@@ -95,29 +126,71 @@ class Comparison:
     compared: int  # pairs that passed in both
     steady: int  # timings that were compared, and did not change
     changes: list[Change] = field(default_factory=list)
-    verdicts: Verdicts | None = None  # None in a comparison from before they were stored
+    verdicts: Counts | None = None  # None in a comparison from before they were stored
     unchanged: list[Change] = field(default_factory=list)  # the timings and means that are neither worse nor better
     strict: bool = False  # whether anything undecided gives exit 4
+    timed: int = 0  # results of the new run that have a timing
+    timings_compared: int = 0
+    cut_short: bool = False  # whether the new run is incomplete
 
     @property
-    def counts(self) -> dict[str, int]:
-        counts = Counter(change.effect for change in self.changes)
-        return {effect: counts[effect] for effect in EFFECTS}
-
-    @property
-    def tally(self) -> Verdicts:
-        """Give the verdicts, or work them out from the changes where they were not stored."""
+    def tally(self) -> Counts:
+        """Give the counts, or work them out from the changes where they were not stored."""
         if self.verdicts:
             return self.verdicts
-        effects: dict[tuple[str, str, str], list[str]] = {}
+        effects: dict[tuple[str, str, str], list[Effect]] = {}
         for change in self.changes:
             effects.setdefault((change.suite, change.case, change.target), []).append(change.effect)
-        return Verdicts.of([*effects.values(), *[[]] * (self.compared - len(effects))])
+        return Counts.of([*effects.values(), *[[]] * (self.compared - len(effects))])
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self._summary(), list(self._reasons()), GATE)
 
     @property
     def exit_code(self) -> ExitCode:
-        if self.counts["worse"]:
-            return ExitCode.FAILED
-        if any(each.kind == NOT_CHECKED or (self.strict and each.effect == "inconclusive") for each in self.changes):
-            return ExitCode.UNDECIDED
-        return ExitCode.OK if self.compared or self.counts["better"] else ExitCode.NOTHING_SHOWN
+        return self.verdict.exit_code
+
+    def outcome_of(self, change: Change) -> Outcome:
+        """Give the best outcome that a change allows."""
+        if change.effect == Effect.WORSE:
+            return Outcome.FAILED
+        if change.effect != Effect.UNDECIDED:
+            return Outcome.PASSED
+        much_slower = change.kind in (LATENCY, MEAN) and (change.ratio or 0) >= LARGE_SLOWDOWN
+        if self.strict or much_slower or change.kind == NOT_CHECKED:
+            return Outcome.UNDECIDED
+        return Outcome.IN_DOUBT
+
+    def _reasons(self) -> Iterator[Reason]:
+        if self.cut_short:
+            yield Reason(Outcome.INCOMPLETE, "finish it with --resume")
+        for change in self.changes:
+            if (outcome := self.outcome_of(change)) is not Outcome.PASSED:
+                text = textwrap.shorten(change.text, _LONGEST_REASON, placeholder=" ...")
+                yield Reason(outcome, f"{change.case} on {change.target}: {text}")
+        if self.timed and not self.timings_compared:
+            remedy = "Use a baseline that was timed alike, or --mode validate"
+            yield Reason(Outcome.UNDECIDED, f"none of the new run's timings could be compared. {remedy}")
+        if not self.compared and not any(change.effect == Effect.BETTER for change in self.changes):
+            yield Reason(Outcome.NOTHING_SHOWN, "no case passed in both runs")
+
+    def _summary(self) -> str:
+        counts = self.tally
+        kinds = Counter(change.kind for change in self.changes)
+        parts = [str(counts)]
+        if means := sum(change.kind == MEAN for change in self.changes + self.unchanged):
+            pairs = counts.worse + counts.not_worse + counts.undecided - means
+            parts[0] += f" ({counted(pairs, 'pair')} and {counted(means, MEAN)})"
+        parts += tally(
+            {
+                "could not be checked": kinds[NOT_CHECKED],
+                "still failing": kinds["still failing"],
+                "excused by a rule": kinds[EXCUSED],
+                "better": sum(change.effect == Effect.BETTER for change in self.changes),
+                "added, with nothing to compare": kinds["added"],
+            }
+        )
+        if not self.timed and not self.unchanged and not kinds[LATENCY]:
+            parts.append("no timing was compared")
+        return "; ".join(parts)

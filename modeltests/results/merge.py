@@ -8,9 +8,9 @@ from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.common.text import natural_order
-from modeltests.results.changes import EFFECTS, Comparison, Verdicts
+from modeltests.results.changes import Comparison, Counts, gravest_first
 from modeltests.results.records import Environment, PluginBuild, Result
-from modeltests.results.run import Run, RunInfo
+from modeltests.results.run import Run, RunInfo, severity
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def _build(environment: Environment) -> str:
 
 
 def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:
-    """Choose one result for each key. Machines with different GPUs may repeat a CPU pair, and a failure then wins."""
+    """Choose one result for each key. Machines with different GPUs may repeat a CPU pair, and the worse then wins."""
     chosen: dict[str, tuple[Result, Path]] = {}
     repeats: Counter[Path] = Counter()
     for folder, part in parts.items():
@@ -105,7 +105,7 @@ def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:
             if _gpus(parts[source]) == _gpus(part):
                 raise UserError(f"{source} and {folder} both hold {result.label} on {result.target}. Leave one out.")
             repeats[folder] += 1
-            if result.failed and not earlier.failed:
+            if severity(result) > severity(earlier):
                 chosen[result.key] = (result, folder)
     for folder, count in repeats.items():
         log.info("%s repeats %d of the results in the same environment; the worse of each is kept", folder, count)
@@ -146,8 +146,10 @@ def _baseline(parts: Parts) -> Comparison | None:
         new=list(dict.fromkeys(text for each in comparisons for text in each.new)),
         compared=sum(each.compared for each in comparisons),
         steady=sum(each.steady for each in comparisons),
-        changes=sorted(changes, key=lambda change: EFFECTS.index(change.effect)),
-        verdicts=Verdicts(*map(sum, zip(*(astuple(each.tally) for each in comparisons), strict=True))),
+        changes=gravest_first(changes),
+        verdicts=Counts(*map(sum, zip(*(astuple(each.tally) for each in comparisons), strict=True))),
         unchanged=[change for each in comparisons for change in each.unchanged],
         strict=any(each.strict for each in comparisons),
+        timed=sum(each.timed for each in comparisons),
+        timings_compared=sum(each.timings_compared for each in comparisons),
     )

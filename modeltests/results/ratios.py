@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from modeltests.results.changes import Effect
+
 MIN_EFFECT = 0.05
 ALPHA = 0.005  # the chance of a false alarm among all the pairs of a comparison, and again among its targets
 MOST_EXPLAINED = 2.9  # times; no disturbance is taken to explain a larger slowdown, nor the noise of one comparison
@@ -22,13 +24,13 @@ class Ratio:
     high: float
     ceiling: float | None = None  # like `high`, but for this comparison alone: many of them do not make one less safe
 
-    def effect(self, min_effect: float) -> str | None:
-        """Decide: "worse", "better", "inconclusive" if it is undecided, or None if it is merely not worse."""
+    def effect(self, min_effect: float) -> Effect | None:
+        """Decide what the ratio shows. None means that it is merely not worse."""
         if self.value >= 1 + min_effect:
-            return "worse" if self.low > 1 else "inconclusive"
+            return Effect.WORSE if self.low > 1 else Effect.UNDECIDED
         if self.value <= 1 / (1 + min_effect) and self.high < 1:
-            return "better"
-        return "inconclusive" if (self.ceiling or self.high) > 1 + _RULED_OUT * min_effect else None
+            return Effect.BETTER
+        return Effect.UNDECIDED if (self.ceiling or self.high) > 1 + _RULED_OUT * min_effect else None
 
     def __str__(self) -> str:
         if self.value >= 2:

@@ -1,13 +1,20 @@
 """A run as a whole, which is the content of results.json."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
 from modeltests.results.changes import Comparison
-from modeltests.results.records import Environment, Result, now
+from modeltests.results.records import Environment, Result, Status, now
+from modeltests.results.verdict import GATE, RUN, Outcome, Reason, Verdict, tally
 
 FORMAT = 1
+SELF_CHECKED = (
+    "its reference is this same .ort file on the CPU, which shows no fault of its conversion. "
+    "Give it test data with outputs, or its original"
+)
 
 
 @dataclass(frozen=True)
@@ -86,12 +93,76 @@ class Run:
         ]
 
     @property
+    def verdict(self) -> Verdict:
+        if self.baseline and any(result.passed for result in self.results):
+            headlines = RUN | {Outcome.NOTHING_SHOWN: GATE[Outcome.NOTHING_SHOWN]}
+        else:
+            headlines = RUN
+        return Verdict(self._summary(), list(self._reasons()), headlines)
+
+    @property
     def exit_code(self) -> ExitCode:
+        return self.verdict.exit_code
+
+    def _reasons(self) -> Iterator[Reason]:
         if not self.run.complete:
-            return ExitCode.MACHINE
-        compared = self.baseline.exit_code if self.baseline else ExitCode.OK
-        if compared is ExitCode.FAILED or any(result.failed for result in self.results):
-            return ExitCode.FAILED
-        if compared is ExitCode.UNDECIDED or any(result.passed for result in self.results):
-            return compared
-        return ExitCode.NOTHING_SHOWN
+            yield Reason(Outcome.INCOMPLETE, self.run.problem or "the run did not finish")
+        for result in self.results:
+            if result.failed:
+                yield Reason(Outcome.FAILED, f"{result.label} on {result.target}: {result.status.value}")
+            elif result.status is Status.UNCHECKED:
+                yield Reason(Outcome.UNDECIDED, f"no check could fail {result.label} on {result.target}")
+        if not self.results:
+            yield Reason(Outcome.NOTHING_SHOWN, "no case was found or matched. Check the suite, -k and --shard.")
+        elif not any(result.passed for result in self.results):
+            yield Reason(Outcome.NOTHING_SHOWN, "no case passed")
+        if self.baseline:
+            yield from self.baseline.verdict.reasons
+
+    def _summary(self) -> str:
+        """Count the results by their status, and say all that the run left out."""
+        statuses = Counter(result.status for result in self.results)
+        parts = [", ".join(tally({status.value: statuses[status] for status in Status}))]
+        if self.results and not self.run.complete:
+            parts.insert(0, f"{len(self.results)} of {self.run.planned} results")
+        parts += _limits_of([result for result in self.results if result.passed])
+        if self.baseline:
+            ended = self.baseline.tally
+            parts.append(
+                f"{ended.worse} worse against the baseline, {ended.not_worse} not worse, {ended.undecided} undecided"
+            )
+            parts += tally({"not in the baseline": sum(change.kind == "added" for change in self.baseline.changes)})
+        if self.results and (shard := self.run.shard) and shard.count > 1:
+            parts.append(f"shard {shard.index}/{shard.count} only")
+        if self.run.unused:
+            parts.append(f"{counted(len(self.run.unused), 'file')} not used")
+        parts += tally({"reused": self.run.reused})
+        return "; ".join(filter(None, parts))
+
+
+def severity(result: Result) -> tuple[bool, bool]:
+    """Return a sort key that puts a failure last, and an unchecked result before it."""
+    return result.failed, result.status is Status.UNCHECKED
+
+
+def needs_attention(result: Result) -> bool:
+    """Say whether a result keeps its run from passing: it failed, or it is unchecked."""
+    return any(severity(result))
+
+
+def _limits_of(passes: list[Result]) -> list[str]:
+    """Say what these passes do not show."""
+    parts = []
+    if weak := sum(check.weak for result in passes for check in result.outputs):
+        parts.append(counted(weak, "weak check"))
+    nodes = [result.nodes for result in passes if result.nodes]
+    parts += tally(
+        {
+            "not calibrated": sum(bool(result.not_calibrated) for result in passes),
+            "checked only against the same .ort file": sum(SELF_CHECKED in result.warnings for result in passes),
+            "with unchecked nodes": sum(bool(each.problem) for each in nodes),
+        }
+    )
+    if checked := sum(each.checked for each in nodes):
+        parts.append(f"onnx.reference covered {sum(each.second_opinions for each in nodes):,} of {checked:,} nodes")
+    return parts

@@ -1,14 +1,18 @@
 """What the history knows: posted runs, the series that they add to, and the changes found in those."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from modeltests.common.errors import ExitCode
+from modeltests.common.text import counted
+from modeltests.results.changes import LARGE_SLOWDOWN, MEAN
+from modeltests.results.verdict import GATE, Outcome, Reason, Verdict, tally
 
-CONCERNS = ("failing", "unconfirmed", "stale", "untimed", "noisy", "short")
+CONCERNS = ("failing", "unchecked", "unconfirmed", "stale", "untimed", "noisy", "short")
 _NIGHT = timedelta(hours=20)
+_HEADLINES = GATE | {Outcome.NOTHING_SHOWN: "NOTHING WAS JUDGED"}
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,15 @@ class Concern:
     lasts_with: int  # the number of the run to which accepting it is tied
     text: str
     reason: str | None = None  # for which it was set aside, if it was
+    ratio: float = 1.0  # of the newest timings over the earlier ones, where they are in doubt
+
+    def outcome(self, *, strict: bool = False) -> Outcome:
+        """Give the best outcome that the concern allows while it is open."""
+        if self.kind == "failing":
+            return Outcome.FAILED
+        if strict or self.kind == "unchecked" or self.ratio >= LARGE_SLOWDOWN:
+            return Outcome.UNDECIDED
+        return Outcome.IN_DOUBT
 
 
 @dataclass(frozen=True)
@@ -125,17 +138,19 @@ class Series:
     concerns: list[Concern] = field(default_factory=list)
     replaced: bool = False  # by a later series, of another model or other inputs
     models: int = 0  # how many, if it is a mean
+    earlier_ms: float | None = None  # the last timing of the series that it replaced
 
     @property
     def has_timings(self) -> bool:
         return any(point.latency_ms for point in self.points)
 
     @property
-    def verdict(self) -> str | None:
+    def standing(self) -> str | None:
         """Give "worse", "undecided" or "not worse"; None if it was replaced, set aside or never timed."""
-        if any(shift.state == "open" for shift in self.shifts):
+        open_kinds = [concern.kind for concern in self.concerns if concern.reason is None]
+        if "failing" in open_kinds or any(shift.state == "open" for shift in self.shifts):
             return "worse"
-        if any(concern.reason is None for concern in self.concerns):
+        if open_kinds:
             return "undecided"
         return "not worse" if self.has_timings and not self.concerns and not self.replaced else None
 
@@ -172,7 +187,7 @@ class Review:
 
     shift_groups: list[ShiftGroup]
     concern_groups: list[ConcernGroup] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)  # of the series, by verdict
+    counts: dict[str, int] = field(default_factory=dict)  # of the series, by their standing
     means: int = 0  # how many of those are means, which count only where they are not cleared
     judged: list[bool] = field(default_factory=list)  # for each series with timings, whether it has enough
 
@@ -186,10 +201,33 @@ class Review:
         """The groups of concerns that are not set aside."""
         return [group for group in self.concern_groups if group.reason is None]
 
-    def exit_code(self, *, strict: bool = False) -> ExitCode:
-        """Return 1 for an open slowdown, 4 if `strict` and a series is undecided, and 5 if nothing was judged."""
+    def verdict(self, *, strict: bool = False) -> Verdict:
+        """Judge the whole history. With `strict`, any series that is undecided stops the gate."""
+        return Verdict(self._summary(), list(self._reasons(strict)), _HEADLINES)
+
+    def _reasons(self, strict: bool) -> Iterator[Reason]:
+        for slowdown in self.slowdowns:
+            yield Reason(Outcome.FAILED, f"the slowdown {slowdown.id} is open")
+        for group in self.open_concerns:
+            for each in group.concerns:
+                text = f"{each.subject.case} on {each.subject.target}: {each.text}"
+                yield Reason(each.outcome(strict=strict), text)
+        if not self.counts:
+            yield Reason(Outcome.NOTHING_SHOWN, "no series has a timing to judge")
+        elif self.judged and not any(self.judged):
+            yield Reason(Outcome.UNDECIDED, "no series has enough timings, up to its latest run, to be judged")
+
+    def _summary(self) -> str:
+        counts = ", ".join(f"{self.counts.get(word, 0)} {word}" for word in ("worse", "not worse", "undecided"))
+        parts = [f"{counts}, of {sum(self.counts.values()) - self.means} series"]
+        if self.means:
+            parts[0] += f" and {counted(self.means, MEAN)}"
+        kinds = Counter(each.kind for group in self.open_concerns for each in group.concerns)
+        named = {kind: kinds.pop(kind, 0) for kind in ("failing", "unchecked", "unconfirmed", "stale")}
+        findings = tally(named | {"not judged": kinds.total()})
         if self.slowdowns:
-            return ExitCode.FAILED
-        if strict and self.counts.get("undecided"):
-            return ExitCode.UNDECIDED
-        return ExitCode.OK if (self.counts if strict else self.judged) else ExitCode.NOTHING_SHOWN
+            findings.insert(0, counted(len(self.slowdowns), "open slowdown"))
+        if findings:
+            parts.append(", ".join(findings))
+        aside = sum(len(group.concerns) for group in self.concern_groups if group.reason is not None)
+        return "; ".join(parts + tally({"set aside": aside}))

@@ -8,10 +8,6 @@ from modeltests.common.files import in_any_case
 from modeltests.suites import model_file
 from modeltests.suites.ort_format import is_ort
 
-SELF_CHECKED = (
-    "its reference is this same .ort file on the CPU, which shows no fault of its conversion. "
-    "Give it test data with outputs, or its original"
-)
 _ADDED = re.compile(r"((\.with_runtime_opt|\.basic|\.extended|\.all)*\.ort|(\.onnx)?_ctx\.onnx)$", re.IGNORECASE)
 
 

@@ -9,7 +9,7 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
 from modeltests.history.latency import LatencyVerdict, budget_note, checkpoints
 from modeltests.options.settings import Settings
-from modeltests.results.changes import NOT_CHECKED
+from modeltests.results.changes import NOT_CHECKED, Effect
 from modeltests.results.ratios import Ratio, from_rounds
 from modeltests.results.records import Timing
 from modeltests.runner.interleaved_timing import BaseFailed, Contender, Round, play_round
@@ -46,11 +46,11 @@ def interleaved(
             measured, played = decide(rounds, settings.max_rounds, min_effect, comparisons)
         except BaseFailed as failure:
             text = f"the base could not be timed: {failure.status.value}: {failure}"
-            return Outcome(LatencyVerdict("inconclusive", text, None, kind=NOT_CHECKED), [])
+            return Outcome(LatencyVerdict(Effect.UNDECIDED, text, None, kind=NOT_CHECKED), [])
         except TaskFailed as failure:
             text = f"the new build could not be timed: {failure.status.value}: {failure}"
-            return Outcome(LatencyVerdict("worse", text, None), [])
-        if profile and measured.effect == "worse" and measured.ratio:
+            return Outcome(LatencyVerdict(Effect.WORSE, text, None), [])
+        if profile and measured.effect == Effect.WORSE and measured.ratio:
             found = profile_slowdown([base, new], reference, settings, measured.ratio.value)
             measured = measured._replace(profile=found)
     timings = _typical(played, measured.ratio.value if measured.ratio else 1)
@@ -72,7 +72,7 @@ def decide(
             estimate = from_rounds([each.ratio for each in played])
             ratio = estimate.ratio(comparisons * len(totals), _ALPHA)
             effect = ratio.effect(min_effect)
-            if effect in ("worse", "better") or (effect is None and _is_surely_clear(ratio, min_effect)):
+            if effect in (Effect.WORSE, Effect.BETTER) or (effect is None and _is_surely_clear(ratio, min_effect)):
                 break
     text = f"{ratio}, over {len(played)} interleaved pairs of processes{budget_note(effect, len(played), most)}"
     return LatencyVerdict(effect, text, ratio, estimate, min_effect), played

@@ -45,6 +45,8 @@ def test_compare_exits_1_on_a_worsening_and_never_calls_an_inconclusive_timing_f
     done = cli("compare", base, stored(cli.home / "new", run(result("a", 12))), "--json")
     assert (done.code, json.loads(done.out)["changes"][0]["ratio"]) == (1, pytest.approx(1.2))
     done = cli("compare", base, stored(cli.home / "new", run(result("a", 10), gpu="Tesla T4")))
+    assert done.code == 4 and "1 undecided; none of the new run's timings could be compared" in done.out
+    done = cli("compare", base, stored(cli.home / "new", run(result("a", 11, timing={"unstable": ["noise"]}))))
     assert done.code == 0 and "AS FAR AS CAN BE TOLD: 0 worse, 0 not worse, 1 undecided" in done.out
     done = cli("compare", base, "new", "--strict")
     assert done.code == 4 and "UNDECIDED: 0 worse" in done.out

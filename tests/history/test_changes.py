@@ -72,7 +72,7 @@ def test_more_comparisons_ask_for_more_evidence():
 
 def test_the_interval_of_rounds_holds_the_truth_as_often_as_it_says():
     ratios = np.exp(np.random.default_rng(0).normal(0, 0.03, (2000, 6)))
-    assert 0.03 < np.mean([from_rounds(each.tolist()).ratio(1).low > 1 for each in ratios]) < 0.07
+    assert 0.03 < np.mean([from_rounds(each.tolist()).ratio(1, 0.05).low > 1 for each in ratios]) < 0.07
 
 
 def test_steps_are_found_through_spikes_and_none_is_made_up():

@@ -60,10 +60,11 @@ def browser():
 @pytest.mark.parametrize(
     ("last", "colour", "words"),
     [
-        ([result("a", 10), result("b", 1)], "good", "Nothing is failing"),
+        ([result("a", 10), result("b", 1)], "good", "2 not worse"),
         ([result("a", 10), result("b", status=Status.MISMATCH)], "bad", "1 failing"),
         ([result("a", 100), result("b", 1)], "bad", "1 open slowdown"),
         ([result("a", 12), result("b", 1)], "warn", "1 unconfirmed"),
+        ([result("a", 10), result("b", status=Status.UNCHECKED)], "warn", "1 unchecked"),
         ([result("a", 10)], "warn", "1 stale"),
         ([result("a", 10), result("b")], "warn", "1 not judged"),
         ([result("a", 10), result("b", 1), result("c", 1)], "warn", "1 not judged"),
@@ -71,7 +72,7 @@ def browser():
 )
 def test_the_header_is_green_only_if_all_is_well(tmp_path, last, colour, words):
     index = written(tmp_path, *(run(result("a", 10), result("b", 1), day=day) for day in range(10)), run(*last, day=10))
-    assert re.search(f'<header class="{colour}">\\s*<h1>. {words}', index.read_text())
+    assert re.search(f'<header class="{colour}">\\s*<h1>.*\\s*<p>.*{words}', index.read_text())
 
 
 def test_the_header_is_not_green_if_nothing_was_timed(tmp_path):
@@ -80,7 +81,8 @@ def test_the_header_is_not_green_if_nothing_was_timed(tmp_path):
 
 def test_findings_say_since_when_and_why(browser, site):
     with opened(browser, site) as page:
-        assert page.inner_text("h1") == "✕ 1 open slowdown, 1 failing, 1 stale, 2 not judged"
+        assert page.inner_text("h1") == "✕ WORSE"
+        assert "; 1 open slowdown, 1 failing, 1 stale, 2 not judged" in page.inner_text("header")
         failing = page.inner_text("[id$=failing]")
         assert f"failing since {commit(24)[:12]} of 2026-01-24" in failing and f"mismatch: {NASTY}" in failing
         for kind, day in (("failing", 24), ("open", 20)):

@@ -229,7 +229,10 @@ def test_a_retired_series_is_set_aside_until_it_runs_again(cli, db):
     assert cli("history", "accept", "stale", "--reason", NASTY, "--db", db).code == 0
     post(db, run(result("a", 10), day=12))
     done = cli("history", "--db", db, "--strict")
-    assert (done.code, done.out) == (0, "0 worse, 1 not worse, 0 undecided, of 1 series; 1 set aside\n")
+    assert (done.code, done.out) == (
+        0,
+        "NOTHING IS WORSE: 0 worse, 1 not worse, 0 undecided, of 1 series; 1 set aside\n",
+    )
     post(db, run(result("a", 10), result(NASTY, 10), day=13), run(result("a", 10), day=14))
     assert review(db, 0.02, None).counts == {"not worse": 1, "undecided": 1}
 
@@ -250,7 +253,8 @@ def test_steps_are_grouped_by_commit_and_gate_until_they_are_accepted(cli, db):
     ]
     assert cli("history", "accept", "nothing", "--db", db).code == 2
     assert cli("history", "accept", slower["id"], "--reason", "known", "--db", db).code == 0
-    assert cli("history", "--db", db).code == 0
+    done = cli("history", "--db", db)
+    assert "open slowdown" not in done.out and "; 1 failing" in done.out
     post(db, *(run(result("a", 12), result(NASTY, 10), day=day) for day in range(40, 44)))
     states = {(each.state, each.first_after.commit) for each in review(db, 0.02, None, False).shift_groups}
     assert {("open", commit(40)), ("accepted", commit(20)), ("recovered", commit(20))} <= states
@@ -323,7 +327,10 @@ def test_an_old_dashboards_own_table_is_left_alone(tmp_path):
 def test_version_2_opens_whole(cli):
     sqlite3.connect(cli.home / "old.db").executescript((ROOT / "tests/samples/history-2.sql").read_text())
     done = cli("history", "--db", "old.db", "--strict")
-    assert (done.code, done.out) == (0, "0 worse, 1 not worse, 0 undecided, of 1 series; 1 set aside\n")
+    assert (done.code, done.out) == (
+        0,
+        "NOTHING IS WORSE: 0 worse, 1 not worse, 0 undecided, of 1 series; 1 set aside\n",
+    )
 
 
 def test_a_comparison_reads_an_older_history_and_leaves_its_version_alone(cli):
@@ -354,9 +361,8 @@ def test_the_dashboard_leads_from_a_finding_to_its_chart_commit_and_build(cli):
     post(db, *nightly(), run(result("a", 3), day=39, gpu="NVIDIA H100"), url="https://ci.example.com/7")
     assert cli("dashboard", "-o", "site").code == 0
     with chromium() as browser, opened(browser, cli.home / "site/index.html", color_scheme="dark") as page:
-        assert page.inner_text(
-            "h1"
-        ) == "✕ 1 open slowdown, 1 failing, 1 not judged" and "driver 570 to 580" in page.inner_text("#findings")
+        assert "; 1 open slowdown, 1 failing, 1 not judged" in page.inner_text("header")
+        assert "driver 570 to 580" in page.inner_text("#findings")
         assert page.locator("#latest thead th").all_inner_texts()[2:] == ["NVIDIA A10", "NVIDIA H100"]
         assert contrast(page, "#findings .status") >= 4.5
         page.click("#findings [id$=open] tbody a")

@@ -10,8 +10,7 @@ import pytest
 from modeltests.history.comparison import compare_runs
 from modeltests.history.judging import sudden_step
 from modeltests.history.latency import LatencyVerdict, TimingPair
-from modeltests.reports.changes import headline
-from modeltests.results.changes import MEAN, NOT_CHECKED, Verdicts
+from modeltests.results.changes import MEAN, NOT_CHECKED, Counts
 from modeltests.results.noise import scatter_of
 from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
@@ -124,8 +123,8 @@ def test_the_verdict_line_counts_every_comparison():
     base = run(*suite([10] * 4), result("gone", 10), result("idle", status=Status.SKIPPED))
     new = run(*suite([10, 10, 5]), result("m3"), result("fresh", 1), result("idle", status=Status.SKIPPED))
     found = compare_runs(base, new, str)
-    assert found.tally == Verdicts(worse=1, not_worse=4, undecided=1)
-    assert headline(found)[1].startswith("1 worse, 4 not worse, 1 undecided (5 pairs and 1 geometric mean)")
+    assert found.tally == Counts(worse=1, not_worse=4, undecided=1)
+    assert found.verdict.summary.startswith("1 worse, 4 not worse, 1 undecided (5 pairs and 1 geometric mean)")
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,8 @@ def kinds(found):
         ([5], "0 worse, 2 not worse, 0 undecided", (0, 0)),
         ([100, 10], "0 worse, 2 not worse, 0 undecided", (0, 0)),
         ([12], "0 worse, 1 not worse, 1 undecided", (0, 4)),
-        ([15, 15], "0 worse, 1 not worse, 1 undecided", (0, 4)),
+        ([14, 14], "0 worse, 1 not worse, 1 undecided", (0, 4)),
+        ([16, 16], "0 worse, 1 not worse, 1 undecided", (4, 4)),
         ([20], "1 worse, 1 not worse, 0 undecided", (1, 1)),
         ([12, 12, 12], "1 worse, 1 not worse, 0 undecided", (1, 1)),
         ([100], "1 worse, 1 not worse, 0 undecided", (1, 1)),
@@ -55,8 +56,8 @@ def test_the_newest_timings_are_judged(cli, db, newest, counts, codes):
     values = [10] * 20 + newest
     nights(db, range(len(values)), lambda day: {"a": values[day], "b": 3})
     plain, strict = cli("history", "--db", db), cli("history", "--db", db, "--strict", "--json")
-    assert plain.out.splitlines()[-1].startswith(counts) and (plain.code, strict.code) == codes
-    assert [each["state"] for each in json.loads(strict.out)] == ["open"] * codes[0] and counts in strict.err
+    assert f": {counts}" in plain.out.splitlines()[-1] and (plain.code, strict.code) == codes
+    assert [each["state"] for each in json.loads(strict.out)] == ["open"] * (codes[0] == 1) and counts in strict.err
 
 
 @pytest.mark.parametrize("before", [1, 3, 6, 20])
@@ -88,7 +89,7 @@ def test_an_unchanged_suite_is_cleared_night_after_night(db):
     codes = []
     for day in range(20, 40):
         nights(db, [day], levels, seed=day)
-        codes.append(judged(db).exit_code(strict=True))
+        codes.append(judged(db).verdict(strict=True).exit_code)
     assert codes.count(0) >= 19
 
 
@@ -114,10 +115,10 @@ def test_a_broad_slowdown_within_each_series_noise_is_found_and_can_be_accepted(
     nights(db, range(31, 35), levels, noise=0.05, seed=1)
     found = judged(db)
     (mean,) = (each for finding in found.shift_groups for each in finding.shifts if each.models)
-    assert (mean.state, mean.first_after.commit, found.exit_code()) == ("open", commit(30), 1)
+    assert (mean.state, mean.first_after.commit, found.verdict().exit_code) == ("open", commit(30), 1)
     assert mean.change == pytest.approx(0.05, abs=0.015)
     clear(db, found, ["all"], "a new driver")
-    assert judged(db).exit_code() == 0
+    assert judged(db).verdict().exit_code == 0
 
 
 def test_accepting_a_mean_covers_the_same_step_in_its_models_but_no_larger_one(db):
@@ -148,13 +149,13 @@ def test_a_failing_series_is_named_and_not_cleared(cli, db):
     nights(db, range(10), lambda day: {"a": 10})
     post(db, *(run(result("a", status=Status.MISMATCH, message=f"wrong {day}"), day=day) for day in (10, 11)))
     done = cli("history", "--db", db)
-    assert done.code == 0 and f"failing since {commit(10)[:12]}" in done.out and "mismatch: wrong 11" in done.out
-    assert "0 worse, 0 not worse, 1 undecided" in done.out and judged(db).exit_code(strict=True) == 4
+    assert done.code == 1 and f"failing since {commit(10)[:12]}" in done.out and "mismatch: wrong 11" in done.out
+    assert "WORSE: 1 worse, 0 not worse, 0 undecided, of 1 series; 1 failing" in done.out
     with pytest.raises(UserError, match="xfail"):
         clear(db, found := judged(db), [found.concern_groups[0].id], "")
     post(db, run(result("a", 10), day=12, onnxruntime_branch="next"))
     clear(db, found := judged(db), [found.concern_groups[0].id], "the branch is closed")
-    assert judged(db).counts == {"undecided": 1} and review(db, 0.02, "main").exit_code(strict=True) == 5
+    assert judged(db).counts == {"undecided": 1} and review(db, 0.02, "main").verdict(strict=True).exit_code == 5
 
 
 def test_a_replaced_model_is_left_out_and_its_successor_is_judged_in_time(db):
@@ -182,7 +183,7 @@ def test_a_skip_does_not_clear_a_series_until_it_is_accepted(db, content):
 def test_a_device_that_missed_the_latest_commit_is_stale_unless_it_is_given_time(db):
     post(db, *(run(result("a", 10), day=day) for day in range(14)))
     post(db, *(run(result("a", 5), day=day, gpu="weekly") for day in range(10)))
-    assert [judged(db, stale_after=days).exit_code(strict=True) for days in (0, 3, 7)] == [4, 4, 0]
+    assert [judged(db, stale_after=days).verdict(strict=True).exit_code for days in (0, 3, 7)] == [4, 4, 0]
 
 
 def test_a_model_goes_stale_while_the_commit_stays_the_same(db):

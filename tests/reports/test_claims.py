@@ -4,10 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from modeltests.common.errors import ExitCode
-from modeltests.results.changes import Change, Comparison
+from modeltests.results.changes import Change, Comparison, Effect
 from modeltests.results.records import Status
-from modeltests.results.run import Run
 from tests.support import runs
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -55,10 +53,9 @@ def header(report, run):
 )
 def test_the_header_is_amber_if_a_comparison_is_in_doubt_and_nothing_failed(report, results, effect, shown):
     run = runs.run(*results)
-    run.baseline = Comparison([], [], 1, 0, [Change("latency", effect, "zoo", "sound", "cuda", "")])
+    run.baseline = Comparison([], [], 1, 0, [Change("latency", Effect(effect), "zoo", "sound", "cuda", "")])
     assert header(report, run) == shown
 
 
-def test_the_header_of_an_undecided_run_is_amber(report, monkeypatch):
-    monkeypatch.setattr(Run, "exit_code", ExitCode.UNDECIDED)
-    assert header(report, runs.run(PLACED)) == ("?", AMBER)
+def test_the_header_of_a_run_with_an_unchecked_result_is_amber(report):
+    assert header(report, runs.run(PLACED, runs.result("vague", status=Status.UNCHECKED))) == ("?", AMBER)

@@ -91,6 +91,8 @@ def latency_chart(series: Series, link: str) -> Markup:
     for index, point in enumerate(points):
         if point.status != "pass":
             sign, kind = ("✕", "bad") if point.failed else ("–", "other")  # noqa: RUF001
+            if point.status == "unchecked":
+                sign = "?"
             mark = _text(frame.x(index), bottom - 2, sign, kind=kind)
             parts.append(linked(point, mark, point.status))
     return frame.svg("Median latency, ms" if timed else "Never timed", points, parts, role="group")

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from modeltests.common.codec import digest
 from modeltests.common.files import write_atomically
-from modeltests.common.text import counted
 from modeltests.reports import history as words
 from modeltests.reports.html import charts
 from modeltests.reports.html.pages import page
@@ -28,7 +27,7 @@ class _Latest:
     def urgency(self) -> tuple[bool, ...]:
         found = self.by_device.values()
         failing = any(each.kind == "failing" and each.reason is None for series in found for each in series.concerns)
-        return failing, *(any(series.verdict == word for series in found) for word in ("worse", "undecided"))
+        return failing, *(any(series.standing == word for series in found) for word in ("worse", "undecided"))
 
 
 def _file(subject: Subject) -> str:
@@ -88,27 +87,13 @@ class Dashboard:
         rows = sorted(self._latest.values(), key=attrgetter("urgency"), reverse=True)
         devices = sorted({device for row in rows for device in row.by_device})
         write_atomically(self._folder / "runs.html", page("runs.html", runs=self._runs[::-1], **self._shared))
-        colour, headline = _header(review)
-        top = {"colour": colour, "headline": headline, "verdict": words.verdict(review), "means": self._means}
+        top = {"verdict": review.verdict(), "means": self._means}
         index = page("index.html", review=review, **top, rows=rows, devices=devices, runs=self._runs, **self._shared)
         write_atomically(self._folder / "index.html", index)
         for path in set(self._folder.glob(f"{_MODELS}/{'[0-9a-f]' * 12}.html")) - self._written:
             if is_ours(path):
                 path.unlink()
         return len(self._written) - bool(self._means)
-
-
-def _header(review: Review) -> tuple[str, str]:
-    """Give the header's colour and words. It is green only if something was judged, and everything is cleared."""
-    kinds, slower = words.count_concerns(review), len(review.slowdowns)
-    counts = {kind: kinds[kind] for kind in ("failing", "unconfirmed", "stale")}
-    counts["not judged"] = kinds.total() - sum(counts.values())
-    parts = [counted(slower, "open slowdown")] * bool(slower) + [f"{n} {word}" for word, n in counts.items() if n]
-    if slower or kinds["failing"]:
-        return "bad", f"✕ {', '.join(parts)}"
-    if parts or not review.counts or review.counts.get("undecided"):
-        return "warn", f"? {', '.join(parts) or ('Not all is cleared' if review.counts else 'No timing was judged')}"
-    return "good", "✓ Nothing is failing, slower or stale"
 
 
 def _range_url(commit_url: str, before: str, after: str) -> str:

@@ -20,7 +20,7 @@ from modeltests.reports.speed import TIE
 from modeltests.reports.wording import draws, figure
 
 # A status is never told by its colour alone.
-_SIGNS = {"pass": "✓", "skipped": "○", "xfail": "◐", "xpass": "◑"}
+_SIGNS = {"pass": "✓", "skipped": "○", "xfail": "◐", "xpass": "◑", "unchecked": "?"}
 
 
 class _Compiled(jinja2.FileSystemBytecodeCache):

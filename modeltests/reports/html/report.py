@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeltests.common.codec import encode
-from modeltests.common.errors import ExitCode
 from modeltests.reports.html.pages import page
 from modeltests.reports.speed import SpeedUp, speed_up, why_unlike
-from modeltests.reports.wording import describe, verdict
+from modeltests.reports.wording import describe
 from modeltests.results import noise
 from modeltests.results.records import HISTOGRAM_EDGES, Result, Status, Timing
-from modeltests.results.run import Run
+from modeltests.results.run import Run, severity
 
 _LOG_BYTES = (400, 6000)  # of each log's end, at least and at most
 _ALL_LOGS_BYTES = 2 * 10**6
@@ -64,8 +63,8 @@ class Row:
         return [result for _, result in self.cells.values()]
 
     @property
-    def rank(self) -> int:
-        return min(0 if result.failed else 1 if result.status is not Status.PASS else 2 for result in self.results)
+    def rank(self) -> tuple[bool, ...]:
+        return max((*severity(result), result.status is not Status.PASS) for result in self.results)
 
     @property
     def slowest(self) -> float:
@@ -81,20 +80,17 @@ def render(run: Run, folder: Path) -> bytes:
     by_name: dict[str, Row] = {}
     for number, (name, result) in enumerate(run.named()):
         by_name.setdefault(name, Row(name)).cells[result.target] = (number, result)
-    rows = sorted(by_name.values(), key=lambda row: row.rank)
+    rows = sorted(by_name.values(), key=lambda row: row.rank, reverse=True)
     cells = [(number, row.name, result) for row in rows for number, result in row.cells.values()]
     failures = [(number, name, result) for number, name, result in cells if result.failed]
     log_bytes = max(_LOG_BYTES[0], min(_LOG_BYTES[1], _ALL_LOGS_BYTES // max(1, len(failures))))
     timed = sorted((row for row in rows if row.slowest), key=lambda row: -row.slowest)
     placed = [row for row in rows if any(result.fell_back for result in row.results)]
     counts = Counter(result.status for result in run.results)
-    headline, _, tally = verdict(run).partition(": ")
     return page(
         "report.html",
         run=run,
-        tone=_tone(run),
-        headline=headline,
-        tally=tally,
+        verdict=run.verdict,
         counts={status.value: counts[status] for status in Status if counts[status]},
         machines={describe(environment): environment for environment in run.environments.values()},
         targets=run.targets,
@@ -113,14 +109,6 @@ def render(run: Run, folder: Path) -> bytes:
         left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
         facts_of=lambda environment: encode(environment) | {"plugin": str(environment.plugin or "")},
     )
-
-
-def _tone(run: Run) -> str:
-    """Choose the header's class. It is green only if nothing was left undecided."""
-    code, in_doubt = run.exit_code, run.baseline and run.baseline.counts["inconclusive"]
-    if code is ExitCode.UNDECIDED or (code is ExitCode.OK and in_doubt):
-        return "warn"
-    return "bad" if code else "good"
 
 
 def _causes(result: Result) -> list[str]:

@@ -16,6 +16,7 @@ from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256
 from modeltests.results.drawn import Drawn
 from modeltests.results.records import Answer
+from modeltests.results.run import SELF_CHECKED
 from modeltests.runner.tasks import ConvertToFp16, MakeReference, Reference
 from modeltests.runner.worker.choices.finding import outputs_that_jump
 from modeltests.runner.worker.draws import Attempts, Run
@@ -46,7 +47,7 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
 
     made = (_reference_for_stored if task.data_sets else _drawn_reference)(task, signature, run)
     made = replace(made, answers=list(_answers(task.model, signature, made)))
-    return replace(made, warnings=[*made.warnings, compiled.SELF_CHECKED]) if is_ort(task.model) else made
+    return replace(made, warnings=[*made.warnings, SELF_CHECKED]) if is_ort(task.model) else made
 
 
 def _answers(model: Path, signature: Signature, made: Reference) -> Iterator[Answer]:

@@ -11,7 +11,6 @@ import docker
 from modeltests.backends.registry import parse_targets
 from modeltests.containers.image import Image, find_image
 from modeltests.reports import changes
-from modeltests.reports.wording import verdict
 from modeltests.results.records import Environment
 from modeltests.results.run import Run
 from modeltests.runner import machine
@@ -87,5 +86,5 @@ def judge_on_host(
         gate = stack.enter_context(BaselineGate(base, settings, spreads, base_build))
         run.baseline = gate.finish(run, by_key, [LocalExecutor(pool, setups, settings)])
         run.run.complete, run.run.problem = True, None
-    print(f"\n{changes.details(run.baseline)}\n\n{verdict(run)}")
+    print(f"\n{changes.details(run.baseline)}\n\n{run.verdict.line}")
     return run

@@ -20,7 +20,7 @@ from modeltests.history.latency import (
 from modeltests.history.pairing import Side, passed_in_both
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
-from modeltests.results.changes import NOT_CHECKED, Comparison
+from modeltests.results.changes import NOT_CHECKED, Comparison, Effect
 from modeltests.results.ratios import MIN_EFFECT
 from modeltests.results.records import Environment
 from modeltests.results.run import Run
@@ -96,7 +96,7 @@ class BaselineGate(ExitStack):
                 sides = Contender(base[0], with_its_plugin), Contender(own, here)
                 found = interleaved(*sides, self._settings, self._min_effect, self._comparisons).measured
                 if found.kind != NOT_CHECKED:  # two builds that agree do not clear a change to the model itself
-                    return found if first or found.effect == "worse" or same_work(old.result, now.result) else None
+                    return found if first or found.effect == Effect.WORSE or same_work(old.result, now.result) else None
                 log.warning("%s: %s", name, found.text)
             if not first:
                 break
@@ -126,9 +126,10 @@ class BaselineGate(ExitStack):
 
 def _keep_slowdown(first: LatencyVerdict | None, again: LatencyVerdict, min_effect: float) -> LatencyVerdict:
     """Keep a slowdown that the first timing showed, if it is still seen and more measurements could not clear it."""
-    still_seen = again.effect == "inconclusive" and again.ratio and again.ratio.value >= 1 + min_effect
-    if first and first.effect == "worse" and still_seen:
-        return again._replace(effect="worse", text=f"{first.text}; measuring again did not clear it: {again.ratio}")
+    still_seen = again.effect == Effect.UNDECIDED and again.ratio and again.ratio.value >= 1 + min_effect
+    if first and first.effect == Effect.WORSE and still_seen:
+        text = f"{first.text}; measuring again did not clear it: {again.ratio}"
+        return again._replace(effect=Effect.WORSE, text=text)
     return again
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from modeltests.history.latency import LatencyVerdict, TimingPair, budget_note, checkpoints
 from modeltests.results import noise
-from modeltests.results.changes import Profile
+from modeltests.results.changes import Effect, Profile
 from modeltests.results.records import Result, Timing
 
 _FIRST_CHECKPOINT = 3  # processes
@@ -21,22 +21,22 @@ def judge_repeats(
     for total in checkpoints(_FIRST_CHECKPOINT, most):
         while len(timings) < total:
             if not (again := next(repeats)).timing:
-                return LatencyVerdict("worse", f"when measured again, {again.status.value}: {again.message}", None)
+                return LatencyVerdict(Effect.WORSE, f"when measured again, {again.status.value}: {again.message}", None)
             timings.append(again.timing)
         known = replace(first, spread=_spread(first, timings, len(timings) - 1))
         estimate = noise.estimate(first.base, timings, known.spread)
         effect = (ratio := estimate.ratio(comparisons)).effect(min_effect)
         at_best = noise.estimate(first.base, timings * math.ceil(most / total), _spread(first, timings, most - 1))
-        if effect != "inconclusive" or at_best.ratio(comparisons).effect(min_effect) == "inconclusive":
+        if effect != Effect.UNDECIDED or at_best.ratio(comparisons).effect(min_effect) == Effect.UNDECIDED:
             break
     middle = sorted(timings, key=lambda timing: timing.latency_ms.median)[len(timings) // 2]
     text = f"{first.base.latency_ms.median:.4g} to {first.base.latency_ms.median * ratio.value:.4g} ms, {ratio}"
     text += f", over {len(timings)} more processes{budget_note(effect, len(timings), most)}"
     text += replace(known, new=middle).doubts()
-    if effect == "inconclusive":
+    if effect == Effect.UNDECIDED:
         text += "; the baseline's one timing cannot decide, and its build is gone or is this very one"
     unseen = Profile(notes=["the baseline's build is not at hand, so nothing was profiled. `qualify` can profile two"])
-    return LatencyVerdict(effect, text, ratio, estimate, profile=unseen if effect == "worse" else None)
+    return LatencyVerdict(effect, text, ratio, estimate, profile=unseen if effect == Effect.WORSE else None)
 
 
 def _spread(first: TimingPair, timings: Sequence[Timing], freedom: int) -> float:

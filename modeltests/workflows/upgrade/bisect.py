@@ -13,7 +13,7 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import Settings
-from modeltests.results.changes import NOT_CHECKED
+from modeltests.results.changes import NOT_CHECKED, Effect
 from modeltests.results.folder import ResultFolder
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade.qualify import Qualification, qualify
@@ -118,9 +118,11 @@ def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: b
         other = slowdown or (known and known.symptom != status)
         return Tried(SKIPPED if other else BAD, f"{status}{result.message and ': '}{result.message}", status)
     change = next((each for each in found.comparison.changes if each.kind in ("latency", NOT_CHECKED)), None)
-    if not change or change.effect == "better":
+    if not change or change.effect == Effect.BETTER:
         return Tried(GOOD, "it is no slower" if slowdown else "it passes")
-    return Tried(BAD if change.effect == "worse" and change.ratio else SKIPPED, change.text, "slower", change.ratio)
+    return Tried(
+        BAD if change.effect == Effect.WORSE and change.ratio else SKIPPED, change.text, "slower", change.ratio
+    )
 
 
 def _earlier(path: Path, question: str) -> State:

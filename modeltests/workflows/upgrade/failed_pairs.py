@@ -9,7 +9,7 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.history.pairing import change_of
 from modeltests.history.statuses import failure, how_it_differs, went_wrong
 from modeltests.options.settings import Settings
-from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change
+from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change, Effect
 from modeltests.results.records import Result, Status
 from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.interleaved_timing import Contender
@@ -27,21 +27,21 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
     """Give the verdict where having both builds at hand tells more than their two results do."""
     if before.passed and after.failed:
         if _corrects_the_base(after):
-            return change_of(after, "fixed", "better", f"{_NEW_IS_RIGHT}: {after.symptom}")
+            return change_of(after, "fixed", Effect.BETTER, f"{_NEW_IS_RIGHT}: {after.symptom}")
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
         usual = _BASE_PASSES if after.reference == "stored" or not after.outputs else _EITHER_IS_RIGHT
-        return replace(failure("new failure", "worse", after), cause="; ".join(causes) or usual)
+        return replace(failure("new failure", Effect.WORSE, after), cause="; ".join(causes) or usual)
     if after.passed and before.failed and not before.outputs:
         checked = "agrees with itself" if OWN_REFERENCE in after.warnings else "passes"
         lead = f"the new build {checked}, but the base cannot run it, so there is nothing to compare: "
-        return failure(NOT_CHECKED, "inconclusive", before, lead)
+        return failure(NOT_CHECKED, Effect.UNDECIDED, before, lead)
     if before.status is after.status is Status.SKIPPED:
-        return failure(EXCUSED, "note", after)
+        return failure(EXCUSED, Effect.NOTE, after)
     if not (went_wrong(before) and went_wrong(after)) or before.failed != after.failed:
         return None
     difference = how_it_differs(before, after)
     if not (difference or after.outputs):
-        kind, effect = (NOT_CHECKED, "inconclusive") if after.failed else (EXCUSED, "note")
+        kind, effect = (NOT_CHECKED, Effect.UNDECIDED) if after.failed else (EXCUSED, Effect.NOTE)
         return failure(kind, effect, after, "neither build can run it: ")
     if before.status is not after.status or not before.outputs or all(check.passed for check in after.outputs):
         return None
@@ -51,12 +51,12 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
         why = f"its outputs on the two builds could not be compared ({error})"
     else:
         if new.like_the_first:
-            return failure("still failing", "note", after, "both builds give the same outputs: ")
+            return failure("still failing", Effect.NOTE, after, "both builds give the same outputs: ")
         why = "the base gives other outputs each time"
         difference = difference or ("the two builds give different outputs" if base.repeats and not base.passes else "")
     if difference:
-        return failure("different failure", "worse", after, f"{difference}; now ")
-    return failure(NOT_CHECKED, "inconclusive", after, f"it fails on both builds, and {why}: ")
+        return failure("different failure", Effect.WORSE, after, f"{difference}; now ")
+    return failure(NOT_CHECKED, Effect.UNDECIDED, after, f"it fails on both builds, and {why}: ")
 
 
 def _corrects_the_base(after: Result) -> bool:
