@@ -5,10 +5,10 @@ import io
 import logging
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from modeltests.common.config import read_text
@@ -23,44 +23,58 @@ _KINDS = ("status", "latency", "session", "fail", "specs")
 _BY_LABEL = {label.lower(): target for target, label in (LABELS | {ACL: ACL_LABEL}).items()}
 _OF_2021 = {"cpu": "cpu", "cuda": "cuda", "trt": "tensorrt", "tensorrt": "tensorrt", "standalonetrt": "trt-native"}
 _FIGURES = {"mean": "mean", "90th": "p90", "memory": "memory", "second session": "warm", "session": "session"}
-_VERDICTS = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail", "error": "fail"}
+_VERDICTS = {
+    "pass": "pass",
+    "passed": "pass",
+    "fail": "fail",
+    "failed": "fail",
+    "error": "fail",
+    "unchecked": "unchecked",
+}
 _FAIL_COLUMNS = ("model", "ep", "error type", "error message")
 _NO_FIGURE = ("n/a", "nan", "inf")
 _NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 Cells = dict[tuple[str, str], dict[str, str]]  # by model and target, then by what the cell holds
 _Row = tuple[str, dict[str, str]]  # its place in the file, and its cells by their titles
+_Cell = tuple[str, tuple[str, ...], str]  # its place, what it is about, and what it says
 
 
-def csv_files(folder: Path) -> dict[str, Path]:
-    """Find the file of each kind. The old script knew them by a part of their names."""
+def csv_files(folder: Path) -> dict[str, list[Path]]:
+    """Find the files of each kind. The old script knew them by a part of their names."""
     paths = sorted(folder.glob("[!.~]*.[cC][sS][vV]"))
-    return {kind: path for kind in _KINDS for path in paths if kind in path.stem.lower()}
+    return {kind: [path for path in paths if kind in path.stem.lower()] for kind in _KINDS}
 
 
 def read_csv_folder(folder: Path) -> Run:
-    """Build a run from the CSV files in a folder. Raises UserError for a cell that is not understood."""
-    files, cells, problem = csv_files(folder), Cells(), None
-    for kind in ("status", "latency", "session"):
-        read = _verdicts if kind == "status" else _figures
-        for model, target, what, text in read(files[kind]) if kind in files else ():
-            cells.setdefault((model, target), {})[what] = text
-    for place, row in _rows(files["fail"], *_FAIL_COLUMNS) if "fail" in files else ():
+    """Build a run from the CSV files in a folder, joining those of one kind.
+
+    Raises UserError for a cell that is not understood, or that contradicts another.
+    """
+    files, problem = csv_files(folder), None
+    readers = {"status": _verdicts, "latency": _figures, "session": _figures}
+    cells = Cells()
+    listed = (cell for kind, read in readers.items() for path in files[kind] for cell in read(path))
+    for (model, target, what), text in _agreed(listed).items():
+        cells.setdefault((model, target), {})[what] = text
+    for place, row in (row for path in files["fail"] for row in _rows(path, *_FAIL_COLUMNS)):
         model, label, kind, message = (row[title] for title in _FAIL_COLUMNS)
         if model or label:
             found = cells.setdefault((_name(place, model), _known_target(place, label)), {})
-            found.update(status="fail", kind=kind.lower(), message=message)
+            unchecked = kind.lower() == "unchecked" and found.get("status") != "fail"
+            found.update(status="unchecked" if unchecked else "fail", kind=kind.lower(), message=message)
         else:
             problem = message or kind
     for (model, target), found in cells.items():
-        if "status" in files and "mean" in found and "status" not in found:
-            raise UserError(f"{files['status']}: {model} was timed on {target}, and has no status. Write Pass or Fail.")
-    listed = _rows(files["specs"], "spec", "version") if "specs" in files else []
-    specs = {row["spec"].lower(): row["version"] or None for _, row in listed}
+        if files["status"] and "mean" in found and "status" not in found:
+            raise UserError(
+                f"{files['status'][0]}: {model} was timed on {target}, and has no status. Write Pass or Fail."
+            )
+    specs = {name: version for (name,), version in _agreed(_specs(files["specs"])).items()}
     host = Environment(cpu=specs.get("cpu"))
     gpu = replace(host, gpu=specs.get("gpu") or "an unknown GPU", tensorrt=specs.get("tensorrt"))
     gpu = replace(gpu, cuda=specs.get("cuda"), cudnn=specs.get("cudnn"))
-    written = datetime.fromtimestamp(max(path.stat().st_mtime for path in files.values()), timezone.utc)
+    written = datetime.fromtimestamp(max(path.stat().st_mtime for path in chain(*files.values())), timezone.utc)
     results = [
         _result(folder.name, model, target, (gpu if target in LABELS and target != "cpu" else host).id, found)
         for (model, target), found in cells.items()
@@ -68,6 +82,26 @@ def read_csv_folder(folder: Path) -> Run:
     ]
     info = RunInfo(written.isoformat(), complete=not problem, problem=problem)
     return Run(info, {each.id: each for each in (host, gpu)}, results)
+
+
+def _agreed(cells: Iterable[_Cell]) -> dict[tuple[str, ...], str]:
+    """Give what the cells say, by what they are about. Two that disagree are refused, since either may be right."""
+    first: dict[tuple[str, ...], tuple[str, str]] = {}
+    for place, about, text in cells:
+        earlier_place, earlier = first.setdefault(about, (place, text))
+        if earlier != text:
+            raise UserError(
+                f"{place}: {', '.join(about)} is '{text}' here, and '{earlier}' in {earlier_place}. "
+                "Keep the files and rows of one run only."
+            )
+    return {about: text for about, (_, text) in first.items()}
+
+
+def _specs(paths: Iterable[Path]) -> Iterator[_Cell]:
+    for path in paths:
+        for place, row in _rows(path, "spec", "version"):
+            if row["version"]:
+                yield place, (row["spec"].lower(),), row["version"]
 
 
 def _rows(path: Path, *required: str) -> list[_Row]:
@@ -96,17 +130,17 @@ def _by_title(place: str, titles: list[str], row: list[str]) -> dict[str, str]:
     return cells
 
 
-def _verdicts(path: Path) -> Iterator[tuple[str, str, str, str]]:
+def _verdicts(path: Path) -> Iterator[_Cell]:
     for place, row in _rows(path, "model"):
         model = _name(place, row.pop("model"))
         for label, text in row.items():
             if text and text.lower() not in _VERDICTS:
                 raise UserError(f"{place}: '{text}' under {label} is no status. Write Pass or Fail, or clear the cell.")
             if text:
-                yield model, _known_target(place, label), "status", _VERDICTS[text.lower()]
+                yield place, (model, _known_target(place, label), "status"), _VERDICTS[text.lower()]
 
 
-def _figures(path: Path) -> Iterator[tuple[str, str, str, str]]:
+def _figures(path: Path) -> Iterator[_Cell]:
     rows, columns = _rows(path, "model"), {}
     for title in rows[0][1] if rows else ():
         about = re.search("|".join(["peak memory", *_FIGURES]), title.lower())
@@ -120,7 +154,7 @@ def _figures(path: Path) -> Iterator[tuple[str, str, str, str]]:
             if (text := row[title]) and text.lower() not in _NO_FIGURE:
                 if not (re.fullmatch(_NUMBER, text) and float(text) < math.inf):
                     raise UserError(f"{place}: '{text}' is not a number. Write it like 1234.5, or clear the cell.")
-                yield model, target, what, text
+                yield place, (model, target, what), repr(float(text))
 
 
 def _name(place: str, cell: str) -> str:
@@ -146,7 +180,10 @@ def _target(label: str) -> str | None:
 
 def _result(suite: str, model: str, target: str, environment: str, found: dict[str, str]) -> Result:
     failed = found.get("status") == "fail"
-    status = Status.PASS if not failed else Status.MISMATCH if "accuracy" in found.get("kind", "") else Status.ERROR
+    if failed:
+        status = Status.MISMATCH if "accuracy" in found.get("kind", "") else Status.ERROR
+    else:
+        status = Status(found.get("status", "pass"))
     figures = {name: float(found[name]) for name in _FIGURES.values() if name in found}
     timing = None
     if "mean" in figures and not failed:  # there is no median, so the mean stands for it

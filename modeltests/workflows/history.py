@@ -45,7 +45,7 @@ def post(folder: Path, database: str | None, origin: Origin, *, amend: bool = Fa
 
 
 def _holds_results(folder: Path) -> bool:
-    return folder.is_dir() and bool((folder / RESULTS).is_file() or csv_files(folder))
+    return folder.is_dir() and ((folder / RESULTS).is_file() or any(csv_files(folder).values()))
 
 
 def review(

@@ -58,6 +58,25 @@ def test_nothing_unknown_becomes_a_pass(tmp_path, files, words):
         read(tmp_path, **{"status": STATUS, "latency": LATENCY} | files)
 
 
+def test_the_parts_of_a_file_are_joined(tmp_path):
+    parts = {"status_part1": "Model,ORT-CUDAFp32\nnet,Fail\n", "status_part2": "Model,ORT-CPUFp32\nnet,Pass\n"}
+    assert read(tmp_path, **parts) == {"cuda": ("error", None), "cpu": ("pass", None)}
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"status_old": STATUS.replace("Fail", "Pass")}, r"status_old.csv: line 2: .*'fail' in .*status.csv: line 2"),
+        ({"status": STATUS + "net,Pass,Pass\n"}, "line 3: net, cuda, status is 'pass' here"),
+        ({"latency": LATENCY, "latency_2": LATENCY.replace("2.5", "9")}, "net, cpu, mean is '9.0' here"),
+        ({"specs": "Spec,Version\nGPU,A10\n", "specs_old": "Spec,Version\nGPU,T4\n"}, "gpu is 'T4' here"),
+    ],
+)
+def test_cells_that_disagree_are_refused(tmp_path, files, words):
+    with pytest.raises(UserError, match=words):
+        read(tmp_path, **{"status": STATUS} | files)
+
+
 def test_a_session_time_alone_is_no_pass(tmp_path):
     assert read(tmp_path, session='Model,"ORT-CPUFp32 \n session creation time (s)"\nnet,0.5\n') == {}
 
