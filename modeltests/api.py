@@ -19,6 +19,7 @@ from modeltests.results.candidate import Metric, ModelQualification
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Environment, OutputCheck, Result, Status, Timing
 from modeltests.results.run import Run
+from modeltests.results.verdict import Outcome, Verdict
 from modeltests.workflows.api.child import in_child
 from modeltests.workflows.api.jobs import run_job, runtime_folder
 from modeltests.workflows.upgrade.candidate.choices import settings_for
@@ -32,12 +33,14 @@ __all__ = [
     "MachineError",
     "Metric",
     "ModelQualification",
+    "Outcome",
     "OutputCheck",
     "Result",
     "Run",
     "Status",
     "Timing",
     "UserError",
+    "Verdict",
     "check",
     "load",
     "qualify",

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from modeltests.common.privacy import shown_variables
 from modeltests.history.latency import LatencyVerdict, incomparable, means, timing_pairs
 from modeltests.history.pairing import Side, change_of, paired, passed_in_both
-from modeltests.history.statuses import status_changes
+from modeltests.history.statuses import same_answers, status_changes
 from modeltests.results.changes import (
     EXCUSED,
     LARGE_SLOWDOWN,
@@ -33,7 +34,8 @@ def environment_changes(base: Environment, new: Environment) -> list[str]:
         versions.append(("plugin", base.plugin, new.plugin))
     ours, theirs = (" and ".join(map(str, each.custom_ops)) for each in (base, new))
     versions.append(("custom operators", ours, theirs))
-    versions += [(name, base.variables.get(name), new.variables.get(name)) for name in base.variables | new.variables]
+    was, now = shown_variables(base.variables), shown_variables(new.variables)
+    versions += [(name, was.get(name), now.get(name)) for name in was | now]
     return [f"{name} {before or 'none'} to {after or 'none'}" for name, before, after in versions if before != after]
 
 
@@ -56,27 +58,29 @@ def compare_runs(
     vanished.
     """
     least, again, both = MIN_EFFECT if min_effect is None else min_effect, measured or {}, passed_in_both(base, new)
-    timings = timing_pairs(both, spreads or {})
+    alike = same_answers(both)
+    comparable = {now.result.key for _, now in alike}
+    timings = timing_pairs(alike, spreads or {})
     first = {key: each.judge(len(timings), least) for key, each in timings.items()}
     changes, unchanged, verdicts = list[Change](), list[Change](), list[list[Effect | None]]()
     for old, now in paired(base, new):
         result = next(side.result for side in (now, old) if side)
         known = (statuses or {}).get(result.key) or _unreached(old, now, base.run.complete, cut_short)
         found = [known] if known else list(status_changes(old.result if old else None, now.result if now else None))
-        if old and now and old.result.passed and now.result.passed:
+        if old and now and result.key in comparable:
             found += [*_placement(old.result, result), *_drift(old.result, result), *_start_and_memory(old, now)]
             if latency := again.get(result.key) or first.get(result.key):
                 (found if latency.effect else unchanged).append(_latency(latency, old, now))
             elif old.result.timing or result.timing:
                 found.append(_not_compared(old, now))
-        elif strict and now and result.timing:
+        elif strict and now and result.timing and not (old and old.result.timing):
             found.append(change_of(result, LATENCY, Effect.UNDECIDED, "the base has no timing of it"))
         changes += found
         judged = old and now and result.status is not Status.SKIPPED and all(each.kind != EXCUSED for each in found)
         if judged or any(each.effect != Effect.NOTE for each in found):
             verdicts.append([each.effect for each in found])
     steady = len(unchanged)
-    for effect, mean in means(both, first, again, least):
+    for effect, mean in means(alike, first, again, least):
         (changes if effect else unchanged).append(mean)
         verdicts.append([effect])
     before, after = _described(base, describe), _described(new, describe)

@@ -1,6 +1,7 @@
 """Open the history: SQLite by default, MySQL or MariaDB by URL."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,14 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
 from modeltests.history import schema, tables
-from modeltests.history.location import PASSWORD_VARIABLE, address_of
+from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE, address_of
 
 _PATIENCE_S = 300  # for another post to finish
+# A scheme, USER:PASSWORD@, or USER@HOST/. Such text is no file's name, and is never shown.
+_MISTYPED_URL = re.compile(r"^(mysql|mariadb|sqlite)(\+\w+)?(:|//)|:.*@|^[^/]*@.*/", re.IGNORECASE)
+_FORMS = (
+    f"--db and {URL_VARIABLE} take a file, sqlite:///FILE, or mysql://USER@HOST/DATABASE. Write it as one of these."
+)
 
 
 @contextmanager
@@ -52,6 +58,8 @@ def writing(engine: Engine) -> Iterator[Connection]:
 
 def _url(address: str) -> URL:
     if "://" not in address:
+        if _MISTYPED_URL.search(address):
+            raise UserError(_FORMS)
         return URL.create("sqlite", database=str(absolute(address)))
     try:
         url = make_url(address)
@@ -60,7 +68,7 @@ def _url(address: str) -> URL:
     if url.get_backend_name() == "sqlite" and url.database:
         return URL.create("sqlite", database=str(absolute(url.database)))
     if url.get_backend_name() not in ("mysql", "mariadb") or not url.database or "@" in (url.host or ""):
-        raise UserError("--db takes a file, sqlite:///FILE, or mysql://USER@HOST/DATABASE. Write it as one of these.")
+        raise UserError(_FORMS)
     return url.set(drivername="mysql+pymysql", password=url.password or os.environ.get(PASSWORD_VARIABLE) or None)
 
 

@@ -12,11 +12,11 @@ from sqlalchemy import Connection, Engine, RowMapping, Table, func, select
 
 from modeltests.common.codec import digest, to_json
 from modeltests.common.errors import UserError
-from modeltests.common.text import printable, without_credentials
+from modeltests.common.text import printable, shown_url
 from modeltests.history import tables
 from modeltests.history.database import writing
 from modeltests.results.records import Environment, Result
-from modeltests.results.run import Run, severity
+from modeltests.results.run import Run, severity, without_secrets
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2000
@@ -62,7 +62,7 @@ def post(engine: Engine, groups: Sequence[tuple[str, Run]], origin: Origin, *, a
 
 
 def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: bool) -> bool:
-    known = {key: _with_tensorrt(each, origin) for key, each in run.environments.items()}
+    known = {key: _with_tensorrt(without_secrets(each), origin) for key, each in run.environments.items()}
     used = [known.get(key, Environment()) for key in dict.fromkeys(result.environment for result in run.results)]
     build = next((each for each in used if each.onnxruntime_commit), used[0])
     if len({each.onnxruntime_commit for each in used}) > 1:
@@ -89,8 +89,12 @@ def _post(connection: Connection, group: str, run: Run, origin: Origin, amend: b
             log.warning("%s: these results were posted with %s. Add --amend to correct that.", group, differing)
         return False
     elif others:
-        text = "%s: these results were posted with %s, and now count twice. Add --amend to keep only this post."
-        log.warning(text, group, _differences(others[-1], said | {"commit_id": commit}))
+        if not origin.commit:
+            return False
+        raise UserError(
+            f"the results of {group} were posted with {_differences(others[-1], said)}. They cannot stand for two "
+            "commits. Run the tests again, or add --amend to correct the earlier post."
+        )
     row |= said
     same_commit = select(func.min(runs.c.commit_date)).where(runs.c.commit_id == row["commit_id"])
     row["commit_date"] = row.get("commit_date") or connection.scalar(same_commit) or started
@@ -107,8 +111,8 @@ def _said(build: Environment, origin: Origin) -> dict[str, Any]:
         "commit_date": utc(build.onnxruntime_commit_date) if build.onnxruntime_commit_date else origin.commit_date,
         "branch": printable(build.onnxruntime_branch or origin.branch),
         "pipeline_commit": build.onnxruntime_commit and origin.commit,
-        "url": without_credentials(origin.url),
-        "notes": origin.notes and json.dumps(origin.notes),
+        "url": shown_url(origin.url),
+        "notes": origin.notes and tables.stored_notes(origin.notes),
     }
     return {key: value for key, value in said.items() if value}
 

@@ -1,12 +1,24 @@
-"""Judge how a pair's status changed between two runs."""
+"""Judge how a pair's status, its check and its answer changed between two runs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from modeltests.history.pairing import change_of
-from modeltests.results.changes import EXCUSED, Change, Effect
+from modeltests.history.pairing import Side, change_of
+from modeltests.history.strength import other_tolerance, weaker_check
+from modeltests.results.answers import changed_answer
+from modeltests.results.changes import (
+    CHANGED_ANSWER,
+    EXCUSED,
+    NEW_FAILURE,
+    NOT_CHECKED,
+    OTHER_TOLERANCE,
+    WEAKER_CHECK,
+    Change,
+    Effect,
+)
 from modeltests.results.records import Result, Status
+from modeltests.results.run import needs_attention
 
 _GROWTH = 2  # times, by which a mismatch's error must grow to be another failure
 
@@ -19,7 +31,14 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Chan
     if not after:
         return
     if after.failed and not (before and before.failed):
-        yield failure("new failure", Effect.WORSE, after)
+        yield failure(NEW_FAILURE, Effect.WORSE, after)
+    elif before and (lost := _lost(before, after)):
+        yield lost
+    elif after.status is Status.UNCHECKED:
+        if before and before.passed and before.proven:
+            yield failure(WEAKER_CHECK, Effect.WORSE, after, "it passed, and is now ")
+        else:
+            yield failure(NOT_CHECKED, Effect.UNDECIDED, after)
     elif not before:
         yield change_of(after, "added", Effect.NOTE, after.status.value)
     elif went_wrong(before) and went_wrong(after) and before.failed == after.failed:
@@ -29,12 +48,36 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Chan
         elif after.failed:
             yield failure("still failing", Effect.NOTE, after)
     elif after.passed and not before.passed:
-        yield change_of(after, "fixed", Effect.BETTER, f"it was {before.status.value}, and passes now")
+        if tolerance := other_tolerance(before, after):
+            text = f"it was {before.status.value}, and passes under another tolerance: {tolerance}"
+            yield change_of(after, OTHER_TOLERANCE, Effect.UNDECIDED, text)
+        else:
+            yield change_of(after, "fixed", Effect.BETTER, f"it was {before.status.value}, and passes now")
     elif before.passed and not after.passed:
-        kind = "vanished" if after.status is Status.SKIPPED else "new failure"
+        kind = "vanished" if after.status is Status.SKIPPED else NEW_FAILURE
         yield failure(kind, Effect.WORSE, after, "it passed, and is now ")
-    elif before.failed:
+    elif needs_attention(before):
         yield failure(EXCUSED, Effect.NOTE, after, f"it was {before.status.value}, and is now ")
+
+
+def same_answers(pairs: Iterable[tuple[Side, Side]]) -> list[tuple[Side, Side]]:
+    """Leave out the pairs whose answer changed, since the time that a wrong answer takes says nothing."""
+    return [(old, now) for old, now in pairs if not _new_answer(old.result, now.result)]
+
+
+def _new_answer(before: Result, after: Result) -> str:
+    """Say how the answer changed, for a pair that agrees with its own run's reference both times."""
+    agreed = all(each.outputs and all(check.passed for check in each.outputs) for each in (before, after))
+    return changed_answer(before, after) if agreed and not (before.failed or after.failed) else ""
+
+
+def _lost(before: Result, after: Result) -> Change | None:
+    """Find what makes a pair worse although it does not fail: another answer, or a weaker check."""
+    if answer := _new_answer(before, after):
+        return change_of(after, CHANGED_ANSWER, Effect.WORSE, answer)
+    if not went_wrong(after) and (weaker := weaker_check(before, after)):
+        return change_of(after, WEAKER_CHECK, Effect.WORSE, weaker)
+    return None
 
 
 def went_wrong(result: Result) -> bool:

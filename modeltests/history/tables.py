@@ -1,10 +1,19 @@
 """The tables of the history, as the newest version has them."""
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, String, Table, Text
 
+from modeltests.common.text import without_credentials
+
 metadata = MetaData()
+
+
+def stored_notes(notes: Mapping[str, str]) -> str:
+    """Write a run's notes for their column, with only the harmless parts of their URLs."""
+    return json.dumps({key: without_credentials(text) for key, text in notes.items()})
 
 
 def _table(name: str, *columns: Column[Any], **options: Any) -> Table:

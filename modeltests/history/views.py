@@ -44,9 +44,12 @@ def _latency() -> Select[Any]:
     return _by_model(*columns)
 
 
-_STATUS = case((results.c.failed, "Fail"), (results.c.status.in_(["pass", "xpass"]), "Pass"))
+_UNCHECKED = results.c.status == "unchecked"
+_STATUS = case((results.c.failed, "Fail"), (_UNCHECKED, "Unchecked"), (results.c.status.in_(["pass", "xpass"]), "Pass"))
 _KINDS = case(
-    {"mismatch": "result accuracy issue", "xpass": "script error"}, value=results.c.status, else_="runtime error"
+    {"mismatch": "result accuracy issue", "xpass": "script error", "unchecked": "unchecked"},
+    value=results.c.status,
+    else_="runtime error",
 )
 VIEWS = {
     "ep_model_fails": select(
@@ -57,7 +60,7 @@ VIEWS = {
         runs.c.model_group.label("Group"),
     )
     .select_from(_ALL)
-    .where(_IS_LATEST, results.c.failed),
+    .where(_IS_LATEST, results.c.failed | _UNCHECKED),
     "ep_model_memory": _by_model(
         *(
             _of(target, results.c.gpu_mib).label(name.replace("Ep", ""))

@@ -6,7 +6,7 @@ from pathlib import Path
 from modeltests.reports import changes, speed
 from modeltests.reports.wording import UNUSED, describe, details, draws, paragraphs, table, unused_files
 from modeltests.results.records import Result, Status
-from modeltests.results.run import Run, needs_attention
+from modeltests.results.run import Run, needs_attention, weak_checks
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
 
@@ -62,8 +62,7 @@ def _notes(result: Result) -> list[str]:
         )
     notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
     notes += dict.fromkeys(f"note: {pair}: {check.name}: {check.note}" for check in result.outputs if check.note)
-    weak = dict.fromkeys(check.name for check in result.outputs if check.weak)
-    if weak and result.passed:
+    if weak := dict.fromkeys(check.name for check in weak_checks(result)):
         notes.append(f"weak: {pair}: a wrong answer could pass too for {', '.join(weak)}")
     return notes
 

@@ -12,9 +12,13 @@ from modeltests.results.verdict import GATE, Outcome, Reason, Verdict, tally
 
 LARGE_SLOWDOWN = 1.5  # times; a gate that measures this much and cannot decide does not pass
 LATENCY = "latency"
+NEW_FAILURE = "new failure"
 MEAN = "geometric mean"  # the kind of a change that is about all the timings of a target
 EXCUSED = "excused"  # the kind for a pair that a rule keeps from being judged
 NOT_CHECKED = "not checked"  # the kind for a pair that could not be judged, which no gate passes
+OTHER_TOLERANCE = "other tolerance"  # the kind for a mismatch that passes now that its tolerance has changed
+WEAKER_CHECK = "weaker check"  # the kind for a pair that was checked less well than in the base
+CHANGED_ANSWER = "changed answer"  # the kind for a pair with no stored outputs that answers otherwise than in the base
 _LONGEST_REASON = 300
 
 
@@ -186,6 +190,7 @@ class Comparison:
             {
                 "could not be checked": kinds[NOT_CHECKED],
                 "still failing": kinds["still failing"],
+                "passing under another tolerance": kinds[OTHER_TOLERANCE],
                 "excused by a rule": kinds[EXCUSED],
                 "better": sum(change.effect == Effect.BETTER for change in self.changes),
                 "added, with nothing to compare": kinds["added"],

@@ -10,7 +10,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.text import natural_order
 from modeltests.results.changes import Comparison, Counts, gravest_first
 from modeltests.results.records import Environment, PluginBuild, Result
-from modeltests.results.run import Run, RunInfo, severity
+from modeltests.results.run import Run, RunInfo, severity, without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def merge(parts: Parts) -> tuple[Run, dict[str, Path]]:
         _require_whole({folder: part for folder, part in parts.items() if _split(part) == split}, parts)
     chosen = _each_once(parts)
     results = sorted((result for result, _ in chosen.values()), key=lambda each: (each.suite, natural_order(each.case)))
-    environments = {key: each for part in parts.values() for key, each in part.environments.items()}
+    environments = {key: without_secrets(each) for part in parts.values() for key, each in part.environments.items()}
     merged = Run(_info([part.run for part in parts.values()], len(results)), environments, results, _baseline(parts))
     return merged, {key: folder for key, (_, folder) in chosen.items()}
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from modeltests.common.errors import ExitCode
+from modeltests.common.privacy import shown_variables
 from modeltests.common.text import counted
 from modeltests.results.changes import Comparison
-from modeltests.results.records import Environment, Result, Status, now
+from modeltests.results.records import Environment, OutputCheck, Result, Status, now
 from modeltests.results.verdict import GATE, RUN, Outcome, Reason, Verdict, tally
 
 FORMAT = 1
@@ -150,10 +151,22 @@ def needs_attention(result: Result) -> bool:
     return any(severity(result))
 
 
+def weak_checks(result: Result) -> list[OutputCheck]:
+    """List the checks of a pass that a wrong answer could pass too, unless something else stood in for them all."""
+    weak = [check for check in result.outputs if check.weak]
+    stood_in = result.proven and len(weak) == len(result.outputs)
+    return weak if result.passed and not stood_in else []
+
+
+def without_secrets(environment: Environment) -> Environment:
+    """Hide the values that an earlier release recorded, and that are not known to be harmless."""
+    return replace(environment, variables=shown_variables(environment.variables))
+
+
 def _limits_of(passes: list[Result]) -> list[str]:
     """Say what these passes do not show."""
     parts = []
-    if weak := sum(check.weak for result in passes for check in result.outputs):
+    if weak := sum(len(weak_checks(result)) for result in passes):
         parts.append(counted(weak, "weak check"))
     nodes = [result.nodes for result in passes if result.nodes]
     parts += tally(

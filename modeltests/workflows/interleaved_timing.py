@@ -9,9 +9,9 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
 from modeltests.history.latency import LatencyVerdict, budget_note, checkpoints
 from modeltests.options.settings import Settings
-from modeltests.results.changes import NOT_CHECKED, Effect
+from modeltests.results.changes import CHANGED_ANSWER, NEW_FAILURE, NOT_CHECKED, Effect
 from modeltests.results.ratios import Ratio, from_rounds
-from modeltests.results.records import Timing
+from modeltests.results.records import Status, Timing
 from modeltests.runner.interleaved_timing import BaseFailed, Contender, Round, play_round
 from modeltests.runner.steps.references import References
 from modeltests.runner.tasks import Reference
@@ -49,7 +49,8 @@ def interleaved(
             return Outcome(LatencyVerdict(Effect.UNDECIDED, text, None, kind=NOT_CHECKED), [])
         except TaskFailed as failure:
             text = f"the new build could not be timed: {failure.status.value}: {failure}"
-            return Outcome(LatencyVerdict(Effect.WORSE, text, None), [])
+            kind = CHANGED_ANSWER if failure.status is Status.MISMATCH else NEW_FAILURE
+            return Outcome(LatencyVerdict(Effect.WORSE, text, None, kind=kind), [])
         if profile and measured.effect == Effect.WORSE and measured.ratio:
             found = profile_slowdown([base, new], reference, settings, measured.ratio.value)
             measured = measured._replace(profile=found)

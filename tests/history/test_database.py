@@ -164,7 +164,7 @@ def test_a_migration_keeps_the_data_and_a_newer_database_is_refused(db, monkeypa
             "MIGRATIONS",
             [*schema.MIGRATIONS, lambda c: c.exec_driver_sql("ALTER TABLE modeltests_runs ADD extra INTEGER")],
         )
-        assert rows(db, "modeltests_runs")[0]["extra"] is None and rows(db, "modeltests_version") == [{"version": 4}]
+        assert rows(db, "modeltests_runs")[0]["extra"] is None and rows(db, "modeltests_version") == [{"version": 5}]
     with pytest.raises(UserError, match="too new"):
         rows(db, "modeltests_runs")
 
@@ -180,7 +180,7 @@ def test_a_series_of_version_1_goes_on_while_its_content_or_its_workload_is_the_
         with pytest.raises(UserError, match="modeltests_workloads"):
             rows(db, "modeltests_workloads")
         before = rows(db, "modeltests_results")
-    assert rows(db, "modeltests_results") == before and rows(db, "modeltests_version") == [{"version": 3}]
+    assert rows(db, "modeltests_results") == before and rows(db, "modeltests_version") == [{"version": 4}]
     post(db, *(night(day, 12, "with a README", "w") for day in (12, 13, 14)))
     assert review(db, 0.02, None).counts == {"undecided": 1}  # nothing links the two yet
     post(db, night(10, 10, "first", "w"), night(11, 10, "first", "w"), night(15, 12, "with a README", "other inputs"))
@@ -191,7 +191,7 @@ def test_a_series_of_version_1_goes_on_while_its_content_or_its_workload_is_the_
     assert review(db, 0.02, None).counts == {"not worse": 1}
 
 
-def test_posting_again_says_what_differs_and_amend_corrects_it(cli, db):
+def test_posting_again_says_what_differs_and_amend_corrects_it(cli, db, monkeypatch):
     unlabelled = dict.fromkeys(("onnxruntime_branch", "onnxruntime_commit", "onnxruntime_commit_date"))
     stored(cli.folder, run(result("a", 1), result("b", 2), **unlabelled))
 
@@ -207,8 +207,11 @@ def test_posting_again_says_what_differs_and_amend_corrects_it(cli, db):
     assert runs == first and "branch 'mian', now 'main'" in said and "now '2026-02-02" in said and "--amend" in said
     assert posted(*right, "--amend")[1] == [("abc", "2026-02-02", "main", "https://ci/1")]
     assert [review(db, 0.02, branch).counts for branch in ("mian", "main")] == [{}, {"undecided": 2}]
-    said, runs = posted("-c", "def")
-    assert len(runs) == 2 and "commit 'abc', now 'def'" in said and "--amend" in said
+    done = cli("post", "result", "--db", db, "-c", "def")
+    assert done.code == 2 and "commit 'abc', now 'def'" in done.err and "--amend" in done.err
+    with monkeypatch.context() as earlier, open_history(db) as engine:  # an earlier release stored a second copy
+        earlier.setattr(posting, "_under_other_commits", lambda *_: [])
+        posting.post(engine, [("zoo", ResultFolder(cli.folder).read())], Origin("def"))
     assert cli("post", "result", "--db", db, "-c", "third", "--amend").code == 2
     assert [each[0] for each in posted("-c", "def", "--amend")[1]] == ["def"]
     assert posted("-c", "ghi", "--commit-date", "2026-03-03", "--amend")[1] == [("ghi", "2026-03-03", "", "")]

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from modeltests.common.codec import digest
 from modeltests.common.files import write_atomically
+from modeltests.common.text import shown_url
 from modeltests.reports import history as words
 from modeltests.reports.html import charts
 from modeltests.reports.html.pages import page
@@ -38,6 +39,7 @@ class Dashboard:
     """The writer of the site. Give it each model with `add_model`, then call `write_index`."""
 
     def __init__(self, folder: Path, runs: Sequence[Posted], commit_url: str) -> None:
+        commit_url = shown_url(commit_url)
         refuse_foreign(folder / "index.html", folder / "runs.html")
         (folder / _MODELS).mkdir(parents=True, exist_ok=True)
         self._folder, self._runs, self._written = folder, runs, set[Path]()

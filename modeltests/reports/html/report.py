@@ -13,7 +13,7 @@ from modeltests.reports.speed import SpeedUp, speed_up, why_unlike
 from modeltests.reports.wording import describe
 from modeltests.results import noise
 from modeltests.results.records import HISTOGRAM_EDGES, Result, Status, Timing
-from modeltests.results.run import Run, severity
+from modeltests.results.run import Run, severity, weak_checks, without_secrets
 
 _LOG_BYTES = (400, 6000)  # of each log's end, at least and at most
 _ALL_LOGS_BYTES = 2 * 10**6
@@ -107,7 +107,7 @@ def render(run: Run, folder: Path) -> bytes:
         placed=placed[:_MOST_CHARTED],
         unplaced=[f"{row.name} on {each.target}" for row in rows for each in row.results if not each.placement],
         left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
-        facts_of=lambda environment: encode(environment) | {"plugin": str(environment.plugin or "")},
+        facts_of=lambda environment: encode(without_secrets(environment)) | {"plugin": str(environment.plugin or "")},
     )
 
 
@@ -119,7 +119,7 @@ def _causes(result: Result) -> list[str]:
 def _remarks(result: Result) -> list[str]:
     if result.failed:
         return []
-    weak = dict.fromkeys(check.name for check in result.outputs if check.weak and result.passed)
+    weak = dict.fromkeys(check.name for check in weak_checks(result))
     return [
         *filter(None, [result.message, *result.warnings]),
         *dict.fromkeys(f"{check.name}: {check.note}" for check in result.outputs if check.note),

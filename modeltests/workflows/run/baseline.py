@@ -18,6 +18,7 @@ from modeltests.history.latency import (
     timing_pairs,
 )
 from modeltests.history.pairing import Side, passed_in_both
+from modeltests.history.statuses import same_answers
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
 from modeltests.results.changes import NOT_CHECKED, Comparison, Effect
@@ -67,7 +68,7 @@ class BaselineGate(ExitStack):
 
     def _settle(self, run: Run, pairs: Mapping[str, Pair], executors: Sequence[Executor]) -> None:
         """Measure again each of `pairs` that its own timing, or its target's mean, does not clear."""
-        both = [(old, now) for old, now in passed_in_both(self._base, run) if now.result.timing]
+        both = [(old, now) for old, now in same_answers(passed_in_both(self._base, run)) if now.result.timing]
         timings, groups = timing_pairs(both, self._spreads), by_target(both)
         first = {key: each.judge(self._comparisons, self._min_effect) for key, each in timings.items()}
         for group in groups:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from modeltests.history.latency import LatencyVerdict, TimingPair, budget_note, checkpoints
 from modeltests.results import noise
-from modeltests.results.changes import Effect, Profile
+from modeltests.results.changes import NEW_FAILURE, Effect, Profile
 from modeltests.results.records import Result, Timing
 
 _FIRST_CHECKPOINT = 3  # processes
@@ -21,7 +21,8 @@ def judge_repeats(
     for total in checkpoints(_FIRST_CHECKPOINT, most):
         while len(timings) < total:
             if not (again := next(repeats)).timing:
-                return LatencyVerdict(Effect.WORSE, f"when measured again, {again.status.value}: {again.message}", None)
+                text = f"when measured again, {again.status.value}: {again.message}"
+                return LatencyVerdict(Effect.WORSE, text, None, kind=NEW_FAILURE)
             timings.append(again.timing)
         known = replace(first, spread=_spread(first, timings, len(timings) - 1))
         estimate = noise.estimate(first.base, timings, known.spread)

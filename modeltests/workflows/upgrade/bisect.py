@@ -13,8 +13,9 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import Settings
-from modeltests.results.changes import NOT_CHECKED, Effect
+from modeltests.results.changes import LATENCY, Effect
 from modeltests.results.folder import ResultFolder
+from modeltests.results.records import Status
 from modeltests.workflows.pairs import require_one
 from modeltests.workflows.upgrade.qualify import Qualification, qualify
 
@@ -101,6 +102,8 @@ def bisect(
             if judge(bad) == BAD:
                 low, high = search(builds.points, judge)
                 state.last_good, *state.undecided, state.first_bad = builds.points[low : high + 1]
+            elif state.tried[bad].symptom == Status.UNCHECKED:
+                raise UserError(f"the bad point {bad} cannot be judged ({state.tried[bad].why}).")
             else:
                 del state.tried[bad]  # it may have been noise
         _save(path, state)
@@ -115,14 +118,14 @@ def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: b
         raise UserError(f"the good point {good} does not pass ({before.status.value}: {before.message}). Pick another.")
     if not result.passed:
         status = result.status.value
-        other = slowdown or (known and known.symptom != status)
+        other = slowdown or result.status is Status.UNCHECKED or (known and known.symptom != status)
         return Tried(SKIPPED if other else BAD, f"{status}{result.message and ': '}{result.message}", status)
-    change = next((each for each in found.comparison.changes if each.kind in ("latency", NOT_CHECKED)), None)
-    if not change or change.effect == Effect.BETTER:
+    doubts = (each for each in found.comparison.changes if each.effect in (Effect.WORSE, Effect.UNDECIDED))
+    change = next((each for each in doubts if each.kind not in ("memory", "placement")), None)
+    if not change:
         return Tried(GOOD, "it is no slower" if slowdown else "it passes")
-    return Tried(
-        BAD if change.effect == Effect.WORSE and change.ratio else SKIPPED, change.text, "slower", change.ratio
-    )
+    slower = change.effect == Effect.WORSE and change.kind == LATENCY
+    return Tried(BAD if slower else SKIPPED, change.text, "slower", change.ratio)
 
 
 def _earlier(path: Path, question: str) -> State:
