@@ -25,6 +25,8 @@ _BASE_PASSES = "the base build passes on the same model and data, so the fault c
 
 def judge_failure(before: Result, after: Result, contenders: Sequence[Contender], settings: Settings) -> Change | None:
     """Give the verdict where having both builds at hand tells more than their two results do."""
+    if _proves_nothing(after) and not (before.passed and before.proven):  # or else its check got weaker, which is worse
+        return failure(NOT_CHECKED, Effect.UNDECIDED, after, "no check of it would fail a wrong answer: ")
     if before.passed and after.failed:
         if _corrects_the_base(after):
             return change_of(after, "fixed", Effect.BETTER, f"{_NEW_IS_RIGHT}: {after.symptom}")
@@ -40,7 +42,8 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
     if not (went_wrong(before) and went_wrong(after)) or before.failed != after.failed:
         return None
     difference = how_it_differs(before, after)
-    if not (difference or after.outputs):
+    cannot_run = after.failed and before.status is after.status and not before.outputs  # each build has its own words
+    if not after.outputs and (cannot_run or not difference):
         kind, effect = (NOT_CHECKED, Effect.UNDECIDED) if after.failed else (EXCUSED, Effect.NOTE)
         return failure(kind, effect, after, "neither build can run it: ")
     if before.status is not after.status or not before.outputs or all(check.passed for check in after.outputs):
@@ -57,6 +60,12 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
     if difference:
         return failure("different failure", Effect.WORSE, after, f"{difference}; now ")
     return failure(NOT_CHECKED, Effect.UNDECIDED, after, f"it fails on both builds, and {why}: ")
+
+
+def _proves_nothing(result: Result) -> bool:
+    """Say whether a pair ran, and a wrong answer would have ended in the same way."""
+    refused_as_weak = result.status is Status.ERROR and "--fail-weak" in result.message
+    return result.status is Status.UNCHECKED or refused_as_weak or (result.passed and not result.proven)
 
 
 def _corrects_the_base(after: Result) -> bool:
