@@ -140,7 +140,7 @@ def fetch_command(arguments: argparse.Namespace) -> int:
     arg("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones"),
     methodcaller("set_defaults", not_from_file={"targets"}),  # the targets under test must not supply the answers
     shared=[*SELECTION, "python", "wheel", *STORES],
-    epilog="It runs on the CPU unless -e names another target. No data set that exists is changed.",
+    epilog="It runs on the CPU unless -e names another target. No data set that exists is changed or contradicted.",
 )
 def record_command(arguments: argparse.Namespace) -> int:
     """Record a data set for each model, and print where it is."""

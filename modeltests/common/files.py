@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -106,3 +107,16 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
     """Write a file so that a reader sees either the old content or all of the new."""
     with replacing(path, durable=durable) as file:
         file.write(content)
+
+
+def copy_file(source: Path, destination: Path, *, durable: bool = False) -> None:
+    """Copy a file so that it appears whole or not at all, creating its folder."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as original, replacing(destination, durable=durable) as copied:
+        shutil.copyfileobj(original, copied)
+
+
+def copy_files(source: Path, destination: Path) -> None:
+    """Copy all the files in a folder. Unlike `shutil.copytree`, it raises the first error as it is, with its cause."""
+    for path in filter(Path.is_file, source.rglob("*")):
+        copy_file(path, destination / path.relative_to(source))

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from modeltests.runner.tasks import Record
 from modeltests.suites.case import Case
 from modeltests.suites.compiled import original_beside
 from modeltests.suites.copying import copy_model, folder_for
+from modeltests.suites.data.adding import add_data_sets, numbered_sets
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
 from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.ort_format import is_ort
@@ -77,7 +77,13 @@ def _record(runner: PairRunner, pair: Pair, seed: int | None, output: Path | Non
             log.info("%s has drawn inputs: %s", case.id, in_words(each))
         if output:
             _copy_config(case, replace(case, model=copy_model(case.model, home)))
-        yield from _add([made / str(number) for number in range(len(sources))], home)
+        new = [made / str(number) for number in range(len(sources))]
+        with locked(home):
+            if stored := list(dict.fromkeys([*(() if output else case.data_sets), *numbered_sets(home)])):
+                from modeltests.workflows.contradictions import require_agreement  # imports onnx
+
+                require_agreement(case.model, new, stored, pair.decision.tolerances)
+            yield from add_data_sets(new, home)
 
 
 def _copy_config(case: Case, copy: Case) -> None:
@@ -104,11 +110,3 @@ def _home(case: Case, runner: PairRunner) -> Path:
     if sum(not original_beside(path) for path in models) > 1 and not case.data_sets:
         raise CaseError(f"{case.model.parent} holds other models too, so the data would have no clear owner. {remedy}")
     return case.data_sets[0].parent if case.data_sets else case.model.parent
-
-
-def _add(made: Sequence[Path], home: Path) -> Iterator[Path]:
-    """Add data sets after the highest number there. Each appears whole or not at all."""
-    with locked(home), temporary_folder(home, ".recording-") as hidden:
-        taken = (re.fullmatch(r"(?i)test_data_set_([0-9]+)", path.name) for path in home.iterdir())
-        for number, folder in enumerate(made, max((int(found[1]) for found in taken if found), default=-1) + 1):
-            yield Path(shutil.move(folder, hidden / "data")).rename(home / f"test_data_set_{number}")

@@ -8,6 +8,7 @@ from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import Settings
 from modeltests.runner.plan import check_suite_options
 from modeltests.suites.catalogue import open_suites
+from modeltests.suites.data.adding import sweep
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 
@@ -23,4 +24,5 @@ def chosen_suites(specs: Sequence[str], settings: Settings, stores: Workspace) -
     """Open the suites with the cases that the settings choose, and check the options that their lists give."""
     suites = open_suites(specs, settings.patterns, stores, settings.filters)
     check_suite_options(suites)
+    sweep({path.parent for suite in suites for case in suite.cases for path in (case.model, *case.data_sets[:1])})
     return suites
