@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from modeltests.results.run import Run
 from modeltests.results.verdict import Outcome, Verdict
 from modeltests.workflows.api.child import in_child
 from modeltests.workflows.api.jobs import run_job, runtime_folder
+from modeltests.workflows.run.recording import qualifying
 from modeltests.workflows.upgrade.candidate.choices import settings_for
 
 if TYPE_CHECKING:
@@ -153,15 +154,15 @@ def qualify(
     models = absolute(os.fspath(base)), absolute(os.fspath(new))
     folder = absolute(os.fspath(output)) if output else None
     required = list(require) if isinstance(require, Iterable) and not isinstance(require, str) else [require]
-    try:
+    with ExitStack() as stack:
+        try:
+            if folder:
+                stack.enter_context(qualifying(folder))
+        except OSError as error:
+            raise machine_error(error) from error
+        found = qualify_in_child(models, samples, required, metrics or {}, settings)
         if folder:
-            qualification.clear(folder)
-            folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise machine_error(error) from error
-    found = qualify_in_child(models, samples, required, metrics or {}, settings)
-    if folder:
-        qualification.write_models(found, folder)
+            qualification.write_models(found, folder)
     return found
 
 

@@ -1,6 +1,7 @@
 """`modeltests docker`, which run_perf_docker.sh launches, and `clean`, which deletes old images."""
 
 import argparse
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from modeltests.suites.discovery import old_paths
 from modeltests.workflows.docker import dry_run
 from modeltests.workflows.docker.image_choice import ImageRequest
 from modeltests.workflows.docker.job import Job
-from modeltests.workflows.docker.pipeline import open_shell, run_pipeline, run_selftest
+from modeltests.workflows.docker.pipeline import open_shell, run_pipeline, run_selftest, superseding_job
 
 _LAUNCHER = Path(__file__).parents[2] / "run_perf_docker.sh"  # absent unless this is a checkout
 _HOME = str(_LAUNCHER.parent) if _LAUNCHER.exists() else "."
@@ -79,12 +80,19 @@ def docker_command(arguments: argparse.Namespace) -> int:
     group = "builtin" if arguments.group is None else arguments.group
     command_lines.require_group_name(group)
     settings, roots = options.settings(arguments), list(filter(None, [arguments.volume, arguments.home]))
+    results, artifacts = (ResultFolder(top / "result" / group) for top in (arguments.home, arguments.artifacts))
+    try:
+        image, spec = _image(arguments), _models(arguments, group, roots)
+    except UserError:
+        is_run = not (arguments.shell or arguments.dry_run or arguments.selftest)
+        with superseding_job(settings, results, artifacts) if is_run else nullcontext():
+            raise
     job = Job(
-        image=replace(_image(arguments), skipped_checks=arguments.skip_check, plugins=settings.plugins),
-        spec=_models(arguments, group, roots),
+        image=replace(image, skipped_checks=arguments.skip_check, plugins=settings.plugins),
+        spec=spec,
         settings=replace(settings, roots=list(dict.fromkeys([*settings.roots, *filter(Path.is_dir, roots)]))),
-        results=ResultFolder(arguments.home / "result" / group),
-        artifacts=ResultFolder(arguments.artifacts / "result" / group),
+        results=results,
+        artifacts=artifacts,
         rerun=_rerun(arguments, settings),
         variables=dict(arguments.env),
         memory=arguments.memory,

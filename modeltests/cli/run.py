@@ -12,7 +12,6 @@ from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 
 
@@ -33,8 +32,7 @@ def run_command(arguments: argparse.Namespace) -> int:
         return [*options.program(), "run", spec, "-o", str(aside)]
 
     try:
-        with superseding(run, folder):
-            run_suites(suites, settings, folder, command, run)
+        run_suites(suites, settings, folder, command, run)
     except Interrupted as interruption:
         interruption.shown = bool(run.results) and run.run.problem == str(interruption)  # in the summary
         raise

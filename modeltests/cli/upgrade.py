@@ -20,9 +20,11 @@ from modeltests.options.settings import Settings
 from modeltests.reports import candidate, qualification
 from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
+from modeltests.results.folder import QUALIFICATION_PAGE
 from modeltests.results.verdict import GO
 from modeltests.runner.fingerprints import content_of
 from modeltests.workflows.pairs import require_one
+from modeltests.workflows.run.recording import qualifying
 from modeltests.workflows.upgrade import bisect_ranges
 from modeltests.workflows.upgrade.bisect import BuildRange, bisect
 from modeltests.workflows.upgrade.candidate.choices import is_model, settings_for
@@ -59,39 +61,41 @@ _REQUIRE_HELP = (
 )
 def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds or both models, print the comparison and return its exit code."""
-    if is_model(arguments.base) or is_model(arguments.new):
-        return _qualify_models(arguments)
+    two_models = is_model(arguments.base) or is_model(arguments.new)
+    with qualifying(arguments.output):
+        code, as_json, text = _qualify_models(arguments) if two_models else _qualify_builds(arguments)
+    page = printable(str(arguments.output / QUALIFICATION_PAGE))
+    print(as_json if arguments.json else f"The page is {page}\n\n{text}")
+    return code
+
+
+def _qualify_builds(arguments: argparse.Namespace) -> tuple[int, str, str]:
+    """Test two builds and write the verdict. Return its exit code, its JSON and its text."""
     if arguments.samples or arguments.require:
         raise UserError("--samples and --require are for two models. Give --base and --new an .onnx file each.")
-    (settings, suites, *_), output = options.choices(arguments, "suites"), arguments.output
+    settings, suites, *_ = options.choices(arguments, "suites")
     if any(getattr(arguments, key) for key in _REFUSED):
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
-    qualification.clear(output)
     builds = (arguments.base, arguments.new)
     settings = _with_core_for(builds, arguments, settings)
-    found = qualify(suites, builds, settings, output, options.program(), settings.min_effect)
-    qualification.write(comparison := found.comparison, output)
+    found = qualify(suites, builds, settings, arguments.output, options.program(), settings.min_effect)
+    qualification.write(comparison := found.comparison, arguments.output)
     if found.new.run.unused:
         log.warning("%s", "\n  ".join([UNUSED, *unused_files(found.new)]))
-    text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{render(comparison, GO)}"
-    print(qualification.as_json(comparison) if arguments.json else text)
-    return comparison.exit_code
+    return comparison.exit_code, qualification.as_json(comparison), render(comparison, GO)
 
 
-def _qualify_models(arguments: argparse.Namespace) -> int:
-    qualification.clear(output := arguments.output)
-    for side in (side for side in (arguments.base, arguments.new) if not is_model(side)):
-        raise UserError(f"one side is a model, and '{side}' is not. Give two .onnx files, or two builds.")
+def _qualify_models(arguments: argparse.Namespace) -> tuple[int, str, str]:
+    """Test two models and write the verdict. Return its exit code, its JSON and its text."""
+    if others := [side for side in (arguments.base, arguments.new) if not is_model(side)]:
+        raise UserError(f"one side is a model, and '{others[0]}' is not. Give two .onnx files, or two builds.")
     suites = None if arguments.suites is options.DEFAULT_SUITES else arguments.suites or None
     given = options.given(arguments) | {key: getattr(arguments, key) for key in (*_REFUSED, "config")}
     settings = settings_for(given | {"suites": suites}, has_samples=bool(arguments.samples))
     models = (absolute(arguments.base), absolute(arguments.new))
-    output.mkdir(parents=True, exist_ok=True)  # now, so that no long run ends with nowhere to write
     found = qualify_models(Question(models, arguments.samples, arguments.require), settings)
-    qualification.write_models(found, output)
-    text = f"The page is {printable(str(output / qualification.PAGE))}\n\n{candidate.render(found)}"
-    print(qualification.models_as_json(found) if arguments.json else text)
-    return found.exit_code
+    qualification.write_models(found, arguments.output)
+    return found.exit_code, qualification.models_as_json(found), candidate.render(found)
 
 
 @Command(

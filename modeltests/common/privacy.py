@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from modeltests.common.text import without_credentials
 
+_SHORTEST_FOUND = 6  # a shorter value would be found in any text
 _HIDDEN = re.compile(r"hidden:[0-9a-f]{8}")
 _SWITCH = re.compile(r"[0-9]?|true|false|on|off|yes|no", re.IGNORECASE)  # harmless under any name
 _PASSWORD = re.compile(r":[^/]*@(?!sha256:)")  # as in a proxy with no scheme
@@ -53,6 +54,14 @@ def shown_variables(variables: Mapping[str, str]) -> dict[str, str]:
         name: _hashed(name, value) if is_secret(name, value) and not is_hidden(value) else value
         for name, value in variables.items()
     }
+
+
+def without_secrets(text: str, variables: Mapping[str, str]) -> str:
+    """Remove from a text the secret values of these variables, and the credentials of its URLs."""
+    secrets = (value for name, value in variables.items() if len(value) >= _SHORTEST_FOUND and is_secret(name, value))
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "<hidden>")
+    return without_credentials(text)
 
 
 @functools.cache

@@ -30,9 +30,10 @@ REPORTS: dict[str, Callable[[Run, Path], bytes | None]] = {
 
 def publish(run: Run, folder: ResultFolder) -> None:
     """Write results.json and all the reports, and delete any report that this run does not have."""
-    folder.write(run)
-    for name, render in REPORTS.items():
-        if (content := render(run, folder.path)) is None:
+    rendered = {name: render(run, folder.path) for name, render in REPORTS.items()}
+    folder.write(run, {name: content for name, content in rendered.items() if content is not None})
+    for name, content in rendered.items():
+        if content is None:
             (folder.path / name).unlink(missing_ok=True)
         else:
             write_atomically(folder.path / name, content)

@@ -5,28 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from modeltests.common.codec import encode
-from modeltests.common.errors import UserError
 from modeltests.common.files import write_atomically
 from modeltests.reports import candidate, markdown
 from modeltests.reports.html.pages import page
 from modeltests.results.candidate import ModelQualification
 from modeltests.results.changes import Comparison
-from modeltests.results.folder import QUALIFICATION, SUMMARY, ResultFolder, refuse_foreign
+from modeltests.results.folder import QUALIFICATION, SUMMARY
+from modeltests.results.folder import QUALIFICATION_PAGE as PAGE
 from modeltests.results.run import FORMAT
 from modeltests.results.verdict import GO
-
-PAGE = "qualify.html"
-
-
-def clear(folder: Path) -> None:
-    """Delete an earlier verdict, a run's too, so that it cannot pass for this one. Refuse another tool's file."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder}: this is a file, and results need a folder. Choose another path.")
-    paths = [folder / name for name in (QUALIFICATION, SUMMARY, PAGE)]
-    refuse_foreign(*paths)
-    for path in paths:
-        path.unlink(missing_ok=True)
-    ResultFolder(folder).withdraw_verdict()
 
 
 def as_json(comparison: Comparison) -> str:

@@ -2,12 +2,11 @@
 
 import json
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from modeltests.common.files import replacing, write_atomically
-from modeltests.results.records import Result
+from modeltests.common.files import copy_file, write_atomically
+from modeltests.results.records import Result, Status
 
 LOGS, FAILURES = "logs", "failures"
 _KEY = "[0-9a-f]" * 12
@@ -16,6 +15,11 @@ FAILING_DRAW = "failing_draw.zip"
 GLOBS = (f"{LOGS}/*.{_KEY}.log", *(f"{FAILURES}/*.{_KEY}/{name}" for name in ("rules.json", FAILING_DRAW)), _OUTPUTS)
 FOLDERS = (f"{FAILURES}/*.{_KEY}", FAILURES, LOGS)
 DEFAULT_LIMIT_BYTES = 200 * 10**6
+
+
+def is_wanted(result: Result) -> bool:
+    """Say whether a result gets a log, evidence and a command that reproduces it."""
+    return result.failed or result.status is Status.UNCHECKED
 
 
 def output_file(data_set: str, index: int) -> str:
@@ -70,15 +74,8 @@ def _files(result: Result, folder: Path) -> list[Path]:
 
 def copy(result: Result, source: Path, destination: Path) -> None:
     """Copy a failure's files to another result folder. No path is read from the result, so none can lead outside."""
-    for path in filter(Path.is_file, _files(result, source) if result.failed else ()):
+    for path in filter(Path.is_file, _files(result, source) if is_wanted(result) else ()):
         copy_file(path, destination / path.relative_to(source))
-
-
-def copy_file(source: Path, destination: Path, *, durable: bool = False) -> None:
-    """Copy a file so that it appears whole or not at all, creating its folder."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with source.open("rb") as original, replacing(destination, durable=durable) as copied:
-        shutil.copyfileobj(original, copied)
 
 
 def _stem(result: Result) -> str:

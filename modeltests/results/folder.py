@@ -1,18 +1,26 @@
-"""Read and write a result folder. Only the files named here are ever replaced or deleted in it."""
+"""Read, write and guard an output folder. Only files that modeltests wrote are ever replaced or deleted in it.
+
+A folder holds a verdict (results.json and the reports, or those of `qualify`) and records (the journal and the
+evidence). A command moves the last verdict to `.earlier` as it starts, and the records follow at its first new result.
+`.earlier` is deleted once the command has a whole verdict of its own.
+"""
 
 import itertools
 import json
 import logging
 import os
-from collections.abc import Iterator
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from modeltests.common.codec import decode, encode, from_strict_json, to_strict_json
 from modeltests.common.errors import UserError
-from modeltests.common.files import partial_name, replacing
+from modeltests.common.files import copy_file, partial_name, replacing
 from modeltests.common.locks import locked
+from modeltests.common.privacy import shown_variables
 from modeltests.results import evidence
 from modeltests.results.records import Result
 from modeltests.results.run import FORMAT, Run
@@ -25,8 +33,13 @@ JUNIT = "junit.xml"
 SUMMARY = "summary.md"
 PAGE = "report.html"
 QUALIFICATION = "qualify.json"  # in the folder of `qualify`, beside the result folders of its two builds
-_SIGNS = {  # near the start of a file that is ours
-    RESULTS: b'"complete"',
+QUALIFICATION_PAGE = "qualify.html"
+EXPLANATION = "explanation.json"
+EARLIER = ".earlier"
+_HEAD_BYTES = 4096
+_SIGNS = {  # patterns that are found near the start of a file that is ours
+    RESULTS: rb'(?s)\A\{\s*"format": ?\d+,.*"run": ?\{\s*"started": ?"[^"]*",\s*"complete"',
+    JOURNAL: rb'(?m)^\{"format": \d+, "result": \{"suite": |\A\s*\Z',
     JUNIT: b'name="modeltests"',
     SUMMARY: b"<!-- modeltests -->",
     PAGE: b'content="modeltests"',
@@ -39,15 +52,16 @@ _SIGNS = {  # near the start of a file that is ours
     "op_metrics.csv": b"Model,Ep,op percentage",
     "specs.csv": b".,Spec,Version",
 }
-OWN_NAMES = (*_SIGNS, JOURNAL)
-_ALL_SIGNS = _SIGNS | {QUALIFICATION: b'\n "go": '}
+OWN_NAMES = tuple(_SIGNS)  # of a run's files
+QUALIFICATION_NAMES = (QUALIFICATION, QUALIFICATION_PAGE, SUMMARY)
+_VERDICT = tuple(name for name in dict.fromkeys([*OWN_NAMES, *QUALIFICATION_NAMES]) if name != JOURNAL)
+_ALL_SIGNS = _SIGNS | {QUALIFICATION: b'\n "go": ', EXPLANATION: rb'\A\{\n "format": \d+,\n "cause": |\A\Z'}
+_KEPT_AS = {JUNIT: f"{JUNIT}.txt"}  # since CI systems search every folder for test results
 
 
 def is_ours(path: Path) -> bool:
-    """Say whether modeltests wrote this report, by a sign near its start. All our pages have the same sign."""
-    with suppress(OSError), path.open("rb") as file:
-        return _ALL_SIGNS[PAGE if path.suffix == ".html" else path.name] in file.read(1000)
-    return False
+    """Say whether modeltests wrote this file, by a sign near its start. All our pages have the same sign."""
+    return path.is_file() and bool(re.search(_ALL_SIGNS[PAGE if path.suffix == ".html" else path.name], _head(path)))
 
 
 def refuse_foreign(*paths: Path) -> None:
@@ -59,7 +73,7 @@ def refuse_foreign(*paths: Path) -> None:
 
 @dataclass(frozen=True)
 class ResultFolder:
-    """The folder that a run's -o names, with its results, journal, reports and evidence."""
+    """The folder that a command's -o names, with its results, journal, reports and evidence."""
 
     path: Path
 
@@ -67,11 +81,17 @@ class ResultFolder:
     def journal(self) -> Path:
         return self.path / JOURNAL
 
+    @property
+    def earlier(self) -> "ResultFolder":
+        """Where the last whole verdict waits until there is a new one."""
+        return ResultFolder(self.path / EARLIER)
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Create the folder, and keep other runs out of it."""
+        """Create the folder, and keep other commands out of it. One that is new and stays empty is removed again."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path}: this is a file, and results need a folder. Choose another path.")
+        is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             try:
@@ -79,46 +99,58 @@ class ResultFolder:
             except BlockingIOError:
                 remedy = "Wait for it, or choose another folder."
                 raise UserError(f"{self.path}: another run is writing its results here. {remedy}") from None
+            if is_new:
+                stack.callback(_remove_if_empty, self.path)
             yield
 
-    def own_files(self) -> list[Path]:
-        """List the files that are there under our names."""
-        named = [self.path / name for name in OWN_NAMES]
-        kept = [path for glob in evidence.GLOBS for path in sorted(self.path.glob(glob))]
-        return [path for path in named if path.is_file()] + kept
+    def was_used(self) -> bool:
+        """Say whether a verdict is here, or waits in `earlier`."""
+        return bool(self._verdict() or self.earlier._has_whole_verdict())
 
-    def set_aside_foreign_files(self) -> None:
-        """Rename each file of another tool that has the name of one of our reports."""
-        ours = self._own_reports()
-        for path in (self.path / name for name in _SIGNS):
+    def withdraw_verdict(self) -> None:
+        """Take the verdict down, so that it cannot pass for that of the command that starts. It needs no free space.
+
+        A whole one goes to `earlier`, unless one still waits there. The journal has the results of any other.
+        """
+        keep = self._has_whole_verdict() and not self.earlier._has_whole_verdict()
+        for path in reversed(self._verdict()):  # results.json last, since it shows whose the others are
+            if keep:
+                with suppress(OSError):
+                    _move(path, self.earlier.path / _KEPT_AS.get(path.name, path.name))
+            _delete_or_empty(path)
+
+    def set_aside_foreign_files(self, names: Iterable[str] = OWN_NAMES) -> None:
+        """Rename each file of another tool that has one of these names."""
+        ours = [*self._verdict(), *filter(is_ours, [self.journal])]
+        for path in (self.path / name for name in names):
             if path.is_file() and path not in ours:
                 spare = next(other for n in itertools.count(1) if not (other := Path(f"{path}.{n}")).exists())
                 path.rename(spare)
                 log.warning("%s was not written by modeltests, so it is kept as %s", path, spare.name)
 
-    def withdraw_verdict(self) -> None:
-        """Delete the reports and results.json, which needs no free space. The journal and the evidence stay."""
-        for path in reversed(self._own_reports()):  # results.json last, since it shows whose the others are
-            try:
+    def withdraw_records(self) -> None:
+        """Make way for new results. The journal and the evidence go to `earlier`, unless others wait there."""
+        keep = self._has_journal() and not self.earlier._has_journal()
+        for path in self._records():  # the journal first, so that it never names evidence that is gone
+            if keep:
+                _move(path, self.earlier.path / path.relative_to(self.path))
+            else:
                 path.unlink()
-            except OSError:  # the folder is read-only, and the file may not be
-                try:
-                    os.truncate(path, 0)
-                except OSError as error:
-                    log.warning("%s is an earlier run's, and cannot be removed: %s. Ignore it.", path, error.strerror)
-
-    def _own_reports(self) -> list[Path]:
-        """List our reports. The old harness's CSV files look like ours, so they need our results.json beside them."""
-        ours = is_ours(self.path / RESULTS)
-        return [
-            self.path / name for name in _SIGNS if is_ours(self.path / name) and (ours or not name.endswith(".csv"))
-        ]
-
-    def clear(self) -> None:
-        """Delete all our files."""
-        for path in reversed(self.own_files()):  # results.json last, since it shows whose the others are
-            path.unlink()
         self.tidy()
+
+    def restore_records(self) -> None:
+        """Bring back the journal and the evidence, if no result has taken their place."""
+        if self.earlier._has_journal() and not self._has_journal():
+            for path in reversed(self.earlier._records()):
+                _move(path, self.path / path.relative_to(self.earlier.path))
+
+    def forget_earlier(self) -> None:
+        """Delete what waits in `earlier`, now that there is a whole verdict in its place."""
+        earlier = self.earlier
+        for path in [*earlier._records(), *(earlier.path / _KEPT_AS.get(name, name) for name in _VERDICT)]:
+            path.unlink(missing_ok=True)
+        earlier.tidy()
+        _remove_if_empty(earlier.path)
 
     def tidy(self) -> None:
         """Delete what a killed run left half written."""
@@ -127,22 +159,46 @@ class ResultFolder:
                 if not path.is_symlink():
                     path.unlink()
         for folder in (folder for glob in evidence.FOLDERS for folder in self.path.glob(glob)):
-            with suppress(OSError):
-                folder.rmdir()
+            _remove_if_empty(folder)
 
-    def copy_to(self, other: "ResultFolder") -> None:
-        """Replace our files in another result folder with those of this one."""
-        other.path.mkdir(parents=True, exist_ok=True)
-        if other.path.samefile(self.path):
-            return
+    def copy_to(self, other: "ResultFolder", *, records: bool) -> None:
+        """Put this folder's verdict, and perhaps its records, in the place of those of another, which is claimed."""
+        other.withdraw_verdict()
         other.set_aside_foreign_files()
-        other.clear()
-        for path in self.own_files():
-            evidence.copy_file(path, other.path / path.relative_to(self.path), durable=True)
+        other.withdraw_records()
+        for path in [*self._verdict(), *(self._records() if records else ())]:
+            copy_file(path, other.path / path.relative_to(self.path), durable=True)
+        if self._has_whole_verdict() and not self.earlier._has_whole_verdict():
+            other.forget_earlier()
 
-    def write(self, run: Run) -> None:
-        """Write results.json, with each result on a line of its own."""
-        rest = {"format": FORMAT, "run": run.run, "environments": run.environments, "baseline": run.baseline}
+    def _has_whole_verdict(self) -> bool:
+        """Say whether a qualification is here, or a run that finished with some results."""
+        finished = re.search(rb'(?s)"complete": true,.*"planned": [1-9]', _head(self.path / RESULTS))
+        return bool(finished and is_ours(self.path / RESULTS)) or is_ours(self.path / QUALIFICATION)
+
+    def _has_journal(self) -> bool:
+        return is_ours(self.journal) and bool(_head(self.journal))
+
+    def _verdict(self) -> list[Path]:
+        paths = (self.path / name for name in _VERDICT)
+        return [path for path in paths if is_ours(path) and (path.suffix != ".csv" or self._lists_table(path))]
+
+    def _lists_table(self, path: Path) -> bool:
+        """Say whether our results.json vouches for a CSV file, since those of the old harness look like ours."""
+        head = _head(self.path / RESULTS)
+        is_listed = b'"tables"' not in head or f'"{path.name}": {zlib.crc32(path.read_bytes())}'.encode() in head
+        return is_listed and is_ours(self.path / RESULTS)
+
+    def _records(self) -> list[Path]:
+        kept = [path for glob in evidence.GLOBS for path in sorted(self.path.glob(glob))]
+        return [*filter(is_ours, [self.journal]), *kept]
+
+    def write(self, run: Run, reports: Mapping[str, bytes] | None = None) -> None:
+        """Write results.json, with each result on a line of its own, and a checksum of each CSV file of `reports`."""
+        rest: dict[str, object] = {"format": FORMAT}
+        if reports:
+            rest["tables"] = {name: zlib.crc32(content) for name, content in reports.items() if name.endswith(".csv")}
+        rest |= {"run": run.run, "environments": run.environments, "baseline": run.baseline}
         with replacing(self.path / RESULTS) as file:
             file.write(json.dumps(encode(rest), indent=1, allow_nan=False).removesuffix("\n}").encode())
             file.write(b',\n "results": [')
@@ -160,12 +216,40 @@ class ResultFolder:
             run = decode(Run, data)
             for result in run.results:
                 _check_loose_fields(result, run)
+            for key, each in run.environments.items():  # older releases stored more of them
+                run.environments[key] = replace(each, variables=shown_variables(each.variables))
             return run
         except (FileNotFoundError, NotADirectoryError) as error:
             remedy = "Give the folder that a run's -o named, or the base or new in that of a qualification."
             raise UserError(f"{self.path}: cannot be read as results, since it holds no {RESULTS}. {remedy}") from error
         except (OSError, ValueError) as error:
             raise UserError(f"{path}: cannot be read as results ({error}). Run the tests again.") from error
+
+
+def _head(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+    return b""
+
+
+def _move(path: Path, place: Path) -> None:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    path.replace(place)
+
+
+def _delete_or_empty(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError:  # the folder is read-only, and the file may not be
+        try:
+            os.truncate(path, 0)
+        except OSError as error:
+            log.warning("%s is an earlier run's, and cannot be removed: %s. Ignore it.", path, error.strerror)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def write_dashboard(
     """Write the site, and return the number of models."""
     from modeltests.reports.html.dashboard import Dashboard
 
-    with open_history(database) as engine, engine.connect() as connection:
+    with open_history(database) as engine, engine.connect() as connection, ResultFolder(folder).claimed():
         history = History(connection, min_effect, stale_after)
         site = Dashboard(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)
         return site.write_index(history.review(branch, site.add_model))

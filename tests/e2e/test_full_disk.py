@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,8 @@ from tests.support.runs import result, run
 
 def passes_in(folder):
     signs = ("PASSED", '"complete": true', ",Pass")
-    return [path.name for path in folder.iterdir() if any(sign in path.read_text() for sign in signs)]
+    files = filter(Path.is_file, folder.iterdir())
+    return [path.name for path in files if any(sign in path.read_text() for sign in signs)]
 
 
 @pytest.mark.parametrize("room", [0, 200, 2000, "no scratch"])
@@ -29,11 +31,6 @@ def test_a_resumed_run_on_a_full_disk_takes_the_earlier_pass_down(cli, suite, ro
         )
     assert (done.code, passes_in(cli.folder)) == (3, []) and cli.journalled() >= 1
     assert cli.validate(suite, "--resume").code == 1 and not list(cli.folder.glob("*.1"))
-
-
-def test_bad_usage_leaves_it(cli, suite):
-    cli.validate(models.good(suite))
-    assert cli.validate(suite / "typo").code == 2 and passes_in(cli.folder)
 
 
 def refusing(call, name):

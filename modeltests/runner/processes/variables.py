@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from modeltests.common.privacy import is_hidden, shown_variables
+from modeltests.common.privacy import is_hidden, shown_variables, without_secrets
 
 _SWAYS_RESULTS = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|OMP_|NVIDIA_TF32_|CUBLAS_|CUDNN_|CUDA_MODULE_|ALLOW_RELEASED_")
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -17,7 +17,12 @@ def sways_results(name: str) -> bool:
 
 def recorded() -> dict[str, str]:
     """Give those of this process. One that is not known to be harmless shows only as a hash."""
-    return shown_variables({name: value for name, value in sorted(os.environ.items()) if sways_results(name)})
+    return shown_variables(_own())
+
+
+def scrubbed(text: str) -> str:
+    """Remove the values that `recorded` hides from a text, such as one that a runtime printed."""
+    return without_secrets(text, _own())
 
 
 def restored(earlier: Mapping[str, str]) -> dict[str, str | None] | None:
@@ -43,3 +48,7 @@ def search_paths(environment: Mapping[str, str | None]) -> dict[str, str]:
 def restored_search_paths(earlier: Mapping[str, str]) -> dict[str, str | None]:
     """Give what to set, or with None unset, to have these search paths again."""
     return {name: earlier.get(name) for name in _SEARCH_PATHS}
+
+
+def _own() -> dict[str, str]:
+    return {name: os.environ[name] for name in sorted(os.environ) if sways_results(name)}

@@ -17,7 +17,6 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
 from modeltests.workflows.api.child import ask
 from modeltests.workflows.run.listing import list_pairs
-from modeltests.workflows.run.recording import superseding
 from modeltests.workflows.run.runner import run_suites
 from modeltests.workflows.upgrade.candidate.qualify import qualify_models
 from modeltests.workflows.upgrade.candidate.question import OwnMetrics, Question
@@ -40,8 +39,7 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None, runt
 
     with scratch_root(settings.scratch) as scratch:
         folder, run = ResultFolder(output or scratch / "result"), Run()
-        with superseding(run, folder):
-            run_suites(suites, settings, folder, command, run, quiet=True)
+        run_suites(suites, settings, folder, command, run, quiet=True)
     if not output:
         run.results = [replace(result, log=None, evidence=None) for result in run.results]
     return run

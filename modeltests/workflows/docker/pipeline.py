@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from docker import DockerClient
 
 from modeltests.common.ci_commands import shell_line
-from modeltests.common.errors import ExitCode, MachineError
+from modeltests.common.errors import ExitCode, MachineError, UserError
+from modeltests.common.files import Version, version_of
 from modeltests.common.locks import locked
 from modeltests.common.signals import ENDING, uninterrupted
 from modeltests.containers import commands, engine
@@ -28,7 +30,7 @@ from modeltests.workflows.docker.job import ALIVE, Job, launch_for, tied_to_this
 from modeltests.workflows.docker.job_models import JobModels
 from modeltests.workflows.run.baseline_setup import spreads_for
 from modeltests.workflows.run.recording import recording, superseding
-from modeltests.workflows.run.runner import read_baseline
+from modeltests.workflows.run.runner import apart_from, read_baseline
 from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
@@ -38,15 +40,16 @@ _EARLY_ENDS = (ExitCode.USAGE, ExitCode.MACHINE, *(128 + number for number in EN
 
 def run_pipeline(job: Job) -> int:
     """Get the image, run the job in it, copy the results to the artifacts, and return the exit code."""
-    base = _reject_bad_usage(job)
-    spreads = spreads_for(base, job.settings.database) if base else {}
-    with ExitStack() as at_the_end:
-        with superseding(Run(), job.results), superseding(Run(), job.artifacts):
-            workspace = at_the_end.enter_context(open_workspace(job.settings))
-            (suite,) = chosen_suites([job.spec], job.settings, workspace)
+    job = replace(job, settings=apart_from(job.results, job.settings))
+    with superseding_job(job.settings, job.results, job.artifacts), ExitStack() as at_the_end:
+        base = _reject_bad_usage(job)
+        spreads = spreads_for(base, job.settings.database) if base else {}
+        workspace = at_the_end.enter_context(open_workspace(job.settings))
+        (suite,) = chosen_suites([job.spec], job.settings, workspace)
         with job.results.claimed():
-            at_the_end.callback(_collect, job)
-            with recording(Run(), job.results, keep=job.settings.resume), engine.connect() as client:
+            if job.artifacts.path.resolve() != job.results.path.resolve():
+                at_the_end.enter_context(_collecting(job))
+            with recording(Run(), job.results, keep=True), engine.connect() as client:
                 job, image, cases, gpus = _prepare(client, job, suite, workspace)
                 on_host = base if base and can_judge_on_host(client, job, base, image, suite) else None
                 inside = replace(job, settings=replace(job.settings, baseline=None, strict=False)) if on_host else job
@@ -59,6 +62,18 @@ def run_pipeline(job: Job) -> int:
             with job.results.claimed():
                 return judge_on_host(job, image, suite, cases, workspace, on_host, spreads).exit_code
         return code
+
+
+@contextmanager
+def superseding_job(settings: Settings, results: ResultFolder, artifacts: ResultFolder) -> Iterator[None]:
+    """Take the earlier verdicts of a job's two folders down. Artifacts that the job reads stay until its end."""
+    apart_from(results, settings)
+    needed = [results.path, *settings.durations, *filter(None, [settings.baseline])]
+    with ExitStack() as stack:
+        stack.enter_context(superseding(Run(), results))
+        if artifacts.path.resolve() not in map(Path.resolve, needed):
+            stack.enter_context(superseding(Run(), artifacts))
+        yield
 
 
 def open_shell(job: Job) -> int:
@@ -113,9 +128,9 @@ def _prepare(client: DockerClient, job: Job, suite: Suite, workspace: Workspace)
 
 
 def _reject_bad_usage(job: Job) -> Run | None:
-    """Check the job before earlier results are replaced, and before hours go into a build. Returns its baseline."""
+    """Check the job before hours go into a build. Returns its baseline."""
     job.settings.policy()
-    base = read_baseline(job.settings, job.results)
+    base = read_baseline(job.settings)
     with suppress(MachineError), engine.connect() as client:
         choose_image(client, job.image, job.settings.targets)
     return base
@@ -144,7 +159,25 @@ def _run(client: DockerClient, launch: Launch, results: ResultFolder, expected: 
     )
 
 
-def _collect(job: Job) -> None:
-    with uninterrupted():
-        job.results.copy_to(job.artifacts)
-        log.info("Copied the results to %s", job.artifacts.path)
+@contextmanager
+def _collecting(job: Job) -> Iterator[None]:
+    """Claim the artifacts, and copy the results there after the block. A journal that is not this job's is left out."""
+    before = _journal_version(job.results)
+    with job.artifacts.claimed():
+        try:
+            yield
+        finally:
+            with uninterrupted():
+                is_own = _journal_version(job.results) != before or _holds_results(job.results)
+                job.results.copy_to(job.artifacts, records=is_own)
+                log.info("Copied the results to %s", job.artifacts.path)
+
+
+def _journal_version(folder: ResultFolder) -> Version | None:
+    return version_of(folder.journal) if folder.journal.exists() else None
+
+
+def _holds_results(folder: ResultFolder) -> bool:
+    with suppress(UserError):
+        return bool(folder.read().results)
+    return False

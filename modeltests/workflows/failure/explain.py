@@ -12,10 +12,12 @@ from modeltests.backends.session_settings import as_given
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
+from modeltests.common.files import copy_files
 from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
 from modeltests.results.explanation import Explanation
+from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours
 from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool, open_pool
@@ -29,8 +31,7 @@ from modeltests.workflows.upgrade.builds import launcher_for
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-_RECORD = "explanation.json"
-_OURS = (_RECORD, "model.onnx", "weights.bin", "config.txt", "test_data_set_0")
+_OURS = (EXPLANATION, "model.onnx", "weights.bin", "config.txt", "test_data_set_0")
 
 
 def explain(
@@ -40,7 +41,14 @@ def explain(
 
     The reference is the model `against`, or the build `base`, or else the same model on this build's CPU provider.
     """
-    if output.exists() and not (output / _RECORD).is_file() and (output.is_file() or any(output.iterdir())):
+    with ResultFolder(output).claimed():
+        return _explain_into(output, spec, settings, against, program, base)
+
+
+def _explain_into(
+    output: Path, spec: str, settings: Settings, against: Path | None, program: list[str], base: str | None
+) -> Explanation:
+    if any(output.iterdir()) and not is_ours(output / EXPLANATION):
         raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
     with open_pair_runner([spec], settings) as runner, temporary_folder(runner.stores.scratch, "explain-") as folder:
         pair = runner.only_pair()
@@ -54,12 +62,12 @@ def explain(
             found = search(runner, pair, folder, against, base)
         except TaskFailed as failure:
             raise CaseError(f"{pair.case.id} cannot be explained: {failure}") from None
-        _clear(output)
+        if found.node or found.sub_model_nodes:
+            _clear(output)
         if found.sub_model_nodes:
             found = _keep(found, folder / "smallest", output, pair, settings, program)
     if found.node:
-        output.mkdir(parents=True, exist_ok=True)
-        (output / _RECORD).write_text(json.dumps({"format": FORMAT, **encode(found)}, indent=1))
+        (output / EXPLANATION).write_text(json.dumps({"format": FORMAT, **encode(found)}, indent=1))
     return found
 
 
@@ -132,9 +140,8 @@ def _keep(
     tolerance = pair.decision.tolerances.of()
     config = f"per_sample_tolerance: {tolerance.atol}\nrelative_per_sample_tolerance: {tolerance.rtol}\n"
     (made / "config.txt").write_text(config)
-    output.mkdir(parents=True, exist_ok=True)
-    (output / _RECORD).touch()  # so that an interrupted copy is still known as ours
-    shutil.copytree(made, output, dirs_exist_ok=True)
+    (output / EXPLANATION).touch()  # so that an interrupted copy is still known as ours
+    copy_files(made, output)
     target = pair.setup.provider.targets[0] if pair.fp16_case else pair.setup.target  # that model is FP16 already
     own = (option for option in settings.options if pair.setup.target.is_named_by(option.target))
     again = Settings([target], options=[replace(option, target=target.name) for option in own], timed=False)

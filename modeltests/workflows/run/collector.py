@@ -9,16 +9,17 @@ from dataclasses import replace
 from tqdm import tqdm
 
 from modeltests.common.ci_commands import shell_line
-from modeltests.common.text import printable
+from modeltests.common.text import printable, without_credentials
 from modeltests.options.settings import RERUN_VARIABLE, Settings
 from modeltests.reports.wording import details
-from modeltests.results import journal
+from modeltests.results import evidence, journal
 from modeltests.results.evidence import Evidence
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
+from modeltests.runner.processes.variables import scrubbed
 from modeltests.runner.scheduler import LastUse, Scheduler
 from modeltests.suites.suite import Suite
 
@@ -31,8 +32,8 @@ class Collector:
     """Keeps the results of one run."""
 
     def __init__(self, settings: Settings, folder: ResultFolder, command: Command, *, quiet: bool) -> None:
-        self._settings, self._journal, self._command, self._quiet = settings, folder.journal, command, quiet
-        self._evidence = Evidence(folder.path, settings.keep_outputs_bytes)
+        self._settings, self._folder, self._command, self._quiet = settings, folder, command, quiet
+        self._evidence: Evidence | None = None  # until the first new result
         self._results: list[Result] = []
         self.pairs: dict[str, Pair] = {}  # by the key of their result
         self.reused = 0
@@ -49,7 +50,8 @@ class Collector:
                         new.append((result, finished.pair.setup.environment))
                         lines.append((len(self._results), f"{result.label} on {result.target}: {result.status.value}"))
             finally:
-                journal.extend(self._journal, new)
+                if new:
+                    journal.extend(self._folder.journal, new)
             if not bar.disable:
                 bar.total = scheduler.planned
                 bar.set_postfix_str(printable(lines[-1][1]) if lines else "", refresh=False)
@@ -83,14 +85,14 @@ class Collector:
         pair, result = finished.pair, finished.result
         if pair.case.former_id:
             result = result.updated(former_case=pair.case.former_id)
-        if result.failed:
+        if evidence.is_wanted(result):
             alone = self._settings.narrowed(
                 result.case, pair.setup.target, pair.batch, result.frozen_rules, pair.concurrency
             )
             if RERUN_VARIABLE in os.environ:  # the host names these
                 alone = replace(alone, cache=None, mirror=None)
             command = [*self._command(pair.spec), "--no-config", *alone.arguments()]
-            result = result.updated(reproduce=shell_line(command))
+            result = result.updated(reproduce=shell_line(map(without_credentials, command)))
         if not finished.reused:
             result = self._with_evidence(result, finished)
         self.pairs[result.key] = pair
@@ -99,11 +101,18 @@ class Collector:
         return result
 
     def _with_evidence(self, result: Result, finished: Finished) -> Result:
+        if not self._evidence:
+            if not self._settings.resume:
+                self._folder.withdraw_records()
+            self._evidence = Evidence(self._folder.path, self._settings.keep_outputs_bytes)
         if self._settings.resume:
             self._evidence.forget(result)
-        if result.failed:
+        if result.message or result.warnings:  # these may quote the runtime
+            result = result.updated(message=scrubbed(result.message), warnings=list(map(scrubbed, result.warnings)))
+        if evidence.is_wanted(result):
             result = result.updated(evidence=self._evidence.keep(result, finished.outputs))
-            result = result.updated(log=self._evidence.write_log(result, f"{details(result)}\n\n{finished.log}"))
+            text = f"{details(result)}\n\n{scrubbed(finished.log)}"
+            result = result.updated(log=self._evidence.write_log(result, text))
         if finished.outputs:
             shutil.rmtree(finished.outputs)
         return result

@@ -8,20 +8,21 @@ from modeltests.results import evidence, journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.results.run import Run
-from modeltests.workflows.run.recording import recording
+from modeltests.workflows.run.recording import recording, superseding
 
 
 def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
-    """Merge result folders into `output`. They are only read, and if they are refused it is left as it was."""
+    """Merge result folders into `output`. They are only read, and if they are refused it loses nothing."""
     seen: dict[Path, Path] = {}
     for folder in folders:
-        if folder.resolve() == output.path.resolve():
+        if folder.resolve() in (output.path.resolve(), output.earlier.path.resolve()):
             raise UserError(f"{folder}: the merged results would replace it. Choose another folder with -o.")
         if folder.resolve() in seen:
             raise UserError(f"{folder} is given twice, which would double its shard. Leave one out.")
         seen[folder.resolve()] = folder
-    merged, sources = merge({folder: ResultFolder(folder).read() for folder in folders})
     run = Run()
+    with superseding(run, output):
+        merged, sources = merge({folder: ResultFolder(folder).read() for folder in folders})
     with output.claimed(), recording(run, output, keep=False):
         for result in merged.results:
             evidence.copy(result, sources[result.key], output.path)

@@ -4,9 +4,8 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
@@ -43,23 +42,31 @@ def run_suites(
 ) -> None:
     """Run the suites, and fill `run` and the folder.
 
-    Bad usage leaves the folder as it was. Any later error leaves a record of an incomplete run in it.
+    An error leaves a record of an incomplete run in it, and loses none of its earlier results.
     """
-    policy = settings.policy()
+    settings = apart_from(folder, settings)
     with superseding(run, folder), open_workspace(settings) as stores, ExitStack() as stack:
+        policy = settings.policy()
         # The pool comes first, so that the runtime is imported while the suites are read.
         pool = None if settings.ray else stack.enter_context(open_pool(settings, stores.scratch))
         Runner(settings, policy, stores, chosen_suites(specs, settings, stores), folder, command, quiet).run(run, pool)
 
 
-def read_baseline(settings: Settings, folder: ResultFolder) -> Run | None:
-    """Read the baseline, if there is one. Refuse a run that would write over what it is judged or split by."""
-    if settings.shard[1] > 1 and folder.path.resolve() in map(Path.resolve, settings.durations):
+def apart_from(folder: ResultFolder, settings: Settings) -> Settings:
+    """Refuse a run that would write over what it is judged or split by. A whole run needs no durations from there."""
+    own = {folder.path.resolve(), folder.earlier.path.resolve()}
+    if settings.baseline and settings.baseline.resolve() in own:
+        raise UserError(f"{folder.path}: this run would replace its own baseline. Copy that elsewhere first.")
+    durations = [path for path in settings.durations if path.resolve() not in own]
+    if settings.shard[1] > 1 and len(durations) < len(settings.durations):
         raise UserError(f"{folder.path}: this shard would replace the durations that split it. Copy them elsewhere.")
+    return replace(settings, durations=durations)
+
+
+def read_baseline(settings: Settings) -> Run | None:
+    """Read the baseline, if there is one."""
     if settings.strict and not settings.baseline:
         raise UserError("--strict is about the comparison with a baseline. Name one with --baseline.")
-    if settings.baseline and settings.baseline.resolve() == folder.path.resolve():
-        raise UserError(f"{folder.path}: this run would replace its own baseline. Copy that elsewhere first.")
     return ResultFolder(settings.baseline).read() if settings.baseline else None
 
 
@@ -81,48 +88,47 @@ class Runner:
         With no pool, it runs on Ray. `references` makes those of cases with no stored outputs.
         """
         settings, folder = self.settings, self.folder
-        baseline, part = read_baseline(settings, folder), settings.part_of(self.suites)
+        baseline, part = read_baseline(settings), settings.part_of(self.suites)
         spreads = spreads_for(baseline, settings.database) if baseline else {}
         run.run.test_names, run.run.narrowed = settings.test_names, settings.leaves_cases_out
         run.run.rule_files = {
             "tolerances": list(map(str, settings.tolerances)),
             "skips": list(map(str, settings.skips)),
         }
-        with folder.claimed():
+        with folder.claimed(), recording(run, folder, keep=True), ExitStack() as stack:
+            if settings.resume:
+                folder.restore_records()
             earlier = journal.read(folder.journal) if settings.resume else {}
-            with recording(run, folder, keep=settings.resume), ExitStack() as stack:
-                our_code()  # hashed now, while the workers are still starting
-                executors = self._executors(stack, pool, references)
-                setups = [setup for _, own in by_kind(executors) for setup in own]
-                run.environments = {each.environment.id: each.environment for own in executors for each in own.setups}
-                if pool and isinstance(pool.launcher, Interpreter) and not setups[0].environment.image:
-                    run.run.python, run.run.search_paths = pool.launcher.name, search_paths(pool.launcher.environment())
-                run.run.shard = _shard(settings, part, setups)
-                judge = None
-                if baseline:
-                    base = expected_results(baseline, [setup.target for setup in setups], part, settings)
-                    build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
-                    judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
-                resumed, lock = ResumeCache(earlier, run.environments.values()), pool.lock if pool else DeviceLock()
-                scheduler = Scheduler(executors, part, self.policy, settings, resumed, lock)
-                collector = Collector(settings, folder, self.command, quiet=self.quiet)
-                try:
-                    collector.collect(scheduler, judge.before_deleting if judge else None)
-                finally:
-                    run.run.planned, run.run.reused = scheduler.planned, collector.reused
-                    run.results = collector.in_order(self.suites, setups)
-                    run.run.unused = _unused(self.suites, collector.pairs.values())
-                _warn_of_unused_dims(run, settings)
-                run.baseline = judge.finish(run, collector.pairs, executors) if judge else None
-                run.run.complete, run.run.problem = True, None
+            our_code()  # hashed now, while the workers are still starting
+            executors = self._executors(stack, pool, references)
+            setups = [setup for _, own in by_kind(executors) for setup in own]
+            run.environments = {each.environment.id: each.environment for own in executors for each in own.setups}
+            if pool and isinstance(pool.launcher, Interpreter) and not setups[0].environment.image:
+                run.run.python, run.run.search_paths = pool.launcher.name, search_paths(pool.launcher.environment())
+            run.run.shard = _shard(settings, part, setups)
+            judge = None
+            if baseline:
+                base = expected_results(baseline, [setup.target for setup in setups], part, settings)
+                build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
+                judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
+            resumed, lock = ResumeCache(earlier, run.environments.values()), pool.lock if pool else DeviceLock()
+            scheduler = Scheduler(executors, part, self.policy, settings, resumed, lock)
+            collector = Collector(settings, folder, self.command, quiet=self.quiet)
+            try:
+                collector.collect(scheduler, judge.before_deleting if judge else None)
+            finally:
+                run.run.planned, run.run.reused = scheduler.planned, collector.reused
+                run.results = collector.in_order(self.suites, setups)
+                run.run.unused = _unused(self.suites, collector.pairs.values())
+            _warn_of_unused_dims(run, settings)
+            run.baseline = judge.finish(run, collector.pairs, executors) if judge else None
+            run.run.complete, run.run.problem = True, None
         return collector.pairs
 
     def _executors(self, stack: ExitStack, pool: Pool | None, references: Pool | None) -> Sequence[Executor]:
         if pool:
             return local_executors(stack, pool, self.settings, references)
-        from unittest.mock import patch
-
-        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0"))
+        os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0")
         from modeltests.runner.ray.cluster import ray_executors  # Ray reads those as it is imported
 
         stack.enter_context(open_janitor(self.stores.scratch))

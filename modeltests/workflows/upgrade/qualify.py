@@ -26,7 +26,7 @@ from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.suites.suite import Suite
 from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
 from modeltests.workflows.run.collector import Command
-from modeltests.workflows.run.recording import record_problem
+from modeltests.workflows.run.recording import SIDES, record_problem
 from modeltests.workflows.run.runner import Runner
 from modeltests.workflows.upgrade.builds import Side, open_side
 from modeltests.workflows.upgrade.failed_pairs import judge_failure
@@ -73,7 +73,7 @@ def qualify(
         sides = [open_side(stack, build, settings, stores, cases) for build in builds]
         base, new = (
             _Build(side, stack.enter_context(open_pool(side.settings, stores.scratch, side.launcher)), ResultFolder(at))
-            for side, at in zip(sides, (output / "base", output / "new"), strict=True)
+            for side, at in zip(sides, (output / name for name in SIDES), strict=True)
         )
         if base.side.name == new.side.name:
             log.warning("--base and --new are both %s, so a go says nothing of any other build", builds[0])
@@ -107,7 +107,7 @@ def _without_resume(output: Path) -> Iterator[None]:
         yield
     except Interrupted as stop:
         usual, stop.args = str(stop), ("interrupted; run the same command again",)
-        for folder in (ResultFolder(output / side) for side in ("base", "new")):
+        for folder in (ResultFolder(output / side) for side in SIDES):
             with suppress(UserError):  # it has no results yet
                 if (run := folder.read()).run.problem == usual:
                     record_problem(run, folder, stop)

@@ -11,6 +11,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import replacing
+from modeltests.common.privacy import is_hidden
 from modeltests.common.scratch import scratch_root, temporary_folder
 from modeltests.common.text import counted, matches
 from modeltests.options.settings import Settings
@@ -19,6 +20,7 @@ from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.plan import Pair
+from modeltests.runner.processes.variables import scrubbed
 from modeltests.runner.steps.references import References
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.compiled import form_of
@@ -48,11 +50,14 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
         require_one([f"{result.label} on {result.target}" for result in failed], "failures")
         result, folder = replace(failed[0], reproduce=None), scratch / destination.stem
         folder.mkdir(exist_ok=True)
-        _gather(result, run.environments[result.environment], suite, settings, folder)
+        environment = run.environments[result.environment]
+        shown = {name: value for name, value in environment.variables.items() if not is_hidden(value)}
+        _gather(result, replace(environment, variables=shown), suite, settings, folder)
         for path in (results.path / result.evidence).glob("*") if result.evidence else ():
             shutil.copyfile(path, folder / path.name)
         if result.log and (results.path / result.log).is_file():
-            shutil.copyfile(results.path / result.log, folder / "log.txt")
+            printed = (results.path / result.log).read_bytes().decode(errors="backslashreplace")
+            (folder / "log.txt").write_bytes(scrubbed(printed).encode())
         with replacing(destination) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
             for path in sorted(filter(Path.is_file, folder.rglob("*"))):
                 zipped.write(path, path.relative_to(scratch))
