@@ -18,17 +18,26 @@ from modeltests.suites.data.file_names import ROLES
 from modeltests.suites.data.layout import DATA_SUFFIXES, RECORDED, files_for, fits_no_input, holds_outputs, inputs_hash
 from modeltests.suites.discovery.entries import Entry
 from modeltests.suites.discovery.names import are_variants
+from modeltests.suites.discovery.unread import refusing_unread
 
 PICTURES_AND_PROSE = (".md", ".log", ".jpg", ".png")
 
 
-def case_with_data(suite: str, name: str, model: Path, data: list[Path], problem: str = "") -> Case:
-    """Make a case of a model and the paths of its data."""
-    return case_in(Entry.at(model.parent), suite, name, model, list(map(Entry.at, data)), problem)
+def case_with_data(
+    suite: str, name: str, model: Path, data: list[Path], problem: str = "", chosen: Path | None = None
+) -> Case:
+    """Make a case of a model and the paths of its data. If the user has `chosen` their folder, no other matters."""
+    case = _case_in(Entry.at(model.parent), suite, name, model, list(map(Entry.at, data)), problem)
+    return refusing_unread(case, (path for path in case.unread if not chosen or path.is_relative_to(chosen)))
 
 
 def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], problem: str) -> Case:
     """Make a case of a model in the folder `home`. Data that cannot be read becomes its `problem` or its `unread`."""
+    case = _case_in(home, suite, name, model, data, problem)
+    return refusing_unread(case, case.unread)
+
+
+def _case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], problem: str) -> Case:
     data = [entry for entry in data if entry.suffix != ".bin" or entry.name not in home.external_names]
     known = {entry.location for entry in data}
     loose = [(folder, entry) for folder, entry in _loose_data(home, known, 2) if _is_no_weights(entry, folder, home)]

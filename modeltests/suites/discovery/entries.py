@@ -16,9 +16,9 @@ _PACKED_OR_NOT = re.compile(r"test_data.*\.(np[yz]|pb|tar|gz|tgz|zip)")
 _order = lru_cache(natural_order)  # most names recur in every folder
 _MODELS = {".ort", ".onnxtxt", ".engine", ".plan", ".trt", ".tflite"}
 _ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar"}
-_TENSORS = {*DATA_SUFFIXES, ".bin", ".raw", ".dat", ".pt", ".pth", ".pkl"}
-_TEXTS = {".json", ".txt", ".csv"}
-_NAMED_FOR_A_ROLE = re.compile(r"(?<![a-z])(input|output|expected|golden)s?(?![a-z])")
+TENSORS = {*DATA_SUFFIXES, ".bin", ".raw", ".dat", ".pt", ".pth", ".pkl"}
+_DATA_IF_NAMED_SO = {".json", ".txt", ".csv", ".tsv", ".h5", ".mat", ".safetensors"}
+_NAMED_FOR_A_ROLE = re.compile(r"(?<![a-z])(in|out|input|output|expected|golden)s?(?![a-z])")
 _CHECKPOINT = re.compile(r"(pytorch_model|adapter_model|diffusion_pytorch_model|training_args|openvino_).*\.bin")
 
 
@@ -90,8 +90,8 @@ class Entry:
     @property
     def looks_like_data(self) -> bool:
         """Whether it could be test data. The checkpoint that a model was exported from is not."""
-        if self.is_dir or self.suffix not in _TEXTS:
-            return not self.is_dir and self.suffix in _TENSORS and not _CHECKPOINT.fullmatch(self.name)
+        if self.is_dir or self.suffix not in _DATA_IF_NAMED_SO:
+            return not self.is_dir and self.suffix in TENSORS and not _CHECKPOINT.fullmatch(self.name)
         is_json = self.suffix == ".json"
         return bool(_NAMED_FOR_A_ROLE.search(self.name.lower()) or (is_json and self._holds_tensors))
 

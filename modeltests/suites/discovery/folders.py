@@ -14,6 +14,7 @@ from modeltests.suites.data.layout import files_for
 from modeltests.suites.discovery import names
 from modeltests.suites.discovery.case_data import PICTURES_AND_PROSE, case_in, case_with_data
 from modeltests.suites.discovery.entries import Entry
+from modeltests.suites.discovery.unread import refusing_unread
 from modeltests.suites.ort_format import is_ort
 
 _NOTES = (*PICTURES_AND_PROSE, ".txt", ".json")  # neither a model nor its data
@@ -77,7 +78,8 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
     for entry, why in found.broken.items():
         missing = entry.path / "model.onnx"
         cases.append(Case(suite, _id(str(missing), top, suite), missing, problem=f"{entry.path}: {why}."))
-    return sorted(cases, key=lambda case: natural_order(case.id)), _unused(found, cases)
+    unused = _unused(found, cases)
+    return sorted(_refusing_unused(cases, unused), key=lambda case: natural_order(case.id)), unused
 
 
 def single(model: Path) -> Case:
@@ -89,6 +91,7 @@ def single(model: Path) -> Case:
     free = (entry for entry in entries if not (entry.is_data_set or entry.has_a_model_within(1)))
     deeper = (each.path for entry in free for each in entry.readable_children if each.is_data_set)
     case = replace(case, unread=(*case.unread, *(path for path in deeper if path not in case.data_sets)))
+    case = refusing_unread(case, case.unread)
     beside = (entry.name for entry in entries if entry.is_model or entry.name == model.name)
     if case.data_sets and (paths := [each for each in beside if names.are_variants([each, model.name])])[1:]:
         case = _sharing(case, model.name, paths)
@@ -139,6 +142,26 @@ def _unused(found: _Found, cases: list[Case]) -> list[Path]:
         if not is_weights and (entry.is_model_or_archive or folder.path not in places):
             unused.append(entry.path)
     return unused
+
+
+def _refusing_unused(cases: list[Case], unused: list[Path]) -> list[Case]:
+    """Hold each file that is no case's against the model nearest to it, unless several different ones are as near."""
+    if not unused:
+        return cases
+    below: dict[Path, list[Path]] = {}
+    for case in cases:
+        for folder in case.model.parents:
+            below.setdefault(folder, []).append(case.model)
+    by_folder: dict[Path, list[Path]] = {}
+    for path in unused:
+        if nearest := next((folder for folder in path.parents if folder in below), None):
+            by_folder.setdefault(nearest, []).append(path)
+    by_model: dict[Path, list[Path]] = {}
+    for folder, paths in by_folder.items():
+        if names.are_variants(map(str, below[folder])):
+            for model in below[folder]:
+                by_model.setdefault(model, []).extend(paths)
+    return [refusing_unread(case, by_model.get(case.model, ())) for case in cases]
 
 
 def data_beside(model: Path) -> list[Path]:

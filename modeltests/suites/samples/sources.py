@@ -1,6 +1,5 @@
 """The places that samples come from. Each gives batches that are keyed by the base's inputs, and perhaps `labels`."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import count, islice
@@ -11,16 +10,14 @@ import numpy as np
 import onnx
 
 from modeltests.common.errors import UserError
-from modeltests.common.text import natural_order
 from modeltests.suites.data.arrays import load_arrays
 from modeltests.suites.data.data_sets import Signature, open_data_sets
 from modeltests.suites.data.fitting import fitted
-from modeltests.suites.data.layout import files_for
 from modeltests.suites.data.values import dims_of, dtype_of, read_value
 from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
-from modeltests.suites.samples import batches, npz
+from modeltests.suites.samples import batches, folders, npz
 from modeltests.suites.samples.batches import LABELS, Batch
 
 DRAWS = 500  # enough to show an agreement of 99%
@@ -108,20 +105,13 @@ class OneByOne(Source):
 
 def data_sets(folder: Path, model: Path, signature: Signature) -> Source:
     """Open a folder in which each folder of inputs, or each .npz file, is one sample."""
+    found, others = folders.list_samples(folder, model, signature)
 
     def samples() -> Iterator[Named]:
-        names = sorted((name for name in os.listdir(folder) if not name.startswith(".")), key=natural_order)
-        found, others = False, list[str]()
-        for path in (folder / name for name in names):
-            if files_for(path, "input", model) if path.is_dir() else path.suffix.lower() == ".npz":
-                found = True
-                yield from _in_data_set(path, signature, source.notes)
-            elif path.is_dir():
-                others.append(path.name)
+        for path in found:
+            yield from _in_data_set(path, signature, source.notes)
         if others:
-            source.notes.append(f"{len(others)} of its folders hold no inputs and are not used, such as {others[0]}")
-        if not found and files_for(folder, "input", model):
-            yield from _in_data_set(folder, signature, source.notes)
+            source.notes.append(f"{len(others)} of its files and folders are no samples, such as {others[0].name}")
 
     stream = samples()
     source = OneByOne(str(folder), signature, lambda most: list(islice(stream, most)))
@@ -139,7 +129,8 @@ def _in_data_set(path: Path, signature: Signature, notes: list[str]) -> Iterator
         labels[LABELS] = read_value(file, onnx.TypeProto())[1]
     for data in open_data_sets([path], signature):
         yield data.name, data.inputs() | labels
-        notes += data.warnings if not notes else []  # every data set would have the same ones
+        if not notes:  # every data set would have the same ones
+            notes += data.warnings
 
 
 def drawn(model: Path, signature: Signature, choices: Choices) -> Source:

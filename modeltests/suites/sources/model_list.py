@@ -143,7 +143,7 @@ def _with_files(case: Case, folder: Path, model_path: Node, data_path: Node | No
 def _with_data(case: Case, folder: Path, data_path: Node) -> Case:
     data = data_under(data_folder := _inside(folder, data_path))
     missing = data_path.error(f"no data set under {data_folder}. Fix the path, or remove the key.")
-    return case_with_data(case.suite, case.id, case.model, data, "" if data else str(missing))
+    return case_with_data(case.suite, case.id, case.model, data, "" if data else str(missing), data_folder)
 
 
 def _hint(node: Node) -> InputHint:
