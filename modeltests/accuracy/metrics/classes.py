@@ -1,5 +1,6 @@
 """Read one output of a model as the classes that it picks."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,6 +9,9 @@ import numpy as np
 from modeltests.accuracy.elementwise import Tensor
 from modeltests.accuracy.methods import class_axis
 from modeltests.results.tolerances import Tolerance, Tolerances
+
+_OF_CLASSES = re.compile("label|class|logit|prob|score|pred", re.IGNORECASE)
+_OF_FEATURES = re.compile("feat|embed|hidden|pool", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,20 @@ class Classes:
         return ""
 
 
+def is_discrete(value: Tensor) -> bool:
+    """Say whether values are names or numbers of things. Narrow integers are more often quantised scores or pixels."""
+    return value.dtype.kind in "bOU" or (value.dtype.kind in "iu" and value.itemsize >= 4)
+
+
 def find_classes(outputs: Mapping[str, Tensor], tolerances: Tolerances) -> Classes | None:
-    """Choose, from one sample's outputs, the one that a rule compares by top-k, or else the first that has classes."""
-    for name in sorted(outputs, key=lambda name: tolerances.of(name).compare != "top-k"):
+    """Choose the output that holds a sample's classes: by a rule for top-k, else by its name, else the first."""
+
+    def rank(name: str) -> tuple[bool, bool, bool]:
+        return tolerances.of(name).compare != "top-k", bool(_OF_FEATURES.search(name)), not _OF_CLASSES.search(name)
+
+    for name in sorted(outputs, key=rank):
         value, rule = outputs[name], tolerances.of(name)
-        if value.dtype.kind in "bOU" or (value.dtype.kind in "iu" and value.itemsize >= 4):
+        if is_discrete(value):
             return Classes(name, None)
         if (axis := _axis(value.shape, rule)) is not None:
             return Classes(name, axis, value.shape[axis])

@@ -14,6 +14,7 @@ TOP_K = re.compile(r"top([1-9][0-9]{0,5})_agreement")
 NEED_LABELS = ("accuracy", "base_accuracy", "relative_accuracy")
 _RANGES = {
     **dict.fromkeys(("top1_agreement", "top5_agreement", "accuracy", "base_accuracy", "detection_agreement"), (0, 1)),
+    "exact_agreement": (0, 1),
     "relative_accuracy": (0, 10),  # a higher limit can only be a percentage without its sign
     "cosine": (-1, 1),
     "psnr": (-math.inf, math.inf),

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from modeltests.accuracy.elementwise import Tensor
-from modeltests.accuracy.layouts import find_layout
+from modeltests.accuracy.layouts import Layout, find_layout
 from modeltests.accuracy.metrics import detectors
-from modeltests.accuracy.metrics.classes import find_classes
+from modeltests.accuracy.metrics.blind_spots import Difference, Guess
+from modeltests.accuracy.metrics.classes import find_classes, is_discrete
 from modeltests.accuracy.metrics.requirements import NEED_LABELS, TOP_K
 from modeltests.accuracy.metrics.tallies import Mean, PairedRatio, Psnr, Share, Tally
 from modeltests.common.errors import CaseError
+from modeltests.common.text import matches
 from modeltests.results.tolerances import Tolerances
 
 Stacks = Mapping[str, Tensor]  # by the base's name for each output, with the samples along a new first axis
 MOST_ERROR = 1000.0  # stands for the relative error of an output that is ruined
-_DETECTIONS = "detection_agreement"
+_DETECTIONS, _EXACT = "detection_agreement", "exact_agreement"
 _BASE_MASK, _NEW_MASK = 1e30, 1e4  # a value beyond these only rules a class out, as an infinity does
 
 
@@ -38,6 +40,7 @@ class Scorer:
         first, self._rules = {name: stack[0, ...] for name, stack in base.items()}, rules
         self.tallies: dict[str, Tally] = {}
         self.meanings: dict[str, str] = {}
+        self.covers: dict[str, list[str]] = {}  # the outputs of the new model that each metric judges
         self.lacking: dict[str, str] = {}  # why each other metric cannot be computed
         wants_classes = any(TOP_K.fullmatch(name) or name in NEED_LABELS for name in required)
         wants_numbers = not {"cosine", "psnr"}.isdisjoint(required)
@@ -48,25 +51,34 @@ class Scorer:
             is_one_row = len(self._layout.names) == 1 and table.size == table.shape[-1]  # as a classifier's scores are
             self._layout = None if is_one_row or wants_classes or wants_numbers else self._layout
         self._unordered = set(self._layout.names) - set(self._layout.indexed) if self._layout else set()
-        kinds = ({name: each for name, each in first.items() if each.dtype.kind in kind} for kind in ("f", "iub"))
-        self._numbers = [name for name in next(filter(None, kinds), {}) if name not in self._unordered]
+        numbers = [name for name, each in first.items() if not is_discrete(each)]
+        numbers = numbers or [name for name, each in first.items() if each.dtype.kind in "iub"]
+        self._numbers = [name for name in numbers if name not in self._unordered]
         self._vectors = [name for name in self._numbers if first[name].size > 1]  # one number has no direction
         ordered = {name: each for name, each in first.items() if name not in self._unordered}
         self._classes = find_classes(ordered, rules) if wants_classes or not self._layout else None
         self._top: dict[int, Share] = {}
         self._accuracy, self._base_accuracy, self._relative = Share(), Share(), PairedRatio()
         self._cosine, self._psnr, self._detections = Mean(-1, 1), Psnr(), Share()
-        self._classes_seen: set[object] = set()
+        self._discrete, self._exact = [name for name, each in ordered.items() if is_discrete(each)], Share()
+        self._differences = {name: Difference(rules.of(name)) for name in ordered}
+        extras = self._layout.read(first).extras if self._layout else {}
+        floats = [name for name in extras if name in first and first[name].dtype.kind == "f"]
+        self._limited_extras = [name for name in floats if _has_own_limit(name, rules)]
+        self._free_extras = [name for name in floats if name not in self._limited_extras]
+        self._differing_columns: set[str] = set()
+        self.picks, self.labels = Guess(), Guess()  # of the base's classes, and of the right ones
         self._offer_classes(base, labels, required)
         self._offer_numbers()
 
     def _offer_classes(self, base: Stacks, labels: Tensor | None, required: Collection[str]) -> None:
         classes, why = self._classes, "no output holds classes or their scores. Require cosine or psnr"
+        judged = [classes.output] if classes else []
         for k in sorted({1, 5, *(int(found[1]) for name in required if (found := TOP_K.fullmatch(name)))}):
             if classes and (k == 1 or k < classes.count):
                 where = "the new model's first" if k == 1 else f"in the new model's top {k}"
                 meaning = f"how often the base's class is {where}, in '{classes.output}'"
-                self._offer(f"top{k}_agreement", self._top.setdefault(k, Share()), meaning)
+                self._offer(f"top{k}_agreement", self._top.setdefault(k, Share()), meaning, judged)
             else:
                 few = classes and f"'{classes.output}' has scores for only {classes.count} classes. Use a smaller k"
                 self.lacking[f"top{k}_agreement"] = few or why
@@ -76,32 +88,40 @@ class Scorer:
         if why:
             self.lacking |= dict.fromkeys(NEED_LABELS, why)
         else:
-            self._offer("accuracy", self._accuracy, "how often the new model picks the label")
-            self._offer("base_accuracy", self._base_accuracy, "how often the base does")
-            self._offer("relative_accuracy", self._relative, "the new model's accuracy over the base's")
+            self._offer("accuracy", self._accuracy, "how often the new model picks the label", judged)
+            self._offer("base_accuracy", self._base_accuracy, "how often the base does", [])
+            self._offer("relative_accuracy", self._relative, "the new model's accuracy over the base's", judged)
+        if self._discrete:
+            meaning = f"the share of equal values, in {_worst_of(self._discrete)}"
+            self._offer(_EXACT, self._exact, meaning, self._discrete)
+        else:
+            self.lacking[_EXACT] = "no output holds integers, booleans or text in a fixed order. Require another metric"
 
     def _offer_numbers(self) -> None:
         if self._vectors:
-            self._offer("cosine", self._cosine, f"the mean cosine similarity, in {_worst_of(self._vectors)}")
+            self._offer(
+                "cosine", self._cosine, f"the mean cosine similarity, in {_worst_of(self._vectors)}", self._vectors
+            )
         else:
             self.lacking["cosine"] = "no output holds several numbers in a fixed order. Require another metric"
         if self._numbers:
             meaning = f"the base's peak over the RMS error, in dB, in {_worst_of(self._numbers)}"
-            self._offer("psnr", self._psnr, meaning)
+            self._offer("psnr", self._psnr, meaning, self._numbers)
         else:
             self.lacking["psnr"] = "no output holds numbers in a fixed order. Require another metric"
         if self._layout:
-            self._offer(_DETECTIONS, self._detections, "the share of detections with the same label, place and score")
+            meaning = "the share of detections with the same label, place and score"
+            judged = [name for name in self._layout.names if name not in self._free_extras]
+            self._offer(_DETECTIONS, self._detections, meaning, judged)
         else:
             self.lacking[_DETECTIONS] = "the outputs are not boxes that each have a score. Require cosine or psnr"
 
-    def _offer(self, name: str, tally: Tally, meaning: str) -> None:
-        self.tallies[name], self.meanings[name] = tally, meaning
+    def _offer(self, name: str, tally: Tally, meaning: str, outputs: list[str]) -> None:
+        self.tallies[name], self.meanings[name], self.covers[name] = tally, meaning, outputs
 
-    @property
-    def picks_one_class(self) -> bool:
-        """Whether the base has picked the same class every time."""
-        return len(self._classes_seen) == 1
+    def differing(self) -> list[str]:
+        """List the outputs in which the two models have differed by more than the tolerance."""
+        return [name for name, each in self._differences.items() if each.found] + sorted(self._differing_columns)
 
     def add(self, base: Stacks, new: Stacks, labels: Tensor | None) -> Scores:
         """Count a stack of samples. An output that is ruined counts as zeros, and agrees with nothing."""
@@ -113,7 +133,9 @@ class Scorer:
         sound = np.ones(size, bool)
         sound[list(scores.ruined)] = False
         with np.errstate(all="ignore"):
+            self._add_differences(base, new, sound & scores.usable)
             self._add_numbers(base, new, scores)
+            self._add_discrete(base, new, sound, scores)
             self._add_classes(base, new, labels, sound, scores)
             self._add_detections(base, new, sound, scores)
         scores.errors[~sound] = MOST_ERROR
@@ -139,6 +161,20 @@ class Scorer:
             scores.ruined.setdefault(int(index), why)
         return new
 
+    def _add_differences(self, base: Stacks, new: Stacks, counted: Tensor) -> None:
+        for name, difference in self._differences.items():
+            want, got = base[name][counted], new[name][counted]
+            if want.dtype.kind == "f" and (masked := _is_mask(want)).any():
+                want, got = want[~masked], got[~masked]
+            difference.add(want, got)
+
+    def _add_discrete(self, base: Stacks, new: Stacks, sound: Tensor, scores: Scores) -> None:
+        shares = [
+            (base[name] == new[name]).reshape(len(sound), -1).mean(axis=1) for name in self._discrete if base[name].size
+        ]
+        if shares:
+            self._exact.add((np.min(shares, axis=0) * sound)[scores.usable])
+
     def _add_numbers(self, base: Stacks, new: Stacks, scores: Scores) -> None:
         usable, cosines = scores.usable, np.ones(int(scores.usable.sum()))
         for name in self._numbers if usable.any() else ():
@@ -160,8 +196,7 @@ class Scorer:
             return
         usable, stack = scores.usable, new[classes.output]
         want, got = classes.picked(base[classes.output]), classes.picked(stack)
-        if len(self._classes_seen) < 2:
-            self._classes_seen.update(np.unique(want[usable])[:2].tolist())
+        self.picks.add(want[usable])
         places = classes.places(stack, want) if len(self._top) > 1 else want != got
         for k, tally in self._top.items():
             tally.add(((places < k) & sound[:, None]).mean(axis=1)[usable])
@@ -171,6 +206,7 @@ class Scorer:
                 raise CaseError(f"{why}.")
             labels = labels.reshape(want.shape)
             before, after = (want == labels)[usable], ((got == labels) & sound[:, None])[usable]
+            self.labels.add(labels[usable])
             self._base_accuracy.add(before.mean(axis=1))
             self._accuracy.add(after.mean(axis=1))
             self._relative.add(before, after)
@@ -186,12 +222,26 @@ class Scorer:
             return
         for index in map(int, np.flatnonzero(scores.usable)):
             want, got = ({name: stack[index, ...] for name, stack in each.items()} for each in (base, new))
-            share, why = detectors.agreement(want, got, self._layout, self._rules) if sound[index] else (0.0, "")
+            share, why = self._agreement(want, got, self._layout) if sound[index] else (0.0, "")
             if share is not None:
                 self._detections.add(np.array([share]))
                 scores.errors[index] = max(scores.errors[index], 1 - share)
             if why:
                 scores.changed[index] = why
+
+    def _agreement(self, base: Stacks, new: Stacks, layout: Layout) -> tuple[float | None, str]:
+        """Match one sample's detections, and note the outputs that differ."""
+        share, why = detectors.agreement(base, new, layout, self._rules, self._limited_extras)
+        if why:
+            self._differing_columns.add(layout.names[0])
+        for name in set(self._free_extras) - self._differing_columns:
+            if detectors.agreement(base, new, layout, self._rules, [*self._limited_extras, name])[0] != share:
+                self._differing_columns.add(name)
+        return share, why
+
+
+def _has_own_limit(output: str, rules: Tolerances) -> bool:
+    return any(matches(output, each.outputs) and each.settings.keys() & {"atol", "rtol"} for each in rules.overrides)
 
 
 def _is_mask(values: Tensor) -> Tensor:

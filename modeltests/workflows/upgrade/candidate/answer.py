@@ -21,7 +21,7 @@ from modeltests.runner.processes.pool import Need, Pool
 from modeltests.runner.tasks import FindErrorGrowth
 from modeltests.suites.samples import batches, sources
 from modeltests.suites.samples.batches import LABELS
-from modeltests.workflows.upgrade.candidate import speed
+from modeltests.workflows.upgrade.candidate import speed, unjudged
 from modeltests.workflows.upgrade.candidate.evidence import Evidence
 from modeltests.workflows.upgrade.candidate.question import OwnMetrics, Question
 from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, SideFailed, device_of, set_up
@@ -40,11 +40,13 @@ def answer(
     base, new = map(_shown, sides)
     found = ModelQualification(base, new, source.place, question.samples is None, requirements=required, notes=notes)
     if question.models[BASE].samefile(question.models[NEW]) and found.base.target == found.new.target:
-        notes.append("both sides are the same file on the same target, so a go says nothing of any other model")
+        found.unchecked.append("both sides are the same file on the same target. Give --new another, or -e two targets")
     try:
         evidence = _gather(found, stream, source, sides, question.own, pool)
         requests = [stream.opened[side].session for side in (BASE, NEW)]
         _judge(found, evidence.tallies, evidence.scorer.meanings)
+        if not found.failures:
+            found.unchecked += unjudged.reasons(found.requirements, evidence)
         _look_inside(found, evidence, sides, requests, pool)
         if settings.timed:
             _time(found, speed.Speedup(sides, requests, settings, pool), evidence)
@@ -106,8 +108,6 @@ def _gather(
         )
         is_the_draws_fault = found.drawn and evidence.unusable < found.samples
         (found.notes if is_the_draws_fault else found.unchecked).append(f"{text}, and they count for no metric")
-    if evidence.scorer.picks_one_class and found.samples > 1:
-        found.notes.append("the base picks the same class for every sample, so agreement on it shows little")
     return evidence
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modeltests.accuracy.metrics.blind_spots import Distinct
 from modeltests.accuracy.metrics.scoring import Scorer, Scores
 from modeltests.accuracy.metrics.tallies import OwnMean
 from modeltests.common.errors import CaseError
@@ -27,16 +28,17 @@ class Worst(NamedTuple):
 
 
 class Evidence:
-    """The tallies of two models. It takes the same memory for any number of samples."""
+    """The tallies of two models. Its memory is bounded, however many the samples are."""
 
     def __init__(self, first: Answered, required: Sequence[str], rules: Tolerances, own: OwnMetrics) -> None:
         """Choose the metrics that suit the first batch."""
         samples, base, _ = next(_stacks(first, singly=True)).parts
-        self.scorer, self._own = Scorer(base, samples.get(LABELS), required, rules), own
+        self.scorer, self.own = Scorer(base, samples.get(LABELS), required, rules), own
         self._own_tallies = {name: OwnMean() for name in own.names}
         self.tallies = self.scorer.tallies | self._own_tallies
         self.count, self.ruined, self.unusable = 0, 0, 0
         self.first_ruined, self.first_unusable = "", ""
+        self.inputs, self.answers = Distinct(), Distinct()  # the latter are the base's
         self.worst: list[Worst] = []
         self.first_samples: list[Values] = []
 
@@ -44,6 +46,10 @@ class Evidence:
         """Count a batch."""
         wanted = range(min(len(batch.names), _MOST_TIMED - len(self.first_samples)))
         self.first_samples += [_copy(batch.samples, index) for index in wanted]
+        for index in range(len(batch.names)):
+            self.inputs.add(value for name, value in batches.sample(batch.samples, index).items() if name != LABELS)
+            if self.answers.count < 2:
+                self.answers.add(batches.sample(batch.base, index).values())
         compared: list[Compared] = []
         for names, (samples, base, new) in _stacks(batch):
             try:
@@ -56,7 +62,7 @@ class Evidence:
                 if index not in scores.ruined:
                     compared.append((names[index], _copy(base, index), _copy(new, index), _copy(samples, index)))
         for tally, values in zip(
-            self._own_tallies.values(), self._own.score(compared) if compared else (), strict=False
+            self._own_tallies.values(), self.own.score(compared) if compared else (), strict=False
         ):
             tally.add(np.array(values))
 

@@ -1,0 +1,79 @@
+"""Say what the requirements did not judge, although they hold. Each reason rules out a go, and gives its remedy."""
+
+from collections.abc import Iterator, Sequence
+
+from modeltests.accuracy.metrics.requirements import SPEEDUP, TOP_K
+from modeltests.accuracy.metrics.scoring import Scorer
+from modeltests.results.candidate import Requirement
+from modeltests.workflows.upgrade.candidate.evidence import Evidence
+
+_EXAMPLES = ("cosine>=0.99", "psnr>=40", "top1_agreement>=0.99", "exact_agreement>=0.99", "detection_agreement>=0.95")
+
+
+def reasons(required: Sequence[Requirement], evidence: Evidence) -> list[str]:
+    """List the reasons, for requirements that have been decided."""
+    held = [each for each in required if each.holds and each.metric != SPEEDUP]
+    about_the_samples = _too_alike(held, evidence) or list(_met_by_guessing(held, evidence.scorer))
+    return about_the_samples + list(_uncovered(required, evidence))
+
+
+def _too_alike(held: Sequence[Requirement], evidence: Evidence) -> list[str]:
+    """Say whether the samples or the base's answers repeat. A requirement must hold without repeated samples too."""
+    distinct, total = evidence.inputs.count, evidence.count
+    for each in held if distinct < total else ():
+        tally = evidence.tallies[each.metric]
+        if not each.shown_by(tally.metric(max(1, tally.metric().count * distinct // total))):
+            found = (
+                f"all {total} samples are the same" if distinct == 1 else f"only {distinct} of {total} samples differ"
+            )
+            return [f"{found}, which does not show {each}. Give more samples that differ from each other"]
+    if held and total > 1 and evidence.answers.count == 1:
+        remedy = "Give samples that it tells apart, scaled as it expects them"
+        return [
+            f"the base gives the same answer for every sample, so a model that ignores its input would pass. {remedy}"
+        ]
+    return []
+
+
+def _met_by_guessing(held: Sequence[Requirement], scorer: Scorer) -> Iterator[str]:
+    """Yield a reason for each requirement that a model would meet by always giving the same classes."""
+    has_top1 = any(each.metric == "top1_agreement" for each in held)
+    for each in (each for each in held if each.operator == ">="):
+        if top := TOP_K.fullmatch(each.metric):
+            k = int(top[1])
+            share = scorer.picks.share(k)
+            if each.is_met_by(share) and (k == 1 or not has_top1):
+                found = (
+                    f"the base picks {'one class' if k == 1 else f'one of {k} classes'} for {share:.1%} of the samples"
+                )
+                remedy = "Give real samples of all classes, or require more than that share"
+                yield f"{found}, so a model that ignores its input would meet {each}. {remedy}"
+        elif each.metric == "accuracy" and each.is_met_by(share := scorer.labels.share()):
+            found = f"{share:.1%} of the samples have the same label"
+            remedy = "Give samples of all classes, or require more than that share"
+            yield f"{found}, so a model that ignores its input would meet {each}. {remedy}"
+        elif each.metric == "relative_accuracy":
+            base, share = scorer.tallies["base_accuracy"].metric(), scorer.labels.share()
+            if (base.low or 0) <= share:
+                found = (
+                    f"the base is right for {base.value:.1%} of the samples, and the commonest label for {share:.1%}"
+                )
+                remedy = "Check that the labels fit the samples and cover the classes, and how the inputs are scaled"
+                yield f"{found}, so {each} does not tell the new model from a guess. {remedy}"
+
+
+def _uncovered(required: Sequence[Requirement], evidence: Evidence) -> Iterator[str]:
+    """Yield a reason for each output that differs and that no requirement covers. A caller's metric sees them all."""
+    covers = evidence.scorer.covers
+    if not required or any(each.metric in evidence.own.names for each in required):
+        return
+    covered = {name for each in required if each.operator == ">=" for name in covers.get(each.metric, ())}
+    by_remedy: dict[str, list[str]] = {}
+    for name in evidence.scorer.differing():
+        if name not in covered:
+            example = next((each for each in _EXAMPLES if name in covers.get(each.partition(">")[0], ())), None)
+            remedy = 'Give a rule with "output" and the "atol" that a detection must keep to'
+            by_remedy.setdefault(f'Add one, such as --require "{example}"' if example else remedy, []).append(name)
+    for remedy, names in by_remedy.items():
+        more = f" and {len(names) - 3} more outputs" if len(names) > 3 else ""
+        yield f"the two models differ in {', '.join(map(repr, names[:3]))}{more}, which no requirement covers. {remedy}"
