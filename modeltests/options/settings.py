@@ -4,6 +4,7 @@ import glob
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from modeltests.options import values
 from modeltests.options.flags import Flag, Group, declared_in, parts
 from modeltests.options.values import address, amount, count, counts, json_text, opsets, rounds, seconds, share, size
 from modeltests.policy.decide import Policy
+from modeltests.policy.rules import Rule, parse_rules, read_all_rules
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import CALIBRATE
@@ -273,6 +275,13 @@ class Settings:
         given: dict[str, float | str | None] = {"atol": self.atol, "rtol": self.rtol, "calibrate": self.calibrate}
         last = {key: value for key, value in given.items() if value is not None}
         return Policy([*self.tolerances, *self.skips], frozen=self.frozen_rules, last=last)
+
+    def own_rules(self) -> list[Rule]:
+        """Read the user's rules that are in force."""
+        today = date.today()
+        in_files = [rule for path in (*self.tolerances, *self.skips) for rule in read_all_rules(path)]
+        typed = parse_rules(self.frozen_rules, today, "--rules") if self.frozen_rules else []
+        return [rule for rule in typed + in_files if not rule.expired(today)]
 
     def wants(self, case: Case, target: Target) -> bool:
         """Say whether -k keeps this case on this target. A gtest name picks a target as well as a case."""

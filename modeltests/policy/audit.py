@@ -8,7 +8,7 @@ from datetime import date
 from modeltests.common.text import counted
 from modeltests.policy.rules import Rule
 from modeltests.policy.selectors import Scope
-from modeltests.results.records import OutputCheck, Result, Status
+from modeltests.results.records import AppliedRule, OutputCheck, Result, Status
 from modeltests.results.tolerances import Tolerance
 
 _TOO_LOOSE = 10
@@ -53,15 +53,16 @@ class Audit:
             matched = [(each.result, others) for each, others in applying if any(other is rule for other in others)]
             # A shipped rule for every model must suit the least accurate one, which these runs may not hold.
             may_be_loose = "case" in rule.selectors or not any(rule is each for each in self.shipped)
+            checked = [(result, others) for result, others in matched if not _is_unchecked(result, others)]
             if rule.expired(self.today):
                 yield StaleRule(rule.source, "expired", f"it expired on {rule.until}. Renew or remove it.")
             elif text := self._unmatched(rule, [result for result, _ in matched]):
                 yield StaleRule(rule.source, "unmatched", text)
             elif text := _passes(rule, matched):
                 yield StaleRule(rule.source, "passes", text)
-            elif may_be_loose and (text := _needless(rule, [result for result, _ in matched])):
+            elif may_be_loose and (text := _needless(rule, [result for result, _ in checked])):
                 yield StaleRule(rule.source, "needless", text)
-            elif may_be_loose and (text := _loose(rule, matched)):
+            elif may_be_loose and (text := _loose(rule, checked)):
                 yield StaleRule(rule.source, "loose", text)
 
     def _unmatched(self, rule: Rule, matched: list[Result]) -> str:
@@ -71,6 +72,9 @@ class Audit:
             unused = names and not any(map(rule.covers, names))
             in_scope = "case" in rule.selectors or any(each.whole for each in self.seen)
             return f"it matches no output of {_listed(names)}. Fix or remove it." if unused and in_scope else ""
+        applied = AppliedRule(rule.source, rule.reason, rule.as_written)
+        if any(applied in each.result.rules for each in self.seen):  # it names a case by its path
+            return ""
         by_case = replace(rule, selectors={"case": rule.selectors.get("case", [])})
         others = {key: each for key, each in rule.selectors.items() if key not in ("case", "opset")}
         known = [*(each.scope.case for each in self.seen), *self.elsewhere]
@@ -78,6 +82,15 @@ class Audit:
             return ""
         in_scope = any(each.whole and replace(rule, selectors=others).applies(each.scope) for each in self.seen)
         return 'it matches no case. Fix or remove it, or give it a "suite" if it is for another.' if in_scope else ""
+
+
+def _is_unchecked(result: Result, rules: list[Rule]) -> bool:
+    """Say whether no check of a result could have failed, so that it shows nothing of how wide a tolerance must be."""
+    status = result.unskipped or result.status
+    if status is not Status.XFAIL:
+        return status is Status.UNCHECKED
+    actions = [rule.settings for rule in rules if "action" in rule.settings]
+    return bool(actions) and actions[-1].get("expect") == Status.UNCHECKED
 
 
 def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
@@ -91,6 +104,8 @@ def _passes(rule: Rule, matched: list[tuple[Result, list[Rule]]]) -> str:
             by_case.setdefault(result.case, []).append(status)
     passing = [case for case, statuses in by_case.items() if set(statuses) <= {Status.PASS, Status.XPASS}]
     verb = "skips" if rule.settings["action"] == "skip" else "expects a failure of"
+    if rule.settings.get("expect") == Status.UNCHECKED:
+        verb = "expects no check of"
     return f"it {verb} what now passes: {_listed(passing)}. Narrow or remove it." if passing else ""
 
 

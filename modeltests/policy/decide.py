@@ -64,9 +64,9 @@ class Policy:
         self._given = [rule for path in files for rule in read_rules(path, today)]
         self._given += [Rule(f"--{key}", ON_THE_COMMAND_LINE, {key: value}) for key, value in (last or {}).items()]
 
-    def target_globs(self) -> list[tuple[str, str]]:
-        """List the targets that the user's rules name, each with the place of its rule."""
-        return [(glob, rule.source) for rule in self._given for glob in rule.targets]
+    def for_outputs_of_one_case(self, decision: Decision) -> list[Rule]:
+        """List those of the user's rules in a decision that name some outputs of a single case."""
+        return [rule for rule in decision.rules if rule.outputs and rule.is_for_one_case and rule in self._given]
 
     def decide(self, scope: Scope, models_own: Sequence[Rule] = ()) -> Decision:
         """Combine the rules that apply to one case on one target."""

@@ -12,6 +12,10 @@ from modeltests.results.records import Environment, OutputCheck, Result, Status
 from modeltests.results.run import Run
 
 _XFAIL = 'expect the failure with "action": "xfail" until it is mended'
+_UNCHECKED = (
+    "no check could have failed a wrong answer, which no tolerance mends. Give it test data with outputs, "
+    'or accept that with "action": "xfail" and "expect": "unchecked".'
+)
 _TOO_OLD = "these results are from an earlier modeltests, and lack figures that a safe rule needs. Run it again."
 
 
@@ -32,7 +36,13 @@ class _Seen:
 
 
 def propose(runs: Sequence[Run], margin: float) -> Iterator[Proposal]:
-    """Yield a proposal for each output that failed, by case, target and GPU. Its passing data sets count too."""
+    """Yield a proposal for each output that failed, by case, target and GPU. Its passing data sets count too.
+
+    Each pair that was unchecked gets a refusal.
+    """
+    unchecked = (result for run in runs for result in run.results if result.status is Status.UNCHECKED)
+    for subject in dict.fromkeys(f"{result.case} on {result.target}" for result in unchecked):
+        yield Proposal(subject, None, _UNCHECKED)
     groups: dict[tuple[Any, ...], list[_Seen]] = defaultdict(list)
     several = any(len({result.suite for result in run.results}) > 1 for run in runs)
     for run in runs:

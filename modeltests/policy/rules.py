@@ -15,7 +15,8 @@ from modeltests.common.files import spellings
 from modeltests.common.text import matches
 from modeltests.policy.old_rules import OldRule, old_rules
 from modeltests.policy.selectors import SELECTORS, Scope, Selector
-from modeltests.results.records import FAILURES
+from modeltests.policy.spelling import is_glob
+from modeltests.results.records import FAILURES, Status
 from modeltests.results.tolerances import CALIBRATE, METHODS
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ class Rule:
     reason: str
     settings: dict[str, Any]
     outputs: tuple[str, ...] = ()
-    targets: tuple[str, ...] = ()  # as written, so that a misspelt one can be pointed out
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)  # its globs for a suite, a case and a target
     selectors: dict[str, list[Selector]] = field(default_factory=dict)
     until: date | None = None
 
@@ -45,6 +46,12 @@ class Rule:
     def as_written(self) -> dict[str, Any]:
         """What the rule sets and for which outputs, without its selectors and its reason."""
         return ({"output": list(self.outputs)} if self.outputs else {}) | self.settings
+
+    @property
+    def is_for_one_case(self) -> bool:
+        """Whether it names a single case, with no wildcard."""
+        cases = self.names.get("case", ())
+        return len(cases) == 1 and not is_glob(cases[0])
 
     def covers(self, output: str) -> bool:
         """Say whether the rule is for this output. One that names none is for all."""
@@ -94,7 +101,7 @@ _SETTINGS: dict[str, Callable[[Node], Any]] = {
     "min_share": lambda node: node.number(most=1),
     "timeout": _seconds,
     "action": lambda node: node.choice(["run", "skip", "xfail"]),
-    "expect": lambda node: node.choice([status.value for status in FAILURES]),
+    "expect": lambda node: node.choice([status.value for status in (*FAILURES, Status.UNCHECKED)]),
     "strict": Node.flag,
 }
 
@@ -155,7 +162,7 @@ def _rule(node: Node, fields: dict[str, Node], source: str) -> Rule:
         reason=fields["reason"].text() if "reason" in fields else ON_THE_COMMAND_LINE,
         settings=settings,
         outputs=tuple(map(Node.name, fields["output"].one_or_more())) if "output" in fields else (),
-        targets=tuple(map(Node.name, choices.get("target", ()))),
+        names={key: tuple(map(Node.path, choices[key])) for key in ("suite", "case", "target") if key in choices},
         until=_date(fields["until"]) if "until" in fields else None,
         selectors={key: list(map(SELECTORS[key], nodes)) for key, nodes in choices.items()},
     )
@@ -176,6 +183,9 @@ def _in_force(rule: Rule, today: date) -> bool:
     return not rule.expired(today)
 
 
+_ABOUT_TOLERANCES = re.compile(
+    r"tolerance|post_processing|per_sample_tol|^\s*[ar]tol\s*:", re.IGNORECASE | re.MULTILINE
+)
 _CONFIG_KEYS = {
     "per_sample_tolerance": "atol",
     "relative_per_sample_tolerance": "rtol",
@@ -189,7 +199,7 @@ def read_model_config(path: Path) -> list[Rule]:
     text = read_text(path)
     if rivals := [other.name for other in spellings(path) if other.is_file() and read_text(other) != text]:
         raise UserError(f"{path}: {rivals[0]} beside it says something else. Keep one of them.")
-    if not re.search("tolerance|post_processing", text, re.IGNORECASE):  # some other program's file
+    if not _ABOUT_TOLERANCES.search(text):  # some other program's file
         return []
     for number, line in enumerate(text.splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):

@@ -26,6 +26,7 @@ class Scope:
     opset: int | None = None
     suite: str = ""
     former_case: str = ""  # its id in earlier releases, if that was another
+    case_aliases: tuple[str, ...] = ()  # the paths by which rules name it, as they are written
 
 
 Selector = Callable[[Scope], bool]
@@ -43,8 +44,13 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 
 
 def _case(node: Node) -> Selector:
-    fits = matcher(node.path())
-    return lambda scope: fits(scope.case) or bool(scope.former_case and fits(scope.former_case))
+    glob = node.path()
+    fits = matcher(glob)
+
+    def selects(scope: Scope) -> bool:
+        return fits(scope.case) or bool(scope.former_case and fits(scope.former_case)) or glob in scope.case_aliases
+
+    return selects
 
 
 def _suite(node: Node) -> Selector:

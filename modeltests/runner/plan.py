@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modeltests.backends.options import Option, check_options, options_for, parse_option
-from modeltests.backends.registry import PROVIDERS, TARGETS
+from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import Mode
 from modeltests.backends.session_settings import Setting, merged, read_setting
 from modeltests.common.errors import CaseError, UserError, suggestion
@@ -19,6 +19,7 @@ from modeltests.runner.machine import Setup
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
 from modeltests.suites.inputs.choices import Choices, read_config
+from modeltests.suites.selection import require_targets
 from modeltests.suites.suite import Suite
 
 log = logging.getLogger(__name__)
@@ -126,7 +127,7 @@ class Planner:
     settings: Settings
 
     def plan(self, suites: Sequence[Suite]) -> Plan:
-        """Pair each case with each target, and warn of options and rules that name no target."""
+        """Pair each case with each target, and warn of options that no target takes."""
         for option in self.settings.options:
             if not any(setup.target.is_named_by(option.target) for setup in self.setups):
                 log.warning("--option %s is not used, because this run has no such target", option)
@@ -136,10 +137,9 @@ class Planner:
         for setup in self.setups if self.settings.session_settings or self.settings.custom_ops else ():
             if not setup.provider.uses_onnxruntime:
                 log.warning("%s does not use ONNX Runtime, so it gets no --session or --custom-ops", setup.target.name)
-        known = [*TARGETS.values(), *(setup.target for setup in self.setups)]
-        for glob, source in self.policy.target_globs():
-            if not glob.endswith("ExecutionProvider") and not any(target.is_named_by(glob) for target in known):
-                log.warning("%s: no target is named '%s'. %s", source, glob, suggestion(glob, TARGETS))
+        if not (self.settings.targets or self.settings.ray):  # only now are the targets known
+            cases = [case for suite in suites for case in suite.cases]
+            require_targets(cases, self.settings.patterns, [setup.target.name for setup in self.setups])
         return list(filter(None, (self._pairs(suite.spec, case) for suite in suites for case in suite.cases)))
 
     def with_files(self, pairs: list[Pair], case: Case) -> list[Pair]:
@@ -175,11 +175,13 @@ class Planner:
             opset=opset,
             suite=case.suite,
             former_case=case.former_id,
+            case_aliases=case.aliases,
         )
+        decision = self.policy.decide(scope, own)
+        for rule in self.policy.for_outputs_of_one_case(decision):
+            case = _with_outputs_of(rule, case)
         optimisation = self.settings.optimisation if setup.provider.uses_onnxruntime else "all"
-        pair = Pair(
-            spec, case, setup, self.policy.decide(scope, own), options, tf32, Mode.END_TO_END, optimisation, opset
-        )
+        pair = Pair(spec, case, setup, decision, options, tf32, Mode.END_TO_END, optimisation, opset)
         if (given := [*_own_settings(case), *self.settings.session_settings]) and setup.provider.uses_onnxruntime:
             pair = replace(pair, session_settings=merged(given))
         if not case.data_sets:
@@ -200,6 +202,15 @@ class Planner:
         except (CaseError, OSError):
             pass  # the case's own pairs report it
         return []
+
+
+def _with_outputs_of(rule: Rule, case: Case) -> Case:
+    """Give a case a problem if its rule names none of its outputs, which a download shows only now."""
+    outputs = sorted(model_file.port_names(case.model)[1])
+    if case.problem or not outputs or any(map(rule.covers, outputs)):
+        return case
+    glob = rule.outputs[0]
+    return replace(case, problem=f"{rule.source}: no output is named '{glob}'. {suggestion(glob, outputs)}")
 
 
 def _own_settings(case: Case) -> list[Setting]:

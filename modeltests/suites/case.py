@@ -59,6 +59,7 @@ class Case:
     stands_in: bool = False  # for a suite that holds no model, which no -k may hide
     zoo_folder: str = ""  # where ONNX Runtime's own tests keep it, such as opset12/SSD
     former_id: str = ""  # the id that earlier releases gave it, if that was another
+    aliases: tuple[str, ...] = ()  # the paths by which the user's rules name it
     shares_data: bool = False  # with other variants of its model
     reduced: bool = False  # whether its name says that it is less precise than the variant that its data is from
     session_settings: tuple[tuple[str, str, str], ...] = ()  # each key and value, with the place where it was written

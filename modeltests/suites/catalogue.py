@@ -15,7 +15,7 @@ from modeltests.suites.case import Case
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
 from modeltests.suites.downloads.remote import Downloads
-from modeltests.suites.selection import Filters, is_named
+from modeltests.suites.selection import Filters, is_named, require_matches
 from modeltests.suites.sources import conformance, zoo
 from modeltests.suites.sources.model_list import read_model_list
 from modeltests.suites.suite import Suite
@@ -53,7 +53,11 @@ def is_set(name: str) -> bool:
 def open_suites(
     specs: Sequence[str], patterns: Sequence[str], stores: Workspace, filters: Filters | None = None
 ) -> list[Suite]:
-    """Open the suites, keeping the cases that pass the filters and match a pattern, if any is given."""
+    """Open the suites, keeping the cases that pass the filters and match a pattern, if any is given.
+
+    Raises UserError for a pattern or a tag that matches no case.
+    """
+    filters = filters or Filters()
     suites = [_with_named_extras(_open(spec, stores), patterns) for spec in specs]
     seen: dict[tuple[str, str], Case] = {}
     for suite in suites:
@@ -63,11 +67,9 @@ def open_suites(
                     f"{suite.spec}: two cases of the suite '{case.suite}' have the id '{case.id}': "
                     f"{first.model} and {case.model}. Rename or remove one."
                 )
-    for pattern in patterns:
-        if not any(is_named(case, [pattern]) for case in seen.values()):
-            log.warning("-k %s matches no case", pattern)
+    require_matches(list(seen.values()), patterns, filters.tags)
     downloads = Downloads(stores)
-    narrowed = (_narrowed(suite, patterns, filters or Filters(), alone=not seen) for suite in suites)
+    narrowed = (_narrowed(suite, patterns, filters, alone=not seen) for suite in suites)
     return [replace(suite, downloads=downloads) for suite in narrowed]
 
 
@@ -80,7 +82,7 @@ def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone:
     if suite.cases or alone:
         named = (case for case in suite.cases if not patterns or is_named(case, patterns))
         kept = list(filter(filters.keep, named))
-        return replace(suite, cases=kept, left_out=_ids(suite.cases) - _ids(kept))
+        return replace(suite, cases=kept, whole=suite.cases + suite.more, left_out=_ids(suite.cases) - _ids(kept))
     path = Path(suite.spec)  # perhaps a share that is not mounted: the other suites' passes must not hide it
     problem = f"{path}: holds no model. Check the path."
     return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)], unused=suite.unused)

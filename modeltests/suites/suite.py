@@ -17,6 +17,7 @@ class Suite:
     generate: Callable[[list[Case]], list[Case]] = list  # writes the files of these cases
     more: list[Case] = field(default_factory=list)  # cases that run only when -k names them
     downloads: Downloads | None = None
+    whole: list[Case] = field(default_factory=list)  # all that it could run, whatever -k and the filters keep
     left_out: frozenset[str] = frozenset()  # the ids of its cases that -k or a filter did not keep
     unused: tuple[Path, ...] = ()  # files that look like a model, an archive or test data, and are no case's
 

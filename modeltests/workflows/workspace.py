@@ -9,8 +9,10 @@ from modeltests.options.settings import Settings
 from modeltests.runner.plan import check_suite_options
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.data.adding import sweep
+from modeltests.suites.selection import require_targets
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
+from modeltests.workflows.rule_names import with_rule_names
 
 
 @contextmanager
@@ -21,8 +23,14 @@ def open_workspace(settings: Settings) -> Iterator[Workspace]:
 
 
 def chosen_suites(specs: Sequence[str], settings: Settings, stores: Workspace) -> list[Suite]:
-    """Open the suites with the cases that the settings choose, and check the options that their lists give."""
+    """Open the suites with the cases that the settings choose, and check the patterns, the options and the rules.
+
+    Raises UserError for one that would be dropped by mistake.
+    """
     suites = open_suites(specs, settings.patterns, stores, settings.filters)
     check_suite_options(suites)
     sweep({path.parent for suite in suites for case in suite.cases for path in (case.model, *case.data_sets[:1])})
-    return suites
+    if settings.targets:
+        cases = [case for suite in suites for case in suite.cases]
+        require_targets(cases, settings.patterns, [target.name for target in settings.targets])
+    return with_rule_names(suites, settings)

@@ -66,10 +66,10 @@ def test_a_run_follows_the_project_file_keeps_no_file_and_can_be_reproduced(cli,
     models.off_by(suite / "near", 0.02)
     models.off_by(suite / "far", 0.2)
     (cli.home / "modeltests.toml").write_text('rtol = 0.05\nmode = "validate"\ntargets = ["cuda"]\noutput = "kept"')
-    run = modeltests.run([suite], targets=["cpu"], k=["*r", "nothing"])
+    run = modeltests.run([suite], targets=["cpu"], k=["*r"])
     far, near = run.results
     assert (run.exit_code, far.status, near.status, far.log, far.evidence) == (1, "mismatch", "pass", None, None)
-    assert caplog.messages == ["-k nothing matches no case"]
+    assert not caplog.messages
     assert {path.name for path in cli.home.iterdir()} <= {"modeltests.toml", "tmp", "cache", "locks"}
     assert not list(cli.scratch.iterdir())
     again = cli(far.reproduce, program=["bash", "-c"])

@@ -58,7 +58,7 @@ def test_audit_lists_what_is_stale_within_the_scope_of_the_runs(cli, suite):
         models.off_by(suite / name, 0.01)
     stale = [
         {"case": "tpyo", "atol": 1},
-        {"case": "tight", "output": "z", "atol": 1},
+        {"case": "ti*", "output": "z", "atol": 1},
         {"case": "tight", "atol": 1, "until": "2020-01-01"},
         {"case": "loose", "rtol": 0.2},
         {"case": ["cured", "broken"], "action": "skip"},

@@ -159,3 +159,10 @@ def test_a_method_that_needs_its_limit_is_left_alone(rules):
     turned = np.float32([[200, 100, 300]])
     assert stale(path, ran(path, outputs={"y": turned, "z": RIGHT})) == {}
     assert list(stale(path, ran(path, outputs={"y": RIGHT, "z": turned}))) == [0]
+
+
+def test_an_unchecked_result_shows_nothing_of_a_tolerance_and_is_no_pass(rules):
+    path = rules({"case": "net", "atol": 10}, {"case": "net", "action": "xfail", "expect": "unchecked"})
+    assert stale(path, ran(path, status=Status.XFAIL), ran(path, status=Status.UNCHECKED)) == {}
+    found = stale(path, ran(path, status=Status.XPASS))
+    assert found[0].startswith("loose") and "it expects no check of what now passes: net" in found[1]

@@ -148,3 +148,9 @@ def test_a_rule_is_added_once_and_a_twin_for_another_pair_is_still_added(tmp_pat
     assert [(rule["case"], rule["target"]) for rule in json.loads(path.read_text())["rules"]] == pairs
     path.write_text(path.read_text().replace('"atol": ', '"atol": 1'))  # tuned by hand
     assert proposed_edit([run], path, 0.25).diff == ""
+
+
+def test_an_unchecked_pair_gets_advice_and_no_rule():
+    result = Result("s", "net", "cpu", {}, "e", "", Status.UNCHECKED)
+    (only,) = propose([Run(environments={"e": Environment()}, results=[result, result])], 0.25)
+    assert only.rule is None and '"expect": "unchecked"' in only.refusal

@@ -29,7 +29,8 @@ def test_case_ids(find, suite):
     good(suite / "text", name="Bert.ONNX")
     assert set(find(suite)) == {"suite", "vision/squeezenet1.1-7", "text/Bert"}
     assert list(find(suite, "VIS*-7")) == ["vision/squeezenet1.1-7"]
-    assert not find(suite, "squeezenet")
+    with pytest.raises(UserError, match="-k squeezenet matches no case"):
+        find(suite, "squeezenet")
     assert list(find(suite / "vision/squeezenet1.1-7/model.onnx")) == ["squeezenet1.1-7"]
     assert len(find(suite / "text/Bert.ONNX")["Bert"].data_sets) == 1
 

@@ -20,6 +20,7 @@ from modeltests.suites.case import Case
 from modeltests.suites.data.data_sets import Ports, Signature, read_signature
 from modeltests.suites.data.values import described, dims_of, dtype_of
 from modeltests.suites.suite import Suite
+from modeltests.workflows.rule_names import with_rule_names
 
 BASE, NEW = 0, 1
 
@@ -78,7 +79,8 @@ def _pairs(models: Sequence[Path], settings: Settings, pool: Pool) -> list[Pair]
     settings = replace(settings, targets=targets or [TARGETS["cpu"]])
     setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
     cases = [Case("qualify", path.parent.name if path.stem == "model" else path.stem, path) for path in models]
-    base, new = Planner(setups, settings.policy(), settings).plan([Suite("qualify", cases)])
+    suites = with_rule_names([Suite(str(case.model), [case]) for case in cases], settings)
+    base, new = Planner(setups, settings.policy(), settings).plan(suites)
     for problem in filter(None, (pairs[0].case.problem for pairs in (base, new))):
         raise UserError(problem)
     return [base[0], new[-1]]
