@@ -108,11 +108,15 @@ class ModelQualification:
             yield Reason(Outcome.FAILED, text)
         for text in self.unchecked:
             yield Reason(Outcome.UNDECIDED, text)
+        undecided = [each for each in self.requirements if each.holds is None]
+        needed = [each.needed for each in undecided if each.needed and each.metric != "speedup"]
         for requirement in self.requirements:
-            if requirement.holds is None:
-                yield Reason(Outcome.UNDECIDED, f"{requirement} is not shown")
-            elif not requirement.holds:
+            if requirement.holds is False:
                 yield Reason(Outcome.FAILED, f"{requirement} fails")
+            elif requirement.holds is None and not needed:
+                yield Reason(Outcome.UNDECIDED, f"{requirement} is not shown")
+        if needed:
+            yield Reason(Outcome.UNDECIDED, f"about {max(needed)} samples are needed")
         if not self.requirements:
             yield Reason(Outcome.UNDECIDED, "set a gate with --require")
 
@@ -123,10 +127,5 @@ class ModelQualification:
             basis = f"{self.samples} drawn inputs, which prove less than real samples"
         else:
             basis = counted(self.samples, "sample")
-        parts = [f"{counts if shown else 'nothing is required'}, on {basis}"]
-        needed = [each.needed for each in self.requirements if each.needed and each.metric != "speedup"]
-        if self.failures:
-            parts.append("the new model failed")
-        elif needed and False not in shown:
-            parts.append(f"about {max(needed)} samples are needed")
-        return "; ".join(parts)
+        text = f"{counts if shown else 'nothing is required'}, on {basis}"
+        return f"{text}; the new model failed" if self.failures else text

@@ -18,6 +18,23 @@ COUNTS = """
             with open({log!r}, "a") as log:
                 print(path, file=log)
 """
+AS_UNCHECKED = """
+from modeltests import Run, Status, api, pytest_items
+
+def in_child(job, real=api.in_child):
+    done = real(job)
+    if isinstance(done, Run):
+        done.results = [each.updated(status=Status.UNCHECKED, message="zeros would pass") for each in done.results]
+    return done
+
+api.in_child = pytest_items.in_child = in_child
+"""
+CHECKS = """
+import modeltests
+
+def test_own():
+    modeltests.check({model!r}, {{"x": [[1, 2, 3, 4]]}})
+"""
 
 
 def outcomes(done):
@@ -50,6 +67,16 @@ def test_every_status_has_its_outcome_and_xdist_runs_each_case_once(cli, suite, 
     assert done.out.count("modeltests tested ONNX Runtime") == 1 and not list(cli.scratch.glob("*modeltests*"))
     again = cli(f"--modeltests={suite}", "--last-failed", "--collect-only", "-q", program=PYTEST)
     assert re.findall(r"modeltests::(\S+)", again.out) == ["wrong[cpu]", "xpass-strict[cpu]"]
+
+
+def test_an_unchecked_result_fails_its_test_and_raises_in_check(cli, suite):
+    models.good(suite / "vague")
+    (cli.home / "conftest.py").write_text(AS_UNCHECKED)
+    (cli.home / "test_own.py").write_text(CHECKS.format(model=str(suite / "vague/model.onnx")))
+    done = cli(f"--modeltests={suite}", "--modeltests-targets=cpu", program=PYTEST)
+    assert (done.code, outcomes(done)) == (1, {"test_own": "FAILED", "vague[cpu]": "FAILED"}), done.text
+    assert "vague on cpu: unchecked: zeros would pass" in done.out
+    assert re.search("AssertionError: .* on cpu: unchecked: zeros would pass", done.out)
 
 
 def test_k_and_x_keep_the_other_cases_from_running(cli, suite):
