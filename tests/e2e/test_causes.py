@@ -98,7 +98,7 @@ def test_a_faulty_node_is_found_and_cut_out_as_a_suite_that_still_fails(cli, sui
     assert "MISMATCH" in cli(program=shlex.split(found["reproduce"])).out
     (cli.home / "modeltests.toml").unlink()
     assert "first node that goes wrong is c (Mul)" in cli("explain", suite, "-e", "cpu", "--against", original).out
-    assert explained(cli, suite)["cause"] == "none" and not list((cli.home / "explained").iterdir())
+    assert explained(cli, suite)["cause"] == "none" and (cli.home / "explained/model.onnx").exists()
     assert cli("explain", suite, "-e", "cpu", "-o", original.parent).code == 2 and original.exists()
 
 

@@ -76,7 +76,7 @@ def test_merge_refuses_whatever_would_hide_a_gap(cli, suite):
     for folders, words in refused.items():
         done = cli("merge", *folders.split(), "-o", "result")
         assert (done.code, words in done.err) == (2, True), (folders, done.err)
-    assert (cli.folder / "results.json").read_bytes() == before
+    assert (cli.folder / ".earlier/results.json").read_bytes() == before
 
 
 def test_an_empty_shard_counts(cli, suite):
