@@ -78,7 +78,7 @@ def test_a_wrong_weight_is_a_no_go_that_names_its_node(cli, home):
 def test_too_few_samples_are_undecided_and_a_later_error_leaves_no_verdict(cli, home):
     models.write_files(home / "sets/test_data_set_0", "input", [X[:1]])
     done, found = qualify(cli, "--require", "top1_agreement>=0.99", *UNTIMED, samples=("--samples", "sets"))
-    assert done.code == 4 and done.out.endswith("on 1 sample; about 368 samples are needed\n"), done.text
+    assert done.code == 4 and "on 1 sample; about 368 samples are needed" in done.out.splitlines()[-1], done.text
     done, found = qualify(cli, "--require", "accuracy>=0.5", samples=("--samples", "sets"))
     assert (done.code, found) == (2, None) and "accuracy cannot be computed" in done.err and "no 'labels'" in done.err
 

@@ -11,7 +11,7 @@ from modeltests.suites.catalogue import open_suites
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.suites.samples import sources
 from modeltests.suites.workspace import Workspace
-from tests.e2e.test_data_forms import loose
+from tests.e2e.test_data_forms import SAVED, loose
 from tests.support.models import X, good, write_case, write_files
 
 SUM = "g (float[n,4] x) => (float[n,1] y) { y = ReduceMean <axes=[1]> (x) }"
@@ -23,6 +23,7 @@ LOST = {
     "protobuf": {"io/a.pb": X, "io/b.pb": Y},
     "raw": {"a.bin": X, "b.raw": Y},
     "deep": {"tests/data/v1/a.npy": X, "tests/data/v1/b.npy": Y},
+    "iterations": {"fed/0000000000.json": SAVED, "got/0000000000.json": SAVED},
     "answer-alone": {"expected.npy": Y},
 }
 OF_UNKNOWN_SHAPE = {"torch": {"golden.pt": b"PK"}, "text": {"in.txt": b"1 2 3 4", "out.txt": b"7"}}

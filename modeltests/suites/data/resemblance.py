@@ -9,6 +9,7 @@ import onnx
 from modeltests.common.errors import CaseError, UserError
 from modeltests.suites.data import polygraphy
 from modeltests.suites.data.data_sets import Ports, Signature
+from modeltests.suites.data.file_names import polygraphy_role
 from modeltests.suites.data.values import dims_of, dtype_of, read_value
 from modeltests.suites.samples import npz
 from modeltests.suites.samples.batches import LABELS
@@ -23,8 +24,9 @@ def roles_in(path: Path, signature: Signature) -> list[set[str]]:
     suffix = path.suffix.lower()
     with suppress(OSError, CaseError, UserError):
         if suffix == ".json":
-            role = polygraphy.role_in(path)
-            return [{role}] if role else []
+            if role := polygraphy_role(path):
+                return [{role}]
+            return [set(ports)] if polygraphy.role_in(path) else []  # one iteration's file may hold either
         if suffix in _RAW:
             size = path.stat().st_size
             return [{role for role, own in ports.items() if any(_bytes_of(port) == size for port in own)}]
