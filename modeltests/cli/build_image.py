@@ -68,6 +68,11 @@ def build_image_command(arguments: argparse.Namespace) -> int:
     """Build the image, and push it if asked."""
     recipe = Recipe(**given_recipe(arguments))
     name = arguments.image or image_name("wheel" if recipe.wheel else recipe.release or recipe.branch)
+    if arguments.push and (secrets := recipe.credentials_in_history):
+        raise UserError(
+            f"--build-arg {secrets[0]} holds credentials, which anyone who pulls the image could read in its history. "
+            "Reach that server through a mirror or a proxy that needs none in this argument, or leave out --push."
+        )
     if arguments.push and recipe.from_source and recipe.for_gpu:  # other machines have other GPUs
         recipe = replace(recipe, cuda_arch=recipe.cuda_arch or cuda_stack.ALL)
     settings, found = options.settings(arguments), checks.Checks(arguments.skip_check)

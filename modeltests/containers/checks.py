@@ -5,10 +5,12 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import docker
+import tomllib
+from docker.errors import APIError
 
 from modeltests.backends import host
 from modeltests.common.errors import MachineError, UserError
@@ -25,6 +27,7 @@ OLDEST_DRIVERS = {"11": 450, "12": 525, "13": 580}  # for each major version of 
 _LEAST_FOR_CPU_COMPILE = 2 << 30
 # Low estimates of what a build writes to Docker's disk.
 _PYTHON_BYTES, _COMPILE_BYTES, _CUDA_COMPILE_BYTES, _TENSORRT_BYTES, _CUDA_IMAGE_BYTES = 0.5e9, 4e9, 8e9, 3e9, 5e9
+_CONTAINERD_CONFIG, _CONTAINERD_ROOT = Path("/etc/containerd/config.toml"), "/var/lib/containerd"
 
 
 class Checks:
@@ -64,6 +67,24 @@ def check_build(checks: Checks, client: docker.DockerClient, recipe: Recipe, con
     checks.make("disk", lambda: require_disk(client, recipe, context))
     if recipe.for_gpu and not recipe.tensorrt_archive:
         checks.make("tensorrt", lambda: _require_tensorrt(client, recipe, context, pull=not checks.problems))
+    if on_gpu and not checks.problems:
+        checks.make("gpu-runtime", lambda: _require_base_image_starts(client, recipe, context))
+
+
+def _require_base_image_starts(client: docker.DockerClient, recipe: Recipe, context: Context) -> None:
+    """Raise MachineError if the base image is refused a GPU. Each of NVIDIA's declares the drivers that it accepts."""
+    image = base_images.names(recipe, context.arguments).get("BASE_IMAGE")
+    if not image:
+        return
+    if not find_image(client, image):
+        registry.pull(client, image)
+    try:
+        engine.start_with_gpus(client, image, "true")
+    except APIError as error:
+        raise MachineError(
+            f"the base image {image} does not start with a GPU: {error.explanation}. "
+            "Upgrade NVIDIA's driver, or pass a --base-image with an older CUDA."
+        ) from error
 
 
 def require_driver(recipe: Recipe, context: Context) -> None:
@@ -106,7 +127,7 @@ def require_memory(total: int | None, recipe: Recipe, context: Context) -> None:
 
 
 def require_disk(client: docker.DockerClient, recipe: Recipe, context: Context) -> None:
-    """Raise MachineError if Docker's disk is too small for the build. One that cannot be seen from here passes."""
+    """Raise MachineError if Docker's disk is too small for the build. Warn if it cannot be seen from here."""
     needed = _PYTHON_BYTES + _COMPILE_BYTES * recipe.from_source
     if recipe.for_gpu:
         absent = {
@@ -114,15 +135,30 @@ def require_disk(client: docker.DockerClient, recipe: Recipe, context: Context) 
         }
         needed += _CUDA_IMAGE_BYTES * len(absent) + (_TENSORRT_BYTES + _CUDA_COMPILE_BYTES) * recipe.from_source
     info = client.info()
-    # An engine on another machine or in a VM has another name, and containerd keeps images in a folder of its own.
-    if info.get("Name") != os.uname().nodename or "containerd" in str(info.get("DriverStatus")):
+    unchecked = f"Docker's disk is not checked, and the build needs at least {gigabytes(needed)} there"
+    if info.get("Name") != os.uname().nodename:
+        log.warning("%s: the engine is on another machine, or in a virtual one.", unchecked)
         return
-    with suppress(OSError):
-        if (free := shutil.disk_usage(root := Path(info["DockerRootDir"])).free) < needed:
-            raise MachineError(
-                f"{root}: the build needs at least {gigabytes(needed)} there, and {gigabytes(free)} is free. "
-                "Delete old images with `modeltests clean --images GLOB`, or move Docker's data-root to a larger disk."
-            )
+    try:
+        root, setting = _image_store(info)
+        free = shutil.disk_usage(root).free
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        log.warning("%s: %s", unchecked, error)
+        return
+    if free < needed:
+        raise MachineError(
+            f"{root}: the build needs at least {gigabytes(needed)} there, and {gigabytes(free)} is free. "
+            f"Delete old images with `modeltests clean --images GLOB`, or move {setting} to a larger disk."
+        )
+
+
+def _image_store(info: dict[str, Any]) -> tuple[str, str]:
+    """Return the folder that holds the engine's images, and the name of the setting that chooses it."""
+    started_by_docker = "/docker/containerd/" in info.get("Containerd", {}).get("Address", "")
+    if "io.containerd.snapshotter" not in str(info.get("DriverStatus")) or started_by_docker:
+        return info["DockerRootDir"], "Docker's data-root"
+    config = tomllib.loads(_CONTAINERD_CONFIG.read_text()) if _CONTAINERD_CONFIG.exists() else {}
+    return config.get("root", _CONTAINERD_ROOT), f"the root in {_CONTAINERD_CONFIG}"
 
 
 def _require_tensorrt(client: docker.DockerClient, recipe: Recipe, context: Context, *, pull: bool) -> None:

@@ -24,12 +24,21 @@ def cuda_arguments(recipe: Recipe, version: tuple[int, int] | None, wheels_cuda:
     cuda = in_image or stack.cuda
     arguments = {"CUDA_IMAGE_VERSION": cuda, "TENSORRT_PACKAGE_VERSION": _apt_version(recipe, stack, _major(cuda))}
     if recipe.from_source:
+        if _major(cuda) == "13" and version and version < cuda_stack.FIRST_ORT_FOR_CUDA_13:
+            remedy = "Choose a base image with CUDA 12" if in_image else "Pass --cuda 12"
+            raise UserError(
+                f"ONNX Runtime compiles with CUDA 13 from 1.24 on, and this is {_dotted(version)}. {remedy}."
+            )
         arguments["CMAKE_CUDA_ARCHITECTURES"] = _architectures(recipe, version, cuda, assumed=not major)
     return arguments
 
 
 def _major(version: str) -> str:
     return version.partition(".")[0]
+
+
+def _dotted(version: tuple[int, int]) -> str:
+    return f"{version[0]}.{version[1]}"
 
 
 def _require_agreement(recipe: Recipe, version: tuple[int, int] | None, in_image: str, wheels_cuda: str) -> None:
@@ -64,8 +73,14 @@ def _architectures(recipe: Recipe, version: tuple[int, int] | None, cuda: str, *
     if given == cuda_stack.ALL:
         return cuda_stack.all_architectures(cuda, version)
     chosen = given or cuda_stack.architectures_for(host.gpus())
-    dropped = [number for number in re.findall("[0-9]+", chosen) if int(number) < cuda_stack.OLDEST_FOR_CUDA_13]
-    if dropped and _major(cuda) == "13" and not (assumed and recipe.own_base):
-        kind = UserError if given else MachineError
-        raise kind(f"CUDA 13 cannot compile for sm{dropped[0]}. Pass --cuda 12, or another --cuda-arch.")
+    if assumed and recipe.own_base:
+        return chosen
+    kind = UserError if given else MachineError
+    for number in map(int, re.findall("[0-9]+", chosen)):
+        if _major(cuda) == "13" and number < cuda_stack.OLDEST_FOR_CUDA_13:
+            raise kind(f"CUDA 13 cannot compile for sm{number}. Pass --cuda 12, or another --cuda-arch.")
+        first = cuda_stack.FIRST_CUDA_FOR.get(number)
+        if first and (cuda_stack.version_of(cuda) or first) < first:
+            remedy = f"Pass --cuda 13, a --base-image with CUDA {_dotted(first)} or later, or another --cuda-arch."
+            raise kind(f"CUDA {cuda} cannot compile for sm{number}. {remedy}")
     return chosen

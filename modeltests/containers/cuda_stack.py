@@ -13,6 +13,9 @@ from modeltests.common.errors import MachineError, UserError
 DEFAULT_ARCHITECTURES = "75;80;86;90"
 ALL = "all"  # in place of a list: the architectures of every GPU from Turing on that the build can cover
 OLDEST_FOR_CUDA_13 = 75
+FIRST_ORT_FOR_CUDA_13 = (1, 24)
+FIRST_CUDA_FOR = {100: (12, 8), 101: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9), 110: (13, 0)}
+_FIRST_COMPILED_AS_A = 90  # ONNX Runtime turns 90 into 90a, and so on, and such code runs on no other architecture
 _BLACKWELL, _BLACKWELL_CUDA, _BLACKWELL_ORT = "100;120", (12, 8), (1, 22)
 
 
@@ -71,12 +74,20 @@ def all_architectures(cuda: str, version: tuple[int, int] | None) -> str:
 def runs_on(built_for: str, gpus: Sequence[Gpu]) -> bool:
     """Say whether code for these architectures runs on one of these GPUs. Where either is unknown, it may.
 
-    Machine code runs on later GPUs of its own generation only; PTX (`-virtual`) runs on all later ones.
+    On a mixed host, the run's own probe judges the GPU that it gets.
     """
-    built = [(int(number), kind) for number, kind in re.findall(r"([0-9]+)[af]?(-virtual)?", built_for)]
-    capabilities = [gpu.capability for gpu in gpus]
-    fits = (number <= own and (kind or number // 10 == own // 10) for number, kind in built for own in capabilities)
-    return not (built and gpus) or any(fits)  # on a mixed host, the run's own probe judges the GPU that it gets
+    built = re.findall(r"([0-9]+)([af]?(?:-virtual)?)", built_for)
+    if not (built and gpus):
+        return True
+    return any(_code_runs_on(int(number), suffix, gpu.capability) for number, suffix in built for gpu in gpus)
+
+
+def _code_runs_on(number: int, suffix: str, capability: int) -> bool:
+    if suffix == "-virtual":  # PTX, which the driver compiles for any later GPU
+        return number <= capability
+    if suffix.startswith("a") or (not suffix and number >= _FIRST_COMPILED_AS_A):
+        return number == capability
+    return number <= capability and number // 10 == capability // 10
 
 
 def require_architecture(image: str, built_for: str, gpus: Sequence[Gpu]) -> None:

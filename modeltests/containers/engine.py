@@ -62,16 +62,22 @@ def require_gpu_runtime(client: docker.DockerClient) -> None:
     with uninterrupted():
         client.api.import_image_from_data(archive.getvalue(), repository=name)
         try:
-            container = client.containers.create(name, [f"/{name}"], device_requests=ALL_GPUS, network_mode="none")
-            try:
-                container.start()
-            finally:
-                container.remove(force=True)
+            start_with_gpus(client, name, f"/{name}")
         except APIError as error:
             if f"/{name}" not in str(error.explanation):
                 raise no_gpu(error) from error
         finally:
             client.api.remove_image(name, force=True)
+
+
+def start_with_gpus(client: docker.DockerClient, image: str, program: str) -> None:
+    """Start a container that has the GPUs, and remove it at once. Raises APIError if it is refused."""
+    with uninterrupted():
+        container = client.containers.create(image, entrypoint=[program], device_requests=ALL_GPUS, network_mode="none")
+        try:
+            container.start()
+        finally:
+            container.remove(force=True)
 
 
 def no_gpu(error: APIError) -> MachineError:

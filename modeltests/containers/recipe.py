@@ -53,6 +53,12 @@ class Recipe:
         return [name for name, value in self.build_args.items() if is_hidden(value) or value == _WITHHELD]
 
     @property
+    def credentials_in_history(self) -> list[str]:
+        """The build arguments whose URLs hold credentials. Docker keeps all but a proxy's in the image's history."""
+        kept = {name: value for name, value in self.build_args.items() if name not in self.proxies}
+        return [name for name, value in kept.items() if without_credentials(value) != value]
+
+    @property
     def from_source(self) -> bool:
         return not (self.release or self.wheel)
 

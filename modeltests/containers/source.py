@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +42,14 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
     _git(folder, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
     _git(folder, "remote", "remove", "origin")
     return Commit(sha, _git(folder, "show", "--no-patch", "--no-show-signature", "--format=%cI", sha))
+
+
+def archive_commit(repository: str, sha: str, archive: Path) -> None:
+    """Write one commit's files to a zip, inside a folder of the archive's name."""
+    with tempfile.TemporaryDirectory(dir=archive.parent) as name:
+        _git(Path(name), "init", "--quiet", "--bare")
+        _git(Path(name), "fetch", "--quiet", "--depth=1", "--", repository, sha)
+        _git(Path(name), "archive", f"--prefix={archive.stem}/", f"--output={archive.absolute()}", sha)
 
 
 def commits_between(repository: str, good: str, bad: str, folder: Path) -> list[str]:

@@ -122,6 +122,29 @@ def test_the_memory_must_hold_one_compile_job(lay_out):
     checks.require_memory(None, *lay_out())
 
 
+def engine_with(**info):
+    return SimpleNamespace(info=lambda: {"Name": os.uname().nodename, "DockerRootDir": "/docker", **info})
+
+
+def test_the_disk_that_is_checked_is_the_one_that_holds_the_images(lay_out, monkeypatch, tmp_path, caplog):
+    build = lay_out(dockerfile=CPU_DOCKERFILE)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
+    monkeypatch.setattr(checks, "_CONTAINERD_CONFIG", tmp_path / "config.toml")
+    store = {"DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}
+
+    def full_folder(**info):
+        with pytest.raises(MachineError, match=r"1\.0 GB is free") as error:
+            checks.require_disk(engine_with(**info), *build)
+        return str(error.value).partition(":")[0]
+
+    assert (full_folder(), full_folder(**store)) == ("/docker", "/var/lib/containerd")
+    (tmp_path / "config.toml").write_text('root = "/large"')
+    assert full_folder(**store) == "/large"
+    assert full_folder(**store, Containerd={"Address": "/var/run/docker/containerd/containerd.sock"}) == "/docker"
+    checks.require_disk(engine_with(Name="elsewhere"), *build)
+    assert "Docker's disk is not checked" in caplog.text
+
+
 def test_there_is_one_compile_job_for_each_6_gb(lay_out, monkeypatch):
     monkeypatch.setattr(host, "cpu_count", lambda: 64)
     monkeypatch.setattr(context.psutil, "virtual_memory", lambda: SimpleNamespace(total=64 * 10**9))

@@ -1,5 +1,6 @@
 """What an image build decides before it reaches the engine."""
 
+import hashlib
 import re
 import subprocess
 import zipfile
@@ -8,11 +9,13 @@ import pytest
 
 from modeltests.backends import host
 from modeltests.backends.provider import Gpu
+from modeltests.backends.registry import parse_targets
 from modeltests.cli.main import dispatch
 from modeltests.common.errors import MachineError, UserError
-from modeltests.containers import context, cuda_stack
+from modeltests.containers import context, cuda_stack, eigen
 from modeltests.containers.recipe import Recipe, image_name, require_image_name
 from modeltests.containers.source import check_out, commits_between
+from modeltests.workflows.docker.image_choice import ImageRequest, choose_image
 from tests.support.fake_ort_repository import Repository
 
 
@@ -134,6 +137,7 @@ def test_tensorrt_and_the_architectures_follow_the_images_cuda(repository, tmp_p
         ({"cuda": "12", "release": "1.32.0"}, "that release was built for CUDA 13"),
         ({"cuda": "13", "base_image": "nvidia/cuda:12.6.3-devel-ubuntu24.04"}, "the base image has CUDA 12"),
         ({"cuda_arch": "70;90"}, "cannot compile for sm70. Pass --cuda 12"),
+        ({"cuda": "12", "cuda_arch": "103"}, "CUDA 12.8.1 cannot compile for sm103. Pass --cuda 13"),
     ],
 )
 def test_a_cuda_that_cannot_work_is_bad_usage(repository, tmp_path, how, words):
@@ -143,14 +147,57 @@ def test_a_cuda_that_cannot_work_is_bad_usage(repository, tmp_path, how, words):
     assert error.value.exit_code == 2
 
 
+@pytest.mark.parametrize("how", [{"cuda": "13"}, {"base_image": "nvidia/cuda:13.0.2-cudnn-devel-ubuntu24.04"}])
+def test_cuda_13_is_refused_for_a_source_that_it_cannot_compile(repository, tmp_path, how):
+    repository.commit("1.23.2")
+    with pytest.raises(UserError, match=r"CUDA 13 from 1\.24 on, and this is 1\.23"):
+        lay_out(tmp_path, repository=str(repository.path), **how)
+
+
+def test_an_old_checkout_gets_the_eigen_that_it_pins_under_a_hash_that_holds(repository, tmp_path, monkeypatch):
+    mirror = Repository(tmp_path / "eigen")
+    pinned, _ = mirror.commit("pinned"), mirror.commit("later")
+    monkeypatch.setattr(eigen, "MIRROR", str(mirror.path))
+    other = "fp16;https://github.com/Maratyszcza/FP16/archive/0a92994.zip;b985f69"
+    stale = f"eigen;https://gitlab.com/libeigen/eigen/-/archive/{pinned}/eigen-{pinned}.zip;{'5' * 40}"
+    (repository.path / "cmake").mkdir()
+    (repository.path / "cmake/deps.txt").write_text(f"{stale}\n{other}\n")
+    repository.commit("1.21.0")
+    source = lay_out(tmp_path, repository=str(repository.path)).folder / "source"
+    line, untouched = (source / "cmake/deps.txt").read_text().splitlines()
+    name, path, sha1 = line.split(";")
+    archive = source / path.removeprefix("/onnxruntime/")
+    assert (name, sha1, untouched) == ("eigen", hashlib.sha1(archive.read_bytes()).hexdigest(), other)
+    assert zipfile.Path(archive, "eigen/VERSION_NUMBER").read_text() == "pinned"
+
+
+def test_credentials_that_an_images_history_would_show_are_never_pushed(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    line = ["build-image", "--no-config", "--release", "1.32.0", "--push", "registry.invalid/ort", "--build-arg"]
+    with pytest.raises(UserError, match="PIP_INDEX_URL holds credentials") as error:
+        dispatch([*line, "PIP_INDEX_URL=https://me:hunter2@example.com/simple"])
+    assert "hunter2" not in str(error.value)
+    harmless = {"PIP_INDEX_URL": "https://example.com/simple", "https_proxy": "http://me:hunter2@proxy:1"}
+    assert Recipe(build_args=harmless).credentials_in_history == []
+
+
+def test_a_gpu_target_of_a_cpu_build_is_refused_before_the_compile():
+    request = ImageRequest("ort-main", given={"dockerfile": "Dockerfile.cpu"})
+    with pytest.raises(UserError, match="compiles no GPU provider"):
+        choose_image(None, request, parse_targets(["cuda"]))
+    assert not choose_image(None, request, parse_targets(["cpu"])).needs_gpu
+
+
 def test_a_recipe_without_cuda_is_stored_as_it_was_released():
     assert len(Recipe().stored()) == 12 and Recipe(cuda="12").stored()["cuda"] == "12"
 
 
-def test_the_gpu_image_keeps_the_cuda_provider_that_tensorrt_needs(tmp_path):
+def test_the_gpu_image_keeps_the_cuda_provider_that_tensorrt_needs_and_names_its_cuda(tmp_path):
     (step,) = re.findall(r"^RUN (.*bash build.sh.*)", Recipe().dockerfile_text().replace("\\\n", ""), re.MULTILINE)
     (tmp_path / "build.sh").write_text('echo "$@"; exit 1')
-    given = subprocess.run(["sh", "-c", step], cwd=tmp_path, capture_output=True, text=True).stdout
+    command = ["env", "CUDA_VERSION=13.0.2", "sh", "-c", step]
+    given = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert " --cuda_version 13.0 " in given
     assert "onnxruntime_BUILD_CUDA_EP_AS_PLUGIN=OFF" in given.partition("--cmake_extra_defines")[2].split()
 
 
@@ -159,6 +206,21 @@ def test_an_image_for_another_architecture_is_refused(built_for, capability):
     cuda_stack.require_architecture("image", built_for, [Gpu("fits", 90)])
     with pytest.raises(MachineError, match=f"--cuda-arch {capability}"):
         cuda_stack.require_architecture("image", built_for, [Gpu("other", capability)])
+
+
+@pytest.mark.parametrize(
+    ("built_for", "fitting"),
+    [
+        ("80", [80, 86]),
+        ("100;120", [100, 120]),
+        ("100-real", [100]),
+        ("100f", [100, 103]),
+        ("120a-virtual", [120]),
+        ("103-virtual", [103, 120, 121]),
+    ],
+)
+def test_code_for_one_architecture_runs_on_no_other(built_for, fitting):
+    assert [own for own in (80, 86, 90, 100, 103, 120, 121) if cuda_stack.runs_on(built_for, [Gpu("", own)])] == fitting
 
 
 def test_every_branch_has_a_valid_name_of_its_own():

@@ -91,6 +91,9 @@ def _by_name(client: docker.DockerClient | None, request: ImageRequest, targets:
         _require_match(image, recipe, request)
         _require_commit(image, request)
         return Choice(recipe, image, any_on_gpu(targets or image.targets), image.plugins)
+    cpu_alone = recipe.from_source and recipe.dockerfile == CPU_DOCKERFILE and "BUILD_FLAGS" not in recipe.build_args
+    if wants_gpu and cpu_alone and not (request.plugins or (image and image.plugins)):
+        raise UserError(f"{CPU_DOCKERFILE} compiles no GPU provider. Pass --dockerfile {GPU_DOCKERFILE}, or -e cpu.")
     if withheld := recipe.withheld:
         raise UserError(f"{request.name} does not keep the value of {withheld[0]}. Pass its --build-arg flags again.")
     return Choice(recipe, None, wants_gpu if targets else recipe.for_gpu, image.plugins if image else ())
