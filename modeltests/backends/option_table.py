@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, WEBGPU
+from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, TENSORRT_PLUGIN, TENSORRT_RTX, WEBGPU
 from modeltests.backends.tensorrt.profiles import KEYS as PROFILE_KEYS
-from modeltests.backends.tensorrt.profiles import format_shapes, parse_shapes
+from modeltests.backends.tensorrt.profiles import RTX_KEYS, format_shapes, parse_shapes
 from modeltests.common.files import absolute
 
 # Returns a value as the provider spells it, or raises ValueError with what is expected.
@@ -43,6 +43,10 @@ def _one_of(*words: str) -> Kind:
 def _paths(text: str) -> str:
     """Make paths absolute, because a worker runs in its scratch folder."""
     return ";".join(str(absolute(path)) for path in text.split(";"))
+
+
+def _shapes(text: str) -> str:
+    return format_shapes(parse_shapes(text))
 
 
 def _refused(why: str) -> Kind:
@@ -120,7 +124,7 @@ _TENSORRT = {
         _refused("ONNX Runtime does not take it from Python"),
     ),
     **_named("trt_", "max_partition_iterations min_subgraph_size", _integer(least=1)),
-    **dict.fromkeys(PROFILE_KEYS, lambda text: format_shapes(parse_shapes(text))),
+    **dict.fromkeys(PROFILE_KEYS, _shapes),
     "trt_max_workspace_size": _BYTES,
     "trt_dla_core": _integer(),
     "trt_builder_optimization_level": _integer(most=5),
@@ -133,4 +137,24 @@ _NATIVE_KEYS = """fp16_enable bf16_enable sparsity_enable max_workspace_size bui
     force_timing_cache"""
 _NATIVE = {key: _TENSORRT[key] for key in ("device_id", *PROFILE_KEYS, *_named("trt_", _NATIVE_KEYS, str))}
 
-TABLES: dict[str, dict[str, Kind]] = {CPU: {}, CUDA: _CUDA, TENSORRT: _TENSORRT, NATIVE: _NATIVE, WEBGPU: _WEBGPU}
+_RTX = {
+    **_COMMON,
+    **_named(
+        "nv_", "dump_subgraphs detailed_build_log multi_profile_enable use_external_data_initializer", _flag("1", "0")
+    ),
+    **_named("nv_", "max_workspace_size max_shared_mem_size", _BYTES),
+    **_named("nv_", "weight_streaming_budget op_types_to_exclude", str),
+    **dict.fromkeys(RTX_KEYS, _shapes),
+    "nv_runtime_cache_path": _paths,
+    "enable_cuda_graph": _flag("1", "0"),
+}
+
+TABLES: dict[str, dict[str, Kind]] = {
+    CPU: {},
+    CUDA: _CUDA,
+    TENSORRT: _TENSORRT,
+    TENSORRT_PLUGIN: _TENSORRT,
+    TENSORRT_RTX: _RTX,
+    NATIVE: _NATIVE,
+    WEBGPU: _WEBGPU,
+}

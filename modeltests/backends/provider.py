@@ -74,6 +74,8 @@ class Provider:
     reopens_device = False  # whether it closes its device with its last session, and is slow to open it again
     lowered_sums = False  # whether it adds up a product of FP16 matrices in FP16 too
     compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
+    caches_engines = False  # whether it keeps what it compiles in engine files, and has a timing cache
+    library_names: tuple[str, ...] = ()  # those of its plugin's file that do not spell its own name
     device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs
     option_kinds: Mapping[str, Callable[[str], str]] | None = None  # how each value is read; None takes any option
     probe_options: tuple[str, ...] = ()  # those of the known options that hold for the probe's model too
@@ -89,6 +91,11 @@ class Provider:
         for fp16, target in enumerate(targets):
             aliases = [LABELS.get(target), name if self.uses_onnxruntime and not fp16 else None]
             self.targets.append(Target(target, (name, *self.fallbacks), tuple(filter(None, aliases)), bool(fp16)))
+
+    def _name_targets_in_full(self, alias: str) -> None:
+        """Give it two targets under its full name, as a provider with no module has, and a short alias for each."""
+        providers = (self.name, *self.fallbacks)
+        self.targets = [Target(self.name + end, providers, (alias + end,), fp16=bool(end)) for end in ("", FP16)]
 
     def is_installed(self) -> bool:
         """Say whether the libraries that it needs beside the runtime are there. A worker asks this."""
@@ -135,7 +142,7 @@ class Provider:
         return False
 
     def prove_fp16(self, request: SessionRequest, open_session: Callable[..., Any]) -> None:
-        """Raise ProviderLost, in the probe's worker, if an FP16 target would compute in FP32."""
+        """Raise ProviderLost, in the probe's worker, if an FP16 target could not compute in FP16."""
 
     def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
         """Name the 16-bit format in which it computes an FP32 model under these options, if it uses one."""

@@ -18,7 +18,14 @@ PROVIDERS: dict[str, Provider] = {
     for provider in importlib.import_module(f"modeltests.backends.providers.{path.stem}").PROVIDERS
 }
 TARGETS = {target.name: target for provider in PROVIDERS.values() for target in provider.targets}
-SHORT_NAMES = [each.aliases[0] if name.startswith(each.provider) else name for name, each in TARGETS.items()]
+
+
+def short_name(target: Target) -> str:
+    """Give the shortest name that `-e` takes for one of TARGETS."""
+    return target.aliases[0] if target.name.startswith(target.provider) else target.name
+
+
+SHORT_NAMES = [short_name(target) for target in TARGETS.values()]
 
 
 def provider_of(target: Target) -> Provider:

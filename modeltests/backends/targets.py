@@ -7,6 +7,8 @@ from modeltests.common.text import matches
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
+TENSORRT_PLUGIN = "TensorRTPluginExecutionProvider"
+TENSORRT_RTX = "NvTensorRTRTXExecutionProvider"
 WEBGPU = "WebGpuExecutionProvider"
 NATIVE = "TensorRT"  # the tensorrt package, with no ONNX Runtime
 FP16 = "-fp16"  # ends the name of a target that runs in FP16

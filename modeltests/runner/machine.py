@@ -117,7 +117,7 @@ def has_gpu(facts: Facts | None) -> bool:
 def set_up_all(pool: Pool, facts: Facts, settings: Settings) -> list[Setup]:
     """Prove that each target of the run works, or raise MachineError."""
     targets = settings.targets or default_targets(facts, has_gpu(facts))
-    if settings.measure_timing_cache and not any(provider_of(target).compiles for target in targets):
+    if settings.measure_timing_cache and not any(provider_of(target).caches_engines for target in targets):
         raise MachineError("--measure-timing-cache needs TensorRT and a GPU. 'modeltests doctor' says what is missing.")
     check_timing_mode(settings, targets)
     setups = [set_up(pool, facts, target, settings) for target in targets]
@@ -152,11 +152,14 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
             driver=host.driver_version() if gpu.capability else gpu.driver or None,
             **cast(Any, trial.libraries),
         )
-    if provider.has_tf32 and settings.tf32 not in (None, trial.tf32):
-        found = "on" if trial.tf32 else "off"
+    tf32 = trial.tf32
+    if provider.compiles and settings.tf32 is not False:  # it picks the fastest kernels, so the probe's may be in FP32
+        tf32 = tf32 or provider.expects_tf32(gpu, None)
+    if provider.has_tf32 and settings.tf32 not in (None, tf32):
+        found = "on" if tf32 else "off"
         log.warning("%s: a probe shows that TF32 is %s despite --tf32, and the results say so", target.name, found)
     writes_context = trial.writes_context or (context and not trial.took_it)  # it may take other models
-    return Setup(target, environment, gpu, trial.tf32, host.name(), task.plugin, writes_context, trial.took_it)
+    return Setup(target, environment, gpu, tf32, host.name(), task.plugin, writes_context, trial.took_it)
 
 
 def as_cuda_knows(gpu: Gpu, facts: Facts) -> Gpu:

@@ -142,7 +142,12 @@ def test_a_rank_that_onnx_cannot_infer_comes_from_a_run_and_no_size_does(tmp_pat
 
 @pytest.mark.parametrize(
     ("version", "fault", "words"),
-    [("10.14.1.48", "", ""), ("11.1.0.106", "", ""), ("10.14.1.48", "ignores-fp16", "but computed in FP32")],
+    [
+        ("10.14.1.48", "", ""),
+        ("11.1.0.106", "", ""),
+        ("10.14.1.48", "ignores-fp16", "but computed in FP32"),
+        ("10.14.1.48", "fp32-is-faster", ""),
+    ],
 )
 def test_the_probe_tells_fp16_from_tf32(gpu, tmp_path, monkeypatch, version, fault, words):
     monkeypatch.setenv("FAKE_TENSORRT", version)

@@ -99,7 +99,7 @@ def test_doctor_lists_an_installed_plugin_and_is_brief_about_what_is_missing(cli
     assert f"  {PROVIDER}, device 0: " in done.out and f"\n{PROVIDER} works" in done.out
     if "SwiftShader" in done.out:
         assert f"{PROVIDER}-fp16 does not work here" in done.out and "use an adapter that has FP16" in done.out
-    assert "\nNot available: trt-native\n" in done.out and "a run uses: cpu\n" in done.out
+    assert "\nNot available: trt-native, trt-plugin, trt-rtx\n" in done.out and "a run uses: cpu\n" in done.out
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from tests.results.test_formats import SCHEMA, closed
 from tests.support import models
 from tests.support.command import ROOT
 from tests.support.fake_gpu import FakeGpu
+from tests.support.faults import plant
 from tests.support.models import X, write_case
 
 pytestmark = pytest.mark.no_gpu
@@ -87,6 +88,46 @@ def test_on_tensorrt_11_an_fp16_target_runs_a_converted_model_and_fp32_is_no_fp1
     env = {"FAKE_FAULT": "ignores-fp16", "LD_LIBRARY_PATH": f"{gpu.folder}:{gpu.folder}/tensorrt"}
     done = cli.validate(suite, targets="tensorrt-fp16", env=env)
     assert done.code == 3 and "asked for FP16, but computed in FP32" in done.err, done.text
+
+
+def test_a_builder_that_finds_fp32_fastest_for_the_probes_stops_nothing_and_still_counts_as_tf32(cli, gpu, suite):
+    done = cli.validate(models.good(suite), targets="tensorrt,tensorrt-fp16", env={"FAKE_FAULT": "fp32-is-faster"})
+    assert done.code == 0 and done.result("suite", "tensorrt")["variant"]["tf32"], done.text
+
+
+def test_the_plugins_provider_gets_profiles_caches_and_the_fp16_flag(cli, gpu, suite):
+    name = "TensorRTPluginExecutionProvider"
+    done = cli.validate(dynamic(suite), targets=f"{name},trt-plugin-fp16", env={"FAKE_PROVIDER": name})
+    result = done.result("suite", name)
+    assert (done.code, result["variant"]["tf32"], result["build"]["timing_cache"]) == (0, True, "cold"), done.text
+    given = {(each["options"]["trt_profile_max_shapes"], each["options"]["trt_fp16_enable"]) for each in gpu.sessions()}
+    assert given == {("x:3x4", "False"), ("x:3x4", "True")}
+
+
+def test_tensorrt_rtx_gets_its_own_options_and_a_converted_model(cli, gpu, suite):
+    name = "NvTensorRTRTXExecutionProvider"
+    done = cli("run", dynamic(suite), "-e", f"{name},trt-rtx-fp16", *QUICK, env={"FAKE_PROVIDER": name})
+    assert done.code == 0 and done.result("suite", name)["variant"]["tf32"], done.text
+    sessions = gpu.sessions()
+    assert {Path(each["model"]).name for each in sessions} == {"model.onnx", "model-fp16.onnx"}
+    assert {each["options"]["nv_profile_max_shapes"] for each in sessions} == {"x:3x4"}
+    assert all(each["options"]["nv_runtime_cache_path"].startswith(str(cli.scratch)) for each in sessions)
+    narrow = "trt-rtx:nv_profile_min_shapes|x:1x4 nv_profile_opt_shapes|x:1x4 nv_profile_max_shapes|x:2x4"
+    listed = cli("list", suite, "-e", "trt-rtx", "--option", narrow)
+    assert listed.code == 2 and "out of range" in listed.err
+
+
+def test_the_selftest_fails_a_provider_that_leaves_everything_to_the_cpu(cli, tmp_path):
+    idle = """
+        onnxruntime.get_available_providers = lambda: ["IdleExecutionProvider", "CPUExecutionProvider"]
+
+        class Session(Base):
+            def __init__(self, path, settings, providers, **options):
+                super().__init__(path, settings, providers=["CPUExecutionProvider"], **options)
+                self.get_providers = lambda: [name for name, _ in providers]
+    """
+    done = cli("doctor", "--selftest", "-e", "IdleExecutionProvider", env=plant(tmp_path / "fault", idle))
+    assert done.code == 1 and "FAILED  passes a right answer, and times it: got fallback" in done.out, done.text
 
 
 def test_a_bad_profile_is_an_error_before_any_build_and_list_exits_2(cli, gpu, suite):
@@ -216,10 +257,12 @@ def test_the_selftest_fails_on_a_broken_target_and_its_file_says_so(cli, gpu):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("env", "code"), [({}, 0), (ELEVEN, 0), ({"FAKE_FAULT": "one-node"}, 1)])
+@pytest.mark.parametrize(
+    ("env", "code"), [({"FAKE_FAULT": "fp32-is-faster"}, 0), (ELEVEN, 0), ({"FAKE_FAULT": "one-node"}, 1)]
+)
 def test_the_selftest_in_fp16(cli, gpu, env, code):
     done = cli("doctor", "--selftest", "-e", "tensorrt-fp16", env=env)
-    assert (done.code, "  ok      computes in FP16" in done.out) == (code, not code), done.text
+    assert (done.code, "  ok      computes in FP16" in done.out) == (code, env == ELEVEN), done.text
 
 
 @pytest.mark.network

@@ -17,7 +17,8 @@ _PROVIDERS = """
     from types import SimpleNamespace
 
     FAULT = os.environ.get("FAKE_FAULT", "")
-    NAMES = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
+    TENSORRT = os.environ.get("FAKE_PROVIDER", "TensorrtExecutionProvider")
+    NAMES = [TENSORRT, "CUDAExecutionProvider", "CPUExecutionProvider"]
     onnxruntime.get_available_providers = lambda: NAMES
     onnxruntime.preload_dlls = lambda: None
 
@@ -27,10 +28,10 @@ _PROVIDERS = """
             self.tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0" and options.get("use_tf32") != "0"
             probe, self.trt = path.endswith("probe.onnx"), None
             if self.names[0] == NAMES[0]:
-                from fake_tensorrt_provider import Provider
+                from fake_tensorrt_provider import Provider, Rtx
 
                 ctypes.CDLL(os.path.join(os.path.dirname(os.environ["FAKE_LOG"]), "tensorrt/libnvinfer.so.10"))
-                self.trt = Provider(path, options, self.tf32)
+                self.trt = (Rtx if "RTX" in NAMES[0] else Provider)(path, options, self.tf32)
             self.record = {"model": path, "options": options, "gpu": os.environ.get("CUDA_VISIBLE_DEVICES", "0")}
             if self.names[0] != NAMES[2] and not probe:
                 self.log(built=bool(self.trt and self.trt.builds))
@@ -53,9 +54,9 @@ _PROVIDERS = """
                 self.trt.before_running(inputs)
                 if self.trt.builds > before:
                     self.log(built=True)
-                if self.trt.fp16:  # it keeps FP32's precision, but not its range
+                if self.trt.fp16 and FAULT != "fp32-is-faster":  # it keeps FP32's precision, but not its range
                     inputs = {name: value * (abs(value) > 2**-25) for name, value in inputs.items()}
-            if self.is_probe and self.tf32 and self.names[0] != NAMES[2]:  # TF32 keeps the range
+            if self.is_probe and self.tf32 and self.names[0] != NAMES[2] and FAULT != "fp32-is-faster":
                 inputs = {name: (value.view(np.int32) & -8192).view(np.float32) for name, value in inputs.items()}
             if FAULT == "coarse-tf32" and self.tf32 and self.names[0] != NAMES[2] and not self.is_probe:
                 return [output * np.float32(1.025) for output in super().run(names, inputs)]

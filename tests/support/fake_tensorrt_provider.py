@@ -79,6 +79,17 @@ class Provider:
             timing.write_bytes(before + b"entry;")
 
 
+class Rtx(Provider):
+    """TensorRT-RTX's provider, which has its own names for the profiles, no FP16 flag and no engine files."""
+
+    def __init__(self, path, options, tf32):
+        if unknown := [key for key in options if key.startswith("trt_")]:
+            raise RuntimeError(f'Unknown provider option: "{unknown[0]}".')
+        renamed = {key.replace("nv_", "trt_"): value for key, value in options.items()}
+        fixed = {"trt_fp16_enable": "False", "trt_engine_cache_enable": "False", "trt_engine_cache_path": "unused"}
+        super().__init__(path, renamed | fixed, tf32)
+
+
 def _profiles(options):
     """Give all the numbers of each input that the options name."""
     found = {}

@@ -23,6 +23,7 @@ def of(registration: Registration) -> list[Any]:
     """Register a plugin, once in a process, and return its devices as ONNX Runtime gives them."""
     if registration.needs_cuda:
         libraries.preload_cuda()
+        provider_named(registration.name).load_libraries()
     onnxruntime.register_execution_provider_library(registration.name, str(registration.library))
     listed = ((device, device.ep_metadata.get("library_path")) for device in onnxruntime.get_ep_devices())
     return [device for device, path in listed if path and Path(path) == registration.library]

@@ -67,7 +67,10 @@ def _of_library(library: Path) -> Registration:
     """Name a bare library after its file. Some plugins give their provider the name that they are registered under."""
     stem = re.sub(r"^(lib)?(onnxruntime_providers_)?|\W", "", library.name.partition(".")[0])
     name = f"{stem}ExecutionProvider"
-    return Registration(next((known for known in PROVIDERS if known.lower() == name.lower()), name), library)
+    for known in PROVIDERS.values():
+        if known.name.lower() == name.lower() or stem in known.library_names:
+            return Registration(known.name, library)
+    return Registration(name, library)
 
 
 def _of_module(source: Source) -> tuple[Registration, str | None]:

@@ -18,10 +18,10 @@ class Cuda(Provider):
     """The CUDA provider, and what TensorRT has in common with it."""
 
     uses_gpu = has_tf32 = rounding_measured = True
-    device_memory = "cuda"
+    device_memory: str | None = "cuda"
     option_kinds = TABLES[CUDA]
     probe_options = ("device_id", "use_tf32")
-    graph_options = GRAPH_KEYS
+    graph_options: tuple[str, ...] = GRAPH_KEYS
     profile_notes = ("the profile waits for each of the GPU's kernels, so its times add up to more than the latency",)
 
     def is_default(self, has_gpu: bool, installed: bool) -> bool:

@@ -1,4 +1,4 @@
-"""TensorRT, as ONNX Runtime's provider and through its own Python package."""
+"""TensorRT: as ONNX Runtime's provider, as its two plugins, and through its own Python package."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from modeltests.backends.option_table import TABLES
 from modeltests.backends.provider import BuildCache, DataSets, T
 from modeltests.backends.providers.cuda import Cuda
 from modeltests.backends.session import ENGINES, Mode, SessionRequest
-from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, Target
+from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, TENSORRT_PLUGIN, TENSORRT_RTX, Target
 from modeltests.backends.tensorrt import install, profiles
 from modeltests.backends.tensorrt.opening import engine_files, open_mended
 from modeltests.common.errors import CaseError
@@ -24,10 +24,10 @@ _SWITCHES = ("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable")
 
 class _TensorRt(Cuda):
     fallbacks: tuple[str, ...] = (CUDA, CPU)
-    compiles = True
+    compiles = caches_engines = True
     rounding_measured = False
     option_kinds = TABLES[TENSORRT]
-    shape_options = profiles.KEYS
+    shape_options: tuple[str, ...] = profiles.KEYS
 
     def is_installed(self) -> bool:
         return libraries.tensorrt_installed()
@@ -43,12 +43,20 @@ class _TensorRt(Cuda):
         return super().obstacles(gpu_problem, installed, others)
 
     def lowers_precision(self, where: Environment) -> bool:
-        return _has_switches(where.tensorrt)
+        return self._has_fp16_flag(where.tensorrt)
 
     def prove_fp16(self, request: SessionRequest, open_session: Callable[..., Any]) -> None:
         from modeltests.backends.tensorrt import fp16_proof  # imports onnx
 
-        fp16_proof.prove(request, open_session, converted=not _has_switches(libraries.tensorrt_version()))
+        converted = not self._has_fp16_flag(libraries.tensorrt_version())
+        fp16_proof.prove(request, open_session, self._set_fp16_flag, converted=converted)
+
+    def _has_fp16_flag(self, version: str | None) -> bool:
+        return _has_switches(version)
+
+    def _set_fp16_flag(self, request: SessionRequest) -> bool:
+        """Say whether the builder of this request's engines was allowed FP16. The provider puts that in their names."""
+        return any("_fp16" in path.name for path in engine_files(request))
 
     def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
         asked = (name for name in ("bf16", "fp16") if options.get(f"trt_{name}_enable") == "True")
@@ -59,7 +67,9 @@ class _TensorRt(Cuda):
             raise ValueError(f"FP32 would be judged by FP16's tolerances. Use {self.targets[0].name}")
 
     def session_options(self, request: SessionRequest, onnxruntime: str) -> dict[str, str]:
-        options = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(request.scratch / ENGINES)}
+        # An EPContext model names its engines by a path from its own folder, so that one must be relative.
+        engines = ENGINES if request.context_file else str(request.scratch / ENGINES)
+        options = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": engines}
         options["trt_fp16_enable"] = str(request.target.fp16)
         options["trt_cuda_graph_enable"] = str(request.mode is Mode.CUDA_GRAPH)
         if request.timing_cache:
@@ -115,6 +125,65 @@ class _Native(_TensorRt):
         remedy = "install TensorRT 10 or 11 (the 'tensorrt' extra, or 'tensorrt-cu12' for CUDA 12)"
         return [] if self.is_installed() else [("the Python package 'tensorrt' is not installed", remedy)]
 
+    def _set_fp16_flag(self, request: SessionRequest) -> bool:
+        from modeltests.backends.tensorrt.native.package import tensorrt
+
+        return hasattr(tensorrt().BuilderFlag, "FP16")
+
+
+class _Plugin(_TensorRt):
+    """The provider as a plugin. It has the same options, but the runtime under it may have no CUDA."""
+
+    fallbacks = (CPU,)
+    device_memory = None
+    graph_options = ()
+    library_names: tuple[str, ...] = ("onnxruntime_ep_tensorrt", "tensorrt_plugin_ep", "ORTTensorRTEp")
+
+    def __init__(self, name: str, alias: str) -> None:
+        super().__init__(name)
+        self._name_targets_in_full(alias)
+
+    def is_installed(self) -> bool:
+        return True  # only its own library knows which TensorRT it needs
+
+    def library_problems(self) -> list[tuple[str, str]]:
+        return []
+
+    def is_default(self, has_gpu: bool, installed: bool) -> bool:
+        return False
+
+    def load_libraries(self) -> None:
+        libraries.preload_cuda()
+        super().load_libraries()
+
+
+class _Rtx(_Plugin):
+    """TensorRT-RTX. A model's own types hold, and it caches its compiled kernels in place of engines and timings."""
+
+    caches_engines = False
+    option_kinds = TABLES[TENSORRT_RTX]
+    shape_options = profiles.RTX_KEYS
+    library_names = ("nv_tensorrt_rtx",)
+
+    def _has_fp16_flag(self, version: str | None) -> bool:
+        return False
+
+    def session_options(self, request: SessionRequest, onnxruntime: str) -> dict[str, str]:
+        options = profiles.as_options(request.profiles, self.shape_options)
+        if len(request.profiles) > 1:
+            options["nv_multi_profile_enable"] = "1"
+        if not onnxruntime.startswith("1.22."):  # 1.22 lacks the key
+            options["nv_runtime_cache_path"] = str(request.scratch / ENGINES)
+        return options
+
+    def load_libraries(self) -> None:
+        libraries.preload_cuda()
+
+    def build_cache(
+        self, key: str, options: Mapping[str, str], where: Environment, cache: "Cache", keep: bool, tf32: bool
+    ) -> BuildCache:
+        return BuildCache()
+
 
 def _has_switches(version: str | None) -> bool:
     return not version or int(version.partition(".")[0]) < _FIRST_WITHOUT_SWITCHES
@@ -130,4 +199,9 @@ def _refuse_ignored_switches(request: SessionRequest) -> None:
             raise CaseError(f"TensorRT {version} ignores {key}, and would compute in FP32. {remedy}")
 
 
-PROVIDERS = [_TensorRt(TENSORRT, "tensorrt", "tensorrt-fp16"), _Native(NATIVE, "trt-native", "trt-native-fp16")]
+PROVIDERS = [
+    _TensorRt(TENSORRT, "tensorrt", "tensorrt-fp16"),
+    _Native(NATIVE, "trt-native", "trt-native-fp16"),
+    _Plugin(TENSORRT_PLUGIN, "trt-plugin"),
+    _Rtx(TENSORRT_RTX, "trt-rtx"),
+]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from modeltests.backends import vulkan
 from modeltests.backends.option_table import TABLES
 from modeltests.backends.provider import Gpu, Provider
-from modeltests.backends.targets import CPU, FP16, WEBGPU, Target
+from modeltests.backends.targets import WEBGPU
 
 _PREFERRED = {  # as Dawn ranks them; of two that rank alike, it takes the first
     "high-performance": ("discrete", "integrated", "cpu"),
@@ -24,7 +24,7 @@ class _WebGpu(Provider):
 
     def __init__(self) -> None:
         super().__init__(WEBGPU)
-        self.targets = [Target(WEBGPU + end, (WEBGPU, CPU), (f"webgpu{end}",), fp16=bool(end)) for end in ("", FP16)]
+        self._name_targets_in_full("webgpu")
 
     def own_device(self, options: Mapping[str, str]) -> Gpu | None:
         return chosen_adapter(vulkan.adapters(), options)

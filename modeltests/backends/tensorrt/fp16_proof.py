@@ -1,7 +1,7 @@
 """A model whose answer shows whether it was computed in FP16.
 
 TF32 rounds as coarsely as FP16, so the size of an error proves nothing. But TF32 keeps FP32's range, and FP16 turns
-a tiny number into zero. The products are many and large so that TensorRT, which picks the fastest, picks FP16.
+a tiny number into zero.
 """
 
 from collections.abc import Callable
@@ -41,8 +41,18 @@ def data() -> tuple[dict[str, Any], Any]:
     return {"x": np.maximum(answer, np.float32(_TINY)), "w": np.eye(_SIZE, dtype=np.float32)}, answer
 
 
-def prove(request: SessionRequest, open_session: Callable[..., Session], *, converted: bool) -> None:
-    """Raise ProviderLost unless the request's target computes the model in FP16."""
+def prove(
+    request: SessionRequest,
+    open_session: Callable[..., Session],
+    set_flag: Callable[[SessionRequest], bool],
+    *,
+    converted: bool,
+) -> None:
+    """Raise ProviderLost unless the request's target computes the model in FP16, or was free to.
+
+    TensorRT's FP16 flag only allows FP16, and the fastest kernel wins. So FP32's answer is right too, for a model that
+    is not `converted`, if `set_flag` shows that the builder had the flag.
+    """
     folder = request.scratch / "fp16"
     folder.mkdir()
     request = replace(request, model=folder / "probe.onnx", scratch=folder)
@@ -51,6 +61,9 @@ def prove(request: SessionRequest, open_session: Callable[..., Session], *, conv
     (found,) = session.run(inputs)
     if not session.placement().counts.get(request.target.provider):
         raise ProviderLost("TensorRT did not take a chain of MatMuls in FP16")
-    if not np.array_equal(found, answer):
-        did = "computed in FP32" if (found == 1).all() else "gave a wrong answer"
-        raise ProviderLost(f"TensorRT was asked for FP16, but {did}")
+    if np.array_equal(found, answer):
+        return
+    if not np.array_equal(found, np.ones_like(answer)):
+        raise ProviderLost("TensorRT was asked for FP16, but gave a wrong answer")
+    if converted or not set_flag(request):
+        raise ProviderLost("TensorRT was asked for FP16, but computed in FP32")

@@ -28,7 +28,7 @@ def open_mended(
     timings = cache.read_bytes() if cache and cache.exists() else None
     warnings: list[str] = []
     while True:
-        derived = bool(request.profiles) and request.options.keys().isdisjoint(profiles.KEYS)
+        derived = bool(request.profiles) and request.options.keys().isdisjoint(profiles.keys_of(request.target))
         if derived and (engines / _NO_PROFILES).exists():
             request, derived, warnings = replace(request, profiles=[]), False, [*warnings, OWN_PROFILES]
         try:

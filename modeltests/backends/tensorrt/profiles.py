@@ -5,9 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from modeltests.backends.targets import TENSORRT_RTX, Target
 from modeltests.common.errors import CaseError
 
 KEYS = ("trt_profile_min_shapes", "trt_profile_opt_shapes", "trt_profile_max_shapes")
+RTX_KEYS = ("nv_profile_min_shapes", "nv_profile_opt_shapes", "nv_profile_max_shapes")
 
 Shape = list[int]
 Dims = list[int | None] | None  # as declared: None for a free dimension, or for a free rank
@@ -34,6 +36,11 @@ class Range:
 Profile = dict[str, Range]
 
 
+def keys_of(target: Target) -> tuple[str, ...]:
+    """Name the target's three options: for the least, the best and the largest shapes."""
+    return RTX_KEYS if target.provider == TENSORRT_RTX else KEYS
+
+
 def parse_shapes(text: str) -> list[tuple[str, Shape]]:
     """Read `imgs:1x3x384x288,mask:1x384`. A name may hold colons, and may be in single quotes as for trtexec."""
     shapes = []
@@ -49,21 +56,21 @@ def format_shapes(shapes: Sequence[tuple[str, Shape]]) -> str:
     return ",".join(f"{name}:{_text(shape)}" for name, shape in shapes)
 
 
-def as_options(profiles: Sequence[Profile]) -> dict[str, str]:
+def as_options(profiles: Sequence[Profile], keys: Sequence[str] = KEYS) -> dict[str, str]:
     """Turn profiles into the provider's three options."""
     entries = [(name, (span.low, span.best, span.high)) for profile in profiles for name, span in profile.items()]
-    texts = (format_shapes([(name, shapes[index]) for name, shapes in entries]) for index in range(len(KEYS)))
-    return dict(zip(KEYS, texts, strict=True)) if entries else {}
+    texts = (format_shapes([(name, shapes[index]) for name, shapes in entries]) for index in range(len(keys)))
+    return dict(zip(keys, texts, strict=True)) if entries else {}
 
 
-def from_options(options: Mapping[str, str]) -> list[Profile]:
+def from_options(options: Mapping[str, str], keys: Sequence[str] = KEYS) -> list[Profile]:
     """Read profiles from the three options. A name that comes again starts its next profile."""
-    given = [parse_shapes(options[key]) if key in options else [] for key in KEYS]
+    given = [parse_shapes(options[key]) if key in options else [] for key in keys]
     by_name: dict[str, list[Range]] = {}
     for name in dict.fromkeys(name for shapes in given for name, _ in shapes):
         lists = [[shape for other, shape in shapes if other == name] for shapes in given]
         if len(set(map(len, lists))) > 1:
-            counts = ", ".join(f"{len(shapes)} in {key}" for key, shapes in zip(KEYS, lists, strict=True))
+            counts = ", ".join(f"{len(shapes)} in {key}" for key, shapes in zip(keys, lists, strict=True))
             raise _violation(name, f"it needs as many shapes in all three options, and has {counts}")
         by_name[name] = [Range(*shapes) for shapes in zip(*lists, strict=True)]
     count = max(map(len, by_name.values()), default=0)

@@ -18,6 +18,7 @@ _DOUBLE = 11  # in onnx's TensorProto
 def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) -> tuple[SessionRequest, list[str]]:
     """Put profiles into the request, with any warnings. Fitting it again changes nothing. Raises CaseError."""
     native = request.target.provider == NATIVE
+    keys = profiles.keys_of(request.target)
     inputs = signature.input_dims()
     shapes: dict[str, dict[str, list[int]]] = {}
     values: dict[str, list[list[int]]] = {}
@@ -27,7 +28,7 @@ def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) 
         for name, value in tensors.items():
             if value.dtype.kind == "i" and value.ndim <= 1 and value.size <= _MOST_DIMENSIONS:
                 values.setdefault(name, []).append(value.reshape(-1).tolist())
-    given, warnings = profiles.from_options(request.options), []
+    given, warnings = profiles.from_options(request.options, keys), []
     for name, rows in values.items() if given and not native else ():
         # For an input that holds a shape, the provider reads a profile's numbers as its values.
         span = given[0].get(name)
@@ -54,7 +55,7 @@ def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) 
         chosen, warnings = [], [f"{why}, so the provider makes its own from the inputs it sees"]
     return replace(
         request,
-        options=request.options | profiles.as_options(given),
+        options=request.options | profiles.as_options(given, keys),
         profiles=chosen,
         output_names=tuple(port.name for port in signature.outputs),
         float64_outputs=tuple(port.name for port in signature.outputs if port.type.tensor_type.elem_type == _DOUBLE),

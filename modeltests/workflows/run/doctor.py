@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
-from modeltests.backends.registry import TARGETS, find_target, provider_of
+from modeltests.backends.registry import TARGETS, find_target, provider_of, short_name
 from modeltests.backends.targets import FP16, Target
 from modeltests.common.errors import MachineError, UserError
 from modeltests.options.settings import Settings
@@ -38,12 +38,15 @@ class Doctor:
         present = [target for target in TARGETS.values() if _has(facts, target)]
         present += map(find_target, facts.providers)
         for target in named or dict.fromkeys([*present, *defaults]):
-            self.broken |= not self._works(target, facts) and target in (named or defaults)
+            in_use = target in (named or defaults)
+            if not self._works(target, facts, in_use=in_use) and in_use:
+                self.broken = True
         if named:
             return
         if not facts.plugins:
             self._try_installed(facts)
-        if lacking := [name for name, target in TARGETS.items() if not target.fp16 and name not in self.reports]:
+        absent = [target for target in TARGETS.values() if not target.fp16 and target.name not in self.reports]
+        if lacking := [short_name(target) for target in absent]:
             self.say(f"Not available: {', '.join(lacking)}")
         self.say(f"\nWith no -e, a run uses: {', '.join(target.name for target in defaults)}")
 
@@ -60,11 +63,12 @@ class Doctor:
                 self._list_devices(with_it)
                 for target in _offered(with_it):
                     self.pool.retire_idle()  # they have the built-in provider, or another plugin's
-                    self._works(target, with_it)
+                    self._works(target, with_it, in_use=False)
             except UserError as error:
                 self.say(str(error))
 
-    def _works(self, target: Target, facts: Facts) -> bool:
+    def _works(self, target: Target, facts: Facts, *, in_use: bool) -> bool:
+        """Try a target, and say whether it loads and runs. `in_use` says that a run with these settings tests it."""
         in_fp32 = self.reports.get(find_target(target.name.removesuffix(FP16)).name)
         report = self.reports[target.name] = TargetReport()
         if target.fp16 and in_fp32 and in_fp32.problem:
@@ -74,25 +78,27 @@ class Doctor:
         try:
             setup = machine.set_up(self.pool, facts, target, self.settings)
             report.environment = setup.environment
-            if not setup.takes_a_product:
+            if setup.takes_a_product:
+                tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
+                self.say(f"{target.name} works: {describe(setup.environment)}{tf32}")
+            else:
                 self.say(f"{target.name} loads, but leaves a plain MatMul to the CPU")
-                return True
-            tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
-            self.say(f"{target.name} works: {describe(setup.environment)}{tf32}")
-            if self.selftest_in:  # it has a cache of its own, which lacks the build
+            if self.selftest_in and (
+                in_use or setup.takes_a_product
+            ):  # it has a cache of its own, which lacks the build
                 own = [each.given for each in facts.plugins if each.registration == setup.plugin]
                 same_build = replace(self.settings, python=self.pool.launcher.name, plugins=own)
-                self._selftest(target, same_build, self.selftest_in, report)
+                self._selftest(setup, same_build, self.selftest_in, report)
         except MachineError as error:
             report.problem = str(error)
             self.say(report.problem)
         return not report.problem
 
-    def _selftest(self, target: Target, settings: Settings, scratch: Path, report: TargetReport) -> None:
+    def _selftest(self, setup: machine.Setup, settings: Settings, scratch: Path, report: TargetReport) -> None:
         from modeltests.workflows.run.selftest import selftest  # imports onnx
 
-        folder = Path(mkdtemp(dir=scratch), target.name)
-        for what, problem in selftest(target, settings, folder, report.add_result):
+        folder = Path(mkdtemp(dir=scratch), setup.target.name)
+        for what, problem in selftest(setup, settings, folder, report.add_result):
             report.add_trial(what, problem)
             self.say(f"  FAILED  {what}: {problem}" if problem else f"  ok      {what}")
             self.failed |= bool(problem)

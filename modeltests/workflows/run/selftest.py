@@ -6,14 +6,13 @@ from pathlib import Path
 
 from modeltests.backends.failures import Failure
 from modeltests.backends.options import Option
-from modeltests.backends.registry import provider_of
-from modeltests.backends.targets import Target
 from modeltests.backends.tensorrt import timing_cache
 from modeltests.common.cache import Cache
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Sampling, Status
 from modeltests.results.run import Run
+from modeltests.runner.machine import Setup
 from modeltests.workflows.run.runner import run_suites
 from modeltests.workflows.run.selftest_models import write_awkward, write_right_and_wrong
 
@@ -29,13 +28,13 @@ _HEADER = slice(8, 64)  # of a timing cache. TensorRT does not publish its layou
 
 
 def selftest(
-    target: Target, settings: Settings, folder: Path, note: Callable[[Result, str], None] = lambda result, log: None
+    setup: Setup, settings: Settings, folder: Path, note: Callable[[Result, str], None] = lambda result, log: None
 ) -> Iterator[Trial]:
     """Yield each trial of a target as it ends, and give `note` each result with its log.
 
     Everything, the caches too, stays inside `folder`.
     """
-    provider, suite = provider_of(target), write_right_and_wrong(folder / "suite")
+    target, provider, suite = setup.target, setup.provider, write_right_and_wrong(folder / "suite")
     confined = replace(settings, scratch=folder, cache=folder / "cache", keep_engines=True)
     settings = replace(confined, targets=[target], jobs=1, sampling=Sampling(0.2))
 
@@ -53,7 +52,7 @@ def selftest(
     right, wrong = classifier(case="*", timed=True)
     yield "passes a right answer, and times it", _unless(right.passed and right.timing is not None, right)
     yield "catches a planted wrong answer", _unless(wrong.status is Status.MISMATCH, wrong)
-    if not provider.shape_options:
+    if not provider.caches_engines:
         return
     yield "builds one engine with a profile, and times that one", _unless(_timed_as_built(right), right)
     yield "shares the timing cache", _unless(bool(wrong.build and wrong.build.timing_cache == "partial"), wrong)
@@ -63,7 +62,8 @@ def selftest(
     refused = narrow.status is Status.ERROR and narrow.failure == Failure.REFUSED.value
     yield "refuses data outside the profile", _unless(refused, narrow)
 
-    awkward = write_awkward(folder / "awkward", split=provider.uses_onnxruntime, fp16=target.fp16)
+    must_use_fp16 = target.fp16 and not provider.lowers_precision(setup.environment)  # a flag only allows it
+    awkward = write_awkward(folder / "awkward", split=provider.uses_onnxruntime, fp16=must_use_fp16)
     for result in run(awkward, replace(settings, patterns=[], timed=True, options=[], calibrate="off")):
         split = len(result.placement) > 1 or result.case not in ("no-shape", "two-inputs")
         problem = _unless(result.passed and _timed_as_built(result), result)
