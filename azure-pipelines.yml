@@ -165,11 +165,10 @@ jobs:
       - template: .azure/clean.yml
 
       - bash: |
-          scripts/modeltests.sh history --latest-branch --strict
+          scripts/modeltests.sh history --latest-branch
           code=$?
-          ((code == 4)) || exit "$code"
-          echo "##vso[task.logissue type=warning]The perf gate is undecided: some timings could not be judged."
-          echo "##vso[task.complete result=SucceededWithIssues;]"
+          ((code != 4)) || echo "##vso[task.logissue type=error]The perf gate is undecided. Its log says why."
+          exit "$code"
         displayName: Perf gate
         condition: and(succeededOrFailed(), eq(variables['POSTED'], 'true'))
         env:

@@ -18,7 +18,9 @@ steps:
           [[ -n ${PLAN:-} ]] || exec "${job[@]}"
           [[ ! -f $PLAN/durations/$GROUP/results.json ]] || job+=(--durations "$PLAN/durations/$GROUP")
           # A shard may hold no case, or only skips; the merge judges the whole.
-          "${job[@]}" --shard "$SHARD/$SHARDS" || (($? == 5))
+          "${job[@]}" --shard "$SHARD/$SHARDS"
+          code=$?
+          ((code == 5)) || exit "$code"
         displayName: Test ${{ group }}
         condition: and(succeededOrFailed(), eq(variables['MACHINE_WORKS'], 'true'))
         env:

@@ -108,6 +108,6 @@ jobs:
           DASHBOARD_MYSQL_ORT_PASSWORD: ${{ secrets.DASHBOARD_MYSQL_ORT_PASSWORD }}
         run: |
           code=0
-          scripts/modeltests.sh history --latest-branch --strict || code=$?
-          ((code == 4)) || exit "$code"
-          echo "::warning::The perf gate is undecided: some timings could not be judged."
+          scripts/modeltests.sh history --latest-branch || code=$?
+          ((code != 4)) || echo "::error::The perf gate is undecided. Its log says why."
+          exit "$code"

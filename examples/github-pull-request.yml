@@ -58,7 +58,7 @@ jobs:
           code=0
           modeltests/scripts/modeltests.sh qualify "$SUITE" -e "$TARGETS" -o qualify \
             --base "$RUNNER_TEMP/base/bin/python" --new "$RUNNER_TEMP/new/bin/python" || code=$?
-          ((code != 4)) || echo "::error::Undecided: the summary names the models that could not be checked."
+          ((code != 4)) || echo "::error::Undecided: the summary names what could not be checked or timed."
           exit "$code"
 
       - name: Publish the summary

@@ -88,10 +88,10 @@ def script_of(name, title):
 
 
 @pytest.mark.parametrize(
-    ("name", "shell", "warning"),
-    [("azure-pipelines.yml", "-c", "type=warning"), ("examples/github-actions.yml", "-ec", "::warning::")],
+    ("name", "shell", "error"),
+    [("azure-pipelines.yml", "-c", "type=error"), ("examples/github-actions.yml", "-ec", "::error::")],
 )
-def test_the_perf_gate_warns_while_it_is_undecided_and_fails_on_a_slowdown(cli, name, shell, warning):
+def test_the_perf_gate_fails_while_it_is_undecided_and_on_a_slowdown(cli, name, shell, error):
     (cli.home / "scripts").symlink_to(ROOT / "scripts")
     ends = []
     for days, ms in ((range(2), 10), (range(2, 12), 10), (range(12, 16), 13)):
@@ -99,8 +99,25 @@ def test_the_perf_gate_warns_while_it_is_undecided_and_fails_on_a_slowdown(cli, 
             stored(cli.home / "nights" / str(day), run(result("a", ms + day / 1000), day=day))
         cli("post", "nights")
         done = cli(script_of(name, "Perf gate"), program=["bash", shell])
-        ends.append((done.code, warning in done.out))
-    assert ends == [(0, True), (0, False), (1, False)]
+        ends.append((done.code, error in done.out))
+    assert ends == [(4, True), (0, False), (1, False)]
+
+
+def test_an_unchecked_group_fails_its_step_in_both_jobs(tmp_path):
+    """The scripts are stand-ins, and only the first group ends with exit 4."""
+    (tmp_path / "scripts").mkdir()
+    for script in ("run_perf_docker.sh", "scripts/modeltests.sh"):
+        (tmp_path / script).write_text('[[ $* != *"-o vague"* ]] || exit 4')
+        (tmp_path / script).chmod(0o755)
+    for pools, step in (([], "Test vague"), (["a10"], "on_a10_1: Test vague")):
+        parameters = {"groups": ["vague", "sound"], "pools": pools, "image": "ort"}
+        staging = tmp_path / f"{len(pools)} pools/staging"
+        variables = {"Agent.TempDirectory": str(tmp_path), "Build.ArtifactStagingDirectory": str(staging)}
+        ran = run_azure(parameters, variables, {"PATH": os.defpath}, checkout=tmp_path)
+        assert (ran[step].returncode, ran[step.replace("vague", "sound")].returncode) == (4, 0)
+    script = script_of("examples/github-actions.yml", "Test the groups")
+    env = {"PATH": os.defpath, "MODEL_GROUPS": "vague sound"}
+    assert subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env).returncode == 4
 
 
 def test_the_pull_request_job_publishes_the_verdict_or_that_there_is_none(cli, tmp_path):
