@@ -25,7 +25,7 @@ from tests.support.apt import write_index
 from tests.support.builds import slower_wheel
 from tests.support.command import ROOT, Command, read_results, wait_for
 from tests.support.compiled import write_ort
-from tests.support.fake_ort_repository import Repository
+from tests.support.fake_ort_repository import Repository, slimmed
 from tests.support.pipelines import run_azure
 
 pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("docker")]
@@ -34,6 +34,7 @@ FRONT_DOOR, BUILD_IMAGE = [ROOT / "run_perf_docker.sh"], [ROOT / "scripts/build_
 BASE = ["--base-image", os.environ.get("MODELTESTS_TEST_BASE_IMAGE")]
 IMAGE = "modeltests-test-wheel"
 CSV_FILES = [f"{name}.csv" for name in HEADERS if name != "fail"]
+OFF_BY_ONE = "_run = InferenceSession.run\nInferenceSession.run = lambda *given: [each + 1 for each in _run(*given)]\n"
 
 
 def docker(*arguments, **options):
@@ -59,7 +60,7 @@ def wheel(tmp_path_factory):
     base_python = docker("run", "--rm", "--network=none", BASE[1], "python3", "--version")[1]
     download = ["download", "-q", "--no-deps", "--python-version", base_python, "-d", folder, "onnxruntime"]
     subprocess.run([sys.executable, "-m", "pip", *download], check=True)
-    return next(folder.glob("*.whl"))
+    return slimmed(next(folder.glob("*.whl")), folder / "slim")
 
 
 @pytest.fixture(scope="module")
@@ -101,21 +102,43 @@ def artifacts(cli, group="group"):
     return read_results(cli.home / "Artifact/result" / group)
 
 
-def test_the_real_zoo_leaves_results_artifacts_and_nothing_else(cli, image, zoo):
-    done = run(cli, image, "-m", zoo)
-    assert done.code == 0, done.text
-    assert list(done.statuses.values()) == ["pass"] * 3
-    assert all(result["timing"] for result in done.data["results"])
-    assert artifacts(cli) == done.data and "built" in done.err
+@pytest.mark.usefixtures("image", "build_tools")
+def test_the_main_job_passes_the_zoo_on_a_sound_branch_and_fails_a_wrong_one(cli, zoo, wheel, name, tmp_path):
+    repository = Repository(tmp_path / "repository", wheel)
+    repository.git("checkout", "-qb", "modeltests-test")
+    first = repository.commit("1.30.0+sound")
+    flags = ["-m", zoo, "--repo", repository.path, "--dockerfile", "Dockerfile.cpu", *BASE]
+    done = run(cli, name, *flags)
+    assert (done.code, list(done.statuses.values())) == (0, ["pass"] * 3), done.text
+    assert build_tested(done, name) == ("1.30.0+sound", first)
+    assert done.err.index("will be built first") < done.err.index("compiler cache hits: 0")
+    assert docker("inspect", "-f", '{{index .Config.Labels "modeltests.onnxruntime.commit"}}', name) == [first]
+    assert all(result["timing"] for result in done.data["results"]) and artifacts(cli) == done.data
     left = {path.relative_to(cli.home).as_posix() for path in cli.home.rglob("*") if path.is_file()}
     assert {path for path in left if not path.startswith(("cache/", "locks/"))} == {
         f"{top}result/group/{file}"
         for top in ("", "Artifact/")
         for file in ("results.json", "junit.xml", "journal.jsonl", "summary.md", "report.html", *CSV_FILES)
     }
+    quick = ["-k", "mnist-8", "--mode", "validate"]
+    assert "is up to date" in run(cli, name, "-m", zoo, *quick, "--rebuild", group="other").err
+
+    (repository.path / "planted.py").write_text(OFF_BY_ONE)
+    second = repository.commit("1.30.0+wrong")
+    assert build_tested(run(cli, name, *flags, *quick, group="other"), name) == ("1.30.0+sound", first)
+    done = run(cli, name, "-m", zoo, "--rebuild", "--resume", "--diagnose-budget", 0)
+    assert (done.code, done.statuses["mnist-8"]) == (1, "mismatch"), done.text
+    assert build_tested(done, name) == ("1.30.0+wrong", second)
+    assert "compiler cache hits: 1" in done.err and done.data["run"]["reused"] == 0
 
 
-@pytest.mark.slow
+def build_tested(done, image):
+    (environment,) = done.data["environments"].values()
+    assert environment["onnxruntime_commit"] in done.err and environment["onnxruntime_branch"] == "modeltests-test"
+    assert environment["image"] == id_of(image)
+    return environment["onnxruntime"], environment["onnxruntime_commit"]
+
+
 def test_a_baseline_passes_an_unchanged_image_and_fails_a_slowed_one(cli, image, zoo, wheel, name, tmp_path):
     slowed = slower_wheel(wheel, tmp_path / "slowed", 10)
     built = cli("-p", "Dockerfile.cpu", "--wheel", slowed, "-i", name, *BASE, program=BUILD_IMAGE)
@@ -313,7 +336,6 @@ def registry(tmp_path):
 
 
 @pytest.mark.usefixtures("build_tools")
-@pytest.mark.slow
 def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     cli, image, wheel, mirror, registry, tmp_path
 ):
@@ -357,7 +379,6 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     assert other.code == 2 and "is not the commit" in other.err
 
 
-@pytest.mark.slow
 def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tmp_path):
     for case in "abc":
         models.good(suite / case)
@@ -466,49 +487,42 @@ def test_files_belong_to_the_caller_after_a_failure_too(image):
         assert {path.stat().st_uid for path in made} == {4321} and not list(cli.scratch.iterdir())
 
 
-@pytest.mark.usefixtures("build_tools")
-def test_a_missing_image_is_built_from_its_branch_and_rebuild_follows_the_head(cli, suite, wheel, tmp_path, name):
-    repository = Repository(tmp_path / "repository", wheel)
-    repository.commit("1.30.0+main")
-    repository.git("checkout", "-qb", "modeltests-test")
-    first = repository.commit("1.30.0+first")
+def test_an_image_whose_runtime_was_changed_afterwards_is_refused(cli, image, suite, name):
+    change = "RUN cd /modeltests/venv/lib/*/site-packages/onnxruntime/capi && echo >>$(ls *pybind11_state*.so)"
+    docker("build", "--network=none", "-t", name, "-", input=f"FROM {image}\n{change}", check=True)
+    done = run(cli, name, "-m", models.good(suite))
+    assert done.code == 3 and "is not the build that this image was made with" in done.err, done.text
 
-    def tested(done):
-        assert done.code == 0, done.text
-        (environment,) = done.data["environments"].values()
-        assert environment["onnxruntime_commit"] in done.err and environment["onnxruntime_branch"] == "modeltests-test"
-        assert [environment["image"]] == docker("inspect", "-f", "{{.Id}}", name)
-        return environment["onnxruntime"], environment["onnxruntime_commit"]
 
-    flags = ["-m", models.good(suite), "-e", "cpu", "--repo", repository.path, "--dockerfile", "Dockerfile.cpu", *BASE]
-    done = run(cli, name, *flags)
-    assert tested(done) == ("1.30.0+first", first)
-    assert done.err.index("will be built first") < done.err.index("compiler cache hits: 0")
-    assert docker("inspect", "-f", '{{index .Config.Labels "modeltests.onnxruntime.commit"}}', name) == [first]
-    assert "is up to date" in run(cli, name, "-m", suite, "--rebuild").err
-
-    second = repository.commit("1.30.0+second")
-    assert tested(run(cli, name, *flags)) == ("1.30.0+first", first)
-    done = run(cli, name, "-m", suite, "--rebuild", "--resume")
-    assert tested(done) == ("1.30.0+second", second)
-    assert "compiler cache hits: 1" in done.err and done.data["run"]["reused"] == 0
-
-    dockerfile = f"FROM {name}\nCOPY *.whl /\nRUN pip install --no-deps --force-reinstall /*.whl\n"
-    (wheel.parent / "Dockerfile").write_text(dockerfile)
-    subprocess.run(["docker", "build", "--network=none", "-t", "modeltests-test-pip", wheel.parent], check=True)
-    done = run(cli, "modeltests-test-pip", "-m", suite)
-    docker("rmi", "modeltests-test-pip")
-    assert done.code == 3 and "is not the build that this image was made with" in done.err
+TOOLKIT_THAT_TAKES_AN_EMPTY_IMAGE = """
+from modeltests.containers import engine
+engine.require_gpu_runtime = lambda client: None
+import modeltests.__main__
+"""
 
 
 @pytest.mark.no_gpu
-@pytest.mark.slow
+@pytest.mark.usefixtures("image", "build_tools")
 def test_a_gpu_image_never_passes_on_a_host_with_no_gpu(cli, suite, wheel, tmp_path, name):
     repository = Repository(tmp_path / "repository", wheel)
     repository.commit("1.30.0+gpu")
     done = run(cli, name, "-m", models.good(suite), "--repo", repository.path, *BASE)
     assert done.code == 3 and "NVIDIA Container Toolkit" in done.err and "Step 1" not in done.err
     assert "has no branch" in done.err
+    program = [sys.executable, "-c", TOOLKIT_THAT_TAKES_AN_EMPTY_IMAGE, "docker"]
+    flags = [
+        "-m",
+        suite,
+        "--repo",
+        repository.path,
+        "--branch",
+        "main",
+        *BASE,
+        "--skip-check=disk",
+        "--skip-check=memory",
+    ]
+    done = run(cli, name, *flags, program=program)
+    assert done.code == 3 and f"{BASE[1]} does not start with a GPU" in done.err and "Step 1" not in done.err, done.text
 
     for part in ("lib/libnvinfer.so.10", "include/NvInfer.h"):
         (tmp_path / "TensorRT" / part).parent.mkdir(parents=True)
@@ -617,14 +631,11 @@ def test_a_missing_credential_helper_is_named(cli, wheel, name, config):
 
 
 @pytest.mark.usefixtures("build_tools")
-@pytest.mark.slow
 def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_build(cli, image, suite, wheel, tmp_path):
     repository = Repository(tmp_path / "repository", wheel)
     good = repository.commit("1.30.0+good")
     unbuildable = repository.commit("1.30.0+broken", build="exit 1")
-    (repository.path / "planted.py").write_text(
-        "_run = InferenceSession.run\nInferenceSession.run = lambda *given: [each + 1 for each in _run(*given)]\n"
-    )
+    (repository.path / "planted.py").write_text(OFF_BY_ONE)
     planted = repository.commit("1.30.0+planted")
     before = docker("images", "-q")
     flags = ["--good", good[:9], "--bad", "main", "--repo", repository.path, *BASE, "--json"]
@@ -634,7 +645,6 @@ def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_bui
     assert found["tried"][planted]["symptom"] == "mismatch" and docker("images", "-q") == before
 
 
-@pytest.mark.slow
 def test_a_release_stands_in_for_the_source_build(cli, image, suite, name):
     done = run(cli, name, "-m", models.good(suite), "--release", "1.22.1", "--dockerfile", "Dockerfile.cpu", *BASE)
     assert done.code == 0, done.text

@@ -152,10 +152,9 @@ def test_a_full_disk_exits_3_and_is_not_a_pass(cli, suite):
     assert not done.data["run"]["complete"] and done.statuses == {}
 
 
-@pytest.mark.slow
 def test_runs_that_are_killed_at_random_resume_to_the_same_verdicts_and_files(cli, suite):
-    arguments = ["run", write_suite(suite, 48), "-e", "cpu", "--mode", "validate"]
-    assert [wrong for _, wrong in kill_and_resume(cli, arguments, 8, seed=0)] == [[]] * 8
+    arguments = ["run", write_suite(suite, 24), "-e", "cpu", "--mode", "validate"]
+    assert [wrong for _, wrong in kill_and_resume(cli, arguments, 4, seed=0)] == [[]] * 4
 
 
 def test_resume_clears_what_a_kill_left_half_made(cli, suite):

@@ -89,7 +89,6 @@ def test_qualify_blames_the_build_that_fails_while_it_is_timed(cli, suite, tmp_p
         assert done.code == code and f"the {side} could not be timed" in done.out, done.text
 
 
-@pytest.mark.slow
 def test_a_baseline_gates_a_run_once_a_slowdown_has_been_measured_again(cli, suite, tmp_path):
     models.good(suite / "a")
     models.good(suite / "b")
@@ -128,7 +127,6 @@ def test_qualify_checks_against_the_old_build_and_catches_a_slowdown(cli, suite,
 
 
 @pytest.mark.network
-@pytest.mark.slow
 def test_bisect_finds_the_release_that_lacks_an_opset_and_remembers(cli, suite):
     model = models.parse(models.DOUBLE, opset=22)
     models.write_case(suite, model, ([models.X], [2 * models.X]))
