@@ -362,7 +362,7 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
         *(f"ort-nightly:{tag}" for tag in tags),
         *docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{registry}/ort"),
     )
-    assert [done.returncode for done in ran.values()] == [0, 0, 1, 2, 0, 0, 0, 0, 0], ran
+    assert [done.returncode for done in ran.values()] == [0, 0, 1, 2, 0, 0, 0, 0, 1], ran
     assert "MODELTESTS_MANY_MODELS" in ran["Test many-models"].stderr and sorted(tags) == ["2", "3", "4"]
     assert ran["Publish the summaries"].stdout.count("summary.md") == len(list(staging.glob("result/*/junit.xml"))) == 2
     assert commit[:12] in (page := (staging / "result/dashboard/runs.html").read_text()) and "buildId=4" in page
@@ -372,10 +372,11 @@ def test_the_azure_job_runs_step_by_step_and_another_pool_pulls_its_image(
     assert [each["variables"] for each in zoo["environments"].values()] == [{"ALLOW_RELEASED_ONNX_OPSET_ONLY": "1"}]
 
     given = {"targets": "cpu", "image": reference, "groups": ["partner-models"]}
-    ran = run_azure(given, variables, environment, attempt=2)
+    ran = run_azure(given, variables | {"MODELTESTS_DB": str(tmp_path / "new.db")}, environment, attempt=2)
     other = run(cli, reference, "--commit", "0" * 40, group="builtin")
     docker("rmi", reference)
-    assert not any(done.returncode for done in ran.values()) and "Pulling" in ran["Self-test of the targets"].stderr
+    assert {step: done.returncode for step, done in ran.items() if done.returncode} == {"Perf gate": 4}
+    assert "Pulling" in ran["Self-test of the targets"].stderr
     assert other.code == 2 and "is not the commit" in other.err
 
 
@@ -403,7 +404,7 @@ def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tm
         return ran, {step: end.returncode for step, end in ran.items() if end.returncode}
 
     ran, failed = fan_out("whole", earlier=last_night.parent)
-    assert failed == {"on_pool_a_2: Test partner-models": 1, "Merge partner-models": 1} and "Perf gate" in ran
+    assert failed == {"on_pool_a_2: Test partner-models": 1, "Merge partner-models": 1, "Perf gate": 1}
     first = read_results(tmp_path / "whole/artifacts/shard.pool-a.1.attempt-1/partner-models")
     assert [result["case"] for result in first["results"]] == ["b"]
     merged = read_results(tmp_path / "whole/artifacts/result/partner-models")["results"]
