@@ -4,9 +4,10 @@
 
 Each FOLDER holds models, such as those of calibration_models.py. In the order of their names, every other model is in
 the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
-file, as a fault of a runtime would be, and is judged by the workers' own functions. It counts if it moves an output by
-over 1% of its largest value on the CPU. A model that is predicted to overflow in FP16 is not sound there, and is listed
-apart. Polygraphy must be installed.
+file, as a fault of a runtime would be, and is judged by the workers' own functions. One that the calibrated bound alone
+misses goes through the real command too, as does each fault of a model that chooses. A fault counts if it moves an
+output by over 1% of its largest value on the CPU. A model that is predicted to overflow in FP16 is not sound there, and
+is listed apart. Polygraphy must be installed.
 """
 
 import argparse
@@ -24,8 +25,8 @@ import onnx
 import onnxruntime
 from common import run
 from mutations import polygraphy_objects, weights_of
-from onnx import numpy_helper
 from polygraphy.logger import G_LOGGER
+from weight_faults import KINDS, FaultySession, dropped_bias, variables_for
 
 from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.registry import TARGETS, load_backend
@@ -40,47 +41,8 @@ from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 
 TARGET_FACTS = {"cpu": ("fp32", 1e-3), "cuda": ("tf32", 0.01), "cuda-fp16": ("fp16", 0.04)}  # with the fixed tolerance
-CHECKS = ("calibrated", "--deep", "fixed", "Polygraphy")
+CHECKS = ("default", "--deep", "bound alone", "fixed", "Polygraphy")
 FAULTS_PER_MODEL, MOST_TRIES = 9, 48
-
-
-def channels(array):
-    return np.moveaxis(array, next(axis for axis, size in enumerate(array.shape) if size > 1), 0)
-
-
-def five_percent_off(array, rng):
-    array[...] = (array * 1.05).clip(-127, 127).round() if array.dtype.kind == "i" else array * 1.05
-
-
-def zeroed_channel(array, rng):
-    channels(array)[rng.randrange(len(channels(array)))] = 0
-
-
-def swapped_channels(array, rng):
-    first, second = rng.sample(range(len(channels(array))), 2)
-    channels(array)[[first, second]] = channels(array)[[second, first]]
-
-
-def dropped_bias(array, rng):
-    array.fill(0)
-
-
-KINDS = [five_percent_off, zeroed_channel, swapped_channels, dropped_bias]
-
-
-class FaultySession(onnxruntime.InferenceSession):
-    """Changes one weight of any model that it loads with optimisation on, which references and emulations never do."""
-
-    fault = None
-
-    def __init__(self, path, settings, **options):
-        if self.fault and settings.graph_optimization_level != onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL:
-            (name, kind, seed), model = self.fault, onnx.load(path, load_external_data=False)
-            for tensor in (each for each in model.graph.initializer if each.name == name):
-                kind(array := numpy_helper.to_array(tensor, str(Path(path).parent)).copy(), random.Random(seed))
-                tensor.CopyFrom(numpy_helper.from_array(array, name))
-            Path(path := f"{path}.faulty").write_bytes(model.SerializeToString())
-        super().__init__(path, settings, **options)
 
 
 def answers(request, data_sets, fault):
@@ -89,9 +51,16 @@ def answers(request, data_sets, fault):
     return [session.run(data.inputs()) for data in data_sets]
 
 
+def share_moved(want, got):
+    if got.shape != want.shape:
+        return 1
+    return np.abs(got - want).max() / np.abs(want).max() if want.size else 0
+
+
 def moved(right, given):
     pairs = ((want, got) for one, other in zip(right, given, strict=True) for want, got in zip(one, other, strict=True))
-    return max(float(np.nan_to_num(np.abs(got - want).max() / np.abs(want).max(), nan=1)) for want, got in pairs)
+    sizes = (share_moved(want, got) for want, got in pairs)
+    return max(float(np.nan_to_num(size, nan=1)) for size in sizes)
 
 
 def choose_faults(request, data_sets, name):
@@ -122,15 +91,23 @@ def verdicts(request, data_sets, check, arithmetic, fault):
     caught = not all(each.passed for each in calibrated)
     pairs = [pair for data, values in outputs for pair in zip(data.outputs().values(), values, strict=True)]
     return {
-        "calibrated": caught,
+        "bound alone": caught,
         "--deep": caught or bool(fault and has_wrong_node(request, data_sets, arithmetic)),
         "fixed": not all(each.passed for each in fixed),
-        "Polygraphy": any(polygraphy_objects(*pair) for pair in pairs),
+        "Polygraphy": any(want.shape != got.shape or polygraphy_objects(want, got) for want, got in pairs),
         "used": max(each.tolerance_used or 0 for each in calibrated),
     }
 
 
-def try_faults(folder, target_name):
+def command_fails(folder, target, fault, cache):
+    """Whether the real command, with no flag that bears on its checks, gives a mismatch."""
+    with tempfile.TemporaryDirectory() as name:
+        flags = ["-e", target, "--mode", "validate", "--diagnose-budget", 0, "--cache", cache, "--jobs", 1]
+        (result,) = run(folder, *flags, variables=variables_for(fault, Path(name)))
+    return result["status"] == "mismatch"
+
+
+def try_faults(folder, target_name, cache):
     """The verdicts on one model and target: sound, and with each of its faults."""
     np.seterr(all="ignore")
     G_LOGGER.module_severity = G_LOGGER.CRITICAL
@@ -153,45 +130,50 @@ def try_faults(folder, target_name):
             return []
         if target.fp16:
             convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
-        check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES)
+        check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES, model=model)
         for fault, size in [(None, 0), *faults]:
             what = {"model": folder.name, "target": target.name, "moved": size}
             what["fault"] = fault and f"{fault[1].__name__} in {fault[0]}"
-            found.append(what | verdicts(request, data_sets, check, arithmetic, fault))
+            what |= verdicts(request, data_sets, check, arithmetic, fault)
+            settled = not fault or (what["bound alone"] and not calibration.chosen)
+            what["default"] = what["bound alone"] if settled else command_fails(folder, target.name, fault, cache)
+            found.append(what)
     return found
 
 
-def sound_models(folders, targets, jobs):
-    """What the real command says about the sound models, with --deep."""
-    with tempfile.TemporaryDirectory() as cache:
-        flags = ["-e", ",".join(targets), "--mode", "validate", "--deep", "--diagnose-budget", 0, "--jobs", jobs]
-        results = run(*folders, *flags, "--cache", cache, *(["--calibrate", "on"] if "cpu" in targets else []))
-    return [summary(result) for result in results]
+def sound_models(folders, targets, jobs, cache):
+    """What the real command says about the sound models, with no flag and with --deep."""
+    flags = ["-e", ",".join(targets), "--mode", "validate", "--diagnose-budget", 0, "--jobs", jobs, "--cache", cache]
+    flags += ["--calibrate", "on"] if "cpu" in targets else []
+    return list(map(summary, run(*folders, *flags), run(*folders, *flags, "--deep")))
 
 
-def summary(result):
+def summary(result, deep):
     rounding = [each["rounding"] for each in result["outputs"] if (each["rounding"] or {}).get("predicted_rms")]
     ratios = [each["rms_error"] / each["predicted_rms"] for each in rounding]
-    nodes = result["nodes"] or {}
+    slack = max(((each["rounding"] or {}).get("slack", 0) for each in result["outputs"]), default=0)
     return {
         "model": result["case"],
         "target": result["target"],
-        "calibrated": not result["outputs"] or any(each["message"] for each in result["outputs"]),
-        "--deep": result["status"] != "pass",
+        "default": result["status"] != "pass",
+        "--deep": deep["status"] != "pass",
+        "slack": slack,
+        "needed nodes": bool(result["nodes"]),
         "used": max((each["tolerance_used"] or 0 for each in result["outputs"]), default=math.inf),
         "real over predicted": math.sqrt(np.mean(np.square(ratios))) if ratios else 0,
         "weak": any(each["weak"] for each in result["outputs"]),
-        "nodes": nodes,
-        "said": " ".join([result["message"], *result["warnings"]]).strip(),
+        "nodes": deep["nodes"] or {},
+        "said": " ".join([result["message"] or deep["message"], *result["warnings"]]).strip(),
         "seconds": result["duration_s"],
     }
 
 
 def report(sound, tried, halves, targets):
-    print("| Model | Half | Target | Share of bound | Real over predicted RMS | Highest share of a node's bound |")
+    print("| Model | Half | Target | Slack | Share of bound | Real over predicted RMS | Highest share for a node |")
     for each in sound:
         operator, most = max(each["nodes"].get("most_used", {}).items(), key=lambda item: item[1], default=("", 0))
         figures = f"{each['used']:.2f}{' weak' * each['weak']} | {each['real over predicted']:.2f} | {most} {operator}"
+        figures = f"{each['slack']:.3f}{' nodes' * each['needed nodes']} | {figures}"
         print(f"| {each['model']} | {halves[each['model']]} | {each['target']} | {figures} | {each['said'][:400]}")
     ran = {(each["model"], each["target"]) for each in tried}
     for each in (each for each in sound if (each["model"], each["target"]) not in ran):
@@ -230,9 +212,10 @@ def main():
     folders = sorted(
         (models[name].resolve() for name in halves), key=lambda path: -(path / "model.onnx").stat().st_size
     )
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        trials = [pool.submit(try_faults, folder, target) for folder in folders for target in arguments.targets]
-        sound, tried = sound_models(folders, arguments.targets, arguments.jobs), []
+    context, targets = multiprocessing.get_context("spawn"), arguments.targets
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(arguments.jobs, context) as pool:
+        trials = [pool.submit(try_faults, folder, target, cache) for folder in folders for target in targets]
+        sound, tried = sound_models(folders, targets, arguments.jobs, cache), []
         for trial in as_completed(trials):
             tried += trial.result()
             if arguments.json:

@@ -17,7 +17,7 @@ STORED_LIMIT = 1e-3  # the distance of stored outputs from the CPU's that is all
 _WEAK_SHARE = 2.0  # a check is weak if an output of zeros would use no more than this many times its bound
 _TIGHTER = 4.0  # a relative band is kept only if it is this much tighter than the absolute one, for a typical element
 _LEAST_ATOL = 1e-3  # of a relative band, as a share of the worst error
-_KNEES = 10.0 ** -np.arange(1, 7)  # where a relative band may turn absolute, as shares of the largest value
+KNEES = 10.0 ** -np.arange(1, 7)  # where a relative band may turn absolute, as shares of the largest value
 _FEW_ELEMENTS, _WIDE_SPREAD = 200, 1.5
 
 
@@ -92,8 +92,8 @@ def fit(
     bands = [Band(atol, rtol, max(_rms(error / (atol + rtol * size)) for error in errors)) for atol, rtol in shapes]
     largest = float(size.max(initial=0))
     weak = bool(size.size) and excess(size, np.zeros_like(size), bands).share <= _WEAK_SHARE
-    weak |= all(0 < largest <= WORST_FACTOR * (band.atol + band.rtol * largest) for band in bands)
-    return Bound(bands, rms_error, max_error, largest, weak=weak)
+    slack = min(WORST_FACTOR * (band.atol / largest + band.rtol) for band in bands) if largest else 0.0
+    return Bound(bands, rms_error, max_error, largest, weak=weak or slack >= 1, slack=min(slack, 1.0))
 
 
 def _relative_band(size: Tensor, worst: Tensor) -> list[tuple[float, float]]:
@@ -101,7 +101,7 @@ def _relative_band(size: Tensor, worst: Tensor) -> list[tuple[float, float]]:
     if not (largest := float(size.max(initial=0))):
         return []
     most, sample, fits = float(worst.max()), size[:: max(1, size.size // 4096)].astype(np.float64), []
-    for knee in (_KNEES * largest).tolist():
+    for knee in (KNEES * largest).tolist():
         rtol = float((worst / (size + np.float64(knee))).max())
         atol = max(rtol * knee, _LEAST_ATOL * most)
         fits.append((float(np.log(atol + rtol * sample).mean()), atol, rtol))

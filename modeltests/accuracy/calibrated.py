@@ -10,7 +10,7 @@ from modeltests.accuracy.bounds import Excess, excess, floats_of
 from modeltests.accuracy.fills import with_expected_fills
 from modeltests.accuracy.outputs import Values, check_by_rules, clamped
 from modeltests.accuracy.ties import without_ties
-from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role, role_of
+from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role, is_too_wide, role_of
 from modeltests.results.records import OutputCheck, Rounding
 from modeltests.results.tolerances import TABLES, Tolerance, Tolerances
 
@@ -53,14 +53,17 @@ def check_calibrated(
     fixed = {
         check.name: check for check in check_by_rules(data_set, expected, actual, rules, decoys, portraits=portraits)
     }
-    return [_verdict(roles[check.name], fixed[check.name], check) for check in calibrated]
+    return [_verdict(roles[check.name], fixed[check.name], check, tolerances) for check in calibrated]
 
 
-def _verdict(role: Role, fixed: OutputCheck, calibrated: OutputCheck) -> OutputCheck:
+def _verdict(role: Role, fixed: OutputCheck, calibrated: OutputCheck, tolerances: Tolerances) -> OutputCheck:
     if role is Role.NONE or not calibrated.rounding:
         return fixed
     if role is Role.DECIDES or (role is not Role.MEASURES and calibrated.passed and not fixed.passed):
         return _explained(calibrated)
+    proves_less = calibrated.passed and calibrated.weak and not fixed.weak
+    if is_too_wide(fixed, tolerances) and not proves_less:
+        return _explained(replace(calibrated, rounding=replace(calibrated.rounding, tightened=True)))
     return _explained(replace(fixed, rounding=replace(calibrated.rounding, decided=False)))
 
 
@@ -134,5 +137,6 @@ class _Judge:
         ratio = found.ratio if found and math.isfinite(found.ratio) else None
         rms_error = found.rms_error if found and math.isfinite(found.rms_error) else None
         weak |= bound.weak
-        rounding = Rounding(precision, not message, True, ratio, rms_error, bound.rms_error if found else None, weak)
+        predicted_rms = bound.rms_error if found else None
+        rounding = Rounding(precision, not message, True, ratio, rms_error, predicted_rms, weak, bound.slack)
         return replace(check, message=message, tolerance_used=used, weak=weak, note=note, rounding=rounding)

@@ -33,14 +33,18 @@ def check_output(
     wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
     headroom = min((each.tolerance_used for each in wrong), default=None)
     all_nan = found.expected_non_finite > 0 and _all_nan(expected)
-    weak = all_nan or any(each.passed for each in wrong) or _zeros_would_pass(expected, found, tolerance)
+    zeros_pass = _zeros_would_pass(expected, found, tolerance)
+    weak = all_nan or zeros_pass or any(each.passed for each in wrong)
+    trivial = all_nan or (zeros_pass and not found.largest) or any(each.identical for each in wrong)
     summary = None
     if portrait and not found.passed:
         if isinstance(expected, dict | list):
             summary, found = _summarise_worst_part(expected, actual, tolerance, found)
         elif found.worst_pieces:
             summary = summarise_errors(expected, actual, tolerance, found.worst_pieces)
-    return as_check(data_set, name, found, tolerance, weak=weak, headroom=_finite(headroom), portrait=summary)
+    return as_check(
+        data_set, name, found, tolerance, weak=weak, trivial=trivial, headroom=_finite(headroom), portrait=summary
+    )
 
 
 def as_check(
@@ -50,6 +54,7 @@ def as_check(
     tolerance: Tolerance,
     *,
     weak: bool,
+    trivial: bool,
     headroom: float | None = None,
     portrait: Portrait | None = None,
 ) -> OutputCheck:
@@ -69,6 +74,7 @@ def as_check(
         max_abs_error=_finite(found.max_abs_error),
         tolerance_used=_finite(found.tolerance_used),
         weak=weak,
+        trivial=trivial,
         non_finite=found.non_finite,
         message=message,
         compare=tolerance.compare,

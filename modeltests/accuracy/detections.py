@@ -36,6 +36,12 @@ def compare_detections(
     return _Pairing(want, got, tolerances[layout.names[0]], tolerances[layout.scores], tolerances).judge()
 
 
+def padding(table: Table, score: Tolerance) -> Tensor:
+    """Mark the rows that only fill a list: one value for all four coordinates, and no score."""
+    scoreless = ~(table.scores > 0) | agreeing(table.scores, np.zeros_like(table.scores), score)
+    return np.asarray(scoreless & agreeing(table.boxes[:, :1], table.boxes, _SAME_PLACE))
+
+
 def _unreadable(want: Table, why: str) -> Difference:
     rows = max(1, len(want.scores))
     return Difference(rows, rows, math.inf, math.inf, worst=f"the outputs are not detections: {why}", counted=False)
@@ -57,14 +63,15 @@ class _Pairing:
         extra = sorted(set(range(len(got.scores))) - set(partner.values()))
         missing, spurious = [row for row in lost if needed[row]], [row for row in extra if not needless[row]]
         rows, others = np.array(list(partner), int), np.array(list(partner.values()), int)
-        used = max(
-            (1 - float(self._overlaps(rows, others).min(initial=1))) / max(1 - self._rule.min_iou, 1e-12),
-            float(errors(want.scores[rows], got.scores[others], self._score)[1].max(initial=0)),
-        )
+        boxes = compare_tensors(want.boxes[rows], got.boxes[others], self._rule)
+        used = boxes.tolerance_used
+        if self._rule.min_iou is not None:
+            used = (1 - float(self._overlaps(rows, others).min(initial=1))) / max(1 - self._rule.min_iou, 1e-12)
+        used = max(used, float(errors(want.scores[rows], got.scores[others], self._score)[1].max(initial=0)))
         excused = len(lost) + len(extra) - len(missing) - len(spurious)
         found = replace(
-            compare_tensors(want.boxes[rows], got.boxes[others], self._rule),
-            total=int((needed & ~self._padding()).sum()),
+            boxes,
+            total=int((needed & ~padding(want, self._score)).sum()),
             differing=max(len(missing), len(spurious)),
             tolerance_used=used,
             worst="",
@@ -72,7 +79,8 @@ class _Pairing:
             note=f"{excused} unmatched at the edge of the list are allowed" * bool(excused),
         )
         if not (missing or spurious):
-            return found
+            disorder = self._out_of_order(rows, others) if self._rule.min_iou is None else ""
+            return replace(found, tolerance_used=math.inf, worst=disorder) if disorder else found
         if missing:
             first = self._why_lost(max(missing, key=want.scores.__getitem__), extra)
         else:
@@ -80,11 +88,14 @@ class _Pairing:
         tally = f"{len(missing)} of {len(want.scores)} detections are missing, and {len(spurious)} are unexpected"
         return replace(found, tolerance_used=math.inf, worst=f"{first}. {tally}")
 
-    def _padding(self) -> Tensor:
-        """Mark the expected rows that only fill the list: one value for all four coordinates, and no score."""
-        boxes, scores = self._want.boxes, self._want.scores
-        scoreless = ~(scores > 0) | agreeing(scores, np.zeros_like(scores), self._score)
-        return np.asarray(scoreless & agreeing(boxes[:, :1], boxes, _SAME_PLACE))
+    def _out_of_order(self, rows: Tensor, others: Tensor) -> str:
+        """Describe the first detection that has changed places with one whose score is no near tie."""
+        rows, others = np.sort(rows), np.sort(others)
+        in_place = agreeing(self._want.scores[rows], self._got.scores[others], self._score)
+        if in_place.all():
+            return ""
+        row, other = rows[in_place.argmin()], others[in_place.argmin()]
+        return f"the order differs: expected {_row(self._want, row)} at place {row + 1}, got {_row(self._got, other)}"
 
     def _at_the_edge(self, table: Table, other: Table) -> Tensor:
         """Mark the rows that rounding could have pushed out of the other list: below its threshold, or off its end."""
@@ -129,15 +140,13 @@ class _Pairing:
         keys, (ours, theirs) = -got.scores.astype(float)[order], self._corners[self._rule.box_format]
         with np.errstate(all="ignore"):
             reach = np.where(np.isfinite(scores), 1.001 * (self._score.atol + self._score.rtol * np.abs(scores)), 0)
-            # A box whose left edge is further off than this cannot overlap enough.
-            leeway = np.abs(ours[:, 2] - ours[:, 0]) / self._rule.min_iou * (1.001 - self._rule.min_iou)
-            leeway += 2 * (_SAME_PLACE.atol + _SAME_PLACE.rtol * np.abs(ours[:, 0]))
+            leeway = self._leeway(ours)
 
         def fitting(row: int, others: Tensor) -> Tensor:
             others = others[~(np.abs(theirs[others, 0] - ours[row, 0]) > leeway[row])]
             others = others[(got.images[others] == want.images[row]) & (got.labels[others] == want.labels[row])]
             if others.size:
-                others = others[self._overlaps(row, others) >= self._rule.min_iou]
+                others = others[self._in_one_place(row, others)]
                 others = others[agreeing(want.scores[row], got.scores[others], self._score)]
                 for name, column in want.extras.items():
                     others = others[agreeing(column[row], got.extras[name][others], self._extras.get(name, self._rule))]
@@ -150,13 +159,28 @@ class _Pairing:
         starts, stops = keys.searchsorted(-scores - reach), keys.searchsorted(-scores + reach, "right")
         return Candidates(order, starts, stops, fitting, content)
 
+    def _leeway(self, corners: Tensor) -> Tensor:
+        """Say how far the left edge of each box may be from its partner's."""
+        rule = self._rule
+        if rule.min_iou is None:
+            return np.asarray(2 * (rule.atol + rule.rtol * np.abs(self._want.boxes.astype(float)).max(axis=1)))
+        by_overlap = np.abs(corners[:, 2] - corners[:, 0]) / rule.min_iou * (1.001 - rule.min_iou)
+        return np.asarray(by_overlap + 2 * (_SAME_PLACE.atol + _SAME_PLACE.rtol * np.abs(corners[:, 0])))
+
+    def _in_one_place(self, row: int, others: Tensor) -> Tensor:
+        if self._rule.min_iou is None:
+            return agreeing(self._want.boxes[row], self._got.boxes[others], self._rule)
+        return self._overlaps(row, others) >= self._rule.min_iou
+
     def _why_lost(self, row: int, spare: list[int]) -> str:
         overlaps = self._overlaps(row, np.arange(len(self._got.scores)))
         near = [other for other in spare if overlaps[other] > 0 and self._got.images[other] == self._want.images[row]]
         if not near:
             return f"expected {_row(self._want, row)}, and no spare detection overlaps it"
         other = max(near, key=overlaps.__getitem__)
-        detail = f"IoU {overlaps[other]:.3f}, min_iou={self._rule.min_iou:g}"
+        rule = self._rule
+        limit = f"atol={rule.atol:g}, rtol={rule.rtol:g}" if rule.min_iou is None else f"min_iou={rule.min_iou:g}"
+        detail = f"IoU {overlaps[other]:.3f}, {limit}"
         for name, column in self._want.extras.items():
             found = compare_tensors(column[row], self._got.extras[name][other], self._extras.get(name, self._rule))
             if not found.passed:

@@ -40,6 +40,11 @@ class Difference:
     def passed(self) -> bool:
         return not self.worst
 
+    @property
+    def identical(self) -> bool:
+        """Whether the two differ in no more than their last bits."""
+        return self.passed and self.max_abs_error <= 1e-6 * (self.largest or 0.0)
+
 
 @functools.cache
 def is_float(dtype: np.dtype[Any]) -> bool:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from modeltests.accuracy.compare import as_check, check_output
-from modeltests.accuracy.detections import compare_detections
+from modeltests.accuracy.detections import compare_detections, padding
 from modeltests.accuracy.elementwise import Difference
 from modeltests.accuracy.layouts import find_layout
 from modeltests.accuracy.rows import in_expected_order
@@ -62,6 +63,17 @@ def check_by_rules(
     return checks
 
 
+def shaped_like(expected: Any, other: Any) -> Any:
+    """Repeat or cut another draw's outputs to the expected sizes, so that only their values tell the two apart."""
+    if isinstance(expected, dict) and isinstance(other, dict):
+        return {key: shaped_like(expected.get(key), value) for key, value in other.items()}
+    if isinstance(expected, list) and isinstance(other, list) and other:
+        return list(map(shaped_like, expected, cycle(other)))
+    if isinstance(expected, np.ndarray) and isinstance(other, np.ndarray) and other.size:
+        return other if other.shape == expected.shape else np.resize(other, expected.shape)
+    return other
+
+
 def clamped(value: Any) -> Any:
     """Clamp a float tensor to 0..255, as `post_processing` asks."""
     floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
@@ -76,12 +88,16 @@ def _as_detections(
     if not layout:
         return {}
     found = compare_detections(layout, expected, actual, rules)
-    weak = not found.total or any(compare_detections(layout, expected, decoy, rules).passed for decoy in decoys)
+    wrong = [compare_detections(layout, expected, decoy, rules) for decoy in decoys]
+    weak = not found.total or any(each.passed for each in wrong)
+    trivial = bool(padding(layout.read(expected), rules[layout.scores]).all()) or any(each.identical for each in wrong)
     boxes, *others = (name for name in layout.names if name not in layout.indexed)
-    checks = {boxes: as_check(data_set, boxes, found, rules[boxes], weak=weak)}
+    checks = {boxes: as_check(data_set, boxes, found, rules[boxes], weak=weak, trivial=trivial)}
     for name in filter(actual.__contains__, layout.indexed):
         plain = replace(rules[name], compare="elementwise")
         checks[name] = check_output(data_set, name, expected[name], actual[name], plain)
     pointer = "" if found.passed else f"see {boxes}"
     verdict = Difference(found.total, found.differing, math.inf, found.tolerance_used, worst=pointer, counted=False)
-    return checks | {name: as_check(data_set, name, verdict, rules[name], weak=weak) for name in others}
+    return checks | {
+        name: as_check(data_set, name, verdict, rules[name], weak=weak, trivial=trivial) for name in others
+    }

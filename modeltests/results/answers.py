@@ -34,6 +34,10 @@ def _change(old: Answer, new: Answer, rounding: float) -> str:
 
 
 def _rounding(result: Result, answer: Answer) -> float:
-    """Give the RMS error that FP32 rounding explains in an output, or 0 if it was not calibrated for that."""
-    found = (each.rounding for each in result.outputs if (each.data_set, each.name) == (answer.data_set, answer.name))
-    return max((each.predicted_rms or 0.0 for each in found if each and each.precision == "FP32"), default=0.0)
+    """Give the RMS error that the CPU's rounding explains in an output, as far as its calibration shows that."""
+    for check in result.outputs:
+        if (check.data_set, check.name) == (answer.data_set, answer.name) and check.rounding:
+            if check.rounding.precision == "FP32":
+                return check.rounding.predicted_rms or 0.0
+            return math.inf if check.rounding.weak else 0.0
+    return 0.0

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from enum import Enum
 
-from modeltests.results.tolerances import Tolerances
+from modeltests.results.records import OutputCheck
+from modeltests.results.tolerances import TABLES, Tolerances
 
 WORST_FACTOR = 5.0  # how many times what rounding explains one element's error may be
 RMS_FACTOR = 3.0  # likewise for the root mean square of the errors
+_SMALL = 0.05  # an output with no larger value is too small for a fixed tolerance
+_MOST_SLACK = 0.03  # a bound proves too little if it lets an element move by more than this share of the largest
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,22 @@ def role_of(output: str | None, tolerances: Tolerances, usual: Role) -> Role:
     return Role.DECIDES if mode == "on" else usual
 
 
+def is_too_wide(check: OutputCheck, tolerances: Tolerances) -> bool:
+    """Say whether an output passed a fixed tolerance that is too wide for its values, and that no rule chose."""
+    if not check.passed or not check.largest or (check.rounding and check.rounding.decided):
+        return False
+    if not check.weak and check.largest >= _SMALL:
+        return False
+    return check.compare not in TABLES and role_of(check.name, tolerances, Role.DECIDES) is Role.DECIDES
+
+
+def is_loose(check: OutputCheck) -> bool:
+    """Say whether an output that holds an answer was held to a bound which proves too little about it."""
+    if check.trivial:
+        return False
+    return check.weak or bool(check.rounding and check.rounding.decided and check.rounding.slack > _MOST_SLACK)
+
+
 @dataclass(frozen=True)
 class Band:
     """The errors that rounding explains: each at most `atol + rtol * |expected|`, and in those units, their RMS."""
@@ -81,6 +100,7 @@ class Bound:
     ties: Ties | None = None
     weak: bool = False  # whether rounding is so large that a check proves little
     overflows: bool = False
+    slack: float = 0.0  # how far it lets one element move, as a share of the largest
 
 
 @dataclass(frozen=True)
@@ -92,6 +112,7 @@ class Calibration:
     outputs: list[str]
     reproduces_reference: bool = True  # whether the emulation, with rounding off, gave the expected outputs
     problem: str = ""  # why the model could not be emulated; it then has no bounds
+    chosen: list[str] = field(default_factory=list)  # the outputs that jump if rounding flips a choice on their way
 
 
 @dataclass(frozen=True)

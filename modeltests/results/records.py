@@ -137,6 +137,8 @@ class Rounding:
     rms_error: float | None = None
     predicted_rms: float | None = None
     weak: bool = False  # whether a wrong answer could pass that bound
+    slack: float = 0.0  # how far that bound lets one element move, as a share of the largest
+    tightened: bool = False  # whether it decided because the fixed tolerance is too wide for so small an output
 
     def __str__(self) -> str:
         if self.ratio is None:
@@ -210,6 +212,7 @@ class NodeCheck:
     most_used: dict[str, float] = field(default_factory=dict)  # by operator: the highest share of a node's bound
     problem: str = ""  # why some or all of the nodes were not checked
     second_opinions: int = 0  # how many of the nodes onnx.reference computed too
+    unjudged: int = 0  # how many nodes allowed no verdict
 
 
 @dataclass(frozen=True)
@@ -347,7 +350,7 @@ class Result:
     machine: str | None = None  # the host's name
     failure: str | None = None  # the kind, such as "out of memory"
     not_calibrated: str | None = None  # why a fixed tolerance stood in for a calibrated bound
-    nodes: NodeCheck | None = None  # with --deep
+    nodes: NodeCheck | None = None  # with --deep, or where its outputs prove too little
     drawn: Drawn | None = None  # if the case came with no inputs
     former_case: str | None = None  # its id in earlier releases, if that was another
     ep_context: EpContext | None = None

@@ -20,7 +20,7 @@ class Tolerance:
     min_cosine: float = 0.999
     outlier_share: float = 0.001
     outlier_cap: float = 10.0  # times the tolerance
-    min_iou: float = 0.9
+    min_iou: float | None = 0.9  # None: boxes are held to the tolerance, and only near ties may change places
     box_format: str = "corners"
     score_threshold: float | None = None
     score_margin: float | None = None  # None: the tolerance of a score
@@ -68,6 +68,10 @@ class Tolerances:
         figures = ("atol", "rtol", "min_cosine") if self.of(output).compare == "cosine" else ("atol", "rtol")
         firm = (own for own in self._settings_for(output) if not own.get("unless_calibrated"))
         return any(key in own for own in firm for key in figures)
+
+    def sets(self, key: str, output: str) -> bool:
+        """Say whether a rule gives this key a value for an output."""
+        return any(key in own for own in self._settings_for(output))
 
     def may_calibrate(self, *modes: str) -> bool:
         """Say whether `calibrate` may be one of these for some output, whose name need not be known yet."""

@@ -83,7 +83,7 @@ class LocalExecutor:
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         """Run the pairs in turn, once there is memory for them. They may be those of several small cases."""
         resources, pool, waiting = self.resources, self.resources.pool, deque(jobs)
-        with self._budget.for_files_of(size), References(resources.references, pool) as references:
+        with self._budget.for_files_of(size) as room, References(resources.references, pool, room) as references:
             while waiting:
                 with early_attempts(waiting, pool, resources.settings) as attempts:
                     for early in attempts or (None,):

@@ -138,8 +138,11 @@ def _holding(
 
         def hold(side: int) -> None:
             seen = held.call(side, tasks[side])
+            calibration = tasks[side].check.calibration
+            chosen = calibration.chosen if calibration else []  # only a validation can tell a near tie from a fault
             with _on(side):
-                verdict.require_agreement(seen.outputs, "before timing, ")
+                if judged := [each for each in seen.outputs if each.name not in chosen]:
+                    verdict.require_agreement(judged, "before timing, ")
             held.timings[side] = replace(seen.timing, workload=workload(contenders[side].pair, seen.inputs_hash))
 
         builds = setup.provider.compiles

@@ -9,7 +9,7 @@ from modeltests.results.records import Result, Status
 from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
 from modeltests.runner.processes.pool import Pool
-from modeltests.runner.steps import calibration
+from modeltests.runner.steps import calibration, strengthening, verdict
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.ep_context import check_round_trip
@@ -57,6 +57,8 @@ def run_test(
                 put_under_load(test, validation, check)
             elif settings.timed and pair.decision.action != "skip":
                 time_model(test, validation, check)
+            if message := strengthening.why_unchecked(test, check):
+                status = Status.UNCHECKED
     except TaskFailed as failure:
         status, message, ran = failure.status, str(failure), failure.kind is not Failure.DAMAGED_FILE
         test.record(failure=failure.kind.value)
@@ -67,21 +69,27 @@ def run_test(
 
 
 def _checked(test: RunningTest, request: SessionRequest, check: Check) -> tuple[Check, Validation]:
-    """Validate the outputs, and with --deep each node. Return the check that they passed, or raise TaskFailed."""
+    """Validate the outputs, and strengthen a weak check. Return the check that they passed, or raise TaskFailed."""
     check = calibration.calibrated(test, check)
     outcome: Validation | TaskFailed
     try:
         outcome = validate(test, request, check)
     except TaskFailed as failure:
         check, outcome = calibration.reconsider(test, check, failure)
+    check, outcome = strengthening.fit_to_small_outputs(test, check, outcome)
+    check, outcome = strengthening.follow_choices(test, check, outcome)
     calibration.report(test, check)
-    judged = not isinstance(outcome, TaskFailed) or outcome.status is Status.MISMATCH
-    wrong_node = (
-        check_nodes(test, request, check) if test.settings.deep and judged and not test.pair.concurrency else ""
-    )
+    deep = test.settings.deep and not test.pair.concurrency
     if isinstance(outcome, TaskFailed):
-        named = TaskFailed(outcome.status, f"{outcome}. On {wrong_node}") if wrong_node else outcome
-        raise diagnose(test, request, check, named)
-    if wrong_node:
-        raise TaskFailed(Status.MISMATCH, wrong_node)
+        if test.result.nodes:  # a wrong choice, which experiments on the outputs would not show
+            raise outcome
+        if deep and outcome.status is Status.MISMATCH and (wrong_node := check_nodes(test, request, check)):
+            outcome = TaskFailed(outcome.status, f"{outcome}. On {wrong_node}")
+        raise diagnose(test, request, check, outcome)
+    if deep or strengthening.needs_nodes(test, check):
+        if wrong_node := check_nodes(test, request, check):
+            raise TaskFailed(Status.MISMATCH, wrong_node)
+        strengthening.vouch_by_nodes(test, check)
+    if test.settings.fail_weak:
+        verdict.require_proof(test.result.outputs)
     return check, outcome

@@ -23,6 +23,7 @@ from modeltests.results.records import (
     Sampling,
     Timing,
     UnderLoad,
+    WrongNode,
 )
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.inputs.choices import Choices
@@ -188,6 +189,7 @@ class Check:
     keep: Keep | None = None
     calibration: Calibration | None = None
     role: Role = Role.MEASURES  # of that calibration, for the outputs whose `calibrate` is "auto"
+    model: Path | None = None  # whose graph shows whether the outputs are detections
 
 
 @dataclass(frozen=True)
@@ -246,6 +248,30 @@ class CheckNodes(Task[NodeCheck]):
     arithmetic: Arithmetic
     budget_s: float  # it starts no further data set that would end later
     outputs_pass: bool = True
+    deep: bool = True  # whether onnx.reference gives a second opinion, and the nodes must add up to the reference
+
+
+@dataclass(frozen=True)
+class Followed:
+    """What came of following a target's choices."""
+
+    check: Check | None  # that suits them; None if the CPU provider does not give the expected outputs
+    wrong: list[WrongNode] = field(default_factory=list)
+    proven: bool = False  # whether a wrong value to choose from would have failed
+    loose: bool = False  # whether the bound of some of those values proves too little
+
+
+@dataclass(frozen=True)
+class FollowChoices(Task[Followed]):
+    """Judge each choice that a model makes on a target, and make a check in which the CPU chooses alike."""
+
+    reply = Followed
+    session: SessionRequest
+    model: Path  # before any conversion of ours
+    convert_to_fp16: bool
+    check: Check
+    arithmetic: Arithmetic
+    folder: Path
 
 
 @dataclass

@@ -41,13 +41,18 @@ def read(file: BinaryIO, start: int, end: int) -> bytes:
 
 def delimited(number: int, content: bytes) -> bytes:
     """Serialise a field that holds a message."""
+    return head_of(number, len(content)) + content
+
+
+def head_of(number: int, size: int) -> bytes:
+    """Serialise what comes before the content of a field that holds this many bytes."""
     head = bytearray()
-    for value in (8 * number + 2, len(content)):
+    for value in (8 * number + 2, size):
         while value > 0x7F:
             head.append(value & 0x7F | 0x80)
             value >>= 7
         head.append(value)
-    return bytes(head) + content
+    return bytes(head)
 
 
 def _varint(file: BinaryIO) -> int:

@@ -2,18 +2,16 @@
 
 import json
 import shlex
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
+from benchmarks.choosing_models import write_all
 from modeltests.backends import host
 from tests.e2e.test_data import narrow
 from tests.e2e.test_reproduction import repro, unpacked
-from tests.support import models
 from tests.support.models import X, write_case
 
 pytestmark = pytest.mark.gpu
@@ -23,18 +21,6 @@ OVERFLOW = """g (float[1,4] x) => (float[1,4] y) <float[1] gain = {100}, float[1
     square = Mul(louder, louder)
     root = Sqrt(square)
     y = Mul(root, tiny)
-}"""
-SUPPRESS = """g (float[1,4420,2] scores, float[1,4420,4] boxes) => (float[n,4] kept_boxes, float[n] kept_scores)
-    <int64[1] most = {50}, float[1] overlap = {0.3}, float[1] least = {0.7}, int64 one = {1}, int64 two = {2},
-     int64 zero = {0}> {
-    faces = Gather <axis=2> (scores, one)
-    by_class = Unsqueeze <axes=[0]> (faces)
-    triples = NonMaxSuppression(boxes, by_class, most, overlap, least)
-    chosen = Gather <axis=1> (triples, two)
-    all_boxes = Gather(boxes, zero)
-    all_scores = Gather(faces, zero)
-    kept_boxes = Gather(all_boxes, chosen)
-    kept_scores = Gather(all_scores, chosen)
 }"""
 
 
@@ -76,43 +62,15 @@ def test_bfloat16_crosses_to_the_gpu_and_back(cli, suite):
     assert cli.validate(suite, targets="cuda").statuses == {"right": "pass", "wrong": "mismatch"}
 
 
-def portraits():
-    """Four sizes of scikit-image's public-domain portrait of an astronaut, in one picture."""
-    if not (package := find_spec("skimage")):
-        pytest.skip("scikit-image is not installed")
-    from PIL import Image
-
-    face, picture = Image.open(Path(package.origin).parent / "data/astronaut.png"), Image.new("RGB", (320, 240))
-    for place, size in enumerate((250, 280, 310, 340)):
-        picture.paste(
-            face.crop((70, 0, 70 + size, size * 3 // 4)).resize((160, 120)), (place % 2 * 160, place // 2 * 120)
-        )
-    return ((np.float32(picture) - 127) / 128).transpose(2, 0, 1)[None].copy()
-
-
-def test_a_real_detector_passes_in_fp16_under_detections_until_a_box_moves(cli, suite, zoo):
-    detector = onnx.load(zoo / "version-RFB-320/model.onnx")
-    weights = {tensor.name for tensor in detector.graph.initializer}
-    for port in [port for port in detector.graph.input if port.name in weights]:
-        detector.graph.input.remove(port)
-    detector = onnx.version_converter.convert_version(detector, 11)
-    tail = models.parse(SUPPRESS, 11)
-    detector.ir_version = tail.ir_version
-    write_case(
-        suite,
-        onnx.compose.merge_models(detector, tail, [("scores", "scores"), ("boxes", "boxes")]),
-        ([portraits()], []),
-    )
-    rules = [
-        "--tolerances",
-        models.write_rules(cli.home / "rules.json", {"compare": "detections", "score_threshold": 0.7}),
-    ]
-    result = cli.validate(suite, *rules, targets="cuda-fp16").result("suite")
-    assert (result["status"], result["reference"], result["outputs"][0]["total"]) == ("pass", "cpu", 4), result
-    cli("record", suite)
-    boxes = numpy_helper.to_array(onnx.load_tensor(path := suite / "test_data_set_1/output_0.pb")).copy()
+def test_real_detectors_and_a_router_pass_with_no_rule_until_a_box_moves(cli, suite, zoo):
+    pytest.importorskip("skimage")
+    write_all(suite, zoo)
+    done = cli.validate(suite, targets="cuda,cuda-fp16")
+    assert done.code == 0 and len(done.data["results"]) == 10, done.out
+    assert not any(check["weak"] and not check["trivial"] for each in done.data["results"] for check in each["outputs"])
+    cli("record", case := suite / "ultraface-nms")
+    path = max(case.glob("test_data_set_*/output_0.pb"))
+    boxes = numpy_helper.to_array(onnx.load_tensor(path)).copy()
     boxes[2] += np.float32([0.02, 0, 0.02, 0])
     onnx.save_tensor(numpy_helper.from_array(boxes, "kept_boxes"), path)
-    assert (
-        "1 of 4 detections are missing" in cli.validate(suite, *rules, targets="cuda-fp16").result("suite")["message"]
-    )
+    assert "1 of 4 detections are missing" in cli.validate(case, targets="cuda-fp16").result(case.name)["message"]

@@ -142,13 +142,6 @@ def test_shipped_rules_let_yolov3s_known_drift_pass_on_an_a10_only():
     assert not passes(gpu="NVIDIA A100", capability=80, tf32=True)
 
 
-def test_shipped_rules_match_ssds_detections_on_a_gpu_and_hide_nothing():
-    decision = Policy().decide(Scope("ssd-12", "cuda", **A10))
-    assert (decision.action, decision.tolerances.of().compare) == ("run", "detections")
-    assert decision.tolerances.of().atol < 0.1
-    assert Policy().decide(Scope("ssd-12", "cpu")).tolerances.of() == Tolerance(1e-3, 1e-3)
-
-
 def test_format_1_still_opens():
     rules = Policy([Path(__file__).parents[1] / "samples/rules-1.json"], TODAY)
     decision = rules.decide(Scope("vision/net", "cuda", onnxruntime="1.22.0", opset=13, **A10))

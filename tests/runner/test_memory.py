@@ -77,3 +77,12 @@ def test_a_case_larger_than_the_machine_runs_alone_and_is_not_overtaken(monkeypa
     assert (cases.entered(), cases.entered(0.1)) == ("huge", None)
     cases.release["huge"].set()
     assert cases.entered() == "later"
+
+
+def test_a_case_with_a_large_data_set_waits_for_the_memory_to_judge_it(monkeypatch):
+    machine(monkeypatch, 9)
+    cases = Cases(budget := MemoryBudget(2, None, 1))
+    with budget.for_files_of(1) as make_room:
+        make_room(GIB)
+        assert cases.start("other", GIB).entered(0.1) is None
+    assert cases.entered() == "other"

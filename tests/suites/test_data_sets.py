@@ -4,6 +4,7 @@ import pytest
 
 from modeltests.common.errors import CaseError
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.values import write_value
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
 from tests.support.models import DOUBLE, X, parse, write_case
@@ -76,3 +77,9 @@ def test_a_tensor_stored_for_a_sequence_does_not_read_as_empty(tmp_path):
     data = data_set(tmp_path, "g (float[1,4] x) => (seq(float[1,4]) y) { y = SequenceEmpty() }", [X], [X[0]])
     with pytest.raises(CaseError, match="SequenceProto"):
         data.outputs()
+
+
+def test_a_large_tensor_is_written_as_protobuf_would_write_it(tmp_path):
+    value = np.arange(400_000, dtype=np.float32).reshape(400, 1000).T
+    write_value(tmp_path / "large.pb", onnx.ValueInfoProto(name="y"), value)
+    assert (tmp_path / "large.pb").read_bytes() == onnx.numpy_helper.from_array(value, "y").SerializeToString()

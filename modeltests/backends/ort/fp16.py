@@ -1,14 +1,15 @@
 """Convert a model to FP16. Its inputs and outputs stay FP32, so its test data still fits."""
 
 from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 
 import onnx
 from onnxruntime.transformers import float16
-from onnxruntime.transformers.onnx_model import OnnxModel
 
 from modeltests.backends.ort import custom_ops
 from modeltests.backends.ort.types import with_types
+from modeltests.common.nodes import in_order, with_inner
 
 _BUILT_IN = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
 _CONTROL_FLOW = ["If", "Loop", "Scan"]
@@ -53,7 +54,9 @@ def convert(source: Path, destination: Path) -> float:
         node_block_list=[node.name for node in nodes if not spared.isdisjoint(node.output)],
     )
     _remove_round_trips(model.graph, sums)
-    OnnxModel.graph_topological_sort(model.graph)
+    ordered = [onnx.NodeProto.FromString(node.SerializeToString()) for node in in_order(model.graph.node, source)]
+    del model.graph.node[:]
+    model.graph.node.extend(ordered)
     _restore_captures(model.graph, captured)
     onnx.save(model, str(destination), save_as_external_data=True, location="fp16-weights.bin")
     return share
@@ -115,7 +118,4 @@ def _restore_captures(graph: onnx.GraphProto, captured: dict[str, list[str]]) ->
 
 
 def _inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield inner
-            yield from _inner_nodes(inner)
+    return islice(with_inner([node]), 1, None)

@@ -1,7 +1,7 @@
 """How much may run at once."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from modeltests.backends import host
@@ -10,6 +10,7 @@ _WORKER_BYTES = {False: 400 << 20, True: 2 << 30}  # of the host's memory, by wh
 _ON_ONE_GPU = 4  # more only take turns on it
 _GPU_BYTES_EACH = 4 << 30
 _TIMES_ITS_FILES = 4  # what validating a case takes: the file, the runtime's copy, packed weights, activations
+_TIMES_A_DATA_SET = 8  # what calibrating on one takes
 
 
 def default_jobs(gpu_bytes: int | None, shares: int) -> int:
@@ -30,15 +31,30 @@ class MemoryBudget:
         self._changed = threading.Condition()
 
     @contextmanager
-    def for_files_of(self, size: int) -> Iterator[None]:
-        """Wait until a case whose files have this size fits, and hold its memory for the block."""
-        need = min(self._whole, _TIMES_ITS_FILES * size)
-        with self._turn, self._changed:
-            self._changed.wait_for(lambda: need <= self._free)
-            self._free -= need
+    def for_files_of(self, size: int) -> Iterator[Callable[[int], None]]:
+        """Wait until a case whose files have this size fits, and hold its memory for the block.
+
+        It yields a function that waits for more, given the size of a data set that the case is about to judge.
+        """
+        held = 0
+
+        def hold(need: int) -> None:
+            nonlocal held
+            if held and held >= min(self._whole, need):
+                return
+            self._give_back(held)  # or two cases that both want more would wait for each other
+            held = min(self._whole, need)
+            with self._turn, self._changed:
+                self._changed.wait_for(lambda: held <= self._free)
+                self._free -= held
+
+        hold(_TIMES_ITS_FILES * size)
         try:
-            yield
+            yield lambda data_set: hold(_TIMES_A_DATA_SET * data_set)
         finally:
-            with self._changed:
-                self._free += need
-                self._changed.notify_all()
+            self._give_back(held)
+
+    def _give_back(self, size: int) -> None:
+        with self._changed:
+            self._free += size
+            self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""Calibrate a test: before it runs where a calibrated bound decides, and elsewhere once it has mismatched."""
+"""Calibrate a test: before it runs where a calibrated bound decides, and elsewhere once its outputs call for that."""
 
 import shutil
 from dataclasses import replace
@@ -7,11 +7,13 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.results.calibration import Role, role_of
 from modeltests.results.records import OutputCheck, Status
 from modeltests.runner.calibrations import Calibrations, is_needed
+from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.steps.validation import require_right_outputs
-from modeltests.runner.tasks import Check, Validate, Validation
+from modeltests.runner.steps.validation import validate_again
+from modeltests.runner.tasks import Check, Validation
 
 _WITH_A_SAY = (Role.DECIDES, Role.EITHER, Role.EXCUSES)
+_MOST_FOR_A_RATIO = 1 << 22  # elements; an emulation holds several copies of each
 _AS_LARGE = 0.9  # a second run shows the same error if it has this share of the first one's
 
 
@@ -19,7 +21,7 @@ def calibrated(test: RunningTest, check: Check) -> Check:
     """Return the check with its calibration, if one is needed from the start and can be made."""
     if test.early:
         return replace(check, calibration=test.early.check.calibration)
-    return _with_calibration(test, check, test.timeout_s) if is_needed(test.pair, check) else check
+    return with_calibration(test, check, test.timeout_s) if is_needed(test.pair, check) else check
 
 
 def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Check, Validation | TaskFailed]:
@@ -35,15 +37,15 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
         return check, failure
     excusable = len(roles) == len(wrong) and all(role in _WITH_A_SAY for role in roles)
     limit_s = test.timeout_s if excusable else test.settings.diagnose_budget_s * (not test.expects_mismatch)
+    if not excusable and any(each.total > _MOST_FOR_A_RATIO for each in test.result.outputs):
+        return check, failure
     if not limit_s or not test.judged:
         return check, failure
-    check = _with_calibration(test, check, limit_s)
+    check = with_calibration(test, check, limit_s)
     if not check.calibration or check.calibration.problem:
         return check, failure
-    task = Validate(test.judged, replace(check, keep=None))
     try:
-        with test.pool.lock.shared(test.pair.setup.device):
-            seen = test.pool.call(task, task.session.scratch, limit_s, [], task.session.target)
+        seen = validate_again(test, replace(check, keep=None), limit_s)
     except TaskFailed:
         return check, failure
     again = {(each.data_set, each.name): each for each in seen.outputs}
@@ -52,7 +54,7 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
         return check, failure  # a fault that comes and goes is not excused by a lucky run
     test.record(outputs=seen.outputs)
     try:
-        require_right_outputs(test)
+        verdict.require_agreement(seen.outputs)
     except TaskFailed as second:
         return check, second
     shutil.rmtree(test.wrong_outputs, ignore_errors=True)
@@ -69,12 +71,8 @@ def report(test: RunningTest, check: Check) -> None:
         why = check.calibration.problem or f"the emulated runs gave no bound for '{lacking[0]}'"
         test.record(not_calibrated=why)
         test.warn([f"it could not be calibrated, so the fixed tolerance was used: {why}"])
-    decided = [(each, role) for each, role in roles if each.rounding and each.rounding.decided]
-    if not check.calibration.reproduces_reference and any(each.weak and each.passed for each, _ in decided):
-        test.warn(
-            ["its calibrated check is weak, and the CPU provider does not give the expected outputs. Try -e cpu."]
-        )
-    excused = {each.name: each.rounding for each, role in decided if role is Role.EXCUSES}
+    passed = [each for each, role in roles if role is Role.EXCUSES and each.passed]
+    excused = {each.name: own for each in passed if (own := each.rounding) and own.decided and not own.tightened}
     test.warn([f"'{name}' is outside its fixed tolerance, but passes: {why}" for name, why in excused.items()])
 
 
@@ -88,7 +86,8 @@ def _is_as_wrong(first: OutputCheck, second: OutputCheck | None) -> bool:
     return (second.max_abs_error or 0) >= _AS_LARGE * (first.max_abs_error or 0)
 
 
-def _with_calibration(test: RunningTest, check: Check, limit_s: float) -> Check:
+def with_calibration(test: RunningTest, check: Check, limit_s: float) -> Check:
+    """Return the check with the pair's calibration, which has a `problem` if it could not be made in time."""
     calibrations = Calibrations(test.pool, test.settings.cache)
     found = calibrations.get(test.pair, check.reference, limit_s, test.log, test.result.content)
     return replace(check, calibration=found)

@@ -1,8 +1,10 @@
-"""Check each node of a model whose outputs have been judged, as --deep asks."""
+"""Check each node of a model whose outputs have been judged: with --deep, or because they prove too little."""
+
+from collections.abc import Sequence
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
-from modeltests.results.records import NodeCheck
+from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.runner.steps.retries import Retries
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.tasks import Check, CheckNodes
@@ -11,7 +13,7 @@ from modeltests.runner.tasks import Check, CheckNodes
 def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:
     """Add the check of each node to the result, and describe the first wrong node, if there is one."""
     outputs_pass = all(each.passed for each in test.result.outputs)
-    task = CheckNodes(request, check, test.pair.arithmetic, test.timeout_s / 2, outputs_pass)
+    task = CheckNodes(request, check, test.pair.arithmetic, test.timeout_s / 2, outputs_pass, test.settings.deep)
     setup = test.pair.setup
     try:
         if setup.provider.compiles:
@@ -25,8 +27,11 @@ def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str
         found = NodeCheck(problem=str(failure))
     test.record(nodes=found)
     test.warn([f"not every node was checked: {found.problem}"] if found.problem else [])
-    if not found.wrong:
-        return ""
-    first, *others = found.wrong
+    return first_of(found.wrong) if found.wrong else ""
+
+
+def first_of(wrong: Sequence[WrongNode]) -> str:
+    """Describe the first wrong node, and name the others."""
+    first, *others = wrong
     also = f" (also wrong: {', '.join(each.node for each in others)})" if others else ""
     return f"{first.data_set}: node '{first.node}' ({first.operator}) is wrong for its inputs: {first.message}{also}"

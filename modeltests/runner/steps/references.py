@@ -1,8 +1,10 @@
 """A case's right answers: the stored ones, or the CPU's, which are made once for all its targets."""
 
 import shutil
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
@@ -20,15 +22,24 @@ OWN_REFERENCE = "the base build could not make its reference, so this build made
 class References(ExitStack):
     """The references that have been made so far. Closing it deletes those that it made."""
 
-    def __init__(self, pool: Pool, own: Pool | None = None) -> None:
-        """Make references in `pool`. If that is another build's and fails, make them in `own`."""
+    def __init__(self, pool: Pool, own: Pool | None = None, make_room: Callable[[int], None] = lambda _: None) -> None:
+        """Make references in `pool`. If that is another build's and fails, make them in `own`.
+
+        `make_room` waits until there is memory to judge a data set of some size.
+        """
         super().__init__()
         self._pool, self._own = pool, None if own is pool else own
+        self._make_room = make_room
         self._made: dict[object, Reference] = {}
         self._failed: dict[tuple[object, float], TaskFailed] = {}
 
     def get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         """Return the pair's reference, making it if need be. Raises TaskFailed."""
+        reference = self._get(pair, timeout_s, log)
+        self._make_room(max(map(_size_of, reference.data_sets), default=0))
+        return reference
+
+    def _get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         for case in () if pair.batch else (pair.fp16_case, pair.case):
             if case and case.has_outputs():
                 return Reference(case.data_sets, "stored")
@@ -60,6 +71,12 @@ class References(ExitStack):
                 raise
         made = Retries(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
         return replace(made, warnings=[*made.warnings, OWN_REFERENCE])
+
+
+def _size_of(data_set: Path) -> int:
+    with suppress(OSError):  # whoever reads it says what is wrong
+        return sum(path.stat().st_size for path in (data_set.iterdir() if data_set.is_dir() else [data_set]))
+    return 0
 
 
 def _with_unused_hints(reference: Reference, pair: Pair) -> Reference:

@@ -16,7 +16,7 @@ _GRAPH_OPTIONS = {key for provider in PROVIDERS.values() for key in provider.gra
 def check_for(pair: Pair, reference: Reference, keep: Keep | None = None) -> Check:
     """Say what a pair's outputs are checked against. It has no calibration yet."""
     role = pair.calibration_role(stored=reference.source == "stored")
-    return Check(reference, pair.decision.tolerances, pair.casts_floats, keep, role=role)
+    return Check(reference, pair.decision.tolerances, pair.casts_floats, keep, role=role, model=pair.case.plain_model)
 
 
 def plain_session(pair: Pair, folder: Path, settings: Settings) -> SessionRequest:

@@ -23,6 +23,7 @@ class RunningTest:
         self.retries = Retries(pool, self.log)
         self.judged: SessionRequest | None = None  # the session whose outputs were checked
         self.other_floats = False  # whether those were stored in another float type than the model's
+        self.loose_choices = False  # whether the values that it chose from were held to a bound that proves too little
 
     @property
     def expects_mismatch(self) -> bool:

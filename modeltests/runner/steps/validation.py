@@ -106,12 +106,13 @@ def _judge(test: RunningTest, seen: Validation) -> Validation:
         warnings=test.result.warnings + seen.warnings + decision.unmatched([each.name for each in seen.outputs]),
     )
     verdict.require_placement(placement.counts, provider, decision.min_share)
-    require_right_outputs(test)
+    verdict.require_agreement(seen.outputs)
     return seen
 
 
-def require_right_outputs(test: RunningTest) -> None:
-    """Raise TaskFailed if one of the result's checks has failed, or with --fail-weak, if none proves anything."""
-    verdict.require_agreement(test.result.outputs)
-    if test.settings.fail_weak:
-        verdict.require_proof(test.result.outputs)
+def validate_again(test: RunningTest, check: Check, limit_s: float) -> Validation:
+    """Run the session that was judged once more, for another check. The result is left as it is."""
+    assert test.judged
+    task = Validate(test.judged, check)
+    with test.pool.lock.shared(test.pair.setup.device):
+        return test.pool.call(task, task.session.scratch, limit_s, [], task.session.target)

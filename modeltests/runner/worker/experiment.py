@@ -19,6 +19,7 @@ from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signa
 from modeltests.suites.data.values import write_data_set
 
 _MOST_SETS_TO_CROSS = 20
+_MOST_TO_REORDER = 1 << 20  # elements; matching rows holds a dozen copies of each
 
 
 def experiment(task: Experiment, progress: Progress) -> Observation:
@@ -40,6 +41,7 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
         write_data_set(kept, "output", signature.outputs, list(actual.values()))
         in_order = all(tolerances.of(name).compare == "elementwise" for name in actual)
         in_order &= not may_be_class_scores(actual)
+        in_order &= sum(getattr(value, "size", 0) for value in actual.values()) <= _MOST_TO_REORDER
         finding.passes_as_rows &= passes or (
             in_order and agree(expected, _reordered(data, task.check, expected, actual))
         )

@@ -1,7 +1,6 @@
 """Cut models from a model: with every tensor an output, with every node on its own, or a stretch of its nodes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +8,12 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
-from modeltests.common.errors import CaseError
+from modeltests.common.nodes import in_order, reads
 from modeltests.suites.compiled import require_plain
 
 Values = Mapping[str, Any]
 OWN = "::own"  # after the name of a node's output, where its readers are given the reference's value instead
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
-
-
-def reads(node: onnx.NodeProto) -> Iterator[str]:
-    """Yield the names of a node's inputs, and of whatever its subgraphs use from outside."""
-    yield from filter(None, node.input)
-    for attribute in node.attribute:
-        for graph in (attribute.g, *attribute.graphs):
-            own = {name for inner in graph.node for name in inner.output}
-            used = [*(name for inner in graph.node for name in reads(inner)), *(port.name for port in graph.output)]
-            yield from (name for name in used if name not in own)
 
 
 def is_random(node: onnx.NodeProto) -> bool:
@@ -82,7 +71,11 @@ class Graph:
     def as_declared(self, name: str, value: Any) -> Any:
         """Give a tensor the type that the graph declares for it, if it declares one."""
         kind = self._types[name].type.tensor_type.elem_type if name in self._types else 0
-        return value.astype(helper.tensor_dtype_to_np_dtype(kind)) if kind and isinstance(value, np.ndarray) else value
+        return (
+            value.astype(helper.tensor_dtype_to_np_dtype(kind), copy=False)
+            if kind and isinstance(value, np.ndarray)
+            else value
+        )
 
     def whole(self) -> onnx.ModelProto:
         """Make a model like the original, with its nodes in order and with no declared types between them."""
@@ -101,13 +94,19 @@ class Graph:
         names = dict.fromkeys([*self.outputs, *self.maker])
         return self._build(self.nodes, inputs, {name: like.get(name) for name in names})
 
-    def each_alone(self, inputs: Values, fed: Values, indices: Sequence[int] | None = None) -> onnx.ModelProto:
-        """Make a model in which every node reads from `fed`, so no error travels. Its outputs' names end in OWN."""
+    def each_alone(
+        self, inputs: Values, fed: Values, indices: Sequence[int] | None = None, also: Iterable[str] = ()
+    ) -> onnx.ModelProto:
+        """Make a model in which every node reads from `fed`, so no error travels.
+
+        Its outputs are the nodes' own values of those tensors, whose names end in OWN, and the tensors of `also`.
+        """
         chosen = self.nodes if indices is None else [self.nodes[index] for index in indices]
         nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in chosen]
         for node in nodes:
             node.output[:] = [name + OWN if name in fed else name for name in node.output]
-        return self._build(nodes, {**inputs, **fed}, {name + OWN: value for name, value in fed.items()})
+        outputs = {name + OWN: value for name, value in fed.items()}
+        return self._build(nodes, {**inputs, **fed}, outputs | dict.fromkeys(also))
 
     def leaving(self, start: int, end: int, known: Collection[str]) -> list[str]:
         """List the known tensors that these nodes make for the rest of the graph, or for nodes that make none."""
@@ -151,14 +150,3 @@ class Graph:
             return declared
         kind = helper.np_dtype_to_tensor_dtype(value.dtype)
         return helper.make_tensor_value_info(name, kind, value.shape if shaped else None)
-
-
-def in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto]:
-    """Sort nodes so that each follows those that it reads from. An order that does so already is kept."""
-    maker = {name: index for index, node in enumerate(nodes) for name in node.output}
-    before = {n: {maker[name] for name in reads(node) if name in maker} - {n} for n, node in enumerate(nodes)}
-    try:
-        ordered = all(other < index for index, others in before.items() for other in others)
-        return [nodes[index] for index in (before if ordered else TopologicalSorter(before).static_order())]
-    except CycleError:
-        raise CaseError(f"{path}: its graph has a cycle. Get a fresh copy.") from None

@@ -40,6 +40,7 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.ConvertToFp16: reference.convert_to_fp16,
     tasks.Calibrate: _on_demand("calibration.task:calibrate"),
     tasks.Validate: validation.validate,
+    tasks.FollowChoices: _on_demand("choices.task:follow_choices"),
     tasks.CheckNodes: _on_demand("nodes.task:check_nodes"),
     tasks.Experiment: experiment.experiment,
     tasks.Expose: _on_demand("explain.base:expose"),

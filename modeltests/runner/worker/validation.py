@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.calibrated import Bounds, check_calibrated
-from modeltests.accuracy.outputs import Values, check_outputs
+from modeltests.accuracy.outputs import Values, check_outputs, shaped_like
 from modeltests.backends.targets import CPU
 from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
 from modeltests.runner.tasks import Check, Keep, Start, Validate, Validation
+from modeltests.runner.worker.choices.detectors import for_detections
 from modeltests.runner.worker.opening import inputs_of, open_for
 from modeltests.runner.worker.progress import Progress
 from modeltests.runner.worker.sampling import timed
@@ -45,7 +46,8 @@ def check_data_set(
     data: DataSet, outputs: list[Any], against: Check, others: Sequence[DataSet] = ()
 ) -> list[OutputCheck]:
     """Check each output that is stored or was produced. `others` hold answers that must not pass."""
-    expected, decoys = data.outputs(), [other.outputs() for other in others]
+    expected = data.outputs()
+    decoys = [shaped_like(expected, other.outputs()) for other in others]
     checks = judge(data, expected, named_outputs(data, outputs, expected), against, decoys)
     if against.keep:
         _keep(data, outputs, {check.name for check in checks if not check.passed}, against.keep)
@@ -62,14 +64,14 @@ def judge(
     portraits: bool = True,
 ) -> list[OutputCheck]:
     """Compare two sets of outputs by the tolerances, and by the data set's calibrated bounds if there are any."""
-    calibration = against.calibration
+    calibration, tolerances = against.calibration, for_detections(against.tolerances, against.model, expected)
     if not calibration or data.name not in calibration.bounds:
-        return check_outputs(data.name, expected, actual, against.tolerances, decoys, portraits=portraits)
+        return check_outputs(data.name, expected, actual, tolerances, decoys, portraits=portraits)
     names = [port.name for port in data.signature.outputs]
     if set(names) == set(calibration.outputs):  # or else a converter has renamed them, and their order counts
         names = calibration.outputs
     bounds = Bounds(calibration.precision, dict(zip(names, calibration.bounds[data.name], strict=False)), against.role)
-    return check_calibrated(data.name, expected, actual, against.tolerances, bounds, decoys, portraits=portraits)
+    return check_calibrated(data.name, expected, actual, tolerances, bounds, decoys, portraits=portraits)
 
 
 def named_outputs(data: DataSet, outputs: list[Any], expected: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from modeltests.suites import wire
 from modeltests.suites.model_file import parse, read_if_small
 
 _MOST_FIELDS = 100  # a tensor of strings has one for each
+_LARGE_BYTES = 1 << 20
 _MESSAGES = {"sequence_type": onnx.SequenceProto, "map_type": onnx.MapProto, "optional_type": onnx.OptionalProto}
 
 
@@ -72,9 +73,21 @@ def write_data_set(folder: Path, role: str, ports: list[onnx.ValueInfoProto], va
 
 def write_value(path: Path, port: onnx.ValueInfoProto, value: Any) -> None:
     """Write one value as a .pb file, under its port's name."""
+    is_tensor = isinstance(value, np.ndarray) and not port.type.HasField("optional_type")
+    if is_tensor and value.dtype.kind in "biufc" and value.nbytes > _LARGE_BYTES:
+        _write_large_tensor(path, port.name, value)
+        return
     message = _message(value, port.type)
     message.name = port.name
     path.write_bytes(message.SerializeToString())
+
+
+def _write_large_tensor(path: Path, name: str, value: Any) -> None:
+    """Write a tensor straight from its array, where protobuf would make three copies."""
+    head = onnx.TensorProto(name=name, dims=value.shape, data_type=onnx.helper.np_dtype_to_tensor_dtype(value.dtype))
+    with path.open("wb") as file:
+        file.write(head.SerializeToString() + wire.head_of(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, value.nbytes))
+        file.write(np.ascontiguousarray(value, value.dtype.newbyteorder("<")).data)
 
 
 def _message(value: Any, kind: onnx.TypeProto) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from modeltests.accuracy import bounds
 from modeltests.accuracy.compare import compare
 from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.errors import Errors
 from modeltests.accuracy.outputs import Values, check_by_rules, clamped
 from modeltests.accuracy.ties import find_ties
 from modeltests.results.calibration import WORST_FACTOR, Band, Bound
@@ -17,7 +18,7 @@ from modeltests.results.tolerances import TABLES, Tolerance
 from modeltests.runner.worker.calibration.formats import FP32, Format
 
 FEWEST_DRAWS, MOST_DRAWS = 4, 16
-_MOST_BYTES = 1 << 30  # no further draws are kept beyond this
+_MOST_BYTES = 1 << 30  # no further draws are made once their outputs add up to this
 _TIE_DRAWS, _TIE_GAIN = 8, 8.0  # each is made with both signs, and a tie shows in one of them
 _LADDER = [2.0 ** (halves / 2) for halves in range(-40, -7)]  # the tolerances that are tried on a table
 _WEAK_TABLE = 0.05  # one tolerance serves all the columns, so a wider one proves little about the small ones
@@ -43,7 +44,7 @@ class Draws:
             name: bounds.floats_of(value) for name, value in self._exact.items() if rules[name].compare not in TABLES
         }
         self._floats = {name: row for name, row in alone.items() if row is not None}
-        self._errors: dict[str, list[Tensor]] = {name: [] for name in self._floats}
+        self._errors = {name: Errors(row) for name, row in self._floats.items()}
         self._cosine_distance = dict.fromkeys(self._floats, 0.0)
         self._rungs: dict[str, list[int]] = {rule.compare: [] for rule in rules.values() if rule.compare in TABLES}
         for number in range(most):
@@ -51,8 +52,7 @@ class Draws:
                 break
             if number >= FEWEST_DRAWS and number * sum(row.nbytes for row in self._floats.values()) > _MOST_BYTES:
                 break
-            if outputs := draw(number, 1.0):
-                self._add(self._as_checked(outputs, rules))
+            self._add(self._as_checked(draw(number, 1.0) or {}, rules))
         self._amplified: list[Values] | None = None
 
     @staticmethod
@@ -60,9 +60,11 @@ class Draws:
         return {name: clamped(value) if rules[name].post_processing else value for name, value in outputs.items()}
 
     def _add(self, outputs: Values) -> None:
+        if not outputs:  # the run failed
+            return
         for name, exact in self._floats.items():
             if (row := bounds.floats_of(outputs[name])) is not None and row.size == exact.size:
-                self._errors[name].append(bounds.error_of(exact, row))
+                self._errors[name].add(row)
                 if self._rules[name].compare == "cosine":  # with no least cosine, the share used is the distance
                     found = compare(self._exact[name], outputs[name], replace(self._rules[name], min_cosine=0.0))
                     self._cosine_distance[name] = max(self._cosine_distance[name], min(1.0, found.tolerance_used))
@@ -70,7 +72,8 @@ class Draws:
             rungs.append(self._lowest_rung(method, outputs))
 
     def _needs_more(self) -> bool:
-        unsure = (len(errors) < FEWEST_DRAWS or bounds.needs_more_draws(errors) for errors in self._errors.values())
+        drawn = (errors.draws for errors in self._errors.values())
+        unsure = (len(draws) < FEWEST_DRAWS or bounds.needs_more_draws(draws) for draws in drawn)
         return bool(self._rungs) or any(unsure)
 
     def _lowest_rung(self, method: str, outputs: Values) -> int:
@@ -96,20 +99,20 @@ class Draws:
             if (rung := self._lowest_rung(method, stored)) < bisect_left(_LADDER, bounds.STORED_LIMIT) and rungs:
                 rungs[0] = max(rungs[0], rung)
 
-    def bound(self, name: str, held_in: Format | None, offset: Tensor | None) -> Bound | None:
-        """Bound one output, or return None if the draws do not allow it. `offset` is as for `bounds.fit`."""
+    def bound(self, name: str, held_in: Format | None, stored: Tensor | None = None) -> Bound | None:
+        """Bound one output, or return None if the draws do not allow it. The distance of `stored` is allowed for."""
         if (rungs := self._rungs.get(self._rules[name].compare)) is not None:
             if len(rungs) < FEWEST_DRAWS or max(rungs) == len(_LADDER):
                 return None
-            return Bound([self._band(name, step := _LADDER[max(rungs)])], weak=WORST_FACTOR * step > _WEAK_TABLE)
+            slack = WORST_FACTOR * (step := _LADDER[max(rungs)])
+            return Bound([self._band(name, step)], weak=slack > _WEAK_TABLE, slack=slack)
         if name not in self._floats:
             return self._ties(name)
-        if len(self._errors[name]) < FEWEST_DRAWS:
+        if len(self._errors[name].draws) < FEWEST_DRAWS:
             return None
         own = min(held_in or FP32, FP32)
-        bound = bounds.fit(
-            self._floats[name], self._errors[name], 2.0**-own.bits, own.tiny, offset, relative=self._relative
-        )
+        exact, errors, offset = self._errors[name].side_by_side(stored)
+        bound = bounds.fit(exact, errors, 2.0**-own.bits, own.tiny, offset, relative=self._relative)
         return replace(bound, cosine_distance=self._cosine_distance[name])
 
     def _ties(self, name: str) -> Bound:

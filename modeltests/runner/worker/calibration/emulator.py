@@ -1,11 +1,13 @@
 """Run a model on the CPU with a target's rounding."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import onnx
 
+from modeltests.accuracy.outputs import Values
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
@@ -24,6 +26,8 @@ class Emulator:
         self.coarsest, self._rounders = rewrite.coarsest, rewrite.rounders
         (path := folder / "emulated.onnx").write_bytes(copy.SerializeToString())
         request = SessionRequest(path, TARGETS["cpu"], folder, optimisation="disable", shares_cores=True)
+        # An arena would keep the memory of every rounding step, which for a large tensor is many times its size.
+        request = replace(request, session_settings={"enable_cpu_mem_arena": "0", "enable_mem_pattern": "0"})
         self._session = load_backend(request.target).open_session(request)
 
     def exact(self, inputs: Mapping[str, Any]) -> list[Any]:
@@ -33,6 +37,11 @@ class Emulator:
     def draw(self, inputs: Mapping[str, Any], number: int, gain: float = 1.0) -> list[Any]:
         """Run with the errors of one draw, times `gain`. The same number always gives the same errors."""
         return self._session.run({**inputs, **self._rounders.draw(number, gain)})
+
+    def named_draw(self, names: Sequence[str], inputs: Mapping[str, Any], number: int, gain: float) -> Values | None:
+        """Attempt a draw, and give its outputs these names."""
+        outputs = self.attempt(inputs, number, gain)
+        return dict(zip(names, outputs, strict=True)) if outputs else None
 
     def attempt(self, inputs: Mapping[str, Any], number: int, gain: float) -> list[Any] | None:
         """Run a draw, or return None if it fails: an error may turn a size or an index into one that does not fit."""

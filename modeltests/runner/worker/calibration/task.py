@@ -1,16 +1,15 @@
 """Calibrate a case: emulate a target's rounding on each data set, and bound each output."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of, magnitudes
+from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of
 from modeltests.accuracy.compare import compare
-from modeltests.accuracy.elementwise import Tensor
-from modeltests.accuracy.fills import with_expected_fills
+from modeltests.accuracy.elementwise import Tensor, pieces
+from modeltests.accuracy.fills import fills_among_values, with_expected_fills, without_fills
 from modeltests.accuracy.outputs import Values, clamped
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
@@ -19,10 +18,12 @@ from modeltests.results.tolerances import TABLES, Tolerance
 from modeltests.runner.tasks import Calibrate
 from modeltests.runner.worker.calibration.draws import Draws
 from modeltests.runner.worker.calibration.emulator import Emulator
+from modeltests.runner.worker.choices.detectors import for_detections
+from modeltests.runner.worker.choices.finding import chosen_outputs
 from modeltests.runner.worker.graphs import Graph
 from modeltests.runner.worker.progress import Progress
 from modeltests.suites.compiled import require_plain
-from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 
 
 def calibrate(task: Calibrate, progress: Progress) -> Calibration:
@@ -32,30 +33,33 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     data_sets = open_data_sets(task.reference.data_sets, read_signature(task.model), cast_floats=True)
     graph = Graph(task.model, task.folder / "graph", inline=True)
     model, names = with_types(graph.whole(), graph.folder), graph.outputs
-    emulator, rules = Emulator(model, graph.folder, task.arithmetic), {name: task.tolerances.of(name) for name in names}
-    bounds, stored = {}, _StoredOutputs(rules, allowed=task.reference.source == "stored")
-    for data in data_sets:
-        inputs = data.inputs()
-        exact = dict(zip(names, emulator.exact(inputs), strict=True))
-        draws, expected = Draws(exact, partial(_draw, emulator, names, inputs), rules), data.outputs()
-        if data is data_sets[0] and not compare(list(exact.values()), emulator.exact(inputs), EQUAL).passed:
-            raise CaseError("its outputs change from run to run")  # not tried sooner: the seeds 0 and 1 draw alike
-        if task.reference.source == "stored":
-            draws.allow_for(expected)
-        bounds[data.name] = [
-            draws.bound(name, held_in, stored.offset(name, exact[name], expected.get(name)))
-            for name, held_in in zip(names, emulator.output_formats, strict=True)
-        ]
+    emulator, stored = Emulator(model, graph.folder, task.arithmetic), _StoredOutputs(task.reference.source == "stored")
+    bounds = {data.name: _bounds(task, emulator, names, data, stored, first=data is data_sets[0]) for data in data_sets}
     precision = emulator.coarsest.name
     if task.find_overflows:
         limited = Emulator(model, graph.folder, task.arithmetic, overflow=True)
         bounds = {data.name: _with_overflows(emulator, limited, data.inputs(), bounds[data.name]) for data in data_sets}
-    return Calibration(precision, bounds, names, stored.reproduced)
+    return Calibration(precision, bounds, names, stored.reproduced, chosen=chosen_outputs(model.graph))
 
 
-def _draw(emulator: Emulator, names: list[str], inputs: Values, number: int, gain: float) -> Values | None:
-    outputs = emulator.attempt(inputs, number, gain)
-    return dict(zip(names, outputs, strict=True)) if outputs else None
+def _bounds(
+    task: Calibrate, emulator: Emulator, names: list[str], data: DataSet, stored: "_StoredOutputs", *, first: bool
+) -> list[Bound | None]:
+    """Bound each output of one data set."""
+    inputs = data.inputs()
+    exact = dict(zip(names, emulator.exact(inputs), strict=True))
+    tolerances = for_detections(task.tolerances, task.model, data.outputs())
+    rules = {name: tolerances.of(name) for name in names}
+    draws = Draws(exact, partial(emulator.named_draw, names, inputs), rules)
+    if first and not compare(list(exact.values()), emulator.exact(inputs), EQUAL).passed:
+        raise CaseError("its outputs change from run to run")  # not tried sooner: the seeds 0 and 1 draw alike
+    expected = data.outputs()
+    if stored.allowed:
+        draws.allow_for(expected)
+    return [
+        draws.bound(name, held_in, stored.if_near(rules[name], exact[name], expected.get(name)))
+        for name, held_in in zip(names, emulator.output_formats, strict=True)
+    ]
 
 
 def _with_overflows(
@@ -77,18 +81,20 @@ def _with_overflows(
 class _StoredOutputs:
     """How far the expected outputs lie from the CPU's. Another framework or another machine may have made them."""
 
-    def __init__(self, rules: Mapping[str, Tolerance], *, allowed: bool) -> None:
+    def __init__(self, allowed: bool) -> None:
         """Unless a distance is `allowed`, it is only noted: another build made them, and it may be a fault."""
-        self._rules, self._allowed, self.reproduced = rules, allowed, True
+        self.allowed, self.reproduced = allowed, True
 
-    def offset(self, name: str, exact: Any, expected: Any) -> Tensor | None:
-        """Return each element's distance, or None if that is so large that the CPU provider may be at fault."""
-        rule = self._rules[name]
+    def if_near(self, rule: Tolerance, exact: Any, expected: Any) -> Tensor | None:
+        """Return an expected output as one row, or None if it is so far off that the CPU provider may be at fault."""
         ours, theirs = floats_of(clamped(exact) if rule.post_processing else exact), floats_of(expected)
         if rule.compare in TABLES or ours is None or theirs is None or ours.size != theirs.size:
             return None
-        distance, size = error_of(ours, with_expected_fills(ours, theirs)), magnitudes(ours)
-        if (distance > STORED_LIMIT * np.minimum(1 + size, size.max(initial=0))).any():
-            self.reproduced = False
-            return None
-        return distance if self._allowed else None
+        theirs = with_expected_fills(ours, theirs)
+        values = without_fills(fills_among_values(ours), ours)
+        largest = compare(values, values, EQUAL).largest or 0.0
+        for (_, want, got), (_, value, _) in zip(pieces(ours, theirs), pieces(values, values), strict=True):
+            if (error_of(want, got) > STORED_LIMIT * np.minimum(1 + np.abs(value, dtype=np.float64), largest)).any():
+                self.reproduced = False
+                return None
+        return theirs if self.allowed else None

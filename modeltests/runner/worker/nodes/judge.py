@@ -24,6 +24,7 @@ from modeltests.runner.worker.graphs import OWN, Graph
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
+_CONTROL_FLOW = ("If", "Loop", "Scan")  # each is a whole model, whose bound may prove nothing
 _OPINION_MARGIN = 4.0  # on top of those, since onnx.reference rounds in its own way
 # Below these shares of an element and of the largest one, it is not worth asking whether rounding explains a dispute.
 _OF_ELEMENT, _OF_LARGEST = 2e-3, 1e-4
@@ -126,10 +127,10 @@ class _Judge:
 
         exact = {name: without_fills(masks[name], self._exact[name]) for name in names}
         draws = Draws(exact, draw, dict.fromkeys(names, Tolerance()), most=most, relative=False)
-        bounds = {name: draws.bound(name, self._formats[name], None) for name in names}
+        bounds = {name: draws.bound(name, self._formats[name]) for name in names}
         return {  # a size that rounding can change, such as that of a list of boxes, allows no verdict
             name: self._verdict(name, bound, masks[name])
-            if bound and name not in reshaped
+            if bound and name not in reshaped and not (bound.weak and self._operators[name] in _CONTROL_FLOW)
             else Finding(name, judged=False)
             for name, bound in bounds.items()
         }

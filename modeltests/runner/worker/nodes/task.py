@@ -1,4 +1,4 @@
-"""The task behind --deep: check each node of a model on each data set, and then what the nodes give together."""
+"""Check each node of a model on each data set, and then what the nodes give together."""
 
 import time
 from dataclasses import replace
@@ -27,7 +27,8 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
     data_sets = open_data_sets(
         task.check.reference.data_sets, read_signature(model), cast_floats=task.check.cast_floats
     )
-    walk, opinion_s = Walk(task.session, task.arithmetic), min(SECOND_OPINION_S, task.budget_s / 2) / len(data_sets)
+    walk = Walk(task.session, task.arithmetic)
+    opinion_s = min(SECOND_OPINION_S, task.budget_s / 2) / len(data_sets) if task.deep else 0.0
     graph, judged, confirmed, most_used, gaps = walk.graph, dict[int, bool](), set[int](), dict[str, float](), []
     wrong: dict[int, WrongNode] = {}
     for done, data in enumerate(data_sets):
@@ -43,16 +44,16 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
                 wrong.setdefault(index, walk.wrong_node(data.name, finding))
             elif finding.used:
                 most_used[operator] = max(most_used.get(operator, 0.0), round(finding.used, 3))
-        if not wrong and task.outputs_pass and (output := _changed_output(task, walk, data, progress)):
+        if not wrong and task.deep and task.outputs_pass and (output := _changed_output(task, walk, data, progress)):
             finding = walk.hidden_fault(data.inputs(), output)
             wrong[graph.maker[finding.tensor]] = walk.wrong_node(data.name, finding)
         if wrong:
             break
     if left := [graph.label(index) for index in judged if not judged[index]]:
-        why = "which is random or has a shape that rounding changes"
+        why = "which is random, or which rounding changes too much"
         gaps.insert(0, f"{counted(len(left), 'node')} could not be judged, such as '{left[0]}', {why}")
     named = list(islice(wrong.values(), _MOST_NAMED))
-    return NodeCheck(sum(judged.values()), named, most_used, "; ".join(gaps), len(confirmed))
+    return NodeCheck(sum(judged.values()), named, most_used, "; ".join(gaps), len(confirmed), len(left))
 
 
 def _changed_output(task: CheckNodes, walk: Walk, data: DataSet, progress: Progress) -> str | None:

@@ -11,11 +11,12 @@ from modeltests.accuracy.outputs import Values
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
+from modeltests.common.nodes import reads
 from modeltests.results.calibration import Arithmetic
 from modeltests.results.records import WrongNode
 from modeltests.runner.worker.calibration.formats import OF_TYPE
 from modeltests.runner.worker.explain.tensors import alike, relative_error
-from modeltests.runner.worker.graphs import Graph, is_random, reads
+from modeltests.runner.worker.graphs import Graph, is_random
 from modeltests.runner.worker.nodes.evaluator import SecondOpinion
 from modeltests.runner.worker.nodes.judge import Finding, judge_nodes
 from modeltests.runner.worker.parts import open_part
