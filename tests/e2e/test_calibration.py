@@ -29,7 +29,7 @@ def test_a_fault_that_the_fixed_tolerance_passes_is_caught(cli, suite, gpu):
     write_network(suite / "sound")
     write_network(suite / "wrong", change=scaled(1.05))
     fixed = cli.validate(suite, "--calibrate", "off", targets="cuda-fp16", env=gpu.env)
-    assert fixed.statuses == {"sound": "pass", "wrong": "pass"} and not fixed.result("sound")["outputs"][0]["rounding"]
+    assert set(fixed.statuses.values()) == {"unchecked"} and not fixed.result("sound")["outputs"][0]["rounding"]
     done = cli.validate(suite, targets="cuda-fp16", env=gpu.env)
     assert done.statuses == {"sound": "pass", "wrong": "mismatch"}
     assert (
@@ -44,7 +44,7 @@ def test_a_fault_that_the_fixed_tolerance_passes_is_caught(cli, suite, gpu):
 
 @pytest.mark.parametrize(("target", "status"), [("cuda", "mismatch"), ("tensorrt", "pass"), ("cpu", "pass")])
 def test_auto_decides_only_where_rounding_has_been_measured(cli, suite, gpu, target, status):
-    write_network(suite, change=scaled(1.05))
+    write_network(suite, SMALL.replace("0.002", "0.05"), scaled(1.007))
     assert cli.validate(suite, targets=target, env=gpu.env).statuses == {"suite": status}
     assert cli.validate(suite, "--calibrate", "on", targets=target, env=gpu.env).statuses == {"suite": "mismatch"}
 
@@ -56,7 +56,7 @@ def test_what_a_user_sets_wins_and_list_shows_which_applies(cli, suite, gpu):
     rules = [{"case": "ruled", "gpu": "A10", "atol": 0.01}, {"case": "off", "calibrate": "off"}]
     flags = [suite, "--tolerances", models.write_rules(cli.home / "rules.json", *rules)]
     done = cli.validate(*flags, targets="cuda", env=gpu.env)
-    assert [case for case, status in done.statuses.items() if status != "pass"] == ["plain"]
+    assert [case for case, status in done.statuses.items() if status == "mismatch"] == ["plain"]
     rows = json.loads(cli("list", *flags, "-e", "cuda", "--json", env=gpu.env).out)
     assert {row["case"]: row["tolerance"] for row in rows if row["tolerance"] != "fixed"} == {"plain": "calibrated"}
     assert [row["case"] for row in rows if "TF32" in row["reason"]] == []
@@ -91,13 +91,21 @@ def test_a_model_that_cannot_be_emulated_has_the_fixed_tolerance_and_the_verdict
     assert "change from run to run" in done.result("near")["not_calibrated"]
 
 
-def test_a_check_that_rounding_swamps_is_weak(cli, suite, gpu):
-    write_network(suite, CANCELLING.replace("0.05", "0.0005"))
-    (check,) = cli.validate(suite, targets="cuda", env=gpu.env).result("suite")["outputs"]
-    assert check["weak"] and "proves little" in check["note"]
-    assert cli.validate(suite, "--fail-weak", targets="cuda", env=gpu.env).code == 1
-    write_network(suite, CANCELLING.replace("0.05", "0.0005"), scaled(0.5))
-    assert "the CPU provider does not give the expected outputs" in cli.validate(suite, targets="cuda", env=gpu.env).out
+def test_the_nodes_stand_in_for_a_check_that_rounding_swamps(cli, suite, gpu, tmp_path):
+    write_network(suite, swamped := CANCELLING.replace("0.05", "0.0005"))
+    result = cli.validate(suite, "--fail-weak", targets="cuda", env=gpu.env).result("suite")
+    (check,) = result["outputs"]
+    assert (result["status"], result["nodes"]["checked"], check["weak"]) == ("pass", 5, False)
+    assert check["rounding"]["weak"] and "5 nodes were checked" in check["note"]
+    write_network(suite, swamped, scaled(0.5))
+    done = cli.validate(suite, targets="cuda", env=gpu.env)
+    assert done.code == 4 and "the CPU provider does not give its stored outputs" in done.out
+
+
+def test_a_wrong_node_behind_a_bound_that_proves_nothing_is_caught_with_no_flag(cli, suite, tmp_path):
+    models.write_case(suite, network(CANCELLING.replace("0.05", "0.000001")), ([drawn(0, 8, 64)], []))
+    done = cli.validate(suite, env=wrong_weight(tmp_path / "fault", "scale", 1.05))
+    assert done.statuses == {"suite": "mismatch"} and "node 'y' (Mul) is wrong" in done.out
 
 
 def test_a_label_may_differ_only_at_a_near_tie(cli, suite, gpu):
@@ -221,7 +229,7 @@ def test_a_table_allows_for_its_stored_outputs_and_is_weak_if_its_bound_is_wide(
     write_network(suite / "wide", SMALL.replace("0.002", "25"))
     rules = models.write_rules(cli.home / "rules.json", {"compare": "rows"})
     done = cli.validate(suite, "--tolerances", rules, targets="cuda", env=gpu.env)
-    assert [(each["status"], each["outputs"][0]["weak"]) for each in done.data["results"]] == [
+    assert [(each["status"], each["outputs"][0]["rounding"]["weak"]) for each in done.data["results"]] == [
         ("pass", False),
         ("pass", True),
     ]

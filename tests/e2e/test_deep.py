@@ -42,7 +42,7 @@ def test_a_fault_that_exposing_tensors_undoes_is_still_caught_by_the_outputs(cli
     assert (result["status"], result["nodes"]["wrong"]) == ("mismatch", [])
 
 
-def test_a_model_whose_nodes_cannot_be_checked_is_counted_in_the_verdict(cli, suite, tmp_path):
+def test_a_model_whose_nodes_cannot_be_checked_is_unchecked(cli, suite, tmp_path):
     refusing = """
         class Session(Base):
             def __init__(self, path, settings, **options):
@@ -51,7 +51,7 @@ def test_a_model_whose_nodes_cannot_be_checked_is_counted_in_the_verdict(cli, su
                 super().__init__(path, settings, **options)
     """
     done = cli.validate(write_network(suite), "--deep", env=plant(tmp_path / "fault", refusing))
-    assert "1 with unchecked nodes" in done.out and "no such kernel" in done.result("suite")["nodes"]["problem"]
+    assert done.code == 4 and "no such kernel" in done.result("suite")["message"]
 
 
 @pytest.mark.parametrize("name", ["builtin", pytest.param("zoo", marks=pytest.mark.slow)])

@@ -49,7 +49,7 @@ def test_a_draw_that_the_reference_cannot_answer_is_replaced_and_noted(cli, suit
     models.write_case(suite / "always", "g (float[1,9] x) => (float[1,9] y) { z = Sub(x, x) \n y = Div(z, z) }")
     done = cli.validate(suite)
     assert (
-        done.code == 0 and "drawn: nan: seed_1 was drawn again, since the first draw gave NaN or infinity" in done.out
+        done.code == 4 and "drawn: nan: seed_1 was drawn again, since the first draw gave NaN or infinity" in done.out
     )
     assert [len(done.result(case)["drawn"]["data_sets"]) for case in ("nan", "always")] == [3, 1]
 
@@ -98,9 +98,9 @@ def test_dim_is_rerun_is_not_resumed_over_and_starts_a_series_only_if_it_changes
     shutil.copytree(cli.folder, cli.home / "base")
     done, text = compared("--dim", "m=5")
     assert "--dim names none of its dimensions, which are n" in done.out and "{'x': [1, 32]}, then" not in text
-    done, text = compared("--dim", "n=0", "--dim", "m=5")
+    done, text = compared("--dim", "n=2", "--dim", "m=5")
     assert "--dim m changed nothing" in done.err and "--dim n" not in done.err
-    assert done.result("suite")["timing"]["input_shapes"] == {"x": [1, 0]} and "{'x': [1, 32]}, then" in text
+    assert done.result("suite")["timing"]["input_shapes"] == {"x": [1, 2]} and "{'x': [1, 32]}, then" in text
 
 
 def test_a_failing_draw_is_kept_as_a_data_set_and_drawn_again_by_reproduce_and_bundle(cli, suite, tmp_path):

@@ -15,7 +15,7 @@ def test_calibration_ends_a_false_alarm_and_a_false_pass(cli, suite, target):
     fixed = cli.validate(suite, "--calibrate", "off", targets=target)
     if target == "cuda" and not fixed.result("wrong")["variant"]["tf32"]:
         pytest.skip("this GPU has no TF32")
-    assert fixed.statuses == {"sensitive": "mismatch", "wrong": "pass"}
+    assert fixed.statuses == {"sensitive": "mismatch", "wrong": "unchecked"}
     done = cli.validate(suite, targets=target)
     assert done.statuses == {"sensitive": "pass", "wrong": "mismatch"}
     rounding = done.result("sensitive")["outputs"][0]["rounding"]

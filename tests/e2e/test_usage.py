@@ -22,7 +22,7 @@ def test_list_resolves_the_rules_for_an_assumed_gpu_and_downloads_nothing(cli):
     rows = listed(cli, "onnx-zoo-models", "-e", "cpu,cuda", "--assume-gpu", "NVIDIA A10,sm86")
     assert len(rows) == 2 * 42
     assert (rows["yolov3-12", "cuda"]["rtol"], rows["yolov3-12", "cpu"]["rtol"]) == (0.05, 0.001)
-    assert "0.164" in rows["yolov3-12", "cuda"]["reason"]
+    assert rows["yolov3-12", "cuda"]["action"] == "xfail" and "Source:" in rows["yolov3-12", "cuda"]["reason"]
     assert not (cli.home / "cache").exists()
 
 

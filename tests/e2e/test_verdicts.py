@@ -114,7 +114,7 @@ def test_every_kind_of_value_passes_when_right_and_fails_when_wrong(cli, suite):
         write_case(suite / name / "seeded", model)
         expected |= {f"{name}/right": "pass", f"{name}/wrong": "mismatch", f"{name}/seeded": "pass"}
     models.with_external_weights(suite / "external")
-    assert cli.validate(suite).statuses == expected | {"external": "pass"}
+    assert cli.validate(suite).statuses == expected | {"external": "pass", "map-in/seeded": "unchecked"}
 
 
 def test_the_cpu_reference_catches_a_faulty_optimiser(cli, suite, tmp_path):
@@ -147,7 +147,8 @@ def test_weak_checks_are_counted_and_can_fail(cli, suite):
     write_case(suite / "deaf", "g (float[1,4] x) => (int64[2] y) { y = Shape(x) }")
     write_case(suite / "half", DOUBLE, ([0 * X], [0 * X]), ([X], [2 * X]))
     done = cli.validate(suite)
-    assert done.code == 0 and "5 weak checks" in done.out
+    assert (done.code, done.statuses) == (4, {"deaf": "unchecked", "half": "pass", "zeros": "pass"})
+    assert "2 weak checks" in done.out
     done = cli.validate(suite, "--fail-weak")
     assert (done.code, done.statuses) == (1, {"deaf": "error", "half": "pass", "zeros": "error"})
 
