@@ -1,6 +1,6 @@
 """False alarms, caught faults and predicted errors with calibrated bounds, fixed tolerances and Polygraphy's default.
 
-    python benchmarks/calibration.py FOLDER... [-e cuda,cuda-fp16] [--half tuning|held-out] [--json FILE]
+    python benchmarks/calibration.py FOLDER... [-e cuda,cuda-fp16] [--half tuning|held-out] [--deep] [--json FILE]
 
 Each FOLDER holds models, such as those of calibration_models.py. In the order of their names, every other model is in
 the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
@@ -81,7 +81,7 @@ def has_wrong_node(request, data_sets, arithmetic):
     return any(finding.message for data in data_sets for finding in walk.findings(data.inputs()))
 
 
-def verdicts(request, data_sets, check, arithmetic, fault):
+def verdicts(request, data_sets, check, arithmetic, fault, deep):
     """Whether each check objects. The nodes are checked only for a fault that the outputs do not show."""
     outputs = list(zip(data_sets, answers(request, data_sets, fault), strict=True))
     calibrated, fixed = (
@@ -92,7 +92,7 @@ def verdicts(request, data_sets, check, arithmetic, fault):
     pairs = [pair for data, values in outputs for pair in zip(data.outputs().values(), values, strict=True)]
     return {
         "bound alone": caught,
-        "--deep": caught or bool(fault and has_wrong_node(request, data_sets, arithmetic)),
+        "--deep": caught or bool(deep and fault and has_wrong_node(request, data_sets, arithmetic)),
         "fixed": not all(each.passed for each in fixed),
         "Polygraphy": any(want.shape != got.shape or polygraphy_objects(want, got) for want, got in pairs),
         "used": max(each.tolerance_used or 0 for each in calibrated),
@@ -107,7 +107,7 @@ def command_fails(folder, target, fault, cache):
     return result["status"] == "mismatch"
 
 
-def try_faults(folder, target_name, cache):
+def try_faults(folder, target_name, cache, deep):
     """The verdicts on one model and target: sound, and with each of its faults."""
     np.seterr(all="ignore")
     G_LOGGER.module_severity = G_LOGGER.CRITICAL
@@ -134,18 +134,19 @@ def try_faults(folder, target_name, cache):
         for fault, size in [(None, 0), *faults]:
             what = {"model": folder.name, "target": target.name, "moved": size}
             what["fault"] = fault and f"{fault[1].__name__} in {fault[0]}"
-            what |= verdicts(request, data_sets, check, arithmetic, fault)
+            what |= verdicts(request, data_sets, check, arithmetic, fault, deep)
             settled = not fault or (what["bound alone"] and not calibration.chosen)
             what["default"] = what["bound alone"] if settled else command_fails(folder, target.name, fault, cache)
             found.append(what)
     return found
 
 
-def sound_models(folders, targets, jobs, cache):
-    """What the real command says about the sound models, with no flag and with --deep."""
+def sound_models(folders, targets, jobs, cache, deep):
+    """What the real command says about the sound models, with no flag and perhaps with --deep."""
     flags = ["-e", ",".join(targets), "--mode", "validate", "--diagnose-budget", 0, "--jobs", jobs, "--cache", cache]
     flags += ["--calibrate", "on"] if "cpu" in targets else []
-    return list(map(summary, run(*folders, *flags), run(*folders, *flags, "--deep")))
+    results = run(*folders, *flags)
+    return list(map(summary, results, run(*folders, *flags, "--deep") if deep else results))
 
 
 def summary(result, deep):
@@ -168,7 +169,7 @@ def summary(result, deep):
     }
 
 
-def report(sound, tried, halves, targets):
+def report(sound, tried, halves, targets, deep):
     print("| Model | Half | Target | Slack | Share of bound | Real over predicted RMS | Highest share for a node |")
     for each in sound:
         operator, most = max(each["nodes"].get("most_used", {}).items(), key=lambda item: item[1], default=("", 0))
@@ -188,7 +189,7 @@ def report(sound, tried, halves, targets):
             faults, clean = ([each for each in rows if bool(each["fault"]) is planted] for planted in (True, False))
             near = sum(1 / 2.5 <= each["real over predicted"] <= 2.5 for each in own)
             print(f"\n{target}, {half}: {len(own)} models, {len(faults)} faults; RMS within 2.5 times for {near}")
-            for check in CHECKS if faults else ():
+            for check in (each for each in CHECKS if faults and (deep or each != "--deep")):
                 failing = {each["model"] for each in (own if check in CHECKS[:2] else clean) if each[check]}
                 caught = [each for each in faults if each[check]]
                 anyway = sum(each["model"] in failing for each in caught)
@@ -203,6 +204,7 @@ def main():
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("-e", dest="targets", type=lambda text: text.split(","), default=["cuda", "cuda-fp16"])
     parser.add_argument("--half", choices=["tuning", "held-out"])
+    parser.add_argument("--deep", action="store_true", help="also try --deep, which takes much longer")
     parser.add_argument("--jobs", type=int, default=6)
     parser.add_argument("--json", type=Path, help="also write every verdict here")
     arguments = parser.parse_args()
@@ -212,15 +214,16 @@ def main():
     folders = sorted(
         (models[name].resolve() for name in halves), key=lambda path: -(path / "model.onnx").stat().st_size
     )
-    context, targets = multiprocessing.get_context("spawn"), arguments.targets
+    context, targets, deep = multiprocessing.get_context("spawn"), arguments.targets, arguments.deep
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(arguments.jobs, context) as pool:
-        trials = [pool.submit(try_faults, folder, target, cache) for folder in folders for target in targets]
-        sound, tried = sound_models(folders, targets, arguments.jobs, cache), []
-        for trial in as_completed(trials):
-            tried += trial.result()
+        running = pool.submit(sound_models, folders, targets, arguments.jobs, cache, deep)
+        trials = [pool.submit(try_faults, folder, target, cache, deep) for folder in folders for target in targets]
+        found = {"sound": [], "tried": [], "halves": halves}
+        for done in as_completed([running, *trials]):
+            found["sound" if done is running else "tried"] += done.result()
             if arguments.json:
-                arguments.json.write_text(json.dumps({"sound": sound, "tried": tried, "halves": halves}, indent=1))
-    report(sound, tried, halves, arguments.targets)
+                arguments.json.write_text(json.dumps(found, indent=1))
+    report(found["sound"], found["tried"], halves, targets, deep)
 
 
 if __name__ == "__main__":

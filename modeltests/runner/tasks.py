@@ -1,5 +1,6 @@
 """The messages between the parent and a worker."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -126,6 +127,13 @@ class Reference:
     drawn: Drawn | None = None  # if the case came with no inputs
     warnings: list[str] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)  # of the first data sets, unless they were stored
+
+    def largest_bytes(self) -> int:
+        """Give the size of the files of its largest data set."""
+        with suppress(OSError):  # whoever reads it says what is wrong
+            files = (each.iterdir() if each.is_dir() else [each] for each in self.data_sets)
+            return max((sum(path.stat().st_size for path in own) for own in files), default=0)
+        return 0
 
 
 @dataclass(frozen=True)

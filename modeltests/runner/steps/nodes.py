@@ -1,9 +1,11 @@
 """Check each node of a model whose outputs have been judged: with --deep, or because they prove too little."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
+from modeltests.results.calibration import is_loose
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.runner.steps.retries import Retries
 from modeltests.runner.steps.state import RunningTest
@@ -13,6 +15,10 @@ from modeltests.runner.tasks import Check, CheckNodes
 def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:
     """Add the check of each node to the result, and describe the first wrong node, if there is one."""
     outputs_pass = all(each.passed for each in test.result.outputs)
+    if not test.settings.deep:  # one data set that holds an answer shows a wrong node
+        loose = {each.data_set for each in test.result.outputs if is_loose(each)}
+        folders = sorted(check.reference.data_sets, key=lambda folder: folder.name not in loose)
+        check = replace(check, reference=replace(check.reference, data_sets=tuple(folders[:1])))
     task = CheckNodes(request, check, test.pair.arithmetic, test.timeout_s / 2, outputs_pass, test.settings.deep)
     setup = test.pair.setup
     try:

@@ -2,9 +2,8 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
@@ -36,7 +35,7 @@ class References(ExitStack):
     def get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         """Return the pair's reference, making it if need be. Raises TaskFailed."""
         reference = self._get(pair, timeout_s, log)
-        self._make_room(max(map(_size_of, reference.data_sets), default=0))
+        self._make_room(reference.largest_bytes())
         return reference
 
     def _get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
@@ -71,12 +70,6 @@ class References(ExitStack):
                 raise
         made = Retries(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
         return replace(made, warnings=[*made.warnings, OWN_REFERENCE])
-
-
-def _size_of(data_set: Path) -> int:
-    with suppress(OSError):  # whoever reads it says what is wrong
-        return sum(path.stat().st_size for path in (data_set.iterdir() if data_set.is_dir() else [data_set]))
-    return 0
 
 
 def _with_unused_hints(reference: Reference, pair: Pair) -> Reference:

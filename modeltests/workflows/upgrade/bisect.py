@@ -13,7 +13,7 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import Settings
-from modeltests.results.changes import LATENCY, Effect
+from modeltests.results.changes import LATENCY, NOT_CHECKED, Effect
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
 from modeltests.workflows.pairs import require_one
@@ -121,7 +121,8 @@ def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: b
         other = slowdown or result.status is Status.UNCHECKED or (known and known.symptom != status)
         return Tried(SKIPPED if other else BAD, f"{status}{result.message and ': '}{result.message}", status)
     doubts = (each for each in found.comparison.changes if each.effect in (Effect.WORSE, Effect.UNDECIDED))
-    change = next((each for each in doubts if each.kind not in ("memory", "placement")), None)
+    ignored = ("memory", "placement") if slowdown else ("memory", "placement", NOT_CHECKED)
+    change = next((each for each in doubts if each.kind not in ignored), None)
     if not change:
         return Tried(GOOD, "it is no slower" if slowdown else "it passes")
     slower = change.effect == Effect.WORSE and change.kind == LATENCY

@@ -18,16 +18,24 @@ from modeltests.runner.worker.calibration.rewrite import Rewrite
 class Emulator:
     """A session that gives a model's outputs exactly, or with one draw of rounding errors."""
 
-    def __init__(self, model: onnx.ModelProto, folder: Path, arithmetic: Arithmetic, *, overflow: bool = False) -> None:
-        """Open a model whose tensors have types, and whose weights lie in `folder`."""
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        folder: Path,
+        arithmetic: Arithmetic,
+        *,
+        overflow: bool = False,
+        large: bool = False,
+    ) -> None:
+        """Open a model whose tensors have types, and whose weights lie in `folder`. `large` says that its data is."""
         copy = onnx.ModelProto.FromString(model.SerializeToString())
         rewrite = Rewrite(copy, arithmetic, overflow=overflow)
         self.coarsest_for, self.output_formats = rewrite.coarsest_for, rewrite.output_formats
         self.coarsest, self._rounders = rewrite.coarsest, rewrite.rounders
         (path := folder / "emulated.onnx").write_bytes(copy.SerializeToString())
         request = SessionRequest(path, TARGETS["cpu"], folder, optimisation="disable", shares_cores=True)
-        # An arena would keep the memory of every rounding step, which for a large tensor is many times its size.
-        request = replace(request, session_settings={"enable_cpu_mem_arena": "0", "enable_mem_pattern": "0"})
+        if large:  # an arena is quicker, but keeps the memory of every rounding step
+            request = replace(request, session_settings={"enable_cpu_mem_arena": "0", "enable_mem_pattern": "0"})
         self._session = load_backend(request.target).open_session(request)
 
     def exact(self, inputs: Mapping[str, Any]) -> list[Any]:

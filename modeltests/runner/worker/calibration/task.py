@@ -25,6 +25,8 @@ from modeltests.runner.worker.progress import Progress
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 
+_LARGE_BYTES = 32 << 20  # of a data set
+
 
 def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     """Bound every output of every data set. Raises an error if the model cannot be emulated."""
@@ -33,7 +35,8 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     data_sets = open_data_sets(task.reference.data_sets, read_signature(task.model), cast_floats=True)
     graph = Graph(task.model, task.folder / "graph", inline=True)
     model, names = with_types(graph.whole(), graph.folder), graph.outputs
-    emulator, stored = Emulator(model, graph.folder, task.arithmetic), _StoredOutputs(task.reference.source == "stored")
+    emulator = Emulator(model, graph.folder, task.arithmetic, large=task.reference.largest_bytes() > _LARGE_BYTES)
+    stored = _StoredOutputs(allowed=task.reference.source == "stored")
     bounds = {data.name: _bounds(task, emulator, names, data, stored, first=data is data_sets[0]) for data in data_sets}
     precision = emulator.coarsest.name
     if task.find_overflows:
