@@ -6,6 +6,7 @@ from modeltests.results.records import Answer, Result
 
 _ALLOWED = 0.002  # the RMS of a change, as a share of the output's
 _ALLOWED_AFTER_A_JUMP = 0.1
+_FLIPS, _FLIPPED_SHARE = 2, 0.25  # near ties may add or drop this many rows of a list, or this share of them
 _TIMES_ROUNDING = 10  # where a run has shown how far rounding moves an output
 
 
@@ -23,7 +24,9 @@ def changed_answer(before: Result, after: Result) -> str:
 
 def _change(old: Answer, new: Answer, rounding: float) -> str:
     if old.shape != new.shape:
-        return "" if new.jumps else f"had the shape {old.shape}, and now has {new.shape}"
+        if new.jumps and _is_nearly_as_long(old.shape, new.shape):
+            return ""
+        return f"had the shape {old.shape}, and now has {new.shape}"
     if len(old.sums) != len(new.sums):
         return ""
     moved, size = math.dist(old.sums, new.sums) / math.sqrt(len(new.sums)), max(old.rms, new.rms)
@@ -31,6 +34,12 @@ def _change(old: Answer, new: Answer, rounding: float) -> str:
     if moved <= max(allowed, _TIMES_ROUNDING * rounding):
         return ""
     return f"has changed by about {100 * moved / size:.2g}% of its size" if moved < size else "has changed altogether"
+
+
+def _is_nearly_as_long(old: list[int], new: list[int]) -> bool:
+    if len(old) != len(new):
+        return False
+    return all(abs(was - now) <= max(_FLIPS, _FLIPPED_SHARE * max(was, now)) for was, now in zip(old, new, strict=True))
 
 
 def _rounding(result: Result, answer: Answer) -> float:

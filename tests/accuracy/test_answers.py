@@ -31,3 +31,8 @@ def test_rounding_a_flipped_choice_and_other_inputs_are_no_change():
 def test_labels_count():
     assert change(np.array(["cat", "dog"], object), np.array(["cat", "cat"], object))
     assert change(np.array([3]), np.array([4])) and not change(np.array([0]), np.array([0]))
+
+
+@pytest.mark.parametrize(("was", "now", "seen"), [(1, 3, False), (100, 90, False), (40, 3, True), (5, 200, True)])
+def test_a_list_of_detections_may_change_its_length_only_a_little(was, now, seen):
+    assert bool(change(VALUES[:was], VALUES[:now], jumps=True)) is seen
