@@ -24,12 +24,14 @@ LOST = {
     "raw": {"a.bin": X, "b.raw": Y},
     "deep": {"tests/data/v1/a.npy": X, "tests/data/v1/b.npy": Y},
     "iterations": {"fed/0000000000.json": SAVED, "got/0000000000.json": SAVED},
+    "a-mean-as-answer": {"output_mean.npy": Y},
     "answer-alone": {"expected.npy": Y},
 }
 OF_UNKNOWN_SHAPE = {"torch": {"golden.pt": b"PK"}, "text": {"in.txt": b"1 2 3 4", "out.txt": b"7"}}
 HARMLESS = {
     "table": {"priors.npy": np.ones((50, 1), np.float32)},
     "mean": {"mean.npy": X[0], "anchors.npy": np.ones((3, 3))},
+    "statistics": {"mean.npy": X, "target_std.npy": Y},
     "weights": {"voices.bin": np.tile(X, 9), "out/other.bin": np.tile(X, 5), "saved_model.pb": b"\x08\x01\x12\x00"},
     "log": {"output.txt": b"exported"},
 }
