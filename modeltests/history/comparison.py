@@ -8,6 +8,7 @@ from modeltests.history.latency import LatencyVerdict, incomparable, means, timi
 from modeltests.history.pairing import Side, change_of, paired, passed_in_both
 from modeltests.history.statuses import same_answers, status_changes
 from modeltests.results.changes import (
+    ENVIRONMENT_CHANGED,
     EXCUSED,
     LARGE_SLOWDOWN,
     LATENCY,
@@ -120,7 +121,10 @@ def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_shor
 
 def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Change:
     named = ", ".join(environment_changes(old.environment, now.environment))
-    text, ratio = f"{latency.text}{named and '; changed: '}{named}", latency.ratio.value if latency.ratio else None
+    text, ratio = (
+        f"{latency.text}{named and ENVIRONMENT_CHANGED}{named}",
+        latency.ratio.value if latency.ratio else None,
+    )
     return replace(
         change_of(now.result, latency.kind, latency.effect or Effect.NOTE, text, ratio), profile=latency.profile
     )

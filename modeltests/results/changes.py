@@ -1,12 +1,14 @@
 """The records of what differs between two runs, with the profile that shows where a slowdown lies."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from modeltests.common.errors import ExitCode
+from modeltests.common.privacy import shown_variables
 from modeltests.common.text import counted
 from modeltests.results.verdict import GATE, Outcome, Reason, Verdict, tally
 
@@ -19,7 +21,9 @@ NOT_CHECKED = "not checked"  # the kind for a pair that could not be judged, whi
 OTHER_TOLERANCE = "other tolerance"  # the kind for a mismatch that passes now that its tolerance has changed
 WEAKER_CHECK = "weaker check"  # the kind for a pair that was checked less well than in the base
 CHANGED_ANSWER = "changed answer"  # the kind for a pair with no stored outputs that answers otherwise than in the base
+ENVIRONMENT_CHANGED = "; changed: "  # in a latency's text, before the list of "NAME OLD to NEW"
 _LONGEST_REASON = 300
+_CHANGED_VARIABLE = re.compile(r"(?:\A|(?<=, ))([A-Z]+_\w+) (.*?) to (.*?)(?=, [A-Z]+_\w+ |\Z)", re.DOTALL)
 
 
 class Effect(str, Enum):
@@ -155,6 +159,10 @@ class Comparison:
     def exit_code(self) -> ExitCode:
         return self.verdict.exit_code
 
+    def without_secrets(self) -> "Comparison":
+        """Hide the values of variables that an earlier release quoted, and that are not known to be harmless."""
+        return replace(self, changes=list(map(_shown, self.changes)), unchanged=list(map(_shown, self.unchanged)))
+
     def outcome_of(self, change: Change) -> Outcome:
         """Give the best outcome that a change allows."""
         if change.effect == Effect.WORSE:
@@ -199,3 +207,13 @@ class Comparison:
         if not self.timed and not self.unchanged and not kinds[LATENCY]:
             parts.append("no timing was compared")
         return "; ".join(parts)
+
+
+def _shown(change: Change) -> Change:
+    def hide(found: re.Match[str]) -> str:
+        name, *values = found.groups()
+        was, now = (value if value == "none" else shown_variables({name: value})[name] for value in values)
+        return f"{name} {was} to {now}"
+
+    text, mark, changed = change.text.partition(ENVIRONMENT_CHANGED)
+    return replace(change, text=text + mark + _CHANGED_VARIABLE.sub(hide, changed))

@@ -218,6 +218,7 @@ class ResultFolder:
                 _check_loose_fields(result, run)
             for key, each in run.environments.items():  # older releases stored more of them
                 run.environments[key] = replace(each, variables=shown_variables(each.variables))
+            run.baseline = run.baseline and run.baseline.without_secrets()
             return run
         except (FileNotFoundError, NotADirectoryError) as error:
             remedy = "Give the folder that a run's -o named, or the base or new in that of a qualification."
