@@ -8,6 +8,7 @@ from pathlib import Path
 
 from modeltests.cli import build_image, options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
+from modeltests.cli.refusal import flag_value
 from modeltests.common.errors import ExitCode, UserError
 from modeltests.common.files import absolute
 from modeltests.common.privacy import is_secret
@@ -27,6 +28,7 @@ from modeltests.workflows.docker.pipeline import open_shell, run_pipeline, run_s
 
 _LAUNCHER = Path(__file__).parents[2] / "run_perf_docker.sh"  # absent unless this is a checkout
 _HOME = str(_LAUNCHER.parent) if _LAUNCHER.exists() else "."
+_ARTIFACTS = "Artifact"
 _GROUPS = [*NAMED, *USERS_OWN]
 
 
@@ -51,12 +53,22 @@ def _commit(text: str) -> str:
     return values.matching(text, r"[0-9a-f]{7,40}", "7 to 40 hexadecimal digits")[0].lower()
 
 
+def _job_folders(argv: list[str]) -> list[Path]:
+    """Find a job's results and artifacts, less its baseline, in words that may not parse."""
+    group = flag_value(argv, "-o", "--group")
+    if not group or group == ".." or "/" in group or {"--shell", "--dry-run", "--selftest"} & set(argv):
+        return []
+    tops = flag_value(argv, "-p") or _HOME, flag_value(argv, "--artifacts") or _ARTIFACTS
+    read = [absolute(text) for flag in ("--baseline", "--durations") if (text := flag_value(argv, flag))]
+    return [path for top in tops if (path := absolute(top) / "result" / group) not in read]
+
+
 @Command(
     arg("-d", "--image", required=True, help="run in this image or digest; a missing ort-<branch> is built first"),
     arg("-o", "--group", help=f"run this group: {', '.join(_GROUPS)}; with -m, any name for the results"),
     arg("-m", "--models", metavar="SUITE", help=options.SUITE_HELP),
     arg("-p", dest="home", type=absolute, default=_HOME, metavar="DIR", help="write results to DIR/result/GROUP"),
-    arg("--artifacts", type=absolute, default="Artifact", metavar="DIR", help="copy results to DIR/result/GROUP"),
+    arg("--artifacts", type=absolute, default=_ARTIFACTS, metavar="DIR", help="copy results to DIR/result/GROUP"),
     arg("--rebuild", action="store_true", help="build the image again, from its branch's head"),
     arg("--commit", type=_commit, metavar="SHA", help="refuse an image that holds another commit of ONNX Runtime"),
     arg("--env", action="append", default=[], type=values.variable, metavar="NAME[=VALUE]", help="pass a variable in"),
@@ -70,6 +82,7 @@ def _commit(text: str) -> str:
     _add_old_flags,
     shared=[*SELECTION, *EXECUTION, *STORES],
     translate=command_lines.front_door,
+    folders=_job_folders,
 )
 def docker_command(arguments: argparse.Namespace) -> int:
     """Run the group in a container, or do what --shell, --dry-run or --selftest asks in its place."""

@@ -10,7 +10,9 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+from modeltests.cli.refusal import Folders, withdraw_verdicts
 from modeltests.common.codec import encode
+from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.options import settings as declared
 from modeltests.options.flags import Flag, Group
@@ -32,6 +34,7 @@ class Command:
 
     Each of `own` adds arguments to the parser, and `shared` lists groups and keys of the declared options. A `hidden`
     key parses, but is not shown or used. `translate` rewrites the old harness's flags before they are parsed.
+    `folders` finds where the command leaves its verdict, in case its options are refused.
     """
 
     def __init__(
@@ -41,7 +44,9 @@ class Command:
         hidden: Collection[str] = (),
         epilog: str = "",
         translate: Callable[[list[str]], list[str]] = list,
+        folders: Folders | None = None,
     ) -> None:
+        self.folders = folders
         self.own, self.shared, self.hidden, self.epilog, self.translate = own, shared, hidden, epilog, translate
 
     def __call__(self, main: Callable[[Namespace], int]) -> "Command":
@@ -56,8 +61,14 @@ class Command:
             add(parser)
         if taken := [key for key in _add_flags(parser, self.shared, self.hidden) if key not in self.hidden]:
             add_project_flags(parser, taken)
-        parser.set_defaults(declared=taken)
-        return parser.parse_intermixed_args(self.translate(argv))
+        refused = partial(withdraw_verdicts, self.folders, argv)
+        parser.set_defaults(declared=taken, refused=refused)
+        try:
+            return parser.parse_intermixed_args(self.translate(argv))
+        except (SystemExit, UserError) as error:
+            if not isinstance(error, SystemExit) or error.code:  # --help is no refusal
+                refused(UserError("the command line could not be read. The command's log says why."))
+            raise
 
 
 class _ShortUsage(HelpFormatter):
@@ -108,7 +119,12 @@ def choices(arguments: Namespace, *also: str) -> Choices:
     found: dict[str, Any] = {name: value for name, value in vars(arguments).items() if value is not DEFAULT_SUITES}
     taken = [*found.get("declared", FLAGS), *also]
     given = {key: found.get(_attribute(key)) for key in taken} | {"config": found.get("config", False)}
-    merged = with_project_file(given, set(taken) - found.get("not_from_file", set()))
+    try:
+        merged = with_project_file(given, set(taken) - found.get("not_from_file", set()))
+    except UserError as error:
+        if "refused" in found:
+            arguments.refused(error)
+        raise
     return merged._replace(suites=merged.suites or DEFAULT_SUITES)
 
 

@@ -5,6 +5,7 @@ import logging
 
 from modeltests.cli import options
 from modeltests.cli.options import Command, arg
+from modeltests.cli.refusal import named_output
 from modeltests.common.files import absolute
 from modeltests.history.comparison import compare_runs
 from modeltests.reports import console
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
     arg("folders", nargs="+", type=absolute, metavar="RESULT_DIR", help="the results to join"),
     arg("-o", "--output", required=True, type=absolute, metavar="DIR", help="write the whole here"),
     epilog="Exits as the whole run would have; or 2 if a shard is missing, doubled or incomplete.",
+    folders=named_output,
 )
 def merge_command(arguments: argparse.Namespace) -> int:
     """Join the result folders, print the summary and return the whole run's exit code."""

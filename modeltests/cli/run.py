@@ -6,6 +6,7 @@ import shlex
 
 from modeltests.cli import options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
+from modeltests.cli.refusal import named_output
 from modeltests.common.errors import Interrupted
 from modeltests.common.files import absolute
 from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
@@ -19,6 +20,7 @@ from modeltests.workflows.run.runner import run_suites
     options.add_suites,
     arg("-o", "--output", type=absolute, metavar="DIR", help="write the results here (default: result)"),
     shared=[*SELECTION, *EXECUTION, MACHINES, *STORES],
+    folders=named_output,
 )
 def run_command(arguments: argparse.Namespace) -> int:
     """Run the suites, print the summary and return the verdict's exit code."""

@@ -11,6 +11,7 @@ from modeltests.backends.plugins.names import is_file, is_plugin
 from modeltests.backends.registry import any_on_gpu
 from modeltests.cli import build_image, options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
+from modeltests.cli.refusal import named_output
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute, sha256
@@ -58,6 +59,7 @@ _REQUIRE_HELP = (
     epilog="Exits 0 for go, 1 for no-go, 4 if it cannot check a model or show a requirement, "
     "and 5 if no model passed on both builds.",
     hidden=_REFUSED,
+    folders=named_output,
 )
 def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds or both models, print the comparison and return its exit code."""

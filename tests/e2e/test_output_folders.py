@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from modeltests.cli.main import dispatch
+from modeltests.common.errors import UserError
 from modeltests.common.locks import locked
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
@@ -107,3 +109,21 @@ def test_explain_does_not_take_another_programs_folder_for_its_own(cli, suite):
     (folder / "explanation.json").write_text('{"why": "mine"}')
     before = contents(folder)
     assert cli("explain", models.off_by(suite, 1), "-e", "cpu").code == 2 and contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["run", "--typo"], ["run", "--atol", "x"], ["run", "-e", "cudaa"], ["merge"], ["qualify"], ["docker", "--typo"]],
+)
+def test_a_refused_command_line_leaves_no_earlier_verdict_standing(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(SAMPLE, tmp_path / "result/group")
+    where = ["-o", "group", "-p", "."] if words[0] == "docker" else ["-o", "result/group"]
+    for more in (["--help"], ["--baseline", "result/group", "--typo"]):
+        with pytest.raises(SystemExit):
+            dispatch([words[0], *more, *words[1:], *where])
+        assert contents(folder) == contents(SAMPLE)
+    with pytest.raises((SystemExit, UserError)):
+        dispatch([*words, *where])
+    assert ResultFolder(folder).read().exit_code == 3 and not passes_in(folder)
+    assert contents(folder)[".earlier/results.json"] == contents(SAMPLE)["results.json"]
