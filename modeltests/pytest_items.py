@@ -117,6 +117,7 @@ class Suites:
     def _run(self, suite: str, target: str, cases: tuple[str, ...]) -> _Outcome:
         patterns = list(map(glob.escape, cases))
         settings = replace(self.choices.settings, targets=parse_targets([target]), patterns=patterns, shard=(1, 1))
+        settings = replace(settings, rule_names_checked=True)  # in collecting; here, another suite's may look misspelt
         try:
             run = in_child(partial(run_job, [suite], settings, None, runtime_folder()))
         except UserError as error:

@@ -251,6 +251,7 @@ class Settings:
         repeats=False,
         shards=True,
     )
+    rule_names_checked: bool = False  # no option: set by a caller that has held the rules against all its suites
 
     @property
     def filtered(self) -> bool:

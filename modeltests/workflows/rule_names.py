@@ -40,7 +40,8 @@ def with_rule_names(suites: Sequence[Suite], settings: Settings) -> list[Suite]:
     if not (rules := [rule for rule in settings.own_rules() if rule.names or rule.outputs]):
         return list(suites)
     indexes = [_Index(suite) for suite in suites]
-    if RERUN_VARIABLE not in os.environ:  # a container sees fewer folders than its host, which has done this
+    # A container sees fewer folders than its host, which has done this.
+    if not settings.rule_names_checked and RERUN_VARIABLE not in os.environ:
         check = _Check(indexes, settings.targets)
         for rule in rules:
             check.add(rule)

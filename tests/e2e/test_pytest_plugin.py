@@ -132,3 +132,15 @@ def test_a_session_in_which_every_case_is_skipped_does_not_pass(cli, suite):
     models.write_rules(cli.home / "skips.json", {"case": "only", "action": "skip"})
     done = cli(f"--modeltests={suite}", "--modeltests-set=skips=skips.json", program=PYTEST)
     assert done.code == 5 and "no case passed" in done.out, done.text
+
+
+def test_a_rule_for_one_suite_is_no_misspelling_in_another(cli, tmp_path):
+    one, other = tmp_path / "a/deep/one", tmp_path / "b/deep/other"
+    models.good(one / "encoder")
+    models.off_by(other / "encoders", 0.1)
+    models.write_rules(cli.home / "skips.json", {"case": "encoders", "action": "xfail", "expect": "mismatch"})
+    (cli.home / "modeltests.toml").write_text('targets = ["cpu"]\nskips = ["skips.json"]')
+    done = cli(f"--modeltests={one}", f"--modeltests={other}", program=PYTEST)
+    assert outcomes(done) == {"one/encoder[cpu]": "PASSED", "other/encoders[cpu]": "XFAIL"}, done.text
+    done = cli(f"--modeltests={one}", program=PYTEST)
+    assert done.code == 2 and "Did you mean 'encoder'?" in done.text
