@@ -112,6 +112,7 @@ def _qualify_models(arguments: argparse.Namespace) -> tuple[int, str, str]:
     arg("--slowdown", action="store_true", help="look for a slowdown, and not for a failure"),
     arg("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="keep progress here (default: bisect)"),
     arg("--json", action="store_true", help="print one object, with every point that was tried"),
+    build_image.add_skip_check,
     partial(build_image.add_recipe, short=False),
     shared=[*SELECTION, "time-budget", "timing-mode", "min-effect", "timeout", "python", *STORES],
     epilog="The same command again goes on from where it was. Exits 5 if the bad point is not bad.",
@@ -141,7 +142,7 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         elif released:
             line = bisect_ranges.releases(*ends, stores, gpu=gpu)
         else:
-            line = bisect_ranges.commits(*ends, recipe, stores)
+            line = bisect_ranges.commits(*ends, recipe, stores, gpu=gpu, skipped_checks=arguments.skip_check)
         rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
         rules += [sha256(Path(plugin)) for plugin in settings.plugins if is_file(plugin)]
         content = content_of(case, case.fp16).hash

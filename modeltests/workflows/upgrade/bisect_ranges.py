@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
@@ -17,11 +17,12 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.signals import uninterrupted
 from modeltests.containers import engine
-from modeltests.containers.build import build_image
+from modeltests.containers.checks import Checks
 from modeltests.containers.recipe import Recipe
 from modeltests.containers.source import commits_between
 from modeltests.runner.processes.interpreters import interpreter_with
 from modeltests.suites.workspace import Workspace
+from modeltests.workflows.docker.checked_build import checked_build
 
 RELEASE = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
 _OLDEST = Version("1.17")
@@ -91,6 +92,8 @@ class Commits:
     points: list[str]
     recipe: Recipe
     stores: Workspace
+    gpu: bool
+    skipped_checks: Sequence[str]
 
     @contextmanager
     def built(self, point: str) -> Iterator[str]:
@@ -98,14 +101,17 @@ class Commits:
         name = f"modeltests-bisect:{point[:12]}-{uuid.uuid4().hex[:8]}"
         try:
             with engine.connect() as client:
-                build_image(client, name, replace(self.recipe, branch=point), self.stores)
+                recipe, checks = replace(self.recipe, branch=point), Checks(self.skipped_checks)
+                checked_build(client, name, recipe, self.stores, checks, on_gpu=self.gpu)
             yield name
         finally:
             with uninterrupted(), engine.connect() as client, suppress(APIError):
                 client.api.remove_image(name)
 
 
-def commits(good: str, bad: str, recipe: Recipe, stores: Workspace) -> Commits:
+def commits(
+    good: str, bad: str, recipe: Recipe, stores: Workspace, *, gpu: bool, skipped_checks: Sequence[str]
+) -> Commits:
     """List the commits from `good` to `bad` in the recipe's repository."""
     with temporary_folder(stores.scratch, "history-") as folder:
-        return Commits(commits_between(recipe.repository, good, bad, folder), recipe, stores)
+        return Commits(commits_between(recipe.repository, good, bad, folder), recipe, stores, gpu, skipped_checks)
