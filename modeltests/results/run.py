@@ -176,6 +176,6 @@ def _limits_of(passes: list[Result]) -> list[str]:
             "with unchecked nodes": sum(bool(each.problem) for each in nodes),
         }
     )
-    if checked := sum(each.checked for each in nodes):
-        parts.append(f"onnx.reference covered {sum(each.second_opinions for each in nodes):,} of {checked:,} nodes")
+    if covered := sum(each.second_opinions for each in nodes):
+        parts.append(f"onnx.reference covered {covered:,} of {sum(each.checked for each in nodes):,} nodes")
     return parts
