@@ -1,6 +1,6 @@
 """The floor of a sweep: one process, no isolation, no journal and no report.
 
-python benchmarks/bare_loop.py PROVIDER SUITE...
+python -m benchmarks.bare_loop PROVIDER SUITE...
 """
 
 import sys

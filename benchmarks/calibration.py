@@ -1,6 +1,6 @@
 """False alarms, caught faults and predicted errors with calibrated bounds, fixed tolerances and Polygraphy's default.
 
-    python benchmarks/calibration.py FOLDER... [-e cuda,cuda-fp16] [--half tuning|held-out] [--deep] [--json FILE]
+    python -m benchmarks.calibration FOLDER... [-e cuda,cuda-fp16] [--half tuning|held-out] [--deep] [--json FILE]
 
 Each FOLDER holds models, such as those of calibration_models.py. In the order of their names, every other model is in
 the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
@@ -23,11 +23,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from common import run
-from mutations import polygraphy_objects, weights_of
 from polygraphy.logger import G_LOGGER
-from weight_faults import KINDS, FaultySession, dropped_bias, variables_for
 
+from benchmarks.common import run
+from benchmarks.mutations import polygraphy_objects, weights_of
+from benchmarks.weight_faults import KINDS, FaultySession, dropped_bias, variables_for
 from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest

@@ -1,6 +1,6 @@
 """Real exports with no test data: do they pass as they are, and fail once a weight is corrupted after `record`?
 
-    python benchmarks/exports.py SUITE... [--corrupt]
+    python -m benchmarks.exports SUITE... [--corrupt]
 
 It also gives what --deep costs, and how many nodes onnx.reference covered. To make the exports, install optimum-onnx:
 
@@ -18,8 +18,9 @@ import tempfile
 from pathlib import Path
 
 import onnx
-from common import COMMAND, run, seconds
 from onnx import numpy_helper
+
+from benchmarks.common import COMMAND, run, seconds
 
 FLAGS = ["-e", "cpu", "--mode", "validate"]
 

@@ -1,11 +1,11 @@
-"""The fixed tolerance that each model needs on CUDA: python benchmarks/precision.py SUITE...
+"""The fixed tolerance that each model needs on CUDA: python -m benchmarks.precision SUITE...
 
 Each figure is the least t for which atol = rtol = t passes every output, beside the status under the shipped rules.
 """
 
 import sys
 
-from common import run
+from benchmarks.common import run
 
 SETTINGS = {
     "FP32": ["-e", "cuda", "--tf32", "off"],

@@ -1,6 +1,6 @@
 """`modeltests record` on many samples, beside a plain loop that reads, runs and writes the same: whole processes.
 
-python benchmarks/record.py MODEL.onnx [--samples 200] [--rounds 5]
+python -m benchmarks.record MODEL.onnx [--samples 200] [--rounds 5]
 """
 
 import argparse
@@ -10,8 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import COMMAND, seconds
-
+from benchmarks.common import COMMAND, seconds
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer

@@ -1,6 +1,6 @@
 """How long Chromium takes to open a report of 10,000 results, beside one of ten. With a PNG's name, a screenshot too.
 
-    python benchmarks/report.py RESULT_DIR [SCREENSHOT]
+    python -m benchmarks.report RESULT_DIR [SCREENSHOT]
 
 The results are copies of those in RESULT_DIR, which should hold a mismatch. The screenshot is of the H100 run that
 the tests use.

@@ -1,4 +1,4 @@
-"""Scratch space over a sweep of 50 models: python benchmarks/scratch.py TARGET JOBS
+"""Scratch space over a sweep of 50 models: python -m benchmarks.scratch TARGET JOBS
 
 Each model has 16 MB of weights and no stored outputs, so a pair needs a reference and, on cuda-fp16, a converted copy.
 """
@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import onnx
-from common import COMMAND
 
+from benchmarks.common import COMMAND
 from modeltests.suites.builtin.graph import Graph
 
 

@@ -1,4 +1,4 @@
-"""Our median beside a bare loop's and Polygraphy's: python benchmarks/timing.py TARGET MODE MODEL_FOLDER...
+"""Our median beside a bare loop's and Polygraphy's: python -m benchmarks.timing TARGET MODE MODEL_FOLDER...
 
 TARGET is cpu or cuda, and MODE a --timing-mode. The tools take turns for five rounds, each in a fresh process, on the
 first data set. Polygraphy, if it is installed, joins end to end. The last line takes the machine's drift out: our
@@ -15,8 +15,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from common import run
-
+from benchmarks.common import run
 from modeltests.results.records import Sampling
 from modeltests.runner.worker.sampling import sample
 from modeltests.suites.data.data_sets import open_data_sets, read_signature

@@ -1,6 +1,6 @@
 """How many real bugs of ONNX Runtime are caught from the model alone, with no test data and no hints.
 
-    python benchmarks/real_bugs/score.py ENVIRONMENTS [--only CHECK...] [-k NAME...]
+    python -m benchmarks.real_bugs.score ENVIRONMENTS [--only CHECK...] [-k NAME...]
 
 Each release that bugs.toml names is installed into the folder ENVIRONMENTS, with Polygraphy. Each bug is first
 confirmed in plain ONNX Runtime. Polygraphy compares the runtime at full optimisation with itself at none, on its own
