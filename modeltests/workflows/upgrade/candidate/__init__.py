@@ -1,1 +1,0 @@
-"""`qualify` for two models: is the candidate still good enough on these samples, and is it faster?"""
