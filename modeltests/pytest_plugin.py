@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     """Register the hooks that collect and run the suites, if any are named."""
     if config.getoption("modeltests"):
-        from modeltests.pytest_items import Suites
+        from modeltests.api.pytest_items import Suites
 
         config.pluginmanager.register(Suites(config), "modeltests-suites")
     elif config.getoption("modeltests_targets") or config.getoption("modeltests_set"):

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 
 from modeltests.backends import host
+from modeltests.builds.interpreters import QUICK_DTYPES
 from modeltests.common.locks import locked
-from modeltests.runner.processes.interpreters import QUICK_DTYPES
 from tests.support.command import Command
 from tests.support.zoo import serve
 
@@ -26,7 +26,7 @@ QUICK_END_TO_END = ("test_a_planted_fault_gives_its_status", "test_an_example_pr
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        unit = item.path.parent.name != "e2e" and SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        unit = SLOW_FIXTURES.isdisjoint(item.fixturenames)
         if (unit or item.name.startswith(QUICK_END_TO_END)) and not item.get_closest_marker("network"):
             item.add_marker("quick")
 

@@ -1,6 +1,6 @@
 """False alarms, caught faults and predicted errors with calibrated bounds, fixed tolerances and Polygraphy's default.
 
-    python -m benchmarks.calibration FOLDER... [-e cuda,cuda-fp16] [--half tuning|held-out] [--deep] [--json FILE]
+    python -m benchmarks.accuracy.calibration FOLDER... [-e cuda,cuda-fp16] [--half HALF] [--deep] [--json FILE]
 
 Each FOLDER holds models, such as those of calibration_models.py. In the order of their names, every other model is in
 the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
@@ -25,20 +25,20 @@ import onnx
 import onnxruntime
 from polygraphy.logger import G_LOGGER
 
+from benchmarks.accuracy.mutations import polygraphy_objects, weights_of
+from benchmarks.accuracy.weight_faults import KINDS, FaultySession, dropped_bias, variables_for
 from benchmarks.common import run
-from benchmarks.mutations import polygraphy_objects, weights_of
-from benchmarks.weight_faults import KINDS, FaultySession, dropped_bias, variables_for
+from modeltests.accuracy.calibration.task import calibrate
+from modeltests.accuracy.nodes.walk import Walk
+from modeltests.accuracy.reference.task import make_reference
+from modeltests.accuracy.validation import check_data_set
 from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS, Role
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.runner.tasks import Calibrate, Check, MakeReference, Reference
-from modeltests.runner.worker.calibration.task import calibrate
-from modeltests.runner.worker.nodes.walk import Walk
-from modeltests.runner.worker.reference import make_reference
-from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.worker.tasks import Calibrate, Check, MakeReference, Reference
 
 TARGET_FACTS = {"cpu": ("fp32", 1e-3), "cuda": ("tf32", 0.01), "cuda-fp16": ("fp16", 0.04)}  # with the fixed tolerance
 CHECKS = ("default", "--deep", "bound alone", "fixed", "Polygraphy")

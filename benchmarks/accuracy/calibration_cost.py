@@ -1,8 +1,8 @@
 """What calibration adds to a validation sweep, with a cold and a warm cache, and what --deep adds.
 
-python -m benchmarks.calibration_cost SUITE... [-e cpu] [--rounds 7]
+python -m benchmarks.accuracy.calibration_cost SUITE... [-e cpu] [--rounds 7]
 
-A SUITE may be the onnx 1.17 wheel, as for benchmarks/sweep.py. Whole processes are timed, in alternating rounds.
+A SUITE may be the onnx 1.17 wheel, as for benchmarks/runner/sweep.py. Whole processes are timed, in alternating rounds.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import COMMAND, seconds, verdicts
-from benchmarks.sweep import suites_in
+from benchmarks.runner.sweep import suites_in
 
 
 def main():

@@ -1,6 +1,6 @@
 """Write varied models, with inputs and PyTorch's FP32 outputs, on which to calibrate accuracy checks.
 
-    python -m benchmarks.calibration_models FOLDER [--weights DIR] [--jobs N] [NAME...]
+    python -m benchmarks.accuracy.calibration_models FOLDER [--weights DIR] [--jobs N] [NAME...]
 
 Needs torch, transformers, onnx and scikit-image. The seeded models are small, have two data sets and need no network.
 The pretrained ones come from the Hugging Face hub, or from DIR/NAME (config.json and model.safetensors).

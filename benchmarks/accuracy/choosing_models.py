@@ -1,6 +1,6 @@
 """Write models that choose: UltraFace ending in NMS and in TopK, on portraits and with no data, and a router.
 
-    python -m benchmarks.choosing_models FOLDER ZOO
+    python -m benchmarks.accuracy.choosing_models FOLDER ZOO
 
 Needs scikit-image, for its public-domain portrait of an astronaut.
 """

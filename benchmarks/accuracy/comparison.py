@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 
-from modeltests.accuracy.outputs import check_outputs
+from modeltests.accuracy.comparing.outputs import check_outputs
 from modeltests.results.tolerances import Override, Tolerances
 
 

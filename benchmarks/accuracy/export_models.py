@@ -1,4 +1,4 @@
-"""Write the benchmarks' models, each with real inputs: python -m benchmarks.export_models FOLDER
+"""Write the benchmarks' models, each with real inputs: python -m benchmarks.accuracy.export_models FOLDER
 
 Needs torch, torchvision, scikit-image, safetensors, tokenizers and huggingface_hub. ResNet-50 (timm's a1_in1k) and
 MiniLM (a six-layer BERT) are pretrained. MobileNetV2 has seeded weights, with batch statistics from the pictures.

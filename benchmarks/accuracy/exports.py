@@ -1,6 +1,6 @@
 """Real exports with no test data: do they pass as they are, and fail once a weight is corrupted after `record`?
 
-    python -m benchmarks.exports SUITE... [--corrupt]
+    python -m benchmarks.accuracy.exports SUITE... [--corrupt]
 
 It also gives what --deep costs, and how many nodes onnx.reference covered. To make the exports, install optimum-onnx:
 

@@ -1,6 +1,6 @@
 """The peak memory of a whole command on one large output, as a multiple of that output's size.
 
-python -m benchmarks.memory [MEGABYTES]
+python -m benchmarks.accuracy.memory [MEGABYTES]
 """
 
 import subprocess

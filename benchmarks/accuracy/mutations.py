@@ -1,6 +1,6 @@
 """Plant faults in real models. How many does each check catch, and how often does `explain` name the node?
 
-    python -m benchmarks.mutations ZOO_FOLDER [--faults 240] [--explained 40]
+    python -m benchmarks.accuracy.mutations ZOO_FOLDER [--faults 240] [--explained 40]
 
 A fault changes the answer if some output moves by more than 1% of its largest value, or an exact output, a shape or
 the winning class changes. Polygraphy must be installed.

@@ -12,7 +12,8 @@ from onnx import numpy_helper
 
 _SITE = """import sys
 if any(word.endswith("boot.py") for word in sys.orig_argv):
-    import weight_faults
+    from benchmarks.accuracy import weight_faults
+
     weight_faults.plant_from_variable()
 """
 
@@ -59,7 +60,7 @@ class FaultySession(onnxruntime.InferenceSession):
 def variables_for(fault, folder):
     """The variables that plant a fault in the workers of a real command."""
     (folder / "sitecustomize.py").write_text(_SITE)
-    paths = [str(folder), str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    paths = [str(folder), str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
     name, kind, seed = fault
     return {"PYTHONPATH": os.pathsep.join(paths), "WEIGHT_FAULT": json.dumps([name, KINDS.index(kind), seed])}
 

@@ -1,6 +1,6 @@
 """How a plugin's targets fare on sound models, and how well calibration predicts their error.
 
-    python -m benchmarks.plugins SUITE... --plugin PLUGIN -e webgpu,webgpu-fp16
+    python -m benchmarks.backends.plugins SUITE... --plugin PLUGIN -e webgpu,webgpu-fp16
 
 All arguments go to `modeltests run`. The verdicts come from a run with the default settings, and the predictions from
 one with `--calibrate on`, which calibrates FP32 too.

@@ -1,6 +1,6 @@
 """How `run_perf_docker.sh --baseline` ends for the baseline's own image, an image that is no slower, and a slowed one.
 
-    sudo python3 .ci/with_docker.py .venv/bin/python -m benchmarks.docker_baseline WHEEL SUITE [FLAG...]
+    sudo python3 .ci/with_docker.py .venv/bin/python -m benchmarks.docker.docker_baseline WHEEL SUITE [FLAG...]
 
 WHEEL is a release of ONNX Runtime for the base image's Python. The flags go to `run_perf_docker.sh`.
 """

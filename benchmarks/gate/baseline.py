@@ -1,6 +1,6 @@
 """How real runs of `run --baseline` end: for an unchanged build, a slower one, and one with a slow operator.
 
-    python -m benchmarks.baseline SUITE -k CASE -e cpu [--builds unchanged,slower,operator] [--busy] [--in-place]
+    python -m benchmarks.gate.baseline SUITE -k CASE -e cpu [--builds unchanged,slower,operator] [--busy] [--in-place]
 
 Each repeat records a new baseline. With --busy, another process keeps a core busy during all but the baseline.
 With --in-place, the baseline's build cannot be run again, as after an upgrade. Other flags go to `run`.

@@ -1,6 +1,6 @@
 """Seeded simulations of the gates, with the noise that was recorded on an H100 and on a shared CPU.
 
-    python -m benchmarks.gates [--pairs 1,42,294,2000] [--trials N] [--machine NAME]
+    python -m benchmarks.gate.gates [--pairs 1,42,294,2000] [--trials N] [--machine NAME]
 
 A simulated run has a drift of its own, which is normal and as large as that of the recorded runs. Each timing adds
 a recorded deviation of its model, with that timing's interval and load; the two sides never take the same one. A round
@@ -18,13 +18,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from modeltests.history.comparison import compare_runs
+from modeltests.gate.baseline import BaselineGate
+from modeltests.gate.comparison import compare_runs
+from modeltests.gate.interleaved import decide
+from modeltests.gate.rounds import Round
 from modeltests.options.settings import Settings
 from modeltests.results.records import GpuState, Latency, Result, Status, Timing
-from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.steps.timing import disturbances
-from modeltests.workflows.interleaved_timing import decide
-from modeltests.workflows.run.baseline import BaselineGate
 from tests.support.runs import run
 
 TRIALS = {1: 2000, 42: 1000, 294: 200, 2000: 100}

@@ -1,6 +1,6 @@
 """How often `qualify` raises an alarm on a build against itself, and on one with a planted slowdown.
 
-    python -m benchmarks.qualify SUITE -k CASE -e cpu --slowdown 0.10 [--repeats 20] [--at-once 1]
+    python -m benchmarks.gate.qualify SUITE -k CASE -e cpu --slowdown 0.10 [--repeats 20] [--at-once 1]
 
 Other flags go to `qualify`.
 """

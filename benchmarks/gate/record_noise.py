@@ -1,6 +1,6 @@
-"""Record a machine's timing noise, for `benchmarks.gates` to draw from.
+"""Record a machine's timing noise, for `benchmarks.gate.gates` to draw from.
 
-    python -m benchmarks.record_noise FILE TARGET --results DIR... --rounds SUITE...
+    python -m benchmarks.gate.record_noise FILE TARGET --results DIR... --rounds SUITE...
 
 Each result folder is one run of the same suite on the same build. `--rounds` times that build against itself in
 interleaved rounds. What is not given stays as it is in the file.
@@ -11,11 +11,11 @@ import json
 from pathlib import Path
 
 from modeltests.backends.registry import find_target
+from modeltests.gate.rounds import Contender, play_round
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.interleaved_timing import Contender, play_round
+from modeltests.runner.pair_session import open_pair_runner
 from modeltests.runner.steps.references import References
-from modeltests.workflows.pairs import open_pair_runner
 
 
 def timings(folders, target):

@@ -1,6 +1,6 @@
 """Time and the parent's memory from 1,000 to 10,000 cases, resuming a finished run, and the time to show --help.
 
-python -m benchmarks.growth
+python -m benchmarks.history.growth
 """
 
 import statistics

@@ -1,6 +1,6 @@
 """`post`, `history` and `dashboard` on a million stored results, beside the same on an empty history.
 
-    python -m benchmarks.history [--db URL] [--site DIR]
+    python -m benchmarks.history.history [--db URL] [--site DIR]
 
 It stores 500 runs of 2,000 results. The database must be empty.
 """

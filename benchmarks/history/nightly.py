@@ -1,6 +1,6 @@
 """The verdicts of `history` on seeded suites: unchanged for 40 nights, and then all slower.
 
-    python -m benchmarks.nightly [--suites N]
+    python -m benchmarks.history.nightly [--suites N]
 
 A third of the noise's deviation is shared by the models of one night.
 """
@@ -13,7 +13,7 @@ import numpy as np
 
 from modeltests.history import posting
 from modeltests.history.database import open_history
-from modeltests.workflows.history import review
+from modeltests.history.workflow import review
 from tests.support.runs import result, run
 
 STAGES = {"unchanged": range(40), "one night": range(40, 41), "three nights": range(41, 43)}

@@ -1,6 +1,6 @@
 """Time `qualify` on two models against a plain loop over both, and compare its memory for two numbers of samples.
 
-    python -m benchmarks.qualify_models BASE.onnx NEW.onnx [--repeats N] [--length N]
+    python -m benchmarks.model_pair.qualify_models BASE.onnx NEW.onnx [--repeats N] [--length N]
 
 All are timed as whole processes, in turns, on one .npz file of random samples. There are two loops, because two
 sessions that take turns in one process slow each other with their spinning threads. Memory is the peak sum of the

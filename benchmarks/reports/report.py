@@ -1,6 +1,6 @@
 """How long Chromium takes to open a report of 10,000 results, beside one of ten. With a PNG's name, a screenshot too.
 
-    python -m benchmarks.report RESULT_DIR [SCREENSHOT]
+    python -m benchmarks.reports.report RESULT_DIR [SCREENSHOT]
 
 The results are copies of those in RESULT_DIR, which should hold a mismatch. The screenshot is of the H100 run that
 the tests use.
@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 from modeltests.reports.html.report import render
 from modeltests.results.folder import ResultFolder
 
-H100 = ResultFolder(Path(__file__).parents[1] / "tests/reports/h100")
+H100 = ResultFolder(Path(__file__).parents[2] / "tests/reports/h100")
 
 
 def main(source, screenshot=None):

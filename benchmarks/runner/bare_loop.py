@@ -1,6 +1,6 @@
 """The floor of a sweep: one process, no isolation, no journal and no report.
 
-python -m benchmarks.bare_loop PROVIDER SUITE...
+python -m benchmarks.runner.bare_loop PROVIDER SUITE...
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Kill runs at random moments, with SIGKILL, SIGTERM or SIGINT, and resume each.
 
-python -m benchmarks.kills [ROUNDS]
+python -m benchmarks.runner.kills [ROUNDS]
 
 Each must end with the verdicts, the exit code and the files of an unbroken run, and leave no process or scratch file.
 """

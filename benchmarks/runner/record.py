@@ -1,6 +1,6 @@
 """`modeltests record` on many samples, beside a plain loop that reads, runs and writes the same: whole processes.
 
-python -m benchmarks.record MODEL.onnx [--samples 200] [--rounds 5]
+python -m benchmarks.runner.record MODEL.onnx [--samples 200] [--rounds 5]
 """
 
 import argparse

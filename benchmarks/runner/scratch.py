@@ -1,4 +1,4 @@
-"""Scratch space over a sweep of 50 models: python -m benchmarks.scratch TARGET JOBS
+"""Scratch space over a sweep of 50 models: python -m benchmarks.runner.scratch TARGET JOBS
 
 Each model has 16 MB of weights and no stored outputs, so a pair needs a reference and, on cuda-fp16, a converted copy.
 """

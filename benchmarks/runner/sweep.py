@@ -1,6 +1,6 @@
 """A sweep of the onnx 1.17 wheel's 1,428 test folders: our time beside the floor and Polygraphy, as whole processes.
 
-python -m benchmarks.sweep WHEEL_OR_FOLDER [-e cuda] [--sample N] [--variants]
+python -m benchmarks.runner.sweep WHEEL_OR_FOLDER [-e cuda] [--sample N] [--variants]
 
 Get the wheel with `pip download --no-deps onnx==1.17.0`. Polygraphy must be installed. It checks one model in a
 process, against the same stored data, which is put in its format beforehand. With --sample, only every so many
@@ -17,8 +17,8 @@ import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from benchmarks import bare_loop
 from benchmarks.common import COMMAND, seconds, verdicts
+from benchmarks.runner import bare_loop
 
 KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}

@@ -1,6 +1,6 @@
 """Throughput under --concurrency against a bare threaded loop's, and how often a planted race is caught.
 
-    python -m benchmarks.concurrency CASE [-e cuda] [--rounds 5] [--races 20]
+    python -m benchmarks.timing.concurrency CASE [-e cuda] [--rounds 5] [--races 20]
 
 CASE is a folder with model.onnx and test_data_set_0. The two sides take turns, each in a fresh process. The race makes
 the session read every caller's inputs from one buffer.

@@ -1,4 +1,4 @@
-"""Our median beside a bare loop's and Polygraphy's: python -m benchmarks.timing TARGET MODE MODEL_FOLDER...
+"""Our median beside a bare loop's and Polygraphy's: python -m benchmarks.timing.timing TARGET MODE MODEL_FOLDER...
 
 TARGET is cpu or cuda, and MODE a --timing-mode. The tools take turns for five rounds, each in a fresh process, on the
 first data set. Polygraphy, if it is installed, joins end to end. The last line takes the machine's drift out: our
@@ -17,8 +17,8 @@ from pathlib import Path
 
 from benchmarks.common import run
 from modeltests.results.records import Sampling
-from modeltests.runner.worker.sampling import sample
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.timing.sampling import sample
 
 
 def open_call(target, mode, folder):
@@ -74,7 +74,7 @@ def in_this_process(tool, target, mode, folder):
 def in_a_fresh_process(tool, target, mode, folder):
     if tool == "modeltests":
         return run(folder, "-e", target, "--timing-mode", mode)[0]["timing"]["latency_ms"]["median"]
-    command = [sys.executable, __file__, target, mode, folder, "--tool", tool]
+    command = [sys.executable, "-m", __spec__.name, target, mode, folder, "--tool", tool]
     return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
 
 

@@ -1,1 +1,1 @@
-"""Compare outputs: numpy in, verdict out."""
+"""The first measurement: whether a model's answers are right."""

@@ -6,17 +6,17 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from modeltests.accuracy.outputs import Values
-from modeltests.accuracy.rows import in_expected_order, may_be_class_scores
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.comparing.rows import in_expected_order, may_be_class_scores
+from modeltests.accuracy.reference.evaluator import evaluate_model
+from modeltests.accuracy.validation import judge, named_outputs
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.tasks import Check, Experiment, Observation
-from modeltests.runner.worker.graphs import Graph
-from modeltests.runner.worker.nodes.evaluator import evaluate_model
-from modeltests.runner.worker.opening import inputs_of, open_for
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.validation import judge, named_outputs
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
+from modeltests.worker.graphs import Graph
+from modeltests.worker.opening import inputs_of, open_for
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Check, Experiment, Observation
 
 _MOST_SETS_TO_CROSS = 20
 _MOST_TO_REORDER = 1 << 20  # elements; matching rows holds a dozen copies of each

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.calibrated import Bounds, check_calibrated
-from modeltests.accuracy.outputs import Values, check_outputs, shaped_like
+from modeltests.accuracy.calibration.judging import Bounds, check_calibrated
+from modeltests.accuracy.choices.detectors import for_detections
+from modeltests.accuracy.comparing.outputs import Values, check_outputs, shaped_like
 from modeltests.backends.targets import CPU
 from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
-from modeltests.runner.tasks import Check, Keep, Start, Validate, Validation
-from modeltests.runner.worker.choices.detectors import for_detections
-from modeltests.runner.worker.opening import inputs_of, open_for
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.sampling import timed
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_value
+from modeltests.timing.sampling import timed
+from modeltests.worker.opening import inputs_of, open_for
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Check, Keep, Start, Validate, Validation
 
 
 def validate(task: Validate, progress: Progress) -> Validation:

@@ -10,20 +10,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from modeltests.api.child import in_child
+from modeltests.api.jobs import run_job, runtime_folder
 from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
 from modeltests.common.files import absolute
+from modeltests.gate import qualify_files as qualification
+from modeltests.model_pair.choices import settings_for
+from modeltests.model_pair.records import Metric, ModelQualification
 from modeltests.options.project_file import KEYS, with_project_file
-from modeltests.reports import qualification
 from modeltests.reports.wording import details
-from modeltests.results.candidate import Metric, ModelQualification
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Environment, OutputCheck, Result, Status, Timing
 from modeltests.results.run import Run
 from modeltests.results.verdict import Outcome, Verdict
-from modeltests.workflows.api.child import in_child
-from modeltests.workflows.api.jobs import run_job, runtime_folder
-from modeltests.workflows.run.recording import qualifying
-from modeltests.workflows.upgrade.candidate.choices import settings_for
+from modeltests.runner.output import qualifying
 
 if TYPE_CHECKING:
     import onnx
@@ -98,7 +98,7 @@ def check(
         UserError: The values do not fit the model, or an option is wrong.
         MachineError: The target does not work on this machine.
     """
-    from modeltests.workflows.api.case import write_case  # imports onnx
+    from modeltests.api.case import write_case  # imports onnx
 
     __tracebackhide__ = True  # pytest then shows the caller's line
     for name in options.keys() & {"targets", "suites"}:
@@ -146,7 +146,7 @@ def qualify(
         UserError: A model, a sample, a requirement or an option is wrong.
         MachineError: A target does not work on this machine.
     """
-    from modeltests.workflows.api.caller import qualify_in_child  # imports numpy
+    from modeltests.api.caller import qualify_in_child  # imports numpy
 
     for given in (each for each in (base, new, output or "") if not isinstance(each, str | os.PathLike)):
         raise UserError(f"base, new and output are paths, not {type(given).__name__}. Save a loaded model first.")

@@ -11,13 +11,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from modeltests.api.child import ask, in_child
+from modeltests.api.jobs import qualify_job, runtime_folder
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
+from modeltests.model_pair.records import ModelQualification
+from modeltests.model_pair.samples.batches import common_length
 from modeltests.options.settings import Settings
-from modeltests.results.candidate import ModelQualification
-from modeltests.suites.samples.batches import common_length
-from modeltests.workflows.api.child import ask, in_child
-from modeltests.workflows.api.jobs import qualify_job, runtime_folder
 
 OwnMetric = Callable[[dict[str, Any], dict[str, Any], dict[str, Any]], Any]
 

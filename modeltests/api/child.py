@@ -25,7 +25,7 @@ T = TypeVar("T")
 # It finds this copy of modeltests wherever that is, and everything else as a worker does.
 _START = f"""
 import sys
-sys.path.insert(0, {str(Path(__file__).parents[3])!a})
+sys.path.insert(0, {str(Path(__file__).parents[2])!a})
 import modeltests
 del sys.path[0]
 from {__name__} import serve

@@ -9,17 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from modeltests.api.child import ask
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
+from modeltests.model_pair.qualify import qualify_models
+from modeltests.model_pair.question import OwnMetrics, Question
+from modeltests.model_pair.records import ModelQualification
 from modeltests.options.settings import RERUN_FOLDER, Settings
-from modeltests.results.candidate import ModelQualification
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.workflows.api.child import ask
-from modeltests.workflows.run.listing import list_pairs
-from modeltests.workflows.run.runner import run_suites
-from modeltests.workflows.upgrade.candidate.qualify import qualify_models
-from modeltests.workflows.upgrade.candidate.question import OwnMetrics, Question
+from modeltests.runner.listing import list_pairs
+from modeltests.runner.runner import run_suites
 
 
 def runtime_folder() -> Path | None:

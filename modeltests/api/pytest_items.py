@@ -14,6 +14,8 @@ from typing import Any
 import pytest
 
 from modeltests.api import describe
+from modeltests.api.child import in_child
+from modeltests.api.jobs import list_job, run_job, runtime_folder
 from modeltests.backends.registry import parse_targets
 from modeltests.common.codec import decode, digest, from_strict_json, to_strict_json
 from modeltests.common.errors import UserError
@@ -24,8 +26,6 @@ from modeltests.options.project_file import KEYS, Choices, with_project_file
 from modeltests.reports import wording
 from modeltests.results.records import Result, Status
 from modeltests.results.run import needs_attention
-from modeltests.workflows.api.child import in_child
-from modeltests.workflows.api.jobs import list_job, run_job, runtime_folder
 
 _OF_A_WHOLE_RUN = {"output", "resume", "baseline", "strict"}
 _GROWTH, _LARGEST_BATCH = 4, 256

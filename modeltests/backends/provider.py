@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from modeltests.backends.session import Mode, SessionRequest
 from modeltests.backends.targets import CPU, FP16, Target
-from modeltests.results.old_names import LABELS
+from modeltests.old_harness.names import LABELS
 from modeltests.results.records import Build, Cause, Environment, GpuState
 
 if TYPE_CHECKING:  # a worker imports this module, and lacks what that one needs

@@ -10,7 +10,7 @@ from modeltests.backends.provider import Provider
 from modeltests.backends.session import Backend, Registration
 from modeltests.backends.targets import FP16, Target
 from modeltests.common.errors import UserError, suggestion
-from modeltests.results.old_names import ACL, ACL_LABEL
+from modeltests.old_harness.names import ACL, ACL_LABEL
 
 PROVIDERS: dict[str, Provider] = {
     provider.name: provider

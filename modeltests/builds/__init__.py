@@ -1,1 +1,1 @@
-"""Jobs that join the runner, the containers and the reports."""
+"""The builds of ONNX Runtime that workers can be started on."""

@@ -14,19 +14,19 @@ from typing import IO
 
 from modeltests.backends.plugins.names import Kind, is_plugin, kind_of
 from modeltests.backends.registry import any_on_gpu
+from modeltests.builds.interpreters import open_interpreter
+from modeltests.builds.launcher import Interpreter, Launcher, Process
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
 from modeltests.common.privacy import is_secret
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import Launch
+from modeltests.docker.job import PASSED_IN
 from modeltests.options import values
 from modeltests.options.settings import Settings
-from modeltests.runner.processes.interpreters import open_interpreter
-from modeltests.runner.processes.launcher import Interpreter, Launcher, Process
 from modeltests.suites.case import Case
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.docker.job import PASSED_IN
 
 
 @dataclass(frozen=True)

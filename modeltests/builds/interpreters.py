@@ -16,6 +16,7 @@ from pathlib import Path
 
 from modeltests.backends import host
 from modeltests.backends.build import IMAGE_VARIABLE, RECORD_VARIABLE, packages_in
+from modeltests.builds.launcher import Interpreter
 from modeltests.common.activity import doing
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
@@ -23,7 +24,6 @@ from modeltests.common.errors import MachineError
 from modeltests.common.files import sha256
 from modeltests.common.text import without_credentials
 from modeltests.options.settings import Settings
-from modeltests.runner.processes.launcher import Interpreter
 
 log = logging.getLogger(__name__)
 

@@ -16,12 +16,12 @@ from modeltests.common.files import absolute, write_atomically
 from modeltests.containers import checks, cuda_stack, engine, registry
 from modeltests.containers.build import write_context
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, PINNED, Recipe, image_name, require_image_name
-from modeltests.legacy import builders
+from modeltests.docker.checked_build import check_suites, checked_build
+from modeltests.docker.image_plugins import WantedPlugins, packaged
+from modeltests.old_harness import builders
 from modeltests.options import values
 from modeltests.options.settings import DOWNLOADS, FILES
-from modeltests.workflows.docker.checked_build import check_suites, checked_build
-from modeltests.workflows.docker.image_plugins import WantedPlugins, packaged
-from modeltests.workflows.workspace import open_workspace
+from modeltests.runner.workspace import open_workspace
 
 log = logging.getLogger(__name__)
 

@@ -15,16 +15,16 @@ from modeltests.common.privacy import is_secret
 from modeltests.common.scratch import scratch_root
 from modeltests.containers import engine
 from modeltests.containers.old_images import remove_old
-from modeltests.legacy import command_lines
+from modeltests.docker import dry_run
+from modeltests.docker.image_choice import ImageRequest
+from modeltests.docker.job import Job
+from modeltests.docker.pipeline import open_shell, run_pipeline, run_selftest, superseding_job
+from modeltests.old_harness import command_lines
+from modeltests.old_harness import paths as old_paths
 from modeltests.options import values
 from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.suites.catalogue import NAMED, USERS_OWN, is_set
-from modeltests.suites.discovery import old_paths
-from modeltests.workflows.docker import dry_run
-from modeltests.workflows.docker.image_choice import ImageRequest
-from modeltests.workflows.docker.job import Job
-from modeltests.workflows.docker.pipeline import open_shell, run_pipeline, run_selftest, superseding_job
 
 _LAUNCHER = Path(__file__).parents[2] / "run_perf_docker.sh"  # absent unless this is a checkout
 _HOME = str(_LAUNCHER.parent) if _LAUNCHER.exists() else "."

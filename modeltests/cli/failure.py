@@ -9,18 +9,18 @@ from modeltests.cli.options import SELECTION, STORES, Command, arg
 from modeltests.common.errors import CaseError, ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
+from modeltests.debug.explain.text import render
+from modeltests.debug.explain.workflow import explain
+from modeltests.debug.tolerances import predictions
+from modeltests.debug.tolerances.editing import write_like_the_original
+from modeltests.debug.tolerances.predict import predict
+from modeltests.debug.tolerances.workflow import audit, proposed_edit
 from modeltests.options import values
 from modeltests.options.settings import CASES
-from modeltests.policy.decide import SHIPPED
-from modeltests.policy.editing import write_like_the_original
-from modeltests.reports import predictions
-from modeltests.reports.explanation import render
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.workflows.failure.explain import explain
-from modeltests.workflows.failure.predict import predict
-from modeltests.workflows.failure.tolerances import audit, proposed_edit
+from modeltests.rules.decide import SHIPPED
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def explain_command(arguments: argparse.Namespace) -> int:
 )
 def bundle_command(arguments: argparse.Namespace) -> int:
     """Pack one failure into a zip file."""
-    from modeltests.workflows.failure.bundle.pack import bundle  # imports onnx
+    from modeltests.debug.bundle.pack import bundle  # imports onnx
 
     output = arguments.output
     if output.suffix.lower() != ".zip" or output.exists():

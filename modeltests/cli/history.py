@@ -9,12 +9,12 @@ from modeltests.cli.options import Command, arg
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
+from modeltests.history.dashboard import COMMIT_URL
 from modeltests.history.posting import Origin, utc
 from modeltests.history.steps import MIN_EFFECT
+from modeltests.history.text import render_review
+from modeltests.history.workflow import clear, post, review, write_dashboard
 from modeltests.options import values
-from modeltests.reports.history import render_review
-from modeltests.reports.html.dashboard import COMMIT_URL
-from modeltests.workflows.history import clear, post, review, write_dashboard
 
 
 def _moment(text: str) -> datetime:

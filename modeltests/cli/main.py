@@ -39,7 +39,7 @@ COMMANDS = {
     "build-image": ("build_image", "build a Docker image that holds one build of ONNX Runtime"),
     "docker": ("docker", "run a group of models inside an image, and collect the results"),
     "clean": ("docker", "delete old images, and what killed commands left"),
-    "legacy": ("legacy", "run a script of ONNX Runtime's former harness, with its flags"),
+    "legacy": ("old_harness", "run a script of ONNX Runtime's former harness, with its flags"),
 }
 
 log = logging.getLogger("modeltests")

@@ -10,8 +10,8 @@ from modeltests.cli.options import Command, arg
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.files import write_atomically
 from modeltests.common.privacy import is_secret
-from modeltests.legacy import builders, command_lines
-from modeltests.legacy.command_lines import Translation
+from modeltests.old_harness import builders, command_lines
+from modeltests.old_harness.command_lines import Translation
 
 log = logging.getLogger(__name__)
 

@@ -22,13 +22,13 @@ from modeltests.options.settings import CASES, FILES
 from modeltests.options.values import matching
 from modeltests.reports.wording import table
 from modeltests.results.calibration import Role, role_of
+from modeltests.runner.doctor.selftest_report import TargetReport, write_report
+from modeltests.runner.doctor.workflow import Doctor
+from modeltests.runner.listing import list_pairs
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import open_pool
-from modeltests.workflows.record import record
-from modeltests.workflows.run.doctor import Doctor
-from modeltests.workflows.run.listing import list_pairs
-from modeltests.workflows.run.selftest_report import TargetReport, write_report
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.runner.record.workflow import record
+from modeltests.runner.workspace import chosen_suites, open_workspace
+from modeltests.worker.parent.pool import open_pool
 
 log = logging.getLogger(__name__)
 

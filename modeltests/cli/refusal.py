@@ -35,7 +35,7 @@ def withdraw_verdicts(folders: Folders | None, argv: list[str], error: UserError
         return
     from modeltests.results.folder import ResultFolder
     from modeltests.results.run import Run
-    from modeltests.workflows.run.recording import superseding
+    from modeltests.runner.output import superseding
 
     for path in folders(argv):
         with suppress(UserError, OSError), superseding(Run(), ResultFolder(path)):

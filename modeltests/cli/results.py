@@ -7,13 +7,13 @@ from modeltests.cli import options
 from modeltests.cli.options import Command, arg
 from modeltests.cli.refusal import named_output
 from modeltests.common.files import absolute
-from modeltests.history.comparison import compare_runs
+from modeltests.gate.baseline_setup import spreads_for
+from modeltests.gate.comparison import compare_runs
 from modeltests.reports import console
 from modeltests.reports.changes import render
 from modeltests.reports.wording import describe
 from modeltests.results.folder import ResultFolder
-from modeltests.workflows.run.baseline_setup import spreads_for
-from modeltests.workflows.run.merge import merge_folders
+from modeltests.runner.merge import merge_folders
 
 log = logging.getLogger(__name__)
 

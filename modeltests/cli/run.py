@@ -13,7 +13,7 @@ from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.workflows.run.runner import run_suites
+from modeltests.runner.runner import run_suites
 
 
 @Command(

@@ -17,22 +17,23 @@ from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute, sha256
 from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
+from modeltests.debug.bisect import ranges as bisect_ranges
+from modeltests.debug.bisect.workflow import BuildRange, bisect
+from modeltests.gate import qualify_files as qualification
+from modeltests.gate.qualify import qualify
+from modeltests.model_pair import text as candidate
+from modeltests.model_pair.choices import is_model, settings_for
+from modeltests.model_pair.qualify import qualify_models
+from modeltests.model_pair.question import Question
 from modeltests.options.settings import Settings
-from modeltests.reports import candidate, qualification
 from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
 from modeltests.results.folder import QUALIFICATION_PAGE
 from modeltests.results.verdict import GO
 from modeltests.runner.fingerprints import content_of
-from modeltests.workflows.pairs import require_one
-from modeltests.workflows.run.recording import qualifying
-from modeltests.workflows.upgrade import bisect_ranges
-from modeltests.workflows.upgrade.bisect import BuildRange, bisect
-from modeltests.workflows.upgrade.candidate.choices import is_model, settings_for
-from modeltests.workflows.upgrade.candidate.qualify import qualify_models
-from modeltests.workflows.upgrade.candidate.question import Question
-from modeltests.workflows.upgrade.qualify import qualify
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.runner.output import qualifying
+from modeltests.runner.pair_session import require_one
+from modeltests.runner.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 

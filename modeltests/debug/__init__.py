@@ -1,1 +1,1 @@
-"""Follow up a failure: explain it, bundle it, or propose a rule for it."""
+"""Follow up a failure: explain it, bundle it, bisect it, or propose a rule for it."""

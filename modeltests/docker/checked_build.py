@@ -13,9 +13,9 @@ from modeltests.containers.context import Context
 from modeltests.containers.image import Image
 from modeltests.containers.recipe import Recipe
 from modeltests.options.settings import Settings
+from modeltests.runner.workspace import chosen_suites
 from modeltests.suites.downloads.reach import require_reachable
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.workspace import chosen_suites
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.errors import MachineError, UserError
 from modeltests.containers import commands, engine
+from modeltests.docker.image_choice import choose_image
+from modeltests.docker.image_plugins import WantedPlugins, named_inside, packaged
+from modeltests.docker.job import Job, cases_for, launch_for
 from modeltests.options.settings import MIRROR_VARIABLE, Settings
-from modeltests.workflows.docker.image_choice import choose_image
-from modeltests.workflows.docker.image_plugins import WantedPlugins, named_inside, packaged
-from modeltests.workflows.docker.job import Job, cases_for, launch_for
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.runner.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 

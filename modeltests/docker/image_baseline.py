@@ -9,25 +9,25 @@ from dataclasses import replace
 import docker
 
 from modeltests.backends.registry import parse_targets
+from modeltests.builds import variables
+from modeltests.builds.build import launcher_for
+from modeltests.builds.launcher import Launcher
 from modeltests.containers.image import Image, find_image
+from modeltests.docker.job import Job
+from modeltests.gate.baseline import BaselineGate
+from modeltests.gate.baseline_setup import expected_results
 from modeltests.reports import changes
 from modeltests.results.records import Environment
 from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.executor import LocalExecutor
+from modeltests.runner.output import recording
 from modeltests.runner.plan import Planner
-from modeltests.runner.processes import variables
-from modeltests.runner.processes.launcher import Launcher
-from modeltests.runner.processes.pool import open_pool
 from modeltests.suites.case import Case
 from modeltests.suites.sources import conformance
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.docker.job import Job
-from modeltests.workflows.run.baseline import BaselineGate
-from modeltests.workflows.run.baseline_setup import expected_results
-from modeltests.workflows.run.recording import recording
-from modeltests.workflows.upgrade.builds import launcher_for
+from modeltests.worker.parent.pool import open_pool
 
 log = logging.getLogger(__name__)
 

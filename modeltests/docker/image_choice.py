@@ -21,8 +21,8 @@ from modeltests.containers.checks import Checks
 from modeltests.containers.context import requirements
 from modeltests.containers.image import HeldPlugin, Image, Label, find_image
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe, branch_of, require_image_name
+from modeltests.docker.checked_build import checked_build
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.docker.checked_build import checked_build
 
 log = logging.getLogger(__name__)
 

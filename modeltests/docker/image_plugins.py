@@ -7,6 +7,7 @@ from pathlib import Path
 import docker
 
 from modeltests.backends.plugins.names import Kind, kind_of
+from modeltests.builds.plugin_files import source_of
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
@@ -14,7 +15,6 @@ from modeltests.containers.image import HeldPlugin, Image, Label, find_image
 from modeltests.containers.plugin_layer import with_plugins
 from modeltests.containers.recipe import Recipe
 from modeltests.options.settings import Settings
-from modeltests.runner.processes.plugin_files import source_of
 
 
 def packaged(plugins: Sequence[str]) -> list[str]:

@@ -17,17 +17,17 @@ from modeltests.common.signals import PARENT_LOCK_VARIABLE
 from modeltests.containers import context, mounts
 from modeltests.containers.image import Image, Label
 from modeltests.containers.run import Launch
+from modeltests.docker.image_choice import ImageRequest
+from modeltests.gate.baseline_setup import SPREADS_VARIABLE
 from modeltests.options.project_file import NO_CONFIG_VARIABLE
 from modeltests.options.settings import MIRROR_VARIABLE, RERUN_VARIABLE, Settings
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.processes.locks import LOCKS_VARIABLE, locks_folder
 from modeltests.suites.case import Case
 from modeltests.suites.downloads import remote
 from modeltests.suites.sources import zoo
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.docker.image_choice import ImageRequest
-from modeltests.workflows.run.baseline_setup import SPREADS_VARIABLE
+from modeltests.worker.parent.locks import LOCKS_VARIABLE, locks_folder
 
 ALIVE = "container/host-is-alive"  # in the host's scratch folder
 PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")

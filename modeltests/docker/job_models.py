@@ -1,9 +1,9 @@
 """Get a job's models on the host, so that its container needs no network."""
 
+from modeltests.docker.job import Job, cases_for
 from modeltests.suites.case import Case
 from modeltests.suites.downloads import reach
 from modeltests.suites.suite import Suite
-from modeltests.workflows.docker.job import Job, cases_for
 
 
 class JobModels:

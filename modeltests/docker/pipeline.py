@@ -16,22 +16,22 @@ from modeltests.common.signals import ENDING, uninterrupted
 from modeltests.containers import commands, engine
 from modeltests.containers.image import Image
 from modeltests.containers.run import Launch, run_container
+from modeltests.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
+from modeltests.docker.image_choice import choose_image, ready_image
+from modeltests.docker.image_plugins import WantedPlugins, named_inside, packaged
+from modeltests.docker.job import ALIVE, Job, launch_for, tied_to_this_process
+from modeltests.docker.job_models import JobModels
+from modeltests.gate.baseline_setup import spreads_for
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
+from modeltests.runner.output import recording, superseding
+from modeltests.runner.runner import apart_from, read_baseline
+from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.case import Case
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
-from modeltests.workflows.docker.image_choice import choose_image, ready_image
-from modeltests.workflows.docker.image_plugins import WantedPlugins, named_inside, packaged
-from modeltests.workflows.docker.job import ALIVE, Job, launch_for, tied_to_this_process
-from modeltests.workflows.docker.job_models import JobModels
-from modeltests.workflows.run.baseline_setup import spreads_for
-from modeltests.workflows.run.recording import recording, superseding
-from modeltests.workflows.run.runner import apart_from, read_baseline
-from modeltests.workflows.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Decide on a new build: qualify and bisect."""
+"""Decide whether a new build is worse: `compare`, `run --baseline`, and `qualify` of two builds."""

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
+from modeltests.builds.launcher import Launcher
 from modeltests.common.errors import MachineError
-from modeltests.history.comparison import compare_runs
-from modeltests.history.latency import (
+from modeltests.gate.comparison import compare_runs
+from modeltests.gate.interleaved import interleaved
+from modeltests.gate.latency import (
     LatencyVerdict,
     TimingPair,
     by_target,
@@ -17,8 +19,10 @@ from modeltests.history.latency import (
     same_work,
     timing_pairs,
 )
-from modeltests.history.pairing import Side, passed_in_both
-from modeltests.history.statuses import same_answers
+from modeltests.gate.pairing import Side, passed_in_both
+from modeltests.gate.repeated_timing import judge_repeats
+from modeltests.gate.rounds import Contender
+from modeltests.gate.statuses import same_answers
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
 from modeltests.results.changes import NOT_CHECKED, Comparison, Effect
@@ -27,13 +31,9 @@ from modeltests.results.records import Environment
 from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.executor import Executor, ExecutorLost, LocalExecutor, placed
-from modeltests.runner.interleaved_timing import Contender
 from modeltests.runner.outcomes import Finished, blank_result
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.launcher import Launcher
-from modeltests.runner.processes.pool import Pool, open_pool
-from modeltests.workflows.interleaved_timing import interleaved
-from modeltests.workflows.run.repeated_timing import judge_repeats
+from modeltests.worker.parent.pool import Pool, open_pool
 
 log = logging.getLogger(__name__)
 

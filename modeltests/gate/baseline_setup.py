@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.targets import Target
+from modeltests.builds import variables
+from modeltests.builds.launcher import Interpreter, Launcher
 from modeltests.common.errors import UserError
 from modeltests.common.ranges import opset_range, within
 from modeltests.history.location import has_history
 from modeltests.options.settings import Settings
 from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
-from modeltests.runner.processes import variables
-from modeltests.runner.processes.launcher import Interpreter, Launcher
 from modeltests.suites.case import Case
 from modeltests.suites.shards import Part
 

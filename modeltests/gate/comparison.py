@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from modeltests.common.privacy import shown_variables
-from modeltests.history.latency import LatencyVerdict, incomparable, means, timing_pairs
-from modeltests.history.pairing import Side, change_of, paired, passed_in_both
-from modeltests.history.statuses import same_answers, status_changes
+from modeltests.gate.latency import LatencyVerdict, incomparable, means, timing_pairs
+from modeltests.gate.pairing import Side, change_of, paired, passed_in_both
+from modeltests.gate.statuses import same_answers, status_changes
 from modeltests.results.changes import (
     ENVIRONMENT_CHANGED,
     EXCUSED,

@@ -6,17 +6,17 @@ from functools import partial
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.scratch import temporary_folder
-from modeltests.history.pairing import change_of
-from modeltests.history.statuses import failure, how_it_differs, went_wrong
+from modeltests.gate.pairing import change_of
+from modeltests.gate.rounds import Contender
+from modeltests.gate.statuses import failure, how_it_differs, went_wrong
 from modeltests.options.settings import Settings
 from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change, Effect
 from modeltests.results.records import Result, Status
 from modeltests.runner.calibrations import Calibrations
-from modeltests.runner.interleaved_timing import Contender
-from modeltests.runner.processes.pool import Need
 from modeltests.runner.steps.references import OWN_REFERENCE, References
 from modeltests.runner.steps.sessions import check_for, session_for
-from modeltests.runner.tasks import Experiment, Observation
+from modeltests.worker.parent.pool import Need
+from modeltests.worker.tasks import Experiment, Observation
 
 _NEW_IS_RIGHT = "its answer has changed, and onnx's reference evaluator agrees with the new one (it was not timed)"
 _EITHER_IS_RIGHT = "the two builds give different answers, and nothing shows which is right. Store the right outputs"

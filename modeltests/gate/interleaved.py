@@ -7,15 +7,15 @@ from itertools import count
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
-from modeltests.history.latency import LatencyVerdict, budget_note, checkpoints
+from modeltests.gate.latency import LatencyVerdict, budget_note, checkpoints
+from modeltests.gate.profiling import profile_slowdown
+from modeltests.gate.rounds import BaseFailed, Contender, Round, play_round
 from modeltests.options.settings import Settings
 from modeltests.results.changes import CHANGED_ANSWER, NEW_FAILURE, NOT_CHECKED, Effect
 from modeltests.results.ratios import Ratio, from_rounds
 from modeltests.results.records import Status, Timing
-from modeltests.runner.interleaved_timing import BaseFailed, Contender, Round, play_round
 from modeltests.runner.steps.references import References
-from modeltests.runner.tasks import Reference
-from modeltests.workflows.profiling import profile_slowdown
+from modeltests.worker.tasks import Reference
 
 MIN_EFFECTS = {False: 0.05, True: 0.015}  # by whether it runs on a GPU
 _SCREENING, _FIRST_CHECKPOINT = 4, 6  # rounds

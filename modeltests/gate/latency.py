@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from modeltests.common.text import counted
-from modeltests.history.pairing import Side
+from modeltests.gate.pairing import Side
 from modeltests.results import noise
 from modeltests.results.changes import LATENCY, MEAN, Change, Effect, Profile
 from modeltests.results.ratios import Estimate, Ratio, geometric_mean

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import ONE_ENGINE
+from modeltests.gate.attribution import attribute
+from modeltests.gate.rounds import Contender, profile_round
 from modeltests.options.settings import Settings
 from modeltests.results.changes import Profile
-from modeltests.runner.attribution import attribute
-from modeltests.runner.interleaved_timing import Contender, profile_round
-from modeltests.runner.tasks import Reference
+from modeltests.worker.tasks import Reference
 
 _PROFILED_ROUNDS = 3
 

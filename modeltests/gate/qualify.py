@@ -7,30 +7,30 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.backends.targets import Target
+from modeltests.builds.build import Side, open_side
 from modeltests.common.errors import Interrupted, UserError
-from modeltests.history.comparison import compare_runs
-from modeltests.history.latency import LatencyVerdict
-from modeltests.history.pairing import paired
+from modeltests.gate.comparison import compare_runs
+from modeltests.gate.failed_pairs import judge_failure
+from modeltests.gate.interleaved import MIN_EFFECTS, interleaved
+from modeltests.gate.latency import LatencyVerdict
+from modeltests.gate.pairing import paired
+from modeltests.gate.rounds import Contender
 from modeltests.options.settings import RERUN_FOLDER, Settings
-from modeltests.reports.files import publish
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Timing
 from modeltests.results.run import Run
 from modeltests.runner import machine
-from modeltests.runner.interleaved_timing import Contender
+from modeltests.runner.collector import Command
+from modeltests.runner.output import SIDES, record_problem
 from modeltests.runner.plan import Pair
 from modeltests.runner.plugins import targets_of
-from modeltests.runner.processes.pool import Pool, open_pool
+from modeltests.runner.report_files import publish
+from modeltests.runner.runner import Runner
+from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.suite import Suite
-from modeltests.workflows.interleaved_timing import MIN_EFFECTS, interleaved
-from modeltests.workflows.run.collector import Command
-from modeltests.workflows.run.recording import SIDES, record_problem
-from modeltests.workflows.run.runner import Runner
-from modeltests.workflows.upgrade.builds import Side, open_side
-from modeltests.workflows.upgrade.failed_pairs import judge_failure
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.worker.parent.pool import Pool, open_pool
 
 log = logging.getLogger(__name__)
 

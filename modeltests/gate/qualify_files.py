@@ -6,9 +6,10 @@ from pathlib import Path
 
 from modeltests.common.codec import encode
 from modeltests.common.files import write_atomically
-from modeltests.reports import candidate, markdown
+from modeltests.model_pair import text as candidate
+from modeltests.model_pair.records import ModelQualification
+from modeltests.reports import markdown
 from modeltests.reports.html.pages import page
-from modeltests.results.candidate import ModelQualification
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import QUALIFICATION, SUMMARY
 from modeltests.results.folder import QUALIFICATION_PAGE as PAGE

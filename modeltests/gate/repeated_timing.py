@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from modeltests.history.latency import LatencyVerdict, TimingPair, budget_note, checkpoints
+from modeltests.gate.latency import LatencyVerdict, TimingPair, budget_note, checkpoints
 from modeltests.results import noise
 from modeltests.results.changes import NEW_FAILURE, Effect, Profile
 from modeltests.results.records import Result, Timing

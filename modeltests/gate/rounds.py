@@ -17,11 +17,11 @@ from modeltests.results.records import Sampling, Timing
 from modeltests.runner.calibrations import Calibrations
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.processes.process import Worker
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.sessions import check_for, session_for
-from modeltests.runner.tasks import Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.process import Worker
+from modeltests.worker.tasks import Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task
 
 _TURN_S = 0.02
 _LEAST_TURNS, _MOST_PROFILED_TURNS = 6, 30  # for each side

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from modeltests.history.pairing import Side, change_of
-from modeltests.history.strength import other_tolerance, weaker_check
-from modeltests.results.answers import changed_answer
+from modeltests.gate.answers import changed_answer
+from modeltests.gate.pairing import Side, change_of
+from modeltests.gate.strength import other_tolerance, weaker_check
 from modeltests.results.changes import (
     CHANGED_ANSWER,
     EXCUSED,

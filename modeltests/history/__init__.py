@@ -1,1 +1,1 @@
-"""Results over time: the database, the comparison of two runs, and the detection of steps."""
+"""Results over time: `post`, `history` and `dashboard`."""

@@ -10,7 +10,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.text import printable
 from modeltests.history import tables
 from modeltests.history.posting import this_moment
-from modeltests.results.trends import ConcernGroup, Shift, Subject
+from modeltests.history.records import ConcernGroup, Shift, Subject
 
 
 def id_of_mean(subject: Subject) -> int:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from modeltests.reports.history import change_text, short
-from modeltests.results.trends import Point, Series
+from modeltests.history.records import Point, Series
+from modeltests.history.text import change_text, short
 
 _BOTTOM = 22
 _LETTER = 8  # pixels that are enough for any digit

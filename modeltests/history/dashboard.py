@@ -9,11 +9,11 @@ from urllib.parse import quote
 from modeltests.common.codec import digest
 from modeltests.common.files import write_atomically
 from modeltests.common.text import shown_url
-from modeltests.reports import history as words
-from modeltests.reports.html import charts
+from modeltests.history import charts
+from modeltests.history import text as words
+from modeltests.history.records import Posted, Review, Series, Subject
 from modeltests.reports.html.pages import page
 from modeltests.results.folder import is_ours, refuse_foreign
-from modeltests.results.trends import Posted, Review, Series, Subject
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
 _MODELS = "models"

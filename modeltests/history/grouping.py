@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from modeltests.common.codec import digest
-from modeltests.results.trends import CONCERNS, Concern, ConcernGroup, Shift, ShiftGroup
+from modeltests.history.records import CONCERNS, Concern, ConcernGroup, Shift, ShiftGroup
 
 STATES = ("open", "accepted", "recovered", "faster")
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from modeltests.gate.comparison import environment_changes
 from modeltests.history.acceptance import Accepted, id_of_mean
-from modeltests.history.comparison import environment_changes
 from modeltests.history.means import mean_of
+from modeltests.history.records import Concern, Nights, Point, Series, Shift
 from modeltests.history.steps import LEAST_POINTS, Step, find_steps, night_spread
 from modeltests.results import ratios
 from modeltests.results.changes import LARGE_SLOWDOWN, Effect
 from modeltests.results.ratios import MOST_EXPLAINED, Estimate
 from modeltests.results.records import Environment, Status
-from modeltests.results.trends import Concern, Nights, Point, Series, Shift
 
 _NEARBY = 2  # points by which a step may move as more runs come in, and still be the one that was accepted
 _NEAR_A_MEAN = 6  # likewise for a step that was found in the mean, and is hard to place in one noisy series

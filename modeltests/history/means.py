@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modeltests.history.records import Nights, Point, Series, Subject
 from modeltests.results.changes import MEAN
-from modeltests.results.trends import Nights, Point, Series, Subject
 
 _LEAST_MODELS = 3
 _SETTLED = 5  # nights that a model must have run before its level is used

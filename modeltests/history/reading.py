@@ -15,9 +15,9 @@ from modeltests.history import grouping, tables
 from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.judging import Judge, timed_points
 from modeltests.history.means import Means
+from modeltests.history.records import Concern, Nights, Point, Posted, Review, Series, Shift, Subject
 from modeltests.history.steps import LEAST_POINTS
 from modeltests.results.records import Environment, Status
-from modeltests.results.trends import Concern, Nights, Point, Posted, Review, Series, Shift, Subject
 
 
 class History:

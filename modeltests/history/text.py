@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from modeltests.common.text import counted
+from modeltests.history.records import ConcernGroup, Posted, Review, Shift, ShiftGroup, Subject
 from modeltests.reports.wording import paragraphs, table
-from modeltests.results.trends import ConcernGroup, Posted, Review, Shift, ShiftGroup, Subject
 from modeltests.results.verdict import Verdict
 
 _MOST_ROWS, _LONGEST_TEXT = 10, 160

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, case, func, select
 
 from modeltests.history.tables import results, runs, series
-from modeltests.results.old_names import LABELS
+from modeltests.old_harness.names import LABELS
 
 _COLUMNS = {
     "cpu": "CpuFp32",

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.history import acceptance, posting
-from modeltests.history.csv_import import csv_files, read_csv_folder
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
 from modeltests.history.reading import History
+from modeltests.history.records import ConcernGroup, Review, ShiftGroup
+from modeltests.old_harness.csv_import import csv_files, read_csv_folder
 from modeltests.options.settings import RERUN_FOLDER
 from modeltests.results.folder import QUALIFICATION, RESULTS, ResultFolder
 from modeltests.results.run import Run
-from modeltests.results.trends import ConcernGroup, Review, ShiftGroup
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def write_dashboard(
     stale_after: float = 0.0,
 ) -> int:
     """Write the site, and return the number of models."""
-    from modeltests.reports.html.dashboard import Dashboard
+    from modeltests.history.dashboard import Dashboard
 
     with open_history(database) as engine, engine.connect() as connection, ResultFolder(folder).claimed():
         history = History(connection, min_effect, stale_after)

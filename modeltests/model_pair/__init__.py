@@ -1,1 +1,1 @@
-"""What a worker does when two models are qualified."""
+"""`modeltests qualify` for two models: whether a candidate is as good as its original."""

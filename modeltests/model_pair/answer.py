@@ -6,26 +6,26 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from modeltests.accuracy.metrics import requirements
-from modeltests.accuracy.metrics.requirements import NEED_LABELS, SPEEDUP
-from modeltests.accuracy.metrics.tallies import Tally
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.scratch import temporary_folder
+from modeltests.model_pair import speed, unjudged
+from modeltests.model_pair.evidence import Evidence
+from modeltests.model_pair.metrics import requirements
+from modeltests.model_pair.metrics.requirements import NEED_LABELS, SPEEDUP
+from modeltests.model_pair.metrics.tallies import Tally
+from modeltests.model_pair.question import OwnMetrics, Question
+from modeltests.model_pair.records import ModelQualification, ModelSide, Requirement
+from modeltests.model_pair.samples import batches, sources
+from modeltests.model_pair.samples.batches import LABELS
+from modeltests.model_pair.sides import BASE, NEW, Side, SideFailed, device_of, set_up
+from modeltests.model_pair.stream import Stream
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
-from modeltests.results.candidate import ModelQualification, ModelSide, Requirement
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.tasks import FindErrorGrowth
-from modeltests.suites.samples import batches, sources
-from modeltests.suites.samples.batches import LABELS
-from modeltests.workflows.upgrade.candidate import speed, unjudged
-from modeltests.workflows.upgrade.candidate.evidence import Evidence
-from modeltests.workflows.upgrade.candidate.question import OwnMetrics, Question
-from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, SideFailed, device_of, set_up
-from modeltests.workflows.upgrade.candidate.stream import Stream
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.tasks import FindErrorGrowth
 
 _LOOKED_INSIDE = 4  # of the samples that differ most
 

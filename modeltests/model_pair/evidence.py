@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.metrics.blind_spots import Distinct
-from modeltests.accuracy.metrics.scoring import Scorer, Scores
-from modeltests.accuracy.metrics.tallies import OwnMean
 from modeltests.common.errors import CaseError
-from modeltests.results.candidate import DifferingSample
+from modeltests.model_pair.metrics.blind_spots import Distinct
+from modeltests.model_pair.metrics.scoring import Scorer, Scores
+from modeltests.model_pair.metrics.tallies import OwnMean
+from modeltests.model_pair.question import Compared, OwnMetrics, Values
+from modeltests.model_pair.records import DifferingSample
+from modeltests.model_pair.samples import batches
+from modeltests.model_pair.samples.batches import LABELS, Batch
+from modeltests.model_pair.stream import Answered
 from modeltests.results.tolerances import Tolerances
-from modeltests.suites.samples import batches
-from modeltests.suites.samples.batches import LABELS, Batch
-from modeltests.workflows.upgrade.candidate.question import Compared, OwnMetrics, Values
-from modeltests.workflows.upgrade.candidate.stream import Answered
 
 _MOST_DIFFERING, _MOST_TIMED = 10, 8
 

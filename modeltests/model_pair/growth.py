@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import onnx
 
-from modeltests.accuracy.elementwise import is_float
-from modeltests.accuracy.fills import MASK
-from modeltests.accuracy.metrics.scoring import MOST_ERROR
+from modeltests.accuracy.comparing.elementwise import is_float
+from modeltests.accuracy.comparing.fills import MASK
 from modeltests.backends.session import SessionRequest
-from modeltests.results.candidate import ErrorGrowth
-from modeltests.runner.tasks import FindErrorGrowth
-from modeltests.runner.worker.candidate.streaming import feeds
-from modeltests.runner.worker.graphs import Graph, Values
-from modeltests.runner.worker.parts import open_part
-from modeltests.runner.worker.progress import Progress
+from modeltests.model_pair.metrics.scoring import MOST_ERROR
+from modeltests.model_pair.records import ErrorGrowth
+from modeltests.model_pair.samples import batches
+from modeltests.model_pair.streaming import feeds
 from modeltests.suites.data.data_sets import read_signature
-from modeltests.suites.samples import batches
+from modeltests.worker.graphs import Graph, Values
+from modeltests.worker.parts import open_part
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import FindErrorGrowth
 
 _MOST_NODES, _MOST_FUSED = 10, 3
 _LEAST_GROWTH = 1e-6  # FP32's own rounding gives less

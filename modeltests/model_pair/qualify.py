@@ -3,15 +3,15 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from modeltests.accuracy.metrics import requirements
-from modeltests.accuracy.metrics.requirements import SPEEDUP
 from modeltests.common.errors import CaseError, Interrupted, UserError
 from modeltests.common.scratch import scratch_root
 from modeltests.common.signals import uninterrupted
+from modeltests.model_pair.metrics import requirements
+from modeltests.model_pair.metrics.requirements import SPEEDUP
+from modeltests.model_pair.question import Question
+from modeltests.model_pair.records import ModelQualification
 from modeltests.options.settings import Settings
-from modeltests.results.candidate import ModelQualification
-from modeltests.runner.processes.pool import open_pool
-from modeltests.workflows.upgrade.candidate.question import Question
+from modeltests.worker.parent.pool import open_pool
 
 
 def qualify_models(question: Question, settings: Settings) -> ModelQualification:
@@ -25,7 +25,7 @@ def qualify_models(question: Question, settings: Settings) -> ModelQualification
     try:
         with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool, ExitStack() as stack:
             with uninterrupted():  # it imports onnx, while the workers import the runtime
-                from modeltests.workflows.upgrade.candidate.answer import answer
+                from modeltests.model_pair.answer import answer
             return answer(stack, question, required, settings, pool)
     except CaseError as error:
         raise UserError(str(error)) from None

@@ -15,12 +15,12 @@ from modeltests.options.settings import Settings
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.plugins import targets_of
-from modeltests.runner.processes.pool import Pool
+from modeltests.runner.rule_names import with_rule_names
 from modeltests.suites.case import Case
 from modeltests.suites.data.data_sets import Ports, Signature, read_signature
 from modeltests.suites.data.values import described, dims_of, dtype_of
 from modeltests.suites.suite import Suite
-from modeltests.workflows.rule_names import with_rule_names
+from modeltests.worker.parent.pool import Pool
 
 BASE, NEW = 0, 1
 

@@ -8,22 +8,22 @@ from itertools import cycle
 from math import sqrt
 from typing import Any
 
-from modeltests.accuracy.metrics.intervals import TAIL
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.common.scratch import temporary_folder
-from modeltests.history.latency import checkpoints
+from modeltests.gate.latency import checkpoints
+from modeltests.gate.rounds import BaseFailed, Held
+from modeltests.model_pair.metrics.intervals import TAIL
+from modeltests.model_pair.records import Metric, Requirement
+from modeltests.model_pair.sides import BASE, NEW, Side, SideFailed, device_of
 from modeltests.options.settings import Settings
-from modeltests.results.candidate import Metric, Requirement
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.interleaved_timing import BaseFailed, Held
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.tasks import Check, Hold, Reference, SummariseTurns
 from modeltests.suites.data.fitting import converted
 from modeltests.suites.data.values import write_data_set
-from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, SideFailed, device_of
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.tasks import Check, Hold, Reference, SummariseTurns
 
 MEANING = "the base's latency over the new model's, timed in turns"
 _GLANCE_ROUNDS, _FIRST_CHECKPOINT = 4, 6

@@ -9,16 +9,16 @@ from functools import partial
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_background, outcome
+from modeltests.model_pair.samples import batches
+from modeltests.model_pair.samples.batches import Batch
+from modeltests.model_pair.samples.sources import Source
+from modeltests.model_pair.sides import BASE, NEW, Side, on
 from modeltests.options.settings import Settings
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.processes.process import Worker
 from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.steps.verdict import require_placement
-from modeltests.runner.tasks import OpenedStream, OpenStream, RunBatch
-from modeltests.suites.samples import batches
-from modeltests.suites.samples.batches import Batch
-from modeltests.suites.samples.sources import Source
-from modeltests.workflows.upgrade.candidate.sides import BASE, NEW, Side, on
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.process import Worker
+from modeltests.worker.tasks import OpenedStream, OpenStream, RunBatch
 
 _FIRST_SAMPLES, _MOST_SAMPLES = 2, 256  # in a batch
 _MOST_BYTES, _MOST_SECONDS = 2 << 20, 1.0

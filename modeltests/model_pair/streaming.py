@@ -7,13 +7,13 @@ import numpy as np
 
 from modeltests.backends.session import Session
 from modeltests.common.errors import CaseError
-from modeltests.runner.tasks import OpenedStream, OpenStream, RunBatch
-from modeltests.runner.worker.opening import open_for
-from modeltests.runner.worker.progress import Progress
+from modeltests.model_pair.samples import batches
+from modeltests.model_pair.samples.batches import Batch
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.fitting import converted
-from modeltests.suites.samples import batches
-from modeltests.suites.samples.batches import Batch
+from modeltests.worker.opening import open_for
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import OpenedStream, OpenStream, RunBatch
 
 _held: list[tuple[Session, Signature, OpenStream]] = []
 

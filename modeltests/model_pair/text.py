@@ -3,8 +3,8 @@
 import math
 
 from modeltests.common.text import counted
+from modeltests.model_pair.records import Metric, ModelQualification, ModelSide, Requirement
 from modeltests.reports.wording import figure, paragraphs, table
-from modeltests.results.candidate import Metric, ModelQualification, ModelSide, Requirement
 
 REQUIREMENTS, METRICS = "Requirements", "Metrics"
 SAMPLES, NODES = "Samples that differ most", "Nodes where the error grows most"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from modeltests.accuracy.metrics.requirements import SPEEDUP, TOP_K
-from modeltests.accuracy.metrics.scoring import Scorer
-from modeltests.results.candidate import Requirement
-from modeltests.workflows.upgrade.candidate.evidence import Evidence
+from modeltests.model_pair.evidence import Evidence
+from modeltests.model_pair.metrics.requirements import SPEEDUP, TOP_K
+from modeltests.model_pair.metrics.scoring import Scorer
+from modeltests.model_pair.records import Requirement
 
 _EXAMPLES = ("cosine>=0.99", "psnr>=40", "top1_agreement>=0.99", "exact_agreement>=0.99", "detection_agreement>=0.95")
 

@@ -1,1 +1,1 @@
-"""The old harness's command lines, translated, and the names that earlier releases offered."""
+"""What replaces ONNX Runtime's old harness: its command lines, CSV files, rule files and test names."""

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from modeltests.common.errors import UserError
-from modeltests.legacy.command_lines import Translation
+from modeltests.old_harness.command_lines import Translation
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
+from modeltests.old_harness.names import ACL
+from modeltests.old_harness.paths import ZOO_LIST, default_models, find_models
 from modeltests.results.folder import OWN_NAMES
-from modeltests.results.old_names import ACL
-from modeltests.suites.discovery.old_paths import ZOO_LIST, default_models, find_models
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from modeltests.common.text import printable
-from modeltests.results.old_names import LABELS, label
+from modeltests.old_harness.names import LABELS, label
 from modeltests.results.records import Result, Status, Timing
 from modeltests.results.run import Run, needs_attention
 from modeltests.results.verdict import Outcome

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from modeltests.common.config import read_text
 from modeltests.common.errors import UserError
-from modeltests.results.old_names import ACL, ACL_LABEL, LABELS
+from modeltests.old_harness.names import ACL, ACL_LABEL, LABELS
 from modeltests.results.records import Environment, GpuState, Latency, Result, Status, Timing
 from modeltests.results.run import Run, RunInfo
 

@@ -14,8 +14,8 @@ from modeltests.backends.registry import SHORT_NAMES, TARGETS, provider_of
 from modeltests.backends.targets import Target
 from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.files import absolute
+from modeltests.old_harness.names import gtest_name, split_gtest_name
 from modeltests.options.settings import FLAGS, MIRROR_VARIABLE, Settings
-from modeltests.results.old_names import gtest_name, split_gtest_name
 
 
 def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> Settings:

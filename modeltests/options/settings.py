@@ -20,11 +20,11 @@ from modeltests.common.text import shown_url
 from modeltests.options import values
 from modeltests.options.flags import Flag, Group, declared_in, parts
 from modeltests.options.values import address, amount, count, counts, json_text, opsets, rounds, seconds, share, size
-from modeltests.policy.decide import Policy
-from modeltests.policy.rules import Rule, parse_rules, read_all_rules
 from modeltests.results.evidence import DEFAULT_LIMIT_BYTES
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import CALIBRATE
+from modeltests.rules.decide import Policy
+from modeltests.rules.reading import Rule, parse_rules, read_all_rules
 from modeltests.suites import shards
 from modeltests.suites.case import Case
 from modeltests.suites.selection import Filters, is_named

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from xmlrunner.builder import TestXMLBuilder, replace_nontext
 
+from modeltests.old_harness.names import GTEST_CLASS, GTEST_METHOD
 from modeltests.reports.wording import details
-from modeltests.results.old_names import GTEST_CLASS, GTEST_METHOD
 from modeltests.results.records import Result, Status
 from modeltests.results.run import Run, needs_attention
 from modeltests.results.verdict import Outcome

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from modeltests.policy.rules import ON_THE_COMMAND_LINE, Rule, parse_rules, read_rules
-from modeltests.policy.selectors import Scope
 from modeltests.results.records import AppliedRule, Status
 from modeltests.results.tolerances import Override, Tolerances
+from modeltests.rules.reading import ON_THE_COMMAND_LINE, Rule, parse_rules, read_rules
+from modeltests.rules.selectors import Scope
 
 _SHIPPED_NAMES = ("tolerance_overrides.json", "skip_list.json", "conformance.json")
 SHIPPED = [Path(__file__).with_name(name) for name in _SHIPPED_NAMES]

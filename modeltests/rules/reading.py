@@ -13,11 +13,11 @@ from modeltests.common.config import Node, parse_json, read_json, read_text
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.files import spellings
 from modeltests.common.text import matches
-from modeltests.policy.old_rules import OldRule, old_rules
-from modeltests.policy.selectors import SELECTORS, Scope, Selector
-from modeltests.policy.spelling import is_glob
+from modeltests.old_harness.rule_files import OldRule, old_rules
 from modeltests.results.records import FAILURES, Status
 from modeltests.results.tolerances import CALIBRATE, METHODS
+from modeltests.rules.selectors import SELECTORS, Scope, Selector
+from modeltests.rules.spelling import is_glob
 
 log = logging.getLogger(__name__)
 

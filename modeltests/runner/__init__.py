@@ -1,1 +1,1 @@
-"""Plan a run and carry it out in worker processes."""
+"""`modeltests run`: plan the pairs, take each through its steps in worker processes, and collect the results."""

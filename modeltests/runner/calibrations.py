@@ -16,10 +16,10 @@ from modeltests.results.records import Status
 from modeltests.results.tolerances import KEYS
 from modeltests.runner.fingerprints import content_of, our_code
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Pool
-from modeltests.runner.processes.process import Worker
 from modeltests.runner.steps.retries import Retries
-from modeltests.runner.tasks import Calibrate, Check, Reference
+from modeltests.worker.parent.pool import Pool
+from modeltests.worker.parent.process import Worker
+from modeltests.worker.tasks import Calibrate, Check, Reference
 
 CACHE_KIND = "calibrations"
 

@@ -8,8 +8,8 @@ from functools import partial
 
 from modeltests.common.threads import in_background
 from modeltests.runner.plan import Pair, Plan, Planner, key_of
-from modeltests.runner.processes.locks import DeviceLock
 from modeltests.suites.shards import Part
+from modeltests.worker.parent.locks import DeviceLock
 
 
 class CaseQueue:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
+from modeltests.builds.variables import scrubbed
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.text import printable, without_credentials
 from modeltests.options.settings import RERUN_VARIABLE, Settings
@@ -19,7 +20,6 @@ from modeltests.results.records import Result
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.variables import scrubbed
 from modeltests.runner.scheduler import LastUse, Scheduler
 from modeltests.suites.suite import Suite
 

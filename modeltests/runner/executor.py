@@ -18,11 +18,11 @@ from modeltests.runner import machine
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes import memory
-from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.protocol import Resources, run_test
 from modeltests.runner.steps.early import early_attempts
 from modeltests.runner.steps.references import References
+from modeltests.worker.parent import memory
+from modeltests.worker.parent.pool import Pool, open_pool
 
 log = logging.getLogger(__name__)
 

@@ -10,18 +10,18 @@ from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import CPU, Target
+from modeltests.builds.interpreters import open_interpreter
 from modeltests.common.errors import CaseError, MachineError, UserError
 from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.plugins import chosen_device, plugin_for
-from modeltests.runner.processes.interpreters import open_interpreter
-from modeltests.runner.processes.pool import open_pool
-from modeltests.runner.tasks import Facts
+from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.case import Case
 from modeltests.suites.suite import Suite
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.worker.parent.pool import open_pool
+from modeltests.worker.tasks import Facts
 
 log = logging.getLogger(__name__)
 

@@ -15,6 +15,7 @@ from modeltests.backends.provider import HOST, Gpu, Provider
 from modeltests.backends.registry import TARGETS, parse_targets, provider_of
 from modeltests.backends.session import Registration
 from modeltests.backends.targets import CPU, Target
+from modeltests.builds import variables
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
@@ -22,9 +23,8 @@ from modeltests.options.keywords import check_timing_mode
 from modeltests.options.settings import Settings
 from modeltests.results.records import CustomOps, Environment
 from modeltests.runner import plugins
-from modeltests.runner.processes import variables
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.tasks import Facts, LoadCustomOps, Survey, Try
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.tasks import Facts, LoadCustomOps, Survey, Try
 
 log = logging.getLogger(__name__)
 

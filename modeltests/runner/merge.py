@@ -8,7 +8,7 @@ from modeltests.results import evidence, journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.results.run import Run
-from modeltests.workflows.run.recording import recording, superseding
+from modeltests.runner.output import recording, superseding
 
 
 def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:

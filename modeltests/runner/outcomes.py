@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.backends.failures import Failure
+from modeltests.old_harness.names import gtest_name
 from modeltests.options.settings import Settings
-from modeltests.results.old_names import gtest_name
 from modeltests.results.records import Environment, Result, Status, now
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.plan import Pair

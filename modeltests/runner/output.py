@@ -8,10 +8,10 @@ from pathlib import Path
 from modeltests.common.errors import Interrupted, UserError, machine_error
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import without_credentials
-from modeltests.reports.files import publish
 from modeltests.results.folder import QUALIFICATION_NAMES, RESULTS, ResultFolder, is_ours
 from modeltests.results.records import Status, now
 from modeltests.results.run import Run
+from modeltests.runner.report_files import publish
 
 log = logging.getLogger(__name__)
 

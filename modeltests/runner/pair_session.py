@@ -10,12 +10,12 @@ from modeltests.common.errors import UserError
 from modeltests.options.settings import Settings
 from modeltests.runner import machine
 from modeltests.runner.plan import Pair, Planner
-from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.steps.sessions import session_for
-from modeltests.runner.tasks import Reply, Task
+from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.worker.parent.pool import Pool, open_pool
+from modeltests.worker.tasks import Reply, Task
 
 
 @dataclass(frozen=True)

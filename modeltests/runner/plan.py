@@ -11,10 +11,10 @@ from modeltests.backends.session import Mode
 from modeltests.backends.session_settings import Setting, merged, read_setting
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.options.settings import Settings
-from modeltests.policy.decide import Decision, Policy
-from modeltests.policy.rules import Rule, read_model_config
-from modeltests.policy.selectors import Scope
 from modeltests.results.calibration import Arithmetic, Role
+from modeltests.rules.decide import Decision, Policy
+from modeltests.rules.reading import Rule, read_model_config
+from modeltests.rules.selectors import Scope
 from modeltests.runner.machine import Setup
 from modeltests.suites import model_file
 from modeltests.suites.case import Case

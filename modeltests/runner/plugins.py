@@ -7,8 +7,8 @@ from modeltests.backends.plugins.records import Device, Loaded, Source
 from modeltests.backends.registry import find_target
 from modeltests.backends.targets import Target
 from modeltests.common.errors import MachineError, UserError
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.tasks import FindPlugins, LoadPlugin
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.tasks import FindPlugins, LoadPlugin
 
 _LIMIT_S = 300
 

@@ -8,7 +8,6 @@ from modeltests.options.settings import Settings
 from modeltests.results.records import Result, Status
 from modeltests.runner.outcomes import Finished, concluded
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps import calibration, strengthening, verdict
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.early import EarlyAttempt
@@ -20,7 +19,8 @@ from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.timing import time_model
 from modeltests.runner.steps.validation import prepare, validate
-from modeltests.runner.tasks import Check, Validation
+from modeltests.worker.parent.pool import Pool
+from modeltests.worker.tasks import Check, Validation
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from modeltests.common.files import write_atomically
-from modeltests.reports import csv_files, junit, markdown
+from modeltests.old_harness import csv_files
+from modeltests.reports import junit, markdown
 from modeltests.results.folder import JUNIT, PAGE, SUMMARY, ResultFolder
 from modeltests.results.run import Run
 

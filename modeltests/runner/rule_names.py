@@ -17,8 +17,8 @@ from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError
 from modeltests.common.text import matches
 from modeltests.options.settings import RERUN_VARIABLE, Settings
-from modeltests.policy.rules import Rule
-from modeltests.policy.spelling import Names
+from modeltests.rules.reading import Rule
+from modeltests.rules.spelling import Names
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
 from modeltests.suites.catalogue import NAMED, USERS_OWN

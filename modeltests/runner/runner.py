@@ -7,32 +7,32 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
+from modeltests.builds.launcher import Interpreter
+from modeltests.builds.variables import search_paths
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
+from modeltests.gate.baseline import BaselineGate
+from modeltests.gate.baseline_setup import expected_results, recorded_interpreter, spreads_for
 from modeltests.options.settings import Settings
-from modeltests.policy.decide import SHIPPED, Policy
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run, Shard
+from modeltests.rules.decide import SHIPPED, Policy
+from modeltests.runner.collector import Collector, Command
 from modeltests.runner.executor import Executor, by_kind, local_executors
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import ResumeCache
+from modeltests.runner.output import recording, superseding
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.launcher import Interpreter
-from modeltests.runner.processes.locks import DeviceLock
-from modeltests.runner.processes.pool import Pool, open_janitor, open_pool
-from modeltests.runner.processes.variables import search_paths
 from modeltests.runner.scheduler import Scheduler
+from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.shards import Part
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.run.baseline import BaselineGate
-from modeltests.workflows.run.baseline_setup import expected_results, recorded_interpreter, spreads_for
-from modeltests.workflows.run.collector import Collector, Command
-from modeltests.workflows.run.recording import recording, superseding
-from modeltests.workflows.workspace import chosen_suites, open_workspace
+from modeltests.worker.parent.locks import DeviceLock
+from modeltests.worker.parent.pool import Pool, open_janitor, open_pool
 
 log = logging.getLogger(__name__)
 

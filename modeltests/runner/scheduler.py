@@ -11,17 +11,17 @@ from contextlib import suppress
 from modeltests.common.errors import CaseError, MachineError
 from modeltests.common.signals import uninterrupted
 from modeltests.options.settings import Settings
-from modeltests.policy.decide import Policy
 from modeltests.results.records import Status
+from modeltests.rules.decide import Policy
 from modeltests.runner.case_queue import CaseQueue
 from modeltests.runner.executor import Executor, ExecutorLost, Job, by_kind, placed
 from modeltests.runner.fingerprints import Content, content_if_small, content_of
 from modeltests.runner.outcomes import Finished, ResumeCache, blank_result, concluded
 from modeltests.runner.plan import Pair, Planner, key_of
-from modeltests.runner.processes.locks import DeviceLock
-from modeltests.runner.processes.pool import Stopped
 from modeltests.runner.steps.early import is_plain
 from modeltests.suites.shards import Part, expected_s
+from modeltests.worker.parent.locks import DeviceLock
+from modeltests.worker.parent.pool import Stopped
 
 log = logging.getLogger(__name__)
 

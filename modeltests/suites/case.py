@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlparse
 
 from modeltests.common.errors import CaseError
 from modeltests.common.files import spellings
-from modeltests.results.old_names import model_path
+from modeltests.old_harness.names import model_path
 from modeltests.suites import model_file
 from modeltests.suites.data.layout import holds_outputs
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.ranges import opset_range, within
 from modeltests.common.text import matches
-from modeltests.results.old_names import gtest_name, split_gtest_name
+from modeltests.old_harness.names import gtest_name, split_gtest_name
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
 

@@ -15,15 +15,15 @@ from typing import Any
 import numpy as np
 import onnx.parser
 
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.validation import judge, named_outputs
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Cause, OutputCheck
-from modeltests.runner.tasks import Check
-from modeltests.runner.worker.threads import Threads
-from modeltests.runner.worker.validation import judge, named_outputs
 from modeltests.suites.data.data_sets import DataSet
+from modeltests.timing.threads import Threads
+from modeltests.worker.tasks import Check
 
 _BURST_S, _BURST_BYTES = 0.05, 256 << 20
 _FEW = 8  # a tensor of no more integers is taken for sizes or axes, which must stay as they are

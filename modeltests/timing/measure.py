@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from modeltests.accuracy.validation import check_data_set
 from modeltests.backends import usage
 from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import Bound, Mode, NodeTimes, Session
 from modeltests.common.codec import digest
 from modeltests.common.text import counted
 from modeltests.results.records import Latency, Sampling, Timing, UnderLoad
-from modeltests.runner.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
-from modeltests.runner.worker.load import Load, empty_calls_per_second
-from modeltests.runner.worker.opening import inputs_of, open_for
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.sampling import sample, sample_for, summarise, timed, warm_up
-from modeltests.runner.worker.validation import check_data_set
 from modeltests.suites import model_file
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.timing.load import Load, empty_calls_per_second
+from modeltests.timing.sampling import sample, sample_for, summarise, timed, warm_up
+from modeltests.worker.opening import inputs_of, open_for
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 
 _LONG_CALL_S = 0.2
 _CHECKED_SHARE, _TIMED_SHARE = 0.2, 0.5  # of the budget, under load. Answers are checked before and after

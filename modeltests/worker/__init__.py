@@ -1,1 +1,1 @@
-"""What runs inside a worker process. It may import numpy, onnx and a runtime, and no other package."""
+"""A worker process: its start, its loop, and what its tasks share. `parent/` is the other end."""

@@ -16,7 +16,7 @@ if __name__ == "__main__":
         sys.exit("a worker needs Python 3.10 or later")
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
-    spec = importlib.util.spec_from_file_location("modeltests", here.parents[1] / "__init__.py")
+    spec = importlib.util.spec_from_file_location("modeltests", here.parent / "__init__.py")
     assert spec and spec.loader
     sys.modules["modeltests"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["modeltests"])
@@ -26,8 +26,8 @@ if __name__ == "__main__":
     os.dup2(2, 1) if channel == "-" else os.close(int(channel))
 
     gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
-    from modeltests.runner.worker.forks import fork_on_request
-    from modeltests.runner.worker.serve import serve
+    from modeltests.worker.forks import fork_on_request
+    from modeltests.worker.serve import serve
 
     importlib.import_module(backend)  # now, so that no task's time limit pays for it
     gc.enable()

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from modeltests.backends.provider import DataSets
 from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import Session, SessionRequest
-from modeltests.runner.worker.sampling import timed
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, Signature
+from modeltests.timing.sampling import timed
 
 
 class Opened(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import Session, SessionRequest
-from modeltests.runner.worker.opening import open_for
 from modeltests.suites.data.data_sets import read_signature
+from modeltests.worker.opening import open_for
 
 
 def open_part(

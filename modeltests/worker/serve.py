@@ -12,21 +12,23 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from modeltests.accuracy import experiment, validation
+from modeltests.accuracy.reference import task as reference
 from modeltests.backends import usage
 from modeltests.backends.failures import Failure, kind_of, with_remedy
 from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
-from modeltests.runner import tasks
-from modeltests.runner.worker import experiment, probe, reference, timing, validation
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.recording import record
+from modeltests.runner.record.task import record
+from modeltests.timing import measure as timing
+from modeltests.worker import probe, tasks
+from modeltests.worker.progress import Progress
 
 
 def _on_demand(name: str) -> Callable[[Any, Progress], Any]:
     """Import a step when it is first asked for. It loads ONNX Runtime, which a worker for another runtime must not."""
-    return lambda task, progress: resolve_name(f"{__package__}.{name}")(task, progress)
+    return lambda task, progress: resolve_name(f"modeltests.{name}")(task, progress)
 
 
 _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
@@ -38,16 +40,16 @@ _STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
     tasks.MakeReference: reference.make_reference,
     tasks.Record: record,
     tasks.ConvertToFp16: reference.convert_to_fp16,
-    tasks.Calibrate: _on_demand("calibration.task:calibrate"),
+    tasks.Calibrate: _on_demand("accuracy.calibration.task:calibrate"),
     tasks.Validate: validation.validate,
-    tasks.FollowChoices: _on_demand("choices.task:follow_choices"),
-    tasks.CheckNodes: _on_demand("nodes.task:check_nodes"),
+    tasks.FollowChoices: _on_demand("accuracy.choices.task:follow_choices"),
+    tasks.CheckNodes: _on_demand("accuracy.nodes.task:check_nodes"),
     tasks.Experiment: experiment.experiment,
-    tasks.Expose: _on_demand("explain.base:expose"),
-    tasks.Explain: _on_demand("explain.search:explain"),
-    tasks.OpenStream: _on_demand("candidate.streaming:open_stream"),
-    tasks.RunBatch: _on_demand("candidate.streaming:run_batch"),
-    tasks.FindErrorGrowth: _on_demand("candidate.growth:find_error_growth"),
+    tasks.Expose: _on_demand("debug.explain.base:expose"),
+    tasks.Explain: _on_demand("debug.explain.search:explain"),
+    tasks.OpenStream: _on_demand("model_pair.streaming:open_stream"),
+    tasks.RunBatch: _on_demand("model_pair.streaming:run_batch"),
+    tasks.FindErrorGrowth: _on_demand("model_pair.growth:find_error_growth"),
     tasks.Hold: timing.hold,
     tasks.TakeTurn: timing.take_turn,
     tasks.SummariseTurns: timing.summarise_turns,

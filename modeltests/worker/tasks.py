@@ -10,10 +10,10 @@ from modeltests.backends.plugins.records import Loaded, Source
 from modeltests.backends.provider import Gpu
 from modeltests.backends.session import NodeTimes, Placement, Registration, SessionRequest
 from modeltests.backends.targets import Target
+from modeltests.debug.explain.records import Explanation
+from modeltests.model_pair.records import ErrorGrowth
 from modeltests.results.calibration import Arithmetic, Calibration, Role
-from modeltests.results.candidate import ErrorGrowth
 from modeltests.results.drawn import Drawn
-from modeltests.results.explanation import Explanation
 from modeltests.results.records import (
     Answer,
     Cause,

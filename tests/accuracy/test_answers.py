@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from modeltests.accuracy.answers import summarise_answer
-from modeltests.results.answers import changed_answer
+from modeltests.accuracy.reference.answers import summarise_answer
+from modeltests.gate.answers import changed_answer
 from tests.support import runs
 
 VALUES = np.random.RandomState(0).standard_normal((300, 400)).astype(np.float32)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from modeltests.accuracy.bounds import excess, fit, floats_of, needs_more_draws
-from modeltests.accuracy.ties import find_ties, without_ties
+from modeltests.accuracy.calibration.bounds import excess, fit, floats_of, needs_more_draws
+from modeltests.accuracy.calibration.ties import find_ties, without_ties
 from tests.support.networks import drawn
 
 STEP, TINY = 2.0**-19, 2.0**-126

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from modeltests.accuracy.bounds import fit
-from modeltests.accuracy.calibrated import Bounds, check_calibrated
+from modeltests.accuracy.calibration.bounds import fit
+from modeltests.accuracy.calibration.judging import Bounds, check_calibrated
 from modeltests.results.calibration import Band, Bound, Role
 from modeltests.results.tolerances import Override, Tolerances
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from modeltests.runner.worker.choices.judging import fault_in_choice
+from modeltests.accuracy.choices.judging import fault_in_choice
 
 STEP = 2.0**-10
 SCORES = np.float32([[0.2, 0.9, 0.5, 0.5001, 0.1]])

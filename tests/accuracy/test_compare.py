@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.accuracy.compare import check_output
+from modeltests.accuracy.comparing.values import check_output
 from modeltests.results.tolerances import Tolerance
 
 NAN, INF = math.nan, math.inf

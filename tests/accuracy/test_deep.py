@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from modeltests.accuracy.nodes import walk
+from modeltests.accuracy.nodes.task import check_nodes
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.tasks import Check, CheckNodes, Reference
-from modeltests.runner.worker.nodes import walk
-from modeltests.runner.worker.nodes.task import check_nodes
+from modeltests.worker.tasks import Check, CheckNodes, Reference
 from tests.support import models
 from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant

@@ -6,7 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from modeltests.accuracy.bounds import excess
+from modeltests.accuracy.calibration import formats
+from modeltests.accuracy.calibration.bounds import excess
+from modeltests.accuracy.calibration.emulator import Emulator
+from modeltests.accuracy.calibration.task import calibrate
+from modeltests.accuracy.nodes import walk
 from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import TARGETS
@@ -14,12 +18,8 @@ from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.tasks import Calibrate, Reference
-from modeltests.runner.worker.calibration import formats
-from modeltests.runner.worker.calibration.emulator import Emulator
-from modeltests.runner.worker.calibration.task import calibrate
-from modeltests.runner.worker.graphs import Graph
-from modeltests.runner.worker.nodes import walk
+from modeltests.worker.graphs import Graph
+from modeltests.worker.tasks import Calibrate, Reference
 from tests.support import evaluator_provider, models
 from tests.support.networks import drawn, network, outputs_of, write_network
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from modeltests.accuracy import bounds, errors
+from modeltests.accuracy.calibration import bounds, errors
 
 
 def fitted(exact, draws):

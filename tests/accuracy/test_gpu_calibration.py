@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.e2e.test_deep import FAINT
+from tests.accuracy.test_deep import FAINT
 from tests.support.networks import CANCELLING, write_network, wrong_weight
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("target", ["cuda", "cuda-fp16"])]

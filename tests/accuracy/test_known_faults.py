@@ -7,8 +7,8 @@ import pytest
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
-from modeltests.runner.worker.nodes import known_faults
-from modeltests.runner.worker.nodes.known_faults import FAULTS, known_fault
+from modeltests.accuracy.reference import known_faults
+from modeltests.accuracy.reference.known_faults import FAULTS, known_fault
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the evaluator warns of the NaNs and overflows that it is given
 

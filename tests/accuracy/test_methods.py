@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.accuracy.elementwise import CHUNK
-from modeltests.accuracy.outputs import check_outputs
+from modeltests.accuracy.comparing.elementwise import CHUNK
+from modeltests.accuracy.comparing.outputs import check_outputs
 from modeltests.results.tolerances import Override, Tolerances
 
 BOXES = np.float32([[0.1, 0.1, 0.4, 0.5], [0.5, 0.5, 0.9, 0.8], [0.2, 0.6, 0.3, 0.9], [0.6, 0.1, 0.8, 0.2]])

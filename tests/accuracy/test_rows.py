@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.accuracy import matching
-from modeltests.accuracy.outputs import check_outputs
-from modeltests.accuracy.rows import in_expected_order
+from modeltests.accuracy.comparing import matching
+from modeltests.accuracy.comparing.outputs import check_outputs
+from modeltests.accuracy.comparing.rows import in_expected_order
 from modeltests.results.tolerances import Override, Tolerance, Tolerances
 
 

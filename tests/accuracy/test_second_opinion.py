@@ -6,11 +6,12 @@ import numpy as np
 import onnx
 import pytest
 
+from modeltests.accuracy.nodes import walk
+from modeltests.accuracy.reference import evaluator
+from modeltests.accuracy.reference.average_pool import average_with_ceil
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS
-from modeltests.runner.worker.nodes import evaluator, walk
-from modeltests.runner.worker.nodes.average_pool import average_with_ceil
 from tests.support import models
 from tests.support.networks import drawn, outputs_of, write_network
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.e2e.test_deep import FAINT
+from tests.accuracy.test_deep import FAINT
 from tests.support import models
 from tests.support.networks import CANCELLING, write_network
 from tests.support.webgpu import MODULE, PROVIDER

@@ -56,7 +56,7 @@ def branches_on_a_provider(source):
 
 def test_no_module_outside_the_backends_asks_whether_it_is_cuda_or_tensorrt():
     files = [path for package in DECIDING for path in (ROOT / "modeltests" / package).rglob("*.py")]
-    files.remove(ROOT / "modeltests/workflows/failure/bundle/repro.py")  # it runs where modeltests is not installed
+    files.remove(ROOT / "modeltests/debug/bundle/repro.py")  # it runs where modeltests is not installed
     assert {str(path): found for path in files if (found := branches_on_a_provider(path.read_text()))} == {}
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from modeltests.backends.tensorrt import timing_cache
+from modeltests.runner.doctor.selftest_models import split_at_no_shape
 from modeltests.suites.builtin.suite import write_case as write_generated
-from modeltests.workflows.run.selftest_models import split_at_no_shape
 from tests.results.test_formats import SCHEMA, closed
 from tests.support import models
 from tests.support.command import ROOT

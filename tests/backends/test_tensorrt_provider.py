@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from modeltests.accuracy import experiment, validation
 from modeltests.backends.ort.inferred_shapes import write_with_shapes
 from modeltests.backends.ort.session import open_session
 from modeltests.backends.registry import TARGETS, provider_of
@@ -17,13 +18,14 @@ from modeltests.backends.tensorrt.opening import ALWAYS_REBUILT, INFERRED_SHAPES
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner import tasks
-from modeltests.runner.worker import experiment, recording, timing, validation
-from modeltests.runner.worker.parts import open_part
+from modeltests.runner.doctor.selftest_models import split_at_no_shape, split_between_inputs
+from modeltests.runner.record import task as recording
 from modeltests.suites.builtin.suite import write_case
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.suites.inputs.choices import Choices
-from modeltests.workflows.run.selftest_models import split_at_no_shape, split_between_inputs
+from modeltests.timing import measure as timing
+from modeltests.worker import tasks
+from modeltests.worker.parts import open_part
 from tests.support import models
 from tests.support.fake_gpu import FakeGpu
 

@@ -3,7 +3,7 @@
 import sys
 
 from modeltests.common.locks import locked
-from modeltests.runner.processes.locks import LOCKS_VARIABLE, DeviceLock
+from modeltests.worker.parent.locks import LOCKS_VARIABLE, DeviceLock
 from tests.support import models
 
 IMPATIENT = "from modeltests.common import activity as a; a.PATIENCE_S = a.LONGEST_SILENCE_S = 0.2"

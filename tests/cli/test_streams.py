@@ -47,7 +47,7 @@ def test_a_reader_that_left_stderr_stops_nothing(cli, suite):
     assert "PASSED" in process.stdout.read() and process.wait() == 0
 
 
-@pytest.mark.parametrize("module", ["argparse", "modeltests.common.errors", "modeltests.runner.processes.pool"])
+@pytest.mark.parametrize("module", ["argparse", "modeltests.common.errors", "modeltests.worker.parent.pool"])
 def test_ctrl_c_during_start_up_ends_quietly(cli, suite, module):
     script = f"""
 import signal, sys

@@ -10,9 +10,9 @@ import pytest
 from modeltests.common.codec import Malformed, decode
 from modeltests.common.errors import UserError
 from modeltests.reports import console
-from modeltests.reports.files import REPORTS
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
+from modeltests.runner.report_files import REPORTS
 
 SAMPLE = Path(__file__).parents[1] / "samples/result-1"
 

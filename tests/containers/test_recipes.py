@@ -15,7 +15,7 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.containers import context, cuda_stack, eigen
 from modeltests.containers.recipe import Recipe, image_name, require_image_name
 from modeltests.containers.source import check_out, commits_between
-from modeltests.workflows.docker.image_choice import ImageRequest, choose_image
+from modeltests.docker.image_choice import ImageRequest, choose_image
 from tests.support.fake_ort_repository import Repository
 
 

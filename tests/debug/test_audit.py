@@ -7,12 +7,12 @@ from datetime import date
 import numpy as np
 import pytest
 
-from modeltests.accuracy.outputs import check_outputs
-from modeltests.policy.audit import Audit, Seen
-from modeltests.policy.decide import Policy
-from modeltests.policy.rules import read_all_rules
-from modeltests.policy.selectors import Scope
+from modeltests.accuracy.comparing.outputs import check_outputs
+from modeltests.debug.tolerances.audit import Audit, Seen
 from modeltests.results.records import Result, Status
+from modeltests.rules.decide import Policy
+from modeltests.rules.reading import read_all_rules
+from modeltests.rules.selectors import Scope
 from tests.support.models import write_rules
 
 TODAY = date(2030, 6, 1)

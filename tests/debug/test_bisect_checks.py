@@ -9,8 +9,8 @@ import pytest
 from modeltests.common.errors import MachineError
 from modeltests.containers import engine
 from modeltests.containers.recipe import CPU_DOCKERFILE, Recipe
-from modeltests.workflows.docker import checked_build
-from modeltests.workflows.upgrade.bisect_ranges import Commits
+from modeltests.debug.bisect.ranges import Commits
+from modeltests.docker import checked_build
 
 
 def test_a_commit_is_not_compiled_on_a_machine_that_cannot_do_it(monkeypatch):

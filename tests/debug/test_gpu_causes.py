@@ -8,10 +8,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from benchmarks.choosing_models import write_all
+from benchmarks.accuracy.choosing_models import write_all
 from modeltests.backends import host
-from tests.e2e.test_data import narrow
-from tests.e2e.test_reproduction import repro, unpacked
+from tests.debug.test_reproduction import repro, unpacked
+from tests.suites.test_data import narrow
 from tests.support.models import X, write_case
 
 pytestmark = pytest.mark.gpu

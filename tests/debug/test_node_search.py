@@ -7,15 +7,15 @@ import onnx
 import onnxruntime
 import pytest
 
+from modeltests.accuracy.nodes.tensors import relative_error, under_the_targets_names
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import CaseError
+from modeltests.debug.explain.search import explain
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.runner.tasks import Explain
-from modeltests.runner.worker.explain.search import explain
-from modeltests.runner.worker.explain.tensors import relative_error, under_the_targets_names
-from modeltests.runner.worker.graphs import Graph
 from modeltests.suites.data.data_sets import DataSet, read_signature
+from modeltests.worker.graphs import Graph
+from modeltests.worker.tasks import Explain
 from tests.support.models import DOUBLE, X, write_case
 
 CHAIN = """g (float[1,4] x) => (float[1,4] y) <float[1] one = {1}, float[1] scale = {3}, float[1] shift = {0.5}> {

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from modeltests.accuracy.outputs import check_outputs
-from modeltests.policy.propose import propose
+from modeltests.accuracy.comparing.outputs import check_outputs
+from modeltests.debug.tolerances.propose import propose
+from modeltests.debug.tolerances.workflow import proposed_edit
 from modeltests.results.records import Cause, Environment, Result, Status
 from modeltests.results.run import Run
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.workflows.failure.tolerances import proposed_edit
 
 SCORES = [0.1, 0.46, 0.44]
 HOLDERS = {

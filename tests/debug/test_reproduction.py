@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.e2e.test_data import narrow
+from tests.suites.test_data import narrow
 from tests.support import models
 from tests.support.command import read_results
 from tests.support.models import X, write_case

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from modeltests.common.config import parse_json
-from modeltests.policy.editing import with_rules
+from modeltests.debug.tolerances.editing import with_rules
 from tests.support import models
 from tests.support.models import CLASSIFY, DOUBLE, X, write_case
 

@@ -19,7 +19,7 @@ import pytest
 
 from modeltests.containers import checks
 from modeltests.containers.recipe import PARSER_REPOSITORY
-from tests.e2e.test_old_interface import HEADERS, old_list, tables
+from tests.old_harness.test_old_interface import HEADERS, old_list, tables
 from tests.support import custom_ops, models, readme
 from tests.support.apt import write_index
 from tests.support.builds import slower_wheel

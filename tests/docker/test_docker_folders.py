@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.e2e.test_docker import BASE, artifacts, image, run, wheel  # noqa: F401
-from tests.e2e.test_full_disk import passes_in
+from tests.docker.test_docker import BASE, artifacts, image, run, wheel  # noqa: F401
+from tests.runner.test_full_disk import passes_in
 from tests.support import models
 from tests.support.command import ROOT, read_results
 

@@ -1,7 +1,7 @@
 from modeltests.backends.ort.node_times import node_times
 from modeltests.backends.session import NodeTime, NodeTimes
+from modeltests.gate.attribution import attribute
 from modeltests.reports.changes import remarks
-from modeltests.runner.attribution import attribute
 
 CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
 MODEL = {"Conv": 1, "Relu": 1, "Resize": 1, "Softmax": 1}

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltests.history.comparison import compare_runs
-from modeltests.history.statuses import how_it_differs
+from modeltests.debug.bisect.workflow import BAD, GOOD, SKIPPED, search
+from modeltests.gate.comparison import compare_runs
+from modeltests.gate.statuses import how_it_differs
 from modeltests.history.steps import find_steps
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Cause, Result, Status
-from modeltests.workflows.upgrade.bisect import BAD, GOOD, SKIPPED, search
 from tests.support.runs import result, run
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"

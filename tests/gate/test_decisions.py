@@ -7,20 +7,20 @@ from itertools import chain, repeat
 import numpy as np
 import pytest
 
-from modeltests.history.comparison import compare_runs
+from modeltests.debug.bisect.workflow import SKIPPED, _judged
+from modeltests.gate.baseline import _keep_slowdown
+from modeltests.gate.comparison import compare_runs
+from modeltests.gate.interleaved import decide
+from modeltests.gate.latency import LatencyVerdict, TimingPair
+from modeltests.gate.qualify import Qualification
+from modeltests.gate.repeated_timing import judge_repeats
+from modeltests.gate.rounds import Round
 from modeltests.history.judging import sudden_step
-from modeltests.history.latency import LatencyVerdict, TimingPair
 from modeltests.results.changes import MEAN, NOT_CHECKED, Counts
 from modeltests.results.noise import scatter_of
 from modeltests.results.ratios import Estimate, Ratio
 from modeltests.results.records import GpuState, Status
-from modeltests.runner.interleaved_timing import Round
 from modeltests.runner.steps.timing import disturbances
-from modeltests.workflows.interleaved_timing import decide
-from modeltests.workflows.run.baseline import _keep_slowdown
-from modeltests.workflows.run.repeated_timing import judge_repeats
-from modeltests.workflows.upgrade.bisect import SKIPPED, _judged
-from modeltests.workflows.upgrade.qualify import Qualification
 from tests.support.runs import result, run
 
 

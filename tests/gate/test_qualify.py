@@ -10,7 +10,7 @@ import pytest
 from modeltests.backends.registry import TARGETS
 from modeltests.options.settings import Settings
 from modeltests.runner.machine import survey
-from modeltests.runner.processes.pool import open_pool
+from modeltests.worker.parent.pool import open_pool
 from tests.support import models
 from tests.support.browser import DESKTOP, PHONE, assert_legible, chromium, opened
 from tests.support.builds import SLOW_OPERATOR, build_with

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.test_qualify import qualify
+from tests.gate.test_qualify import qualify
 from tests.support import models
 from tests.support.builds import build_with
 

@@ -6,18 +6,18 @@ from dataclasses import replace
 import pytest
 from junitparser import JUnitXml
 
-from modeltests.history.comparison import compare_runs
-from modeltests.history.csv_import import read_csv_folder
+from modeltests.debug.bisect.workflow import SKIPPED, _judged
+from modeltests.gate.comparison import compare_runs
+from modeltests.gate.qualify import Qualification
+from modeltests.history.workflow import review
+from modeltests.old_harness.csv_import import read_csv_folder
 from modeltests.reports import changes, console
-from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.results.records import Status
-from modeltests.workflows.history import review
-from modeltests.workflows.upgrade.bisect import SKIPPED, _judged
-from modeltests.workflows.upgrade.qualify import Qualification
+from modeltests.runner.report_files import publish
+from tests.gate.test_decisions import disturbed
 from tests.history.test_database import post, rows
-from tests.history.test_decisions import disturbed
 from tests.support.runs import result, run
 
 STEADY = result("steady", 10)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from modeltests.reports.html.dashboard import COMMIT_URL
+from modeltests.history.dashboard import COMMIT_URL
+from modeltests.history.workflow import clear, review, write_dashboard
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.workflows.history import clear, review, write_dashboard
 from tests.history.test_database import NASTY, post
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT

@@ -20,10 +20,10 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.history import posting, schema, tables
 from modeltests.history.database import PASSWORD_VARIABLE, open_history
 from modeltests.history.posting import Origin
-from modeltests.reports.files import publish
+from modeltests.history.workflow import review
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.workflows.history import review
+from modeltests.runner.report_files import publish
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT
 from tests.support.databases import PASSWORD, database_server

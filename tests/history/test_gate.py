@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from modeltests.common.errors import UserError
+from modeltests.history.workflow import clear, review
 from modeltests.results.changes import MEAN
 from modeltests.results.records import Status
-from modeltests.workflows.history import clear, review
 from tests.history.test_database import post
 from tests.support.runs import commit, result, run
 

@@ -6,14 +6,14 @@ import sqlite3
 import pytest
 
 from modeltests.common.errors import UserError
-from modeltests.history.comparison import compare_runs
+from modeltests.gate.comparison import compare_runs
+from modeltests.history.dashboard import COMMIT_URL
 from modeltests.history.database import open_history
+from modeltests.history.workflow import review, write_dashboard
 from modeltests.reports import changes
-from modeltests.reports.html.dashboard import COMMIT_URL
 from modeltests.reports.wording import describe
 from modeltests.results.folder import ResultFolder
-from modeltests.workflows.history import review, write_dashboard
-from modeltests.workflows.run.merge import merge_folders
+from modeltests.runner.merge import merge_folders
 from tests.history.test_database import rows
 from tests.support.command import ROOT
 from tests.support.runs import commit, result, run, stored

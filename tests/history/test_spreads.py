@@ -56,7 +56,7 @@ def test_with_no_history_nothing_is_created_or_imported(cli, variable):
     script = f"""
 import sys
 sys.path.insert(0, {str(ROOT)!r})
-from modeltests.workflows.run.baseline_setup import spreads_for
+from modeltests.gate.baseline_setup import spreads_for
 from tests.support.runs import result, run
 print(spreads_for(run(result("a", 1)), None), {{"sqlalchemy", "numpy"}} & set(sys.modules))"""
     done = cli(program=[sys.executable, "-c", script], env={"MODELTESTS_DB": variable})

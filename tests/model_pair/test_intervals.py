@@ -7,12 +7,12 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from modeltests.accuracy.metrics import intervals, requirements
-from modeltests.accuracy.metrics.tallies import Mean, OwnMean, Psnr, Share
 from modeltests.common.errors import UserError
+from modeltests.model_pair.metrics import intervals, requirements
+from modeltests.model_pair.metrics.tallies import Mean, OwnMean, Psnr, Share
+from modeltests.model_pair.records import Metric, Requirement
+from modeltests.model_pair.speed import Speedup
 from modeltests.options.settings import Settings
-from modeltests.results.candidate import Metric, Requirement
-from modeltests.workflows.upgrade.candidate.speed import Speedup
 
 TRIALS = 1500
 MOST_MISSES = 0.033  # on either side: 2.5%, and two standard errors of the simulation

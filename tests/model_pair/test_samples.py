@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from modeltests.common.errors import CaseError, UserError
+from modeltests.model_pair.samples import batches, sources
 from modeltests.suites.data.data_sets import read_signature
-from modeltests.suites.samples import batches, sources
 from tests.support import models
 
 X = np.arange(28, dtype=np.float32).reshape(7, 4)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from modeltests.accuracy.metrics.scoring import Scorer
 from modeltests.common.errors import CaseError
+from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.results.tolerances import Override, Tolerances
 
 LOGITS = np.random.default_rng(0).normal(size=(40, 1, 10)).astype(np.float32)

@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 import pytest
 
-from modeltests.accuracy.metrics import requirements
+from modeltests.model_pair import unjudged
+from modeltests.model_pair.evidence import Evidence
+from modeltests.model_pair.metrics import requirements
+from modeltests.model_pair.question import OwnMetrics
+from modeltests.model_pair.stream import Answered
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.workflows.upgrade.candidate import unjudged
-from modeltests.workflows.upgrade.candidate.evidence import Evidence
-from modeltests.workflows.upgrade.candidate.question import OwnMetrics
-from modeltests.workflows.upgrade.candidate.stream import Answered
-from tests.accuracy.test_scoring import FOUND
+from tests.model_pair.test_scoring import FOUND
 from tests.support import models
 
 RANDOM = np.random.default_rng(0)

@@ -3,9 +3,9 @@ import csv
 import pytest
 
 from modeltests.common.errors import UserError
-from modeltests.history.csv_import import read_csv_folder
-from modeltests.reports import csv_files
-from modeltests.results.old_names import LABELS
+from modeltests.old_harness import csv_files
+from modeltests.old_harness.csv_import import read_csv_folder
+from modeltests.old_harness.names import LABELS
 from modeltests.results.records import Status
 from tests.support.runs import result, run
 

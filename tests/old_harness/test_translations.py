@@ -4,10 +4,9 @@ from datetime import date
 import pytest
 
 from modeltests.common.errors import UserError
-from modeltests.legacy import builders, command_lines
-from modeltests.policy.decide import Policy
-from modeltests.policy.selectors import Scope
-from modeltests.results import old_names as names
+from modeltests.old_harness import builders, command_lines, names
+from modeltests.rules.decide import Policy
+from modeltests.rules.selectors import Scope
 
 
 def flags(line):

@@ -10,7 +10,7 @@ from modeltests.cli import options
 from modeltests.cli.main import COMMANDS
 from modeltests.history import location
 from modeltests.options.settings import FLAGS
-from tests.legacy.interface import parser_of
+from tests.old_harness.interface import parser_of
 from tests.support import models
 from tests.support.command import ROOT
 

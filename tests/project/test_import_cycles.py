@@ -28,7 +28,7 @@ def test_the_package_has_no_import_cycle():
 @pytest.mark.parametrize("opening", ["if TYPE_CHECKING:", "def later():"])
 def test_a_planted_cycle_is_named(tmp_path, opening):
     shutil.copytree(ROOT / "modeltests", tmp_path / "modeltests", ignore=shutil.ignore_patterns("__pycache__"))
-    with (tmp_path / "modeltests/policy/selectors.py").open("a") as file:
-        file.write(f"{opening}\n    from modeltests.policy.decide import Policy\n")
+    with (tmp_path / "modeltests/rules/selectors.py").open("a") as file:
+        file.write(f"{opening}\n    from modeltests.rules.decide import Policy\n")
     said = errors_in(tmp_path)
-    assert "CycleError" in said and "modeltests.policy.selectors" in said
+    assert "CycleError" in said and "modeltests.rules.selectors" in said

@@ -15,7 +15,7 @@ from tests.support.command import ROOT
     ("module", "line", "broken"),
     [
         ("results/folder.py", "", 0),
-        ("results/folder.py", "import modeltests.policy.rules", 1),
+        ("results/folder.py", "import modeltests.rules.reading", 1),
         ("reports/wording.py", "import modeltests.history.steps", 1),
         ("runner/plan.py", "import onnxruntime", 1),
     ],
@@ -37,5 +37,5 @@ def test_a_runs_parent_imports_nothing_heavy(cli, suite):
     assert (
         done.code == 0
         and heavy & set(loaded := done.out.split()) == set()
-        and "modeltests.runner.processes.pool" in loaded
+        and "modeltests.worker.parent.pool" in loaded
     )

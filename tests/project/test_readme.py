@@ -19,7 +19,7 @@ def test_the_second_runs_the_tests(cli):
 
 
 def test_the_quick_subset_has_unit_tests_and_a_few_end_to_end_ones(cli):
-    files = "tests/accuracy/test_compare.py tests/e2e/test_verdicts.py tests/reports/test_layout.py"
+    files = "tests/accuracy/test_compare.py tests/runner/test_verdicts.py tests/reports/test_layout.py"
     listed = readme.execute(cli, readme.QUICK, f"{files} --collect-only -q -p no:cacheprovider").out
     assert "test_compare.py" in listed and "test_a_planted_fault" in listed, listed
     assert "test_layout.py" not in listed and "test_rules_decide_the_status" not in listed

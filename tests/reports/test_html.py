@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from modeltests.reports.files import publish
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import AppliedRule
+from modeltests.runner.report_files import publish
 from tests.support import models
 from tests.support.browser import DESKTOP, PHONE, assert_legible, contrast, opened
 from tests.support.command import Command

@@ -1,6 +1,6 @@
 import pytest
 
-from modeltests.reports.history import variant_text
+from modeltests.history.text import variant_text
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import pytest
 
 from modeltests.common.codec import encode
 from modeltests.common.errors import UserError
+from modeltests.debug.bisect import workflow as bisect
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.suites.discovery import case_data
-from modeltests.workflows.upgrade import bisect
 from tests.support import models
 from tests.support.command import ROOT
 

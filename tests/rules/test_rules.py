@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from modeltests.common.errors import UserError
-from modeltests.policy.decide import Policy
-from modeltests.policy.rules import read_model_config
-from modeltests.policy.selectors import Scope
 from modeltests.results.records import Status
 from modeltests.results.tolerances import Tolerance
+from modeltests.rules.decide import Policy
+from modeltests.rules.reading import read_model_config
+from modeltests.rules.selectors import Scope
 from tests.support.models import write_rules
 
 TODAY = date(2027, 1, 1)

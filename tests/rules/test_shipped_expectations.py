@@ -2,8 +2,8 @@
 
 import pytest
 
-from modeltests.policy.decide import Policy
-from modeltests.policy.selectors import Scope
+from modeltests.rules.decide import Policy
+from modeltests.rules.selectors import Scope
 from modeltests.suites.sources import zoo
 
 TARGETS = ("cpu", "cuda", "cuda-fp16", "tensorrt", "trt-native", "WebGpuExecutionProvider")

@@ -11,8 +11,8 @@ from modeltests.options.settings import Settings
 from modeltests.results.records import Environment
 from modeltests.runner.machine import Setup
 from modeltests.runner.plan import Planner
+from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.selection import Filters
-from modeltests.workflows.workspace import chosen_suites, open_workspace
 from tests.support.models import good, off_by, write_rules
 
 CPU = TARGETS["cpu"]

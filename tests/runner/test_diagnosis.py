@@ -11,8 +11,8 @@ from modeltests.results.records import Environment, Status
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.machine import Setup
 from modeltests.runner.steps.diagnosis import Diagnosis
-from modeltests.runner.tasks import Check, Observation, Reference
 from modeltests.suites.case import Case
+from modeltests.worker.tasks import Check, Observation, Reference
 
 PASSES, FAILS_ALIKE = Observation(), Observation(passes=False, passes_as_rows=False)
 FAILS_OTHERWISE = Observation(passes=False, like_the_first=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from modeltests.results.folder import ResultFolder
-from modeltests.workflows.run.recording import recording
+from modeltests.runner.output import recording
 from tests.support import models
 from tests.support.runs import result, run
 

@@ -11,8 +11,8 @@ from modeltests.common.errors import UserError
 from modeltests.common.locks import locked
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.workflows.run.recording import recording, superseding
-from tests.e2e.test_full_disk import passes_in
+from modeltests.runner.output import recording, superseding
+from tests.runner.test_full_disk import passes_in
 from tests.support import models
 from tests.support.command import ROOT, read_results
 

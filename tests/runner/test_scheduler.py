@@ -8,17 +8,17 @@ from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import MachineError
 from modeltests.options.settings import Settings
-from modeltests.policy.decide import Policy
 from modeltests.results.records import Environment, Status
+from modeltests.rules.decide import Policy
 from modeltests.runner.executor import ExecutorLost
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished, ResumeCache
-from modeltests.runner.processes.locks import DeviceLock
 from modeltests.runner.ray.node import Node
 from modeltests.runner.scheduler import Scheduler
 from modeltests.suites.discovery import folders
 from modeltests.suites.shards import part_of
 from modeltests.suites.suite import Suite
+from modeltests.worker.parent.locks import DeviceLock
 from tests.support import models
 
 SETUP = Setup(TARGETS["cpu"], Environment(onnxruntime_build="ours"))

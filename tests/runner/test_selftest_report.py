@@ -1,7 +1,7 @@
 import json
 
 from modeltests.results.records import Environment, Result, Status
-from modeltests.workflows.run.selftest_report import TargetReport, write_report
+from modeltests.runner.doctor.selftest_report import TargetReport, write_report
 
 
 def test_the_report_holds_what_went_wrong_and_nothing_private(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from modeltests.accuracy.compare import compare
+from modeltests.accuracy.comparing.values import compare
 from modeltests.results.tolerances import Tolerance
 from modeltests.suites.builtin.models import MODELS
 

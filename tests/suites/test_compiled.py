@@ -14,7 +14,6 @@ from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.containers.mounts import folders_of
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.ray import transfer
-from modeltests.runner.worker.opening import open_for
 from modeltests.suites import model_file
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.copying import copy_model
@@ -24,6 +23,7 @@ from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
 from modeltests.suites.workspace import Workspace
+from modeltests.worker.opening import open_for
 from tests.support.compiled import write_context, write_ort
 from tests.support.models import DOUBLE, X, good, write_case, write_files
 

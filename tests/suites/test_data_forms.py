@@ -11,7 +11,7 @@ import pytest
 
 from modeltests.suites.data.layout import inputs_hash
 from modeltests.suites.discovery import folders
-from tests.e2e.test_data import Trap
+from tests.suites.test_data import Trap
 from tests.support import models
 from tests.support.command import Command
 from tests.support.models import DOUBLE, TWO_OUTPUTS, X, good, write_case, write_files

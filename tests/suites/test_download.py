@@ -11,10 +11,10 @@ import pytest
 from modeltests.common.errors import CaseError, MachineError
 from modeltests.common.files import sha256
 from modeltests.options.settings import Settings
+from modeltests.runner.workspace import open_workspace
 from modeltests.suites.case import Case, Remote
 from modeltests.suites.downloads import download, reach
 from modeltests.suites.downloads.remote import Downloads
-from modeltests.workflows.workspace import open_workspace
 from tests.support import models
 from tests.support.zoo import serve
 

@@ -7,11 +7,11 @@ import pytest
 
 from modeltests.common.cache import Cache
 from modeltests.common.errors import UserError
+from modeltests.model_pair.samples import sources
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.data.data_sets import read_signature
-from modeltests.suites.samples import sources
 from modeltests.suites.workspace import Workspace
-from tests.e2e.test_data_forms import SAVED, loose
+from tests.suites.test_data_forms import SAVED, loose
 from tests.support.models import X, good, write_case, write_files
 
 SUM = "g (float[n,4] x) => (float[n,1] y) { y = ReduceMean <axes=[1]> (x) }"

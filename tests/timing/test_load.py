@@ -9,10 +9,10 @@ import pytest
 from modeltests.common.errors import CaseError, UserError
 from modeltests.options import settings_from
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.tasks import Check, Reference
-from modeltests.runner.worker.load import Load, varied
-from modeltests.runner.worker.threads import Threads
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.timing.load import Load, varied
+from modeltests.timing.threads import Threads
+from modeltests.worker.tasks import Check, Reference
 from tests.support import models
 
 

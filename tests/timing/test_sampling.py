@@ -6,7 +6,7 @@ import random
 import pytest
 
 from modeltests.results.records import Sampling
-from modeltests.runner.worker.sampling import sample, warm_up
+from modeltests.timing.sampling import sample, warm_up
 
 
 class Device:

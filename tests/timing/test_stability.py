@@ -6,7 +6,7 @@ from modeltests.backends.cuda.monitor import Reading, Watch
 from modeltests.reports.speed import gain
 from modeltests.results.records import Result, Status, Timing
 from modeltests.runner.steps.timing import disturbances
-from modeltests.runner.worker.sampling import summarise
+from modeltests.timing.sampling import summarise
 
 STEADY = Timing(1, 1, summarise([0.004] * 100), 5)
 CALM = Reading(time=1, memory_bytes=600 << 20, sm_mhz=1980, memory_mhz=2600, throttles=0x4, processes=1)

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from modeltests.common.errors import MachineError
-from modeltests.runner.processes.locks import LOCKS_VARIABLE, DeviceLock
+from modeltests.worker.parent.locks import LOCKS_VARIABLE, DeviceLock
 
 CLAIMS = list(product(["shared", "alone"], ["cpu", "gpu-a", "gpu-b"]))
 

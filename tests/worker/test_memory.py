@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from modeltests.backends import host
-from modeltests.runner.processes.memory import MemoryBudget, default_jobs
+from modeltests.worker.parent.memory import MemoryBudget, default_jobs
 from tests.support.command import wait_for
 
 GIB = 1 << 30

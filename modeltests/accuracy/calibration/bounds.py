@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor, flat, is_float, pieces
-from modeltests.accuracy.fills import fills_among_values, without_fills
+from modeltests.accuracy.comparing.elementwise import Tensor, flat, is_float, pieces
+from modeltests.accuracy.comparing.fills import fills_among_values, without_fills
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound
 from modeltests.results.tolerances import Tolerance
 

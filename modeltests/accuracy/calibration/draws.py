@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy import bounds
-from modeltests.accuracy.compare import compare
-from modeltests.accuracy.elementwise import Tensor
-from modeltests.accuracy.errors import Errors
-from modeltests.accuracy.outputs import Values, check_by_rules, clamped
-from modeltests.accuracy.ties import find_ties
+from modeltests.accuracy.calibration import bounds
+from modeltests.accuracy.calibration.errors import Errors
+from modeltests.accuracy.calibration.formats import FP32, Format
+from modeltests.accuracy.calibration.ties import find_ties
+from modeltests.accuracy.comparing.elementwise import Tensor
+from modeltests.accuracy.comparing.outputs import Values, check_by_rules, clamped
+from modeltests.accuracy.comparing.values import compare
 from modeltests.results.calibration import WORST_FACTOR, Band, Bound
 from modeltests.results.tolerances import TABLES, Tolerance
-from modeltests.runner.worker.calibration.formats import FP32, Format
 
 FEWEST_DRAWS, MOST_DRAWS = 4, 16
 _MOST_BYTES = 1 << 30  # no further draws are made once their outputs add up to this

@@ -7,12 +7,12 @@ from typing import Any
 
 import onnx
 
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.calibration.rewrite import Rewrite
+from modeltests.accuracy.comparing.outputs import Values
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import Arithmetic
-from modeltests.runner.worker.calibration.rewrite import Rewrite
 
 
 class Emulator:

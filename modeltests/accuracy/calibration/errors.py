@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modeltests.accuracy.bounds import KNEES, error_of
-from modeltests.accuracy.elementwise import CHUNK, Tensor, pieces
-from modeltests.accuracy.fills import fills_among_values
+from modeltests.accuracy.calibration.bounds import KNEES, error_of
+from modeltests.accuracy.comparing.elementwise import CHUNK, Tensor, pieces
+from modeltests.accuracy.comparing.fills import fills_among_values
 
 SAMPLE = 1 << 20  # elements
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modeltests.accuracy.bounds import Excess, excess, floats_of
-from modeltests.accuracy.fills import with_expected_fills
-from modeltests.accuracy.outputs import Values, check_by_rules, clamped
-from modeltests.accuracy.ties import without_ties
+from modeltests.accuracy.calibration.bounds import Excess, excess, floats_of
+from modeltests.accuracy.calibration.ties import without_ties
+from modeltests.accuracy.comparing.fills import with_expected_fills
+from modeltests.accuracy.comparing.outputs import Values, check_by_rules, clamped
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role, is_too_wide, role_of
 from modeltests.results.records import OutputCheck, Rounding
 from modeltests.results.tolerances import TABLES, Tolerance, Tolerances

@@ -8,11 +8,11 @@ from itertools import count
 import onnx
 from onnx import TensorProto, helper
 
+from modeltests.accuracy.calibration import formats
+from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, FP32, Format
+from modeltests.accuracy.calibration.rounders import PLAIN, SLOTS, Rounders
 from modeltests.backends.ort.fp16 import integer_scaling
 from modeltests.results.calibration import Arithmetic
-from modeltests.runner.worker.calibration import formats
-from modeltests.runner.worker.calibration.formats import EXACT, FP16, FP16_MAX, FP32, Format
-from modeltests.runner.worker.calibration.rounders import PLAIN, SLOTS, Rounders
 
 _FEW = 8  # a constant of no more elements is a factor or a size, whose one error is known and need not be drawn
 

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from modeltests.runner.worker.calibration.formats import EXACT, FP16, FP16_MAX, Format
+from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, Format
 
 SLOTS = 16  # tensors share this many pairs of steering inputs
 PLAIN = -1  # the slot of tensors that every draw rounds as the hardware does

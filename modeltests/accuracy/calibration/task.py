@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of
-from modeltests.accuracy.compare import compare
-from modeltests.accuracy.elementwise import Tensor, pieces
-from modeltests.accuracy.fills import fills_among_values, with_expected_fills, without_fills
-from modeltests.accuracy.outputs import Values, clamped
+from modeltests.accuracy.calibration.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of
+from modeltests.accuracy.calibration.draws import Draws
+from modeltests.accuracy.calibration.emulator import Emulator
+from modeltests.accuracy.choices.detectors import for_detections
+from modeltests.accuracy.choices.finding import chosen_outputs
+from modeltests.accuracy.comparing.elementwise import Tensor, pieces
+from modeltests.accuracy.comparing.fills import fills_among_values, with_expected_fills, without_fills
+from modeltests.accuracy.comparing.outputs import Values, clamped
+from modeltests.accuracy.comparing.values import compare
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
 from modeltests.results.calibration import Bound, Calibration
 from modeltests.results.tolerances import TABLES, Tolerance
-from modeltests.runner.tasks import Calibrate
-from modeltests.runner.worker.calibration.draws import Draws
-from modeltests.runner.worker.calibration.emulator import Emulator
-from modeltests.runner.worker.choices.detectors import for_detections
-from modeltests.runner.worker.choices.finding import chosen_outputs
-from modeltests.runner.worker.graphs import Graph
-from modeltests.runner.worker.progress import Progress
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
+from modeltests.worker.graphs import Graph
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Calibrate
 
 _LARGE_BYTES = 32 << 20  # of a data set
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.results.calibration import Bound, Ties
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from onnx import numpy_helper
 
-from modeltests.accuracy.layouts import find_layout
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.choices.finding import after
+from modeltests.accuracy.comparing.layouts import find_layout
+from modeltests.accuracy.comparing.outputs import Values
 from modeltests.common.files import Version, version_of
 from modeltests.common.nodes import in_order, with_inner
 from modeltests.results.tolerances import Override, Tolerances
-from modeltests.runner.worker.choices.finding import after
 from modeltests.suites import model_file
 
 _SELECTING = re.compile("^(NonMaxSuppression|TopK)$")

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.comparing.elementwise import Tensor
 
 _IOU_STEPS, _LEAST_IOU_SLACK = 20, 1e-4  # an overlap is worked out from eight coordinates
 _OF_ONE = {"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint}

@@ -11,29 +11,29 @@ from typing import Any
 import numpy as np
 import onnx
 
-from modeltests.accuracy.bounds import EQUAL
-from modeltests.accuracy.calibrated import Bounds, check_calibrated
-from modeltests.accuracy.compare import compare
-from modeltests.accuracy.elementwise import is_float
-from modeltests.accuracy.outputs import Values, check_outputs, shaped_like
+from modeltests.accuracy.calibration.bounds import EQUAL
+from modeltests.accuracy.calibration.draws import Draws
+from modeltests.accuracy.calibration.emulator import Emulator
+from modeltests.accuracy.calibration.judging import Bounds, check_calibrated
+from modeltests.accuracy.choices.detectors import for_detections
+from modeltests.accuracy.choices.finding import choices_in
+from modeltests.accuracy.choices.judging import fault_in_choice
+from modeltests.accuracy.comparing.elementwise import is_float
+from modeltests.accuracy.comparing.outputs import Values, check_outputs, shaped_like
+from modeltests.accuracy.comparing.values import compare
+from modeltests.accuracy.reference.task import write_both
+from modeltests.accuracy.validation import named_outputs
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import Bound, Calibration, Role, is_loose
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance, Tolerances
-from modeltests.runner.tasks import FollowChoices, Followed
-from modeltests.runner.worker.calibration.draws import Draws
-from modeltests.runner.worker.calibration.emulator import Emulator
-from modeltests.runner.worker.choices.detectors import for_detections
-from modeltests.runner.worker.choices.finding import choices_in
-from modeltests.runner.worker.choices.judging import fault_in_choice
-from modeltests.runner.worker.graphs import OWN, Graph
-from modeltests.runner.worker.parts import open_part
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.reference import write_both
-from modeltests.runner.worker.validation import named_outputs
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
+from modeltests.worker.graphs import OWN, Graph
+from modeltests.worker.parts import open_part
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import FollowChoices, Followed
 
 _STEPS, _FP32_STEP = {"fp16": 2.0**-10, "float16": 2.0**-10, "bf16": 2.0**-7}, 2.0**-22  # of a number's last bit
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, errors, is_float
-from modeltests.accuracy.layouts import Layout, Outputs, Table
-from modeltests.accuracy.matching import Candidates, agreeing, pair_off
+from modeltests.accuracy.comparing.elementwise import Difference, Tensor, compare_tensors, errors, is_float
+from modeltests.accuracy.comparing.layouts import Layout, Outputs, Table
+from modeltests.accuracy.comparing.matching import Candidates, agreeing, pair_off
 from modeltests.results.tolerances import Tolerance
 
 _CONFIDENT = 0.5  # a full list excuses no detection above this

@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import CHUNK, MOST_SHOWN, Tensor, errors, flat
-from modeltests.accuracy.methods import class_axis, vectors
+from modeltests.accuracy.comparing.elementwise import CHUNK, MOST_SHOWN, Tensor, errors, flat
+from modeltests.accuracy.comparing.methods import class_axis, vectors
 from modeltests.results.records import HISTOGRAM_EDGES, Element, Portrait
 from modeltests.results.tolerances import Tolerance
 

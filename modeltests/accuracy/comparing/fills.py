@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor, is_float
+from modeltests.accuracy.comparing.elementwise import Tensor, is_float
 
 MASK = 1e4  # the least size of the fill of an attention mask
 FILL_RTOL = 2.0**-6  # how far a fill may be off

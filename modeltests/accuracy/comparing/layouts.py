@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor, is_float
+from modeltests.accuracy.comparing.elementwise import Tensor, is_float
 
 Outputs = Mapping[str, Any]
 

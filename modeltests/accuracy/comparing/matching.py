@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor, errors, flat, is_float
+from modeltests.accuracy.comparing.elementwise import Tensor, errors, flat, is_float
 from modeltests.results.tolerances import Tolerance
 
 _FIRST_BLOCK, _LARGEST_BLOCK = 8, 2048  # how many candidates are tried at once

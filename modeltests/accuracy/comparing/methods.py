@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import CHUNK, SAFE, Difference, Tensor, compare_tensors, errors, is_float
+from modeltests.accuracy.comparing.elementwise import CHUNK, SAFE, Difference, Tensor, compare_tensors, errors, is_float
 from modeltests.results.tolerances import Tolerance
 
 _FEW = 16

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.compare import as_check, check_output
-from modeltests.accuracy.detections import compare_detections, padding
-from modeltests.accuracy.elementwise import Difference
-from modeltests.accuracy.layouts import find_layout
-from modeltests.accuracy.rows import in_expected_order
+from modeltests.accuracy.comparing.detections import compare_detections, padding
+from modeltests.accuracy.comparing.elementwise import Difference
+from modeltests.accuracy.comparing.layouts import find_layout
+from modeltests.accuracy.comparing.rows import in_expected_order
+from modeltests.accuracy.comparing.values import as_check, check_output
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import Tolerance, Tolerances
 

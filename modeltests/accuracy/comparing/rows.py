@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor, flat, is_float
-from modeltests.accuracy.matching import Candidates, agreeing, pair_off
+from modeltests.accuracy.comparing.elementwise import Tensor, flat, is_float
+from modeltests.accuracy.comparing.matching import Candidates, agreeing, pair_off
 from modeltests.results.tolerances import Tolerance
 
 _HUGE = 1e100  # keys are made from values clipped to this, so that no sum overflows

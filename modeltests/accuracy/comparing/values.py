@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Difference, Tensor, compare_tensors, is_float, share_used
-from modeltests.accuracy.error_summary import changes_class, summarise_errors
-from modeltests.accuracy.methods import METHODS, class_axis, compare_by_method, vectors
+from modeltests.accuracy.comparing.elementwise import Difference, Tensor, compare_tensors, is_float, share_used
+from modeltests.accuracy.comparing.error_summary import changes_class, summarise_errors
+from modeltests.accuracy.comparing.methods import METHODS, class_axis, compare_by_method, vectors
 from modeltests.results.records import OutputCheck, Portrait
 from modeltests.results.tolerances import Tolerance
 

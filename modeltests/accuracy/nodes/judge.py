@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.bounds import ANY_FLOAT, EQUAL, excess, floats_of
-from modeltests.accuracy.compare import compare
-from modeltests.accuracy.elementwise import Tensor, is_float
-from modeltests.accuracy.fills import FILL_RTOL, MASK, fills_in, without_fills
-from modeltests.accuracy.outputs import Values
-from modeltests.accuracy.ties import without_ties
+from modeltests.accuracy.calibration.bounds import ANY_FLOAT, EQUAL, excess, floats_of
+from modeltests.accuracy.calibration.draws import FEWEST_DRAWS, MOST_DRAWS, Draws
+from modeltests.accuracy.calibration.emulator import Emulator
+from modeltests.accuracy.calibration.formats import FP16_MAX, FP32
+from modeltests.accuracy.calibration.ties import without_ties
+from modeltests.accuracy.comparing.elementwise import Tensor, is_float
+from modeltests.accuracy.comparing.fills import FILL_RTOL, MASK, fills_in, without_fills
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.comparing.values import compare
+from modeltests.accuracy.nodes.tensors import relative_error
 from modeltests.backends.ort.types import with_types
 from modeltests.results.calibration import Arithmetic, Bound
 from modeltests.results.records import Rounding
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.worker.calibration.draws import FEWEST_DRAWS, MOST_DRAWS, Draws
-from modeltests.runner.worker.calibration.emulator import Emulator
-from modeltests.runner.worker.calibration.formats import FP16_MAX, FP32
-from modeltests.runner.worker.explain.tensors import relative_error
-from modeltests.runner.worker.graphs import OWN, Graph
+from modeltests.worker.graphs import OWN, Graph
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated

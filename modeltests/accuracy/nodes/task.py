@@ -6,15 +6,15 @@ from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
 
+from modeltests.accuracy.calibration.task import calibrate
+from modeltests.accuracy.nodes.walk import Walk
+from modeltests.accuracy.validation import judge, named_outputs
 from modeltests.common.text import counted
 from modeltests.results.calibration import Role
 from modeltests.results.records import NodeCheck, WrongNode
-from modeltests.runner.tasks import Calibrate, CheckNodes
-from modeltests.runner.worker.calibration.task import calibrate
-from modeltests.runner.worker.nodes.walk import Walk
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.validation import judge, named_outputs
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Calibrate, CheckNodes
 
 SECOND_OPINION_S = 30.0  # for one test, shared out among its data sets
 _MOST_NAMED = 5

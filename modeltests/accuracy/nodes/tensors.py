@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import compare_tensors, is_float
-from modeltests.accuracy.fills import MASK
+from modeltests.accuracy.comparing.elementwise import compare_tensors, is_float
+from modeltests.accuracy.comparing.fills import MASK
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.worker.graphs import Graph, Values
 from modeltests.suites.data.data_sets import in_float_types, read_signature
+from modeltests.worker.graphs import Graph, Values
 
 
 def relative_error(reference: Any, actual: Any) -> float:

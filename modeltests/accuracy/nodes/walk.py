@@ -7,19 +7,19 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.calibration.formats import OF_TYPE
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.nodes.judge import Finding, judge_nodes
+from modeltests.accuracy.nodes.tensors import alike, relative_error
+from modeltests.accuracy.reference.evaluator import SecondOpinion
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.common.nodes import reads
 from modeltests.results.calibration import Arithmetic
 from modeltests.results.records import WrongNode
-from modeltests.runner.worker.calibration.formats import OF_TYPE
-from modeltests.runner.worker.explain.tensors import alike, relative_error
-from modeltests.runner.worker.graphs import Graph, is_random
-from modeltests.runner.worker.nodes.evaluator import SecondOpinion
-from modeltests.runner.worker.nodes.judge import Finding, judge_nodes
-from modeltests.runner.worker.parts import open_part
+from modeltests.worker.graphs import Graph, is_random
+from modeltests.worker.parts import open_part
 
 STRETCH_BYTES = 256 << 20  # about how much the tensors of one stretch may take
 _FIRST_NODES, _MOST_NODES = 16, 512  # in a stretch, which grows until it knows how large the tensors are

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.bounds import floats_of
-from modeltests.accuracy.elementwise import CHUNK, Tensor, flat
-from modeltests.accuracy.fills import fills_among_values, without_fills
+from modeltests.accuracy.calibration.bounds import floats_of
+from modeltests.accuracy.comparing.elementwise import CHUNK, Tensor, flat
+from modeltests.accuracy.comparing.fills import fills_among_values, without_fills
 from modeltests.common.codec import digest
 from modeltests.results.records import Answer
 

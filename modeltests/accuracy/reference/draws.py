@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import is_float
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.comparing.elementwise import is_float
+from modeltests.accuracy.comparing.outputs import Values
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.common.errors import CaseError
 from modeltests.results.drawn import in_words

@@ -12,11 +12,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.reference.average_pool import average_with_ceil
+from modeltests.accuracy.reference.known_faults import known_fault
 from modeltests.common.errors import CaseError
-from modeltests.runner.worker.graphs import Graph, is_random
-from modeltests.runner.worker.nodes.average_pool import average_with_ceil
-from modeltests.runner.worker.nodes.known_faults import known_fault
+from modeltests.worker.graphs import Graph, is_random
 
 _NODE_S = 2.0  # it is plain numpy, and some operators loop over every element
 _MOST_ELEMENTS = 1 << 22  # in a result; a convolution needs many times that in memory

@@ -1,7 +1,7 @@
 """List where `onnx.reference` is silently wrong, or where the specification allows more than one answer.
 
 Whatever an entry covers is a place where a runtime's bugs go unseen, so each is narrow.
-Each has its evidence in tests/runner/test_known_faults.py.
+Each has its evidence in tests/accuracy/test_known_faults.py.
 """
 
 import math

@@ -6,8 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from modeltests.accuracy.answers import summarise_answer
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.choices.finding import outputs_that_jump
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.reference.answers import summarise_answer
+from modeltests.accuracy.reference.draws import Attempts, Run
+from modeltests.accuracy.reference.evaluator import evaluate_in_time
 from modeltests.backends.failures import lacks_a_provider
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import Session, SessionRequest
@@ -17,12 +20,6 @@ from modeltests.common.files import sha256
 from modeltests.results.drawn import Drawn
 from modeltests.results.records import Answer
 from modeltests.results.run import SELF_CHECKED
-from modeltests.runner.tasks import ConvertToFp16, MakeReference, Reference
-from modeltests.runner.worker.choices.finding import outputs_that_jump
-from modeltests.runner.worker.draws import Attempts, Run
-from modeltests.runner.worker.graphs import Graph
-from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
-from modeltests.runner.worker.progress import Progress
 from modeltests.suites import compiled
 from modeltests.suites.data.data_sets import DataSet, Signature, files, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
@@ -30,6 +27,9 @@ from modeltests.suites.inputs.batches import batched_inputs, with_batch
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import has_plain_shapes, planned
 from modeltests.suites.ort_format import is_ort
+from modeltests.worker.graphs import Graph
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import ConvertToFp16, MakeReference, Reference
 
 _EVALUATOR_S = 5.0  # for a draw that the CPU answers with NaN or infinity
 _ANSWERS_KEPT = 3  # data sets

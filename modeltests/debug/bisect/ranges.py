@@ -12,6 +12,7 @@ from docker.errors import APIError
 from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN, Version
 
+from modeltests.builds.interpreters import interpreter_with
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.scratch import temporary_folder
@@ -20,9 +21,8 @@ from modeltests.containers import engine
 from modeltests.containers.checks import Checks
 from modeltests.containers.recipe import Recipe
 from modeltests.containers.source import commits_between
-from modeltests.runner.processes.interpreters import interpreter_with
+from modeltests.docker.checked_build import checked_build
 from modeltests.suites.workspace import Workspace
-from modeltests.workflows.docker.checked_build import checked_build
 
 RELEASE = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
 _OLDEST = Version("1.17")

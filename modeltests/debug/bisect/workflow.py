@@ -12,12 +12,12 @@ from modeltests.common.codec import decode, encode
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import write_atomically
 from modeltests.common.scratch import scratch_root
+from modeltests.gate.qualify import Qualification, qualify
 from modeltests.options.settings import Settings
 from modeltests.results.changes import LATENCY, NOT_CHECKED, Effect
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.workflows.pairs import require_one
-from modeltests.workflows.upgrade.qualify import Qualification, qualify
+from modeltests.runner.pair_session import require_one
 
 log = logging.getLogger(__name__)
 

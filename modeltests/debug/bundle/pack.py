@@ -9,18 +9,22 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS, find_target, provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import Target
+from modeltests.builds.variables import scrubbed
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import replacing
 from modeltests.common.privacy import is_hidden
 from modeltests.common.scratch import scratch_root, temporary_folder
 from modeltests.common.text import counted, matches
+from modeltests.debug.bundle import contents
+from modeltests.debug.explain.workflow import search
 from modeltests.options.settings import Settings
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
 from modeltests.runner.fingerprints import content_of
+from modeltests.runner.pair_session import PairRunner, open_pair_runner, require_one
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.variables import scrubbed
+from modeltests.runner.runner import run_suites
 from modeltests.runner.steps.references import References
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.compiled import form_of
@@ -29,10 +33,6 @@ from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
-from modeltests.workflows.failure.bundle import contents
-from modeltests.workflows.failure.explain import search
-from modeltests.workflows.pairs import PairRunner, open_pair_runner, require_one
-from modeltests.workflows.run.runner import run_suites
 
 
 def bundle(spec: str, settings: Settings, destination: Path, suite: str | None = None) -> Result | None:

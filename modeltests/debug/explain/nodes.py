@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from modeltests.accuracy.outputs import Values
+from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.nodes.task import SECOND_OPINION_S
+from modeltests.accuracy.nodes.walk import Walk
 from modeltests.backends.session import SessionRequest
 from modeltests.results.records import WrongNode
-from modeltests.runner.tasks import Explain
-from modeltests.runner.worker.nodes.task import SECOND_OPINION_S
-from modeltests.runner.worker.nodes.walk import Walk
-from modeltests.runner.worker.progress import Progress
 from modeltests.suites.data.data_sets import DataSet
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Explain
 
 
 class NodeChecker:

@@ -11,25 +11,25 @@ from typing import Any
 import numpy as np
 import onnx
 
-from modeltests.accuracy.compare import compare
+from modeltests.accuracy.comparing.values import compare
+from modeltests.accuracy.nodes.tensors import alike, inputs_for, relative_error, under_the_targets_names
+from modeltests.accuracy.reference.evaluator import evaluate_in_time
+from modeltests.accuracy.validation import judge
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import ProviderLost, Session, SessionRequest
 from modeltests.common.errors import CaseError
-from modeltests.results.explanation import Explanation, Step
+from modeltests.debug.explain.base import read_tensors
+from modeltests.debug.explain.nodes import NodeChecker
+from modeltests.debug.explain.records import Explanation, Step
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance
-from modeltests.runner.tasks import Check, Explain, Reference
-from modeltests.runner.worker.explain.base import read_tensors
-from modeltests.runner.worker.explain.nodes import NodeChecker
-from modeltests.runner.worker.explain.tensors import alike, inputs_for, relative_error, under_the_targets_names
-from modeltests.runner.worker.graphs import OWN, Graph, Values
-from modeltests.runner.worker.nodes.evaluator import evaluate_in_time
-from modeltests.runner.worker.parts import open_part
-from modeltests.runner.worker.progress import Progress
-from modeltests.runner.worker.validation import judge
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
+from modeltests.worker.graphs import OWN, Graph, Values
+from modeltests.worker.parts import open_part
+from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Check, Explain, Reference
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16

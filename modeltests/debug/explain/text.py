@@ -3,8 +3,8 @@
 import math
 
 from modeltests.common.text import counted
+from modeltests.debug.explain.records import Explanation, Step
 from modeltests.reports.wording import paragraphs, table
-from modeltests.results.explanation import Explanation, Step
 
 _MOST_ROWS = 30
 _CONCLUSIONS = {

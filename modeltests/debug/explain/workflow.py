@@ -9,24 +9,24 @@ from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session_settings import as_given
+from modeltests.builds.build import launcher_for
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import copy_files
 from modeltests.common.scratch import temporary_folder
+from modeltests.debug.explain.records import Explanation
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
-from modeltests.results.explanation import Explanation
 from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours
 from modeltests.runner.calibrations import Calibrations
+from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Pool, open_pool
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import check_for, plain_session
-from modeltests.runner.tasks import Explain, Expose, MakeReference, Reference, Validate
 from modeltests.suites.compiled import require_plain
-from modeltests.workflows.pairs import PairRunner, open_pair_runner
-from modeltests.workflows.upgrade.builds import launcher_for
+from modeltests.worker.parent.pool import Pool, open_pool
+from modeltests.worker.tasks import Explain, Expose, MakeReference, Reference, Validate
 
 log = logging.getLogger(__name__)
 

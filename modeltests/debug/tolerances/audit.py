@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from modeltests.common.text import counted
-from modeltests.policy.rules import Rule
-from modeltests.policy.selectors import Scope
 from modeltests.results.records import AppliedRule, OutputCheck, Result, Status
 from modeltests.results.tolerances import Tolerance
+from modeltests.rules.reading import Rule
+from modeltests.rules.selectors import Scope
 
 _TOO_LOOSE = 10
 _LOOSER = {"min_cosine": -1, "min_iou": -1, "outlier_share": 1, "outlier_cap": 1}  # which way each loosens

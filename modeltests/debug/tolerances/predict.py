@@ -11,10 +11,10 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Arithmetic, Bound, Calibration, Prediction
 from modeltests.results.tolerances import Tolerances
+from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
-from modeltests.runner.tasks import Calibrate
-from modeltests.workflows.pairs import PairRunner, open_pair_runner
+from modeltests.worker.tasks import Calibrate
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from modeltests.backends.registry import find_target
 from modeltests.common.config import read_text
-from modeltests.policy import editing
-from modeltests.policy.audit import Audit, Seen, StaleRule
-from modeltests.policy.decide import SHIPPED
-from modeltests.policy.propose import Proposal, propose
-from modeltests.policy.rules import read_all_rules
-from modeltests.policy.selectors import Scope
+from modeltests.debug.tolerances import editing
+from modeltests.debug.tolerances.audit import Audit, Seen, StaleRule
+from modeltests.debug.tolerances.propose import Proposal, propose
 from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
+from modeltests.rules.decide import SHIPPED
+from modeltests.rules.reading import read_all_rules
+from modeltests.rules.selectors import Scope
 from modeltests.suites.sources import zoo
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor
+from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.results.tolerances import Tolerance
 
 _MOST_KEPT = 100_000  # hashes or classes, so that memory stays bounded

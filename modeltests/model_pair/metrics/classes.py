@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor
-from modeltests.accuracy.methods import class_axis
+from modeltests.accuracy.comparing.elementwise import Tensor
+from modeltests.accuracy.comparing.methods import class_axis
 from modeltests.results.tolerances import Tolerance, Tolerances
 
 _OF_CLASSES = re.compile("label|class|logit|prob|score|pred", re.IGNORECASE)

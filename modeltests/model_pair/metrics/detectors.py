@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from modeltests.accuracy.detections import compare_detections
-from modeltests.accuracy.layouts import Layout, Outputs, find_layout
+from modeltests.accuracy.comparing.detections import compare_detections
+from modeltests.accuracy.comparing.layouts import Layout, Outputs, find_layout
 from modeltests.results.tolerances import Override, Tolerances
 
 _DEFAULTS = Override({"min_iou": 0.5, "score_margin": 0.1})  # another model is not held to one build's rounding

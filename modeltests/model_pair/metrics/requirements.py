@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from modeltests.common.errors import UserError, suggestion
-from modeltests.results.candidate import Metric, Requirement
+from modeltests.model_pair.records import Metric, Requirement
 
 SPEEDUP = "speedup"
 TOP_K = re.compile(r"top([1-9][0-9]{0,5})_agreement")

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor
-from modeltests.accuracy.layouts import Layout, find_layout
-from modeltests.accuracy.metrics import detectors
-from modeltests.accuracy.metrics.blind_spots import Difference, Guess
-from modeltests.accuracy.metrics.classes import find_classes, is_discrete
-from modeltests.accuracy.metrics.requirements import NEED_LABELS, TOP_K
-from modeltests.accuracy.metrics.tallies import Mean, PairedRatio, Psnr, Share, Tally
+from modeltests.accuracy.comparing.elementwise import Tensor
+from modeltests.accuracy.comparing.layouts import Layout, find_layout
 from modeltests.common.errors import CaseError
 from modeltests.common.text import matches
+from modeltests.model_pair.metrics import detectors
+from modeltests.model_pair.metrics.blind_spots import Difference, Guess
+from modeltests.model_pair.metrics.classes import find_classes, is_discrete
+from modeltests.model_pair.metrics.requirements import NEED_LABELS, TOP_K
+from modeltests.model_pair.metrics.tallies import Mean, PairedRatio, Psnr, Share, Tally
 from modeltests.results.tolerances import Tolerances
 
 Stacks = Mapping[str, Tensor]  # by the base's name for each output, with the samples along a new first axis

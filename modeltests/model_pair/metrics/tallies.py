@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from modeltests.accuracy.elementwise import Tensor
-from modeltests.accuracy.metrics import intervals
-from modeltests.results.candidate import Metric
+from modeltests.accuracy.comparing.elementwise import Tensor
+from modeltests.model_pair.metrics import intervals
+from modeltests.model_pair.records import Metric
 from modeltests.results.ratios import student
 
 FEWEST_FOR_A_MEAN = 30  # samples; fewer say too little of the spread

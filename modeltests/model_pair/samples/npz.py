@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from modeltests.common.errors import UserError
+from modeltests.model_pair.samples.batches import read_array
 from modeltests.suites.model_file import reject_lfs_pointer
-from modeltests.suites.samples.batches import read_array
 
 
 class Rows:

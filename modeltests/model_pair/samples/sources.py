@@ -10,6 +10,8 @@ import numpy as np
 import onnx
 
 from modeltests.common.errors import UserError
+from modeltests.model_pair.samples import batches, folders, npz
+from modeltests.model_pair.samples.batches import LABELS, Batch
 from modeltests.suites.data.arrays import load_arrays
 from modeltests.suites.data.data_sets import Signature, open_data_sets
 from modeltests.suites.data.fitting import fitted
@@ -17,8 +19,6 @@ from modeltests.suites.data.values import dims_of, dtype_of, read_value
 from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
-from modeltests.suites.samples import batches, folders, npz
-from modeltests.suites.samples.batches import LABELS, Batch
 
 DRAWS = 500  # enough to show an agreement of 99%
 Named = tuple[str, Mapping[str, Any]]  # one sample, after its name

@@ -12,9 +12,9 @@ from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Sampling, Status
 from modeltests.results.run import Run
+from modeltests.runner.doctor.selftest_models import write_awkward, write_right_and_wrong
 from modeltests.runner.machine import Setup
-from modeltests.workflows.run.runner import run_suites
-from modeltests.workflows.run.selftest_models import write_awkward, write_right_and_wrong
+from modeltests.runner.runner import run_suites
 
 Trial = tuple[str, str]  # what was tried, and what went wrong, if anything
 

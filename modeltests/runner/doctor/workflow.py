@@ -11,9 +11,9 @@ from modeltests.common.errors import MachineError, UserError
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
 from modeltests.runner import machine, plugins
-from modeltests.runner.processes.pool import Pool
-from modeltests.runner.tasks import Facts
-from modeltests.workflows.run.selftest_report import TargetReport
+from modeltests.runner.doctor.selftest_report import TargetReport
+from modeltests.worker.parent.pool import Pool
+from modeltests.worker.tasks import Facts
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Doctor:
         return not report.problem
 
     def _selftest(self, setup: machine.Setup, settings: Settings, scratch: Path, report: TargetReport) -> None:
-        from modeltests.workflows.run.selftest import selftest  # imports onnx
+        from modeltests.runner.doctor.selftest import selftest  # imports onnx
 
         folder = Path(mkdtemp(dir=scratch), setup.target.name)
         for what, problem in selftest(setup, settings, folder, report.add_result):

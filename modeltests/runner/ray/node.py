@@ -21,8 +21,8 @@ from modeltests.runner.executor import Job, LocalExecutor
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
-from modeltests.runner.processes.pool import open_pool
 from modeltests.runner.ray import transfer
+from modeltests.worker.parent.pool import open_pool
 
 _THREADS = "OMP_NUM_THREADS"
 

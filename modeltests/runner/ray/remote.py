@@ -14,8 +14,8 @@ from modeltests.common.errors import MachineError, UserError, machine_error
 from modeltests.runner.executor import ExecutorLost, Job
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
-from modeltests.runner.processes.pool import Stopped
 from modeltests.runner.ray import transfer
+from modeltests.worker.parent.pool import Stopped
 
 
 def why(error: RayError) -> str:

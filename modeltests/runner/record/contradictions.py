@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.outputs import check_outputs
+from modeltests.accuracy.comparing.outputs import check_outputs
 from modeltests.common.errors import CaseError
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.data_sets import DataSet, in_float_types, open_data_sets, read_signature

@@ -16,9 +16,9 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
 from modeltests.results.drawn import in_words
 from modeltests.results.records import now
+from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps import verdict
-from modeltests.runner.tasks import Record
 from modeltests.suites.case import Case
 from modeltests.suites.compiled import original_beside
 from modeltests.suites.copying import copy_model, folder_for
@@ -26,7 +26,7 @@ from modeltests.suites.data.adding import add_data_sets, numbered_sets
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
 from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.ort_format import is_ort
-from modeltests.workflows.pairs import PairRunner, open_pair_runner
+from modeltests.worker.tasks import Record
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ def _record(runner: PairRunner, pair: Pair, seed: int | None, output: Path | Non
         new = [made / str(number) for number in range(len(sources))]
         with locked(home):
             if stored := list(dict.fromkeys([*(() if output else case.data_sets), *numbered_sets(home)])):
-                from modeltests.workflows.contradictions import require_agreement  # imports onnx
+                from modeltests.runner.record.contradictions import require_agreement  # imports onnx
 
                 require_agreement(case.model, new, stored, pair.decision.tolerances)
             yield from add_data_sets(new, home)

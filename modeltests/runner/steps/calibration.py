@@ -10,7 +10,7 @@ from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.validation import validate_again
-from modeltests.runner.tasks import Check, Validation
+from modeltests.worker.tasks import Check, Validation
 
 _WITH_A_SAY = (Role.DECIDES, Role.EITHER, Role.EXCUSES)
 _MOST_FOR_A_RATIO = 1 << 22  # elements; an emulation holds several copies of each

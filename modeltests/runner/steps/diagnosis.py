@@ -13,9 +13,9 @@ from modeltests.backends.session import SessionRequest
 from modeltests.backends.targets import CPU
 from modeltests.results.records import Cause, OutputCheck, Status
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.tasks import Check, Experiment, Observation
+from modeltests.worker.parent.pool import Pool
+from modeltests.worker.tasks import Check, Experiment, Observation
 
 _EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
 _EVALUATOR = replace(TARGETS["cpu"], name="evaluator")  # it has its own worker, since it is slow to import

@@ -16,10 +16,10 @@ from modeltests.options.settings import Settings
 from modeltests.results.records import Result
 from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.processes.process import Answer, Worker
 from modeltests.runner.steps.sessions import check_for, plain_session
-from modeltests.runner.tasks import Check, Keep, Reference, Validate, Validation
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.process import Answer, Worker
+from modeltests.worker.tasks import Check, Keep, Reference, Validate, Validation
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.results.records import Cause, EpContext, Status
-from modeltests.runner.processes.pool import Need
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.tasks import Check, Validate, Validation
 from modeltests.suites.compiled import form_of
+from modeltests.worker.parent.pool import Need
+from modeltests.worker.tasks import Check, Validate, Validation
 
 CAUSE = Cause("ep-context", "it passes with no EPContext model")
 

@@ -4,7 +4,7 @@ from zipfile import ZipFile
 
 from modeltests.results.evidence import FAILING_DRAW
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.tasks import Reference
+from modeltests.worker.tasks import Reference
 
 
 def keep_failing_draw(test: RunningTest, reference: Reference, message: str) -> None:

@@ -4,7 +4,7 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.results.records import Cause, Status
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.timing import time_model
-from modeltests.runner.tasks import Check, Validation
+from modeltests.worker.tasks import Check, Validation
 
 _BROKE = Cause("concurrency", "it passes when it is called once at a time")
 

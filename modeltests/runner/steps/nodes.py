@@ -9,7 +9,7 @@ from modeltests.results.calibration import is_loose
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.runner.steps.retries import Retries
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.tasks import Check, CheckNodes
+from modeltests.worker.tasks import Check, CheckNodes
 
 
 def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:

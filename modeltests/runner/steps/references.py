@@ -9,11 +9,11 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
 from modeltests.common.scratch import temporary_folder
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes import locks
-from modeltests.runner.processes.pool import Pool
-from modeltests.runner.processes.process import Worker
 from modeltests.runner.steps.retries import Retries
-from modeltests.runner.tasks import MakeReference, Reference
+from modeltests.worker.parent import locks
+from modeltests.worker.parent.pool import Pool
+from modeltests.worker.parent.process import Worker
+from modeltests.worker.tasks import MakeReference, Reference
 
 OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
 

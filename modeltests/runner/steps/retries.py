@@ -8,8 +8,8 @@ from typing import TypeVar
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.targets import CPU, Target
 from modeltests.results.records import Status
-from modeltests.runner.processes.pool import Need, Pool
-from modeltests.runner.processes.process import Worker
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.process import Worker
 
 T = TypeVar("T")
 Attempt = Callable[[Worker], T]

@@ -8,7 +8,7 @@ from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
 from modeltests.runner.plan import Pair
-from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Reference
+from modeltests.worker.tasks import Check, ConvertToFp16, Keep, Reference
 
 _GRAPH_OPTIONS = {key for provider in PROVIDERS.values() for key in provider.graph_options}  # a timing mode sets them
 

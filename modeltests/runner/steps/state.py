@@ -7,9 +7,9 @@ from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
 from modeltests.results.records import Result, Status
 from modeltests.runner.plan import Pair
-from modeltests.runner.processes.pool import Pool
 from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.retries import Retries
+from modeltests.worker.parent.pool import Pool
 
 
 class RunningTest:

@@ -13,7 +13,7 @@ from modeltests.runner.steps.calibration import with_calibration
 from modeltests.runner.steps.nodes import first_of
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.validation import validate_again
-from modeltests.runner.tasks import Check, FollowChoices, Followed, Validation
+from modeltests.worker.tasks import Check, FollowChoices, Followed, Validation
 
 Outcome = Validation | TaskFailed
 _MOST_NAMED = 5

@@ -6,10 +6,10 @@ from modeltests.backends import host
 from modeltests.results import noise
 from modeltests.results.records import Timing
 from modeltests.runner.fingerprints import workload
-from modeltests.runner.processes.pool import Need
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.tasks import Check, Measure, Validation
+from modeltests.worker.parent.pool import Need
+from modeltests.worker.tasks import Check, Measure, Validation
 
 
 def time_model(test: RunningTest, validation: Validation, check: Check) -> None:

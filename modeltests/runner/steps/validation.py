@@ -11,12 +11,12 @@ from modeltests.backends.session import SessionRequest
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
 from modeltests.results.records import Result
-from modeltests.runner.processes.pool import Need
-from modeltests.runner.processes.process import Worker
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.sessions import check_for, session_for
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.tasks import Check, ConvertToFp16, Keep, Reference, Validate, Validation
+from modeltests.worker.parent.pool import Need
+from modeltests.worker.parent.process import Worker
+from modeltests.worker.tasks import Check, ConvertToFp16, Keep, Reference, Validate, Validation
 
 
 def prepare(test: RunningTest, reference: Reference, folder: Path) -> tuple[SessionRequest, Check]:

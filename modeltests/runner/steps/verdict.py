@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from modeltests.backends.failures import Failure, TaskFailed
-from modeltests.policy.decide import Decision
 from modeltests.results.records import OutputCheck, Status
+from modeltests.rules.decide import Decision
 
 
 def require_placement(placement: dict[str, int], provider: str, min_share: float) -> None:

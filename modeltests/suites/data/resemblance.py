@@ -7,12 +7,12 @@ from pathlib import Path
 import onnx
 
 from modeltests.common.errors import CaseError, UserError
+from modeltests.model_pair.samples import npz
+from modeltests.model_pair.samples.batches import LABELS
 from modeltests.suites.data import polygraphy
 from modeltests.suites.data.data_sets import Ports, Signature
 from modeltests.suites.data.file_names import polygraphy_role
 from modeltests.suites.data.values import dims_of, dtype_of, read_value
-from modeltests.suites.samples import npz
-from modeltests.suites.samples.batches import LABELS
 
 _RAW = (".bin", ".raw", ".dat")
 _MOST_PARSED_BYTES = 1 << 28  # a larger .pb file is more likely another framework's model

@@ -8,10 +8,10 @@ from typing import Any
 
 from modeltests.common.config import Node, read_json
 from modeltests.common.files import absolute, in_any_case
+from modeltests.old_harness.paths import outside_the_container, zoo_model_in
 from modeltests.suites.case import Case, InputHint, Remote
 from modeltests.suites.discovery.case_data import case_with_data
 from modeltests.suites.discovery.folders import data_beside, data_under, scan
-from modeltests.suites.discovery.old_paths import outside_the_container, zoo_model_in
 from modeltests.suites.downloads import archives
 from modeltests.suites.downloads.remote import file_name, not_downloaded
 from modeltests.suites.ort_format import is_ort

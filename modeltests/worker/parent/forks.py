@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from modeltests.runner.processes.launcher import START_LIMIT_S, Launcher
+from modeltests.builds.launcher import START_LIMIT_S, Launcher
 
 _UNKNOWN = 255  # the exit code of a worker whose source has died too
 

@@ -20,19 +20,19 @@ from modeltests.backends.plugins.records import Source
 from modeltests.backends.registry import TARGETS, backend_module
 from modeltests.backends.session import CUSTOM_OPS_VARIABLE
 from modeltests.backends.targets import CPU, Target
+from modeltests.builds.interpreters import open_interpreter
+from modeltests.builds.launcher import Launcher, Process
+from modeltests.builds.plugin_files import source_of
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
 from modeltests.options.settings import Settings
-from modeltests.runner.processes.forks import ForkSource
-from modeltests.runner.processes.interpreters import open_interpreter
-from modeltests.runner.processes.launcher import Launcher, Process
-from modeltests.runner.processes.locks import DeviceLock
-from modeltests.runner.processes.plugin_files import source_of
-from modeltests.runner.processes.process import Worker
-from modeltests.runner.tasks import Facts, Reply, Task
+from modeltests.worker.parent.forks import ForkSource
+from modeltests.worker.parent.locks import DeviceLock
+from modeltests.worker.parent.process import Worker
+from modeltests.worker.tasks import Facts, Reply, Task
 
 _JANITOR = Path(__file__).with_name("janitor.py")
-_BOOT = str(Path(__file__).parents[1] / "worker" / "boot.py")
+_BOOT = str(Path(__file__).parents[1] / "boot.py")
 _FORKED_BACKEND = backend_module(TARGETS["cpu"])
 
 

@@ -18,12 +18,12 @@ from typing import IO, Any, Generic, cast
 
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.host import out_of_memory_kills
+from modeltests.builds.launcher import START_LIMIT_S, Process
 from modeltests.common.activity import doing
 from modeltests.common.codec import decode, to_json
 from modeltests.common.text import printable
 from modeltests.results.records import Status
-from modeltests.runner.processes.launcher import START_LIMIT_S, Process
-from modeltests.runner.tasks import Reply, Survey, Task, Try
+from modeltests.worker.tasks import Reply, Survey, Task, Try
 
 _LOG_LIMIT_BYTES = 1 << 20
 _GROWTH_LIMITS_BYTES = {False: 200 << 20, True: 3 << 30}  # on a GPU, CUDA's libraries alone take over a gigabyte

@@ -1,0 +1,1 @@
+"""Compare two sets of outputs: numpy in, verdict out."""

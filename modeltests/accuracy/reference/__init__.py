@@ -1,0 +1,1 @@
+"""Make the expected outputs of a case that has none."""

@@ -1,0 +1,1 @@
+"""`modeltests tolerances`: propose, audit and predict."""

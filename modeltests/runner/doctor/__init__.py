@@ -1,0 +1,1 @@
+"""`modeltests doctor`: which targets work here, and their self-test."""

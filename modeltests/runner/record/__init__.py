@@ -1,0 +1,1 @@
+"""`modeltests record`: save a model's current outputs as a new data set."""
