@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from modeltests.backends.session import Mode, SessionRequest
 from modeltests.backends.targets import CPU, FP16, Target
 from modeltests.old_harness.names import LABELS
-from modeltests.results.records import Build, Cause, Environment, GpuState
+from modeltests.results.records import Cause, EngineBuild, Environment, GpuState
 
 if TYPE_CHECKING:  # a worker imports this module, and lacks what that one needs
     from modeltests.common.cache import Cache
@@ -44,7 +44,7 @@ class BuildCache:
     """What one pair's build takes from earlier builds, and leaves for later ones. This one keeps nothing."""
 
     def __init__(self) -> None:
-        self.build: Build | None = None  # for the result
+        self.build: EngineBuild | None = None  # for the result
         self.warnings: list[str] = []
 
     def validate(self, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]) -> T:

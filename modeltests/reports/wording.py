@@ -60,7 +60,7 @@ def details(result: Result) -> str:
     lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
     lines += [f"warning: {warning}" for warning in result.warnings]
     lines += [f"drawn: {line}" for line in draws(result)]
-    lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.rules_with_a_say]
+    lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.effective_rules]
     if result.reproduce:
         lines.append(f"reproduce: {result.reproduce}")
     return "\n".join(lines)

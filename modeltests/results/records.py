@@ -108,7 +108,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Portrait:
+class ErrorSummary:
     """A summary of the errors in a float tensor that failed. The histogram's bins are HISTOGRAM_EDGES."""
 
     shape: list[int]
@@ -170,7 +170,7 @@ class OutputCheck:
     largest: float | None = None  # of the expected magnitudes
     headroom: float | None = None  # how many times wider the tolerance could be before a decoy passes
     note: str = ""
-    portrait: Portrait | None = None
+    portrait: ErrorSummary | None = None
     rounding: Rounding | None = None  # None if it was not calibrated
     trivial: bool = False  # whether the expected output is empty, all zero or all NaN, or the same for another draw
 
@@ -278,7 +278,7 @@ class BuildTimes:
 
 
 @dataclass(frozen=True)
-class Build:
+class EngineBuild:
     """Where a TensorRT engine came from. Cold start times compare only between equal builds."""
 
     engine: str  # "built" or "kept"
@@ -328,7 +328,7 @@ class Result:
     placement: dict[str, int] = field(default_factory=dict)
     time_share: dict[str, float] = field(default_factory=dict)
     fell_back: dict[str, dict[str, int]] = field(default_factory=dict)
-    build: Build | None = None
+    build: EngineBuild | None = None
     outputs: list[OutputCheck] = field(default_factory=list)
     timing: Timing | None = None
     rules: list[AppliedRule] = field(default_factory=list)
@@ -419,7 +419,7 @@ class Result:
         return self.message.replace(f". Cause: {self.cause}", "") if self.causes else self.message
 
     @property
-    def rules_with_a_say(self) -> list[AppliedRule]:
+    def effective_rules(self) -> list[AppliedRule]:
         """The rules that applied, without the fixed tolerances that calibrated bounds replaced."""
         calibrated = self.outputs and all(check.rounding and check.rounding.decided for check in self.outputs)
         return [rule for rule in self.rules if not (calibrated and rule.as_written.get("unless_calibrated"))]

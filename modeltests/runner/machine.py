@@ -43,7 +43,7 @@ class Setup:
     machine: str | None = None
     plugin: Registration | None = None
     writes_context: bool = False  # whether its models are checked as EPContext models too
-    takes_a_product: bool = True  # whether its provider ran the probe's MatMul
+    ran_matmul: bool = True  # whether its provider ran the probe's MatMul
 
     @property
     def provider(self) -> Provider:

@@ -8,13 +8,15 @@ import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import CHUNK, MOST_SHOWN, Tensor, errors, flat
 from modeltests.accuracy.comparing.methods import class_axis, vectors
-from modeltests.results.records import HISTOGRAM_EDGES, Element, Portrait
+from modeltests.results.records import HISTOGRAM_EDGES, Element, ErrorSummary
 from modeltests.results.tolerances import Tolerance
 
 _MOST_PIECES = 256  # the histogram of a larger tensor is of pieces spread evenly over it
 
 
-def summarise_errors(expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces: Iterable[int]) -> Portrait:
+def summarise_errors(
+    expected: Tensor, actual: Tensor, tolerance: Tolerance, worst_pieces: Iterable[int]
+) -> ErrorSummary:
     """Make a histogram of the errors, and list the worst elements of the pieces that start at `worst_pieces`."""
     want, got = flat(expected), flat(actual)
 
@@ -32,7 +34,7 @@ def summarise_errors(expected: Tensor, actual: Tensor, tolerance: Tolerance, wor
         for used, index in sorted(worst)[:MOST_SHOWN]
         if used < -1
     ]
-    return Portrait(list(expected.shape), histogram.tolist(), elements, changes_class(expected, actual, tolerance))
+    return ErrorSummary(list(expected.shape), histogram.tolist(), elements, changes_class(expected, actual, tolerance))
 
 
 def changes_class(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from modeltests.accuracy.comparing.elementwise import Difference, Tensor, compare_tensors, is_float, share_used
 from modeltests.accuracy.comparing.error_summary import changes_class, summarise_errors
 from modeltests.accuracy.comparing.methods import METHODS, class_axis, compare_by_method, vectors
-from modeltests.results.records import OutputCheck, Portrait
+from modeltests.results.records import ErrorSummary, OutputCheck
 from modeltests.results.tolerances import Tolerance
 
 
@@ -56,7 +56,7 @@ def as_check(
     weak: bool,
     trivial: bool,
     headroom: float | None = None,
-    portrait: Portrait | None = None,
+    portrait: ErrorSummary | None = None,
 ) -> OutputCheck:
     """Turn a difference into the record that a result stores."""
     message = found.worst
@@ -90,7 +90,7 @@ def as_check(
 
 def _summarise_worst_part(
     expected: Any, actual: Any, tolerance: Tolerance, found: Difference
-) -> tuple[Portrait | None, Difference]:
+) -> tuple[ErrorSummary | None, Difference]:
     """Summarise the errors in the worst part of a sequence or a map, noting a class change in any part.
 
     `largest` becomes that of the failed part with the smallest values, which is the first that zeros would pass.

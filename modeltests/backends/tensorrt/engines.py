@@ -13,7 +13,7 @@ from modeltests.backends.tensorrt.opening import engine_files
 from modeltests.backends.tensorrt.timing_cache import Owner, TimingCache
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
-from modeltests.results.records import Build, BuildTimes, Environment, Status
+from modeltests.results.records import BuildTimes, EngineBuild, Environment, Status
 
 _KIND = "engines"
 _DROPPED = re.compile(r"(?i)timing cache (will not be used|header mismatch)|(failed|unable) to \w+ (the )?timing cache")
@@ -32,7 +32,7 @@ class Engines(BuildCache):
         self._with_timing_cache = options.get("trt_timing_cache_enable") != "False"
         # The provider's own name for an engine ignores the weights, so engines are kept under our key.
         self._kept = cache.hold(_KIND, digest([key, where])[:32]) if keep else None
-        self.build: Build = Build("built", "off")
+        self.build: EngineBuild = EngineBuild("built", "off")
 
     def validate(self, request: SessionRequest, validate: Callable[[SessionRequest], T], log: list[str]) -> T:
         """Validate with the caches. If TensorRT refuses them, or they crash it, build once more without."""
@@ -127,5 +127,5 @@ class Engines(BuildCache):
         shutil.rmtree(request.scratch / ENGINES, ignore_errors=True)
         if request.timing_cache:
             request.timing_cache.unlink(missing_ok=True)
-        self.build = Build("built", "cold" if request.timing_cache else "off")
+        self.build = EngineBuild("built", "cold" if request.timing_cache else "off")
         return request

@@ -78,14 +78,12 @@ class Doctor:
         try:
             setup = machine.set_up(self.pool, facts, target, self.settings)
             report.environment = setup.environment
-            if setup.takes_a_product:
+            if setup.ran_matmul:
                 tf32 = f", TF32 {'on' if setup.tf32 else 'off'}" if setup.provider.has_tf32 else ""
                 self.say(f"{target.name} works: {describe(setup.environment)}{tf32}")
             else:
                 self.say(f"{target.name} loads, but leaves a plain MatMul to the CPU")
-            if self.selftest_in and (
-                in_use or setup.takes_a_product
-            ):  # it has a cache of its own, which lacks the build
+            if self.selftest_in and (in_use or setup.ran_matmul):  # it has a cache of its own, which lacks the build
                 own = [each.given for each in facts.plugins if each.registration == setup.plugin]
                 same_build = replace(self.settings, python=self.pool.launcher.name, plugins=own)
                 self._selftest(setup, same_build, self.selftest_in, report)
