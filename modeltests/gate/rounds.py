@@ -19,9 +19,10 @@ from modeltests.runner.fingerprints import workload
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.sessions import check_for, session_for
+from modeltests.timing.tasks import Hold, ReadProfile, SummariseTurns, TakeTurn
 from modeltests.worker.parent.pool import Need, Pool
 from modeltests.worker.parent.process import Worker
-from modeltests.worker.tasks import Hold, ReadProfile, Reference, Reply, SummariseTurns, TakeTurn, Task
+from modeltests.worker.tasks import Reference, Reply, Task
 
 _TURN_S = 0.02
 _LEAST_TURNS, _MOST_PROFILED_TURNS = 6, 30  # for each side

@@ -22,10 +22,10 @@ from modeltests.model_pair.samples import batches, sources
 from modeltests.model_pair.samples.batches import LABELS
 from modeltests.model_pair.sides import BASE, NEW, Side, SideFailed, device_of, set_up
 from modeltests.model_pair.stream import Stream
+from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
 from modeltests.worker.parent.pool import Need, Pool
-from modeltests.worker.tasks import FindErrorGrowth
 
 _LOOKED_INSIDE = 4  # of the samples that differ most
 

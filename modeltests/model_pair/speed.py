@@ -22,8 +22,9 @@ from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.fitting import converted
 from modeltests.suites.data.values import write_data_set
+from modeltests.timing.tasks import Hold, SummariseTurns
 from modeltests.worker.parent.pool import Need, Pool
-from modeltests.worker.tasks import Check, Hold, Reference, SummariseTurns
+from modeltests.worker.tasks import Check, Reference
 
 MEANING = "the base's latency over the new model's, timed in turns"
 _GLANCE_ROUNDS, _FIRST_CHECKPOINT = 4, 6

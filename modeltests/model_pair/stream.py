@@ -13,12 +13,12 @@ from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Source
 from modeltests.model_pair.sides import BASE, NEW, Side, on
+from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
 from modeltests.options.settings import Settings
 from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.steps.verdict import require_placement
 from modeltests.worker.parent.pool import Need, Pool
 from modeltests.worker.parent.process import Worker
-from modeltests.worker.tasks import OpenedStream, OpenStream, RunBatch
 
 _FIRST_SAMPLES, _MOST_SAMPLES = 2, 256  # in a batch
 _MOST_BYTES, _MOST_SECONDS = 2 << 20, 1.0

@@ -9,11 +9,11 @@ from modeltests.backends.session import Session
 from modeltests.common.errors import CaseError
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
+from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.fitting import converted
 from modeltests.worker.opening import open_for
 from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import OpenedStream, OpenStream, RunBatch
 
 _held: list[tuple[Session, Signature, OpenStream]] = []
 

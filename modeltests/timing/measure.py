@@ -20,10 +20,10 @@ from modeltests.results.records import Latency, Sampling, Timing, UnderLoad
 from modeltests.suites import model_file
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.timing.load import Load, empty_calls_per_second
-from modeltests.timing.sampling import sample, sample_for, summarise, timed, warm_up
-from modeltests.worker.opening import inputs_of, open_for
+from modeltests.timing.sampling import sample, sample_for, summarise, warm_up
+from modeltests.timing.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
+from modeltests.worker.opening import inputs_of, open_for, timed
 from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 
 _LONG_CALL_S = 0.2
 _CHECKED_SHARE, _TIMED_SHARE = 0.2, 0.5  # of the budget, under load. Answers are checked before and after

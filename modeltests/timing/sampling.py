@@ -4,14 +4,12 @@ import gc
 import math
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from modeltests.results.records import Latency, Sampling
 
 Clock = Callable[[], float]
-T = TypeVar("T")
 
 _BLOCK_S = 0.05  # the clock is consulted for a decision once a block
 _STEADY = 0.02  # warm-up ends when a block is not this much faster than the best before it
@@ -21,12 +19,6 @@ _LEAST_SHARE = 0.2  # of the budget is always spent
 _LEAST_SAMPLES = 5
 _BATCHES = 10
 _STUDENT_T = 2.262  # two-sided 95%, for _BATCHES - 1 degrees of freedom
-
-
-def timed(call: Callable[[], T]) -> tuple[T, float]:
-    """Return what the call gives, and the milliseconds that it took."""
-    started = time.perf_counter()
-    return call(), 1000 * (time.perf_counter() - started)
 
 
 def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> int:

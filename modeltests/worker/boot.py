@@ -11,6 +11,9 @@ import os
 import sys
 from pathlib import Path
 
+# What most runs need. It is imported before any fork, and before any task's time limit starts.
+_PRELOADED = ("worker.probe", "accuracy.validation", "accuracy.reference.task", "accuracy.experiment", "timing.measure")
+
 if __name__ == "__main__":
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("a worker needs Python 3.10 or later")
@@ -29,7 +32,9 @@ if __name__ == "__main__":
     from modeltests.worker.forks import fork_on_request
     from modeltests.worker.serve import serve
 
-    importlib.import_module(backend)  # now, so that no task's time limit pays for it
+    for name in _PRELOADED:
+        importlib.import_module(f"modeltests.{name}")
+    importlib.import_module(backend)
     gc.enable()
     if not forks:
         serve(reading, writing)

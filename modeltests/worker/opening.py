@@ -1,14 +1,16 @@
 """The one way in which a worker opens a case's model on its target."""
 
+import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from modeltests.backends.provider import DataSets
 from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, Signature
-from modeltests.timing.sampling import timed
+
+T = TypeVar("T")
 
 
 class Opened(NamedTuple):
@@ -31,6 +33,12 @@ def open_for(
         request, signature, data_sets, lambda fitted: timed(lambda: backend.open_session(fitted, trace=trace))
     )
     return Opened(session, request, warnings, creation_ms)
+
+
+def timed(call: Callable[[], T]) -> tuple[T, float]:
+    """Return what the call gives, and the milliseconds that it took."""
+    started = time.perf_counter()
+    return call(), 1000 * (time.perf_counter() - started)
 
 
 def inputs_of(data_sets: list[DataSet]) -> Callable[[], DataSets]:

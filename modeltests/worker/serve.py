@@ -1,61 +1,27 @@
 """A worker's loop. It answers over its own socket, and leaves stdout and stderr to the runtime."""
 
 import faulthandler
+import functools
 import json
 import os
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from modeltests.accuracy import experiment, validation
-from modeltests.accuracy.reference import task as reference
 from modeltests.backends import usage
 from modeltests.backends.failures import Failure, kind_of, with_remedy
 from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
-from modeltests.runner.record.task import record
-from modeltests.timing import measure as timing
-from modeltests.worker import probe, tasks
+from modeltests.worker import tasks
 from modeltests.worker.progress import Progress
 
-
-def _on_demand(name: str) -> Callable[[Any, Progress], Any]:
-    """Import a step when it is first asked for. It loads ONNX Runtime, which a worker for another runtime must not."""
-    return lambda task, progress: resolve_name(f"modeltests.{name}")(task, progress)
-
-
-_STEPS: dict[type[Any], Callable[[Any, Progress], Any]] = {
-    tasks.Survey: probe.survey,
-    tasks.FindPlugins: probe.find_plugins,
-    tasks.LoadPlugin: probe.load_plugin,
-    tasks.LoadCustomOps: probe.load_custom_ops,
-    tasks.Try: probe.try_target,
-    tasks.MakeReference: reference.make_reference,
-    tasks.Record: record,
-    tasks.ConvertToFp16: reference.convert_to_fp16,
-    tasks.Calibrate: _on_demand("accuracy.calibration.task:calibrate"),
-    tasks.Validate: validation.validate,
-    tasks.FollowChoices: _on_demand("accuracy.choices.task:follow_choices"),
-    tasks.CheckNodes: _on_demand("accuracy.nodes.task:check_nodes"),
-    tasks.Experiment: experiment.experiment,
-    tasks.Expose: _on_demand("debug.explain.base:expose"),
-    tasks.Explain: _on_demand("debug.explain.search:explain"),
-    tasks.OpenStream: _on_demand("model_pair.streaming:open_stream"),
-    tasks.RunBatch: _on_demand("model_pair.streaming:run_batch"),
-    tasks.FindErrorGrowth: _on_demand("model_pair.growth:find_error_growth"),
-    tasks.Hold: timing.hold,
-    tasks.TakeTurn: timing.take_turn,
-    tasks.SummariseTurns: timing.summarise_turns,
-    tasks.ReadProfile: timing.read_profile,
-    tasks.Measure: timing.measure,
-}
+_named = functools.cache(resolve_name)
 
 
 def serve(reading: int, writing: int) -> None:
@@ -85,10 +51,10 @@ def serve(reading: int, writing: int) -> None:
 
 
 def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    task = getattr(tasks, request["task"])
+    task = _named(request["task"])
     try:
         os.chdir(request["folder"])  # whatever a provider drops there is deleted with the folder
-        return {"done": _STEPS[task](decode(task, request["body"]), progress)}
+        return {"done": _named(task.handler)(decode(task, request["body"]), progress)}
     except Exception as error:
         if not isinstance(error, ProviderLost | CaseError) and is_disk_full(error):
             return {"disk_full": request["folder"]}

@@ -1,4 +1,4 @@
-"""The messages between the parent and a worker."""
+"""The messages between the parent and a worker that several features share: probes, references and checks."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,22 +8,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 from modeltests.backends.build import ImageRecord
 from modeltests.backends.plugins.records import Loaded, Source
 from modeltests.backends.provider import Gpu
-from modeltests.backends.session import NodeTimes, Placement, Registration, SessionRequest
+from modeltests.backends.session import Placement, Registration, SessionRequest
 from modeltests.backends.targets import Target
-from modeltests.debug.explain.records import Explanation
-from modeltests.model_pair.records import ErrorGrowth
 from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.drawn import Drawn
 from modeltests.results.records import (
     Answer,
-    Cause,
     CustomOps,
-    Latency,
     NodeCheck,
     OutputCheck,
-    Sampling,
-    Timing,
-    UnderLoad,
     WrongNode,
 )
 from modeltests.results.tolerances import Tolerances
@@ -33,8 +26,9 @@ Reply = TypeVar("Reply")
 
 
 class Task(Generic[Reply]):
-    """A request to a worker, which answers with a `reply`."""
+    """A request to a worker, which answers with a `reply`. A feature declares its own in its `tasks.py`."""
 
+    handler: ClassVar[str]  # "module:function", which takes the task and a Progress. Only a worker imports it.
     reply: ClassVar[type[Any]]
 
 
@@ -67,6 +61,7 @@ class Facts:
 class Survey(Task[Facts]):
     """Say what is installed, and which GPU would be used."""
 
+    handler = "modeltests.worker.probe:survey"
     reply = Facts
     ask_gpu: bool
     memo: Path | None = None  # a folder in which the hash of a build may be kept
@@ -76,6 +71,7 @@ class Survey(Task[Facts]):
 class FindPlugins(Task[list[str]]):
     """Name the modules of the plugins that are installed, and load none of them."""
 
+    handler = "modeltests.worker.probe:find_plugins"
     reply = list[str]
 
 
@@ -83,6 +79,7 @@ class FindPlugins(Task[list[str]]):
 class LoadPlugin(Task[Loaded]):
     """Register a plugin, and list its devices."""
 
+    handler = "modeltests.worker.probe:load_plugin"
     reply = Loaded
     source: Source
 
@@ -91,6 +88,7 @@ class LoadPlugin(Task[Loaded]):
 class LoadCustomOps(Task[CustomOps]):
     """Register a module or a library of custom operators, and describe it."""
 
+    handler = "modeltests.worker.probe:load_custom_ops"
     reply = CustomOps
     given: str
 
@@ -110,6 +108,7 @@ class Trial:
 class Try(Task[Trial]):
     """Run a small model on a target, to prove that it loads."""
 
+    handler = "modeltests.worker.probe:try_target"
     reply = Trial
     target: Target
     options: dict[str, str]
@@ -140,6 +139,7 @@ class Reference:
 class MakeReference(Task[Reference]):
     """Write data sets whose outputs come from the CPU provider, with graph optimisation off."""
 
+    handler = "modeltests.accuracy.reference.task:make_reference"
     reply = Reference
     model: Path
     data_sets: tuple[Path, ...]
@@ -149,31 +149,10 @@ class MakeReference(Task[Reference]):
 
 
 @dataclass(frozen=True)
-class Recording:
-    """What a worker saw as it recorded data sets."""
-
-    placement: Placement
-    warnings: list[str]
-    sources: list[Path]  # for each data set that it wrote from stored inputs, where those lie
-    drawn: dict[str, dict[str, str]]  # for each that it drew, by its name: what each input is
-
-
-@dataclass(frozen=True)
-class Record(Task[Recording]):
-    """Write data sets, in folders numbered from 0: stored inputs, or else drawn ones, with a target's outputs."""
-
-    reply = Recording
-    session: SessionRequest
-    inputs: tuple[Path, ...]
-    seed: int | None
-    draws: Choices
-    folder: Path
-
-
-@dataclass(frozen=True)
 class ConvertToFp16(Task[float]):
     """Convert a model, and reply with the share of its nodes that were converted."""
 
+    handler = "modeltests.accuracy.reference.task:convert_to_fp16"
     reply = float
     model: Path
     destination: Path
@@ -204,6 +183,7 @@ class Check:
 class Calibrate(Task[Calibration]):
     """Emulate a target's rounding on every data set, and bound the error of every output."""
 
+    handler = "modeltests.accuracy.calibration.task:calibrate"
     reply = Calibration
     model: Path
     reference: Reference
@@ -241,6 +221,7 @@ class Validation:
 class Validate(Task[Validation]):
     """Run every data set, and check every output."""
 
+    handler = "modeltests.accuracy.validation:validate"
     reply = Validation
     session: SessionRequest
     check: Check
@@ -250,6 +231,7 @@ class Validate(Task[Validation]):
 class CheckNodes(Task[NodeCheck]):
     """Recompute each node on the CPU from the target's own inputs to it, and hold it to one operator's rounding."""
 
+    handler = "modeltests.accuracy.nodes.task:check_nodes"
     reply = NodeCheck
     session: SessionRequest
     check: Check
@@ -273,6 +255,7 @@ class Followed:
 class FollowChoices(Task[Followed]):
     """Judge each choice that a model makes on a target, and make a check in which the CPU chooses alike."""
 
+    handler = "modeltests.accuracy.choices.task:follow_choices"
     reply = Followed
     session: SessionRequest
     model: Path  # before any conversion of ours
@@ -297,132 +280,10 @@ class Observation:
 class Experiment(Task[Observation]):
     """Run a case in another way. The first keeps its outputs, for the later ones to be compared with."""
 
+    handler = "modeltests.accuracy.experiment:experiment"
     reply = Observation
     session: SessionRequest
     check: Check
     first_outputs: Path
     first: bool
     evaluator: bool  # onnx's own, in place of the session
-
-
-@dataclass(frozen=True)
-class Expose(Task[list[str]]):
-    """Save every tensor of a model on one data set into a folder, and reply with their names."""
-
-    reply = list[str]
-    model: Path
-    data_set: Path
-    folder: Path
-
-
-@dataclass(frozen=True)
-class Explain(Task[Explanation]):
-    """Search for the first node that goes wrong."""
-
-    reply = Explanation
-    session: SessionRequest
-    convert_to_fp16: bool
-    reduced_precision: bool
-    reference_model: Path
-    data_sets: tuple[Path, ...]
-    stored: bool  # whether the data sets' outputs came with the model
-    tolerances: Tolerances
-    folder: Path  # for the smallest model that fails
-    calibration: Calibration | None = None
-    role: Role = Role.MEASURES
-    arithmetic: Arithmetic | None = None  # for the check of each node, which needs the reference to be the same model
-    deep: bool = False  # whether to make that check even if the outputs pass
-    base_tensors: tuple[Path, list[str]] | None = None  # another build's, from Expose, for the only data set
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """A timing, with the check of the timed session's outputs."""
-
-    timing: Timing
-    outputs: list[OutputCheck]
-    sampled_from: float  # on time.monotonic()
-    sampled_until: float
-    inputs_hash: str
-    load: UnderLoad | None = None
-    causes: list[Cause] = field(default_factory=list)  # of a wrong answer under load
-    warnings: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Measure(Task[Measurement]):
-    """Time the first data set."""
-
-    reply = Measurement
-    session: SessionRequest
-    check: Check
-    sampling: Sampling
-    threads: int | None = None  # that call the session at once
-
-
-@dataclass(frozen=True)
-class Hold(Measure):
-    """Measure briefly, then keep the session for turns."""
-
-
-@dataclass(frozen=True)
-class TakeTurn(Task[float]):
-    """Time the session that is held for a moment, and reply with its median latency in milliseconds."""
-
-    reply = float
-    seconds: float
-
-
-@dataclass(frozen=True)
-class SummariseTurns(Task[Latency]):
-    """Summarise the samples of all the turns."""
-
-    reply = Latency
-
-
-@dataclass(frozen=True)
-class ReadProfile(Task[NodeTimes]):
-    """End the profile of the session that is held."""
-
-    reply = NodeTimes
-
-
-@dataclass(frozen=True)
-class RunBatch(Task[None]):
-    """Run a file of samples through the stream that is open, and write a file of their outputs."""
-
-    reply = type(None)
-    name: str
-    inputs: Path
-    outputs: Path
-
-
-@dataclass(frozen=True)
-class OpenedStream:
-    """What a worker saw as it ran the first batch."""
-
-    session: SessionRequest  # as its provider fitted it
-    placement: Placement
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
-class OpenStream(Task[OpenedStream]):
-    """Open a session, run a first batch, and keep the session for more."""
-
-    reply = OpenedStream
-    session: SessionRequest
-    input_names: dict[str, str]  # the samples' name for each of its inputs
-    first: RunBatch
-
-
-@dataclass(frozen=True)
-class FindErrorGrowth(Task[list[ErrorGrowth]]):
-    """Compare the tensors inside a model and its candidate, on a file of samples."""
-
-    reply = list[ErrorGrowth]
-    sessions: list[SessionRequest]
-    input_names: list[dict[str, str]]
-    output_names: dict[str, str]  # the candidate's name for each of the base's outputs
-    inputs: Path
-    folder: Path

@@ -19,11 +19,13 @@ from modeltests.common.errors import CaseError
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.doctor.selftest_models import split_at_no_shape, split_between_inputs
-from modeltests.runner.record import task as recording
+from modeltests.runner.record import recording
+from modeltests.runner.record.tasks import Record
 from modeltests.suites.builtin.suite import write_case
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.suites.inputs.choices import Choices
 from modeltests.timing import measure as timing
+from modeltests.timing.tasks import Hold, Measure
 from modeltests.worker import tasks
 from modeltests.worker.parts import open_part
 from tests.support import models
@@ -75,7 +77,7 @@ def test_a_split_graph_passes_and_is_timed_on_the_very_engines_and_file(gpu, tmp
     assert seen.placement.nodes["CPUExecutionProvider"] == {"Det": 1}
     assert seen.session.model.is_relative_to(request.scratch) == (name == "no-shape")
     built, _ = engine_files(request), gpu.sessions()
-    timing.measure(tasks.Measure(seen.session, check, Sampling(0, runs=1)), quiet)
+    timing.measure(Measure(seen.session, check, Sampling(0, runs=1)), quiet)
     assert [(each["model"], each["built"]) for each in gpu.sessions()] == [(str(seen.session.model), False)]
     assert len(built) == 2 and engine_files(request) == built
 
@@ -97,9 +99,9 @@ def test_a_retry_finds_neither_the_engines_nor_the_timings_of_the_refused_attemp
 def test_every_step_opens_a_split_graph(gpu, tmp_path, step):
     request, check = case(tmp_path, generated := split_at_no_shape())
     if step == "hold":
-        assert timing.hold(tasks.Hold(request, check, Sampling(0, runs=1)), quiet).outputs[0].passed
+        assert timing.hold(Hold(request, check, Sampling(0, runs=1)), quiet).outputs[0].passed
     elif step == "record":
-        task = tasks.Record(request, check.reference.data_sets, None, Choices(), tmp_path / "made")
+        task = Record(request, check.reference.data_sets, None, Choices(), tmp_path / "made")
         assert recording.record(task, quiet).warnings == [INFERRED_SHAPES, OWN_PROFILES]
     elif step == "part":
         assert open_part(request, request.model, generated.inputs).run(generated.inputs[1])[0].shape == (6,)
@@ -122,7 +124,7 @@ def test_a_users_profile_is_never_dropped(gpu, tmp_path):
     request, check = case(tmp_path / "two", split_between_inputs(), **both)
     seen = validation.validate(tasks.Validate(request, check), quiet)
     built = engine_files(request)
-    timing.measure(tasks.Measure(seen.session, check, Sampling(0, runs=1)), quiet)
+    timing.measure(Measure(seen.session, check, Sampling(0, runs=1)), quiet)
     assert gpu.sessions()[-1]["options"].items() >= both.items()
     assert seen.warnings == [ALWAYS_REBUILT] and engine_files(request) != built
 

@@ -12,10 +12,10 @@ from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.debug.explain.search import explain
+from modeltests.debug.explain.tasks import Explain
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.suites.data.data_sets import DataSet, read_signature
 from modeltests.worker.graphs import Graph
-from modeltests.worker.tasks import Explain
 from tests.support.models import DOUBLE, X, write_case
 
 CHAIN = """g (float[1,4] x) => (float[1,4] y) <float[1] one = {1}, float[1] scale = {3}, float[1] shift = {0.5}> {

@@ -7,10 +7,10 @@ import numpy as np
 
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
+from modeltests.debug.explain.tasks import Expose
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.worker.graphs import Graph
 from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Expose
 
 
 def expose(task: Expose, progress: Progress) -> list[str]:

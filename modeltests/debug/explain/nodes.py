@@ -7,10 +7,10 @@ from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.nodes.task import SECOND_OPINION_S
 from modeltests.accuracy.nodes.walk import Walk
 from modeltests.backends.session import SessionRequest
+from modeltests.debug.explain.tasks import Explain
 from modeltests.results.records import WrongNode
 from modeltests.suites.data.data_sets import DataSet
 from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Explain
 
 
 class NodeChecker:

@@ -22,6 +22,7 @@ from modeltests.common.errors import CaseError
 from modeltests.debug.explain.base import read_tensors
 from modeltests.debug.explain.nodes import NodeChecker
 from modeltests.debug.explain.records import Explanation, Step
+from modeltests.debug.explain.tasks import Explain
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
@@ -29,7 +30,7 @@ from modeltests.suites.data.values import write_data_set
 from modeltests.worker.graphs import OWN, Graph, Values
 from modeltests.worker.parts import open_part
 from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Check, Explain, Reference
+from modeltests.worker.tasks import Check, Reference
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16

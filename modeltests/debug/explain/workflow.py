@@ -16,6 +16,7 @@ from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import copy_files
 from modeltests.common.scratch import temporary_folder
 from modeltests.debug.explain.records import Explanation
+from modeltests.debug.explain.tasks import Explain, Expose
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
 from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours
@@ -26,7 +27,7 @@ from modeltests.runner.steps.references import References
 from modeltests.runner.steps.sessions import check_for, plain_session
 from modeltests.suites.compiled import require_plain
 from modeltests.worker.parent.pool import Pool, open_pool
-from modeltests.worker.tasks import Explain, Expose, MakeReference, Reference, Validate
+from modeltests.worker.tasks import MakeReference, Reference, Validate
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from modeltests.accuracy.comparing.elementwise import is_float
 from modeltests.accuracy.reference.draws import Attempts
 from modeltests.accuracy.reference.task import write_both
 from modeltests.backends.provider import DataSets
+from modeltests.runner.record.tasks import Record, Recording
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
 from modeltests.worker.opening import inputs_of, open_for
 from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Record, Recording
 
 
 def record(task: Record, progress: Progress) -> Recording:

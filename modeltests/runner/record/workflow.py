@@ -18,6 +18,7 @@ from modeltests.results.drawn import in_words
 from modeltests.results.records import now
 from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
+from modeltests.runner.record.tasks import Record
 from modeltests.runner.steps import verdict
 from modeltests.suites.case import Case
 from modeltests.suites.compiled import original_beside
@@ -26,7 +27,6 @@ from modeltests.suites.data.adding import add_data_sets, numbered_sets
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
 from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.ort_format import is_ort
-from modeltests.worker.tasks import Record
 
 log = logging.getLogger(__name__)
 

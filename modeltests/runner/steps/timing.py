@@ -8,8 +8,9 @@ from modeltests.results.records import Timing
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
+from modeltests.timing.tasks import Measure
 from modeltests.worker.parent.pool import Need
-from modeltests.worker.tasks import Check, Measure, Validation
+from modeltests.worker.tasks import Check, Validation
 
 
 def time_model(test: RunningTest, validation: Validation, check: Check) -> None:

@@ -66,6 +66,11 @@ class DeviceLock:
         return self._claim(device, "timing")
 
     @staticmethod
+    def is_held() -> bool:
+        """Say whether this thread is inside a claim."""
+        return _thread.inside
+
+    @staticmethod
     def unwaited_s() -> float:
         """Read a clock that stands still while this thread waits for a lock, so that a duration is a case's own."""
         return time.monotonic() - _thread.waited_s

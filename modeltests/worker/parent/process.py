@@ -90,7 +90,8 @@ class Worker:
         if self._first_memory is None:
             self._await_reply(START_LIMIT_S)
             self._first_memory = self._memory
-        request = {"task": type(tasks[0]).__name__, "bodies": tasks, "folder": folder, "phase": self._phase.name}
+        name = f"{type(tasks[0]).__module__}:{type(tasks[0]).__name__}"
+        request = {"task": name, "bodies": tasks, "folder": folder, "phase": self._phase.name}
         with suppress(ConnectionError):  # waiting for the answer reports a dead worker
             self._connection.send_bytes(to_json(request).encode())
 

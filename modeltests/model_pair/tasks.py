@@ -1,0 +1,52 @@
+"""What the qualification of two models asks of a worker, and what it gets back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from modeltests.backends.session import Placement, SessionRequest
+from modeltests.model_pair.records import ErrorGrowth
+from modeltests.worker.tasks import Task
+
+
+@dataclass(frozen=True)
+class RunBatch(Task[None]):
+    """Run a file of samples through the stream that is open, and write a file of their outputs."""
+
+    handler = "modeltests.model_pair.streaming:run_batch"
+    reply = type(None)
+    name: str
+    inputs: Path
+    outputs: Path
+
+
+@dataclass(frozen=True)
+class OpenedStream:
+    """What a worker saw as it ran the first batch."""
+
+    session: SessionRequest  # as its provider fitted it
+    placement: Placement
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class OpenStream(Task[OpenedStream]):
+    """Open a session, run a first batch, and keep the session for more."""
+
+    handler = "modeltests.model_pair.streaming:open_stream"
+    reply = OpenedStream
+    session: SessionRequest
+    input_names: dict[str, str]  # the samples' name for each of its inputs
+    first: RunBatch
+
+
+@dataclass(frozen=True)
+class FindErrorGrowth(Task[list[ErrorGrowth]]):
+    """Compare the tensors inside a model and its candidate, on a file of samples."""
+
+    handler = "modeltests.model_pair.growth:find_error_growth"
+    reply = list[ErrorGrowth]
+    sessions: list[SessionRequest]
+    input_names: list[dict[str, str]]
+    output_names: dict[str, str]  # the candidate's name for each of the base's outputs
+    inputs: Path
+    folder: Path
