@@ -1,13 +1,14 @@
-"""Provider options as users give them, checked before any model loads."""
+"""Provider options: the user's, checked before any model loads, and those that each provider of a session gets."""
 
 import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from modeltests.backends.registry import TARGETS, find_target, provider_of
-from modeltests.backends.session_settings import UNCHECKED
-from modeltests.backends.targets import Target
+from modeltests.backends.registry import TARGETS, find_target, provider_named, provider_of
+from modeltests.backends.session import SessionRequest
+from modeltests.backends.session_settings import NO_FALLBACK, UNCHECKED
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.errors import UserError, suggestion
 
 log = logging.getLogger(__name__)
@@ -110,3 +111,21 @@ def _checked(option: Option, target: Target) -> tuple[str, str]:
     except ValueError as error:
         raise option.error(f"{error}.") from None
     return key, value
+
+
+def providers_of(request: SessionRequest, onnxruntime: str) -> list[tuple[str, dict[str, str]]]:
+    """List a session's providers, each with its options. A session that forbids the CPU as a fallback omits it."""
+    first, *fallbacks = request.target.providers
+    allowed = [name for name in fallbacks if name != CPU or request.session_settings.get(NO_FALLBACK) != "1"]
+    return [(name, provider_options(name, request, onnxruntime)) for name in (first, *allowed)]
+
+
+def provider_options(provider: str, request: SessionRequest, onnxruntime: str) -> dict[str, str]:
+    """Give the options of one of a session's providers, under this version of ONNX Runtime."""
+    options = provider_named(provider).session_options(request, onnxruntime)
+    return options | request.options if provider == request.target.provider else options
+
+
+def level_name(optimisation: str) -> str:
+    """Name an optimisation level as GraphOptimizationLevel does."""
+    return "ORT_DISABLE_ALL" if optimisation == "disable" else f"ORT_ENABLE_{optimisation.upper()}"

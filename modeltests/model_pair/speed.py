@@ -20,8 +20,7 @@ from modeltests.options.settings import Settings
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
-from modeltests.suites.data.fitting import converted
-from modeltests.suites.data.values import write_data_set
+from modeltests.suites.data.values import converted, write_data_set
 from modeltests.timing.tasks import Hold, SummariseTurns
 from modeltests.worker.parent.pool import Need, Pool
 from modeltests.worker.tasks import Check, Reference

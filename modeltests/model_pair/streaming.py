@@ -11,7 +11,7 @@ from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
 from modeltests.suites.data.data_sets import Signature, read_signature
-from modeltests.suites.data.fitting import converted
+from modeltests.suites.data.values import converted
 from modeltests.worker.opening import open_for
 from modeltests.worker.progress import Progress
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from modeltests.common.text import printable
-from modeltests.results.drawn import in_words
-from modeltests.results.records import Environment, Result
+from modeltests.results.records import Environment, Result, in_words
 from modeltests.results.run import Run
 
 _MOST_OUTPUTS, _MOST_UNUSED = 10, 30

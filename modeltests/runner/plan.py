@@ -193,7 +193,7 @@ class Planner:
         if not self.settings.batch_sizes or case.problem:
             return []
         from modeltests.suites.data.data_sets import read_signature
-        from modeltests.suites.inputs.batches import batched_inputs  # these import onnx
+        from modeltests.suites.inputs.sizes import batched_inputs  # these import onnx
 
         try:
             if batched_inputs(read_signature(case.model)):

@@ -9,7 +9,7 @@ from modeltests.options.settings import Settings
 from modeltests.runner.plan import check_suite_options
 from modeltests.runner.rule_names import with_rule_names
 from modeltests.suites.catalogue import open_suites
-from modeltests.suites.data.adding import sweep
+from modeltests.suites.copying import sweep
 from modeltests.suites.selection import require_targets
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace

@@ -11,10 +11,10 @@ from modeltests.backends.provider import Gpu
 from modeltests.backends.session import Placement, Registration, SessionRequest
 from modeltests.backends.targets import Target
 from modeltests.results.calibration import Arithmetic, Calibration, Role
-from modeltests.results.drawn import Drawn
 from modeltests.results.records import (
     Answer,
     CustomOps,
+    Drawn,
     NodeCheck,
     OutputCheck,
     WrongNode,

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 
-from modeltests.backends.ort.providers import providers_of
+from modeltests.backends.options import providers_of
 from modeltests.backends.ort.session import open_session
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest

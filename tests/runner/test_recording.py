@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from modeltests.common.errors import machine_error
-from modeltests.suites.data.adding import add_data_sets
+from modeltests.suites.copying import add_data_sets
 from tests.support import models
 
 

@@ -9,7 +9,7 @@ from modeltests.accuracy.comparing.elementwise import is_float
 from modeltests.accuracy.comparing.outputs import Values
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.common.errors import CaseError
-from modeltests.results.drawn import in_words
+from modeltests.results.records import in_words
 from modeltests.suites.inputs.drawing import Draw, Drawer, Recipe
 
 Run = Callable[[str, dict[str, Any]], list[Any]]  # gives the outputs for a data set's name and inputs

@@ -17,15 +17,14 @@ from modeltests.backends.session import Session, SessionRequest
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256
-from modeltests.results.drawn import Drawn
-from modeltests.results.records import Answer
+from modeltests.results.records import Answer, Drawn
 from modeltests.results.run import SELF_CHECKED
 from modeltests.suites import compiled
 from modeltests.suites.data.data_sets import DataSet, Signature, files, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
-from modeltests.suites.inputs.batches import batched_inputs, with_batch
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import has_plain_shapes, planned
+from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
 from modeltests.worker.graphs import Graph
 from modeltests.worker.progress import Progress

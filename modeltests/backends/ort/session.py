@@ -9,9 +9,9 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 
+from modeltests.backends.options import level_name, providers_of
 from modeltests.backends.ort import custom_ops, narrow, placement
 from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
-from modeltests.backends.ort.providers import level_name, providers_of
 from modeltests.backends.plugins import devices
 from modeltests.backends.registry import provider_named, provider_of
 from modeltests.backends.session import (

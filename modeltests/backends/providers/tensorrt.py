@@ -126,7 +126,7 @@ class _Native(_TensorRt):
         return [] if self.is_installed() else [("the Python package 'tensorrt' is not installed", remedy)]
 
     def _set_fp16_flag(self, request: SessionRequest) -> bool:
-        from modeltests.backends.tensorrt.native.package import tensorrt
+        from modeltests.backends.tensorrt.native.build import tensorrt
 
         return hasattr(tensorrt().BuilderFlag, "FP16")
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from modeltests.backends.ort.providers import level_name, providers_of
+from modeltests.backends.options import level_name, providers_of
 from modeltests.backends.plugins.names import is_file
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.session_settings import attributes_of, entries_of

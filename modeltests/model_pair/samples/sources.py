@@ -14,8 +14,7 @@ from modeltests.model_pair.samples import batches, folders, npz
 from modeltests.model_pair.samples.batches import LABELS, Batch
 from modeltests.suites.data.arrays import load_arrays
 from modeltests.suites.data.data_sets import Signature, open_data_sets
-from modeltests.suites.data.fitting import fitted
-from modeltests.suites.data.values import dims_of, dtype_of, read_value
+from modeltests.suites.data.values import dims_of, dtype_of, fitted, read_value
 from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual

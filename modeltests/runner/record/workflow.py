@@ -14,16 +14,14 @@ from modeltests.common.files import sha256, write_atomically
 from modeltests.common.locks import locked
 from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
-from modeltests.results.drawn import in_words
-from modeltests.results.records import now
+from modeltests.results.records import in_words, now
 from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
 from modeltests.runner.record.tasks import Record
 from modeltests.runner.steps import verdict
 from modeltests.suites.case import Case
 from modeltests.suites.compiled import original_beside
-from modeltests.suites.copying import copy_model, folder_for
-from modeltests.suites.data.adding import add_data_sets, numbered_sets
+from modeltests.suites.copying import add_data_sets, copy_model, folder_for, numbered_sets
 from modeltests.suites.data.layout import RECORDED, holds_outputs, inputs_hash
 from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.ort_format import is_ort

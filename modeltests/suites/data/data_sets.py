@@ -13,10 +13,9 @@ from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.suites import model_file
 from modeltests.suites.data import arrays, polygraphy
 from modeltests.suites.data.file_names import RECORDED, ROLES, DataFile, PortNames, choose
-from modeltests.suites.data.fitting import converted, fitted, has_shape
 from modeltests.suites.data.layout import DATA_SUFFIXES
 from modeltests.suites.data.raw import read_raw
-from modeltests.suites.data.values import as_declared, dims_of, dtype_of, read_value
+from modeltests.suites.data.values import as_declared, converted, dims_of, dtype_of, fitted, has_shape, read_value
 
 Ports = list[onnx.ValueInfoProto]
 _CAST = {"float16", "float32"}

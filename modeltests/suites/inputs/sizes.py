@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import onnx
 
+from modeltests.suites.data.data_sets import Signature
 from modeltests.suites.data.values import dims_of
 from modeltests.suites.inputs.roles import Kind, Role
 from modeltests.suites.inputs.uses import Uses, attribute
@@ -153,3 +155,16 @@ class Sizes:
 def labels(kind: onnx.TypeProto) -> list[str]:
     """Give the name of each dimension of a tensor, which is empty if it has none."""
     return ["" if dim.dim_param.isdecimal() else str(dim.dim_param) for dim in kind.tensor_type.shape.dim]
+
+
+def batched_inputs(signature: Signature) -> list[str]:
+    """Name the inputs whose first axis is free."""
+    return [port.name for port in signature.inputs if (dims_of(port.type) or [0])[0] is None]
+
+
+def with_batch(data_sets: Sequence[dict[str, Any]], names: Sequence[str], batch: int) -> dict[str, Any]:
+    """Resize the first data set to a batch, taking rows in turn from all that are shaped like it, so they vary."""
+    first = data_sets[0]
+    alike = [each for each in data_sets if all(each[name].shape[1:] == first[name].shape[1:] for name in names)]
+    rows = {name: np.concatenate([each[name] for each in alike]) for name in names}
+    return first | {name: pool[np.arange(batch) % len(pool)] for name, pool in rows.items()}

@@ -1,14 +1,34 @@
-"""Build a TensorRT engine from an ONNX file."""
+"""Build a TensorRT engine from an ONNX file, with TensorRT's Python package."""
 
+import functools
+import importlib
 from typing import Any
 
-from modeltests.backends.session import CacheRefused, SessionRequest
-from modeltests.backends.tensorrt.native.package import logger, tensorrt
+from modeltests.backends.cuda.libraries import tensorrt_module_name
+from modeltests.backends.session import CacheRefused, ProviderLost, SessionRequest
 from modeltests.backends.tensorrt.profiles import Profile
 from modeltests.common.errors import CaseError
 
 _PRECISIONS = {"trt_fp16_enable": "FP16", "trt_bf16_enable": "BF16"}  # TensorRT 11 has neither flag
 _NUMBERS = {"trt_builder_optimization_level": "builder_optimization_level", "trt_auxiliary_streams": "max_aux_streams"}
+
+
+@functools.cache
+def tensorrt() -> Any:
+    """Import the package, or raise ProviderLost."""
+    if not (name := tensorrt_module_name()):
+        raise ProviderLost("the Python package 'tensorrt' is not installed")
+    return importlib.import_module(name)
+
+
+@functools.cache
+def logger() -> Any:
+    """Return the process's one logger, as TensorRT requires. It prints to the worker's log."""
+    trt = tensorrt()
+    made = trt.Logger(trt.Logger.WARNING)
+    if hasattr(trt, "init_libnvinfer_plugins"):
+        trt.init_libnvinfer_plugins(made, "")
+    return made
 
 
 def build_engine(request: SessionRequest) -> bytes:

@@ -18,8 +18,7 @@ from modeltests.backends.session import (
     SessionRequest,
 )
 from modeltests.backends.targets import NATIVE, Target
-from modeltests.backends.tensorrt.native.build import build_engine
-from modeltests.backends.tensorrt.native.package import logger, tensorrt
+from modeltests.backends.tensorrt.native.build import build_engine, logger, tensorrt
 from modeltests.common.errors import CaseError
 
 _NARROW = {"BF16": onnx.TensorProto.BFLOAT16, "FP8": onnx.TensorProto.FLOAT8E4M3FN}  # which `trt.nptype` refuses
