@@ -9,12 +9,12 @@ try:
     import sys
     from collections.abc import Sequence
 
-    from modeltests import __version__
     from modeltests.common.activity import breaking_silence
     from modeltests.common.errors import Interrupted, UserError, machine_error
     from modeltests.common.signals import end_with_parent, raise_on_signals, uninterrupted
     from modeltests.common.streams import guard_streams
     from modeltests.common.text import printable, without_credentials
+    from modeltests.common.version import __version__
 except KeyboardInterrupt:  # Ctrl-C, before there is a handler for it
     raise SystemExit(130) from None
 

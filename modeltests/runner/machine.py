@@ -7,7 +7,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from modeltests import __version__
 from modeltests.backends import build, host
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.options import for_the_probe, options_for
@@ -19,6 +18,7 @@ from modeltests.builds import variables
 from modeltests.common.cache import Cache
 from modeltests.common.errors import MachineError
 from modeltests.common.scratch import temporary_folder
+from modeltests.common.version import __version__
 from modeltests.options.keywords import check_timing_mode
 from modeltests.options.settings import Settings
 from modeltests.results.records import CustomOps, Environment

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from modeltests import __version__
 from modeltests.backends import host
 from modeltests.common.codec import encode
 from modeltests.common.files import write_atomically
 from modeltests.common.privacy import is_secret
 from modeltests.common.text import without_credentials
+from modeltests.common.version import __version__
 from modeltests.results.records import Environment, Result, now
 
 FORMAT = 1
