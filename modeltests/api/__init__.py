@@ -16,6 +16,7 @@ from modeltests.common.errors import ExitCode, MachineError, UserError, machine_
 from modeltests.common.files import absolute
 from modeltests.gate import qualify_files as qualification
 from modeltests.model_pair.choices import settings_for
+from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.records import Metric, ModelQualification
 from modeltests.options.project_file import KEYS, with_project_file
 from modeltests.reports.wording import details
@@ -162,7 +163,7 @@ def qualify(
             raise machine_error(error) from error
         found = qualify_in_child(models, samples, required, metrics or {}, settings)
         if folder:
-            qualification.write_models(found, folder)
+            write_models(found, folder)
     return found
 
 

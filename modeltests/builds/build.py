@@ -21,8 +21,7 @@ from modeltests.common.files import absolute
 from modeltests.common.privacy import is_secret
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
-from modeltests.containers.run import Launch
-from modeltests.docker.job import PASSED_IN
+from modeltests.containers.run import PASSED_IN, Launch
 from modeltests.options import values
 from modeltests.options.settings import Settings
 from modeltests.suites.case import Case

@@ -1,12 +1,14 @@
-"""The environment variables that sway results: how a run records them, and how a later one sets them again."""
+"""The environment variables that sway results: record them, set them again, and tell what changed."""
 
 import os
 import re
 from collections.abc import Mapping
 
 from modeltests.common.privacy import is_hidden, shown_variables, without_secrets
+from modeltests.results.records import Environment
 
 _SWAYS_RESULTS = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|OMP_|NVIDIA_TF32_|CUBLAS_|CUDNN_|CUDA_MODULE_|ALLOW_RELEASED_")
+_LIBRARIES = {"driver": "driver", "tensorrt": "TensorRT", "cuda": "CUDA", "cudnn": "cuDNN"}
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
@@ -48,6 +50,18 @@ def search_paths(environment: Mapping[str, str | None]) -> dict[str, str]:
 def restored_search_paths(earlier: Mapping[str, str]) -> dict[str, str | None]:
     """Give what to set, or with None unset, to have these search paths again."""
     return {name: earlier.get(name) for name in _SEARCH_PATHS}
+
+
+def environment_changes(base: Environment, new: Environment) -> list[str]:
+    """Name the libraries and the variables that differ."""
+    versions = [(name, getattr(base, key), getattr(new, key)) for key, name in _LIBRARIES.items()]
+    if (base.plugin and base.plugin.build) != (new.plugin and new.plugin.build):
+        versions.append(("plugin", base.plugin, new.plugin))
+    ours, theirs = (" and ".join(map(str, each.custom_ops)) for each in (base, new))
+    versions.append(("custom operators", ours, theirs))
+    was, now = shown_variables(base.variables), shown_variables(new.variables)
+    versions += [(name, was.get(name), now.get(name)) for name in was | now]
+    return [f"{name} {before or 'none'} to {after or 'none'}" for name, before, after in versions if before != after]
 
 
 def _own() -> dict[str, str]:

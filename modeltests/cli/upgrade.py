@@ -23,6 +23,7 @@ from modeltests.gate import qualify_files as qualification
 from modeltests.gate.qualify import qualify
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.choices import is_model, settings_for
+from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.qualify import qualify_models
 from modeltests.model_pair.question import Question
 from modeltests.options.settings import Settings
@@ -97,8 +98,8 @@ def _qualify_models(arguments: argparse.Namespace) -> tuple[int, str, str]:
     settings = settings_for(given | {"suites": suites}, has_samples=bool(arguments.samples))
     models = (absolute(arguments.base), absolute(arguments.new))
     found = qualify_models(Question(models, arguments.samples, arguments.require), settings)
-    qualification.write_models(found, arguments.output)
-    return found.exit_code, qualification.models_as_json(found), candidate.render(found)
+    write_models(found, arguments.output)
+    return found.exit_code, models_as_json(found), candidate.render(found)
 
 
 @Command(

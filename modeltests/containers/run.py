@@ -18,6 +18,7 @@ from modeltests.common.signals import uninterrupted
 from modeltests.common.threads import in_background
 from modeltests.containers.engine import ALL_GPUS, callers_ids, no_gpu
 
+PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")
 _GRACE_S = 60  # for the run inside to write its reports after a signal
 
 

@@ -16,7 +16,7 @@ from modeltests.common.files import absolute
 from modeltests.common.signals import PARENT_LOCK_VARIABLE
 from modeltests.containers import context, mounts
 from modeltests.containers.image import Image, Label
-from modeltests.containers.run import Launch
+from modeltests.containers.run import PASSED_IN, Launch
 from modeltests.docker.image_choice import ImageRequest
 from modeltests.gate.baseline_setup import SPREADS_VARIABLE
 from modeltests.options.project_file import NO_CONFIG_VARIABLE
@@ -30,7 +30,6 @@ from modeltests.suites.workspace import Workspace
 from modeltests.worker.parent.locks import LOCKS_VARIABLE, locks_folder
 
 ALIVE = "container/host-is-alive"  # in the host's scratch folder
-PASSED_IN = ("ALLOW_RELEASED_ONNX_OPSET_ONLY", "CUDA_VISIBLE_DEVICES", "MODELTESTS_CACHE_LIMIT_GB")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CERTIFICATES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _FOR_DOWNLOADS = ("HF_TOKEN", "HF_ENDPOINT", *_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES)

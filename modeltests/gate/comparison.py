@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from modeltests.common.privacy import shown_variables
+from modeltests.builds.variables import environment_changes
 from modeltests.gate.latency import LatencyVerdict, incomparable, means, timing_pairs
 from modeltests.gate.pairing import Side, change_of, paired, passed_in_both
 from modeltests.gate.statuses import same_answers, status_changes
@@ -22,22 +22,9 @@ from modeltests.results.ratios import MIN_EFFECT
 from modeltests.results.records import Environment, Result, Status, Timing
 from modeltests.results.run import Run
 
-_NAMED = {"driver": "driver", "tensorrt": "TensorRT", "cuda": "CUDA", "cudnn": "cuDNN"}
 _DRIFT, _LEAST_DRIFT = 10, 1e-6  # times; and of the output's largest value, below which an error is only rounding
 _MEMORY, _LEAST_MIB = 0.2, 50
 _CREATION, _LEAST_MS = 0.5, 50
-
-
-def environment_changes(base: Environment, new: Environment) -> list[str]:
-    """Name the libraries and the variables that differ."""
-    versions = [(name, getattr(base, key), getattr(new, key)) for key, name in _NAMED.items()]
-    if (base.plugin and base.plugin.build) != (new.plugin and new.plugin.build):
-        versions.append(("plugin", base.plugin, new.plugin))
-    ours, theirs = (" and ".join(map(str, each.custom_ops)) for each in (base, new))
-    versions.append(("custom operators", ours, theirs))
-    was, now = shown_variables(base.variables), shown_variables(new.variables)
-    versions += [(name, was.get(name), now.get(name)) for name in was | now]
-    return [f"{name} {before or 'none'} to {after or 'none'}" for name, before, after in versions if before != after]
 
 
 def compare_runs(

@@ -17,6 +17,7 @@ from modeltests.results.folder import is_ours, refuse_foreign
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
 _MODELS = "models"
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Dashboard:
             for series in model
         ]
         path = self._folder / _file(model[0].subject)
-        path.write_bytes(page("model.html", subject=model[0].subject, drawn=drawn, **self._shared))
+        path.write_bytes(self._page("model.html", subject=model[0].subject, drawn=drawn))
         self._written.add(path)
         if model[0].models:
             self._means = _file(model[0].subject)
@@ -88,14 +89,17 @@ class Dashboard:
         """Write the index and the list of runs, and return the number of models."""
         rows = sorted(self._latest.values(), key=attrgetter("urgency"), reverse=True)
         devices = sorted({device for row in rows for device in row.by_device})
-        write_atomically(self._folder / "runs.html", page("runs.html", runs=self._runs[::-1], **self._shared))
+        write_atomically(self._folder / "runs.html", self._page("runs.html", runs=self._runs[::-1]))
         top = {"verdict": review.verdict(), "means": self._means}
-        index = page("index.html", review=review, **top, rows=rows, devices=devices, runs=self._runs, **self._shared)
+        index = self._page("index.html", review=review, **top, rows=rows, devices=devices, runs=self._runs)
         write_atomically(self._folder / "index.html", index)
         for path in set(self._folder.glob(f"{_MODELS}/{'[0-9a-f]' * 12}.html")) - self._written:
             if is_ours(path):
                 path.unlink()
         return len(self._written) - bool(self._means)
+
+    def _page(self, template: str, **values: object) -> bytes:
+        return page(template, _TEMPLATES, **values, **self._shared)
 
 
 def _range_url(commit_url: str, before: str, after: str) -> str:

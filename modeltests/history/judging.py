@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from modeltests.gate.comparison import environment_changes
+from modeltests.builds.variables import environment_changes
 from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.means import mean_of
 from modeltests.history.records import Concern, Nights, Point, Series, Shift

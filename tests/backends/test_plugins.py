@@ -17,8 +17,8 @@ from modeltests.backends.provider import HOST, Gpu
 from modeltests.backends.providers.webgpu import chosen_adapter
 from modeltests.backends.registry import find_target, provider_of
 from modeltests.backends.session import Registration, SessionRequest
+from modeltests.builds.variables import environment_changes
 from modeltests.common.errors import CaseError, MachineError, UserError
-from modeltests.gate.comparison import environment_changes
 from modeltests.options import settings_from
 from modeltests.options.project_file import with_project_file
 from modeltests.results.records import Environment, PluginBuild

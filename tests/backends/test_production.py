@@ -11,7 +11,7 @@ import pytest
 
 import modeltests
 from modeltests.backends.session import CUSTOM_OPS_VARIABLE
-from modeltests.gate.comparison import environment_changes
+from modeltests.builds.variables import environment_changes
 from modeltests.results.folder import ResultFolder
 from tests.support import custom_ops, models
 from tests.support.command import Command

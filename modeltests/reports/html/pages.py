@@ -19,6 +19,7 @@ from modeltests.reports.changes import cost_rows, listed, remarks
 from modeltests.reports.speed import TIE
 from modeltests.reports.wording import draws, figure
 
+_SHARED = Path(__file__).with_name("templates")
 # A status is never told by its colour alone.
 _SIGNS = {"pass": "✓", "skipped": "○", "xfail": "◐", "xpass": "◑", "unchecked": "?"}
 
@@ -37,9 +38,9 @@ class _Compiled(jinja2.FileSystemBytecodeCache):
 
 
 @functools.cache
-def _engine() -> jinja2.Environment:
+def _engine(templates: Path) -> jinja2.Environment:
     engine = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([templates, _SHARED]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -83,6 +84,6 @@ def _packed(parts: dict[str, str]) -> str:
     return base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
 
 
-def page(template: str, **values: Any) -> bytes:
-    """Render a template with these values."""
-    return printable(_engine().get_template(template).render(values)).encode()
+def page(template: str, templates: Path = _SHARED, /, **values: Any) -> bytes:
+    """Render a template from a feature's folder of `templates`, which may use the shared ones."""
+    return printable(_engine(templates).get_template(template).render(values)).encode()
