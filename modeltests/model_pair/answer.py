@@ -19,12 +19,12 @@ from modeltests.model_pair.metrics.tallies import Tally
 from modeltests.model_pair.question import OwnMetrics, Question
 from modeltests.model_pair.records import ModelQualification, ModelSide, Requirement
 from modeltests.model_pair.samples import batches, sources
-from modeltests.model_pair.samples.batches import LABELS
 from modeltests.model_pair.sides import BASE, NEW, Side, SideFailed, device_of, set_up
 from modeltests.model_pair.stream import Stream
 from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
+from modeltests.suites.data.npz import LABELS
 from modeltests.worker.parent.pool import Need, Pool
 
 _LOOKED_INSIDE = 4  # of the samples that differ most

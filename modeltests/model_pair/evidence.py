@@ -12,9 +12,10 @@ from modeltests.model_pair.metrics.tallies import OwnMean
 from modeltests.model_pair.question import Compared, OwnMetrics, Values
 from modeltests.model_pair.records import DifferingSample
 from modeltests.model_pair.samples import batches
-from modeltests.model_pair.samples.batches import LABELS, Batch
+from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.stream import Answered
 from modeltests.results.tolerances import Tolerances
+from modeltests.suites.data.npz import LABELS
 
 _MOST_DIFFERING, _MOST_TIMED = 10, 8
 

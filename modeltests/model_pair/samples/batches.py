@@ -1,7 +1,6 @@
 """A batch: a few samples, as they pass between the parent and a worker."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from modeltests.common.errors import UserError
+from modeltests.suites.data.npz import read_array
 
-LABELS = "labels"
 Column = Any  # one value for each sample: an array with them along its first axis, or a list if their shapes differ
 Batch = dict[str, Column]
 
@@ -76,11 +75,3 @@ def read(path: Path) -> Batch:
             arrays = [read_array(file, np.dtype(kind), shape) for kind, shape in parts]
             batch[name] = arrays if is_list else arrays[0]
     return batch
-
-
-def read_array(file: Any, dtype: np.dtype[Any], shape: Sequence[int]) -> Any:
-    """Read an array's bytes, with any text as ONNX holds it. Raises ValueError if there are too few."""
-    array = np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
-    if dtype.kind in "SU":
-        return (np.char.decode(array) if dtype.kind == "S" else array).astype(object)
-    return array.astype(dtype.newbyteorder("="), copy=False)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.common.text import counted
-from modeltests.model_pair.samples.batches import LABELS
 from modeltests.results.evidence import FAILURES
 from modeltests.suites import model_file
 from modeltests.suites.data.data_sets import Signature
 from modeltests.suites.data.file_names import ROLES, choose
 from modeltests.suites.data.layout import DATA_SUFFIXES
+from modeltests.suites.data.npz import LABELS
 from modeltests.suites.data.resemblance import roles_in
 from modeltests.suites.discovery.entries import Entry
 

@@ -11,9 +11,10 @@ import onnx
 
 from modeltests.common.errors import UserError
 from modeltests.model_pair.samples import batches, folders, npz
-from modeltests.model_pair.samples.batches import LABELS, Batch
+from modeltests.model_pair.samples.batches import Batch
 from modeltests.suites.data.arrays import load_arrays
 from modeltests.suites.data.data_sets import Signature, open_data_sets
+from modeltests.suites.data.npz import LABELS
 from modeltests.suites.data.values import dims_of, dtype_of, fitted, read_value
 from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer

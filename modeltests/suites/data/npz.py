@@ -1,11 +1,12 @@
 """Read the arrays of an .npz file a few rows at a time, whether it is compressed or not. Nothing is unpickled."""
 
 import io
+import math
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,8 +15,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from modeltests.common.errors import UserError
-from modeltests.model_pair.samples.batches import read_array
 from modeltests.suites.model_file import reject_lfs_pointer
+
+LABELS = "labels"  # the key of the right classes, in a file of samples
 
 
 class Rows:
@@ -54,6 +56,14 @@ def open_arrays(stack: ExitStack, path: Path, scratch: Path) -> dict[str, Rows]:
         archive = stack.enter_context(zipfile.ZipFile(file))
         keys = {name.removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
         return {key: Rows(path, key, stack.enter_context(archive.open(name)), scratch) for key, name in keys.items()}
+
+
+def read_array(file: Any, dtype: np.dtype[Any], shape: Sequence[int]) -> Any:
+    """Read an array's bytes, with any text as ONNX holds it. Raises ValueError if there are too few."""
+    array = np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    if dtype.kind in "SU":
+        return (np.char.decode(array) if dtype.kind == "S" else array).astype(object)
+    return array.astype(dtype.newbyteorder("="), copy=False)
 
 
 @contextmanager

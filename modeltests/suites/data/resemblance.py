@@ -8,10 +8,10 @@ import onnx
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.model_pair.samples import npz
-from modeltests.model_pair.samples.batches import LABELS
 from modeltests.suites.data import polygraphy
 from modeltests.suites.data.data_sets import Ports, Signature
 from modeltests.suites.data.file_names import polygraphy_role
+from modeltests.suites.data.npz import LABELS
 from modeltests.suites.data.values import dims_of, dtype_of, read_value
 
 _RAW = (".bin", ".raw", ".dat")
