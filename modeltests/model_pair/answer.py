@@ -52,7 +52,8 @@ def answer(
             _time(found, speed.Speedup(sides, requests, settings, pool), evidence)
     except SideFailed as failure:
         (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
-        notes += ["drawn inputs may not suit these models: give --samples, or set sizes with --dim"] * found.drawn
+        if found.drawn:
+            notes.append("drawn inputs may not suit these models: give --samples, or set sizes with --dim")
     placed = {side: seen.placement.counts for side, seen in stream.opened.items()}
     found.base, found.new = (
         replace(each, placement=placed.get(n, {})) for n, each in enumerate((found.base, found.new))
@@ -88,7 +89,7 @@ def _gather(
     ):
         evidence = Evidence(first := next(answers), required, sides[NEW].pair.decision.tolerances, own)
         lacking = evidence.scorer.lacking
-        for name in (name for name in required if name in lacking):
+        if name := next((name for name in required if name in lacking), None):
             raise UserError(f"{name} cannot be computed for {found.base.model} on {found.source}: {lacking[name]}.")
         if LABELS in first.samples and NEED_LABELS[0] in lacking and not own.names:
             found.notes.append(f"the labels are not used: {lacking[NEED_LABELS[0]]}")

@@ -25,14 +25,14 @@ def is_model(side: str) -> bool:
 def settings_for(keywords: Mapping[str, object], *, has_samples: bool) -> Settings:
     """Merge these options with the project file. Raises UserError for one that would change nothing."""
     given = {name.replace("_", "-") for name, value in keywords.items() if value is not None}
-    for key in sorted(given & {*FLAGS, "suites"} - {*_TAKEN}):
+    if key := min(given & {*FLAGS, "suites"} - {*_TAKEN}, default=None):
         flag = FLAGS[key].spellings[0] if key in FLAGS else "a suite"
         raise UserError(f"{flag} does not apply when two models are qualified. Leave it out.")
     if has_samples and "dim" in given:
         raise UserError("--dim sizes the inputs that are drawn, and there are samples. Leave one of them out.")
     chosen = with_project_file(keywords, {*_TAKEN} - {"mode"})
     _check_targets(chosen, given)
-    for key in () if chosen.settings.timed else given.intersection(_TIMING):
+    if not chosen.settings.timed and (key := min(given.intersection(_TIMING), default=None)):
         raise UserError(f"--{key} is about timing, and --mode validate times nothing. Leave one of them out.")
     return chosen.settings
 
@@ -43,8 +43,9 @@ def _check_targets(chosen: Choices, given: set[str]) -> None:
         source = "-e" if "targets" in given else chosen.file
         remedy = "Give -e one target for both models, or the base's and then the new one's."
         raise UserError(f"{source} names {len(targets)} targets. {remedy}")
-    for option in chosen.settings.options if "option" in given and (targets or not chosen.settings.plugins) else ():
-        if not any(target.is_named_by(option.target) for target in targets or [TARGETS["cpu"]]):
-            raise UserError(f"--option {option} would not be used, because -e does not name its target. Add that.")
+    if "option" in given and (targets or not chosen.settings.plugins):
+        for option in chosen.settings.options:
+            if not any(target.is_named_by(option.target) for target in targets or [TARGETS["cpu"]]):
+                raise UserError(f"--option {option} would not be used, because -e does not name its target. Add that.")
     if "plugin" in given and targets and all(target.provider == CPU for target in targets):
         raise UserError("--plugin would not be used, because -e does not name its provider. Add that, or leave -e out.")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from modeltests.common.errors import CaseError
-from modeltests.model_pair.metrics.blind_spots import Distinct
-from modeltests.model_pair.metrics.scoring import Scorer, Scores
+from modeltests.model_pair.metrics.counters import Distinct
+from modeltests.model_pair.metrics.group import Scores
+from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.metrics.tallies import OwnMean
 from modeltests.model_pair.question import Compared, OwnMetrics, Values
 from modeltests.model_pair.records import DifferingSample
@@ -56,26 +57,23 @@ class Evidence:
             try:
                 scores = self.scorer.add(base, new, samples.get(LABELS))
             except CaseError as error:
-                raise CaseError(f"in {names[0]}{f' to {names[-1]}' * (len(names) > 1)}, {error}") from None
+                raise CaseError(f"in {batches.span(names)}, {error}") from None
             self._count(names, scores)
             self._keep_worst(names, samples, scores)
-            for index in map(int, np.flatnonzero(scores.usable)) if self._own_tallies else ():
-                if index not in scores.ruined:
+            if self._own_tallies:
+                for index in map(int, np.flatnonzero(scores.usable & scores.sound)):
                     compared.append((names[index], _copy(base, index), _copy(new, index), _copy(samples, index)))
-        for tally, values in zip(
-            self._own_tallies.values(), self.own.score(compared) if compared else (), strict=False
-        ):
-            tally.add(np.array(values))
+        if compared:
+            for tally, values in zip(self._own_tallies.values(), self.own.score(compared), strict=False):
+                tally.add(np.array(values))
 
     def _count(self, names: list[str], scores: Scores) -> None:
         self.count, self.ruined = self.count + len(names), self.ruined + len(scores.ruined)
         if scores.ruined and not self.first_ruined:
             self.first_ruined = f"{names[min(scores.ruined)]}, {scores.ruined[min(scores.ruined)]}"
         if (unusable := np.flatnonzero(~scores.usable)).size:
-            self.unusable, self.first_unusable = (
-                self.unusable + len(unusable),
-                self.first_unusable or names[unusable[0]],
-            )
+            self.unusable += len(unusable)
+            self.first_unusable = self.first_unusable or names[unusable[0]]
 
     def _keep_worst(self, names: list[str], samples: Batch, scores: Scores) -> None:
         """Keep those whose answer changed, and then those with the largest error."""

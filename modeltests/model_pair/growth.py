@@ -12,7 +12,7 @@ import onnx
 from modeltests.accuracy.comparing.elementwise import is_float
 from modeltests.accuracy.comparing.fills import MASK
 from modeltests.backends.session import SessionRequest
-from modeltests.model_pair.metrics.scoring import MOST_ERROR
+from modeltests.model_pair.metrics.group import MOST_ERROR
 from modeltests.model_pair.records import ErrorGrowth
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.streaming import feeds

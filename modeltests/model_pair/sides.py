@@ -81,7 +81,7 @@ def _pairs(models: Sequence[Path], settings: Settings, pool: Pool) -> list[Pair]
     cases = [Case("qualify", path.parent.name if path.stem == "model" else path.stem, path) for path in models]
     suites = with_rule_names([Suite(str(case.model), [case]) for case in cases], settings)
     base, new = Planner(setups, settings.policy(), settings).plan(suites)
-    for problem in filter(None, (pairs[0].case.problem for pairs in (base, new))):
+    if problem := base[0].case.problem or new[0].case.problem:
         raise UserError(problem)
     return [base[0], new[-1]]
 

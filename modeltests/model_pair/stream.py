@@ -61,12 +61,15 @@ class Stream:
                 names, samples = waiting
                 started, tasks = time.monotonic(), self._tasks(names, samples)
                 running = [in_background(partial(self._call, side, task)) for side, task in enumerate(tasks)]
-                yield from filter(None, [last])
+                if last:
+                    yield last
                 waiting = source.take(most)
-                list(map(outcome, running))
+                for call in running:
+                    outcome(call)
                 last = self._answers(names, samples)
                 most = _next_size(last, time.monotonic() - started)
-            yield from filter(None, [last])
+            if last:
+                yield last
 
     def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
         for index, (side, folder) in enumerate(zip(self._sides, self._folders, strict=True)):
@@ -82,9 +85,9 @@ class Stream:
                 require_placement(seen.placement.counts, setup.target.provider, side.pair.decision.min_share)
 
     def _tasks(self, names: list[str], samples: Batch) -> list[RunBatch]:
-        inputs, name = self._folders[BASE] / "inputs", names[0] + f" to {names[-1]}" * (len(names) > 1)
+        inputs = self._folders[BASE] / "inputs"
         batches.write(inputs, {key: samples[key] for key in self._sides[BASE].input_names})
-        return [RunBatch(name, inputs, folder / "outputs") for folder in self._folders]
+        return [RunBatch(batches.span(names), inputs, folder / "outputs") for folder in self._folders]
 
     def _call(self, side: int, task: RunBatch) -> None:
         with on(side):

@@ -24,7 +24,7 @@ def problems(found: ModelQualification) -> list[str]:
 
 def notes(found: ModelQualification) -> list[str]:
     """List what else a reader must know."""
-    advice = ['set a gate with --require, as in --require "cosine>=0.99"'] * (not found.requirements)
+    advice = [] if found.requirements else ['set a gate with --require, as in --require "cosine>=0.99"']
     return list(map(_sentence, found.notes + advice))
 
 
@@ -57,13 +57,15 @@ def render(found: ModelQualification) -> str:
 def _side(side: ModelSide) -> str:
     latency = f", {figure(side.latency_ms)} ms" if side.latency_ms else ""
     counts = ", ".join(f"{counted(count, 'node')} on {name}" for name, count in side.placement.items())
-    return f"{side.model} on {side.target}{latency}{f' ({counts})' * (len(side.placement) > 1)}; {side.environment}"
+    placement = f" ({counts})" if len(side.placement) > 1 else ""
+    return f"{side.model} on {side.target}{latency}{placement}; {side.environment}"
 
 
 def _why(requirement: Requirement, metric: Metric | None) -> str:
     if not metric or metric.value is None:
         return "it could not be measured" if not metric else "the samples give it no value"
-    text = f"it lies {'from ' * (metric.low is not None)}{_figures(metric, requirement.limit)[1]}"
+    interval = _figures(metric, requirement.limit)[1]
+    text = f"it lies {interval}" if metric.low is None else f"it lies from {interval}"
     if requirement.holds is not None:
         return text
     unit, remedy = ("rounds", " (--max-rounds)") if requirement.metric == "speedup" else ("samples", "")
@@ -85,7 +87,9 @@ def _figures(metric: Metric, *limits: float) -> tuple[str, str]:
 
 
 def _percent(error: float) -> str:
-    return "over 1000%" if error > 10 else f"{100 * error:.0f}%" if error >= 1 else f"{100 * error:.3g}%"
+    if error > 10:
+        return "over 1000%"
+    return f"{100 * error:.0f}%" if error >= 1 else f"{100 * error:.3g}%"
 
 
 def _sentence(text: str) -> str:

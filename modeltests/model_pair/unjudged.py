@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from modeltests.model_pair.evidence import Evidence
-from modeltests.model_pair.metrics.requirements import SPEEDUP, TOP_K
+from modeltests.model_pair.metrics.requirements import METRICS, SPEEDUP, TOP_K
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.records import Requirement
-
-_EXAMPLES = ("cosine>=0.99", "psnr>=40", "top1_agreement>=0.99", "exact_agreement>=0.99", "detection_agreement>=0.95")
 
 
 def reasons(required: Sequence[Requirement], evidence: Evidence) -> list[str]:
@@ -20,9 +18,9 @@ def reasons(required: Sequence[Requirement], evidence: Evidence) -> list[str]:
 def _too_alike(held: Sequence[Requirement], evidence: Evidence) -> list[str]:
     """Say whether the samples or the base's answers repeat. A requirement must hold without repeated samples too."""
     distinct, total = evidence.inputs.count, evidence.count
-    for each in held if distinct < total else ():
+    for each in held:
         tally = evidence.tallies[each.metric]
-        if not each.shown_by(tally.metric(max(1, tally.metric().count * distinct // total))):
+        if distinct < total and not each.shown_by(tally.metric(max(1, tally.metric().count * distinct // total))):
             found = (
                 f"all {total} samples are the same" if distinct == 1 else f"only {distinct} of {total} samples differ"
             )
@@ -41,19 +39,19 @@ def _met_by_guessing(held: Sequence[Requirement], scorer: Scorer) -> Iterator[st
     for each in (each for each in held if each.operator == ">="):
         if top := TOP_K.fullmatch(each.metric):
             k = int(top[1])
-            share = scorer.picks.share(k)
+            share = scorer.classes.picks.share(k)
             if each.is_met_by(share) and (k == 1 or not has_top1):
                 found = (
                     f"the base picks {'one class' if k == 1 else f'one of {k} classes'} for {share:.1%} of the samples"
                 )
                 remedy = "Give real samples of all classes, or require more than that share"
                 yield f"{found}, so a model that ignores its input would meet {each}. {remedy}"
-        elif each.metric == "accuracy" and each.is_met_by(share := scorer.labels.share()):
+        elif each.metric == "accuracy" and each.is_met_by(share := scorer.classes.labels.share()):
             found = f"{share:.1%} of the samples have the same label"
             remedy = "Give samples of all classes, or require more than that share"
             yield f"{found}, so a model that ignores its input would meet {each}. {remedy}"
         elif each.metric == "relative_accuracy":
-            base, share = scorer.tallies["base_accuracy"].metric(), scorer.labels.share()
+            base, share = scorer.tallies["base_accuracy"].metric(), scorer.classes.labels.share()
             if (base.low or 0) <= share:
                 found = (
                     f"the base is right for {base.value:.1%} of the samples, and the commonest label for {share:.1%}"
@@ -71,9 +69,11 @@ def _uncovered(required: Sequence[Requirement], evidence: Evidence) -> Iterator[
     by_remedy: dict[str, list[str]] = {}
     for name in evidence.scorer.differing():
         if name not in covered:
-            example = next((each for each in _EXAMPLES if name in covers.get(each.partition(">")[0], ())), None)
+            suitable = (metric for metric in METRICS if METRICS[metric].usual and name in covers.get(metric, ()))
             remedy = 'Give a rule with "output" and the "atol" that a detection must keep to'
-            by_remedy.setdefault(f'Add one, such as --require "{example}"' if example else remedy, []).append(name)
+            if metric := next(suitable, None):
+                remedy = f'Add one, such as --require "{metric}>={METRICS[metric].usual}"'
+            by_remedy.setdefault(remedy, []).append(name)
     for remedy, names in by_remedy.items():
         more = f" and {len(names) - 3} more outputs" if len(names) > 3 else ""
         yield f"the two models differ in {', '.join(map(repr, names[:3]))}{more}, which no requirement covers. {remedy}"

@@ -1,13 +1,18 @@
-"""Read one output of a model as the classes that it picks."""
+"""Metrics of the classes that a model picks: `topK_agreement`, and `accuracy` and its kin."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.accuracy.comparing.methods import class_axis
+from modeltests.common.errors import CaseError
+from modeltests.model_pair.metrics.counters import Guess
+from modeltests.model_pair.metrics.group import MetricGroup, Scores, Stacks, is_discrete
+from modeltests.model_pair.metrics.requirements import NEED_LABELS, TOP_K
+from modeltests.model_pair.metrics.tallies import PairedRatio, Share
 from modeltests.results.tolerances import Tolerance, Tolerances
 
 _OF_CLASSES = re.compile("label|class|logit|prob|score|pred", re.IGNORECASE)
@@ -46,9 +51,82 @@ class Classes:
         return ""
 
 
-def is_discrete(value: Tensor) -> bool:
-    """Say whether values are names or numbers of things. Narrow integers are more often quantised scores or pixels."""
-    return value.dtype.kind in "bOU" or (value.dtype.kind in "iu" and value.itemsize >= 4)
+class ClassMetrics(MetricGroup):
+    """For the output that holds a sample's classes, if there is one."""
+
+    def __init__(
+        self, classes: Classes | None, base: Stacks, labels: Tensor | None, required: Collection[str], *, named: bool
+    ) -> None:
+        """Take a stack of one sample. With `named`, a sample's changed class is put into words."""
+        super().__init__()
+        self._classes, self._named = classes, named
+        self._top: dict[int, Share] = {}
+        self.picks, self.labels = Guess(), Guess()  # of the base's classes, and of the right ones
+        ks = sorted({1, 5, *(int(found[1]) for name in required if (found := TOP_K.fullmatch(name)))})
+        if not classes:
+            why = "no output holds classes or their scores. Require cosine or psnr"
+            self.lacking = dict.fromkeys([*(f"top{k}_agreement" for k in ks), *NEED_LABELS], why)
+            return
+        for k in ks:
+            self._offer_top(k, classes)
+        if labels is None:
+            self.lacking |= dict.fromkeys(NEED_LABELS, "the samples have no 'labels'. Add the right class of each")
+        elif why := classes.misfit(labels, classes.picked(base[classes.output])):
+            self.lacking |= dict.fromkeys(NEED_LABELS, why)
+        else:
+            self._offer_accuracy([classes.output])
+
+    def _offer_top(self, k: int, classes: Classes) -> None:
+        name = f"top{k}_agreement"
+        if k == 1 or k < classes.count:
+            where = "the new model's first" if k == 1 else f"in the new model's top {k}"
+            meaning = f"how often the base's class is {where}, in '{classes.output}'"
+            self._top[k] = self.offer(name, Share(), meaning, [classes.output])
+        else:
+            self.lacking[name] = f"'{classes.output}' has scores for only {classes.count} classes. Use a smaller k"
+
+    def _offer_accuracy(self, judged: list[str]) -> None:
+        self._accuracy = self.offer("accuracy", Share(), "how often the new model picks the label", judged)
+        self._base_accuracy = self.offer("base_accuracy", Share(), "how often the base does", [])
+        meaning = "the new model's accuracy over the base's"
+        self._relative = self.offer("relative_accuracy", PairedRatio(), meaning, judged)
+
+    def add(self, base: Stacks, new: Stacks, labels: Tensor | None, scores: Scores) -> None:
+        """Count the classes that each model picks. Raises CaseError for labels that do not fit."""
+        classes = self._classes
+        if not classes or not base[classes.output].size:
+            return
+        usable, sound = scores.usable, scores.sound[:, None]
+        want, got = classes.picked(base[classes.output]), classes.picked(new[classes.output])
+        self.picks.add(want[usable])
+        places = classes.places(new[classes.output], want) if len(self._top) > 1 else want != got
+        for k, tally in self._top.items():
+            tally.add(((places < k) & sound).mean(axis=1)[usable])
+        right = None
+        if "accuracy" in self.tallies:
+            assert labels is not None
+            if why := classes.misfit(labels, want):
+                raise CaseError(f"{why}.")
+            right = labels.reshape(want.shape)
+            before, after = (want == right)[usable], ((got == right) & sound)[usable]
+            self.labels.add(right[usable])
+            self._base_accuracy.add(before.mean(axis=1))
+            self._accuracy.add(after.mean(axis=1))
+            self._relative.add(before, after)
+        if self._named:
+            for index in map(int, np.flatnonzero((want != got).any(axis=1) & usable)):
+                scores.changed[index] = _change(want[index], got[index], None if right is None else right[index])
+
+
+def _change(want: Tensor, got: Tensor, labels: Tensor | None) -> str:
+    """Say how the classes of one sample differ."""
+    rows = np.flatnonzero(want != got)
+    text = f"class {want[rows[0]]} became {got[rows[0]]}"
+    if labels is not None:
+        text += f" (the label is {labels[rows[0]]})"
+    if len(want) > 1:
+        text += f", and {len(rows)} of {len(want)} rows differ"
+    return text
 
 
 def find_classes(outputs: Mapping[str, Tensor], tolerances: Tolerances) -> Classes | None:

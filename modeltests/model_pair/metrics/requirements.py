@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from modeltests.common.errors import UserError, suggestion
 from modeltests.model_pair.records import Metric, Requirement
@@ -12,13 +13,27 @@ from modeltests.model_pair.records import Metric, Requirement
 SPEEDUP = "speedup"
 TOP_K = re.compile(r"top([1-9][0-9]{0,5})_agreement")
 NEED_LABELS = ("accuracy", "base_accuracy", "relative_accuracy")
-_RANGES = {
-    **dict.fromkeys(("top1_agreement", "top5_agreement", "accuracy", "base_accuracy", "detection_agreement"), (0, 1)),
-    "exact_agreement": (0, 1),
-    "relative_accuracy": (0, 10),  # a higher limit can only be a percentage without its sign
-    "cosine": (-1, 1),
-    "psnr": (-math.inf, math.inf),
-    SPEEDUP: (0, math.inf),
+
+
+class Limits(NamedTuple):
+    """The limits that a requirement may set on a metric."""
+
+    least: float = -math.inf
+    most: float = math.inf
+    usual: float | None = None  # the one that is suggested for an output that no requirement covers
+
+
+METRICS = {
+    "cosine": Limits(-1, 1, usual=0.99),
+    "psnr": Limits(usual=40),
+    "top1_agreement": Limits(0, 1, usual=0.99),
+    "top5_agreement": Limits(0, 1),
+    "accuracy": Limits(0, 1),
+    "base_accuracy": Limits(0, 1),
+    "relative_accuracy": Limits(0, 10),  # a higher limit can only be a percentage without its sign
+    "exact_agreement": Limits(0, 1, usual=0.99),
+    "detection_agreement": Limits(0, 1, usual=0.95),
+    SPEEDUP: Limits(0),
 }
 _FORM = re.compile(r"\s*(\w+)\s*([<>]=)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*(%?)\s*")
 _MOST_NEEDED = 10**9
@@ -27,7 +42,7 @@ _MOST_NEEDED = 10**9
 def parse(texts: Iterable[str], own: Collection[str] = ()) -> list[Requirement]:
     """Read requirements such as "accuracy>=0.9". `own` names the caller's metrics. Raises UserError."""
     for name in own:
-        if not (isinstance(name, str) and name.isidentifier()) or name in _RANGES or TOP_K.fullmatch(name):
+        if not (isinstance(name, str) and name.isidentifier()) or name in METRICS or TOP_K.fullmatch(name):
             raise UserError(f"metrics: {name!r} is taken, or is not one word. Give your metric another name.")
     return list(dict.fromkeys(_parse_one(text, own) for text in texts))
 
@@ -37,10 +52,10 @@ def _parse_one(text: str, own: Collection[str]) -> Requirement:
         remedy = 'Write METRIC>=X or METRIC<=X, in quotes for the shell: --require "top1_agreement>=0.99".'
         raise UserError(f"--require {text!r} is no requirement. {remedy}")
     name, limit = found[1], float(found[3]) / (100 if found[4] else 1)
-    ranges = _RANGES | dict.fromkeys(own, (-math.inf, math.inf))
+    ranges = METRICS | dict.fromkeys(own, Limits())
     if (known := "top1_agreement" if TOP_K.fullmatch(name) else name) not in ranges:
         raise UserError(f"--require {text!r}: there is no metric '{name}'. {suggestion(name, ranges)}")
-    least, most = ranges[known]
+    least, most, _ = ranges[known]
     if not least <= limit <= most:
         remedy = "Write a share as 0.99 or as 99%."
         raise UserError(f"--require {text!r}: a limit on {name} lies from {least} to {most}. {remedy}")

@@ -36,6 +36,11 @@ def size(batch: Batch) -> int:
     return len(next(iter(batch.values())))
 
 
+def span(names: Sequence[str]) -> str:
+    """Name a batch by its first and its last sample."""
+    return f"{names[0]} to {names[-1]}" if len(names) > 1 else names[0]
+
+
 def common_length(shapes: Mapping[str, tuple[int, ...]], place: str) -> int:
     """Count the samples in arrays of these shapes. Raises UserError unless all have as many."""
     if len(lengths := {shape[:1] for shape in shapes.values()}) != 1 or () in lengths:

@@ -136,7 +136,8 @@ def _in_data_set(path: Path, signature: Signature, notes: list[str]) -> Iterator
 def drawn(model: Path, signature: Signature, choices: Choices) -> Source:
     """Draw inputs as for a model with no test data, each with a seed of its own."""
     drawer = Drawer.of(model, choices)
-    for name in choices.dims.keys() - set(known := drawer.dimensions()):
+    known = drawer.dimensions()
+    if name := next((name for name in choices.dims if name not in known), None):
         raise UserError(f"--dim {name}: {model} has no such dimension. It has: {', '.join(known) or 'none'}.")
     stream = ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in range(DRAWS))
     return OneByOne("drawn inputs", signature, lambda most: list(islice(stream, most)))
@@ -159,5 +160,6 @@ def _as_array(value: Any, port: onnx.ValueInfoProto | None, place: str) -> Any:
             raise UserError(f"{place}: a value holds a {type(array.flat[0]).__name__}. Give numbers or strings.")
         texts = [each.decode() if isinstance(each, bytes) else str(each) for each in array.flat]
         return np.array(texts, object).reshape(array.shape)
-    is_plain = port and not isinstance(value, np.ndarray) and dtype_of(port.type).kind == "f"
-    return array.astype(np.float64) if is_plain else array.astype(np.float32) if array.dtype.kind == "V" else array
+    if port and not isinstance(value, np.ndarray) and dtype_of(port.type).kind == "f":
+        return array.astype(np.float64)
+    return array.astype(np.float32) if array.dtype.kind == "V" else array
