@@ -76,8 +76,8 @@ def judge(
 def named_outputs(data: DataSet, outputs: list[Any], expected: dict[str, Any]) -> dict[str, Any]:
     """Put a session's outputs under their names, cast to the stored float type if the data set allows that."""
     actual = dict(zip((port.name for port in data.signature.outputs), outputs, strict=False))
-    for name, stored in expected.items() if data.cast_floats else ():
-        if name in actual and isinstance(stored, np.ndarray):
+    for name, stored in expected.items():
+        if data.cast_floats and name in actual and isinstance(stored, np.ndarray):
             actual[name] = as_float_type(actual[name], stored.dtype)
     return actual
 
@@ -86,9 +86,7 @@ def _keep(data: DataSet, outputs: list[Any], wrong: set[str], keep: Keep) -> Non
     for index, (port, value) in enumerate(zip(data.signature.outputs, outputs, strict=False)):
         if port.name in wrong:
             keep.folder.mkdir(exist_ok=True)
-            if (
-                sum(path.stat().st_size for path in keep.folder.iterdir()) + getattr(value, "nbytes", 0)
-                < keep.most_bytes
-            ):
+            used = sum(path.stat().st_size for path in keep.folder.iterdir())
+            if used + getattr(value, "nbytes", 0) < keep.most_bytes:
                 with suppress(ValueError, TypeError, AttributeError):  # it is not of the type that the graph declares
                     write_value(keep.folder / output_file(data.name, index), port, value)

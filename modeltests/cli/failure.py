@@ -11,9 +11,8 @@ from modeltests.common.files import absolute
 from modeltests.common.text import counted, printable
 from modeltests.debug.explain.text import render
 from modeltests.debug.explain.workflow import explain
-from modeltests.debug.tolerances import predictions
 from modeltests.debug.tolerances.editing import write_like_the_original
-from modeltests.debug.tolerances.predict import predict
+from modeltests.debug.tolerances.predict import predict, render_predictions
 from modeltests.debug.tolerances.workflow import audit, proposed_edit
 from modeltests.options import values
 from modeltests.options.settings import CASES
@@ -111,7 +110,7 @@ def _predict(arguments: argparse.Namespace) -> int:
     if not cases:
         raise NothingShown("no case was found or matched. Check the suite and -k.")
     found = [prediction for case in cases for prediction in case or ()]
-    options.show(arguments, found, predictions.render(found))
+    options.show(arguments, found, render_predictions(found))
     return ExitCode.FAILED if None in cases else ExitCode.OK
 
 

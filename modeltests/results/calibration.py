@@ -113,18 +113,3 @@ class Calibration:
     reproduces_reference: bool = True  # whether the emulation, with rounding off, gave the expected outputs
     problem: str = ""  # why the model could not be emulated; it then has no bounds
     chosen: list[str] = field(default_factory=list)  # the outputs that jump if rounding flips a choice on their way
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """What a precision will do to one output. The figures are absolute, and None if rounding changes its shape."""
-
-    case: str
-    output: str
-    precision: str
-    rms_error: float | None
-    max_error: float | None
-    largest: float | None
-    overflows: bool
-    near_ties: int = 0  # how many elements of an integer output may change
-    weak: bool = False

@@ -53,7 +53,10 @@ def test_no_row_goes_without_while_earlier_ones_could_make_room(listed):
     served = []
     for row in range(len(listed)):
         served += [row] * all_fit([*served, row])
-    partner = matching.match(range(len(listed)), listed.__getitem__)
+    count = 1 + max((other for own in listed for other in own), default=0)
+    anywhere = np.arange(count), np.zeros(len(listed), int), np.full(len(listed), count)
+    candidates = matching.Candidates(*anywhere, lambda row, some: some[np.isin(some, listed[row])], int)
+    partner = matching.pair_off(range(len(listed)), candidates)
     assert sorted(partner) == served and len(set(partner.values())) == len(served)
     assert all(other in listed[row] for row, other in partner.items())
 

@@ -83,9 +83,8 @@ def fit(
     rms_error = math.sqrt(np.mean([_rms(error) ** 2 for error in errors]))
     max_error = _rms(np.array([error.max(initial=0) for error in errors]))
     floor = np.maximum(size * (step / 2), tiny)
-    extra = (
-        0 if offset is None else without_fills(fills, offset) / 2
-    )  # so that the bounds, which are 3 and 5 times as wide, hold it all
+    # Half the offset is enough, since the bounds are 3 and 5 times as wide.
+    extra = 0 if offset is None else without_fills(fills, offset) / 2
     errors = [np.maximum(error, floor) + extra for error in errors]
     worst = np.maximum.reduce(errors)
     shapes = [(float(worst.max(initial=tiny)), 0.0), *(_relative_band(size, worst) if relative else ())]

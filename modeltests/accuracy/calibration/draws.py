@@ -95,7 +95,9 @@ class Draws:
 
     def allow_for(self, stored: Values) -> None:
         """Widen the bounds of tables to the distance of these stored outputs, if that is small."""
-        for method, rungs in self._rungs.items() if stored.keys() >= self._exact.keys() else ():
+        if not stored.keys() >= self._exact.keys():
+            return
+        for method, rungs in self._rungs.items():
             if (rung := self._lowest_rung(method, stored)) < bisect_left(_LADDER, bounds.STORED_LIMIT) and rungs:
                 rungs[0] = max(rungs[0], rung)
 

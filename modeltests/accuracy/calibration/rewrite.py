@@ -102,8 +102,8 @@ class Rewrite:
         subgraphs = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
         for subgraph in subgraphs:
             self._graph(subgraph, scope)
-        for attribute in node.attribute if between_floats else ():
-            if attribute.name == "to":
+        for attribute in node.attribute:
+            if between_floats and attribute.name == "to":
                 attribute.i = TensorProto.FLOAT
         scope.nodes.append(node)
         self.coarsest_for |= dict.fromkeys(node.output, self.coarsest)

@@ -76,7 +76,7 @@ class _Pairing:
             tolerance_used=used,
             worst="",
             counted=False,
-            note=f"{excused} unmatched at the edge of the list are allowed" * bool(excused),
+            note=f"{excused} unmatched at the edge of the list are allowed" if excused else "",
         )
         if not (missing or spurious):
             disorder = self._out_of_order(rows, others) if self._rule.min_iou is None else ""
@@ -101,7 +101,7 @@ class _Pairing:
         """Mark the rows that rounding could have pushed out of the other list: below its threshold, or off its end."""
         threshold = -np.inf if self._rule.score_threshold is None else self._rule.score_threshold
         floor = np.full(len(table.scores), threshold)
-        for image in np.unique(other.images) if self._rule.max_detections else ():
+        for image in np.unique(other.images):
             if len(rivals := other.scores[other.images == image]) == self._rule.max_detections:
                 ours = table.images == image
                 floor[ours] = np.maximum(floor[ours], min(float(rivals.min()), _CONFIDENT))

@@ -37,14 +37,6 @@ def pair_off(rows: Iterable[int], candidates: Candidates, settled: Mapping[int, 
     return {row: int(candidates.order[place]) for row, place in search.place_of.items()}
 
 
-def match(rows: Iterable[int], candidates: Callable[[int], list[int]]) -> dict[int, int]:
-    """Pair off a few rows, each of which lists its candidates."""
-    listed = {row: candidates(row) for row in rows}
-    count, size = (1 + max(each, default=0) for each in ((n for own in listed.values() for n in own), listed))
-    anywhere = np.arange(count), np.zeros(size, int), np.full(size, count)
-    return pair_off(listed, Candidates(*anywhere, lambda row, some: some[np.isin(some, listed[row])], int))
-
-
 def agreeing(want: Tensor, got: Tensor, tolerance: Tolerance) -> Tensor:
     """Tell for each row of `got` whether it agrees with `want`, which is one row or as many."""
     want = np.broadcast_to(want, got.shape)

@@ -118,7 +118,7 @@ def _outliers(_expected: Tensor, _actual: Tensor, tolerance: Tolerance, found: D
     by_count = _share(found.differing, allowed) if allowed else found.tolerance_used
     used = max(by_count, found.tolerance_used / tolerance.outlier_cap)
     if used <= 1:
-        note = f"{found.differing} of {found.total} are outliers, of {allowed} allowed" * bool(found.differing)
+        note = f"{found.differing} of {found.total} are outliers, of {allowed} allowed" if found.differing else ""
         return replace(found, tolerance_used=used, worst="", note=note)
     past_the_cap = f"past the cap of {tolerance.outlier_cap:g} times the tolerance"
     why = past_the_cap if by_count <= 1 else f"{allowed} outliers are allowed"
@@ -126,7 +126,9 @@ def _outliers(_expected: Tensor, _actual: Tensor, tolerance: Tolerance, found: D
 
 
 def _share(part: float, whole: float) -> float:
-    return 0.0 if part <= 0 else part / whole if whole else np.inf
+    if part <= 0:
+        return 0.0
+    return part / whole if whole else np.inf
 
 
 METHODS: dict[str, Method] = {"top-k": _top_k, "cosine": _cosine, "outliers": _outliers}

@@ -114,8 +114,10 @@ def _float_parts(expected: Any, actual: Any) -> Iterator[tuple[Tensor, Tensor]]:
         yield from parts
         if len(parts) > 1 and all(want.size == 1 for want, _ in parts):
             yield np.array([want.item() for want, _ in parts]), np.array([got.item() for _, got in parts])
-    elif isinstance(expected, np.ndarray) and _type_name(expected) == _type_name(actual):
-        yield from [(expected, actual)] if is_float(expected.dtype) and expected.shape == actual.shape else []
+    elif isinstance(expected, np.ndarray) and is_float(expected.dtype):
+        alike = _type_name(expected) == _type_name(actual) and expected.shape == actual.shape
+        if alike:
+            yield expected, actual
 
 
 def _zeros_would_pass(expected: Any, found: Difference, tolerance: Tolerance) -> bool:

@@ -52,7 +52,8 @@ class Attempts:
             if not self._first_unusable:
                 raise self._failure()
         self.notes = ["every draw gave NaN, so only one is kept"]
-        yield from filter(None, [self._first_unusable])
+        if self._first_unusable:
+            yield self._first_unusable
 
     def _first_usable(self, name: str, recipes: list[Recipe], is_bad: Test) -> Answered | None:
         tried, why = list[dict[str, str]](), ""
@@ -69,7 +70,8 @@ class Attempts:
                 why = why or f"failed ({' '.join(str(error).split())[-200:]})"
                 continue
             if not _holds(answer.outputs, is_bad) or (not why and self._is_the_runtimes_fault(draw, is_bad)):
-                self.notes += [f"{name} was drawn again, since the first draw {why}"] if why else []
+                if why:
+                    self.notes.append(f"{name} was drawn again, since the first draw {why}")
                 return answer
             self._first_unusable, why = self._first_unusable or answer, why or "gave NaN or infinity"
         self.notes.append(f"{name} was left out, since its draw {why}")

@@ -124,10 +124,11 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
         code = {plugin.name: f"and the plugin {plugin}", **code}
     needed = " ".join(code.values()) or "alone installed"
     library = "".join(f" /path/to/{name}" for name in code if is_file(name))
+    script = "reduced/repro.py" if only_reduced else "repro.py"
     text = [
         f"{result.status.value}: {result.label} on {result.target}\n{describe(environment)}",
         details(result),
-        f"To see it, with ONNX Runtime {needed}:\n\n    python {'reduced/' * only_reduced}repro.py{library}",
+        f"To see it, with ONNX Runtime {needed}:\n\n    python {script}{library}",
         f"The expected outputs are {source}." if result.reference and not result.reference_in_doubt else "",
         *notes,
     ]

@@ -53,8 +53,9 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
         environment = run.environments[result.environment]
         shown = {name: value for name, value in environment.variables.items() if not is_hidden(value)}
         _gather(result, replace(environment, variables=shown), suite, settings, folder)
-        for path in (results.path / result.evidence).glob("*") if result.evidence else ():
-            shutil.copyfile(path, folder / path.name)
+        if result.evidence:
+            for path in (results.path / result.evidence).glob("*"):
+                shutil.copyfile(path, folder / path.name)
         if result.log and (results.path / result.log).is_file():
             printed = (results.path / result.log).read_bytes().decode(errors="backslashreplace")
             (folder / "log.txt").write_bytes(scrubbed(printed).encode())

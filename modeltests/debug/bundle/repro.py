@@ -158,7 +158,9 @@ def compare(providers: Any, operators: list[str], more: dict[str, Any]) -> int:
         raw_outputs = any(isinstance(value, onnxruntime.OrtValue) for value in expected.values())
         outputs = run(session, {name: load(value) for name, value in data["inputs"].items()}, raw_outputs)
         actual = {port.name: outputs[index] for index, port in enumerate(session.get_outputs())}
-        for name in {**actual, **expected} if any(each["outputs"] for each in CASE["data_sets"]) else ():
+        if not any(each["outputs"] for each in CASE["data_sets"]):
+            continue
+        for name in {**actual, **expected}:
             found = "only one side has it"
             if name in expected and name in actual:
                 limits = {**CASE["tolerances"][name], **data.get("bounds", {}).get(name, {})}

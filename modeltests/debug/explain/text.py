@@ -3,7 +3,7 @@
 import math
 
 from modeltests.common.text import counted
-from modeltests.debug.explain.records import Explanation, Step
+from modeltests.debug.explain.records import Explanation
 from modeltests.reports.wording import paragraphs, table
 
 _MOST_ROWS = 30
@@ -29,32 +29,28 @@ def render(found: Explanation) -> str:
     conclusion = _CONCLUSIONS[found.cause].format(node=found.node, op_type=found.op_type, listed=", ".join(found.nodes))
     if found.finding:
         conclusion = f"The first node that goes wrong is {found.node} ({found.op_type}): {found.finding}."
-    shared = len(found.growth)
-    return paragraphs(
-        f"{found.data_set}: {found.mismatch}" if found.mismatch else "",
-        _growth(found),
-        f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before."
-        * (0 < shared < found.tensors),
-        conclusion + (f"\nWrong by themselves too: {', '.join(found.also)}." if found.also else ""),
-        f"onnx.reference agrees with the {found.right} build." if found.right else "",
-        f"A model of {counted(found.sub_model_nodes or 0, 'node')} still fails:\n  {found.reproduce}"
-        if found.reproduce
-        else "",
-    )
+    if found.also:
+        conclusion += f"\nWrong by themselves too: {', '.join(found.also)}."
+    parts = [f"{found.data_set}: {found.mismatch}" if found.mismatch else "", _growth(found)]
+    if 0 < (shared := len(found.growth)) < found.tensors:
+        parts.append(f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before.")
+    parts.append(conclusion)
+    if found.right:
+        parts.append(f"onnx.reference agrees with the {found.right} build.")
+    if found.reproduce:
+        parts.append(f"A model of {counted(found.sub_model_nodes or 0, 'node')} still fails:\n  {found.reproduce}")
+    return paragraphs(*parts)
 
 
 def _growth(found: Explanation) -> str:
     """Tabulate the nodes at which the error at least doubles, with the node at fault and the last one."""
-    shown, highest = list[Step](), 0.0
+    rows, highest = list[list[str]](), 0.0
     for step in found.growth:
         error = math.inf if step.error is None else step.error
-        if (error > 2 * highest and len(shown) < _MOST_ROWS) or step.tensor == found.tensor or step is found.growth[-1]:
-            shown.append(step)
+        mark = "<--" if step.tensor == found.tensor else ""
+        if (error > 2 * highest and len(rows) < _MOST_ROWS) or mark or step is found.growth[-1]:
+            rows.append([step.node, step.op_type, _figure(step.error), _figure(step.own_error), mark])
             highest = max(highest, error)
-    rows = [
-        [step.node, step.op_type, *map(_figure, (step.error, step.own_error)), "<--" * (step.tensor == found.tensor)]
-        for step in shown
-    ]
     return table([["node", "operator", "error", "on its own", ""], *rows]) if rows else ""
 
 

@@ -131,7 +131,10 @@ def _calibration(runner: PairRunner, pair: Pair, data: Reference) -> Calibration
 
 def _clear(output: Path) -> None:
     for path in (output / name for name in reversed(_OURS)):
-        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def _keep(

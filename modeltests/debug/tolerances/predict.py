@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import CaseError
 from modeltests.common.scratch import temporary_folder
+from modeltests.common.text import counted
 from modeltests.options.settings import Settings
-from modeltests.results.calibration import Arithmetic, Bound, Calibration, Prediction
+from modeltests.reports.wording import paragraphs, table
+from modeltests.results.calibration import Arithmetic, Bound, Calibration
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
@@ -17,6 +19,23 @@ from modeltests.runner.steps.references import References
 from modeltests.worker.tasks import Calibrate
 
 log = logging.getLogger(__name__)
+
+_COLUMNS = ["case", "output", "rounds in", "RMS error", "max error", "largest value", "remark"]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a precision will do to one output. The figures are absolute, and None if rounding changes its shape."""
+
+    case: str
+    output: str
+    precision: str
+    rms_error: float | None
+    max_error: float | None
+    largest: float | None
+    overflows: bool
+    near_ties: int = 0  # how many elements of an integer output may change
+    weak: bool = False
 
 
 def predict(specs: Sequence[str], settings: Settings, arithmetic: Arithmetic) -> Iterator[list[Prediction] | None]:
@@ -63,3 +82,28 @@ def _at_worst(case: str, output: str, precision: str, bounds: Sequence[Bound | N
         near_ties=max((bound.ties.count for bound in known if bound.ties), default=0),
         weak=any(bound.weak for bound in known),
     )
+
+
+def render_predictions(predictions: Sequence[Prediction]) -> str:
+    """Return a row for each output, and a line that counts those that overflow."""
+    rows = [[each.case, each.output, each.precision, *_figures(each), _remark(each)] for each in predictions]
+    overflowing = sum(each.overflows for each in predictions)
+    total = f"{counted(len(predictions), 'output')} predicted"
+    if overflowing:
+        total += f"; {overflowing} would overflow"
+    return paragraphs(table([_COLUMNS, *rows]) if rows else "", f"{total}.")
+
+
+def _figures(prediction: Prediction) -> list[str]:
+    figures = (prediction.rms_error, prediction.max_error, prediction.largest)
+    return ["-" if figure is None else f"{figure:.3g}" for figure in figures]
+
+
+def _remark(prediction: Prediction) -> str:
+    if prediction.overflows:
+        return "overflows: a value on the way is past 65,504, so the error will be larger"
+    if prediction.rms_error is None:
+        return "rounding changes its shape"
+    if prediction.near_ties:
+        return f"{counted(prediction.near_ties, 'value')} may change at a near tie"
+    return "rounding is so large that a check proves little" if prediction.weak else ""
