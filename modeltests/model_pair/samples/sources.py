@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 from modeltests.common.errors import UserError
-from modeltests.model_pair.samples import batches, folders, npz
+from modeltests.model_pair.samples import batches, folders
 from modeltests.model_pair.samples.batches import Batch
+from modeltests.suites.data import npz
 from modeltests.suites.data.arrays import load_arrays
 from modeltests.suites.data.data_sets import Signature, open_data_sets
 from modeltests.suites.data.npz import LABELS

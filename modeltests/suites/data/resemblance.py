@@ -7,8 +7,7 @@ from pathlib import Path
 import onnx
 
 from modeltests.common.errors import CaseError, UserError
-from modeltests.model_pair.samples import npz
-from modeltests.suites.data import polygraphy
+from modeltests.suites.data import npz, polygraphy
 from modeltests.suites.data.data_sets import Ports, Signature
 from modeltests.suites.data.file_names import polygraphy_role
 from modeltests.suites.data.npz import LABELS
