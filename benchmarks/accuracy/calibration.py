@@ -130,7 +130,7 @@ def try_faults(folder, target_name, cache, deep):
             return []
         if target.fp16:
             convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
-        check = Check(reference, tolerances, calibration=calibration, role=Role.DECIDES, model=model)
+        check = Check(reference, tolerances, calibration=calibration, role=Role.BOUND_ONLY, model=model)
         for fault, size in [(None, 0), *faults]:
             what = {"model": folder.name, "target": target.name, "moved": size}
             what["fault"] = fault and f"{fault[1].__name__} in {fault[0]}"

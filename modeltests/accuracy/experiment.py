@@ -56,13 +56,13 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
 
 
 def _agree(data: DataSet, against: Check, expected: Values, actual: Values, *, strongly: bool = False) -> bool:
-    checks = judge(data, expected, actual, against, portraits=False)
+    checks = judge(data, expected, actual, against, summarise=False)
     return all(check.passed for check in checks) and not (strongly and all(check.weak for check in checks))
 
 
 def _reordered(data: DataSet, against: Check, expected: Values, actual: Values) -> Values:
     """Put the rows in the expected order, as far as they match within the tolerances that judged them."""
-    checks = judge(data, expected, actual, against, portraits=False)
+    checks = judge(data, expected, actual, against, summarise=False)
     limits = {check.name: Tolerance(check.atol, check.rtol) for check in checks}
     return {**actual, **in_expected_order(expected, actual, limits)}
 

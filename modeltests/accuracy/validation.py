@@ -60,17 +60,17 @@ def judge(
     against: Check,
     decoys: Sequence[Values] = (),
     *,
-    portraits: bool = True,
+    summarise: bool = True,
 ) -> list[OutputCheck]:
     """Compare two sets of outputs by the tolerances, and by the data set's calibrated bounds if there are any."""
     calibration, tolerances = against.calibration, for_detections(against.tolerances, against.model, expected)
     if not calibration or data.name not in calibration.bounds:
-        return check_outputs(data.name, expected, actual, tolerances, decoys, portraits=portraits)
+        return check_outputs(data.name, expected, actual, tolerances, decoys, summarise=summarise)
     names = [port.name for port in data.signature.outputs]
     if set(names) == set(calibration.outputs):  # or else a converter has renamed them, and their order counts
         names = calibration.outputs
     bounds = Bounds(calibration.precision, dict(zip(names, calibration.bounds[data.name], strict=False)), against.role)
-    return check_calibrated(data.name, expected, actual, tolerances, bounds, decoys, portraits=portraits)
+    return check_calibrated(data.name, expected, actual, tolerances, bounds, decoys, summarise=summarise)
 
 
 def named_outputs(data: DataSet, outputs: list[Any], expected: dict[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from modeltests.api.child import in_child
 from modeltests.api.jobs import run_job, runtime_folder
 from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
 from modeltests.common.files import absolute
-from modeltests.model_pair.choices import settings_for
 from modeltests.model_pair.files import write_models
+from modeltests.model_pair.options import settings_for
 from modeltests.model_pair.records import Metric, ModelQualification
 from modeltests.options.project_file import KEYS, with_project_file
 from modeltests.reports.wording import details

@@ -12,8 +12,8 @@ from typing import Any
 from modeltests.api.child import ask
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
+from modeltests.model_pair.options import OwnMetrics, QualifyRequest
 from modeltests.model_pair.qualify import qualify_models
-from modeltests.model_pair.question import OwnMetrics, Question
 from modeltests.model_pair.records import ModelQualification
 from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.results.folder import ResultFolder
@@ -56,7 +56,7 @@ def qualify_job(
     """Qualify a candidate model. The caller is asked for the values of its own metrics."""
     _use(runtime, settings)
     return qualify_models(
-        Question(models, samples, require, OwnMetrics(own_metrics, partial(ask, "metrics"))), settings
+        QualifyRequest(models, samples, require, OwnMetrics(own_metrics, partial(ask, "metrics"))), settings
     )
 
 

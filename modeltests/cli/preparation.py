@@ -33,7 +33,7 @@ from modeltests.worker.parent.pool import open_pool
 log = logging.getLogger(__name__)
 
 _REPORT = "modeltests-selftest.json"
-_TOLERANCE_KINDS = {Role.DECIDES: "calibrated", Role.EITHER: "either", Role.EXCUSES: "either"}
+_TOLERANCE_KINDS = {Role.BOUND_ONLY: "calibrated", Role.EITHER: "either", Role.EITHER_WITH_WARNING: "either"}
 
 
 def _gpu(text: str) -> Gpu:
@@ -79,7 +79,7 @@ def _row(pair: Pair) -> dict[str, Any]:
         "rtol": tolerance.rtol,
         "compare": tolerance.compare,
         "options": pair.options,
-        "reason": "" if role is Role.DECIDES and pair.decision.reason in replaced else pair.decision.reason,
+        "reason": "" if role is Role.BOUND_ONLY and pair.decision.reason in replaced else pair.decision.reason,
     }
 
 

@@ -22,10 +22,9 @@ from modeltests.debug.bisect.workflow import BuildRange, bisect
 from modeltests.gate import qualify_files as qualification
 from modeltests.gate.qualify import qualify
 from modeltests.model_pair import text as candidate
-from modeltests.model_pair.choices import is_model, settings_for
 from modeltests.model_pair.files import models_as_json, write_models
+from modeltests.model_pair.options import QualifyRequest, is_model, settings_for
 from modeltests.model_pair.qualify import qualify_models
-from modeltests.model_pair.question import Question
 from modeltests.options.settings import Settings
 from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
@@ -97,7 +96,7 @@ def _qualify_models(arguments: argparse.Namespace) -> tuple[int, str, str]:
     given = options.given(arguments) | {key: getattr(arguments, key) for key in (*_REFUSED, "config")}
     settings = settings_for(given | {"suites": suites}, has_samples=bool(arguments.samples))
     models = (absolute(arguments.base), absolute(arguments.new))
-    found = qualify_models(Question(models, arguments.samples, arguments.require), settings)
+    found = qualify_models(QualifyRequest(models, arguments.samples, arguments.require), settings)
     write_models(found, arguments.output)
     return found.exit_code, models_as_json(found), candidate.render(found)
 

@@ -1,4 +1,4 @@
-"""Stream samples through one session a side. Both run a batch while the parent scores the last and reads the next."""
+"""BatchRunner samples through one session a side. Both run a batch while the parent scores the last and reads the next."""
 
 import time
 from collections.abc import Generator, Sequence
@@ -9,10 +9,10 @@ from functools import partial
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_background, outcome
+from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, on
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Source
-from modeltests.model_pair.sides import BASE, NEW, Side, on
 from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
 from modeltests.options.settings import Settings
 from modeltests.runner.steps.sessions import session_for
@@ -26,7 +26,7 @@ _GROWTH = 8  # of one batch over the last
 
 
 @dataclass(frozen=True)
-class Answered:
+class BatchOutputs:
     """A batch of samples, with each side's outputs under the base's names."""
 
     names: list[str]
@@ -35,10 +35,10 @@ class Answered:
     new: Batch
 
 
-class Stream:
+class BatchRunner:
     """Two workers, each of which holds a session."""
 
-    def __init__(self, stack: ExitStack, sides: Sequence[Side], settings: Settings, pool: Pool) -> None:
+    def __init__(self, stack: ExitStack, sides: Sequence[ModelOnTarget], settings: Settings, pool: Pool) -> None:
         """Make a folder for each side in `stack`. What a provider builds there serves the timing too."""
         self._sides, self._settings, self._pool = sides, settings, pool
         self._folders = [stack.enter_context(temporary_folder(pool.scratch, "side-")) for _ in sides]
@@ -46,7 +46,7 @@ class Stream:
         self.opened: dict[int, OpenedStream] = {}
         self.warnings: list[str] = []
 
-    def run(self, source: Source) -> Generator[Answered, None, None]:
+    def run(self, source: Source) -> Generator[BatchOutputs, None, None]:
         """Yield every batch once it is answered. Raises SideFailed."""
         names, samples = source.take(_FIRST_SAMPLES)
         if not names:
@@ -93,12 +93,14 @@ class Stream:
         with on(side):
             self._workers[side].call(task, self._folders[side], self._sides[side].timeout_s)
 
-    def _answers(self, names: list[str], samples: Batch) -> Answered:
+    def _answers(self, names: list[str], samples: Batch) -> BatchOutputs:
         base, new = (batches.read(folder / "outputs") for folder in self._folders)
-        return Answered(names, samples, base, {name: new[own] for name, own in self._sides[NEW].output_names.items()})
+        return BatchOutputs(
+            names, samples, base, {name: new[own] for name, own in self._sides[NEW].output_names.items()}
+        )
 
 
-def _next_size(last: Answered, seconds: float) -> int:
+def _next_size(last: BatchOutputs, seconds: float) -> int:
     """Choose how many samples to take next, so that a batch stays small in memory and short in time."""
     size = sum(map(batches.bytes_in, (last.samples, last.base, last.new)))
     growth = min(_GROWTH, _MOST_BYTES / max(size, 1), _MOST_SECONDS / max(seconds, 1e-6))

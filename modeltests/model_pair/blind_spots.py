@@ -2,30 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 
-from modeltests.model_pair.evidence import Evidence
 from modeltests.model_pair.metrics.requirements import METRICS, SPEEDUP, TOP_K
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.records import Requirement
+from modeltests.model_pair.totals import Totals
 
 
-def reasons(required: Sequence[Requirement], evidence: Evidence) -> list[str]:
+def reasons(required: Sequence[Requirement], totals: Totals) -> list[str]:
     """List the reasons, for requirements that have been decided."""
     held = [each for each in required if each.holds and each.metric != SPEEDUP]
-    about_the_samples = _too_alike(held, evidence) or list(_met_by_guessing(held, evidence.scorer))
-    return about_the_samples + list(_uncovered(required, evidence))
+    about_the_samples = _too_alike(held, totals) or list(_met_by_guessing(held, totals.scorer))
+    return about_the_samples + list(_uncovered(required, totals))
 
 
-def _too_alike(held: Sequence[Requirement], evidence: Evidence) -> list[str]:
+def _too_alike(held: Sequence[Requirement], totals: Totals) -> list[str]:
     """Say whether the samples or the base's answers repeat. A requirement must hold without repeated samples too."""
-    distinct, total = evidence.inputs.count, evidence.count
+    distinct, total = totals.inputs.count, totals.count
     for each in held:
-        tally = evidence.tallies[each.metric]
+        tally = totals.tallies[each.metric]
         if distinct < total and not each.shown_by(tally.metric(max(1, tally.metric().count * distinct // total))):
             found = (
                 f"all {total} samples are the same" if distinct == 1 else f"only {distinct} of {total} samples differ"
             )
             return [f"{found}, which does not show {each}. Give more samples that differ from each other"]
-    if held and total > 1 and evidence.answers.count == 1:
+    if held and total > 1 and totals.answers.count == 1:
         remedy = "Give samples that it tells apart, scaled as it expects them"
         return [
             f"the base gives the same answer for every sample, so a model that ignores its input would pass. {remedy}"
@@ -60,14 +60,14 @@ def _met_by_guessing(held: Sequence[Requirement], scorer: Scorer) -> Iterator[st
                 yield f"{found}, so {each} does not tell the new model from a guess. {remedy}"
 
 
-def _uncovered(required: Sequence[Requirement], evidence: Evidence) -> Iterator[str]:
+def _uncovered(required: Sequence[Requirement], totals: Totals) -> Iterator[str]:
     """Yield a reason for each output that differs and that no requirement covers. A caller's metric sees them all."""
-    covers = evidence.scorer.covers
-    if not required or any(each.metric in evidence.own.names for each in required):
+    covers = totals.scorer.covers
+    if not required or any(each.metric in totals.own.names for each in required):
         return
     covered = {name for each in required if each.operator == ">=" for name in covers.get(each.metric, ())}
     by_remedy: dict[str, list[str]] = {}
-    for name in evidence.scorer.differing():
+    for name in totals.scorer.differing():
         if name not in covered:
             suitable = (metric for metric in METRICS if METRICS[metric].usual and name in covers.get(metric, ()))
             remedy = 'Give a rule with "output" and the "atol" that a detection must keep to'

@@ -12,10 +12,10 @@ import onnx
 from modeltests.accuracy.comparing.elementwise import is_float
 from modeltests.accuracy.comparing.fills import MASK
 from modeltests.backends.session import SessionRequest
+from modeltests.model_pair.batch_worker import feeds
 from modeltests.model_pair.metrics.group import MOST_ERROR
 from modeltests.model_pair.records import ErrorGrowth
 from modeltests.model_pair.samples import batches
-from modeltests.model_pair.streaming import feeds
 from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.worker.graphs import Graph, Values

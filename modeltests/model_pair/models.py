@@ -26,7 +26,7 @@ BASE, NEW = 0, 1
 
 
 @dataclass(frozen=True)
-class Side:
+class ModelOnTarget:
     """One model on its target."""
 
     pair: Pair
@@ -53,13 +53,13 @@ def on(side: int) -> Iterator[None]:
         raise SideFailed(side, failure) from None
 
 
-def device_of(sides: Sequence[Side]) -> str:
+def device_of(sides: Sequence[ModelOnTarget]) -> str:
     """Name the device to claim. A claim on the host keeps timings off every other device too."""
     devices = {side.pair.setup.device for side in sides}
     return devices.pop() if len(devices) == 1 else HOST
 
 
-def set_up(models: Sequence[Path], settings: Settings, pool: Pool, notes: list[str]) -> list[Side]:
+def set_up(models: Sequence[Path], settings: Settings, pool: Pool, notes: list[str]) -> list[ModelOnTarget]:
     """Match the ports of the two models, and prove that their targets work. Raises UserError or CaseError."""
     base, new = map(read_signature, models)
     inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
@@ -69,7 +69,7 @@ def set_up(models: Sequence[Path], settings: Settings, pool: Pool, notes: list[s
     names = [({name: name for name in inputs}, {name: name for name in outputs})]
     names += [({own: name for name, own in inputs.items()}, outputs)]
     return [
-        Side(pair, signature, *own, pair.decision.timeout or settings.timeout_s)
+        ModelOnTarget(pair, signature, *own, pair.decision.timeout or settings.timeout_s)
         for pair, signature, own in zip(pairs, (base, new), names, strict=True)
     ]
 

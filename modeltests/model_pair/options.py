@@ -1,7 +1,9 @@
-"""Tell two models from two builds, and say which options apply to them."""
+"""What a user asks of two models, and which options apply to them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import CPU
@@ -15,6 +17,26 @@ _TAKEN = (
     *("targets", "option", "tf32", "optimisation", "plugin", "session", "custom-ops", "python", "wheel"),
     *("tolerances", "dim", "mode", *_TIMING, "timeout", "strict", "scratch", "cache", "offline"),
 )
+
+Values = dict[str, Any]
+Compared = tuple[str, Values, Values, Values]  # a sample's name, the base's outputs, the candidate's, and the sample
+
+
+class OwnMetrics(NamedTuple):
+    """A caller's metrics."""
+
+    names: Sequence[str] = ()
+    score: Callable[[list[Compared]], list[list[float]]] = lambda _: []  # gives each metric's value for each sample
+
+
+@dataclass(frozen=True)
+class QualifyRequest:
+    """Two models, and what is asked of them."""
+
+    models: tuple[Path, Path]
+    samples: Path | Callable[[int], list[Mapping[str, Any]]] | None  # a function gives at most so many more
+    require: Sequence[str]
+    own: OwnMetrics = field(default_factory=OwnMetrics)
 
 
 def is_model(side: str) -> bool:

@@ -14,8 +14,8 @@ from modeltests.common.scratch import temporary_folder
 from modeltests.gate.latency import checkpoints
 from modeltests.gate.rounds import BaseFailed, Held
 from modeltests.model_pair.metrics.intervals import TAIL
+from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, SideFailed, device_of
 from modeltests.model_pair.records import Metric, Requirement
-from modeltests.model_pair.sides import BASE, NEW, Side, SideFailed, device_of
 from modeltests.options.settings import Settings
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Sampling
@@ -35,7 +35,7 @@ class Speedup:
     """Rounds of interleaved timing. Each has a fresh process for either side, and the next of a few samples."""
 
     def __init__(
-        self, sides: Sequence[Side], requests: Sequence[SessionRequest], settings: Settings, pool: Pool
+        self, sides: Sequence[ModelOnTarget], requests: Sequence[SessionRequest], settings: Settings, pool: Pool
     ) -> None:
         self._sides, self._requests, self._settings, self._pool = sides, requests, settings, pool
         self._ratios: list[float] = []

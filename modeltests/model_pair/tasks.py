@@ -12,7 +12,7 @@ from modeltests.worker.tasks import Task
 class RunBatch(Task[None]):
     """Run a file of samples through the stream that is open, and write a file of their outputs."""
 
-    handler = "modeltests.model_pair.streaming:run_batch"
+    handler = "modeltests.model_pair.batch_worker:run_batch"
     reply = type(None)
     name: str
     inputs: Path
@@ -32,7 +32,7 @@ class OpenedStream:
 class OpenStream(Task[OpenedStream]):
     """Open a session, run a first batch, and keep the session for more."""
 
-    handler = "modeltests.model_pair.streaming:open_stream"
+    handler = "modeltests.model_pair.batch_worker:open_stream"
     reply = OpenedStream
     session: SessionRequest
     input_names: dict[str, str]  # the samples' name for each of its inputs
@@ -43,7 +43,7 @@ class OpenStream(Task[OpenedStream]):
 class FindErrorGrowth(Task[list[ErrorGrowth]]):
     """Compare the tensors inside a model and its candidate, on a file of samples."""
 
-    handler = "modeltests.model_pair.growth:find_error_growth"
+    handler = "modeltests.model_pair.error_growth:find_error_growth"
     reply = list[ErrorGrowth]
     sessions: list[SessionRequest]
     input_names: list[dict[str, str]]

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from modeltests.common.errors import CaseError
+from modeltests.model_pair.batch_runner import BatchOutputs
 from modeltests.model_pair.metrics.counters import Distinct
 from modeltests.model_pair.metrics.group import Scores
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.metrics.tallies import OwnMean
-from modeltests.model_pair.question import Compared, OwnMetrics, Values
+from modeltests.model_pair.options import Compared, OwnMetrics, Values
 from modeltests.model_pair.records import DifferingSample
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
-from modeltests.model_pair.stream import Answered
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.npz import LABELS
 
@@ -29,10 +29,10 @@ class Worst(NamedTuple):
     inputs: Values
 
 
-class Evidence:
+class Totals:
     """The tallies of two models. Its memory is bounded, however many the samples are."""
 
-    def __init__(self, first: Answered, required: Sequence[str], rules: Tolerances, own: OwnMetrics) -> None:
+    def __init__(self, first: BatchOutputs, required: Sequence[str], rules: Tolerances, own: OwnMetrics) -> None:
         """Choose the metrics that suit the first batch."""
         samples, base, _ = next(_stacks(first, singly=True)).parts
         self.scorer, self.own = Scorer(base, samples.get(LABELS), required, rules), own
@@ -44,7 +44,7 @@ class Evidence:
         self.worst: list[Worst] = []
         self.first_samples: list[Values] = []
 
-    def add(self, batch: Answered) -> None:
+    def add(self, batch: BatchOutputs) -> None:
         """Count a batch."""
         wanted = range(min(len(batch.names), _MOST_TIMED - len(self.first_samples)))
         self.first_samples += [_copy(batch.samples, index) for index in wanted]
@@ -92,7 +92,7 @@ class _Stack(NamedTuple):
     parts: Sequence[Batch]  # the samples, the base's outputs and the candidate's
 
 
-def _stacks(batch: Answered, *, singly: bool = False) -> Iterator[_Stack]:
+def _stacks(batch: BatchOutputs, *, singly: bool = False) -> Iterator[_Stack]:
     """Yield a batch whole if its outputs and labels each have one shape, and otherwise a sample at a time."""
     parts = (batch.samples, batch.base, batch.new)
     scored = (batch.samples.get(LABELS), *batch.base.values(), *batch.new.values())

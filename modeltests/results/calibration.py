@@ -35,22 +35,22 @@ PRECISIONS = {
 
 
 class Role(str, Enum):
-    """What say the calibrated bound has in the verdict on an output."""
+    """How the calibrated bound counts in the verdict on an output."""
 
-    DECIDES = "decides"
+    BOUND_ONLY = "bound only"  # the fixed tolerance is not used
     EITHER = "either"  # passing it or the fixed tolerance is enough
-    EXCUSES = "excuses"  # likewise, but a pass that needs it carries a warning
-    MEASURES = "measures"  # the fixed tolerance decides, and the ratio is only recorded
+    EITHER_WITH_WARNING = "either with warning"  # likewise, but a pass that needs it carries a warning
+    RECORD_ONLY = "record only"  # the fixed tolerance decides, and the ratio is only recorded
     NONE = "none"
 
 
 def role_of(output: str | None, tolerances: Tolerances, usual: Role) -> Role:
-    """Say what say its calibrated bound has for an output. `usual` is what "auto" means on this target."""
+    """Say how its calibrated bound counts for an output. `usual` is what "auto" means on this target."""
     if (mode := tolerances.of(output).calibrate) == "off":
         return Role.NONE
     if tolerances.is_pinned(output):
-        return Role.MEASURES
-    return Role.DECIDES if mode == "on" else usual
+        return Role.RECORD_ONLY
+    return Role.BOUND_ONLY if mode == "on" else usual
 
 
 def is_too_wide(check: OutputCheck, tolerances: Tolerances) -> bool:
@@ -59,7 +59,7 @@ def is_too_wide(check: OutputCheck, tolerances: Tolerances) -> bool:
         return False
     if not check.weak and check.largest >= _SMALL:
         return False
-    return check.compare not in TABLES and role_of(check.name, tolerances, Role.DECIDES) is Role.DECIDES
+    return check.compare not in TABLES and role_of(check.name, tolerances, Role.BOUND_ONLY) is Role.BOUND_ONLY
 
 
 def is_loose(check: OutputCheck) -> bool:

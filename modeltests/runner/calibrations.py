@@ -26,7 +26,7 @@ CACHE_KIND = "calibrations"
 
 def is_needed(pair: Pair, check: Check) -> bool:
     """Say whether a pair is calibrated before it runs. Any other is calibrated only if it mismatches."""
-    modes = ("on", "auto") if check.role in (Role.DECIDES, Role.EITHER) else ("on",)
+    modes = ("on", "auto") if check.role in (Role.BOUND_ONLY, Role.EITHER) else ("on",)
     return pair.decision.tolerances.may_calibrate(*modes)
 
 

@@ -72,8 +72,8 @@ class Pair:
         """Say what `calibrate: auto` means here. `stored` says whether the case came with its outputs."""
         provider = self.setup.provider
         if provider.compiles or self.arithmetic.reduced:
-            return Role.DECIDES if provider.rounding_measured else Role.EITHER
-        return Role.MEASURES if stored and not self.case.reduced else Role.EXCUSES
+            return Role.BOUND_ONLY if provider.rounding_measured else Role.EITHER
+        return Role.RECORD_ONLY if stored and not self.case.reduced else Role.EITHER_WITH_WARNING
 
     def timed_as(self, mode: Mode) -> "Pair":
         """Return the pair in this timing mode, as far as its provider and its options allow."""

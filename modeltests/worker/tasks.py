@@ -175,7 +175,7 @@ class Check:
     cast_floats: bool = False  # for a list's own FP16 model, whose ports may be FP16 while the data is FP32
     keep: Keep | None = None
     calibration: Calibration | None = None
-    role: Role = Role.MEASURES  # of that calibration, for the outputs whose `calibrate` is "auto"
+    role: Role = Role.RECORD_ONLY  # of that calibration, for the outputs whose `calibrate` is "auto"
     model: Path | None = None  # whose graph shows whether the outputs are detections
 
 

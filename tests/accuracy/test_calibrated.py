@@ -11,7 +11,7 @@ from modeltests.results.tolerances import Override, Tolerances
 Y = np.linspace(1, 2, 100, dtype=np.float32)
 
 
-def judge(actual, rounding, role=Role.DECIDES, expected=Y, **rule):
+def judge(actual, rounding, role=Role.BOUND_ONLY, expected=Y, **rule):
     bounds = Bounds("FP16", {"y": rounding and Bound([Band(rounding)])}, role)
     (check,) = check_calibrated("set", {"y": expected}, {"y": actual}, Tolerances((Override(rule),)), bounds)
     return check
@@ -19,7 +19,12 @@ def judge(actual, rounding, role=Role.DECIDES, expected=Y, **rule):
 
 @pytest.mark.parametrize(
     ("role", "only_fixed_passes", "only_calibrated_passes"),
-    [(Role.DECIDES, False, True), (Role.EITHER, True, True), (Role.EXCUSES, True, True), (Role.MEASURES, True, False)],
+    [
+        (Role.BOUND_ONLY, False, True),
+        (Role.EITHER, True, True),
+        (Role.EITHER_WITH_WARNING, True, True),
+        (Role.RECORD_ONLY, True, False),
+    ],
 )
 def test_the_role_says_which_bound_decides(role, only_fixed_passes, only_calibrated_passes):
     assert judge(Y + 1e-3, 1e-5, role).passed is only_fixed_passes
@@ -80,7 +85,7 @@ def test_a_masks_fill_neither_widens_the_bound_nor_is_held_to_it(fill):
 
     def passes(of_fills, of_others):
         actual = expected * np.where(masked, of_fills, of_others).astype(np.float32)
-        bounds = Bounds("TF32", {"y": bound}, Role.DECIDES)
+        bounds = Bounds("TF32", {"y": bound}, Role.BOUND_ONLY)
         return check_calibrated("set", {"y": expected}, {"y": actual}, Tolerances(), bounds)[0].passed
 
     assert (passes(0.9999, 1.0001), passes(1, 1.01), passes(0.5, 1), bound.weak) == (True, False, False, False)

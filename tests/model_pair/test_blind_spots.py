@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from modeltests.model_pair import unjudged
-from modeltests.model_pair.evidence import Evidence
+from modeltests.model_pair import blind_spots
+from modeltests.model_pair.batch_runner import BatchOutputs
 from modeltests.model_pair.metrics import requirements
-from modeltests.model_pair.question import OwnMetrics
-from modeltests.model_pair.stream import Answered
+from modeltests.model_pair.options import OwnMetrics
+from modeltests.model_pair.totals import Totals
 from modeltests.results.tolerances import Override, Tolerances
 from tests.model_pair.test_scoring import FOUND
 from tests.support import models
@@ -26,12 +26,12 @@ def judged(base, changes, *require, x=X, labels=None, rules=()):
     """Say "fails" if a requirement does, and otherwise why there is no go."""
     samples = {"x": x} if labels is None else {"x": x, "labels": labels}
     batch, required = (
-        Answered(list(map(str, range(len(x)))), samples, base, base | changes),
+        BatchOutputs(list(map(str, range(len(x)))), samples, base, base | changes),
         requirements.parse(require),
     )
-    evidence = Evidence(batch, [each.metric for each in required], Tolerances(rules), OwnMetrics())
-    evidence.add(batch)
-    tallies = evidence.tallies
+    totals = Totals(batch, [each.metric for each in required], Tolerances(rules), OwnMetrics())
+    totals.add(batch)
+    tallies = totals.tallies
     decided = [
         requirements.decide(each, tallies[each.metric].metric(), tallies[each.metric].metric)
         if each.metric in tallies
@@ -39,7 +39,7 @@ def judged(base, changes, *require, x=X, labels=None, rules=()):
         for each in required
     ]
     assert all(each.holds is not None for each in decided if each.metric != "speedup")
-    return "fails" if any(each.holds is False for each in decided) else " ".join(unjudged.reasons(decided, evidence))
+    return "fails" if any(each.holds is False for each in decided) else " ".join(blind_spots.reasons(decided, totals))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 import modeltests
-from modeltests.model_pair.choices import settings_for
+from modeltests.model_pair.options import settings_for
 from tests.support import models
 from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant

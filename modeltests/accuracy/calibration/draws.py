@@ -84,7 +84,7 @@ class Draws:
         def passes(step: float) -> bool:
             bands = {name: self._band(name, step) for name in names}
             rules = {name: replace(self._rules[name], atol=band.atol, rtol=band.rtol) for name, band in bands.items()}
-            return all(check.passed for check in check_by_rules("", want, got, rules, portraits=False))
+            return all(check.passed for check in check_by_rules("", want, got, rules, summarise=False))
 
         return bisect_left(_LADDER, True, key=passes)
 

@@ -14,7 +14,7 @@ from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound
 from modeltests.results.records import OutputCheck, Rounding
 from modeltests.results.tolerances import TABLES, Tolerance, Tolerances
 
-_WEAKEST_FIRST = (Role.NONE, Role.MEASURES, Role.EXCUSES, Role.EITHER, Role.DECIDES)
+_WEAKEST_FIRST = (Role.NONE, Role.RECORD_ONLY, Role.EITHER_WITH_WARNING, Role.EITHER, Role.BOUND_ONLY)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def check_calibrated(
     bounds: Bounds,
     decoys: Sequence[Values] = (),
     *,
-    portraits: bool = True,
+    summarise: bool = True,
 ) -> list[OutputCheck]:
     """Do as `check_outputs` does, with each output's calibrated bound in its role."""
     rules = {name: tolerances.of(name) for name in {**actual, **expected}}
@@ -47,11 +47,11 @@ def check_calibrated(
             members, min(map(roles.__getitem__, members), key=_WEAKEST_FIRST.index, default=Role.NONE)
         )
     judge = _Judge(expected, actual, rules, bounds, decoys)
-    calibrated = judge.check(data_set, [name for name in rules if roles[name] is not Role.NONE], portraits)
-    if all(roles[check.name] is Role.DECIDES for check in calibrated):
+    calibrated = judge.check(data_set, [name for name in rules if roles[name] is not Role.NONE], summarise)
+    if all(roles[check.name] is Role.BOUND_ONLY for check in calibrated):
         return [_explained(check) for check in calibrated]
     fixed = {
-        check.name: check for check in check_by_rules(data_set, expected, actual, rules, decoys, portraits=portraits)
+        check.name: check for check in check_by_rules(data_set, expected, actual, rules, decoys, summarise=summarise)
     }
     return [_verdict(roles[check.name], fixed[check.name], check, tolerances) for check in calibrated]
 
@@ -59,7 +59,7 @@ def check_calibrated(
 def _verdict(role: Role, fixed: OutputCheck, calibrated: OutputCheck, tolerances: Tolerances) -> OutputCheck:
     if role is Role.NONE or not calibrated.rounding:
         return fixed
-    if role is Role.DECIDES or (role is not Role.MEASURES and calibrated.passed and not fixed.passed):
+    if role is Role.BOUND_ONLY or (role is not Role.RECORD_ONLY and calibrated.passed and not fixed.passed):
         return _explained(calibrated)
     proves_less = calibrated.passed and calibrated.weak and not fixed.weak
     if is_too_wide(fixed, tolerances) and not proves_less:
@@ -86,12 +86,12 @@ class _Judge:
         self._excess: dict[str, Excess] = {}
         self._ties: dict[str, int] = {}
 
-    def check(self, data_set: str, names: Sequence[str], portraits: bool) -> list[OutputCheck]:
+    def check(self, data_set: str, names: Sequence[str], summarise: bool) -> list[OutputCheck]:
         """Check every output. Only those of `names` are held to a bound, and get a `rounding`."""
         bounds = {name: bound for name in names if (bound := self._bounds.by_output[name])}
         for name, bound in bounds.items():
             self._apply(name, bound)
-        checks = check_by_rules(data_set, self._expected, self._actual, self._rules, self._decoys, portraits=portraits)
+        checks = check_by_rules(data_set, self._expected, self._actual, self._rules, self._decoys, summarise=summarise)
         return [self._finish(check, bounds[check.name]) if check.name in bounds else check for check in checks]
 
     def _apply(self, name: str, bound: Bound) -> None:

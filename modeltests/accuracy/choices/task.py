@@ -56,7 +56,7 @@ def follow_choices(task: FollowChoices, progress: Progress) -> Followed:
     names = (data.name for data in open_data_sets(folders, signature))
     calibration = Calibration(follower.precision, dict(zip(names, bounds, strict=True)), follower.graph.outputs)
     reference = replace(check.reference, data_sets=tuple(folders))
-    followed = replace(check, reference=reference, tolerances=tolerances, calibration=calibration, role=Role.DECIDES)
+    followed = replace(check, reference=reference, tolerances=tolerances, calibration=calibration, role=Role.BOUND_ONLY)
     # The first draw had no other one to be told from.
     telling = follower.checks[1:] if reference.drawn and len(data_sets) > 1 else follower.checks
     proven = any(not each.weak for checks in telling for each in checks)
@@ -71,7 +71,7 @@ def _cpu_gives_the_expected_outputs(task: FollowChoices, data_sets: list[DataSet
         expected = data.outputs()
         actual = named_outputs(data, session.run(data.inputs()), expected)
         tolerances = for_detections(Tolerances(), task.model, expected)
-        if not all(each.passed for each in check_outputs(data.name, expected, actual, tolerances, portraits=False)):
+        if not all(each.passed for each in check_outputs(data.name, expected, actual, tolerances, summarise=False)):
             return False
     return True
 
@@ -129,9 +129,9 @@ class _Follower:
     ) -> dict[str, str]:
         """Hold the values that the target chose from to their bounds, and describe those that are wrong."""
         want = {name: exact[name].astype(seen[name].dtype) for name in self._before}
-        got, rounding = {name: seen[name] for name in want}, Bounds(self.precision, bounds, Role.DECIDES)
+        got, rounding = {name: seen[name] for name in want}, Bounds(self.precision, bounds, Role.BOUND_ONLY)
         decoys = [shaped_like(want, self._last_values)] if self._drawn and self._last_values else []
-        self.checks.append(check_calibrated(data_set, want, got, Tolerances(), rounding, decoys, portraits=False))
+        self.checks.append(check_calibrated(data_set, want, got, Tolerances(), rounding, decoys, summarise=False))
         self._last_values = want
         return {
             each.name: f"it was given a wrong '{each.name}': {each.message}"

@@ -26,11 +26,11 @@ def check_outputs(
     tolerances: Tolerances,
     decoys: Sequence[Values] = (),
     *,
-    portraits: bool = True,
+    summarise: bool = True,
 ) -> list[OutputCheck]:
     """Return a check for each output that is stored or was produced. `decoys` are answers that must not pass."""
     rules = {name: tolerances.of(name) for name in {**actual, **expected}}
-    return check_by_rules(data_set, expected, actual, rules, decoys, portraits=portraits)
+    return check_by_rules(data_set, expected, actual, rules, decoys, summarise=summarise)
 
 
 def check_by_rules(
@@ -40,7 +40,7 @@ def check_by_rules(
     rules: Mapping[str, Tolerance],
     decoys: Sequence[Values] = (),
     *,
-    portraits: bool = True,
+    summarise: bool = True,
 ) -> list[OutputCheck]:
     """Do as `check_outputs` does, given the tolerance of each output."""
     got = {name: clamped(value) if rules[name].post_processing else value for name, value in actual.items()}
@@ -51,7 +51,7 @@ def check_by_rules(
     for name in {**detections, **rules}:
         rule, wrong = rules[name], [decoy.get(name) for decoy in decoys]
         check = detections.get(name) or check_output(
-            data_set, name, expected.get(name), got.get(name), rule, wrong, portrait=portraits
+            data_set, name, expected.get(name), got.get(name), rule, wrong, summarise=summarise
         )
         if rule.compare == "detections" and name not in detections:
             check = replace(check, compare="elementwise", note="it is no part of a known layout of detections")

@@ -23,11 +23,11 @@ def check_output(
     tolerance: Tolerance,
     decoys: Sequence[Any] = (),
     *,
-    portrait: bool = True,
+    summarise: bool = True,
 ) -> OutputCheck:
     """Judge one output.
 
-    `decoys` are wrong answers: if one would pass, the check is weak. `portrait` adds a summary of a failure's errors.
+    `decoys` are wrong answers: if one would pass, the check is weak. `summarise` adds a summary of a failure's errors.
     """
     found = compare(expected, actual, tolerance)
     wrong = [compare(expected, decoy, tolerance) for decoy in decoys]
@@ -37,7 +37,7 @@ def check_output(
     weak = all_nan or zeros_pass or any(each.passed for each in wrong)
     trivial = all_nan or (zeros_pass and not found.largest) or any(each.identical for each in wrong)
     summary = None
-    if portrait and not found.passed:
+    if summarise and not found.passed:
         if isinstance(expected, dict | list):
             summary, found = _summarise_worst_part(expected, actual, tolerance, found)
         elif found.worst_pieces:

@@ -65,10 +65,10 @@ def _changed_output(task: CheckNodes, walk: Walk, data: DataSet, progress: Progr
         return None
     expected, check = data.outputs(), replace(task.check, role=Role.EITHER)
     actual = named_outputs(data, [walk.outputs.get(name, expected.get(name)) for name in walk.graph.outputs], expected)
-    failed = [each for each in judge(data, expected, actual, check, portraits=False) if not each.passed]
+    failed = [each for each in judge(data, expected, actual, check, summarise=False) if not each.passed]
     if failed and not check.calibration:
         alone, folder = replace(check.reference, data_sets=(data.folder,)), Path(mkdtemp(dir=task.session.scratch))
         made = calibrate(Calibrate(task.session.model, alone, check.tolerances, task.arithmetic, folder), progress)
         check = replace(check, calibration=replace(made, bounds={data.name: made.bounds[data.folder.name]}))
-        failed = [each for each in judge(data, expected, actual, check, portraits=False) if not each.passed]
+        failed = [each for each in judge(data, expected, actual, check, summarise=False) if not each.passed]
     return failed[0].name if failed else None

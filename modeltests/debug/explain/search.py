@@ -289,7 +289,7 @@ class _Search:
         cast = {**actual, **{name: as_float_type(actual[name], expected[name].dtype) for name in tensors}}
         task = self._task
         against = Check(Reference(task.data_sets, ""), task.tolerances, calibration=task.calibration, role=task.role)
-        checks = judge(self._data, expected, cast, against, portraits=False)
+        checks = judge(self._data, expected, cast, against, summarise=False)
         return next((check for check in checks if not check.passed), None)
 
     def _step(self, tensor: str, error: float, own: float) -> Step:

@@ -36,7 +36,7 @@ class Explain(Task[Explanation]):
     tolerances: Tolerances
     folder: Path  # for the smallest model that fails
     calibration: Calibration | None = None
-    role: Role = Role.MEASURES
+    role: Role = Role.RECORD_ONLY
     arithmetic: Arithmetic | None = None  # for the check of each node, which needs the reference to be the same model
     deep: bool = False  # whether to make that check even if the outputs pass
     base_tensors: tuple[Path, list[str]] | None = None  # another build's, from Expose, for the only data set

@@ -28,7 +28,7 @@ def require_agreement(model: Path, made: Sequence[Path], stored: Sequence[Path],
             expected = {name: value for name, value in old.outputs().items() if name in recorded}
             ports = [port for port in signature.outputs if port.name in expected]
             actual = in_float_types({name: recorded[name] for name in expected}, ports)
-            checks = check_outputs(old.name, in_float_types(expected, ports), actual, tolerances, portraits=False)
+            checks = check_outputs(old.name, in_float_types(expected, ports), actual, tolerances, summarise=False)
             if wrong := [check for check in checks if not check.passed]:
                 raise CaseError(
                     f"{old.folder} has other outputs for the same inputs ({wrong[0].name}: {wrong[0].message}). "

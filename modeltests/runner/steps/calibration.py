@@ -12,7 +12,7 @@ from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.validation import validate_again
 from modeltests.worker.tasks import Check, Validation
 
-_WITH_A_SAY = (Role.DECIDES, Role.EITHER, Role.EXCUSES)
+_WITH_A_SAY = (Role.BOUND_ONLY, Role.EITHER, Role.EITHER_WITH_WARNING)
 _MOST_FOR_A_RATIO = 1 << 22  # elements; an emulation holds several copies of each
 _AS_LARGE = 0.9  # a second run shows the same error if it has this share of the first one's
 
@@ -29,8 +29,8 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
 
     Return the check that applies from now on, with the validation if it passes, or else with the failure.
     """
-    if test.other_floats and check.role is Role.MEASURES:  # the answers are not those of this model's own precision
-        check = replace(check, role=Role.EXCUSES)
+    if test.other_floats and check.role is Role.RECORD_ONLY:  # the answers are not those of this model's own precision
+        check = replace(check, role=Role.EITHER_WITH_WARNING)
     wrong = [each for each in test.result.outputs if not each.passed]
     roles = [role_of(each.name, check.tolerances, check.role) for each in wrong if _may_be_rounding(each)]
     if failure.status is not Status.MISMATCH or is_needed(test.pair, check) or not set(roles) - {Role.NONE}:
@@ -71,7 +71,7 @@ def report(test: RunningTest, check: Check) -> None:
         why = check.calibration.problem or f"the emulated runs gave no bound for '{lacking[0]}'"
         test.record(not_calibrated=why)
         test.warn([f"it could not be calibrated, so the fixed tolerance was used: {why}"])
-    passed = [each for each, role in roles if role is Role.EXCUSES and each.passed]
+    passed = [each for each, role in roles if role is Role.EITHER_WITH_WARNING and each.passed]
     excused = {each.name: own for each in passed if (own := each.rounding) and own.decided and not own.tightened}
     test.warn([f"'{name}' is outside its fixed tolerance, but passes: {why}" for name, why in excused.items()])
 

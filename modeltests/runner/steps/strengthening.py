@@ -108,7 +108,7 @@ def _why_no_stronger(test: RunningTest, check: Check, weak: OutputCheck) -> str:
 
 def _is_ours_to_fit(output: OutputCheck, check: Check) -> bool:
     """Say whether no rule has fixed an output's tolerance, or turned its calibration off."""
-    return role_of(output.name, check.tolerances, Role.DECIDES) is Role.DECIDES
+    return role_of(output.name, check.tolerances, Role.BOUND_ONLY) is Role.BOUND_ONLY
 
 
 def _stored_outputs_in_doubt(test: RunningTest, check: Check) -> bool:
@@ -127,9 +127,11 @@ def _choices_matter(test: RunningTest, check: Check, outcome: Outcome) -> bool:
     outputs = test.result.outputs
     chosen = [each for each in outputs if each.name in check.calibration.chosen and _is_ours_to_fit(each, check)]
     if isinstance(outcome, TaskFailed):
-        excusable = [each for each in chosen if role_of(each.name, check.tolerances, check.role) is not Role.MEASURES]
+        excusable = [
+            each for each in chosen if role_of(each.name, check.tolerances, check.role) is not Role.RECORD_ONLY
+        ]
         return outcome.status is Status.MISMATCH and all(each.passed or each in excusable for each in outputs)
-    unbounded = check.role is Role.DECIDES and any(not each.rounding for each in chosen)
+    unbounded = check.role is Role.BOUND_ONLY and any(not each.rounding for each in chosen)
     wide = any(each.rounding and each.rounding.decided and each.rounding.slack > _SLACK_OF_A_FLIP for each in chosen)
     return bool(chosen) and (unbounded or wide or any(map(is_loose, chosen)) or not test.result.proven)
 
