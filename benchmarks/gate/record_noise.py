@@ -11,11 +11,10 @@ import json
 from pathlib import Path
 
 from modeltests.backends.registry import find_target
-from modeltests.gate.rounds import Contender, play_round
+from modeltests.gate.interleaved import Contender, timed_round
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.runner.pair_session import open_pair_runner
-from modeltests.runner.steps.references import References
 
 
 def timings(folders, target):
@@ -33,9 +32,11 @@ def rounds(suites, target, count):
     settings, ratios = Settings(targets=[find_target(target)]), {}
     with open_pair_runner(suites, settings) as runner:
         for pair in runner.pairs():
-            with References(runner.pool) as references:
-                reference, sides = references.get(pair, settings.timeout_s, []), [Contender(runner.pool, pair)] * 2
-                ratios[pair.case.id] = [round(play_round(sides, reference, settings, n).ratio, 4) for n in range(count)]
+            with runner.open(pair) as session, session.reference() as reference:
+                sides = [Contender(runner.pool, pair)] * 2
+                ratios[pair.case.id] = [
+                    round(timed_round(sides, reference, settings, n).ratio, 4) for n in range(count)
+                ]
     return ratios
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from modeltests.builds.launcher import Launcher
 from modeltests.common.errors import MachineError
 from modeltests.gate.comparison import compare_runs
-from modeltests.gate.interleaved import interleaved
+from modeltests.gate.interleaved import Contender, time_in_turns
 from modeltests.gate.latency import (
     LatencyVerdict,
     TimingPair,
@@ -21,7 +21,6 @@ from modeltests.gate.latency import (
 )
 from modeltests.gate.pairing import Side, passed_in_both
 from modeltests.gate.repeated_timing import judge_repeats
-from modeltests.gate.rounds import Contender
 from modeltests.gate.statuses import same_answers
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
@@ -95,7 +94,7 @@ class BaselineGate(ExitStack):
                 log.info("%s is not cleared yet, so it is measured again beside the baseline's build", name)
                 with_its_plugin = replace(here, setup=replace(here.setup, plugin=base[1].plugin))
                 sides = Contender(base[0], with_its_plugin), Contender(own, here)
-                found = interleaved(*sides, self._settings, self._min_effect, self._comparisons).measured
+                found = time_in_turns(*sides, self._settings, self._min_effect, self._comparisons).measured
                 if found.kind != NOT_CHECKED:  # two builds that agree do not clear a change to the model itself
                     return found if first or found.effect == Effect.WORSE or same_work(old.result, now.result) else None
                 log.warning("%s: %s", name, found.text)

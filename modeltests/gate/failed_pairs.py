@@ -1,20 +1,19 @@
 """Judge the pairs of a qualification that did not simply pass on both builds."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.scratch import temporary_folder
+from modeltests.gate.interleaved import Contender
 from modeltests.gate.pairing import change_of
-from modeltests.gate.rounds import Contender
 from modeltests.gate.statuses import failure, how_it_differs, went_wrong
 from modeltests.options.settings import Settings
 from modeltests.results.changes import EXCUSED, NOT_CHECKED, Change, Effect
 from modeltests.results.records import Result, Status
-from modeltests.runner.calibrations import Calibrations
-from modeltests.runner.steps.references import OWN_REFERENCE, References
-from modeltests.runner.steps.sessions import check_for, session_for
+from modeltests.runner.pair_session import open_pair_session
+from modeltests.runner.steps.references import OWN_REFERENCE
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Experiment, Observation
 
@@ -77,17 +76,12 @@ def _corrects_the_base(after: Result) -> bool:
 
 def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Observation]:
     """Run both builds on every data set. The second observation says if they agree, within the tolerances."""
-    first, seen = contenders[0], list[Observation]()
-    timeout_s = first.pair.decision.timeout or settings.timeout_s
-    with References(first.pool) as references, temporary_folder(first.pool.scratch, "outputs-") as kept:
-        reference = references.get(first.pair, timeout_s, [])
-        for each in contenders:
-            pair, pool = each.pair, each.pool
-            check = Calibrations(pool, settings.cache).added_to(check_for(pair, reference), pair, timeout_s)
-            claim = pool.lock.alone if pair.setup.provider.compiles else pool.lock.shared
-            with pool.folder() as folder, claim(pair.setup.device):
-                call = partial(pool.call, folder=folder, timeout_s=timeout_s, log=[])
-                session, _ = session_for(pair, folder, settings, call)
-                task = Experiment(session, check, kept, first=each is first, evaluator=False)
-                seen.append(pool.call(task, folder, timeout_s, [], pair.setup.target, Need.FRESH))
+    with ExitStack() as stack:
+        base, new = (stack.enter_context(open_pair_session(each.pool, each.pair, settings)) for each in contenders)
+        reference = stack.enter_context(base.reference())
+        kept = stack.enter_context(temporary_folder(base.pool.scratch, "outputs-"))
+        seen = []
+        for session in (base, new):
+            task = Experiment(session.request(), session.check(reference), kept, first=session is base, evaluator=False)
+            seen.append(session.call(task, Need.FRESH))
     return seen

@@ -11,10 +11,9 @@ from modeltests.builds.build import Side, open_side
 from modeltests.common.errors import Interrupted, UserError
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure
-from modeltests.gate.interleaved import MIN_EFFECTS, interleaved
+from modeltests.gate.interleaved import MIN_EFFECTS, Contender, time_in_turns
 from modeltests.gate.latency import LatencyVerdict
 from modeltests.gate.pairing import paired
-from modeltests.gate.rounds import Contender
 from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
@@ -148,7 +147,7 @@ def _time(
     for number, (results, contenders) in enumerate(both, 1):
         base, new = (replace(each, pair=each.pair.timed_as(settings.timing_mode)) for each in contenders)
         least = min_effect or MIN_EFFECTS[new.pair.setup.on_gpu]
-        outcome = interleaved(base, new, settings, least, len(both), profile=not quiet)
+        outcome = time_in_turns(base, new, settings, least, len(both), profile=not quiet)
         measured[results[1].key] = outcome.measured
         for own, result, timing in zip(timings, results, outcome.timings, strict=False):
             own[result.key] = timing

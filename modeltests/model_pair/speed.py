@@ -10,25 +10,24 @@ from typing import Any
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
-from modeltests.common.scratch import temporary_folder
 from modeltests.gate.latency import checkpoints
-from modeltests.gate.rounds import BaseFailed, Held
+from modeltests.gate.rounds import ROUND_SHARE, TURN_S, WARM_UP_SHARE, BaseFailed, Player, play_round
 from modeltests.model_pair.metrics.intervals import TAIL
-from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, SideFailed, device_of
+from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, SideFailed
 from modeltests.model_pair.records import Metric, Requirement
 from modeltests.options.settings import Settings
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
+from modeltests.runner.pair_session import open_pair_session
 from modeltests.suites.data.values import converted, write_data_set
-from modeltests.timing.tasks import Hold, SummariseTurns
+from modeltests.timing.tasks import Hold
 from modeltests.worker.parent.pool import Need, Pool
 from modeltests.worker.tasks import Check, Reference
 
 MEANING = "the base's latency over the new model's, timed in turns"
 _GLANCE_ROUNDS, _FIRST_CHECKPOINT = 4, 6
-_TURN_S = 0.02
-_ROUND, _WARM_UP, _GLANCE_TURN = 0.2, 0.04, 0.001  # as shares of the time budget
+_GLANCE_TURN_SHARE = 0.001  # of the time budget
 
 
 class Speedup:
@@ -46,7 +45,6 @@ class Speedup:
         """Take rounds until the requirements are decided, or a few short ones if there is none. Raises SideFailed."""
         totals = checkpoints(_FIRST_CHECKPOINT, self._settings.max_rounds) if required else [_GLANCE_ROUNDS]
         self._looks, inputs = len(totals), cycle(samples)
-        self._pool.retire_idle_gpu_workers()
         for total in totals:
             while len(self._ratios) < total:
                 try:
@@ -70,21 +68,21 @@ class Speedup:
 
     def _play(self, sample: dict[str, Any], *, glance: bool) -> None:
         budget_s = self._settings.sampling.budget_s
-        turn_s = budget_s * _GLANCE_TURN if glance else _TURN_S
-        held = Held([NEW, BASE] if len(self._ratios) % 2 else [BASE, NEW], max(side.timeout_s for side in self._sides))
+        if glance:
+            round_s, turn_s = 0.0, budget_s * _GLANCE_TURN_SHARE
+            warm_up = Sampling(2 * turn_s, runs=1)
+        else:
+            round_s, turn_s = budget_s * ROUND_SHARE, TURN_S
+            warm_up = Sampling(budget_s * WARM_UP_SHARE, runs=1)
         with ExitStack() as stack:
-            tasks = []
+            players = []
             for side, request in zip(self._sides, self._requests, strict=True):
-                folder = stack.enter_context(temporary_folder(self._pool.scratch, "turns-"))
+                session = stack.enter_context(open_pair_session(self._pool, side.pair, self._settings))
                 values = [converted(sample[side.input_names[p.name]], p, "a sample") for p in side.signature.inputs]
-                write_data_set(folder / "sample", "input", side.signature.inputs, values)
-                unchecked = Check(Reference((folder / "sample",), "stored"), Tolerances())  # the stream has judged it
-                warm_up = Sampling(2 * turn_s if glance else budget_s * _WARM_UP, runs=1)
-                tasks.append(Hold(replace(request, takes_turns=True), unchecked, warm_up))
-                lent = self._pool.worker(request.target, Need.FRESH, side.pair.setup.provider.variables(request))
-                held.workers.append((stack.enter_context(lent), folder))
-            with self._pool.lock.alone(device_of(self._sides)):
-                held.timings.update({side: held.call(side, tasks[side]).timing for side in held.order})
-                turns = held.turns_in(0 if glance else budget_s * _ROUND)
-                self._ratios.append(statistics.median(held.take_turns(turns, turn_s)))
-            self._latencies.append([held.call(side, SummariseTurns()).median for side in (BASE, NEW)])
+                write_data_set(session.folder / "sample", "input", side.signature.inputs, values)
+                inputs = Check(Reference((session.folder / "sample",), "stored"), Tolerances())
+                task = Hold(replace(request, takes_turns=True), inputs, warm_up)
+                players.append(Player(session, task, checked=False))  # the stream has judged its answers
+            played = play_round(players, len(self._ratios), round_s, turn_s, Need.FRESH)
+        self._ratios.append(played.ratio)
+        self._latencies.append([timing.latency_ms.median for timing in played.timings])

@@ -4,13 +4,15 @@ Checking would slow the threads, so they are timed in a stretch of their own. Be
 whose answers are kept, and compared once the burst is over.
 """
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx.parser
@@ -22,8 +24,10 @@ from modeltests.backends.session import Session, SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.results.records import Cause, OutputCheck
 from modeltests.suites.data.data_sets import DataSet
-from modeltests.timing.threads import Threads
+from modeltests.timing.sampling import Calls, time_calls
 from modeltests.worker.tasks import Check
+
+T = TypeVar("T")
 
 _BURST_S, _BURST_BYTES = 0.05, 256 << 20
 _FEW = 8  # a tensor of no more integers is taken for sizes or axes, which must stay as they are
@@ -31,8 +35,35 @@ _EMPTY_S = 0.1
 _EMPTY = '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
 
 
+class Threads(ThreadPoolExecutor):
+    """Threads that stay, as a server's do, since a runtime may set something up for each."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        self._start = threading.Barrier(count)
+
+    def together(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """Start one job on each thread at the same moment, and return what each gave."""
+
+        def start(job: Callable[[], T]) -> T:
+            self._start.wait()
+            return job()
+
+        try:
+            return list(self.map(start, jobs))
+        except RuntimeError:  # perhaps no further thread could start, so free those that wait for it
+            self._start.abort()
+            raise
+
+    def time(self, calls: Sequence[Callable[[], object]], seconds: float = 0.0, runs: int = 1) -> Calls:
+        """Have each thread repeat its call, for at least so many seconds and so many runs."""
+        threads = self.together([partial(time_calls, call, seconds, runs) for call in calls])
+        in_order = sorted(call for each in threads for call in zip(each.ends, each.seconds, strict=True))
+        return Calls([taken for _, taken in in_order], [end for end, _ in in_order])
+
+
 @dataclass(frozen=True)
-class Question:
+class Probe:
     """Inputs, with the answer that the session gave to them alone."""
 
     data: DataSet  # that they are, or were made from
@@ -44,7 +75,7 @@ class Load:
     """One session, and inputs for its threads that differ from each other."""
 
     def __init__(self, session: Session, data_sets: Sequence[DataSet], check: Check, threads: int) -> None:
-        """Ask the session each question alone. Raises CaseError if it does not give one answer twice."""
+        """Run each probe alone. Raises CaseError if it does not give one answer twice."""
         self._session, self._check, self.count, self._bursts = session, replace(check, keep=None), threads, 0
         first = data_sets[0]
         own = list(self._steady(first, first.inputs()))
@@ -54,7 +85,7 @@ class Load:
             with suppress(Exception):  # the model may refuse these
                 own += self._steady(first, varied(first.inputs(), number))
         self._timed = list(islice(cycle(own), threads))
-        self._all = own + [question for data in data_sets[1:] for question in self._steady(data, data.inputs())]
+        self._all = own + [probe for data in data_sets[1:] for probe in self._steady(data, data.inputs())]
         self.threads, self.checked = Threads(threads), 0
         self.wrong: list[OutputCheck] = []  # of the first wrong answer
         self.cause: Cause | None = None
@@ -62,7 +93,7 @@ class Load:
     @property
     def calls(self) -> list[Callable[[], object]]:
         """The call that each thread is timed on. All have the shapes of the first data set."""
-        return [self._session.bind(question.inputs, []).call for question in self._timed]
+        return [self._session.bind(probe.inputs, []).call for probe in self._timed]
 
     @property
     def tells_apart(self) -> bool:
@@ -72,47 +103,47 @@ class Load:
     def check_for(self, seconds: float) -> None:
         """Check bursts of answers for this long, or until one is wrong."""
         end = time.monotonic() + seconds
-        size = max(sum(getattr(value, "nbytes", 64) for value in question.answer) for question in self._all)
+        size = max(sum(getattr(value, "nbytes", 64) for value in probe.answer) for probe in self._all)
         most = max(1, _BURST_BYTES // max(1, size) // self.count)
         while not self.wrong:
             starts = range(self._bursts, self._bursts + self.count)
             bursts = self.threads.together([partial(self._burst, start, most) for start in starts])
             self._bursts += 1
-            for question, answer in (each for burst in bursts for each in burst):
+            for probe, answer in (each for burst in bursts for each in burst):
                 self.checked += 1
-                if wrong := self._differences(question, answer):
-                    self.wrong, self.cause = wrong, self._cause(question, answer)
+                if wrong := self._differences(probe, answer):
+                    self.wrong, self.cause = wrong, self._cause(probe, answer)
                     return
             if time.monotonic() >= end:
                 return
 
-    def _burst(self, start: int, most: int) -> list[tuple[Question, list[Any]]]:
+    def _burst(self, start: int, most: int) -> list[tuple[Probe, list[Any]]]:
         answers, end = [], time.monotonic() + _BURST_S
         for number in range(start, start + most):
-            question = self._all[number % len(self._all)]
-            answers.append((question, self._session.run(question.inputs)))
+            probe = self._all[number % len(self._all)]
+            answers.append((probe, self._session.run(probe.inputs)))
             if time.monotonic() >= end:
                 break
         return answers
 
-    def _steady(self, data: DataSet, inputs: dict[str, Any]) -> Iterator[Question]:
-        question = Question(data, inputs, self._session.run(inputs))
-        if not self._differences(question, self._session.run(inputs)):
-            yield question
+    def _steady(self, data: DataSet, inputs: dict[str, Any]) -> Iterator[Probe]:
+        probe = Probe(data, inputs, self._session.run(inputs))
+        if not self._differences(probe, self._session.run(inputs)):
+            yield probe
 
-    def _differences(self, question: Question, answer: list[Any]) -> list[OutputCheck]:
-        if len(answer) == len(question.answer) and all(map(_identical, question.answer, answer)):
+    def _differences(self, probe: Probe, answer: list[Any]) -> list[OutputCheck]:
+        if len(answer) == len(probe.answer) and all(map(_identical, probe.answer, answer)):
             return []
-        expected, actual = (named_outputs(question.data, each, {}) for each in (question.answer, answer))
-        return [each for each in judge(question.data, expected, actual, self._check) if not each.passed]
+        expected, actual = (named_outputs(probe.data, each, {}) for each in (probe.answer, answer))
+        return [each for each in judge(probe.data, expected, actual, self._check) if not each.passed]
 
-    def _cause(self, question: Question, answer: list[Any]) -> Cause:
+    def _cause(self, probe: Probe, answer: list[Any]) -> Cause:
         if self.count == 1:
             return Cause("non-deterministic", "it gave the right answer at first, and a wrong one to a later call")
         text = f"it goes wrong only under load, when {self.count} threads call the session at once"
         if any(not self._differences(other, answer) for other in self._all):
             text += "; a thread got the answer to another input"
-        if self._differences(question, self._session.run(question.inputs)):
+        if self._differences(probe, self._session.run(probe.inputs)):
             text += "; the session then stayed wrong for a single caller"
         return Cause("concurrency", text)
 

@@ -20,7 +20,7 @@ from modeltests.results.records import Latency, Sampling, Timing, UnderLoad
 from modeltests.suites import model_file
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.timing.load import Load, empty_calls_per_second
-from modeltests.timing.sampling import sample, sample_for, summarise, warm_up
+from modeltests.timing.sampling import sample, summarise, time_calls, warm_up
 from modeltests.timing.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 from modeltests.worker.opening import inputs_of, open_for, timed
 from modeltests.worker.progress import Progress
@@ -71,8 +71,8 @@ def take_turn(task: TakeTurn, progress: Progress) -> float:
         calls = held.load.threads.time(each := held.load.calls, task.seconds, runs=2)
         held.samples.extend(calls.seconds)
         return 1000 * len(each) / calls.per_second  # the mean, since the median hides a thread that starves
-    first = sample_for(held.bound.call, 0)
-    samples = first if first[0] > _LONG_CALL_S else sample_for(held.bound.call, task.seconds)
+    first = time_calls(held.bound.call).seconds
+    samples = first if first[0] > _LONG_CALL_S else time_calls(held.bound.call, task.seconds).seconds
     held.samples.extend(samples)
     return 1000 * float(np.median(samples))
 
@@ -142,7 +142,9 @@ def _with_load(seen: Measurement, load: Load, task: Measure) -> Measurement:
     load.check_for(task.sampling.budget_s * _CHECKED_SHARE)
     if load.cause:
         return replace(seen, outputs=load.wrong, load=UnderLoad(load.checked), causes=[load.cause])
-    warnings = ["all its inputs give one answer, so a mix-up between threads cannot be seen"] * (not load.tells_apart)
+    warnings = []
+    if not load.tells_apart:
+        warnings.append("all its inputs give one answer, so a mix-up between threads cannot be seen")
     share = None
     if seen.timing.latency_ms.samples > load.count:
         share = (seen.timing.throughput_per_s or 0) / empty_calls_per_second(task.session, load.threads, load.count)

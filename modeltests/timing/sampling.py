@@ -4,6 +4,7 @@ import gc
 import math
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,35 @@ _BATCHES = 10
 _STUDENT_T = 2.262  # two-sided 95%, for _BATCHES - 1 degrees of freedom
 
 
+class Calls(NamedTuple):
+    """How long each call took, and when it ended, in seconds."""
+
+    seconds: list[float]
+    ends: list[float]
+
+    @property
+    def per_second(self) -> float:
+        elapsed = self.ends[-1] - min(end - taken for end, taken in zip(self.ends, self.seconds, strict=True))
+        return len(self.ends) / elapsed if elapsed else math.inf
+
+
+def time_calls(
+    call: Callable[[], object], seconds: float = 0.0, runs: int = 1, clock: Clock = time.perf_counter
+) -> Calls:
+    """Time each call, for at least so many seconds and at least so many runs. Every latency comes from this loop."""
+    durations: list[float] = []
+    ends = []
+    after = clock()
+    end = after + seconds
+    while after < end or len(durations) < runs:
+        before = clock()
+        call()
+        after = clock()
+        durations.append(after - before)
+        ends.append(after)
+    return Calls(durations, ends)
+
+
 def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> int:
     """Call until it stops getting faster, for at most half the budget. Returns the number of runs."""
     gc.collect()
@@ -28,7 +58,7 @@ def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf
     budget_s = plan.budget_s / 2
     started, best, steady, runs = clock(), math.inf, 0, 0
     while not runs or (steady < _STEADY_BLOCKS and clock() - started < budget_s):
-        block = _block(call, clock, min(_BLOCK_S, budget_s))
+        block = time_calls(call, min(_BLOCK_S, budget_s), clock=clock).seconds
         median = float(np.median(block))
         steady = steady + 1 if median > best * (1 - _STEADY) else 0
         best, runs = min(best, median), runs + len(block)
@@ -38,17 +68,12 @@ def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf
 def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> Latency:
     """Time a call for a fixed number of runs, or until its median is tight or the budget is spent."""
     if plan.runs:
-        return summarise(_block(call, clock, runs=plan.runs))
+        return summarise(time_calls(call, runs=plan.runs, clock=clock).seconds)
     started = clock()
-    seconds = _block(call, clock, plan.budget_s * _LEAST_SHARE, _LEAST_SAMPLES)
+    seconds = time_calls(call, plan.budget_s * _LEAST_SHARE, _LEAST_SAMPLES, clock).seconds
     while clock() - started < plan.budget_s and not _is_tight(seconds):
-        seconds += _block(call, clock, plan.budget_s / 20)
+        seconds += time_calls(call, plan.budget_s / 20, clock=clock).seconds
     return summarise(seconds)
-
-
-def sample_for(call: Callable[[], object], seconds: float) -> list[float]:
-    """Call at least once, and for at least this long. Returns the seconds that each call took."""
-    return _block(call, time.perf_counter, seconds)
 
 
 def summarise(seconds: list[float]) -> Latency:
@@ -67,16 +92,3 @@ def summarise(seconds: list[float]) -> Latency:
 def _is_tight(seconds: list[float]) -> bool:
     latency = summarise(seconds)
     return latency.samples >= 3 * _BATCHES and (latency.median_high or 0) <= latency.median * (1 + _TIGHT)
-
-
-def _block(call: Callable[[], object], clock: Clock, seconds: float = 0.0, runs: int = 1) -> list[float]:
-    """Time each call, for at least so many seconds and at least so many runs."""
-    durations: list[float] = []
-    after = clock()
-    end = after + seconds
-    while after < end or len(durations) < runs:
-        before = clock()
-        call()
-        after = clock()
-        durations.append(after - before)
-    return durations

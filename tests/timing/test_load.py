@@ -10,8 +10,7 @@ from modeltests.common.errors import CaseError, UserError
 from modeltests.options import settings_from
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
-from modeltests.timing.load import Load, varied
-from modeltests.timing.threads import Threads
+from modeltests.timing.load import Load, Threads, varied
 from modeltests.worker.tasks import Check, Reference
 from tests.support import models
 
