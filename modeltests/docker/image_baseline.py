@@ -10,7 +10,7 @@ import docker
 
 from modeltests.backends.registry import parse_targets
 from modeltests.builds import variables
-from modeltests.builds.build import launcher_for
+from modeltests.builds.finding import launcher_for
 from modeltests.builds.launcher import Launcher
 from modeltests.containers.image import Image, find_image
 from modeltests.docker.job import Job

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.backends.targets import Target
-from modeltests.builds.build import Side, open_side
+from modeltests.builds.finding import Side, open_side
 from modeltests.common.errors import Interrupted, UserError
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session_settings import as_given
-from modeltests.builds.build import launcher_for
+from modeltests.builds.finding import launcher_for
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
