@@ -1,9 +1,13 @@
-"""Where workers run: under a Python interpreter here, unless a workflow supplies another place, such as an image."""
+"""`Build`: one ONNX Runtime that workers can be started on.
+
+A wheel or a release is installed first, and is then an `Interpreter`. `finding.py` adds images.
+"""
 
 import os
 import socket
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol
@@ -26,30 +30,34 @@ class Process(Protocol):
         """Wait for the exit code."""
 
 
-class Launcher(Protocol):
-    """Starts worker processes on one build of the runtime."""
+@dataclass(frozen=True)
+class Build(ABC):
+    """One ONNX Runtime under test: that of an interpreter or an image, or a plugin on top of one."""
+
+    name: str = sys.executable  # the interpreter's path, or the image's name
+    image: str | None = None  # the image's id
+    plugin: str | None = None  # where the build was named by a plugin, which takes the place of --plugin
 
     @property
-    def name(self) -> str: ...
+    def spec(self) -> str:
+        """The words that name it again, as --base and --new take them."""
+        return self.plugin or self.image or self.name
 
-    @property
-    def image(self) -> str | None: ...
-
+    @abstractmethod
     def start(
         self, script: Sequence[str], variables: dict[str, str | None], channel: socket.socket, log: IO[bytes]
     ) -> Process:
         """Start a script in a session of its own. Its last argument says where `channel` is. None unsets a variable."""
 
+    @abstractmethod
     def stop(self, process: Process) -> None:
         """Remove whatever is left of a worker whose process group has been killed."""
 
 
 @dataclass(frozen=True)
-class Interpreter:
-    """Starts workers under a Python interpreter on this machine."""
+class Interpreter(Build):
+    """The build that a Python interpreter on this machine has."""
 
-    name: str = sys.executable
-    image: str | None = None
     variables: dict[str, str | None] = field(default_factory=dict)  # over this process's own; None unsets one
 
     def environment(self) -> dict[str, str | None]:

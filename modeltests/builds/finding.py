@@ -1,4 +1,4 @@
-"""A build of ONNX Runtime that workers can be started on: an interpreter or an image, with any plugin."""
+"""Find the build that a user names: an interpreter, an image or a plugin."""
 
 import os
 import shutil
@@ -6,16 +6,16 @@ import socket
 import subprocess
 import uuid
 from argparse import ArgumentTypeError
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
 from modeltests.backends.plugins.names import Kind, is_plugin, kind_of
 from modeltests.backends.registry import any_on_gpu
+from modeltests.builds.build import Build, Interpreter, Process
 from modeltests.builds.interpreters import open_interpreter
-from modeltests.builds.launcher import Interpreter, Launcher, Process
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
 from modeltests.common.privacy import is_secret
@@ -28,52 +28,44 @@ from modeltests.suites.case import Case
 from modeltests.suites.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Side:
-    """One side of a qualification: where its workers run, and the plugins that they load."""
-
-    name: str  # as --base or --new takes it
-    launcher: Launcher
-    settings: Settings
-    is_plugin: bool = False
-
-
-def open_side(stack: ExitStack, build: str, settings: Settings, stores: Workspace, cases: Sequence[Case]) -> Side:
-    """Find an interpreter, an image or a plugin. A plugin takes the place of --plugin, on the usual ONNX Runtime."""
-    if not is_plugin(build):
-        launcher = launcher_for(build, settings, stores, cases)
-        return Side(launcher.image or launcher.name, launcher, settings)
+@contextmanager
+def open_build(spec: str, settings: Settings, stores: Workspace, cases: Sequence[Case]) -> Iterator[Build]:
+    """Find the build that --base or --new names. A plugin runs on the ONNX Runtime that the settings choose."""
+    if not is_plugin(spec):
+        yield find_build(spec, settings, stores, cases)
+        return
     try:
-        plugin = values.plugin(build)
+        plugin = values.plugin(spec)
     except ArgumentTypeError as error:
         raise UserError(f"{error}.") from None
-    return Side(plugin, stack.enter_context(open_interpreter(settings)), replace(settings, plugins=[plugin]), True)
+    with open_interpreter(settings) as interpreter:
+        yield replace(interpreter, plugin=plugin)
 
 
-def launcher_for(
-    build: str,
+def find_build(
+    spec: str,
     settings: Settings,
     stores: Workspace,
     cases: Sequence[Case],
     given: Mapping[str, str] | None = None,
     memory: str | None = None,
-) -> Launcher:
+) -> Build:
     """Find a build: a program if there is one by that name, and else an image, with these variables and memory."""
-    if (program := shutil.which(build)) and Path(program).is_file():
+    if (program := shutil.which(spec)) and Path(program).is_file():
         return Interpreter(str(absolute(program)))
-    if build.startswith(("/", ".", "~")):
-        raise UserError(f"{build} is not a program. Give a Python interpreter, or the name of an image.")
+    if spec.startswith(("/", ".", "~")):
+        raise UserError(f"{spec} is not a program. Give a Python interpreter, or the name of an image.")
     with ExitStack() as stack:
         try:
             client = stack.enter_context(engine.connect())
         except MachineError as error:
             raise MachineError(
-                f"'{build}' is not a Python interpreter, so it is taken for an image, but {error}"
+                f"'{spec}' is not a Python interpreter, so it is taken for an image, but {error}"
             ) from None
-        if "@sha256:" in build and not find_image(client, build):
-            registry.pull(client, build)
-        if not (image := find_image(client, build)):
-            raise UserError(f"'{build}' is neither a program nor an image. Build it with scripts/build_image.sh.")
+        if "@sha256:" in spec and not find_image(client, spec):
+            registry.pull(client, spec)
+        if not (image := find_image(client, spec)):
+            raise UserError(f"'{spec}' is neither a program nor an image. Build it with scripts/build_image.sh.")
         image.describe()  # it refuses one that is not ours
         gpus = any_on_gpu(settings.targets or image.targets)
         if gpus:
@@ -87,15 +79,13 @@ def launcher_for(
     shared = mounts.bind_mounts((path for path in folders if not path.is_relative_to(stores.scratch)), [stores.scratch])
     variables = {name: os.environ[name] for name in PASSED_IN if name in os.environ} | {"HOME": str(stores.scratch)}
     launch = Launch(image.id, [], variables | dict(given or {}), shared, str(stores.scratch), gpus, memory=memory)
-    return _InImage(build, image.id, launch, user)
+    return _ImageBuild(spec, image.id, launch=launch, user=user)
 
 
-@dataclass(frozen=True)
-class _InImage:
+@dataclass(frozen=True, kw_only=True)
+class _ImageBuild(Build):
     """Each worker is a container, which talks over its standard input and output and ends when they close."""
 
-    name: str
-    image: str
     launch: Launch
     user: tuple[str, list[str]]
     containers: dict[int, str] = field(default_factory=dict)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from modeltests.backends import host
 from modeltests.backends.build import IMAGE_VARIABLE, RECORD_VARIABLE, packages_in
-from modeltests.builds.launcher import Interpreter
+from modeltests.builds.build import Interpreter
 from modeltests.common.activity import doing
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest

@@ -10,8 +10,8 @@ import docker
 
 from modeltests.backends.registry import parse_targets
 from modeltests.builds import variables
-from modeltests.builds.finding import launcher_for
-from modeltests.builds.launcher import Launcher
+from modeltests.builds.build import Build
+from modeltests.builds.finding import find_build
 from modeltests.containers.image import Image, find_image
 from modeltests.docker.job import Job
 from modeltests.gate.baseline import BaselineGate
@@ -58,17 +58,17 @@ def judge_on_host(
     targets = parse_targets(result.target for result in run.results)
     settings = replace(job.settings, targets=job.settings.targets or targets)
 
-    def base_build(environment: Environment) -> Launcher | None:
+    def base_build(environment: Environment) -> Build | None:
         own = {name: value for name, value in job.variables.items() if not variables.sways_results(name)}
         recorded = variables.revealed(environment.variables, job.variables)
         if recorded is None or not environment.image:
             return None
-        return launcher_for(environment.image, settings, workspace, cases, own | recorded, job.memory)
+        return find_build(environment.image, settings, workspace, cases, own | recorded, job.memory)
 
     log.info("Comparing with the baseline, whose image is at hand")
     with recording(run, job.results, keep=True), ExitStack() as stack:
-        launcher = launcher_for(image.id, settings, workspace, cases, job.variables, job.memory)
-        pool = stack.enter_context(open_pool(settings, workspace.scratch, launcher))
+        build = find_build(image.id, settings, workspace, cases, job.variables, job.memory)
+        pool = stack.enter_context(open_pool(settings, workspace.scratch, build))
         setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
         planner = Planner(setups, settings.policy(), settings)
         plan = planner.plan([replace(suite, cases=list(cases))])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from modeltests.builds.launcher import Launcher
+from modeltests.builds.build import Build
 from modeltests.common.errors import MachineError
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.interleaved import Contender, time_in_turns
@@ -19,7 +19,7 @@ from modeltests.gate.latency import (
     same_work,
     timing_pairs,
 )
-from modeltests.gate.pairing import Side, passed_in_both
+from modeltests.gate.pairing import RecordedResult, passed_in_both
 from modeltests.gate.repeated_timing import judge_repeats
 from modeltests.gate.statuses import same_answers
 from modeltests.options.settings import Settings
@@ -36,7 +36,7 @@ from modeltests.worker.parent.pool import Pool, open_pool
 
 log = logging.getLogger(__name__)
 
-BaseBuild = Callable[[Environment], Launcher | None]  # gives the baseline's build as it was recorded, if it can
+BaseBuild = Callable[[Environment], Build | None]  # gives the baseline's build as it was recorded, if it can
 
 
 class BaselineGate(ExitStack):
@@ -82,7 +82,12 @@ class BaselineGate(ExitStack):
                     self._measured[key] = _keep_slowdown(first.get(key), again, self._min_effect)
 
     def _again(
-        self, old: Side, now: Side, pair: Pair, first: TimingPair | None, executors: Sequence[Executor]
+        self,
+        old: RecordedResult,
+        now: RecordedResult,
+        pair: Pair,
+        first: TimingPair | None,
+        executors: Sequence[Executor],
     ) -> LatencyVerdict | None:
         """Measure one pair again. With no `first`, its timings cannot be compared, so only two builds can be."""
         name = f"{now.result.label} on {now.result.target}"
@@ -112,15 +117,15 @@ class BaselineGate(ExitStack):
         target = pair.setup.target
         if (key := (recorded_as.id, target.name)) not in self._pools:
             self._pools[key] = None
-            if launcher := self._base_build(recorded_as):
+            if build := self._base_build(recorded_as):
                 with suppress(MachineError):
-                    pool = self.enter_context(open_pool(self._settings, own.scratch, launcher, own.lock, own.gpu))
+                    pool = self.enter_context(open_pool(self._settings, own.scratch, build, own.lock, own.gpu))
                     found = machine.set_up(pool, machine.survey(pool, [target]), target, self._settings)
                     pool.retire_idle()  # the probe's worker would stay on the GPU
                     if _build_of(found.environment) == _build_of(recorded_as):
                         self._pools[key] = pool, found
                 if not self._pools[key]:
-                    log.warning("%s no longer holds the baseline's build for %s", launcher.name, target.name)
+                    log.warning("%s no longer holds the baseline's build for %s", build.name, target.name)
         return self._pools[key]
 
 
@@ -138,5 +143,5 @@ def _alike(setup: machine.Setup, pair: Pair) -> bool:
 
 
 def _build_of(environment: Environment) -> Environment:
-    """Leave out what the launcher sets by itself, and the version of modeltests."""
+    """Leave out what the start of a worker sets by itself, and the version of modeltests."""
     return replace(environment, modeltests=None, variables={}, image=None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modeltests.backends.targets import Target
 from modeltests.builds import variables
-from modeltests.builds.launcher import Interpreter, Launcher
+from modeltests.builds.build import Build, Interpreter
 from modeltests.common.errors import UserError
 from modeltests.common.ranges import opset_range, within
 from modeltests.history.location import has_history
@@ -70,7 +70,7 @@ def spreads_for(base: Run, database: str | None) -> dict[str, float]:
         return {}
 
 
-def recorded_interpreter(base: Run, run: Run, own: Launcher, environment: Environment) -> Launcher | None:
+def recorded_interpreter(base: Run, run: Run, own: Build, environment: Environment) -> Build | None:
     """Give the baseline's interpreter with the variables that it ran under.
 
     There is none if it is gone, or if it would be this run's over again: the two would then agree, whatever else had

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from modeltests.builds.variables import environment_changes
 from modeltests.gate.latency import LatencyVerdict, incomparable, means, timing_pairs
-from modeltests.gate.pairing import Side, change_of, paired, passed_in_both
+from modeltests.gate.pairing import RecordedResult, change_of, paired, passed_in_both
 from modeltests.gate.statuses import same_answers, status_changes
 from modeltests.results.changes import (
     ENVIRONMENT_CHANGED,
@@ -97,7 +97,9 @@ def _build(environment: Environment) -> str:
     return f", build {environment.onnxruntime_build[:8]}" if environment.onnxruntime_build else ""
 
 
-def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_short: bool) -> Change | None:
+def _unreached(
+    old: RecordedResult | None, now: RecordedResult | None, base_is_whole: bool, cut_short: bool
+) -> Change | None:
     """Call a pair undecided if the run that lacks it is incomplete."""
     if old and not now and cut_short:
         return change_of(old.result, "not reached", Effect.UNDECIDED, "the new run ended before it came to this")
@@ -106,7 +108,7 @@ def _unreached(old: Side | None, now: Side | None, base_is_whole: bool, cut_shor
     return None
 
 
-def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Change:
+def _latency(latency: LatencyVerdict, old: RecordedResult, now: RecordedResult) -> Change:
     named = ", ".join(environment_changes(old.environment, now.environment))
     text, ratio = (
         f"{latency.text}{named and ENVIRONMENT_CHANGED}{named}",
@@ -117,7 +119,7 @@ def _latency(latency: LatencyVerdict, old: Side, now: Side) -> Change:
     )
 
 
-def _not_compared(old: Side, now: Side) -> Change:
+def _not_compared(old: RecordedResult, now: RecordedResult) -> Change:
     """Say why two timings cannot be compared. Their plain ratio still counts if it is large."""
     change = _latency(LatencyVerdict(Effect.UNDECIDED, incomparable(old, now), None), old, now)
     was_ms, ms = (side.result.timing.latency_ms.median if side.result.timing else 0 for side in (old, now))
@@ -155,7 +157,7 @@ def _drift(before: Result, after: Result) -> Iterator[Change]:
             yield change_of(after, "drift", Effect.NOTE, text, error / old if old else None)
 
 
-def _start_and_memory(old: Side, now: Side) -> Iterator[Change]:
+def _start_and_memory(old: RecordedResult, now: RecordedResult) -> Iterator[Change]:
     """Yield changes in memory, and in the time to create a session. That is timed only once, so it is a mere note."""
     before, after = old.result.timing, now.result.timing
     if not (before and after) or incomparable(old, now):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from modeltests.common.text import counted
-from modeltests.gate.pairing import Side
+from modeltests.gate.pairing import RecordedResult
 from modeltests.results import noise
 from modeltests.results.changes import LATENCY, MEAN, Change, Effect, Profile
 from modeltests.results.ratios import Estimate, Ratio, geometric_mean
@@ -61,7 +61,7 @@ class TimingPair:
         return "".join(f"; {doubt}" for doubt in doubts)
 
 
-def incomparable(old: Side, now: Side) -> str:
+def incomparable(old: RecordedResult, now: RecordedResult) -> str:
     """Say why the two timings cannot be compared; nothing if they can."""
     before, after = old.result.timing, now.result.timing
     if not (before and after):
@@ -93,15 +93,19 @@ def same_work(before: Result, after: Result) -> bool:
     )
 
 
-def by_target(pairs: Sequence[tuple[Side, Side]]) -> list[list[tuple[Side, Side]]]:
+def by_target(
+    pairs: Sequence[tuple[RecordedResult, RecordedResult]],
+) -> list[list[tuple[RecordedResult, RecordedResult]]]:
     """Group pairs by their target and device."""
-    groups: dict[tuple[str, str | None], list[tuple[Side, Side]]] = {}
+    groups: dict[tuple[str, str | None], list[tuple[RecordedResult, RecordedResult]]] = {}
     for old, now in pairs:
         groups.setdefault((now.result.target, now.device), []).append((old, now))
     return list(groups.values())
 
 
-def timing_pairs(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float]) -> dict[str, TimingPair]:
+def timing_pairs(
+    pairs: Sequence[tuple[RecordedResult, RecordedResult]], spreads: Mapping[str, float]
+) -> dict[str, TimingPair]:
     """Give the timings that can be compared, by the new result's key.
 
     `spreads` holds what a history knows, by the base result's key. For the others, the spread comes from how the
@@ -121,7 +125,7 @@ def timing_pairs(pairs: Sequence[tuple[Side, Side]], spreads: Mapping[str, float
 
 
 def means(
-    pairs: Sequence[tuple[Side, Side]],
+    pairs: Sequence[tuple[RecordedResult, RecordedResult]],
     first: Mapping[str, LatencyVerdict],
     again: Mapping[str, LatencyVerdict],
     min_effect: float,

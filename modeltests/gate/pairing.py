@@ -9,7 +9,7 @@ from modeltests.results.run import Run
 
 
 @dataclass(frozen=True)
-class Side:
+class RecordedResult:
     """A result, with the environment that it came from."""
 
     result: Result
@@ -25,21 +25,21 @@ def change_of(result: Result, kind: str, effect: Effect, text: str, ratio: float
     return Change(kind, effect, result.suite, result.label, result.target, text, ratio)
 
 
-def paired(base: Run, new: Run) -> Iterator[tuple[Side | None, Side | None]]:
+def paired(base: Run, new: Run) -> Iterator[tuple[RecordedResult | None, RecordedResult | None]]:
     """Yield each result with its counterpart in the other run, if it has one.
 
     The timing mode is no part of a pair's identity, nor the suite's name where each run has only one. A case that
     has been renamed is matched by its former id too.
     """
     one_suite = all(len({result.suite for result in run.results}) <= 1 for run in (base, new))
-    groups: dict[tuple[str, ...], tuple[list[Side], list[Side]]] = {}
+    groups: dict[tuple[str, ...], tuple[list[RecordedResult], list[RecordedResult]]] = {}
     renamed = _renamed(base, new, one_suite)
     for index, run in enumerate((base, new)):
         for result in run.results:
             suite = "" if one_suite else result.suite
             label = result.label if result.former_case else renamed.get((suite, result.label), result.label)
             key = (suite, label, result.target)
-            side = Side(result, run.environments.get(result.environment, Environment()))
+            side = RecordedResult(result, run.environments.get(result.environment, Environment()))
             groups.setdefault(key, ([], []))[index].append(side)
     for before, after in groups.values():
         for side in sorted(before, key=lambda side: not any(side.device == other.device for other in after)):
@@ -60,6 +60,6 @@ def _renamed(base: Run, new: Run, one_suite: bool) -> dict[tuple[str, str], str]
     return renamed
 
 
-def passed_in_both(base: Run, new: Run) -> list[tuple[Side, Side]]:
+def passed_in_both(base: Run, new: Run) -> list[tuple[RecordedResult, RecordedResult]]:
     """List the pairs whose timings may be compared."""
     return [(old, now) for old, now in paired(base, new) if old and now and old.result.passed and now.result.passed]

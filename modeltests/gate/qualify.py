@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.backends.targets import Target
-from modeltests.builds.finding import Side, open_side
+from modeltests.builds.build import Build
+from modeltests.builds.finding import open_build
 from modeltests.common.errors import Interrupted, UserError
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure
@@ -46,8 +47,9 @@ class Qualification:
 
 
 @dataclass
-class _Build:
-    side: Side
+class _BuildRun:
+    """The run of the suites on one build."""
+
     pool: Pool
     folder: ResultFolder
     run: Run = field(default_factory=Run)
@@ -69,34 +71,42 @@ def qualify(
     with _without_resume(output), open_workspace(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
         cases = [case for suite in suites for case in suite.cases]
-        sides = [open_side(stack, build, settings, stores, cases) for build in builds]
+        opened = [stack.enter_context(open_build(spec, settings, stores, cases)) for spec in builds]
         base, new = (
-            _Build(side, stack.enter_context(open_pool(side.settings, stores.scratch, side.launcher)), ResultFolder(at))
-            for side, at in zip(sides, (output / name for name in SIDES), strict=True)
+            _BuildRun(stack.enter_context(_open_pool(build, settings, stores.scratch)), ResultFolder(output / name))
+            for build, name in zip(opened, SIDES, strict=True)
         )
-        if base.side.name == new.side.name:
+        if base.pool.build.spec == new.pool.build.spec:
             log.warning("--base and --new are both %s, so a go says nothing of any other build", builds[0])
         machine.survey(new.pool, settings.targets)  # a new build that cannot start is refused before the base is run
-        for build in (each for each in (new, base) if each.side.is_plugin):
-            settings = replace(settings, targets=_with_its_provider(build, settings.targets))
-        for build in (base, new):
+        for pool in (new.pool, base.pool):
+            if pool.build.plugin:
+                settings = replace(settings, targets=_with_its_provider(pool, settings.targets))
+        for side, build in zip((base, new), opened, strict=True):
             if not quiet:
-                log.info("Checking %s", build.side.name if build.side.is_plugin else build.pool.launcher.name)
+                log.info("Checking %s", build.plugin or build.name)
             # What holds for the base holds for the new build too: one that has lost a target must not go unnoticed.
             targets = settings.targets or list(dict.fromkeys(pair.setup.target for pair in base.pairs.values()))
             untimed = replace(settings, timed=False, targets=targets, resume=False, strict=False)
-            untimed = replace(untimed, plugins=[]) if base.side.is_plugin and new.side.is_plugin else untimed
-            command = _command(program, base.side, build.side, output)
-            runner = Runner(untimed, policy, stores, suites, build.folder, command, quiet)
-            build.pairs = runner.run(build.run, build.pool, base.pool)
+            if all(each.plugin for each in opened):
+                untimed = replace(untimed, plugins=[])
+            command = _command(program, base.pool.build, build, output)
+            runner = Runner(untimed, policy, stores, suites, side.folder, command, quiet)
+            side.pairs = runner.run(side.run, side.pool, base.pool)
         matches = list(_matches(base, new))
         judged = {after.key: judge_failure(before, after, both, settings) for (before, after), both in matches}
         measured = _time([base.run, new.run], matches, settings, min_effect, quiet=quiet) if settings.timed else {}
-        for build in (base, new):
-            publish(build.run, build.folder)
+        for side in (base, new):
+            publish(side.run, side.folder)
     known = {key: change for key, change in judged.items() if change}
     found = compare_runs(base.run, new.run, describe, min_effect, measured, statuses=known, strict=settings.strict)
     return Qualification(base.run, new.run, found)
+
+
+def _open_pool(build: Build, settings: Settings, scratch: Path) -> AbstractContextManager[Pool]:
+    if build.plugin:
+        settings = replace(settings, plugins=[build.plugin])
+    return open_pool(settings, scratch, build)
 
 
 @contextmanager
@@ -113,7 +123,7 @@ def _without_resume(output: Path) -> Iterator[None]:
         raise
 
 
-def _matches(base: _Build, new: _Build) -> Iterator[_Match]:
+def _matches(base: _BuildRun, new: _BuildRun) -> Iterator[_Match]:
     for old, now in paired(base.run, new.run):
         if old and now:
             sides = [Contender(base.pool, base.pairs[old.result.key]), Contender(new.pool, new.pairs[now.result.key])]
@@ -125,16 +135,16 @@ def _with_files(suite: Suite) -> Suite:
     return Suite(suite.spec, suite.obtain(suite.cases))
 
 
-def _with_its_provider(build: _Build, targets: list[Target]) -> list[Target]:
+def _with_its_provider(pool: Pool, targets: list[Target]) -> list[Target]:
     """Return the targets for a side that is a plugin. A go on other providers alone would say nothing of it."""
-    offered = targets_of(machine.survey(build.pool, []).plugins)
+    offered = targets_of(machine.survey(pool, []).plugins)
     if targets and {each.provider for each in offered}.isdisjoint(each.provider for each in targets):
-        raise UserError(f"-e names no provider of {build.side.name}. Add {offered[0].name}.")
+        raise UserError(f"-e names no provider of {pool.build.spec}. Add {offered[0].name}.")
     return targets or offered
 
 
-def _command(program: list[str], base: Side, own: Side, output: Path) -> Command:
-    builds = ["--base", base.name, "--new", own.name]
+def _command(program: list[str], base: Build, own: Build, output: Path) -> Command:
+    builds = ["--base", base.spec, "--new", own.spec]
     return lambda spec: [*program, "qualify", spec, *builds, "-o", str(output / RERUN_FOLDER)]
 
 

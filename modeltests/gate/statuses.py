@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from modeltests.gate.answers import changed_answer
-from modeltests.gate.pairing import Side, change_of
+from modeltests.gate.pairing import RecordedResult, change_of
 from modeltests.gate.strength import other_tolerance, weaker_check
 from modeltests.results.changes import (
     CHANGED_ANSWER,
@@ -60,7 +60,7 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Chan
         yield failure(EXCUSED, Effect.NOTE, after, f"it was {before.status.value}, and is now ")
 
 
-def same_answers(pairs: Iterable[tuple[Side, Side]]) -> list[tuple[Side, Side]]:
+def same_answers(pairs: Iterable[tuple[RecordedResult, RecordedResult]]) -> list[tuple[RecordedResult, RecordedResult]]:
     """Leave out the pairs whose answer changed, since the time that a wrong answer takes says nothing."""
     return [(old, now) for old, now in pairs if not _new_answer(old.result, now.result)]
 

@@ -106,7 +106,7 @@ def local_executors(
     pinned = references or facts.plugins or any(option.key.endswith("device_id") for option in settings.options)
     others = range(1, 0 if pinned or not any(setup.provider.uses_gpu for setup in setups) else len(facts.gpus))
     names = list(map(host.gpu_name, others))
-    pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.launcher, pool.lock, name)) for name in names]
+    pools = [stack.enter_context(open_pool(settings, pool.scratch, pool.build, pool.lock, name)) for name in names]
     tried = in_parallel(partial(_like, setups, settings, cache), list(zip(names, pools, strict=True)), len(pools))
     places = [(pool, setups), *((other, own) for other, own in zip(pools, tried, strict=True) if own)]
     return [LocalExecutor(*place, settings, len(places), references) for place in places]

@@ -71,7 +71,7 @@ def survey(pool: Pool, targets: list[Target], cache: Cache | None = None) -> Fac
     except TaskFailed as failure:
         cause = (printed[0].strip().splitlines() or [str(failure)])[-1]
         remedy = "It needs numpy, onnx and ONNX Runtime 1.17 or later: install them, or name another interpreter."
-        raise MachineError(f"{pool.launcher.name} cannot run tests: {cause}. {remedy}") from None
+        raise MachineError(f"{pool.build.name} cannot run tests: {cause}. {remedy}") from None
     record = facts.image
     if record and record.build != facts.build:
         raise MachineError(
@@ -142,7 +142,7 @@ def set_up(pool: Pool, facts: Facts, target: Target, settings: Settings) -> Setu
             trial = pool.call(task, folder, _PROBE_LIMIT_S, printed, target, need)
     except TaskFailed as failure:
         raise MachineError(f"{target.name} does not work here: {_why(target, facts, failure, printed[0])}") from None
-    environment = replace(_environment(facts, pool.launcher.image), plugin=plugin.build if plugin else None)
+    environment = replace(_environment(facts, pool.build.image), plugin=plugin.build if plugin else None)
     if gpu := trial.gpu or gpu:
         gpu = as_cuda_knows(gpu, facts)
         environment = replace(

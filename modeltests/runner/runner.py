@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
-from modeltests.builds.launcher import Interpreter
+from modeltests.builds.build import Interpreter
 from modeltests.builds.variables import search_paths
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
@@ -103,13 +103,13 @@ class Runner:
             executors = self._executors(stack, pool, references)
             setups = [setup for _, own in by_kind(executors) for setup in own]
             run.environments = {each.environment.id: each.environment for own in executors for each in own.setups}
-            if pool and isinstance(pool.launcher, Interpreter) and not setups[0].environment.image:
-                run.run.python, run.run.search_paths = pool.launcher.name, search_paths(pool.launcher.environment())
+            if pool and isinstance(pool.build, Interpreter) and not setups[0].environment.image:
+                run.run.python, run.run.search_paths = pool.build.name, search_paths(pool.build.environment())
             run.run.shard = _shard(settings, part, setups)
             judge = None
             if baseline:
                 base = expected_results(baseline, [setup.target for setup in setups], part, settings)
-                build = partial(recorded_interpreter, base, run, pool.launcher if pool else Interpreter())
+                build = partial(recorded_interpreter, base, run, pool.build if pool else Interpreter())
                 judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
             resumed, lock = ResumeCache(earlier, run.environments.values()), pool.lock if pool else DeviceLock()
             scheduler = Scheduler(executors, part, self.policy, settings, resumed, lock)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session_settings import as_given
-from modeltests.builds.finding import launcher_for
+from modeltests.builds.finding import find_build
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
@@ -79,8 +79,8 @@ def search(
     with ExitStack() as stack:
         base_tensors = None
         if base:
-            launcher = launcher_for(base, runner.settings, runner.stores, [pair.case])
-            pool = stack.enter_context(open_pool(runner.settings, runner.stores.scratch, launcher))
+            build = find_build(base, runner.settings, runner.stores, [pair.case])
+            pool = stack.enter_context(open_pool(runner.settings, runner.stores.scratch, build))
             data, base_tensors = _from_the_base(runner, pair, pool, folder)
         if not base_tensors:  # two builds that agree may both be wrong
             data = stack.enter_context(References(runner.pool)).get(pair, runner.settings.timeout_s, runner.log)

@@ -32,7 +32,7 @@ class Doctor:
         """Try the targets that the settings name, or else all that the build and its plugins have."""
         facts = machine.survey(self.pool, named := self.settings.targets)
         defaults = machine.default_targets(facts, machine.has_gpu(facts))
-        self.say(f"Python {facts.python} at {self.pool.launcher.name}")
+        self.say(f"Python {facts.python} at {self.pool.build.name}")
         self.say(f"ONNX Runtime {facts.onnxruntime} in {facts.location}\n")
         self._list_devices(facts)
         present = [target for target in TARGETS.values() if _has(facts, target)]
@@ -85,7 +85,7 @@ class Doctor:
                 self.say(f"{target.name} loads, but leaves a plain MatMul to the CPU")
             if self.selftest_in and (in_use or setup.ran_matmul):  # it has a cache of its own, which lacks the build
                 own = [each.given for each in facts.plugins if each.registration == setup.plugin]
-                same_build = replace(self.settings, python=self.pool.launcher.name, plugins=own)
+                same_build = replace(self.settings, python=self.pool.build.name, plugins=own)
                 self._selftest(setup, same_build, self.selftest_in, report)
         except MachineError as error:
             report.problem = str(error)

@@ -67,7 +67,7 @@ def _ready(
 def early_attempts(jobs: Iterable[tuple[Pair, Result]], pool: Pool, settings: Settings) -> Iterator[list[EarlyAttempt]]:
     """Yield an attempt for each of the leading pairs that can have one, which may be none. They share one setup."""
     series = list(_ready(jobs, Calibrations(pool, settings.cache), settings))
-    if len(series) < 2 or pool.launcher.image or any(pair.setup is not series[0][0].setup for pair, _ in series):
+    if len(series) < 2 or pool.build.image or any(pair.setup is not series[0][0].setup for pair, _ in series):
         yield []
         return
     setup = series[0][0].setup

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from modeltests.builds.launcher import START_LIMIT_S, Launcher
+from modeltests.builds.build import START_LIMIT_S, Build
 
 _UNKNOWN = 255  # the exit code of a worker whose source has died too
 
@@ -18,12 +18,12 @@ _UNKNOWN = 255  # the exit code of a worker whose source has died too
 class ForkSource:
     """A process that forks workers. If it cannot, or has died, the caller starts them from scratch."""
 
-    def __init__(self, launcher: Launcher, script: list[str], variables: dict[str, str | None]) -> None:
+    def __init__(self, build: Build, script: list[str], variables: dict[str, str | None]) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(START_LIMIT_S)
         self._asking = threading.Lock()
         with theirs, Path(os.devnull).open("wb") as nowhere:  # a worker that is started slowly shows any error
-            self._process = launcher.start(script, variables, theirs, nowhere)
+            self._process = build.start(script, variables, theirs, nowhere)
         self.pid = self._process.pid
 
     def await_start(self) -> None:

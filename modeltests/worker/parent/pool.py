@@ -20,8 +20,8 @@ from modeltests.backends.plugins.records import Source
 from modeltests.backends.registry import TARGETS, backend_module
 from modeltests.backends.session import CUSTOM_OPS_VARIABLE
 from modeltests.backends.targets import CPU, Target
+from modeltests.builds.build import Build, Process
 from modeltests.builds.interpreters import open_interpreter
-from modeltests.builds.launcher import Launcher, Process
 from modeltests.builds.plugin_files import source_of
 from modeltests.common.scratch import MARKER
 from modeltests.common.signals import uninterrupted
@@ -56,11 +56,11 @@ class Pool:
         settings: Settings,
         scratch: Path,
         janitor: IO[bytes],
-        launcher: Launcher,
+        build: Build,
         lock: DeviceLock,
         gpu: str | None,
     ) -> None:
-        self.launcher, self.scratch, self.lock, self._isolates = launcher, scratch, lock, settings.isolates
+        self.build, self.scratch, self.lock, self._isolates = build, scratch, lock, settings.isolates
         self.custom_ops = list(dict.fromkeys(settings.custom_ops))
         self._variables = {
             CUSTOM_OPS_VARIABLE: json.dumps(self.custom_ops),  # even if there are none, so that nothing else names any
@@ -75,9 +75,7 @@ class Pool:
         self._live: set[Worker] = set()
         self._idle: dict[Target, list[Worker]] = {}
         self._empty: list[Path] = []
-        self._source = (
-            None if launcher.image else ForkSource(launcher, [_BOOT, _FORKED_BACKEND, "forks"], self._variables)
-        )
+        self._source = None if build.image else ForkSource(build, [_BOOT, _FORKED_BACKEND, "forks"], self._variables)
         if self._source:
             self._tell_janitor(f"+{self._source.pid}")
         self.stopped = False
@@ -150,7 +148,7 @@ class Pool:
             live = list(self._live)
         for worker in live:
             worker.kill()
-            self.launcher.stop(worker.process)
+            self.build.stop(worker.process)
 
     def close(self) -> None:
         """Kill every worker, and release what they held."""
@@ -172,7 +170,7 @@ class Pool:
 
         def start(channel: socket.socket, log: IO[bytes]) -> Process:
             forked = source.fork(channel, log) if source else None
-            return forked or self.launcher.start([_BOOT, backend], {**self._variables, **variables}, channel, log)
+            return forked or self.build.start([_BOOT, backend], {**self._variables, **variables}, channel, log)
 
         if source:
             source.await_start()
@@ -186,7 +184,7 @@ class Pool:
 
     def _retire(self, worker: Worker) -> None:
         worker.close()
-        self.launcher.stop(worker.process)
+        self.build.stop(worker.process)
         with self._guard:
             self._live.discard(worker)
             self._tell_janitor(f"-{worker.process.pid}")
@@ -215,14 +213,14 @@ def open_janitor(scratch: Path) -> Iterator[IO[bytes]]:
 def open_pool(
     settings: Settings,
     scratch: Path,
-    launcher: Launcher | None = None,
+    build: Build | None = None,
     lock: DeviceLock | None = None,
     gpu: str | None = None,
 ) -> Iterator[Pool]:
     """Open a pool, which starts to import the runtime at once. With `gpu`, its workers see that GPU alone."""
     with open_janitor(scratch) as janitor, ExitStack() as stack:
-        launcher = launcher or stack.enter_context(open_interpreter(settings))
+        build = build or stack.enter_context(open_interpreter(settings))
         with uninterrupted():
-            pool = Pool(settings, scratch, janitor, launcher, lock or DeviceLock(), gpu)
+            pool = Pool(settings, scratch, janitor, build, lock or DeviceLock(), gpu)
             stack.callback(pool.close)
         yield pool

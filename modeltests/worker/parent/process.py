@@ -18,7 +18,7 @@ from typing import IO, Any, Generic, cast
 
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.host import out_of_memory_kills
-from modeltests.builds.launcher import START_LIMIT_S, Process
+from modeltests.builds.build import START_LIMIT_S, Process
 from modeltests.common.activity import doing
 from modeltests.common.codec import decode, to_json
 from modeltests.common.text import printable
