@@ -63,16 +63,13 @@ def decode(kind: type[T], data: Any) -> T:
 def from_strict_json(text: bytes) -> Any:
     """Parse JSON that holds no NaN or infinity. Raises ValueError."""
     try:
-        return _strict_decoder.decode(text.decode(json.detect_encoding(text), "surrogatepass"))
+        return json.loads(text, parse_constant=_refuse_constant)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
 def _refuse_constant(word: str) -> None:
     raise ValueError(f"it holds {word}, which is no JSON number")
-
-
-_strict_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def digest(value: Any) -> str:

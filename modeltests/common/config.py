@@ -1,6 +1,6 @@
 """Read the JSON files that people edit, and say exactly where one is wrong."""
 
-import codecs
+import functools
 import json
 import math
 import re
@@ -12,9 +12,8 @@ from typing import Any
 
 from modeltests.common.errors import UserError, suggestion
 
-_STRING = r"""(?:'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")"""
-STRING_OR_COMMENT = re.compile(rf"""//[^\n]*|/\*.*?\*/|{_STRING}|(?P<unclosed>/\*|["'])""", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|(?<![\[{{,]),(?=\s*[\]}}])", re.DOTALL)
+MOST_JSON5_CHARACTERS = 10**6  # json5 takes over ten seconds for this many, so a longer text must be plain JSON
+STRING_OR_COMMENT = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _NOT_JSON = "It is not JSON: check the commas, quotes and brackets."
 _BACKSLASH_REMEDY = "Write / or \\\\ in place of a single backslash."
 
@@ -142,11 +141,11 @@ class _Object:
     pairs: list[tuple[str, Any]]
 
 
-def read_text(path: Path) -> str:
-    """Read a text file in UTF-8, or in UTF-16 or UTF-32 as Windows tools write them."""
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Read a text file. With no `encoding`, it may have any that JSON allows, such as UTF-16 from Windows tools."""
     try:
         raw = path.read_bytes()
-        return codecs.decode(raw, json.detect_encoding(raw)).replace("\r\n", "\n").replace("\r", "\n")
+        return raw.decode(encoding or json.detect_encoding(raw)).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
@@ -159,39 +158,32 @@ def read_json(path: Path) -> Node:
     return parse_json(read_text(path), path)
 
 
+@functools.lru_cache(maxsize=16)  # a run reads each rule file several times
 def parse_json(text: str, path: Path | str) -> Node:
     """Parse JSON that may have comments and trailing commas. Errors call the text `path`."""
     if not text.strip():
         raise UserError(f"{path}: the file is empty, so it is not JSON. Fill it in, or leave it out.")
-
-    def without_comment(token: re.Match[str]) -> str:
-        if token["unclosed"]:
-            line, what = text.count("\n", 0, token.start()) + 1, "comment" if token[0] == "/*" else "quote"
-            raise UserError(f"{path}: line {line}: this {what} is never closed. {_NOT_JSON}")
-        return "\n" * token[0].count("\n") or " " if token[0].startswith("/") else token[0]
-
-    plain = _TRAILING_COMMA.sub(lambda token: token[1] or " ", STRING_OR_COMMENT.sub(without_comment, text))
     try:
-        return Node(json.loads(plain, object_pairs_hook=_Object), path)
-    except json.JSONDecodeError as error:
-        if not plain[error.pos :] or plain[error.pos] in '"{}[],:':  # nor is it JSON5
-            raise UserError(f"{path}: line {error.lineno}: {error.msg.lower()}. {_NOT_JSON}") from None
+        return Node(json.loads(text, object_pairs_hook=_Object), path)  # hundreds of times as fast as json5
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: {error}. {_NOT_JSON}") from None
-    return Node(_read_relaxed(path, plain), path)
-
-
-def _read_relaxed(path: Path | str, text: str) -> Any:
-    import json5  # slow, and JSON with comments and trailing commas does without it
+        if len(text) > MOST_JSON5_CHARACTERS:
+            limit = "A file of over 1 MB must be plain JSON, with no comments or trailing commas."
+            raise UserError(f"{path}: {error}. {limit}") from None
+    import json5  # slow to import
 
     try:
         value = json5.loads(text, object_pairs_hook=lambda pairs: _Object(list(pairs)))
     except (ValueError, RecursionError) as error:
         cause = re.sub(r"^<string>:(\d+) ", r"line \1: ", str(error))
-        raise UserError(f"{path}: {cause}. {_NOT_JSON}") from error
+        raise UserError(f"{path}: {cause}. {_NOT_JSON}") from None
+    _refuse_stray_backslashes(text, path)
+    return Node(value, path)
+
+
+def _refuse_stray_backslashes(text: str, path: Path | str) -> None:
+    """Raise UserError for a Windows path with single backslashes, which json5 drops without a word."""
     for token in STRING_OR_COMMENT.finditer(text):
         escapes = re.findall(r"\\(.)", token[0], re.DOTALL)
-        if set(escapes) - set("\"'\\/bfnrtu"):  # json5 would drop the backslash without a word
+        if not token[0].startswith("/") and set(escapes) - set("\"'\\/bfnrtu"):
             line = text.count("\n", 0, token.start()) + 1
             raise UserError(f"{path}: line {line}: {token[0]} has a stray backslash. {_BACKSLASH_REMEDY}")
-    return value

@@ -10,6 +10,10 @@ from modeltests.results.tolerances import Override, Tolerances
 from modeltests.rules.reading import ON_THE_COMMAND_LINE, Rule, parse_rules, read_rules
 from modeltests.rules.selectors import Scope
 
+# These are plain JSON, since every run reads them and json5 is slow.
+# In conformance.json no expected failure is strict, because that suite follows whichever releases are installed.
+# The CPU runs what a provider leaves, so its refusals are expected on every target that has no kernel of its own.
+# Its wrong answers are expected on the CPU alone.
 _SHIPPED_NAMES = ("tolerance_overrides.json", "skip_list.json", "conformance.json")
 SHIPPED = [Path(__file__).with_name(name) for name in _SHIPPED_NAMES]
 
@@ -36,7 +40,7 @@ class Decision:
         ]
 
     def applied(self, outputs: Sequence[str]) -> list[AppliedRule]:
-        """List the rules that had a say. `outputs` is empty for a model that did not get as far as giving any."""
+        """List the rules that applied. `outputs` is empty for a model that did not get as far as giving any."""
         return [
             AppliedRule(rule.source, rule.reason, rule.as_written)
             for rule in self.rules
@@ -70,7 +74,9 @@ class Policy:
 
     def decide(self, scope: Scope, models_own: Sequence[Rule] = ()) -> Decision:
         """Combine the rules that apply to one case on one target."""
-        in_order = (*self._shipped, *(() if self._frozen else models_own), *self._given)
+        if self._frozen:
+            models_own = ()
+        in_order = (*self._shipped, *models_own, *self._given)
         rules = [rule for rule in in_order if rule.applies(scope)]
         whole = [rule for rule in rules if not rule.outputs]
         settings = {key: value for rule in whole for key, value in rule.settings.items()}

@@ -4,6 +4,7 @@ import pytest
 
 from modeltests.common.config import read_json
 from modeltests.common.errors import UserError
+from modeltests.rules.decide import SHIPPED
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -33,24 +34,26 @@ def test_anything_ambiguous_is_refused(tmp_path, content, words):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ('{"a": 1,\n' + "/* " * 100_000, "line 2: this comment is never closed"),
-        ('{"a": 1,\n\n' + '\\"' * 100_000, "line 3: this quote is never closed"),
-        ('{"a": [/*\n*/' + "1, " * 100_000, "line 2: expecting value"),
-        ('{"a": [' + "{}, " * 100_000 + "\n{} {}]}", "line 2: expecting ','"),
-        ("[" * 100_000, "recursion"),
-    ],
-    ids=["comments", "quotes", "cut off", "comma", "nested"],
+    "text",
+    ['{"a": 1,\n/* ', '{"a": "open', '{"a": [1, ', "[" * 100_000],
+    ids=["comment", "quote", "cut off", "nested"],
 )
-def test_a_large_broken_file_is_refused_without_the_slow_parser(tmp_path, monkeypatch, text, words):
-    monkeypatch.setitem(sys.modules, "json5", None)
+def test_a_broken_file_is_refused(tmp_path, text):
     (tmp_path / "f.json").write_text(text)
-    with pytest.raises(UserError, match=words):
+    with pytest.raises(UserError, match="It is not JSON"):
         read_json(tmp_path / "f.json")
 
 
-def test_a_trailing_comma_goes_and_one_inside_text_stays(tmp_path, monkeypatch):
+def test_a_large_file_never_reaches_the_slow_parser_and_nor_does_a_shipped_one(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "json5", None)
+    assert all(read_json(path).entries()["rules"].items() for path in SHIPPED)
+    (path := tmp_path / "f.json").write_text(text := "[" + "1, " * 400_000 + "\n1]")
+    assert len(read_json(path).value) == 400_001
+    path.write_text(text.replace("\n", "\n// the last\n"))
+    with pytest.raises(UserError, match=r"line 2 .*over 1 MB must be plain JSON"):
+        read_json(path)
+
+
+def test_a_trailing_comma_goes_and_one_inside_text_stays(tmp_path):
     (tmp_path / "f.json").write_text('["a,]", "it\'s /*", // last\n]')
     assert read_json(tmp_path / "f.json").value == ["a,]", "it's /*"]

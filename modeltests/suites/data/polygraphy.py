@@ -16,19 +16,19 @@ from modeltests.common.text import counted
 
 Iteration = dict[str, str]  # each tensor by name, still as text
 _HEAD_BYTES = 4096
-_TENSOR = re.compile(r'"(array|tensor)"\s*:\s*"(k05VTVBZ|UEsD|gA|\\u0093NUMPY|PK)')  # numpy's, zip's or pickle's start
+_TENSOR = re.compile(rb'"(array|tensor)"\s*:\s*"(k05VTVBZ|UEsD|gA|\\u0093NUMPY|PK)')  # numpy's, zip's or pickle's start
 
 
 def role_in(path: Path) -> str | None:
     """Say whether a file holds Polygraphy's "input" or "output" tensors, by how it starts. Any other gives None."""
     try:
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+            head = file.read(_HEAD_BYTES).replace(b"\0", b"")  # ASCII then reads alike in all of JSON's encodings
     except OSError:
         return None
-    if not _TENSOR.search(text := head.decode(json.detect_encoding(head), "replace")):
+    if not _TENSOR.search(head):
         return None
-    return "output" if re.search(r'"lst"\s*:\s*\[', text) else "input"
+    return "output" if re.search(rb'"lst"\s*:\s*\[', head) else "input"
 
 
 def read_inputs(path: Path) -> list[Iteration]:
@@ -58,7 +58,11 @@ def read_outputs(path: Path, warnings: list[str]) -> list[Iteration]:
 
 def iterations(paths: dict[str, Path], warnings: list[str]) -> list[dict[str, Iteration]]:
     """Read a folder's files, given by role, and pair the inputs of each iteration with its outputs."""
-    read = {role: read_inputs(at) if role == "input" else read_outputs(at, warnings) for role, at in paths.items()}
+    read = {}
+    if "input" in paths:
+        read["input"] = read_inputs(paths["input"])
+    if "output" in paths:
+        read["output"] = read_outputs(paths["output"], warnings)
     inputs, outputs = (len(read[role]) if role in read else 1 for role in ("input", "output"))
     if "output" in read and inputs != outputs:
         beside = f"the inputs beside it are of {inputs}" if "input" in read else "no file of their inputs is beside it"
@@ -76,9 +80,9 @@ def numpy_file(text: str) -> bytes:
 
 
 def _iteration(path: Path, tensors: Any) -> Iteration:
-    for name in (name for name, each in tensors.items() if "tensor" in each):
+    if pickled := [name for name, each in tensors.items() if "tensor" in each]:
         remedy = "Save it as a numpy array."
-        raise CaseError(f"{path}: '{name}' is a pickled PyTorch tensor, which is never loaded. {remedy}")
+        raise CaseError(f"{path}: '{pickled[0]}' is a pickled PyTorch tensor, which is never loaded. {remedy}")
     return {name: str(each["array"]) for name, each in tensors.items()}
 
 
