@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _CODE_KEYS = r"lib_paths?$|library|backend_path|op_packages"
 _LIBRARY = r"\.(so|dll|dylib)\b"
-_OURS = {
+_RESERVED = {
     "trt_engine_cache_path": "the provider would load a stale engine from it. --keep-engines keeps them safely",
     "trt_timing_cache_path": "timing caches live in --cache, one for each GPU and TensorRT version",
 }
@@ -47,12 +47,10 @@ def parse_option(text: str, source: str = "--option") -> list[Option]:
     """Read `TARGET:KEY=VALUE`, or `TARGET:KEY|VALUE KEY|VALUE` as onnxruntime_perf_test spells them."""
     target, _, rest = (part.strip() for part in text.partition(":"))
     if found := re.fullmatch(r"([^=|\s]+)\s*=(.*)", rest, re.DOTALL):
-        options = [Option(target, found[1], found[2].strip(), source)]
-    elif re.fullmatch(r"([^=|\s]+\|[^|\s]*\s*)+", rest):
-        options = [Option(target, *word.partition("|")[::2], source) for word in rest.split()]
-    else:
-        raise UserError(f"{source} '{text}': write it as TARGET:KEY=VALUE, or as 'TARGET:KEY|VALUE KEY|VALUE'.")
-    return options
+        return [Option(target, found[1], found[2].strip(), source)]
+    if re.fullmatch(r"([^=|\s]+\|[^|\s]*\s*)+", rest):
+        return [Option(target, *word.partition("|")[::2], source) for word in rest.split()]
+    raise UserError(f"{source} '{text}': write it as TARGET:KEY=VALUE, or as 'TARGET:KEY|VALUE KEY|VALUE'.")
 
 
 def check_options(options: Iterable[Option]) -> None:
@@ -63,35 +61,34 @@ def check_options(options: Iterable[Option]) -> None:
             key, value = _checked(option, target)
             if seen.setdefault((option.target.casefold(), key), value) != value:
                 raise option.error(f"{key} is given twice, with different values. Remove one.")
-        if option.key in _OURS:
-            log.warning("%s is not used: %s.", option.key, _OURS[option.key])
+        if option.key in _RESERVED:
+            log.warning("%s is not used: %s.", option.key, _RESERVED[option.key])
 
 
 def options_for(target: Target, options: Iterable[Option]) -> dict[str, str]:
     """Return a target's options in its provider's own spelling. Of two for one key, the later wins."""
     checked = dict(_checked(option, target) for option in options if target.is_named_by(option.target))
-    return {key: value for key, value in sorted(checked.items()) if key not in _OURS}
+    return {key: value for key, value in sorted(checked.items()) if key not in _RESERVED}
 
 
 def for_the_probe(target: Target, options: dict[str, str]) -> dict[str, str]:
     """Pick the options that hold for any model. A profile or a least subgraph size would stop the probe's own."""
     provider = provider_of(target)
-    of_one_model = (provider.option_kinds or {}).keys() - provider.probe_options
+    of_one_model = (provider.option_readers or {}).keys() - provider.probe_options
     return {key: value for key, value in options.items() if key not in of_one_model}
 
 
 def _targets(option: Option) -> list[Target]:
+    matching = [target for target in TARGETS.values() if target.is_named_by(option.target)]
     try:
-        return [target for target in TARGETS.values() if target.is_named_by(option.target)] or [
-            find_target(option.target)
-        ]
+        return matching or [find_target(option.target)]
     except UserError as error:
         raise option.error(str(error)) from None
 
 
 def _checked(option: Option, target: Target) -> tuple[str, str]:
     provider = provider_of(target)
-    key, table = option.key.removeprefix(UNCHECKED), provider.option_kinds
+    key, table = option.key.removeprefix(UNCHECKED), provider.option_readers
     if not option.value:
         raise option.error("the value is empty. Give one, or leave the option out.")
     if table is None and key == "device_id" and not re.fullmatch("[0-9]{1,9}", option.value):
@@ -101,7 +98,7 @@ def _checked(option: Option, target: Target) -> tuple[str, str]:
     if not table:
         raise option.error(f"{target.name} takes no options.")
     if key not in table:
-        newer = f" To pass a newer key unchecked, write {UNCHECKED}{key}." * provider.uses_onnxruntime
+        newer = f" To pass a newer key unchecked, write {UNCHECKED}{key}." if provider.uses_onnxruntime else ""
         raise option.error(f"{target.name} has no option '{key}'. {suggestion(key, table)}{newer}")
     if re.search(r"\s\w+[=|]", option.value):
         raise option.error("this looks like two options. Give each its own --option, or write 'K|V K|V'.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from modeltests.backends.option_table import Reader
 from modeltests.backends.session import Mode, SessionRequest
 from modeltests.backends.targets import CPU, FP16, Target
 from modeltests.old_harness.names import LABELS
@@ -77,7 +78,7 @@ class Provider:
     caches_engines = False  # whether it keeps what it compiles in engine files, and has a timing cache
     library_names: tuple[str, ...] = ()  # those of its plugin's file that do not spell its own name
     device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs
-    option_kinds: Mapping[str, Callable[[str], str]] | None = None  # how each value is read; None takes any option
+    option_readers: Mapping[str, Reader] | None = None  # its table of options; None takes any option unchecked
     probe_options: tuple[str, ...] = ()  # those of the known options that hold for the probe's model too
     device_options: tuple[str, ...] = ("device_id",)  # those that choose its device
     shape_options: tuple[str, ...] = ()  # those that describe one model's inputs
@@ -92,7 +93,7 @@ class Provider:
             aliases = [LABELS.get(target), name if self.uses_onnxruntime and not fp16 else None]
             self.targets.append(Target(target, (name, *self.fallbacks), tuple(filter(None, aliases)), bool(fp16)))
 
-    def _name_targets_in_full(self, alias: str) -> None:
+    def name_targets_in_full(self, alias: str) -> None:
         """Give it two targets under its full name, as a provider with no module has, and a short alias for each."""
         providers = (self.name, *self.fallbacks)
         self.targets = [Target(self.name + end, providers, (alias + end,), fp16=bool(end)) for end in ("", FP16)]
@@ -146,7 +147,7 @@ class Provider:
 
     def lowered_to(self, target: Target, options: Mapping[str, str]) -> str:
         """Name the 16-bit format in which it computes an FP32 model under these options, if it uses one."""
-        return "fp16" * target.fp16
+        return "fp16" if target.fp16 else ""
 
     def check_option(self, target: Target, key: str, value: str) -> None:
         """Raise ValueError for a well-formed option that does not suit the target."""

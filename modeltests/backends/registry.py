@@ -42,8 +42,10 @@ def find_target(name: str) -> Target:
     """Return the target with this name or alias, or one for any provider's full name. Raises UserError."""
     name = ACL if name.casefold() == ACL_LABEL.casefold() else name
     for target in TARGETS.values():
-        full_name = [target.provider + FP16] * (target.fp16 and provider_of(target).uses_onnxruntime)
-        if name.casefold() in map(str.casefold, (target.name, *target.aliases, *full_name)):
+        names = [target.name, *target.aliases]
+        if target.fp16 and provider_of(target).uses_onnxruntime:
+            names.append(target.provider + FP16)
+        if name.casefold() in map(str.casefold, names):
             return target
     if found := re.fullmatch(rf"(\w+(?:ExecutionProvider|E[Pp]|_ep)(?:\.\w+)?)({FP16})?", name):
         return Target(name, (found[1], *Provider.fallbacks), fp16=bool(found[2]))
@@ -64,9 +66,7 @@ def any_on_gpu(targets: Iterable[Target]) -> bool:
 def load_backend(target: Target, plugin: Registration | None = None) -> Backend:
     """Load the runtime, the libraries that the target needs, and its plugin. Only a worker may do this."""
     backend = cast(Backend, importlib.import_module(provider_of(target).backend))
-    backend.load_libraries(target)
-    if plugin:
-        importlib.import_module("modeltests.backends.plugins.devices").of(plugin)
+    backend.load_libraries(target, plugin)
     return backend
 
 

@@ -147,8 +147,8 @@ class Session(Protocol):
 class Backend(Protocol):
     """A module that opens sessions, with these two functions."""
 
-    def load_libraries(self, target: Target) -> None:
-        """Load the target's libraries ahead of time, so that this is not counted as creating a session."""
+    def load_libraries(self, target: Target, plugin: Registration | None) -> None:
+        """Load the target's libraries and its plugin ahead of time, so that no session's creation counts that."""
 
     def open_session(self, request: SessionRequest, *, trace: bool = False) -> Session:
         """Load a model. With `trace`, the session records where its nodes run."""

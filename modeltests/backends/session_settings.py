@@ -5,8 +5,9 @@ No key in the tables names a file, which is what makes them safe in a model list
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
+from modeltests.backends.option_table import Reader, integer, one_of
 from modeltests.common.errors import suggestion
 
 UNCHECKED = "+"  # before a config entry or a provider option that our tables lack
@@ -23,25 +24,12 @@ def _switch(text: str) -> str:
     return _SWITCHES[text.lower()]
 
 
-def _up_to(most: int) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if not re.fullmatch("[0-9]{1,19}", text) or int(text) > most:
-            raise ValueError(f"expected a whole number from 0 to {most}")
-        return str(int(text))
-
-    return read
+def _enum(*members: str) -> Reader:
+    """Make a reader of an enum's member, which may also be spelt as in Python: ExecutionMode.ORT_PARALLEL."""
+    return lambda text: one_of(*members)(text.lower().rpartition(".")[2].removeprefix("ort_"))
 
 
-def _one_of(*choices: str) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if (choice := text.lower().rpartition(".")[2].removeprefix("ort_")) not in choices:
-            raise ValueError(f"expected one of {', '.join(choices)}")
-        return choice
-
-    return read
-
-
-def _like(pattern: str, expected: str) -> Callable[[str], str]:
+def _like(pattern: str, expected: str) -> Reader:
     def read(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"expected {expected}")
@@ -50,17 +38,17 @@ def _like(pattern: str, expected: str) -> Callable[[str], str]:
     return read
 
 
-ATTRIBUTES: dict[str, Callable[[str], str]] = {
-    "intra_op_num_threads": _up_to(4096),
-    "inter_op_num_threads": _up_to(4096),
-    "execution_mode": _one_of("sequential", "parallel"),
-    "execution_order": _one_of("default", "priority_based", "memory_efficient"),
+ATTRIBUTES: dict[str, Reader] = {
+    "intra_op_num_threads": integer(most=4096),
+    "inter_op_num_threads": integer(most=4096),
+    "execution_mode": _enum("sequential", "parallel"),
+    "execution_order": _enum("default", "priority_based", "memory_efficient"),
     "enable_cpu_mem_arena": _switch,
     "enable_mem_pattern": _switch,
     "enable_mem_reuse": _switch,
     "use_deterministic_compute": _switch,
-    "log_severity_level": _up_to(4),
-    "log_verbosity_level": _up_to(2**31 - 1),
+    "log_severity_level": integer(most=4),
+    "log_verbosity_level": integer(),
 }
 _SWITCH_ENTRIES = f"""
     session.disable_prepacking session.prepack.enable_parallel session.use_env_allocators
@@ -74,23 +62,23 @@ _SWITCH_ENTRIES = f"""
     optimization.enable_cast_chain_elimination mlas.enable_gemm_fastmath_arm64_bfloat16 mlas.disable_kleidiai
     mlas.use_lut_gemm ep.share_ep_contexts {WHOLE_PROCESS} {NO_FALLBACK}
 """
-ENTRIES: dict[str, Callable[[str], str]] = {
+ENTRIES: dict[str, Reader] = {
     **dict.fromkeys(_SWITCH_ENTRIES.split(), _switch),
-    "session.dynamic_block_base": _up_to(2**31 - 1),
-    "session.intra_op.spin_duration_us": _up_to(2**31 - 1),
-    "session.inter_op.spin_duration_us": _up_to(2**31 - 1),
-    "session.intra_op.spin_backoff_max": _up_to(2**31 - 1),
-    "session.inter_op.spin_backoff_max": _up_to(2**31 - 1),
+    "session.dynamic_block_base": integer(),
+    "session.intra_op.spin_duration_us": integer(),
+    "session.inter_op.spin_duration_us": integer(),
+    "session.intra_op.spin_backoff_max": integer(),
+    "session.inter_op.spin_backoff_max": integer(),
     "session.intra_op_thread_affinities": _like(r"\d+([-,;]\d+)*", "processors for each thread, such as 1,2;3-4"),
-    "session.graph_optimizations_loop_level": _up_to(2),
-    "session.qdq_matmulnbits_accuracy_level": _up_to(4),
-    "optimization.constant_folding_max_output_size_in_bytes": _up_to(2**63 - 1),
+    "session.graph_optimizations_loop_level": integer(most=2),
+    "session.qdq_matmulnbits_accuracy_level": integer(most=4),
+    "optimization.constant_folding_max_output_size_in_bytes": integer(most=2**63 - 1),
     "optimization.disable_specified_optimizers": _like(r"\w+([,;]\w+)*", "the names of optimisers"),
 }
 _KNOWN = ATTRIBUTES | ENTRIES
 _ONE_FILE = "every session would write the same file"
 _PROFILES = "modeltests profiles sessions itself, to see where their nodes run"
-_OURS = {
+_RESERVED = {
     "graph_optimization_level": "use --optimisation",
     "optimized_model_filepath": _ONE_FILE,
     "enable_profiling": _PROFILES,
@@ -104,8 +92,8 @@ _OURS = {
 def read_setting(key: str, value: str, *, in_a_list: bool = False) -> Setting:
     """Check a setting, and return it with its value in one spelling. Raises ValueError, with the remedy."""
     name = key.removeprefix(UNCHECKED)
-    if name in _OURS:
-        raise ValueError(f"{name} cannot be set: {_OURS[name]}")
+    if name in _RESERVED:
+        raise ValueError(f"{name} cannot be set: {_RESERVED[name]}")
     if in_a_list and (name == WHOLE_PROCESS or (name != key and name not in _KNOWN)):
         why = "it holds for a whole process" if name == WHOLE_PROCESS else "an unchecked entry could name a file"
         raise ValueError(f"a model list cannot set {name}, since {why}. Give it with --session")

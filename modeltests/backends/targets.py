@@ -27,11 +27,6 @@ class Target:
     def provider(self) -> str:
         return self.providers[0]
 
-    # Programs that were written against a release may read these three. Our own code asks the provider.
-    uses_cuda = property(lambda self: self.provider in (CUDA, TENSORRT, NATIVE))
-    builds_engines = property(lambda self: self.provider in (TENSORRT, NATIVE))
-    needs_fp16_model = property(lambda self: self.fp16 and not self.builds_engines)
-
     def is_named_by(self, glob: str) -> bool:
         """Say whether the glob matches this target's name, or is one of its aliases."""
         return matches(self.name, [glob]) or glob.casefold() in map(str.casefold, self.aliases)

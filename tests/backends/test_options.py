@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from modeltests.backends.option_table import TABLES
 from modeltests.backends.options import check_options, options_for, parse_option
-from modeltests.backends.registry import TARGETS
+from modeltests.backends.registry import PROVIDERS, TARGETS
 from modeltests.backends.targets import CUDA, TENSORRT
 from modeltests.common.errors import UserError
 from modeltests.runner.plan import check_suite_options
@@ -62,7 +61,7 @@ def test_every_key_is_in_the_real_binary(provider, library):
     if not path.exists():
         pytest.skip("onnxruntime-gpu is not installed")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
-        assert [key for key in TABLES[provider] if binary.find(key.encode() + b"\0") < 0] == []
+        assert [key for key in PROVIDERS[provider].option_readers if binary.find(key.encode() + b"\0") < 0] == []
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from modeltests.backends.registry import find_target, provider_of
 from modeltests.backends.session import Registration, SessionRequest
 from modeltests.builds.variables import environment_changes
 from modeltests.common.errors import CaseError, MachineError, UserError
-from modeltests.options import settings_from
+from modeltests.options.keywords import settings_from
 from modeltests.options.project_file import with_project_file
 from modeltests.results.records import Environment, PluginBuild
 from modeltests.runner import plugins

@@ -14,9 +14,7 @@ from tests.support.command import ROOT
 
 # These decide how a model runs. Reports, the history and the old command lines name targets only to show them.
 DECIDING = ("runner", "workflows", "options", "cli", "suites", "accuracy")
-NVIDIAS = re.compile(
-    r"CUDA|TENSORRT|NATIVE|uses_cuda|builds_engines|(cuda|tensorrt|trt-native)(-fp16)?|trt_\w+|\w+Provider"
-)
+NVIDIAS = re.compile(r"CUDA|TENSORRT|NATIVE|(cuda|tensorrt|trt-native)(-fp16)?|trt_\w+|\w+Provider")
 
 
 def test_one_module_adds_a_provider(cli, suite):
@@ -50,7 +48,6 @@ def branches_on_a_provider(source):
     words = [
         getattr(node, key, None) for part in conditions for node in ast.walk(part) for key in ("id", "attr", "value")
     ]
-    words += re.findall(r"\.(uses_cuda|builds_engines)", source)
     return {word for word in words if isinstance(word, str) and NVIDIAS.fullmatch(word)} - {"ExecutionProvider"}
 
 
@@ -60,9 +57,7 @@ def test_no_module_outside_the_backends_asks_whether_it_is_cuda_or_tensorrt():
     assert {str(path): found for path in files if (found := branches_on_a_provider(path.read_text()))} == {}
 
 
-@pytest.mark.parametrize(
-    "line", ["x = target.uses_cuda", "x = 1 if target.provider == NATIVE else 2", "if name.startswith('cuda'): pass"]
-)
+@pytest.mark.parametrize("line", ["x = 1 if target.provider == NATIVE else 2", "if name.startswith('cuda'): pass"])
 def test_such_a_question_is_found(line):
     assert branches_on_a_provider(line)
 

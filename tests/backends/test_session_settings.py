@@ -12,8 +12,8 @@ from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.backends.session_settings import ATTRIBUTES, ENTRIES, NO_FALLBACK, as_given, merged, read_setting
 from modeltests.common.errors import UserError
-from modeltests.options import with_project_file
 from modeltests.options.keywords import settings_from
+from modeltests.options.project_file import with_project_file
 from tests.support import models
 
 SPINNING = "session.intra_op.allow_spinning"

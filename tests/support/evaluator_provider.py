@@ -11,7 +11,7 @@ class Evaluator(Provider):
     fallbacks, backend, uses_onnxruntime = (), __name__, False
 
     @property
-    def option_kinds(self):
+    def option_readers(self):
         return {"gain": lambda text: str(int(text))}
 
     def device(self, gpu):
@@ -24,7 +24,7 @@ class Evaluator(Provider):
 PROVIDERS = [Evaluator("Evaluator", "evaluator")]
 
 
-def load_libraries(target):
+def load_libraries(target, plugin):
     import onnx.reference  # noqa: F401
 
 

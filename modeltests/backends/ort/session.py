@@ -22,6 +22,7 @@ from modeltests.backends.session import (
     ProfilesIncomplete,
     ProviderLost,
     ProviderMissing,
+    Registration,
     SessionRequest,
 )
 from modeltests.backends.session_settings import attributes_of, entries_of
@@ -34,9 +35,15 @@ _holder: list[tuple[dict[str, str], "OrtSession"]] = []  # at most one, with its
 _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(double)": "float64"}
 
 
+def load_libraries(target: Target, plugin: Registration | None) -> None:
+    """Load what each of the target's providers needs, the fallbacks first, then the custom operators and the plugin."""
+    _load_providers(target)
+    if plugin:
+        devices.of(plugin)
+
+
 @functools.cache
-def load_libraries(target: Target) -> None:
-    """Load what each of the target's providers needs, the fallbacks first, and then the custom operators."""
+def _load_providers(target: Target) -> None:
     for name in reversed(target.providers):
         provider_named(name).load_libraries()
     custom_ops.libraries()

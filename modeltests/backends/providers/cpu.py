@@ -1,14 +1,16 @@
 """ONNX Runtime's CPU provider."""
 
-from modeltests.backends.option_table import TABLES
+from modeltests.backends.option_table import Reader
 from modeltests.backends.provider import Provider
 from modeltests.backends.session import Mode
 from modeltests.backends.targets import CPU
 
+_OPTIONS: dict[str, Reader] = {}
+
 
 class _Cpu(Provider):
     fallbacks = ()
-    option_kinds = TABLES[CPU]
+    option_readers = _OPTIONS
 
     def is_default(self, has_gpu: bool, installed: bool) -> bool:
         return True

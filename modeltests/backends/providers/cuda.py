@@ -5,13 +5,28 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from modeltests.backends.cuda import driver, libraries
-from modeltests.backends.option_table import TABLES
+from modeltests.backends.option_table import ADDRESS, BYTES, boolean, integer, keys, one_of
 from modeltests.backends.provider import Gpu, Provider
 from modeltests.backends.session import Mode, SessionRequest
 from modeltests.backends.targets import CUDA
 
 GRAPH_KEYS = ("enable_cuda_graph", "trt_cuda_graph_enable")
 _FIRST_WITH_TF32 = 80
+DEVICE_OPTIONS = {"device_id": integer(), "user_compute_stream": ADDRESS, "has_user_compute_stream": ADDRESS}
+_OPTIONS = {
+    **DEVICE_OPTIONS,
+    **keys(
+        """use_tf32 do_copy_in_default_stream cudnn_conv_use_max_workspace enable_cuda_graph enable_cudnn
+        cudnn_conv1d_pad_to_nc1d enable_skip_layer_norm_strict_mode prefer_nhwc use_ep_level_unified_stream
+        fuse_conv_bias tunable_op_enable tunable_op_tuning_enable""",
+        boolean(),
+    ),
+    **keys("sdpa_kernel tunable_op_max_tuning_duration_ms", integer()),
+    **keys("alloc free empty_cache", ADDRESS, prefix="gpu_external_"),
+    "gpu_mem_limit": BYTES,
+    "arena_extend_strategy": one_of("kNextPowerOfTwo", "kSameAsRequested"),
+    "cudnn_conv_algo_search": one_of("EXHAUSTIVE", "HEURISTIC", "DEFAULT"),
+}
 
 
 class Cuda(Provider):
@@ -19,7 +34,7 @@ class Cuda(Provider):
 
     uses_gpu = has_tf32 = rounding_measured = True
     device_memory: str | None = "cuda"
-    option_kinds = TABLES[CUDA]
+    option_readers = _OPTIONS
     probe_options = ("device_id", "use_tf32")
     graph_options: tuple[str, ...] = GRAPH_KEYS
     profile_notes = ("the profile waits for each of the GPU's kernels, so its times add up to more than the latency",)

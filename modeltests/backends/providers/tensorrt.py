@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modeltests.backends.cuda import libraries
-from modeltests.backends.option_table import TABLES
+from modeltests.backends.option_table import BYTES, boolean, integer, keys, paths, refused
 from modeltests.backends.provider import BuildCache, DataSets, T
-from modeltests.backends.providers.cuda import Cuda
+from modeltests.backends.providers.cuda import DEVICE_OPTIONS, Cuda
 from modeltests.backends.session import ENGINES, Mode, SessionRequest
 from modeltests.backends.targets import CPU, CUDA, NATIVE, TENSORRT, TENSORRT_PLUGIN, TENSORRT_RTX, Target
 from modeltests.backends.tensorrt import install, profiles
@@ -22,11 +22,70 @@ _FIRST_WITHOUT_SWITCHES = 11  # from this version on, only the model says in whi
 _SWITCHES = ("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable")
 
 
+def _shapes(text: str) -> str:
+    return profiles.format_shapes(profiles.parse_shapes(text))
+
+
+_OPTIONS = {
+    **DEVICE_OPTIONS,
+    **keys(
+        """fp16_enable bf16_enable int8_enable int8_use_native_calibration_table dla_enable dump_subgraphs
+        engine_cache_enable engine_decryption_enable engine_hw_compatible weight_stripped_engine_enable
+        force_sequential_engine_build context_memory_sharing_enable layer_norm_fp32_fallback timing_cache_enable
+        force_timing_cache detailed_build_log build_heuristics_enable sparsity_enable cuda_graph_enable
+        dump_ep_context_model""",
+        boolean("True", "False"),
+        prefix="trt_",
+    ),
+    **keys(
+        """engine_cache_path engine_cache_prefix timing_cache_path ep_context_file_path tactic_sources
+        op_types_to_exclude preview_features""",
+        str,
+        prefix="trt_",
+    ),
+    **keys(
+        "int8_calibration_table_name engine_decryption_lib_path onnx_model_folder_path extra_plugin_lib_paths",
+        paths,
+        prefix="trt_",
+    ),
+    **keys(
+        "load_user_initializer onnx_bytestream onnx_bytestream_size external_data_bytestream "
+        "external_data_bytestream_size",
+        refused("ONNX Runtime does not take it from Python"),
+        prefix="trt_",
+    ),
+    **keys("max_partition_iterations min_subgraph_size", integer(least=1), prefix="trt_"),
+    **dict.fromkeys(profiles.KEYS, _shapes),
+    "trt_max_workspace_size": BYTES,
+    "trt_dla_core": integer(),
+    "trt_builder_optimization_level": integer(most=5),
+    "trt_auxiliary_streams": integer(least=-1),
+    "trt_ep_context_embed_mode": integer(most=1),
+}
+
+_NATIVE_KEYS = """fp16_enable bf16_enable sparsity_enable max_workspace_size builder_optimization_level
+    auxiliary_streams cuda_graph_enable engine_cache_enable engine_cache_path timing_cache_enable timing_cache_path
+    force_timing_cache"""
+_NATIVE_OPTIONS = {key: _OPTIONS[key] for key in ("device_id", *profiles.KEYS, *keys(_NATIVE_KEYS, str, prefix="trt_"))}
+
+_RTX_OPTIONS = {
+    **DEVICE_OPTIONS,
+    **keys(
+        "dump_subgraphs detailed_build_log multi_profile_enable use_external_data_initializer", boolean(), prefix="nv_"
+    ),
+    **keys("max_workspace_size max_shared_mem_size", BYTES, prefix="nv_"),
+    **keys("weight_streaming_budget op_types_to_exclude", str, prefix="nv_"),
+    **dict.fromkeys(profiles.RTX_KEYS, _shapes),
+    "nv_runtime_cache_path": paths,
+    "enable_cuda_graph": boolean(),
+}
+
+
 class _TensorRt(Cuda):
     fallbacks: tuple[str, ...] = (CUDA, CPU)
     compiles = caches_engines = True
     rounding_measured = False
-    option_kinds = TABLES[TENSORRT]
+    option_readers = _OPTIONS
     shape_options: tuple[str, ...] = profiles.KEYS
 
     def is_installed(self) -> bool:
@@ -116,7 +175,7 @@ class _Native(_TensorRt):
     fallbacks = ()
     backend = "modeltests.backends.tensorrt.native.session"
     uses_onnxruntime = thread_safe = False
-    option_kinds = TABLES[NATIVE]
+    option_readers = _NATIVE_OPTIONS
 
     def is_installed(self) -> bool:
         return libraries.tensorrt_module_name() is not None
@@ -141,7 +200,7 @@ class _Plugin(_TensorRt):
 
     def __init__(self, name: str, alias: str) -> None:
         super().__init__(name)
-        self._name_targets_in_full(alias)
+        self.name_targets_in_full(alias)
 
     def is_installed(self) -> bool:
         return True  # only its own library knows which TensorRT it needs
@@ -161,7 +220,7 @@ class _Rtx(_Plugin):
     """TensorRT-RTX. A model's own types hold, and it caches its compiled kernels in place of engines and timings."""
 
     caches_engines = False
-    option_kinds = TABLES[TENSORRT_RTX]
+    option_readers = _RTX_OPTIONS
     shape_options = profiles.RTX_KEYS
     library_names = ("nv_tensorrt_rtx",)
 

@@ -3,10 +3,24 @@
 from collections.abc import Mapping
 
 from modeltests.backends import vulkan
-from modeltests.backends.option_table import TABLES
+from modeltests.backends.option_table import ADDRESS, BYTES, boolean, integer, keys, one_of, refused
 from modeltests.backends.provider import Gpu, Provider
 from modeltests.backends.targets import WEBGPU
 
+_OPTIONS = {
+    **keys("enableInt64 enableRobustness preserveDevice", boolean()),
+    **keys("sessionBufferPoolGenerations multiRotaryCacheConcatOffset maxNumPendingDispatches", integer()),
+    **keys("storageBufferCacheMode uniformBufferCacheMode defaultBufferCacheMode", str),
+    **keys("queryResolveBufferCacheMode validationMode forceCpuNodeNames", str),
+    **keys("webgpuInstance webgpuDevice dawnProcTable deviceId", ADDRESS),
+    "preferredLayout": one_of("NCHW", "NHWC"),
+    "powerPreference": one_of("high-performance", "low-power"),
+    "dawnBackendType": one_of("Vulkan", "D3D12"),
+    "kvCacheQuantizationBits": one_of("0", "4", "8"),
+    "maxStorageBufferBindingSize": BYTES,
+    "enableGraphCapture": refused("it needs inputs that stay on the device, and this provider is run end to end"),
+    "device_id": refused("WebGPU picks its own adapter, by powerPreference among the drivers in VK_ICD_FILENAMES"),
+}
 _PREFERRED = {  # as Dawn ranks them; of two that rank alike, it takes the first
     "high-performance": ("discrete", "integrated", "cpu"),
     "low-power": ("integrated", "discrete", "cpu"),
@@ -15,7 +29,7 @@ _PREFERRED = {  # as Dawn ranks them; of two that rank alike, it takes the first
 
 class _WebGpu(Provider):
     rounding_measured = lowered_sums = reopens_device = True
-    option_kinds = TABLES[WEBGPU]
+    option_readers = _OPTIONS
     probe_options = device_options = ("powerPreference", "dawnBackendType")
     no_device_remedy = (
         "With no GPU, install a software Vulkan driver, and set ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1 "
@@ -24,7 +38,7 @@ class _WebGpu(Provider):
 
     def __init__(self) -> None:
         super().__init__(WEBGPU)
-        self._name_targets_in_full("webgpu")
+        self.name_targets_in_full("webgpu")
 
     def own_device(self, options: Mapping[str, str]) -> Gpu | None:
         return chosen_adapter(vulkan.adapters(), options)

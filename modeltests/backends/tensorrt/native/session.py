@@ -15,6 +15,7 @@ from modeltests.backends.session import (
     Mode,
     NodeTime,
     Placement,
+    Registration,
     SessionRequest,
 )
 from modeltests.backends.targets import NATIVE, Target
@@ -24,7 +25,7 @@ from modeltests.common.errors import CaseError
 _NARROW = {"BF16": onnx.TensorProto.BFLOAT16, "FP8": onnx.TensorProto.FLOAT8E4M3FN}  # which `trt.nptype` refuses
 
 
-def load_libraries(target: Target) -> None:
+def load_libraries(target: Target, plugin: Registration | None) -> None:
     """Import TensorRT."""
     tensorrt()
 
