@@ -42,8 +42,11 @@ def legacy_command(arguments: argparse.Namespace) -> int:
     log.info("This runs as: modeltests %s", shell_line(map(_public, words)))
     code = dispatch(words)
     for ours, theirs in translation.copies.items():
-        with suppress(FileNotFoundError):  # there is no fail.csv after a pass, so an earlier copy must not stay
-            theirs.unlink() if not ours.exists() else write_atomically(theirs, ours.read_bytes())
+        if ours.exists():
+            with suppress(FileNotFoundError):  # the old name lies in a folder that does not exist
+                write_atomically(theirs, ours.read_bytes())
+        else:  # there is no fail.csv after a pass, so an earlier copy must not stay
+            theirs.unlink(missing_ok=True)
     return code
 
 

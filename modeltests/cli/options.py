@@ -24,7 +24,6 @@ SUITE_HELP = "a folder, an .onnx file, an archive, a model list (.json), or a na
 SELECTION = (CASES, declared.TARGET, declared.RULES, declared.SHARDS)
 EXECUTION, STORES = (declared.RUN, declared.TIMING, declared.GATE), (FILES, declared.DOWNLOADS)
 DEFAULT_SUITES = ["builtin"]  # `is` tells it from a suite that the user named
-_ATTRIBUTES = {"k": "patterns", "tag": "tags", "models-root": "roots", "rules": "frozen_rules", "ray-gpu": "ray_gpus"}
 
 arg = partial(methodcaller, "add_argument")  # an argument that is one command's own, as argparse takes it
 
@@ -33,8 +32,9 @@ class Command:
     """A decorator that makes a command of a function, which takes the parsed arguments and returns the exit code.
 
     Each of `own` adds arguments to the parser, and `shared` lists groups and keys of the declared options. A `hidden`
-    key parses, but is not shown or used. `translate` rewrites the old harness's flags before they are parsed.
-    `folders` finds where the command leaves its verdict, in case its options are refused.
+    key parses, but is not shown or used, and a key in `not_from_file` is not read from the project file. `translate`
+    rewrites the old harness's flags before they are parsed. `folders` finds where the command leaves its verdict, in
+    case its options are refused.
     """
 
     def __init__(
@@ -42,12 +42,18 @@ class Command:
         *own: Callable[[ArgumentParser], object],
         shared: Collection[Group | str] = (),
         hidden: Collection[str] = (),
+        not_from_file: Collection[str] = (),
         epilog: str = "",
         translate: Callable[[list[str]], list[str]] = list,
         folders: Folders | None = None,
     ) -> None:
+        self.own = own
+        self.shared = shared
+        self.hidden = hidden
+        self.not_from_file = not_from_file
+        self.epilog = epilog
+        self.translate = translate
         self.folders = folders
-        self.own, self.shared, self.hidden, self.epilog, self.translate = own, shared, hidden, epilog, translate
 
     def __call__(self, main: Callable[[Namespace], int]) -> "Command":
         """Take the function that runs the command."""
@@ -62,7 +68,7 @@ class Command:
         if taken := [key for key in _add_flags(parser, self.shared, self.hidden) if key not in self.hidden]:
             add_project_flags(parser, taken)
         refused = partial(withdraw_verdicts, self.folders, argv)
-        parser.set_defaults(declared=taken, refused=refused)
+        parser.set_defaults(declared=taken, not_from_file=self.not_from_file, refused=refused)
         try:
             return parser.parse_intermixed_args(self.translate(argv))
         except (SystemExit, UserError) as error:
@@ -84,28 +90,35 @@ class _ShortUsage(HelpFormatter):
         super().add_usage(usage, [each for each in actions if each.required or not each.option_strings], [], prefix)
 
 
-def _add_flags(parser: ArgumentParser, chosen: Collection[Group | str], hidden: Collection[str] = ()) -> list[str]:
+def _add_flags(parser: ArgumentParser, chosen: Collection[Group | str], hidden: Collection[str]) -> list[str]:
     flags = [flag for each in chosen for flag in FLAGS.values() if each in (flag.group, flag.key)]
     heading = cache(parser.add_argument_group)
     for flag in flags:
-        how: dict[str, Any] = {"metavar": flag.usage.split()[-1]}
-        how |= {"action": "append"} if flag.repeats else {"type": flag.read}
-        if isinstance(flag.read, Mapping):
-            how |= {"choices": list(flag.read), "metavar": None, "type": None}
-        if flag.default is False:
-            how = {"action": "store_const", "const": True}
         text = SUPPRESS if flag.key in hidden else _help(flag).replace("%", "%%")
-        heading(flag.group.title).add_argument(*flag.spellings, dest=_attribute(flag.key), help=text, **how)
+        heading(flag.group.title).add_argument(*flag.spellings, dest=_attribute(flag.key), help=text, **_parsing(flag))
     return [flag.key for flag in flags]
 
 
+def _parsing(flag: Flag) -> dict[str, Any]:
+    """Give the keywords that tell argparse how to read a flag's value."""
+    if flag.is_switch:
+        return {"action": "store_const", "const": True}
+    action = "append" if flag.repeats else "store"
+    if isinstance(flag.read, Mapping):
+        return {"action": action, "choices": list(flag.read)}
+    return {"action": action, "metavar": flag.usage.split()[-1], "type": None if flag.repeats else flag.read}
+
+
 def _help(flag: Flag) -> str:
-    shown = flag.default and "(default" not in flag.help and f" (default: {flag.text(flag.default).removesuffix('.0')})"
-    return flag.help + (" (may be repeated)" if flag.repeats else shown or "")
+    if flag.repeats:
+        return f"{flag.help} (may be repeated)"
+    if flag.default and "(default" not in flag.help:
+        return f"{flag.help} (default: {flag.text(flag.default).removesuffix('.0')})"
+    return flag.help
 
 
 def _attribute(key: str) -> str:
-    return _ATTRIBUTES.get(key, key.replace("-", "_"))
+    return key.replace("-", "_")
 
 
 def add_suites(parser: ArgumentParser) -> None:
@@ -116,14 +129,14 @@ def add_suites(parser: ArgumentParser) -> None:
 
 def choices(arguments: Namespace, *also: str) -> Choices:
     """Merge the parsed flags with the project file. `also` are its other keys that the command takes."""
-    found: dict[str, Any] = {name: value for name, value in vars(arguments).items() if value is not DEFAULT_SUITES}
-    taken = [*found.get("declared", FLAGS), *also]
-    given = {key: found.get(_attribute(key)) for key in taken} | {"config": found.get("config", False)}
+    taken = [*arguments.declared, *also]
+    typed = {key: getattr(arguments, _attribute(key)) for key in (*taken, "config")}
+    if typed.get("suites") is DEFAULT_SUITES:
+        del typed["suites"]
     try:
-        merged = with_project_file(given, set(taken) - found.get("not_from_file", set()))
+        merged = with_project_file(typed, set(taken).difference(arguments.not_from_file))
     except UserError as error:
-        if "refused" in found:
-            arguments.refused(error)
+        arguments.refused(error)
         raise
     return merged._replace(suites=merged.suites or DEFAULT_SUITES)
 
@@ -150,18 +163,3 @@ def program() -> list[str]:
         return [sys.executable, "-m", "modeltests"]
     on_path = shutil.which("modeltests")
     return ["modeltests" if on_path and Path(on_path).samefile(script) else str(script)]
-
-
-# The rest is for programs that build parsers of their own. They read no project file.
-add_patterns = partial(_add_flags, chosen=[CASES])
-add_targets = partial(_add_flags, chosen=["targets"])
-add_selection = partial(_add_flags, chosen=SELECTION)
-add_execution = partial(_add_flags, chosen=EXECUTION)
-add_timing = partial(_add_flags, chosen=["time-budget", "timing-mode"])
-add_timeout = partial(_add_flags, chosen=["timeout"])
-add_python = partial(_add_flags, chosen=["python"])
-
-
-def add_stores(parser: ArgumentParser, *, downloads: bool = True) -> None:
-    """Add the flags that say where files go, and where they come from."""
-    _add_flags(parser, STORES if downloads else [FILES])

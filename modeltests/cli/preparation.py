@@ -4,7 +4,6 @@ import argparse
 import json
 import logging
 from dataclasses import replace
-from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +100,9 @@ def doctor_command(arguments: argparse.Namespace) -> int:
         doctor.examine()
         if arguments.selftest:
             _save_report(output, doctor.reports, stores.scratch)
-    return ExitCode.MACHINE if doctor.broken else ExitCode.FAILED if doctor.failed else ExitCode.OK
+    if doctor.broken:
+        return ExitCode.MACHINE
+    return ExitCode.FAILED if doctor.failed else ExitCode.OK
 
 
 def _save_report(output: Path | None, reports: dict[str, TargetReport], scratch: Path) -> None:
@@ -138,8 +139,8 @@ def fetch_command(arguments: argparse.Namespace) -> int:
     arg("suites", nargs="+", metavar="SUITE", help=options.SUITE_HELP),
     arg("-o", "--output", type=absolute, metavar="DIR", help="record into copies of the models here, not in place"),
     arg("--seed", type=values.whole_number, metavar="N", help="draw new inputs, even where there are stored ones"),
-    methodcaller("set_defaults", not_from_file={"targets"}),  # the targets under test must not supply the answers
     shared=[*SELECTION, "python", "wheel", *STORES],
+    not_from_file=["targets"],  # the targets under test must not supply the answers
     epilog="It runs on the CPU unless -e names another target. No data set that exists is changed or contradicted.",
 )
 def record_command(arguments: argparse.Namespace) -> int:
@@ -167,7 +168,7 @@ def record_command(arguments: argparse.Namespace) -> int:
 def timing_cache_command(arguments: argparse.Namespace) -> int:
     """List, export or import the timing caches."""
     action, paths = arguments.action, arguments.paths
-    if not {"list": not paths, "export": len(paths) == 1, "import": paths}[action]:
+    if (action == "list" and paths) or (action == "export" and len(paths) != 1) or (action == "import" and not paths):
         raise UserError("write 'timing-cache list', 'timing-cache export DIR' or 'timing-cache import PATH...'.")
     with Cache(options.settings(arguments).cache) as cache:
         sources = _files(paths) if action == "import" else timing_cache.stored_files(cache)
@@ -184,4 +185,10 @@ def timing_cache_command(arguments: argparse.Namespace) -> int:
 
 
 def _files(paths: list[Path]) -> list[Path]:
-    return [file for path in paths for file in (sorted(path.glob("*.zip")) if path.is_dir() else [path])]
+    files = []
+    for path in paths:
+        if path.is_dir():
+            files += sorted(path.glob("*.zip"))
+        else:
+            files.append(path)
+    return files

@@ -11,6 +11,8 @@ from typing import Any
 from modeltests.backends.targets import Target
 from modeltests.options.values import PATHS, json_text
 
+_ON_OFF = {True: "on", False: "off"}
+
 
 @dataclass(frozen=True)
 class Group:
@@ -21,13 +23,15 @@ class Group:
     def option(self, default: Any, *declaration: Any, **more: Any) -> Any:
         """Declare a field of Settings and its option. The arguments are those of `Flag`. A list's flag repeats."""
         more.setdefault("repeats", default in ([], ()))
-        how: dict[str, Any] = {"default_factory": list} if default == [] else {"default": default}
-        return field(**how, metadata={(): Flag(self, default, *declaration, **more)})
+        metadata = {(): Flag(self, default, *declaration, **more)}  # by its place inside the field: see `parts`
+        if default == []:
+            return field(default_factory=list, metadata=metadata)
+        return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
 class Flag:
-    """The declaration of one option. One whose default is False is a switch, which takes no value."""
+    """The declaration of one option."""
 
     group: Group
     default: Any
@@ -53,22 +57,30 @@ class Flag:
         """Its name in the project file: the longest spelling, without the leading dashes."""
         return max(self.spellings, key=len).lstrip("-")
 
+    @property
+    def is_switch(self) -> bool:
+        """Whether it takes no value, and is off unless it is given."""
+        return self.default is False
+
     def parse(self, given: object) -> Any:
         """Convert the flag's own text, or a plain Python or TOML value. Raises ArgumentTypeError."""
         if not self.repeats:
             return self._parse_one(given)
-        given = list(given.items()) if self.separator == "=" and isinstance(given, Mapping) else given
-        parsed = [self._parse_one(each) for each in (given if isinstance(given, list | tuple) else [given])]
-        items = [item for each in parsed for item in (each if isinstance(each, list) else [each])]
-        return type(self.default)(dict.fromkeys(items) if self.separator == "," else items)
+        if self.separator == "=" and isinstance(given, Mapping):
+            given = list(given.items())
+        items = [item for each in _as_list(given) for item in _as_list(self._parse_one(each), list)]
+        if self.separator == ",":
+            items = list(dict.fromkeys(items))
+        return type(self.default)(items)
 
     def _parse_one(self, given: object) -> Any:
-        if self.default is False and not isinstance(given, bool):
+        if self.is_switch and not isinstance(given, bool):
             raise ArgumentTypeError(f"expected true or false, not {given!r}")
-        if self.default is False or given == self.default == []:
+        if self.is_switch or given == self.default == []:
             return given
         if isinstance(self.read, Mapping):
-            if (text := "on" if given is True else "off" if given is False else _text(given)) not in self.read:
+            text = _ON_OFF[given] if isinstance(given, bool) else _text(given)
+            if text not in self.read:
                 raise ArgumentTypeError(f"expected one of {', '.join(self.read)}, not {given!r}")
             return self.read[text]
         if self.read is json_text and isinstance(given, list):
@@ -81,14 +93,23 @@ class Flag:
         """Write one value as a user would type it."""
         if isinstance(self.read, Mapping):
             return next(text for text, choice in self.read.items() if choice == value)
-        return self.separator.join(map(_text, value if self.separator and isinstance(value, list | tuple) else [value]))
+        if self.separator:
+            return self.separator.join(map(_text, _as_list(value)))
+        return _text(value)
 
     def words(self, value: Any) -> list[str]:
         """Return the words of a command line that give the option this value, which is not its default."""
-        flag, texts = self.spellings[0], map(self.text, value if self.repeats and self.separator != "," else [value])
-        if self.default is False:
+        flag = self.spellings[0]
+        if self.is_switch:
             return [flag]
-        return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
+        values = value if self.repeats and self.separator != "," else [value]
+        words = []
+        for text in map(self.text, values):
+            if text.startswith("-"):
+                words.append(f"{flag}={text}")
+            else:
+                words += [flag, text]
+        return words
 
 
 def parts(kind: type, **options: Any) -> Any:
@@ -102,5 +123,12 @@ def declared_in(kind: Any) -> dict[str, Flag]:
     return {flag.key: flag for flag in flags}
 
 
+def _as_list(value: Any, kinds: type | tuple[type, ...] = (list, tuple)) -> list[Any]:
+    items: Any = value if isinstance(value, kinds) else [value]
+    return list(items)
+
+
 def _text(value: object) -> str:
-    return str(value.name if isinstance(value, Target) else value.value if isinstance(value, Enum) else value)
+    if isinstance(value, Target):
+        return value.name
+    return str(value.value if isinstance(value, Enum) else value)

@@ -6,7 +6,6 @@ from argparse import ArgumentTypeError
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from modeltests.backends.options import check_options
@@ -28,28 +27,37 @@ def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> 
     for name, value in keywords.items():
         if (key := name.replace("_", "-")) not in FLAGS:
             raise UserError(f"unknown option '{name}'. {suggestion(name, [key.replace('-', '_') for key in FLAGS])}")
+        if value is None:
+            continue
         try:
-            given |= {} if value is None else {key: FLAGS[key].parse(value)}
+            given[key] = FLAGS[key].parse(value)
         except ArgumentTypeError as error:
             raise UserError(f"{FLAGS[key].spellings[0]}: {error}.") from None
     if given.get("targets") == []:
         raise UserError(f"-e names no target. Choose from: {', '.join(SHORT_NAMES)}.")
     settings = Settings().with_values((FLAGS[key], value) for key, value in given.items())
-    mirror = os.environ.get(MIRROR_VARIABLE) or None  # it has the password that a printed command lacks
-    if settings.mirror and settings.mirror != Settings(mirror=mirror).public_mirror:
-        mirror = settings.mirror
-    mirror = mirror if downloads else None
-    if mirror and "://" not in mirror and not Path(mirror := str(absolute(mirror))).is_dir():
-        raise UserError(f"the mirror {mirror} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
+    mirror = _mirror(settings) if downloads else None
     settings = replace(settings, targets=settings.targets or _targets_in(settings.patterns), mirror=mirror)
     _check(settings)
     return settings
 
 
+def _mirror(settings: Settings) -> str | None:
+    """Choose between --mirror and its variable, which has the password that a printed command lacks."""
+    mirror = os.environ.get(MIRROR_VARIABLE) or None
+    if settings.mirror and settings.mirror != Settings(mirror=mirror).public_mirror:
+        mirror = settings.mirror
+    if not mirror or "://" in mirror:
+        return mirror
+    if not (folder := absolute(mirror)).is_dir():
+        raise UserError(f"the mirror {folder} is neither a URL nor a folder. Check --mirror and {MIRROR_VARIABLE}.")
+    return str(folder)
+
+
 def check_timing_mode(settings: Settings, targets: list[Target]) -> None:
     """Raise UserError if one of these targets cannot be timed as the settings ask."""
-    for target in targets if settings.timed else ():
-        if not provider_of(target).can_time(settings.timing_mode):
+    for target in targets:
+        if settings.timed and not provider_of(target).can_time(settings.timing_mode):
             raise UserError(
                 f"{target.name} cannot be timed in {settings.timing_mode.value} mode, only end to end. "
                 "Leave out --timing-mode, or leave that target out with -e."

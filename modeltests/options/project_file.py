@@ -26,9 +26,9 @@ KEYS = {
     "suites": Flag(CASES, [], "--suites SUITE", "run these if none is named", values.address, repeats=True),
     "output": Flag(FILES, None, "--output DIR", "write the results of a run here", absolute),
 }
-_SWITCHES = {key for key, flag in KEYS.items() if flag.default is False}
+_SWITCHES = {key for key, flag in KEYS.items() if flag.is_switch}
 _FOUND_LATER = (values.interpreter, values.wheel)
-_OWN, _SHARED = "modeltests.toml", "pyproject.toml"
+_OWN, _PYPROJECT = "modeltests.toml", "pyproject.toml"
 
 
 class Choices(NamedTuple):
@@ -43,8 +43,9 @@ class Choices(NamedTuple):
 def add_project_flags(parser: ArgumentParser, taken: Collection[str]) -> None:
     """Add the flags that choose the project file, and a --no-KEY for each switch that the command takes."""
     about = (
-        f"Options are also read from the nearest {_OWN}, or [tool.modeltests] in {_SHARED}, in this folder or above. "
-        "Its keys are the long flags of `modeltests run`. Flags win, and --no-KEY turns a switch off: --no-offline."
+        f"Options are also read from the nearest {_OWN}, or [tool.modeltests] in {_PYPROJECT}, in this folder or "
+        "above. Its keys are the long flags of `modeltests run`. Flags win, and --no-KEY turns a switch off: "
+        "--no-offline."
     )
     add = parser.add_argument_group("the project file", about).add_argument
     add("--config", metavar="FILE", help="read this project file")
@@ -67,7 +68,7 @@ def with_project_file(keywords: Mapping[str, object], taken: Collection[str] = K
     ignored = {key for key in (*_SWITCHES, "config") if given.pop(f"no-{key}", False)}
     path, table = _find(given.pop("config", "config" not in ignored))
     kept = {key: value for key, value in table.items() if key in taken and key not in ignored}
-    kept = _applying(kept, given, taken)
+    kept = _not_overruled(kept, given, taken)
     if path:
         log.info("Read the project file %s: %s", path, f"using {', '.join(kept)}" if kept else "none of it applies")
     merged = kept | given
@@ -89,7 +90,7 @@ def _parsed(key: str, value: object, place: str = "") -> Any:
         raise UserError(f"{place}{key}: {error}") from None
 
 
-def _applying(table: dict[str, Any], given: Mapping[str, object], taken: Collection[str]) -> dict[str, Any]:
+def _not_overruled(table: dict[str, Any], given: Mapping[str, object], taken: Collection[str]) -> dict[str, Any]:
     """Leave out the keys that the user overrules, and then those that mean nothing without another."""
     stronger = {*given, *(name for name, value in os.environ.items() if value and name.isupper())}
     table = {key: value for key, value in table.items() if stronger.isdisjoint([key, *KEYS[key].yields_to])}
@@ -106,14 +107,15 @@ def _find(config: object) -> tuple[Path | None, dict[str, Any]]:
             raise UserError(f"{path}: it has no [tool.modeltests] table. Add one, or name another file with --config.")
         return path, table
     if config and not os.environ.get(NO_CONFIG_VARIABLE):
-        for path in (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in (_OWN, _SHARED)):
-            if os.path.lexists(path) and _is_ours(path) and (table := _read(path)) is not None:
+        for path in (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in (_OWN, _PYPROJECT)):
+            if os.path.lexists(path) and _may_hold_options(path) and (table := _read(path)) is not None:
                 return path, table
     return None, {}
 
 
-def _is_ours(path: Path) -> bool:
+def _may_hold_options(path: Path) -> bool:
     """Say whether to parse a file. Another project's pyproject.toml must not stop a run, however broken it is."""
+    # With its zeros dropped, a file in UTF-16 is refused, and its options are not lost in silence.
     return path.name == _OWN or (path.is_file() and b"modeltests" in path.read_bytes().replace(b"\0", b""))
 
 
@@ -122,12 +124,12 @@ def _read(path: Path) -> dict[str, Any] | None:
     import tomllib  # most commands find no file
 
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(read_text(path, "utf-8-sig"))
     except (ValueError, RecursionError) as error:
         remedy = "Put text in quotes, and write / in paths."
         raise UserError(f"{path}: this is not valid TOML: {error}. {remedy} --no-config ignores the file.") from None
     table = tools.get("modeltests") if isinstance(tools := document.get("tool"), dict) else None
-    if path.name != _SHARED and (table is None or (path.name == _OWN and len(document) > 1)):
+    if path.name != _PYPROJECT and (table is None or (path.name == _OWN and len(document) > 1)):
         table = document  # its keys are at the top
     if not isinstance(table, dict | None):
         raise UserError(f"{path}: tool.modeltests is not a table. Write [tool.modeltests], with the keys below it.")
@@ -143,17 +145,17 @@ def _checked(table: dict[str, Any], path: Path) -> dict[str, Any]:
             raise UserError(f"{path}: the key '{key}' appears twice. Remove one.")
         if value == [] and key in ("suites", "targets"):
             raise UserError(f"{path}: {key}: the list is empty. Name one or more, or remove the key.")
-        checked[key] = _located(key, value, path) if KEYS[key].read in values.PATHS else value
+        checked[key] = _with_absolute_paths(key, value, path) if KEYS[key].read in values.PATHS else value
         # A program, a wheel or a library need exist only where it is used.
         if KEYS[key].read not in values.CODE and not (KEYS[key].read in _FOUND_LATER and isinstance(value, str)):
             _parsed(key, checked[key], f"{path}: ")
     return checked
 
 
-def _located(key: str, value: object, file: Path) -> object:
+def _with_absolute_paths(key: str, value: object, file: Path) -> object:
     """Make the paths in a value start from the file's folder. A URL, a name and a program on PATH stay."""
     if isinstance(value, list):
-        return [_located(key, each, file) for each in value]
+        return [_with_absolute_paths(key, each, file) for each in value]
     if not isinstance(value, str):
         return value
     scheme = "sqlite:///" if value.startswith("sqlite:///") else ""

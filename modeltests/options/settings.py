@@ -1,4 +1,8 @@
-"""The choices that a user makes for a run. Each field is the one declaration of its option: see `flags.Flag`."""
+"""The choices that a user makes for a run. Each field of `Settings` is the one declaration of its option.
+
+To add an option, add a field: `GROUP.option(default, usage, help, reader)`, with a reader from `values.py`. Its flag,
+its help, its key in the project file and its keyword in the API all follow. `flags.Flag` lists the other arguments.
+"""
 
 import glob
 from collections.abc import Iterable, Sequence
@@ -34,10 +38,6 @@ DEFAULT_TIMEOUT_S = 1800.0
 MIRROR_VARIABLE = "MODELTESTS_MIRROR"
 RERUN_FOLDER = "rerun"  # where a reproduction writes, so that it leaves the results of the whole run alone
 RERUN_VARIABLE = "MODELTESTS_RERUN"  # in a container: the host's command that reruns a suite, less the suite
-# Stored results hold a digest of these values in this order, so it cannot change.
-_FIRST_IN_A_SPLIT = ("mode", "batch-sizes", "rules", "atol", "rtol", "fail-weak", "tf32", "optimisation")
-# A stored bisection holds a digest of the arguments, in which each of these flags comes just before another.
-_COMES_BEFORE = {"timing-mode": "mode", "diagnose-budget": "stream", "min-effect": "stream"}
 _TARGETS_HELP = f"{', '.join(SHORT_NAMES)}, or a provider's full name; `modeltests doctor` shows the default"
 _DB_HELP = "a SQLite file, or mysql://USER@HOST/DATABASE with DASHBOARD_MYSQL_ORT_PASSWORD (or set MODELTESTS_DB)"
 
@@ -53,7 +53,10 @@ OPTIMISATIONS = {level: level for level in session.OPTIMISATIONS}
 
 @dataclass(frozen=True)
 class Settings:
-    """The value of every option. A field that is None or empty leaves the choice to modeltests."""
+    """The value of every option. A field that is None or empty leaves the choice to modeltests.
+
+    A new field may go anywhere. Keep the others in their order: a stored bisection holds a hash of `arguments()`.
+    """
 
     targets: list[Target] = TARGET.option(
         [], "-e --targets TARGET,...", f"run on these: {_TARGETS_HELP}", values.targets, separator=","
@@ -72,10 +75,10 @@ class Settings:
     measure_timing_cache: bool = TIMING.option(
         False, "--measure-timing-cache", "print TensorRT's build times without and with its timing cache"
     )
-    timed: bool = RUN.option(True, "--mode", "only validate, or also time; benchmark means both", MODES, shards=True)
     timing_mode: Mode = TIMING.option(
         Mode.END_TO_END, "--timing-mode", "time a GPU with its copies, without them, or as a CUDA graph", TIMING_MODES
     )
+    timed: bool = RUN.option(True, "--mode", "only validate, or also time; benchmark means both", MODES, shards=True)
     sampling: Sampling = parts(
         Sampling,
         runs=TIMING.option(None, "--runs -t N", "time exactly N warm runs", count, yields_to=("time-budget",)),
@@ -142,6 +145,12 @@ class Settings:
         yields_to=(MIRROR_VARIABLE,),
     )
     offline: bool = DOWNLOADS.option(False, "--offline", "download nothing, and use the cache alone", rerun=False)
+    diagnose_budget_s: float = RUN.option(
+        30.0, "--diagnose-budget SECONDS", "limit the experiments that explain a mismatch to this long", amount
+    )
+    min_effect: float | None = GATE.option(
+        None, "--min-effect SHARE", "count only slowdowns of at least this share, such as 3%", share, rerun=False
+    )
     stream: bool = RUN.option(False, "--stream", "download each model in its turn, and then delete it", rerun=False)
     filters: Filters = parts(
         Filters,
@@ -171,15 +180,9 @@ class Settings:
     keep_outputs_bytes: int = RUN.option(
         DEFAULT_LIMIT_BYTES, "--keep-outputs SIZE", "keep up to this much of the wrong outputs (default: 200MB)", size
     )
-    diagnose_budget_s: float = RUN.option(
-        30.0, "--diagnose-budget SECONDS", "limit the experiments that explain a mismatch to this long", amount
-    )
     run_skipped: bool = RUN.option(False, "--run-skipped", "run skipped cases too; they still count as skipped")
     baseline: Path | None = GATE.option(
         None, "--baseline DIR", "fail on whatever is worse than in these results", absolute, rerun=False
-    )
-    min_effect: float | None = GATE.option(
-        None, "--min-effect SHARE", "count only slowdowns of at least this share, such as 3%", share, rerun=False
     )
     strict: bool = GATE.option(False, "--strict", "exit 4 if anything is undecided", rerun=False, needs="baseline")
     max_rounds: int = GATE.option(24, "--max-rounds N", "time a possible slowdown again in up to N rounds", rounds)
@@ -298,7 +301,7 @@ class Settings:
 
     def arguments(self) -> list[str]:
         """Return the flags for whatever differs from the defaults."""
-        flags = sorted((flag for flag in self._changed() if not flag.secret), key=_position)
+        flags = [flag for flag in self._changed() if not flag.secret]
         return [word for flag in flags for word in flag.words(self._value(flag))]
 
     def narrowed(
@@ -323,12 +326,9 @@ class Settings:
         """Return these settings without the options that a container does not get."""
         return self.with_values((flag, flag.default) for flag in self._changed() if not flag.container)
 
-    def alike_in_all_shards(self) -> list[object]:
-        """List what the shards of a run must agree on. A newer option counts only once it is set."""
-        newer = [flag for flag in self._changed() if flag.shards and flag.key not in _FIRST_IN_A_SPLIT]
-        return [self._value(FLAGS[key]) for key in _FIRST_IN_A_SPLIT] + [
-            [flag.key, self._value(flag)] for flag in newer
-        ]
+    def alike_in_all_shards(self) -> dict[str, object]:
+        """Return the options that the shards of a run must agree on, where they differ from the defaults."""
+        return {flag.key: self._value(flag) for flag in self._changed() if flag.shards}
 
     def with_values(self, changes: Iterable[tuple[Flag, Any]]) -> "Settings":
         """Return a copy in which each of these options has the value beside it."""
@@ -346,7 +346,3 @@ class Settings:
 
 
 FLAGS = declared_in(Settings)
-
-
-def _position(flag: Flag) -> float:
-    return list(FLAGS).index(_COMES_BEFORE.get(flag.key, flag.key)) - 0.5 * (flag.key in _COMES_BEFORE)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from modeltests.options import settings_from
+from modeltests.options.keywords import settings_from
 from tests.old_harness import interface
 
 RELEASED = json.loads((Path(__file__).parents[1] / "samples/interface-c51c3a2.json").read_text())

@@ -2,11 +2,9 @@
 
 import shutil
 import sys
-from argparse import ArgumentParser
 
 import pytest
 
-from modeltests.cli import options
 from modeltests.cli.main import COMMANDS
 from modeltests.history import location
 from modeltests.options.settings import FLAGS
@@ -16,8 +14,8 @@ from tests.support.command import ROOT
 
 NEW = '    depth: int = RUN.option(1, "--depth N", "look this deep", count, shards=True)\n'
 KEYWORDS = (
-    "from modeltests.options import settings_from as read; new, old = read({'depth': 5}), read({}); "
-    "print(new.depth, new.for_container().arguments(), new.alike_in_all_shards()[8:], old.alike_in_all_shards()[8:])"
+    "from modeltests.options.keywords import settings_from as read; new, old = read({'depth': 5}), read({}); "
+    "print(new.depth, new.for_container().arguments(), new.alike_in_all_shards(), old.alike_in_all_shards())"
 )
 
 
@@ -29,7 +27,7 @@ def test_a_new_option_takes_one_line(cli, suite):
 
     shown = " ".join(cli("qualify", "--help", program=copy).out.partition("how the run goes:")[2].split())
     assert "--depth N look this deep (default: 1)" in shown.partition("timing:")[0]
-    assert cli("-c", KEYWORDS, program=[sys.executable]).out == "5 ['--depth', '5'] [['depth', 5]] []\n"
+    assert cli("-c", KEYWORDS, program=[sys.executable]).out == "5 ['--depth', '5'] {'depth': 5} {}\n"
     (cli.home / "modeltests.toml").write_text("depth = 3")
     assert cli.validate(models.off_by(suite, 1), program=copy).result("suite")["reproduce"].endswith("--depth 3")
 
@@ -54,16 +52,3 @@ def test_qualify_offers_no_flag_that_it_refuses(cli):
 
 def test_the_declaration_of_db_names_the_variables_that_the_history_reads():
     assert FLAGS["db"].yields_to == (location.URL_VARIABLE,) and location.PASSWORD_VARIABLE in FLAGS["db"].help
-
-
-def test_a_programs_own_parser_still_gives_settings_and_reads_no_project_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "modeltests.toml").write_text("atol = 1")
-    parser = ArgumentParser()
-    for add in (options.add_suites, options.add_selection, options.add_execution, options.add_python):
-        add(parser)
-    options.add_stores(parser, downloads=False)
-    words = ["-e", "cpu", "-k", "net", "--mode", "validate", "--timeout", "5.0", "--shard", "1/2"]
-    parsed = parser.parse_args(words)
-    assert (parsed.suites, parsed.patterns, parsed.timeout) == (["builtin"], ["net"], 5)
-    assert options.settings(parsed).arguments() == words

@@ -7,7 +7,7 @@ import pytest
 
 from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import UserError
-from modeltests.options import settings_from
+from modeltests.options.keywords import settings_from
 from modeltests.options.settings import Settings
 
 
@@ -83,6 +83,12 @@ def test_a_rerun_names_the_mirror_and_leaves_its_password_to_the_variable(monkey
     assert settings_from({"mirror": "https://other.invalid/zoo"}).mirror == "https://other.invalid/zoo"
 
 
-def test_shards_agree_on_the_values_that_stored_results_were_split_by():
+def test_shards_agree_on_what_decides_a_result():
     settings = settings_from({"mode": "validate", "batch_sizes": 2, "rules": "[]", "atol": 1, "tf32": True, "jobs": 2})
-    assert settings.alike_in_all_shards() == [False, [2], "[]", 1.0, None, False, True, "all"]
+    assert settings.alike_in_all_shards() == {
+        "mode": False,
+        "batch-sizes": [2],
+        "rules": "[]",
+        "atol": 1.0,
+        "tf32": True,
+    }

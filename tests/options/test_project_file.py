@@ -11,7 +11,7 @@ import pytest
 from modeltests.cli import options
 from modeltests.cli.main import COMMANDS
 from modeltests.common.errors import UserError
-from modeltests.options import with_project_file
+from modeltests.options.project_file import with_project_file
 from modeltests.options.settings import Settings
 from tests.support import models
 from tests.support.command import read_results
@@ -149,10 +149,13 @@ def test_bad_keywords_are_refused(project, keywords, words):
         with_project_file(keywords)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_that_windows_saved_is_read(project, encoding):
-    project('[tool.modeltests]\r\nk = "é"\r\n'.encode(encoding), "pyproject.toml")
+def test_a_file_that_windows_saved_is_read_or_refused_and_never_passed_over(project):
+    text = '[tool.modeltests]\r\nk = "é"\r\n'
+    project(text.encode("utf-8-sig"), "pyproject.toml")
     assert settings_of("run").patterns == ["é"]
+    project(text.encode("utf-16"), "pyproject.toml")
+    with pytest.raises(UserError, match="Save the file as UTF-8"):
+        settings_of("run")
 
 
 def test_a_run_needs_no_flag_and_its_reproductions_ignore_the_file(cli):

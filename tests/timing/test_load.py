@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from modeltests.common.errors import CaseError, UserError
-from modeltests.options import settings_from
+from modeltests.options.keywords import settings_from
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.timing.load import Load, Threads, varied
