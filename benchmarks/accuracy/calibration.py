@@ -29,7 +29,7 @@ from benchmarks.accuracy.mutations import polygraphy_objects, weights_of
 from benchmarks.accuracy.weight_faults import KINDS, FaultySession, dropped_bias, variables_for
 from benchmarks.common import run
 from modeltests.accuracy.calibration.task import calibrate
-from modeltests.accuracy.nodes.walk import Walk
+from modeltests.accuracy.nodes.checker import NodeChecker
 from modeltests.accuracy.reference.task import make_reference
 from modeltests.accuracy.validation import check_data_set
 from modeltests.backends.ort.fp16 import convert
@@ -77,8 +77,8 @@ def choose_faults(request, data_sets, name):
 
 
 def has_wrong_node(request, data_sets, arithmetic):
-    walk = Walk(request, arithmetic)
-    return any(finding.message for data in data_sets for finding in walk.findings(data.inputs()))
+    checker = NodeChecker(request, arithmetic)
+    return any(finding.message for data in data_sets for finding in checker.findings(data.inputs()))
 
 
 def verdicts(request, data_sets, check, arithmetic, fault, deep):

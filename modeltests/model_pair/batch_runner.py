@@ -1,4 +1,4 @@
-"""BatchRunner samples through one session a side. Both run a batch while the parent scores the last and reads the next."""
+"""Stream samples through one session a side. Both run a batch while the parent scores the last and reads the next."""
 
 import time
 from collections.abc import Generator, Sequence

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from modeltests.accuracy.comparing.elementwise import is_float
 from modeltests.accuracy.comparing.fills import MASK
+from modeltests.accuracy.nodes.tensors import dequantised, dropped_activations
+from modeltests.accuracy.nodes.walk import Walk
 from modeltests.backends.session import SessionRequest
 from modeltests.model_pair.batch_worker import feeds
 from modeltests.model_pair.metrics.group import MOST_ERROR
@@ -19,7 +20,6 @@ from modeltests.model_pair.samples import batches
 from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.worker.graphs import Graph, Values
-from modeltests.worker.parts import open_part
 from modeltests.worker.progress import Progress
 
 _MOST_NODES, _MOST_FUSED = 10, 3
@@ -32,13 +32,11 @@ class _Exposed:
     def __init__(self, request: SessionRequest, inputs: Path, names: dict[str, str], folder: Path) -> None:
         self.graph = Graph(request.model, folder, inline=True)
         self.samples = list(feeds(batches.read(inputs), read_signature(request.model), names))
-        model = self.graph.exposed(dict.fromkeys(self.graph.inputs), {})
-        onnx.save(model, str(path := folder / "exposed.onnx"))
-        self._names = [port.name for port in model.graph.output]
-        self._session = open_part(replace(request, optimisation="disable"), path, self.samples)
+        walk = Walk(self.graph, replace(request, optimisation="disable"))
+        self._part = walk.open(self.graph.exposed(dict.fromkeys(self.graph.inputs), {}), self.samples)
 
     def tensors(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        return inputs | dict(zip(self._names, self._session.run(inputs), strict=True))
+        return inputs | self._part.run(inputs)
 
 
 def find_error_growth(task: FindErrorGrowth, progress: Progress) -> list[ErrorGrowth]:
@@ -49,8 +47,10 @@ def find_error_growth(task: FindErrorGrowth, progress: Progress) -> list[ErrorGr
         for side, (request, names) in enumerate(zip(task.sessions, task.input_names, strict=True))
     )
     own_names = task.output_names | {name: own for own, name in task.input_names[1].items()}
-    rounded = _dequantised(new.graph)
-    own_names |= _dropped_activations(base.graph, new.graph, rounded)
+    rounded = {source: name for name, source in dequantised(new.graph).items()}  # as later nodes read each
+    for activation, stand_in in dropped_activations(base.graph, new.graph).items():
+        if stand_in != activation:
+            own_names |= {activation: stand_in, stand_in: ""}
     sums: dict[str, Any] = defaultdict(lambda: np.zeros(2))
     for ours, theirs in zip(base.samples, new.samples, strict=True):
         expected, actual = base.tensors(ours), new.tensors(theirs)
@@ -64,24 +64,6 @@ def find_error_growth(task: FindErrorGrowth, progress: Progress) -> list[ErrorGr
     kept = _unchanged(base.graph, new.graph, expected, actual) - rounded.keys() if one_target else set()
     found = [each for each in _growth(base.graph, errors, kept) if each.after - each.before > _LEAST_GROWTH]
     return sorted(found, key=lambda each: each.before - each.after)[:_MOST_NODES]
-
-
-def _dequantised(graph: Graph) -> dict[str, str]:
-    """Map each tensor that is quantised and then dequantised to the result, which is what later nodes read."""
-    sources = {node.output[0]: node.input[0] for node in graph.nodes if node.op_type == "QuantizeLinear"}
-    restoring = (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in sources)
-    return {sources[node.input[0]]: node.output[0] for node in restoring}
-
-
-def _dropped_activations(base: Graph, new: Graph, rounded: dict[str, str]) -> dict[str, str]:
-    """Rename around each Relu or Clip that a quantiser has left to the range of the tensor before it."""
-    renamed: dict[str, str] = {}
-    for node in (node for node in base.nodes if node.op_type in ("Relu", "Clip")):
-        before, after = node.input[0], node.output[0]
-        is_gone = after not in new.maker and f"{after}_quantized" not in new.maker
-        if is_gone and (before in rounded or f"{before}_quantized" in new.maker):
-            renamed |= {after: before, before: ""}
-    return renamed
 
 
 def _counterpart(name: str, actual: Values, rounded: dict[str, str], graph: Graph) -> Any:
@@ -128,9 +110,9 @@ def _growth(graph: Graph, errors: dict[str, float], unchanged: set[str]) -> list
         before = max((reaching.get(name, 0.0) for name in read), default=0.0)
         fused = [*dict.fromkeys(other for name in read for other in unmatched.get(name, ())), index][-_MOST_FUSED:]
         if own := [errors[name] for name in node.output if name in errors]:
-            operators = " + ".join(graph.nodes[each].op_type for each in fused)
-            growth = ErrorGrowth(" + ".join(map(graph.label, fused)), operators, before, max(own))
-            found += [growth] * any(graph.nodes[each].output[0] not in unchanged for each in fused)
+            if any(graph.nodes[each].output[0] not in unchanged for each in fused):
+                operators = " + ".join(graph.nodes[each].op_type for each in fused)
+                found.append(ErrorGrowth(" + ".join(map(graph.label, fused)), operators, before, max(own)))
         elif node.op_type not in ("Shape", "Size") and any(name in reaching for name in read):
             reaching |= dict.fromkeys(node.output, before)
             unmatched |= dict.fromkeys(node.output, fused)

@@ -1,15 +1,57 @@
-"""Open a model that was cut from another as the target would open the whole."""
+"""Open a model that was cut from another: as the target would open the whole, or on the CPU as a reference."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from modeltests.backends.registry import provider_of
+import onnx
+
+from modeltests.backends.registry import TARGETS, load_backend, provider_of
 from modeltests.backends.session import Session, SessionRequest
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.worker.opening import open_for
+
+_numbers = count()
+
+
+class Part:
+    """A model that was cut from another, open on a target. It takes and gives tensors by name."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        folder: Path,
+        whole: SessionRequest | None,
+        samples: Sequence[Mapping[str, Any]],
+        *,
+        convert_to_fp16: bool = False,
+    ) -> None:
+        """Save it beside its weights in `folder`, and open it for these samples: like `whole`, or else on the CPU."""
+        self.path = folder / f"cut-{next(_numbers)}.onnx"
+        self.path.write_bytes(model.SerializeToString())
+        self._inputs = [port.name for port in model.graph.input]
+        self._outputs = [port.name for port in model.graph.output]
+        if whole:
+            fed = [self._own(sample) for sample in samples]
+            self._session = open_part(whole, self.path, fed, convert_to_fp16=convert_to_fp16)
+        else:
+            self._session = open_on_cpu(self.path, folder)
+
+    def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Run it on those of the values that it reads."""
+        return dict(zip(self._outputs, self._session.run(self._own(values)), strict=True))
+
+    def _own(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values[name] for name in self._inputs if name in values}
+
+
+def open_on_cpu(model: Path, scratch: Path, *, shares_cores: bool = False) -> Session:
+    """Open a model as a reference: on the CPU provider, with optimisation off."""
+    request = SessionRequest(model, TARGETS["cpu"], scratch, optimisation="disable", shares_cores=shares_cores)
+    return load_backend(request.target).open_session(request)
 
 
 def open_part(

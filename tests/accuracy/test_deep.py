@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from modeltests.accuracy.nodes import walk
+from modeltests.accuracy.nodes import checker, walk
 from modeltests.accuracy.nodes.task import check_nodes
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
@@ -46,7 +46,7 @@ def test_a_model_whose_nodes_cannot_be_checked_is_unchecked(cli, suite, tmp_path
     refusing = """
         class Session(Base):
             def __init__(self, path, settings, **options):
-                if path.endswith("stretch.onnx"):
+                if "/cut-" in path:
                     raise RuntimeError("no such kernel")
                 super().__init__(path, settings, **options)
     """
@@ -66,10 +66,10 @@ def test_only_a_stretch_of_tensors_is_held_at_a_time(tmp_path, monkeypatch):
     case = models.write_case(tmp_path, f"g (float[8,64] t0) => (float[8,64] t60) {{ {chain} }}")
     x, held = drawn(0, 8, 64), []
     monkeypatch.setattr(walk, "STRETCH_BYTES", 4 * x.nbytes)
-    judge = walk.judge_nodes
-    monkeypatch.setattr(walk, "judge_nodes", lambda *args: held.append(len(args[2]) + len(args[3])) or judge(*args))
+    judge = checker.judge_nodes
+    monkeypatch.setattr(checker, "judge_nodes", lambda *args: held.append(len(args[2]) + len(args[3])) or judge(*args))
     request = SessionRequest(case / "model.onnx", TARGETS["cpu"], tmp_path)
-    findings = list(walk.Walk(request, PRECISIONS["fp32"]).findings({"t0": x}))
+    findings = list(checker.NodeChecker(request, PRECISIONS["fp32"]).findings({"t0": x}))
     assert [each.tensor for each in findings if not each.message] == [f"t{number + 1}" for number in range(60)]
     assert max(held[1:]) == 6
 

@@ -10,7 +10,7 @@ from modeltests.accuracy.calibration import formats
 from modeltests.accuracy.calibration.bounds import excess
 from modeltests.accuracy.calibration.emulator import Emulator
 from modeltests.accuracy.calibration.task import calibrate
-from modeltests.accuracy.nodes import walk
+from modeltests.accuracy.nodes import checker
 from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import TARGETS
@@ -200,8 +200,9 @@ def test_a_node_is_judged_on_the_indices_that_the_target_computed(tmp_path, monk
     """onnx's evaluator is the target, since it really computes in FP16."""
     convert(write_network(tmp_path, BUCKETS) / "model.onnx", half := tmp_path / "half.onnx")
     monkeypatch.setattr(
-        walk, "open_part", lambda request, path, _: evaluator_provider.Session(replace(request, model=path))
+        "modeltests.worker.parts.open_part",
+        lambda request, path, _, **__: evaluator_provider.Session(replace(request, model=path)),
     )
-    nodes = walk.Walk(SessionRequest(half, TARGETS["cpu"], tmp_path), PRECISIONS["fp16"])
+    nodes = checker.NodeChecker(SessionRequest(half, TARGETS["cpu"], tmp_path), PRECISIONS["fp16"])
     passed = {each.tensor: each.judged and not each.message for each in nodes.findings({"x": X})}
     assert passed["bucket"] and all(passed.values())

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from modeltests.accuracy.nodes import walk
+from modeltests.accuracy.nodes import checker
 from modeltests.accuracy.reference import evaluator
 from modeltests.accuracy.reference.average_pool import average_with_ceil
 from modeltests.backends.registry import TARGETS
@@ -17,7 +17,7 @@ from tests.support.networks import drawn, outputs_of, write_network
 
 
 def opinions(folder, seconds):
-    nodes = walk.Walk(SessionRequest(folder / "model.onnx", TARGETS["cpu"], folder), PRECISIONS["fp32"])
+    nodes = checker.NodeChecker(SessionRequest(folder / "model.onnx", TARGETS["cpu"], folder), PRECISIONS["fp32"])
     return {each.tensor: each.second_opinion for each in nodes.findings({"x": drawn(0, 8, 64)}, seconds)}
 
 
@@ -47,7 +47,7 @@ def test_a_large_element_hides_no_wrong_small_ones(tmp_path, monkeypatch):
 
     monkeypatch.setattr(evaluator, "evaluate_node", evaluated)
     models.write_case(tmp_path, "g (float[1,3] x) => (float[1,3] y) { y = Neg(x) }")
-    nodes = walk.Walk(SessionRequest(tmp_path / "model.onnx", TARGETS["cpu"], tmp_path), PRECISIONS["fp32"])
+    nodes = checker.NodeChecker(SessionRequest(tmp_path / "model.onnx", TARGETS["cpu"], tmp_path), PRECISIONS["fp32"])
     (finding,) = nodes.findings({"x": np.float32([[3000.1, 1.1, 1.1]])}, 60)
     assert finding.message.startswith("onnx.reference disagrees")
 

@@ -165,6 +165,12 @@ def test_a_relu_that_a_quantiser_dropped_is_compared_after_the_dequantiser(tmp_p
     assert under_the_targets_names({"n": 1, "r": 2, "y": 3}, original, graph) == {"n": 1, "d": 2, "y": 3}
 
 
+def test_so_is_one_whose_name_the_quantiser_dropped_too(tmp_path):
+    original = graph_of(tmp_path / "a", "n = Neg(x) r = Relu(n) y = Exp(r)")
+    graph = graph_of(tmp_path / "b", "n = Neg(x) q = QuantizeLinear(n, s) d = DequantizeLinear(q, s) y = Exp(d)")
+    assert under_the_targets_names({"n": 1, "r": 2, "y": 3}, original, graph) == {"n": 1, "d": 2, "y": 3}
+
+
 @pytest.mark.parametrize(
     ("reference", "actual", "error"),
     [

@@ -24,14 +24,12 @@ from modeltests.accuracy.comparing.values import compare
 from modeltests.accuracy.reference.task import write_both
 from modeltests.accuracy.validation import named_outputs
 from modeltests.backends.ort.types import with_types
-from modeltests.backends.registry import TARGETS, load_backend
-from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import Bound, Calibration, Role, is_loose
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance, Tolerances
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 from modeltests.worker.graphs import OWN, Graph
-from modeltests.worker.parts import open_part
+from modeltests.worker.parts import Part, open_on_cpu
 from modeltests.worker.progress import Progress
 from modeltests.worker.tasks import FollowChoices, Followed
 
@@ -65,8 +63,7 @@ def follow_choices(task: FollowChoices, progress: Progress) -> Followed:
 
 def _cpu_gives_the_expected_outputs(task: FollowChoices, data_sets: list[DataSet]) -> bool:
     """Say whether the CPU provider may take the place of the expected outputs."""
-    request = SessionRequest(task.model, TARGETS["cpu"], task.folder, optimisation="disable", shares_cores=True)
-    session = load_backend(request.target).open_session(request)
+    session = open_on_cpu(task.model, task.folder, shares_cores=True)
     for data in data_sets:
         expected = data.outputs()
         actual = named_outputs(data, session.run(data.inputs()), expected)
@@ -87,13 +84,12 @@ class _Follower:
         self._choices = [node.output[-1] for node in self._nodes]
         read = dict.fromkeys(name for node in self._nodes for name in node.input if name in graph.maker)
         self._before = [name for name in read if name in graph.varying and name not in self._choices]
-        self._shown = list(dict.fromkeys([*graph.outputs, *self._before, *self._choices]))
         inputs = dict.fromkeys(graph.inputs)
-        shown = graph.stretch(range(len(graph.nodes)), inputs, dict.fromkeys(self._shown))
-        (path := graph.folder / "shown.onnx").write_bytes(shown.SerializeToString())
-        self._fed = [port.name for port in shown.graph.input]
-        fed = [self._for_target(data.inputs()) for data in data_sets]
-        self._target = open_part(task.session, path, fed, convert_to_fp16=task.convert_to_fp16)
+        shown = graph.stretch(
+            range(len(graph.nodes)), inputs, dict.fromkeys([*graph.outputs, *self._before, *self._choices])
+        )
+        samples = [data.inputs() for data in data_sets]
+        self._target = Part(shown, graph.folder, task.session, samples, convert_to_fp16=task.convert_to_fp16)
         told = graph.each_alone(inputs, dict.fromkeys(self._choices), also=[*graph.outputs, *read])
         self._told_inputs = [port.name for port in told.graph.input]
         self._names = [port.name for port in told.graph.output]
@@ -106,7 +102,7 @@ class _Follower:
     def follow(self, data: DataSet) -> tuple[Values, list[Bound | None]]:
         """Judge the choices of one data set, and return the outputs that follow from them, with their bounds."""
         inputs = data.inputs()
-        seen = inputs | dict(zip(self._shown, self._target.run(self._for_target(inputs)), strict=True))
+        seen = inputs | self._target.run(inputs)
         fed = {name: seen[name] for name in self._told_inputs if name in seen}
         exact = dict(zip(self._names, self._emulator.exact(fed), strict=True))
         draws = Draws(exact, partial(self._emulator.named_draw, self._names, fed), dict.fromkeys(exact, Tolerance()))
@@ -120,9 +116,6 @@ class _Follower:
                 self.wrong.append(WrongNode(data.name, label, node.op_type, fault))
         outputs = {name: self.graph.as_declared(name, exact[name]) for name in self.graph.outputs}
         return outputs, [bounds[name] for name in outputs]
-
-    def _for_target(self, inputs: Values) -> dict[str, Any]:
-        return {name: value for name, value in inputs.items() if name in self._fed}
 
     def _check_values(
         self, data_set: str, exact: Values, seen: Values, bounds: dict[str, Bound | None]

@@ -1,1 +1,5 @@
-"""Check each node on the inputs that the target itself gave it, so that errors do not add up."""
+"""Look inside a model, node by node.
+
+`walk.py` gets a model's inner tensors, and `tensors.py` matches them with another model's. `--deep`, `explain` and
+the qualification of two models all use those. `checker.py` holds each node to its own rounding.
+"""

@@ -49,14 +49,16 @@ def judge_nodes(
     They are held to the CPU provider's, or to those of `opinions` where the two disagree.
     """
     judge = _Judge(graph, indices, inputs, made, arithmetic)
-    opinions = judge.hear(opinions)
+    opinions = judge.add_opinions(opinions)
     findings = {name: Finding(name) for name in made}
     suspects = [name for name in made if not judge.is_close(name)]
     random = judge.random_among(suspects)
     findings |= {name: Finding(name, judged=False) for name in random}
     suspects = [name for name in suspects if name not in random]
     for most in (FEWEST_DRAWS, MOST_DRAWS):  # more draws only widen a bound, so they are for those that fail
-        findings |= judge.against_draws(suspects, most) if suspects else {}
+        if not suspects:
+            break
+        findings |= judge.against_draws(suspects, most)
         suspects = [name for name in suspects if findings[name].message]
     yield from (finding._replace(second_opinion=name in opinions) for name, finding in findings.items())
 
@@ -74,7 +76,7 @@ class _Judge:
         self._exact = self._run_exactly()
         self._disputed: dict[str, Any] = {}  # the second opinions that differ from those
 
-    def hear(self, opinions: Values) -> Values:
+    def add_opinions(self, opinions: Values) -> Values:
         """Note where a second opinion differs from the CPU provider, and return the opinions that can be used."""
         tensors = (
             name

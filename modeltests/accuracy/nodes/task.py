@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from modeltests.accuracy.calibration.task import calibrate
-from modeltests.accuracy.nodes.walk import Walk
+from modeltests.accuracy.nodes.checker import NodeChecker
 from modeltests.accuracy.validation import judge, named_outputs
 from modeltests.common.text import counted
 from modeltests.results.calibration import Role
@@ -27,26 +27,33 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
     data_sets = open_data_sets(
         task.check.reference.data_sets, read_signature(model), cast_floats=task.check.cast_floats
     )
-    walk = Walk(task.session, task.arithmetic)
+    checker = NodeChecker(task.session, task.arithmetic)
     opinion_s = min(SECOND_OPINION_S, task.budget_s / 2) / len(data_sets) if task.deep else 0.0
-    graph, judged, confirmed, most_used, gaps = walk.graph, dict[int, bool](), set[int](), dict[str, float](), []
+    graph = checker.graph
+    judged: dict[int, bool] = {}
+    confirmed: set[int] = set()  # by onnx.reference
+    most_used: dict[str, float] = {}
+    gaps: list[str] = []
     wrong: dict[int, WrongNode] = {}
     for done, data in enumerate(data_sets):
         if done and (time.monotonic() - started) * (done + 1) / done > task.budget_s:
             gaps.append(f"there was time for only {done} of its {len(data_sets)} data sets. Raise --timeout")
             break
         progress(f"checking each node of {model} on {data.name}")
-        for finding in walk.findings(data.inputs(), opinion_s):
+        for finding in checker.findings(data.inputs(), opinion_s):
             index = graph.maker[finding.tensor]
-            operator, judged[index] = graph.nodes[index].op_type, judged.get(index, True) and finding.judged
-            confirmed.update([index] * (finding.second_opinion and finding.judged))
+            operator = graph.nodes[index].op_type
+            judged[index] = judged.get(index, True) and finding.judged
+            if finding.second_opinion and finding.judged:
+                confirmed.add(index)
             if finding.message:
-                wrong.setdefault(index, walk.wrong_node(data.name, finding))
+                wrong.setdefault(index, checker.wrong_node(data.name, finding))
             elif finding.used:
                 most_used[operator] = max(most_used.get(operator, 0.0), round(finding.used, 3))
-        if not wrong and task.deep and task.outputs_pass and (output := _changed_output(task, walk, data, progress)):
-            finding = walk.hidden_fault(data.inputs(), output)
-            wrong[graph.maker[finding.tensor]] = walk.wrong_node(data.name, finding)
+        may_hide_a_fault = task.deep and task.outputs_pass and not wrong
+        if may_hide_a_fault and (output := _changed_output(task, checker, data, progress)):
+            finding = checker.hidden_fault(data.inputs(), output)
+            wrong[graph.maker[finding.tensor]] = checker.wrong_node(data.name, finding)
         if wrong:
             break
     if left := [graph.label(index) for index in judged if not judged[index]]:
@@ -56,15 +63,17 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
     return NodeCheck(sum(judged.values()), named, most_used, "; ".join(gaps), len(confirmed), len(left))
 
 
-def _changed_output(task: CheckNodes, walk: Walk, data: DataSet, progress: Progress) -> str | None:
+def _changed_output(task: CheckNodes, checker: NodeChecker, data: DataSet, progress: Progress) -> str | None:
     """Name an output on which the nodes, each of which was right, contradict the runtime's own reference.
 
     The runtime rewrites a few things even with optimisation off, but not around a tensor that is exposed.
     """
-    if task.check.reference.source == "stored" or not walk.is_repeatable:
+    if task.check.reference.source == "stored" or not checker.is_repeatable:
         return None
     expected, check = data.outputs(), replace(task.check, role=Role.EITHER)
-    actual = named_outputs(data, [walk.outputs.get(name, expected.get(name)) for name in walk.graph.outputs], expected)
+    actual = named_outputs(
+        data, [checker.outputs.get(name, expected.get(name)) for name in checker.graph.outputs], expected
+    )
     failed = [each for each in judge(data, expected, actual, check, summarise=False) if not each.passed]
     if failed and not check.calibration:
         alone, folder = replace(check.reference, data_sets=(data.folder,)), Path(mkdtemp(dir=task.session.scratch))

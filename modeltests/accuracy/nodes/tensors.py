@@ -30,20 +30,42 @@ def relative_error(reference: Any, actual: Any) -> float:
 
 
 def under_the_targets_names(values: Values, original: Graph, graph: Graph) -> Values:
-    """Key the reference's tensors by the names that they have in the target's graph.
-
-    A converter may rename the outputs. A quantiser drops a Relu and gives its name to the tensor before it.
-    """
+    """Key the reference's tensors by the names that they have in the target's graph, whose outputs may be renamed."""
     renamed = dict(values)
     if not set(original.outputs) <= set(graph.outputs):
         renamed |= {own: values[name] for name, own in zip(original.outputs, graph.outputs, strict=False)}
-    for node in (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in graph.maker):
-        name = next(iter(graph.nodes[graph.maker[node.input[0]]].input), "")
-        makers = [each.nodes[each.maker[name]].op_type for each in (original, graph) if name in each.maker]
-        if len(set(makers)) == 2 and makers[0] in ("Relu", "Clip"):
-            renamed[node.output[0]] = values[name]
-            renamed.pop(name, None)
+    dropped, sources = dropped_activations(original, graph), dequantised(graph)
+    for activation, stand_in in dropped.items():
+        if restored := [name for name, source in sources.items() if source == stand_in]:
+            renamed.pop(activation, None)
+            renamed |= dict.fromkeys(restored, values[activation])
     return renamed
+
+
+def dequantised(graph: Graph) -> dict[str, str]:
+    """Map the result of each quantisation and dequantisation to the tensor that went into them."""
+    sources = {node.output[0]: node.input[0] for node in graph.nodes if node.op_type == "QuantizeLinear"}
+    restoring = (node for node in graph.nodes if node.op_type == "DequantizeLinear" and node.input[0] in sources)
+    return {node.output[0]: sources[node.input[0]] for node in restoring}
+
+
+def dropped_activations(original: Graph, graph: Graph) -> dict[str, str]:
+    """Map the output of each Relu or Clip that a quantiser has dropped to the tensor whose range does its work.
+
+    That is the tensor before it, which has either kept its name or taken the activation's.
+    """
+    rounded = set(dequantised(graph).values())
+    dropped = {}
+    for node in original.nodes:
+        if node.op_type not in ("Relu", "Clip"):
+            continue
+        before, after = node.input[0], node.output[0]
+        if after in graph.maker:
+            if after in rounded and graph.nodes[graph.maker[after]].op_type != node.op_type:
+                dropped[after] = after
+        elif f"{after}_quantized" not in graph.maker and (before in rounded or f"{before}_quantized" in graph.maker):
+            dropped[after] = before
+    return dropped
 
 
 def alike(reference: Any, target: Any) -> bool:

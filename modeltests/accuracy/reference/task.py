@@ -12,8 +12,7 @@ from modeltests.accuracy.reference.answers import summarise_answer
 from modeltests.accuracy.reference.draws import Attempts, Run
 from modeltests.accuracy.reference.evaluator import evaluate_in_time
 from modeltests.backends.failures import lacks_a_provider
-from modeltests.backends.registry import TARGETS, load_backend
-from modeltests.backends.session import Session, SessionRequest
+from modeltests.backends.session import Session
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256
@@ -27,6 +26,7 @@ from modeltests.suites.inputs.recipes import has_plain_shapes, planned
 from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
 from modeltests.worker.graphs import Graph
+from modeltests.worker.parts import open_on_cpu
 from modeltests.worker.progress import Progress
 from modeltests.worker.tasks import ConvertToFp16, MakeReference, Reference
 
@@ -59,9 +59,8 @@ def _answers(model: Path, signature: Signature, made: Reference) -> Iterator[Ans
 
 
 def _on_the_cpu(task: MakeReference) -> Session:
-    request = SessionRequest(task.model, TARGETS["cpu"], task.folder, optimisation="disable")
     try:
-        return load_backend(request.target).open_session(request)
+        return open_on_cpu(task.model, task.folder)
     except Exception as error:
         if not (lacks_a_provider(error) and (form := compiled.form_of(task.model))):
             raise

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +12,20 @@ import onnx
 
 from modeltests.accuracy.comparing.values import compare
 from modeltests.accuracy.nodes.tensors import alike, inputs_for, relative_error, under_the_targets_names
+from modeltests.accuracy.nodes.walk import Walk
 from modeltests.accuracy.reference.evaluator import evaluate_in_time
 from modeltests.accuracy.validation import judge
 from modeltests.backends.failures import Failure, kind_of
-from modeltests.backends.registry import TARGETS, load_backend
-from modeltests.backends.session import ProviderLost, Session, SessionRequest
+from modeltests.backends.session import ProviderLost, Session
 from modeltests.common.errors import CaseError
-from modeltests.debug.explain.base import read_tensors
-from modeltests.debug.explain.nodes import NodeChecker
-from modeltests.debug.explain.records import Explanation, Step
-from modeltests.debug.explain.tasks import Explain
+from modeltests.debug.explain.tasks import Explain, Explanation, Expose, Step
+from modeltests.debug.explain.wrong_nodes import WrongNodes
 from modeltests.results.records import OutputCheck, WrongNode
 from modeltests.results.tolerances import Tolerance
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
-from modeltests.worker.graphs import OWN, Graph, Values
-from modeltests.worker.parts import open_part
+from modeltests.worker.graphs import Graph, Values
+from modeltests.worker.parts import open_on_cpu, open_part
 from modeltests.worker.progress import Progress
 from modeltests.worker.tasks import Check, Reference
 
@@ -45,6 +42,21 @@ def explain(task: Explain, progress: Progress) -> Explanation:
     return replace(found, cause="base", sub_model_nodes=None, finding=None) if found.right == "new" else found
 
 
+def expose(task: Expose, progress: Progress) -> list[str]:
+    """Save every tensor of numbers that this build makes as a reference, and list their names. This is for `--base`."""
+    progress(f"running {task.model} with every tensor exposed")
+    (data,) = open_data_sets([task.data_set], read_signature(task.model))
+    made = Walk(Graph(task.model, task.folder / "graph")).every_tensor(data.inputs())
+    names = [name for name, value in made.items() if isinstance(value, np.ndarray) and value.dtype.kind in "biuf"]
+    for number, name in enumerate(names):
+        np.save(task.folder / f"{number}.npy", made[name])
+    return names
+
+
+def _read_exposed(folder: Path, names: list[str]) -> dict[str, Any]:
+    return {name: np.load(folder / f"{number}.npy") for number, name in enumerate(names)}
+
+
 def _is_the_runtimes(error: Exception) -> bool:
     """Say whether the runtime refused a model or failed on it, for a reason that a smaller model may show."""
     return not isinstance(error, CaseError | ProviderLost) and kind_of(error) is not Failure.OUT_OF_MEMORY
@@ -54,10 +66,11 @@ class _Search:
     _data: DataSet  # the one that is being explained
 
     def __init__(self, task: Explain, progress: Progress) -> None:
-        self._task, self._progress, self._numbers = task, progress, count()
+        self._task, self._progress = task, progress
         self._graph = Graph(task.session.model, task.session.scratch / "target")
+        self._walk = Walk(self._graph, task.session, convert_to_fp16=task.convert_to_fp16)
         self._noise = _ROUNDING[task.reduced_precision]
-        self._nodes, self._outputs_pass = NodeChecker(task, progress), False
+        self._nodes, self._outputs_pass = WrongNodes(task, progress), False
         self._breaks = False  # whether the target gives an error, where the reference runs
         self._inputs: Values = {}
         self._fed: dict[str, Any] = {}  # the reference's tensors that the target has too, in the target's types
@@ -72,15 +85,15 @@ class _Search:
         self._progress("running the reference with every tensor exposed")
         original = Graph(self._task.reference_model, graph.folder.with_name("reference"))
         inputs = inputs_for(self._inputs, self._task.reference_model, graph.inputs)
-        self._reference = self._run(original.exposed(inputs, {}), inputs, original.folder, cpu=True)
+        self._reference = Walk(original).every_tensor(inputs)
         if self._task.base_tensors:
-            self._reference = {**self._reference, **read_tensors(*self._task.base_tensors)}
+            self._reference = {**self._reference, **_read_exposed(*self._task.base_tensors)}
         expected = {name: self._reference[name] for name in original.outputs}
         self._reference = under_the_targets_names(self._reference, original, graph)
         # Beside a float model no quantised node is exact, so only the worst is blamed.
         minor = 1.0 if graph.is_quantised and not original.is_quantised else _MINOR
         self._progress("running the target with every tensor exposed")
-        like = self._run(graph.exposed(self._inputs, {}), self._inputs, cpu=True)  # for the tensors' types
+        like = Walk(graph).every_tensor(self._inputs)  # for the tensors' types
         with np.errstate(over="ignore"):
             self._fed = {
                 name: value.astype(like[name].dtype)
@@ -91,13 +104,13 @@ class _Search:
             return replace(found, cause="unknown")
         if self._breaks:
             return self._bisect(found, "error")
-        seen = self._run(graph.exposed(self._inputs, like), self._inputs)
+        seen = self._walk.every_tensor(self._inputs, like)
         if not self._outputs_pass and not self._failed_check(expected, self._renamed(seen, original.outputs)):
             return self._bisect(found, "fusion")
         self._progress("running each node on the reference's inputs")
-        alone = self._run(graph.each_alone(self._inputs, self._fed), {**self._inputs, **self._fed})
+        alone = self._walk.each_alone(self._inputs, self._fed)
         errors = {name: relative_error(self._reference[name], seen[name]) for name in graph.maker if name in self._fed}
-        own = {name: relative_error(self._reference[name], alone[name + OWN]) for name in errors}
+        own = {name: relative_error(self._reference[name], alone[name]) for name in errors}
         growth = [self._step(name, errors[name], own[name]) for name in errors]
         return self._conclude(replace(found, growth=growth, tensors=len(graph.maker)), errors, own, minor)
 
@@ -105,7 +118,8 @@ class _Search:
         """Find the first data set that fails, and keep its inputs. Give a cause if there is no node to look for."""
         task, agreeing = self._task, list[tuple[DataSet, Values, str | None]]()
         signature, original = read_signature(task.session.model), read_signature(task.reference_model)
-        reference, names = self._open_on_cpu(task.reference_model), [port.name for port in original.outputs]
+        reference = open_on_cpu(task.reference_model, task.session.scratch)
+        names = [port.name for port in original.outputs]
         data_sets, session = open_data_sets(task.data_sets, signature, cast_floats=True), None
         for data in data_sets:
             self._progress(f"running {task.session.model} on {data.name}")
@@ -113,7 +127,7 @@ class _Search:
             answers = reference.run(inputs_for(self._inputs, task.reference_model, self._graph.inputs))
             expected = data.outputs() if task.base_tensors else dict(zip(names, answers, strict=True))
             try:
-                session = session or self._open(task.session.model, [each.inputs() for each in data_sets])
+                session = session or self._open_whole(data_sets)
                 actual = dict(zip(self._graph.outputs, session.run(dict(self._inputs)), strict=True))
             except Exception as error:
                 if not _is_the_runtimes(error):
@@ -127,6 +141,10 @@ class _Search:
             if task.deep or (failed and not agreeing):
                 agreeing.append((data, actual, f"{failed.name}: {failed.message}" if failed else None))
         return self._beyond_the_reference(sorted(agreeing, key=lambda each: not each[2]))
+
+    def _open_whole(self, data_sets: list[DataSet]) -> Session:
+        request, inputs = self._task.session, [each.inputs() for each in data_sets]
+        return open_part(request, request.model, inputs, convert_to_fp16=self._task.convert_to_fp16)
 
     def _beyond_the_reference(self, agreeing: list[tuple[DataSet, Values, str | None]]) -> Explanation:
         """Check the nodes where the target agrees with the reference, which may be wrong too.
@@ -147,9 +165,10 @@ class _Search:
         return failed.name if failed else None
 
     def _right_build(self, base: Values, new: Values) -> str | None:
-        evaluated = evaluate_in_time(self._graph, self._inputs, _EVALUATOR_S)
-        sides = {"base": base, "new": new} if evaluated else {}
-        return next((side for side, outputs in sides.items() if not self._failed_check(evaluated or {}, outputs)), None)
+        if not (evaluated := evaluate_in_time(self._graph, self._inputs, _EVALUATOR_S)):
+            return None
+        sides = {"base": base, "new": new}
+        return next((side for side, outputs in sides.items() if not self._failed_check(evaluated, outputs)), None)
 
     def _conclude(
         self, found: Explanation, errors: dict[str, float], own: dict[str, float], minor: float
@@ -251,7 +270,7 @@ class _Search:
         """Run these nodes on the target, given the reference's tensors, and return the tensors that leave them."""
         outputs = self._graph.leaving(start, end, self._fed)
         try:
-            return self._run(*self._cut(start, outputs)) if outputs else {}
+            return self._walk.run(*self._cut(start, outputs)) if outputs else {}
         except Exception as error:
             if not (self._breaks and _is_the_runtimes(error)):
                 raise
@@ -262,21 +281,6 @@ class _Search:
         usual = self._task.tolerances.of()
         tolerance = Tolerance(usual.atol, usual.rtol)
         return [name for name, value in values.items() if not compare(self._fed[name], value, tolerance).passed]
-
-    def _run(self, model: onnx.ModelProto, values: Values, folder: Path | None = None, *, cpu: bool = False) -> Values:
-        """Run a cut model on the target, or on the plain CPU. `folder` holds its weights, if not the target's."""
-        path = (folder or self._graph.folder) / f"part-{next(self._numbers)}.onnx"
-        path.write_bytes(model.SerializeToString())
-        inputs = {port.name: values[port.name] for port in model.graph.input}
-        session = self._open_on_cpu(path) if cpu else self._open(path, [inputs])
-        return dict(zip((port.name for port in model.graph.output), session.run(inputs), strict=True))
-
-    def _open_on_cpu(self, path: Path) -> Session:
-        request = SessionRequest(path, TARGETS["cpu"], self._task.session.scratch, optimisation="disable")
-        return load_backend(request.target).open_session(request)
-
-    def _open(self, path: Path, inputs: list[dict[str, Any]]) -> Session:
-        return open_part(self._task.session, path, inputs, convert_to_fp16=self._task.convert_to_fp16)
 
     def _renamed(self, values: Values, names: list[str]) -> dict[str, Any]:
         """Give the target's outputs the reference's names, by position where a converter has renamed them."""

@@ -3,7 +3,7 @@
 import math
 
 from modeltests.common.text import counted
-from modeltests.debug.explain.records import Explanation
+from modeltests.debug.explain.tasks import Explanation
 from modeltests.reports.wording import paragraphs, table
 
 _MOST_ROWS = 30

@@ -15,8 +15,7 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import copy_files
 from modeltests.common.scratch import temporary_folder
-from modeltests.debug.explain.records import Explanation
-from modeltests.debug.explain.tasks import Explain, Expose
+from modeltests.debug.explain.tasks import Explain, Explanation, Expose
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
 from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from modeltests.accuracy.comparing.outputs import Values
+from modeltests.accuracy.nodes.checker import NodeChecker
 from modeltests.accuracy.nodes.task import SECOND_OPINION_S
-from modeltests.accuracy.nodes.walk import Walk
 from modeltests.backends.session import SessionRequest
 from modeltests.debug.explain.tasks import Explain
 from modeltests.results.records import WrongNode
@@ -13,12 +13,12 @@ from modeltests.suites.data.data_sets import DataSet
 from modeltests.worker.progress import Progress
 
 
-class NodeChecker:
+class WrongNodes:
     """Checks the model that a run would load, once for each data set that it is asked about."""
 
     def __init__(self, task: Explain, progress: Progress) -> None:
         self._task, self._progress = task, progress
-        self._walk: Walk | None = None
+        self._checker: NodeChecker | None = None
         self.is_hidden = False  # whether the wrong node is right when it is alone
         self._found: dict[str, dict[str, WrongNode]] = {}
 
@@ -28,9 +28,9 @@ class NodeChecker:
             return {}
         if data.name not in self._found:
             self._progress(f"checking each node on {data.name}")
-            self._walk = walk = self._walk or Walk(self._as_run(), self._task.arithmetic)
-            wrong = (finding for finding in walk.findings(data.inputs(), SECOND_OPINION_S) if finding.message)
-            self._found[data.name] = {finding.tensor: walk.wrong_node(data.name, finding) for finding in wrong}
+            self._checker = checker = self._checker or NodeChecker(self._as_run(), self._task.arithmetic)
+            wrong = (finding for finding in checker.findings(data.inputs(), SECOND_OPINION_S) if finding.message)
+            self._found[data.name] = {finding.tensor: checker.wrong_node(data.name, finding) for finding in wrong}
         return self._found[data.name]
 
     def hidden_fault(self, data: DataSet, changed: Callable[[Values], str | None]) -> bool:
@@ -38,11 +38,11 @@ class NodeChecker:
 
         `changed` takes the outputs of the exposed model, and names one that is unlike the ordinary run's.
         """
-        if self.wrong_on(data) or not (walk := self._walk) or not walk.is_repeatable:
+        if self.wrong_on(data) or not (checker := self._checker) or not checker.is_repeatable:
             return False
-        if output := changed(walk.outputs):
-            finding = walk.hidden_fault(data.inputs(), output)
-            self._found[data.name], self.is_hidden = {finding.tensor: walk.wrong_node(data.name, finding)}, True
+        if output := changed(checker.outputs):
+            finding = checker.hidden_fault(data.inputs(), output)
+            self._found[data.name], self.is_hidden = {finding.tensor: checker.wrong_node(data.name, finding)}, True
         return self.is_hidden
 
     def _as_run(self) -> SessionRequest:
