@@ -19,8 +19,7 @@ from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
 from modeltests.debug.bisect import ranges as bisect_ranges
 from modeltests.debug.bisect.workflow import BuildRange, bisect
-from modeltests.gate import qualify_files as qualification
-from modeltests.gate.qualify import qualify
+from modeltests.gate.qualify import as_json, qualify, write_verdict
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.options import QualifyRequest, is_model, settings_for
@@ -66,9 +65,9 @@ def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds or both models, print the comparison and return its exit code."""
     two_models = is_model(arguments.base) or is_model(arguments.new)
     with qualifying(arguments.output):
-        code, as_json, text = _qualify_models(arguments) if two_models else _qualify_builds(arguments)
+        code, json_text, text = _qualify_models(arguments) if two_models else _qualify_builds(arguments)
     page = printable(str(arguments.output / QUALIFICATION_PAGE))
-    print(as_json if arguments.json else f"The page is {page}\n\n{text}")
+    print(json_text if arguments.json else f"The page is {page}\n\n{text}")
     return code
 
 
@@ -82,10 +81,11 @@ def _qualify_builds(arguments: argparse.Namespace) -> tuple[int, str, str]:
     builds = (arguments.base, arguments.new)
     settings = _with_core_for(builds, arguments, settings)
     found = qualify(suites, builds, settings, arguments.output, options.program(), settings.min_effect)
-    qualification.write(comparison := found.comparison, arguments.output)
+    comparison = found.comparison
+    write_verdict(comparison, arguments.output)
     if found.new.run.unused:
         log.warning("%s", "\n  ".join([UNUSED, *unused_files(found.new)]))
-    return comparison.exit_code, qualification.as_json(comparison), render(comparison, GO)
+    return comparison.exit_code, as_json(comparison), render(comparison, GO)
 
 
 def _qualify_models(arguments: argparse.Namespace) -> tuple[int, str, str]:

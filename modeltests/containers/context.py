@@ -14,11 +14,11 @@ from modeltests.backends.build import ImageRecord
 from modeltests.common.codec import digest, to_json
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
-from modeltests.containers import cuda_stack, eigen
+from modeltests.containers import cuda_stack
 from modeltests.containers.cuda_arguments import cuda_arguments
 from modeltests.containers.image import FORMAT, Label
 from modeltests.containers.recipe import GPU_DOCKERFILE, PARSER_REPOSITORY, PINNED, Recipe
-from modeltests.containers.source import check_out
+from modeltests.containers.source import check_out, replace_eigen_archive
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def lay_out(recipe: Recipe, folder: Path, base_image_id: str | None = None, base
         if not (folder / "source/build.sh").is_file():
             remedy = "Name a repository of ONNX Runtime."
             raise UserError(f"{recipe.repository}: '{recipe.branch}' has no build.sh. {remedy}")
-        eigen.replace_gitlab_archive(folder / "source")
+        replace_eigen_archive(folder / "source")
         record = ImageRecord(branch=recipe.branch, commit=commit.sha, commit_date=commit.date)
         labels |= {Label.BRANCH: recipe.branch, Label.COMMIT: commit.sha, Label.COMMIT_DATE: commit.date}
         arguments["ONNXRUNTIME_COMMIT_ID"] = commit.sha  # so that no cached layer serves another commit

@@ -1,5 +1,7 @@
-"""Check out a branch, tag or commit of any git repository, on the host."""
+"""Check out a branch, tag or commit of any git repository on the host, and make an old ONNX Runtime buildable."""
 
+import hashlib
+import logging
 import os
 import re
 import subprocess
@@ -8,6 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.common.errors import MachineError, UserError
+
+log = logging.getLogger(__name__)
+
+EIGEN_MIRROR = "https://github.com/eigen-mirror/eigen.git"  # where later releases get it
+_GITLAB_EIGEN = re.compile(rb"^eigen;https://gitlab\.com/libeigen/eigen/-/archive/([0-9a-f]{40})/\S+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ def check_out(repository: str, revision: str, folder: Path) -> Commit:
     return Commit(sha, _git(folder, "show", "--no-patch", "--no-show-signature", "--format=%cI", sha))
 
 
-def archive_commit(repository: str, sha: str, archive: Path) -> None:
+def _archive_commit(repository: str, sha: str, archive: Path) -> None:
     """Write one commit's files to a zip, inside a folder of the archive's name."""
     with tempfile.TemporaryDirectory(dir=archive.parent) as name:
         _git(Path(name), "init", "--quiet", "--bare")
@@ -83,3 +90,17 @@ def _git(folder: Path, *arguments: str) -> str:
         said = " ".join(done.stderr.split())
         raise MachineError(f"git {arguments[0]} failed: {said} Check --repo, the network and your access.")
     return done.stdout.strip()
+
+
+def replace_eigen_archive(source: Path) -> None:
+    """Fetch the Eigen that a checkout pins, and name our own archive of it in the checkout's list of dependencies.
+
+    Up to 1.22.0 they pin the hash of an archive that GitLab has since made anew, so their build stops at its download.
+    """
+    listing, archive = source / "cmake/deps.txt", source / "cmake/eigen.zip"
+    if not listing.is_file() or not (pinned := _GITLAB_EIGEN.search(listing.read_bytes())):
+        return
+    log.info("Fetching Eigen from %s", EIGEN_MIRROR)
+    _archive_commit(EIGEN_MIRROR, pinned[1].decode(), archive)
+    line = f"eigen;/onnxruntime/cmake/{archive.name};{hashlib.sha1(archive.read_bytes()).hexdigest()}"
+    listing.write_bytes(pinned.string.replace(pinned[0], line.encode()))

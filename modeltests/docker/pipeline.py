@@ -19,8 +19,7 @@ from modeltests.containers.run import Launch, run_container
 from modeltests.docker.image_baseline import UNFINISHED, can_judge_on_host, judge_on_host
 from modeltests.docker.image_choice import choose_image, ready_image
 from modeltests.docker.image_plugins import WantedPlugins, named_inside, packaged
-from modeltests.docker.job import ALIVE, Job, launch_for, tied_to_this_process
-from modeltests.docker.job_models import JobModels
+from modeltests.docker.job import ALIVE, Job, JobModels, launch_for, tied_to_this_process
 from modeltests.gate.baseline_setup import spreads_for
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder

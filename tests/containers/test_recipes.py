@@ -12,7 +12,7 @@ from modeltests.backends.provider import Gpu
 from modeltests.backends.registry import parse_targets
 from modeltests.cli.main import dispatch
 from modeltests.common.errors import MachineError, UserError
-from modeltests.containers import context, cuda_stack, eigen
+from modeltests.containers import context, cuda_stack
 from modeltests.containers.recipe import Recipe, image_name, require_image_name
 from modeltests.containers.source import check_out, commits_between
 from modeltests.docker.image_choice import ImageRequest, choose_image
@@ -157,7 +157,7 @@ def test_cuda_13_is_refused_for_a_source_that_it_cannot_compile(repository, tmp_
 def test_an_old_checkout_gets_the_eigen_that_it_pins_under_a_hash_that_holds(repository, tmp_path, monkeypatch):
     mirror = Repository(tmp_path / "eigen")
     pinned, _ = mirror.commit("pinned"), mirror.commit("later")
-    monkeypatch.setattr(eigen, "MIRROR", str(mirror.path))
+    monkeypatch.setattr("modeltests.containers.source.EIGEN_MIRROR", str(mirror.path))
     other = "fp16;https://github.com/Maratyszcza/FP16/archive/0a92994.zip;b985f69"
     stale = f"eigen;https://gitlab.com/libeigen/eigen/-/archive/{pinned}/eigen-{pinned}.zip;{'5' * 40}"
     (repository.path / "cmake").mkdir()
