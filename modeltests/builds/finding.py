@@ -18,7 +18,6 @@ from modeltests.builds.build import Build, Interpreter, Process
 from modeltests.builds.interpreters import open_interpreter
 from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import absolute
-from modeltests.common.privacy import is_secret
 from modeltests.containers import commands, context, engine, mounts, registry
 from modeltests.containers.image import find_image
 from modeltests.containers.run import PASSED_IN, Launch
@@ -102,7 +101,7 @@ class _ImageBuild(Build):
             stdin=channel.fileno(),
             stdout=channel.fileno(),
             stderr=log,
-            env=os.environ | {name: value for name, value in given.items() if is_secret(name, value)},  # only named
+            env=commands.environment_for(launch),
             start_new_session=True,
         )
         self.containers[process.pid] = name

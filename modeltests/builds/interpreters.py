@@ -48,8 +48,8 @@ def open_interpreter(settings: Settings, *, install: bool = True) -> Iterator[In
         if settings.wheel:
             yield Interpreter(interpreter_with(cache, settings.wheel, install=install))
         else:
-            refuser = "--offline" if settings.offline else "" if install else "this command"
-            python = _with_stock_runtime(cache, refuser)
+            forbidden_by = "--offline" if settings.offline else "" if install else "this command"
+            python = _with_stock_runtime(cache, forbidden_by)
             yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
 
 
@@ -73,10 +73,12 @@ def _has_runtime() -> bool:
 
 
 def _site_folders() -> list[str]:
-    return [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
+    if site.ENABLE_USER_SITE:
+        return [site.getusersitepackages(), *site.getsitepackages()]
+    return site.getsitepackages()
 
 
-def _with_stock_runtime(cache: Cache, refuser: str) -> str:
+def _with_stock_runtime(cache: Cache, forbidden_by: str) -> str:
     """Return an interpreter that has a released runtime, and this one's other packages, such as onnx and TensorRT."""
     from importlib.metadata import version  # slow to import
 
@@ -85,9 +87,9 @@ def _with_stock_runtime(cache: Cache, refuser: str) -> str:
     packages, ours = [runtime, f"numpy=={version('numpy')}"], _site_folders()
     by_hand = shlex.join([sys.executable, "-m", "pip", "install", runtime])
     with _environment(cache, [packages, ours]) as (place, ready):
-        if not ready and refuser:
+        if not ready and forbidden_by:
             raise MachineError(
-                f"ONNX Runtime is not installed, the cache has none, and {refuser} forbids a download. Run: {by_hand}"
+                f"ONNX Runtime is not installed, the cache has none, and {forbidden_by} forbids a download. Run: {by_hand}"
             )
         if not ready:
             log.warning(

@@ -18,7 +18,7 @@ from modeltests.containers.old_images import remove_old
 from modeltests.docker import dry_run
 from modeltests.docker.image_choice import ImageRequest
 from modeltests.docker.job import Job
-from modeltests.docker.pipeline import open_shell, run_pipeline, run_selftest, superseding_job
+from modeltests.docker.pipeline import open_shell, run_pipeline, run_selftest, withdrawing_verdicts
 from modeltests.old_harness import command_lines
 from modeltests.old_harness import paths as old_paths
 from modeltests.options import values
@@ -98,7 +98,7 @@ def docker_command(arguments: argparse.Namespace) -> int:
         image, spec = _image(arguments), _models(arguments, group, roots)
     except UserError:
         is_run = not (arguments.shell or arguments.dry_run or arguments.selftest)
-        with superseding_job(settings, results, artifacts) if is_run else nullcontext():
+        with withdrawing_verdicts(settings, results, artifacts) if is_run else nullcontext():
             raise
     job = Job(
         image=replace(image, skipped_checks=arguments.skip_check, plugins=settings.plugins),
@@ -138,17 +138,14 @@ def _rerun(arguments: argparse.Namespace, settings: Settings) -> list[str]:
     """Return the start of the command that reruns a case. It names few folders, since it may be run elsewhere."""
     launcher = f"./{_LAUNCHER.name}" if _LAUNCHER.parent == Path.cwd() else str(_LAUNCHER)
     command = [launcher] if _LAUNCHER.exists() else [*options.program(), "docker"]
-    command += [
-        "-o",
-        RERUN_FOLDER,
-        "-p",
-        ".",
-        *Settings(cache=settings.cache, mirror=settings.public_mirror).arguments(),
-    ]
+    command += ["-o", RERUN_FOLDER, "-p", "."]
+    command += Settings(cache=settings.cache, mirror=settings.public_mirror).arguments()
     for name, value in arguments.env:
         command += ["--env", name if is_secret(name, value) else f"{name}={value}"]
     command += [f"--mount={path}" for path in arguments.mount]
-    return [*command, *(["--memory", arguments.memory] if arguments.memory else [])]
+    if arguments.memory:
+        command += ["--memory", arguments.memory]
+    return command
 
 
 @Command(

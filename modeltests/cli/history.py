@@ -38,8 +38,8 @@ def _moment(text: str) -> datetime:
 def post_command(arguments: argparse.Namespace) -> int:
     """Add results to the history, and print how many were new."""
     notes = {key: value for key, _, value in (note.partition("=") for note in arguments.note)}
-    given = (printable(text) for text in (arguments.commit, arguments.branch, arguments.url, arguments.tensorrt))
-    origin = Origin(next(given), arguments.commit_date, next(given), next(given), next(given), notes)
+    texts = {name: printable(getattr(arguments, name)) for name in ("commit", "branch", "url", "tensorrt")}
+    origin = Origin(commit_date=arguments.commit_date, notes=notes, **texts)
     posted = post(arguments.results, options.settings(arguments).database, origin, amend=arguments.amend)
     for group, run, new in posted:
         print(printable(f"{group}: {counted(len(run.results), 'result')} {'posted' if new else 'already posted'}"))
@@ -76,7 +76,8 @@ def history_command(arguments: argparse.Namespace) -> int:
     if arguments.words:
         shift_groups, concern_groups = clear(settings.database, found, arguments.words[1:], arguments.reason)
         aside = sum(len(group.concerns) for group in concern_groups)
-        print(f"Accepted {counted(len(shift_groups), 'finding')}" + f", and set aside {aside} series" * bool(aside))
+        accepted = f"Accepted {counted(len(shift_groups), 'finding')}"
+        print(f"{accepted}, and set aside {aside} series" if aside else accepted)
         return ExitCode.OK
     verdict = found.verdict(strict=settings.strict)
     options.show(arguments, found.shift_groups, render_review(found, verdict))

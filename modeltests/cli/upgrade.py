@@ -37,7 +37,7 @@ from modeltests.runner.workspace import chosen_suites, open_workspace
 log = logging.getLogger(__name__)
 
 _BUILD = "MODEL|IMAGE|PYTHON|PLUGIN"
-_CORE = ("python", "wheel")  # the ONNX Runtime on which two plugins are compared
+_RUNTIME = ("python", "wheel")  # the ONNX Runtime on which two plugins are compared
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
 _REQUIRE_HELP = (
     "for two models: a limit, with >= or <=, on top1_agreement, top5_agreement, accuracy, relative_accuracy, cosine, "
@@ -55,7 +55,7 @@ _REQUIRE_HELP = (
     arg("--require", action="append", default=[], metavar="METRIC>=X", help=_REQUIRE_HELP),
     arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
     arg("--json", action="store_true", help="print one object, with every change"),
-    shared=[*SELECTION, *EXECUTION, *_CORE, *STORES],
+    shared=[*SELECTION, *EXECUTION, *_RUNTIME, *STORES],
     epilog="Exits 0 for go, 1 for no-go, 4 if it cannot check a model or show a requirement, "
     "and 5 if no model passed on both builds.",
     hidden=_REFUSED,
@@ -79,7 +79,7 @@ def _qualify_builds(arguments: argparse.Namespace) -> tuple[int, str, str]:
     if any(getattr(arguments, key) for key in _REFUSED):
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
     builds = (arguments.base, arguments.new)
-    settings = _with_core_for(builds, arguments, settings)
+    settings = _with_runtime_for(builds, arguments, settings)
     found = qualify(suites, builds, settings, arguments.output, options.program(), settings.min_effect)
     comparison = found.comparison
     write_verdict(comparison, arguments.output)
@@ -128,7 +128,7 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         raise UserError("--good and --bad say what is built. Leave out --branch, --release and --wheel.")
     settings.policy()
     gpu, ends = any_on_gpu(settings.targets), (arguments.good, arguments.bad)
-    settings = _with_core_for(ends, arguments, settings)
+    settings = _with_runtime_for(ends, arguments, settings)
     with open_workspace(settings) as stores:
         (suite,) = chosen_suites([arguments.suite], settings, stores)
         require_one([case.id for case in suite.cases], "cases")
@@ -137,18 +137,18 @@ def bisect_command(arguments: argparse.Namespace) -> int:
             raise UserError(case.problem)
         recipe = replace(Recipe(GPU_DOCKERFILE if gpu else CPU_DOCKERFILE), **given)
         released = not given and all(map(bisect_ranges.RELEASE.fullmatch, ends))
-        line: BuildRange
+        builds: BuildRange
         if any(map(is_plugin, ends)):
-            line = bisect_ranges.plugin_releases(*ends)
+            builds = bisect_ranges.plugin_releases(*ends)
         elif released:
-            line = bisect_ranges.releases(*ends, stores, gpu=gpu)
+            builds = bisect_ranges.releases(*ends, stores, gpu=gpu)
         else:
-            line = bisect_ranges.commits(*ends, recipe, stores, gpu=gpu, skipped_checks=arguments.skip_check)
-        rules = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
-        rules += [sha256(Path(plugin)) for plugin in settings.plugins if is_file(plugin)]
+            builds = bisect_ranges.commits(*ends, recipe, stores, gpu=gpu, skipped_checks=arguments.skip_check)
+        files = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
+        files += [sha256(Path(plugin)) for plugin in settings.plugins if is_file(plugin)]
         content = content_of(case, case.fp16).hash
-        question = digest([line.points[0], line.points[-1], content, settings.arguments(), rules, recipe.stored()])
-        state = bisect(suite.spec, line, settings, arguments.output, question, settings.min_effect)
+        question = digest([builds.points[0], builds.points[-1], content, settings.arguments(), files, recipe.stored()])
+        state = bisect(suite.spec, builds, settings, arguments.output, question, settings.min_effect)
     if arguments.json:
         print(json.dumps(encode(state), indent=1))
     if not state.first_bad:
@@ -162,10 +162,10 @@ def bisect_command(arguments: argparse.Namespace) -> int:
     return ExitCode.OK
 
 
-def _with_core_for(builds: tuple[str, str], arguments: argparse.Namespace, settings: Settings) -> Settings:
+def _with_runtime_for(builds: tuple[str, str], arguments: argparse.Namespace, settings: Settings) -> Settings:
     """Keep --python and --wheel only where a side is a plugin. Any other side brings its own ONNX Runtime."""
     if any(map(is_plugin, builds)):
         return settings
-    if flag := next((key for key in _CORE if key in arguments.declared and getattr(arguments, key)), None):
+    if flag := next((key for key in _RUNTIME if key in arguments.declared and getattr(arguments, key)), None):
         raise UserError(f"--{flag} names the ONNX Runtime under two plugins, and neither side is one. Leave it out.")
     return replace(settings, python=None, wheel=None)

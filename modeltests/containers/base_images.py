@@ -20,7 +20,8 @@ def names(recipe: Recipe, arguments: Mapping[str, str]) -> dict[str, str]:
     values: dict[str, str] = {}
     for name, default in re.findall(r"^ARG (\w+)=(\S+)$", recipe.dockerfile_text(), re.MULTILINE):
         values[name] = arguments.get(name) or Template(default).safe_substitute(values)
-    return {name: values[name] for name in ("BASE_IMAGE", *["BUILD_IMAGE"] * recipe.from_source) if name in values}
+    used = ["BASE_IMAGE", "BUILD_IMAGE"] if recipe.from_source else ["BASE_IMAGE"]
+    return {name: values[name] for name in used if name in values}
 
 
 def cuda_in_name(name: str) -> str:

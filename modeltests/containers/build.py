@@ -129,15 +129,19 @@ class _Leftovers:
             self.layers.append(layer[1])
 
     def remove(self) -> None:
-        for _ in range(50 if self.container else 0):  # the engine may be removing it too
-            try:
-                self._client.api.remove_container(self.container or "", force=True)
-            except APIError as error:
-                if error.status_code == 404:
-                    break
-                time.sleep(0.2)
+        if self.container:
+            self._remove_container(self.container)
         for layer in reversed(self.layers):
             _remove_if_dangling(self._client, layer)
+
+    def _remove_container(self, container: str) -> None:
+        for _ in range(50):  # the engine may be removing it too
+            try:
+                self._client.api.remove_container(container, force=True)
+            except APIError as error:
+                if error.status_code == 404:
+                    return
+                time.sleep(0.2)
 
 
 def _build(client: docker.DockerClient, name: str, context: Context, network: str | None, left: _Leftovers) -> None:

@@ -94,8 +94,11 @@ def require_driver(recipe: Recipe, context: Context) -> None:
         return
     remedy = "Upgrade the driver"
     if int(driver.partition(".")[0]) >= OLDEST_DRIVERS["12"]:
-        also = [*["a --base-image for it"] * bool(recipe.own_base), *["a --wheel for it"] * (not recipe.from_source)]
-        remedy += ", or build for CUDA 12 with " + " and ".join(["--cuda 12", *also])
+        remedy += ", or build for CUDA 12 with --cuda 12"
+        if recipe.own_base:
+            remedy += " and a --base-image for it"
+        if not recipe.from_source:
+            remedy += " and a --wheel for it"
     raise MachineError(
         f"the image's CUDA {cuda} needs NVIDIA's driver {OLDEST_DRIVERS[cuda]} or later, and this one is {driver}. "
         f"{remedy}."
@@ -128,12 +131,16 @@ def require_memory(total: int | None, recipe: Recipe, context: Context) -> None:
 
 def require_disk(client: docker.DockerClient, recipe: Recipe, context: Context) -> None:
     """Raise MachineError if Docker's disk is too small for the build. Warn if it cannot be seen from here."""
-    needed = _PYTHON_BYTES + _COMPILE_BYTES * recipe.from_source
+    needed = _PYTHON_BYTES
+    if recipe.from_source:
+        needed += _COMPILE_BYTES
     if recipe.for_gpu:
         absent = {
             name for name in base_images.names(recipe, context.arguments).values() if not find_image(client, name)
         }
-        needed += _CUDA_IMAGE_BYTES * len(absent) + (_TENSORRT_BYTES + _CUDA_COMPILE_BYTES) * recipe.from_source
+        needed += _CUDA_IMAGE_BYTES * len(absent)
+        if recipe.from_source:
+            needed += _TENSORRT_BYTES + _CUDA_COMPILE_BYTES
     info = client.info()
     unchecked = f"Docker's disk is not checked, and the build needs at least {gigabytes(needed)} there"
     if info.get("Name") != os.uname().nodename:

@@ -21,28 +21,38 @@ BUILD_OPTIONS = "docker-options"  # a file in a written context: the flags for `
 def run_command(launch: Launch, user: tuple[str, list[str]], *flags: str) -> list[str]:
     """Write a launch as a `docker run`. A secret is only named, so docker takes its value from the environment."""
     words = ["docker", "run", "--rm", *flags, f"--user={user[0]}", *(f"--group-add={group}" for group in user[1])]
-    words += [f"--network={launch.network}", "--security-opt=no-new-privileges", *["--gpus=all"] * launch.gpus]
-    words += [f"--memory={launch.memory}", f"--memory-swap={launch.memory}"] if launch.memory else []
+    words += [f"--network={launch.network}", "--security-opt=no-new-privileges"]
+    if launch.gpus:
+        words.append("--gpus=all")
+    if launch.memory:
+        words += [f"--memory={launch.memory}", f"--memory-swap={launch.memory}"]
     variables = (name if is_secret(name, value) else f"{name}={value}" for name, value in launch.variables.items())
     words += [f"--env={variable}" for variable in variables]
     words += [f"--mount={_mount(mount)}" for mount in launch.mounts]
     return [*words, f"--workdir={launch.working_directory}", launch.image, *launch.command]
 
 
+def environment_for(launch: Launch) -> dict[str, str]:
+    """Give the variables to start `run_command` with: this process's, and the secrets that the command only names."""
+    return os.environ | {name: value for name, value in launch.variables.items() if is_secret(name, value)}
+
+
 def build_options(context: Context, network: str | None) -> list[str]:
     """List the flags that `docker build` needs for a build directory."""
     arguments = (f"--build-arg={name}={value}" for name, value in context.arguments.items())
     labels = (f"--label={name}={value}" for name, value in context.labels.items())
-    return [f"--target={context.stage}", *arguments, *labels, *([f"--network={network}"] if network else [])]
+    options = [f"--target={context.stage}", *arguments, *labels]
+    if network:
+        options.append(f"--network={network}")
+    return options
 
 
 def open_shell(launch: Launch, user: tuple[str, list[str]]) -> int:
     """Run a launch interactively through the docker program, which knows how to hand a terminal over."""
     if not shutil.which("docker"):
         raise MachineError("--shell needs the program 'docker'. Install Docker's client, and put it on PATH.")
-    command = run_command(launch, user, "--interactive", *["--tty"] * sys.stdin.isatty())
-    secrets = {name: value for name, value in launch.variables.items() if is_secret(name, value)}
-    with subprocess.Popen(command, env=os.environ | secrets) as shell:
+    flags = ["--interactive", "--tty"] if sys.stdin.isatty() else ["--interactive"]
+    with subprocess.Popen(run_command(launch, user, *flags), env=environment_for(launch)) as shell:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for what runs in the shell
         try:
             return shell.wait()
@@ -52,6 +62,8 @@ def open_shell(launch: Launch, user: tuple[str, list[str]]) -> int:
 
 def _mount(mount: Mount) -> str:
     """Write a mount as a row of CSV, which is how docker reads the flag. So a path may hold commas and colons."""
-    fields = ["type=bind", f"source={mount['Source']}", f"target={mount['Target']}", *["readonly"] * mount["ReadOnly"]]
+    fields = ["type=bind", f"source={mount['Source']}", f"target={mount['Target']}"]
+    if mount["ReadOnly"]:
+        fields.append("readonly")
     csv.writer(row := io.StringIO()).writerow(fields)
     return row.getvalue().removesuffix("\r\n")

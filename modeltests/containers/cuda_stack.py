@@ -45,7 +45,11 @@ def stack_for(version: tuple[int, int] | None, cuda_major: str = "") -> Stack | 
     """Choose the stack for an ONNX Runtime: the newest if its version is unknown, and None before CUDA 12, cuDNN 9."""
     known = [stack for stack in STACKS if stack.cuda.startswith(cuda_major)]
     fitting = [stack for stack in known if version is None or version >= stack.since]
-    return next(iter(fitting or (known[-1:] if cuda_major and version and version >= STACKS[-1].since else [])), None)
+    if fitting:
+        return fitting[0]
+    if known and cuda_major and version and version >= STACKS[-1].since:
+        return known[-1]
+    return None
 
 
 def wheels_cuda_major(wheel: Path) -> str:

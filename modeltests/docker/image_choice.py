@@ -143,8 +143,10 @@ def _by_digest(
         _require_commit(image, request)
         return Choice(image.recipe, image, any_on_gpu(targets or image.targets), image.plugins)
     if client and pull:
-        commit = request.commit and f"; or build its commit, with -d ort-{request.commit} in its place"
-        raise UserError(f"the image {request.name} is not on this machine. Copy it with `docker save`{commit or ''}.")
+        remedy = "Copy it with `docker save`"
+        if request.commit:
+            remedy += f"; or build its commit, with -d ort-{request.commit} in its place"
+        raise UserError(f"the image {request.name} is not on this machine. {remedy}.")
     return Choice(Recipe(), None, not targets or any_on_gpu(targets))
 
 

@@ -78,11 +78,13 @@ def launch_for(
         stream=streamed,
         roots=job.settings.roots if Path(suite.spec).is_file() else [],
     )
-    variables = {name: os.environ[name] for name in PASSED_IN + _FOR_DOWNLOADS * streamed if name in os.environ}
+    passed_in = PASSED_IN + _FOR_DOWNLOADS if streamed else PASSED_IN
+    variables = {name: os.environ[name] for name in passed_in if name in os.environ}
     variables |= {"HOME": "/tmp", **job.variables, RERUN_VARIABLE: shlex.join([*job.rerun, *_pinned(image), "-m"])}
     variables[NO_CONFIG_VARIABLE] = "1"  # a variable, since an older modeltests would refuse the flag
     variables |= {host.MACHINE_VARIABLE: host.name(), LOCKS_VARIABLE: str(locks := locks_folder())}
-    variables |= {} if isinstance(image, str) else {IMAGE_VARIABLE: image.id}
+    if not isinstance(image, str):
+        variables[IMAGE_VARIABLE] = image.id
     read_only = {folder for case in cases for folder in mounts.folders_of(case)}
     read_only |= {*settings.tolerances, *settings.skips, *settings.roots, *settings.durations, *job.own_mounts}
     read_only |= {*filter(None, [settings.baseline]), *filter(Path.is_absolute, [Path(suite.spec)])}
@@ -90,7 +92,8 @@ def launch_for(
         variables[zoo.INDEX_VARIABLE] = str(absolute(zoo.index_path()))
         read_only.add(absolute(zoo.index_path()))
     if streamed:
-        variables |= {MIRROR_VARIABLE: job.settings.mirror} if job.settings.mirror else {}
+        if job.settings.mirror:
+            variables[MIRROR_VARIABLE] = job.settings.mirror
         read_only |= {absolute(variables[name]) for name in _CERTIFICATES if variables.get(name)}
         read_only |= {path for case in cases if case.remote and (path := case.remote.local_path)}
     else:
@@ -140,7 +143,9 @@ def _pinned(image: Image | str) -> list[str]:
     """List the flags that name an image by its content, since a tag moves."""
     if isinstance(image, str):
         return ["-d", image]
-    return ["-d", image.reference, *(["--commit", image.labels[Label.COMMIT]] if Label.COMMIT in image.labels else [])]
+    if Label.COMMIT in image.labels:
+        return ["-d", image.reference, "--commit", image.labels[Label.COMMIT]]
+    return ["-d", image.reference]
 
 
 class JobModels:

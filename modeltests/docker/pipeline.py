@@ -40,7 +40,7 @@ _EARLY_ENDS = (ExitCode.USAGE, ExitCode.MACHINE, *(128 + number for number in EN
 def run_pipeline(job: Job) -> int:
     """Get the image, run the job in it, copy the results to the artifacts, and return the exit code."""
     job = replace(job, settings=apart_from(job.results, job.settings))
-    with superseding_job(job.settings, job.results, job.artifacts), ExitStack() as at_the_end:
+    with withdrawing_verdicts(job.settings, job.results, job.artifacts), ExitStack() as at_the_end:
         base = _reject_bad_usage(job)
         spreads = spreads_for(base, job.settings.database) if base else {}
         workspace = at_the_end.enter_context(open_workspace(job.settings))
@@ -64,7 +64,7 @@ def run_pipeline(job: Job) -> int:
 
 
 @contextmanager
-def superseding_job(settings: Settings, results: ResultFolder, artifacts: ResultFolder) -> Iterator[None]:
+def withdrawing_verdicts(settings: Settings, results: ResultFolder, artifacts: ResultFolder) -> Iterator[None]:
     """Take the earlier verdicts of a job's two folders down. Artifacts that the job reads stay until its end."""
     apart_from(results, settings)
     needed = [results.path, *settings.durations, *filter(None, [settings.baseline])]

@@ -12,7 +12,7 @@ Rounds = Sequence[Sequence[NodeTimes]]  # in each, the base's and the new build'
 K = TypeVar("K")
 
 _MOST = 5  # operators, nodes, and names in a group
-_LEAST_SHARES = {"operator": 0.1, "node": 0.03}  # of the slowdown, for one to be listed
+_LEAST_OPERATOR_SHARE, _LEAST_NODE_SHARE = 0.1, 0.03  # of the slowdown, for one to be listed
 _EXPLAINED = 0.5
 _BROAD = 0.8  # of the time: if the nodes that take this much all grew alike, no operator is to blame
 
@@ -24,14 +24,14 @@ def attribute(rounds: Rounds, ratio: float) -> Profile:
     before, after = (Counter(_operator(node) for node in side.nodes) for side in (base, new))
     by_operator = _costs(rounds, _operator)
     costs = {name: OperatorCost(name, *each[:2], before[name], after[name]) for name, each in by_operator.items()}
-    operators = [costs[name] for name in _grown(by_operator, _LEAST_SHARES["operator"] * slowdown_ms)]
+    operators = [costs[name] for name in _grown(by_operator, _LEAST_OPERATOR_SHARE * slowdown_ms)]
     gone = sorted(
         (each for each in costs.values() if each.base_nodes and not each.new_nodes), key=lambda each: -each.base_ms
     )
     by_node, known = _costs(rounds, _node), set(map(_node, base.nodes))
     nodes = [
         NodeCost(*key, by_node[key][0] if key in known else None, by_node[key][1])
-        for key in _grown(by_node, _LEAST_SHARES["node"] * slowdown_ms)
+        for key in _grown(by_node, _LEAST_NODE_SHARE * slowdown_ms)
         if any(each.operator == key[1] for each in operators)
     ]
     moved = list(_moved(base, new))

@@ -83,4 +83,6 @@ def recorded_interpreter(base: Run, run: Run, own: Build, environment: Environme
     paths = base.run.search_paths
     if python == own.name and not changed and paths in (None, run.run.search_paths):
         return None
-    return Interpreter(python, variables=changed | ({} if paths is None else variables.restored_search_paths(paths)))
+    if paths is not None:
+        changed |= variables.restored_search_paths(paths)
+    return Interpreter(python, variables=changed)

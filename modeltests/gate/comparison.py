@@ -109,14 +109,11 @@ def _unreached(
 
 
 def _latency(latency: LatencyVerdict, old: RecordedResult, now: RecordedResult) -> Change:
-    named = ", ".join(environment_changes(old.environment, now.environment))
-    text, ratio = (
-        f"{latency.text}{named and ENVIRONMENT_CHANGED}{named}",
-        latency.ratio.value if latency.ratio else None,
-    )
-    return replace(
-        change_of(now.result, latency.kind, latency.effect or Effect.NOTE, text, ratio), profile=latency.profile
-    )
+    text, ratio = latency.text, latency.ratio.value if latency.ratio else None
+    if changed := environment_changes(old.environment, now.environment):
+        text += ENVIRONMENT_CHANGED + ", ".join(changed)
+    change = change_of(now.result, latency.kind, latency.effect or Effect.NOTE, text, ratio)
+    return replace(change, profile=latency.profile)
 
 
 def _not_compared(old: RecordedResult, now: RecordedResult) -> Change:

@@ -31,7 +31,7 @@ from modeltests.timing.tasks import Hold
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.tasks import Reference
 
-MIN_EFFECTS = {False: 0.05, True: 0.015}  # by whether it runs on a GPU
+CPU_MIN_EFFECT, GPU_MIN_EFFECT = 0.05, 0.015
 _SCREENING, _FIRST_CHECKPOINT = 4, 6  # rounds
 _PROFILED_ROUNDS = 3
 _ALPHA = 0.03  # for the second measurement, which few pairs that have not changed come to

@@ -53,9 +53,9 @@ def _renamed(base: Run, new: Run, one_suite: bool) -> dict[tuple[str, str], str]
     renamed = {}
     for run, other in ((base, new), (new, base)):
         labels = {("" if one_suite else result.suite, result.label) for result in other.results}
-        for result in (result for result in run.results if result.former_case):
+        for result in run.results:
             suite = "" if one_suite else result.suite
-            if (suite, result.label) not in labels:
+            if result.former_case and (suite, result.label) not in labels:
                 renamed[suite, result.former_label] = result.label
     return renamed
 

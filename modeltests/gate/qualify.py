@@ -15,7 +15,7 @@ from modeltests.common.errors import Interrupted, UserError
 from modeltests.common.files import write_atomically
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure
-from modeltests.gate.interleaved import MIN_EFFECTS, Contender, time_in_turns
+from modeltests.gate.interleaved import CPU_MIN_EFFECT, GPU_MIN_EFFECT, Contender, time_in_turns
 from modeltests.gate.latency import LatencyVerdict
 from modeltests.gate.pairing import paired
 from modeltests.options.settings import RERUN_FOLDER, Settings
@@ -162,7 +162,7 @@ def _time(
     measured, timings = {}, list[dict[str, Timing]]([{}, {}])
     for number, (results, contenders) in enumerate(both, 1):
         base, new = (replace(each, pair=each.pair.timed_as(settings.timing_mode)) for each in contenders)
-        least = min_effect or MIN_EFFECTS[new.pair.setup.on_gpu]
+        least = min_effect or (GPU_MIN_EFFECT if new.pair.setup.on_gpu else CPU_MIN_EFFECT)
         outcome = time_in_turns(base, new, settings, least, len(both), profile=not quiet)
         measured[results[1].key] = outcome.measured
         for own, result, timing in zip(timings, results, outcome.timings, strict=False):

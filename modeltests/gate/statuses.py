@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from modeltests.gate.answers import changed_answer
 from modeltests.gate.pairing import RecordedResult, change_of
-from modeltests.gate.strength import other_tolerance, weaker_check
+from modeltests.gate.strength import other_tolerance, paired_checks, weaker_check
 from modeltests.results.changes import (
     CHANGED_ANSWER,
     EXCUSED,
@@ -87,7 +87,9 @@ def went_wrong(result: Result) -> bool:
 
 def failure(kind: str, effect: Effect, result: Result, lead: str = "") -> Change:
     """Describe a result by its status and message, with its cause set apart."""
-    text = f"{lead}{result.status.value}{result.symptom and ': '}{result.symptom}"
+    text = lead + result.status.value
+    if result.symptom:
+        text += f": {result.symptom}"
     return replace(change_of(result, kind, effect, text), cause=result.cause)
 
 
@@ -98,10 +100,10 @@ def how_it_differs(before: Result, after: Result) -> str:
     if not (before.outputs and after.outputs):
         same = _gist(before) == _gist(after) and not (before.outputs or after.outputs)
         return "" if same else f"it was {before.status.value} in another way ({before.symptom})"
-    earlier = {(check.data_set, check.name): check for check in before.outputs}
-    for check in after.outputs if before.content == after.content else ():
-        same_inputs = _draw(before, check.data_set) == _draw(after, check.data_set)
-        if same_inputs and not check.passed and (old := earlier.get((check.data_set, check.name))):
+    if before.content != after.content:
+        return ""
+    for old, check in paired_checks(before, after):
+        if not check.passed and _draw(before, check.data_set) == _draw(after, check.data_set):
             if check.non_finite > old.non_finite:
                 return f"{check.name} had {old.non_finite} non-finite values, and has {check.non_finite}"
             error, was = check.max_abs_error, old.max_abs_error

@@ -36,13 +36,14 @@ def other_tolerance(before: Result, after: Result) -> str:
         if not old.passed and _error(new) >= min(old.atol, _error(old)):
             return _described(old, new)
     if before.frozen_rules != after.frozen_rules:  # a rule may set what no check records, such as a least cosine
-        for old, new in _counterparts(before, after):
+        for old, new in paired_checks(before, after):
             if not old.passed and old.max_abs_error and old.max_abs_error == new.max_abs_error:
                 return f"{new.name} has the same error under other rules"
     return ""
 
 
-def _counterparts(before: Result, after: Result) -> Iterator[tuple[OutputCheck, OutputCheck]]:
+def paired_checks(before: Result, after: Result) -> Iterator[tuple[OutputCheck, OutputCheck]]:
+    """Yield the two checks of each output that both results have."""
     earlier = {(check.data_set, check.name): check for check in before.outputs}
     for new in after.outputs:
         if old := earlier.get((new.data_set, new.name)):
@@ -50,7 +51,7 @@ def _counterparts(before: Result, after: Result) -> Iterator[tuple[OutputCheck, 
 
 
 def _loosened(before: Result, after: Result) -> Iterator[tuple[OutputCheck, OutputCheck]]:
-    for old, new in _counterparts(before, after):
+    for old, new in paired_checks(before, after):
         if new.atol > old.atol or new.rtol > old.rtol or new.compare != old.compare:
             yield old, new
 

@@ -33,9 +33,10 @@ def set_aside(connection: Connection, concern_groups: Sequence[ConcernGroup], re
     note = {"accepted": this_moment(), "reason": printable(reason)}
     table, runs = tables.set_aside, tables.runs.c
     latest = connection.scalar(select(runs.branch).order_by(runs.number.desc()).limit(1))
-    for group in (each for each in concern_groups if each.kind == "failing" and each.branch == latest):
+    failing = [each for each in concern_groups if each.kind == "failing" and each.branch == latest]
+    if failing:
         raise UserError(
-            f"'{group.id}' is a failure on the branch that was posted to last, and cannot be accepted. "
+            f"'{failing[0].id}' is a failure on the branch that was posted to last, and cannot be accepted. "
             f"Give it an xfail rule, or if it no longer runs, accept it as stale."
         )
     for concern in (concern for group in concern_groups for concern in group.concerns):

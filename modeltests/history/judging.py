@@ -53,7 +53,10 @@ class Judge:
             kind, count, ratio = found
             text = str(ratio)
             before, since = timed[-count - 1].run, timed[-count].run
-            text += f" over {count} runs" * (count > 1) + "; the timing is unstable" * timed[-1].unstable
+            if count > 1:
+                text += f" over {count} runs"
+            if timed[-1].unstable:
+                text += "; the timing is unstable"
             concerns = [
                 Concern(keys[0], series.subject, kind, before, since, timed[-1].run.number, text, ratio=ratio.value)
             ]
@@ -77,7 +80,8 @@ class Judge:
             return Concern(key, series.subject, kind, None, last.run, last.run.number, text)
 
         if last.failed:
-            found.append(streak("failing", lambda each: each.failed, last.status + (message and f": {message}")))
+            text = f"{last.status}: {message}" if message else last.status
+            found.append(streak("failing", lambda each: each.failed, text))
         elif last.status == Status.UNCHECKED:
             found.append(streak("unchecked", lambda each: each.status == Status.UNCHECKED, message or last.status))
         if self.nights.is_stale(last.run):
@@ -105,7 +109,9 @@ class Judge:
             reason = self._reason(series, keys, step, timed)
             state = "open" if reason is None else "accepted"
         ends = (self.environments.get(timed[n].environment, Environment()) for n in (step.earliest - 1, step.latest))
-        shaky = not timed[step.index - 1].unstable and all(each.unstable for each in timed[step.index :][:3])
+        changed = environment_changes(*ends)
+        if not timed[step.index - 1].unstable and all(each.unstable for each in timed[step.index :][:3]):
+            changed.append("the timings became unstable")
         return Shift(
             series=keys[0],
             subject=series.subject,
@@ -114,7 +120,7 @@ class Judge:
             span=(timed[step.earliest].run, timed[step.latest].run),
             before_ms=step.before,
             after_ms=step.after,
-            changed=environment_changes(*ends) + ["the timings became unstable"] * shaky,
+            changed=changed,
             state=state,
             reason=reason or "",
             models=series.models,

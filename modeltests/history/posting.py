@@ -182,17 +182,15 @@ def _add_results(connection: Connection, run: Run, known: dict[str, Environment]
         ratios[subject["id"]] = result.rounding_ratio
         if result.timing and result.timing.workload:
             workloads.append({"series": subject["id"], "workload": result.timing.workload[:64]})
-    for suite, former, label in {
-        (each.suite, each.former_label, each.label) for each in run.results if each.former_case
-    }:
+    renamed = {(each.suite, each.former_label, each.label) for each in run.results if each.former_case}
+    for suite, former, label in renamed:
         stored = tables.series.update().filter_by(suite=printable(suite), model=printable(former))
         connection.execute(stored.values(model=printable(label)))
     _add_missing(connection, tables.series, subjects)
     connection.execute(tables.results.insert(), [rows[key] for key in sorted(rows)])
     _add_missing(connection, tables.workloads, workloads)
-    if calibrated := [
-        {"series": key, "run": number, "ratio": each} for key, each in ratios.items() if each is not None
-    ]:
+    calibrated = [{"series": key, "run": number, "ratio": each} for key, each in ratios.items() if each is not None]
+    if calibrated:
         connection.execute(tables.roundings.insert(), calibrated)
 
 
@@ -204,7 +202,9 @@ def _with_tensorrt(environment: Environment, origin: Origin) -> Environment:
 def _add_missing(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
     """Insert the rows whose primary keys the table lacks."""
     missing = {tuple(row[column.name] for column in table.primary_key): row for row in rows}
-    for key in connection.execute(select(*table.primary_key)) if missing else ():
+    if not missing:
+        return
+    for key in connection.execute(select(*table.primary_key)):
         missing.pop(tuple(key), None)
     if missing:
         connection.execute(table.insert(), list(missing.values()))

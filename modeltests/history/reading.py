@@ -54,7 +54,8 @@ class History:
             for series in model:
                 means.add(series)
                 counts[series.standing] += 1
-                judged += [can_be_judged(series)] * series.has_timings
+                if series.has_timings:
+                    judged.append(can_be_judged(series))
         found = [each for each in means.series() if len(each.points) >= LEAST_POINTS]
         judge = replace(self._judge, comparisons=len(found))
         averaged = [judge.judged(each, [id_of_mean(each.subject)]) for each in found]

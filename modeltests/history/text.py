@@ -62,7 +62,7 @@ def stored_variant(variant: str) -> str:
 def target_text(subject: Subject) -> str:
     """Name the target, variant and device of a series."""
     variant = stored_variant(subject.variant)
-    return f"{subject.target}{variant and f' ({variant})'} on {subject.device}"
+    return f"{subject.target} ({variant}) on {subject.device}" if variant else f"{subject.target} on {subject.device}"
 
 
 def change_text(shift: Shift) -> str:
@@ -90,13 +90,15 @@ def shift_group_text(group: ShiftGroup) -> str:
     after = group.first_after
     title = f"{TITLES[group.state]} [{group.id}]: {short(group.last_before)}..{short(after)}"
     lines = [f"{title}{_place(after)} {after.url}".rstrip()]
-    lines += [f"  changed too: {', '.join(group.changed)}"] if group.changed else []
-    lines += [f"  accepted because: {reasons(group)}"] if reasons(group) else []
+    if group.changed:
+        lines.append(f"  changed too: {', '.join(group.changed)}")
+    if reasons(group):
+        lines.append(f"  accepted because: {reasons(group)}")
     rows = [
         [
             f"{each.change:+.1%}",
             f"{each.before_ms:.4g} to {each.after_ms:.4g} ms",
-            _model(each.subject) + f" of {each.models} models" * bool(each.models),
+            f"{_model(each.subject)} of {each.models} models" if each.models else _model(each.subject),
             target_text(each.subject),
         ]
         for each in group.shifts
@@ -120,7 +122,8 @@ def _section(lines: list[str], rows: list[list[str]]) -> str:
 
 
 def _place(run: Posted) -> str:
-    return f"{run.branch and ' on '}{run.branch}, {run.commit_date[:10]}"
+    date = run.commit_date[:10]
+    return f" on {run.branch}, {date}" if run.branch else f", {date}"
 
 
 def _model(subject: Subject) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from modeltests.common.errors import UserError
 from modeltests.history import acceptance, posting
+from modeltests.history.dashboard import Dashboard
 from modeltests.history.database import open_history, writing
 from modeltests.history.posting import Origin
 from modeltests.history.reading import History
@@ -95,8 +96,6 @@ def write_dashboard(
     stale_after: float = 0.0,
 ) -> int:
     """Write the site, and return the number of models."""
-    from modeltests.history.dashboard import Dashboard
-
     with open_history(database) as engine, engine.connect() as connection, ResultFolder(folder).claimed():
         history = History(connection, min_effect, stale_after)
         site = Dashboard(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)

@@ -64,8 +64,12 @@ def search(points: list[str], judge: Callable[[str], str]) -> tuple[int, int]:
     while untried := [place for place in range(low + 1, high) if place not in skipped]:
         place = untried[len(untried) // 2]
         verdict = judge(points[place])
-        low, high = place if verdict == GOOD else low, place if verdict == BAD else high
-        skipped |= {place} if verdict == SKIPPED else set()
+        if verdict == GOOD:
+            low = place
+        elif verdict == BAD:
+            high = place
+        else:
+            skipped.add(place)
     return low, high
 
 
@@ -119,7 +123,7 @@ def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: b
     if not result.passed:
         status = result.status.value
         other = slowdown or result.status is Status.UNCHECKED or (known and known.symptom != status)
-        return Tried(SKIPPED if other else BAD, f"{status}{result.message and ': '}{result.message}", status)
+        return Tried(SKIPPED if other else BAD, f"{status}: {result.message}" if result.message else status, status)
     doubts = (each for each in found.comparison.changes if each.effect in (Effect.WORSE, Effect.UNDECIDED))
     ignored = ("memory", "placement") if slowdown else ("memory", "placement", NOT_CHECKED)
     change = next((each for each in doubts if each.kind not in ignored), None)
