@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from modeltests.common.errors import UserError
-from modeltests.common.scratch import temporary_folder
 from modeltests.common.threads import in_background, outcome
 from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, on
 from modeltests.model_pair.samples import batches
@@ -15,10 +14,9 @@ from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Source
 from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
 from modeltests.options.settings import Settings
-from modeltests.runner.steps.sessions import session_for
+from modeltests.runner.pair_session import Call, open_pair_session
 from modeltests.runner.steps.verdict import require_placement
 from modeltests.worker.parent.pool import Need, Pool
-from modeltests.worker.parent.process import Worker
 
 _FIRST_SAMPLES, _MOST_SAMPLES = 2, 256  # in a batch
 _MOST_BYTES, _MOST_SECONDS = 2 << 20, 1.0
@@ -36,13 +34,13 @@ class BatchOutputs:
 
 
 class BatchRunner:
-    """Two workers, each of which holds a session."""
+    """Two workers, each of which holds one of the models."""
 
     def __init__(self, stack: ExitStack, sides: Sequence[ModelOnTarget], settings: Settings, pool: Pool) -> None:
-        """Make a folder for each side in `stack`. What a provider builds there serves the timing too."""
-        self._sides, self._settings, self._pool = sides, settings, pool
-        self._folders = [stack.enter_context(temporary_folder(pool.scratch, "side-")) for _ in sides]
-        self._workers: list[Worker] = []
+        """Open a pair session for each side in `stack`. What a provider builds in it serves the timing too."""
+        self._sides = sides
+        self._sessions = [stack.enter_context(open_pair_session(pool, side.pair, settings)) for side in sides]
+        self._workers: list[Call] = []
         self.opened: dict[int, OpenedStream] = {}
         self.warnings: list[str] = []
 
@@ -72,29 +70,26 @@ class BatchRunner:
                 yield last
 
     def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
-        for index, (side, folder) in enumerate(zip(self._sides, self._folders, strict=True)):
-            setup = side.pair.setup
+        for index, (side, session) in enumerate(zip(self._sides, self._sessions, strict=True)):
+            pair = session.pair
             with on(index):
-                convert = partial(self._pool.call, folder=folder, timeout_s=side.timeout_s, log=[])
-                request, warnings = session_for(side.pair, folder, self._settings, convert)
-                lent = self._pool.worker(setup.target, Need.FRESH, setup.provider.variables(request))
-                self._workers.append(worker := stack.enter_context(lent))
-                seen = worker.call(OpenStream(request, side.input_names, first[index]), folder, side.timeout_s)
-                self.opened[index] = seen
-                self.warnings += [f"{side.pair.case.model.name}: {text}" for text in warnings + seen.warnings]
-                require_placement(seen.placement.counts, setup.target.provider, side.pair.decision.min_share)
+                request = session.request()
+                self._workers.append(stack.enter_context(session.own_worker(request, Need.FRESH)))
+                self.opened[index] = seen = self._workers[index](OpenStream(request, side.input_names, first[index]))
+                self.warnings += [f"{pair.case.model.name}: {text}" for text in session.warnings + seen.warnings]
+                require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
 
     def _tasks(self, names: list[str], samples: Batch) -> list[RunBatch]:
-        inputs = self._folders[BASE] / "inputs"
+        inputs = self._sessions[BASE].folder / "inputs"
         batches.write(inputs, {key: samples[key] for key in self._sides[BASE].input_names})
-        return [RunBatch(batches.span(names), inputs, folder / "outputs") for folder in self._folders]
+        return [RunBatch(batches.span(names), inputs, session.folder / "outputs") for session in self._sessions]
 
     def _call(self, side: int, task: RunBatch) -> None:
         with on(side):
-            self._workers[side].call(task, self._folders[side], self._sides[side].timeout_s)
+            self._workers[side](task)
 
     def _answers(self, names: list[str], samples: Batch) -> BatchOutputs:
-        base, new = (batches.read(folder / "outputs") for folder in self._folders)
+        base, new = (batches.read(session.folder / "outputs") for session in self._sessions)
         return BatchOutputs(
             names, samples, base, {name: new[own] for name, own in self._sides[NEW].output_names.items()}
         )

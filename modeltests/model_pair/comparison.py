@@ -10,7 +10,6 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError, UserError
-from modeltests.common.scratch import temporary_folder
 from modeltests.model_pair import blind_spots, speed
 from modeltests.model_pair.batch_runner import BatchRunner
 from modeltests.model_pair.metrics import requirements
@@ -24,6 +23,7 @@ from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.model_pair.totals import Totals
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import describe
+from modeltests.runner.pair_session import open_pair_session
 from modeltests.suites.data.npz import LABELS
 from modeltests.worker.parent.pool import Need, Pool
 
@@ -47,7 +47,7 @@ def compare_models(
         _judge(found, totals.tallies, totals.scorer.meanings)
         if not found.failures:
             found.unchecked += blind_spots.reasons(found.requirements, totals)
-        _look_inside(found, totals, sides, sessions, pool)
+        _look_inside(found, totals, sides, sessions, settings, pool)
         if settings.timed:
             _time(found, speed.Speedup(sides, sessions, settings, pool), totals)
     except SideFailed as failure:
@@ -136,17 +136,22 @@ def _time(found: ModelQualification, timing: speed.Speedup, totals: Totals) -> N
 
 
 def _look_inside(
-    found: ModelQualification, totals: Totals, sides: list[ModelOnTarget], sessions: list[SessionRequest], pool: Pool
+    found: ModelQualification,
+    totals: Totals,
+    sides: list[ModelOnTarget],
+    sessions: list[SessionRequest],
+    settings: Settings,
+    pool: Pool,
 ) -> None:
     """Find the nodes where the error grows. That only explains the verdict, so a failure here is a note."""
     if not (worst := totals.worst[:_LOOKED_INSIDE]):
         return
-    with temporary_folder(pool.scratch, "growth-") as folder, pool.lock.shared(device_of(sides)):
+    with open_pair_session(pool, sides[NEW].pair, settings) as new, pool.lock.shared(device_of(sides)):
         inputs = {name: [each.inputs[name] for each in worst] for name in sides[BASE].input_names}
-        batches.write(folder / "inputs", inputs)
+        batches.write(new.folder / "inputs", inputs)
         names = [side.input_names for side in sides]
-        task = FindErrorGrowth(sessions, names, sides[NEW].output_names, folder / "inputs", folder)
+        task = FindErrorGrowth(sessions, names, sides[NEW].output_names, new.folder / "inputs", new.folder)
         try:
-            found.nodes = pool.call(task, folder, sides[NEW].timeout_s, [], sessions[NEW].target, Need.FRESH)
+            found.nodes = new.call(task, Need.FRESH)
         except TaskFailed as failure:
             found.notes.append(f"the nodes where the error grows were not found: {failure}")

@@ -1,6 +1,7 @@
 """Find the failure, gather its files, and zip them."""
 
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -13,7 +14,7 @@ from modeltests.builds.variables import scrubbed
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import replacing
 from modeltests.common.privacy import is_hidden
-from modeltests.common.scratch import scratch_root, temporary_folder
+from modeltests.common.scratch import scratch_root
 from modeltests.common.text import counted, matches
 from modeltests.debug.bundle import contents
 from modeltests.debug.explain.workflow import search
@@ -22,10 +23,9 @@ from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
 from modeltests.runner.fingerprints import content_of
-from modeltests.runner.pair_session import PairRunner, open_pair_runner, require_one
+from modeltests.runner.pair_session import PairSession, open_pair_runner, open_pair_session, require_one
 from modeltests.runner.plan import Pair
 from modeltests.runner.runner import run_suites
-from modeltests.runner.steps.references import References
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.compiled import form_of
 from modeltests.suites.copying import copy_model
@@ -86,13 +86,13 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
     if result.drawn:  # the same draws again
         deep = any(not name.startswith("seed_") for name in result.drawn.data_sets)
         chosen = replace(chosen, dims=list(result.drawn.dims.items()), deep=deep)
-    with open_pair_runner([spec], chosen) as runner, temporary_folder(runner.stores.scratch, "bundle-") as scratch:
-        pair = _as_on(runner.only_pair(), target, result)
+    with open_pair_runner([spec], chosen) as runner, runner.open(_as_on(runner.only_pair(), target, result)) as session:
+        pair = session.pair
         try:
             if content_of(pair.case, pair.fp16_case).hash != result.content and spec not in GENERATED:
                 raise CaseError(f"{pair.case.model}: the model or its data has changed since it failed. Run it again.")
-            request = replace(runner.session(pair, scratch), allow_tf32=result.variant.get("tf32", True))
-            _write(runner, pair, request, result, environment, folder)
+            request = replace(session.request(), allow_tf32=result.variant.get("tf32", True))
+            _write(session, request, result, environment, folder)
         except (CaseError, TaskFailed) as error:
             raise UserError(f"{result.case} cannot be packed: {error}") from None
 
@@ -104,12 +104,13 @@ def _as_on(pair: Pair, target: Target, result: Result) -> Pair:
 
 
 def _write(
-    runner: PairRunner, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
+    session: PairSession, request: SessionRequest, result: Result, environment: Environment, folder: Path
 ) -> None:
     signature, notes = read_signature(copy_model(request.model, folder)), []
-    with References(runner.pool) as references:
+    pair = session.pair
+    with ExitStack() as stack:
         try:
-            sources = references.get(pair, runner.settings.timeout_s, runner.log).data_sets
+            sources = stack.enter_context(session.reference()).data_sets
         except TaskFailed as failure:  # that may be the very fault, and inputs alone can show it
             notes.append(f"There are no expected outputs, since the CPU reference failed too: {failure}")
             sources = pair.case.data_sets or (request.scratch / "drawn",)
@@ -123,27 +124,28 @@ def _write(
         contents.add_bounds(data, data_sets, result)
     contents.write_script(folder, request, environment, pair.decision.tolerances, data, result.optimisers)
     if result.optimisers or (result.nodes and result.nodes.wrong):
-        notes.append(_add_reduced(runner, pair, request, result, environment, folder / "reduced"))
+        notes.append(_add_reduced(session, request, result, environment, folder / "reduced"))
     contents.write_notes(folder, result, environment, notes)
 
 
 def _add_reduced(
-    runner: PairRunner, pair: Pair, request: SessionRequest, result: Result, environment: Environment, folder: Path
+    session: PairSession, request: SessionRequest, result: Result, environment: Environment, folder: Path
 ) -> str:
     """Add the smallest part of the model that still fails, with a script of its own. Return a note on it."""
+    pair = session.pair
     if form := form_of(request.model):
         return f"There is no reduced model, since this one is {form}."
     if request.target != TARGETS["cpu"] or pair.setup.environment.onnxruntime != environment.onnxruntime:
         where = f"{result.target} with ONNX Runtime {environment.onnxruntime}"
         return f"For a reduced model, run `modeltests explain` on {where}."
     try:
-        with temporary_folder(request.scratch, "reduced-") as scratch:
-            found = search(replace(runner, settings=replace(runner.settings, deep=bool(result.nodes))), pair, scratch)
+        with open_pair_session(session.pool, pair, replace(session.settings, deep=bool(result.nodes))) as own:
+            found = search(own)
             if not found.sub_model_nodes:
                 return "No smaller model was found that still fails."
             folder.mkdir()
-            signature = read_signature(copy_model(scratch / "smallest/model.onnx", folder))
-            data = contents.write_data(folder, open_data_sets([scratch / "smallest/test_data_set_0"], signature))
+            signature = read_signature(copy_model(own.folder / "smallest/model.onnx", folder))
+            data = contents.write_data(folder, open_data_sets([own.folder / "smallest/test_data_set_0"], signature))
     except TaskFailed as failure:
         return f"No smaller model could be made: {failure}"
     contents.write_script(folder, request, environment, pair.decision.tolerances, data, result.optimisers)

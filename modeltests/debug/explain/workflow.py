@@ -9,23 +9,20 @@ from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session_settings import as_given
+from modeltests.builds.build import Build
 from modeltests.builds.finding import find_build
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import copy_files
-from modeltests.common.scratch import temporary_folder
 from modeltests.debug.explain.tasks import Explain, Explanation, Expose
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
 from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours
-from modeltests.runner.calibrations import Calibrations
-from modeltests.runner.pair_session import PairRunner, open_pair_runner
+from modeltests.runner.pair_session import PairSession, open_pair_runner
 from modeltests.runner.plan import Pair
-from modeltests.runner.steps.references import References
-from modeltests.runner.steps.sessions import check_for, plain_session
 from modeltests.suites.compiled import require_plain
-from modeltests.worker.parent.pool import Pool, open_pool
+from modeltests.worker.parent.pool import open_pool
 from modeltests.worker.tasks import MakeReference, Reference, Validate
 
 log = logging.getLogger(__name__)
@@ -50,8 +47,8 @@ def _explain_into(
 ) -> Explanation:
     if any(output.iterdir()) and not is_ours(output / EXPLANATION):
         raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
-    with open_pair_runner([spec], settings) as runner, temporary_folder(runner.stores.scratch, "explain-") as folder:
-        pair = runner.only_pair()
+    with open_pair_runner([spec], settings) as runner, runner.open(runner.only_pair()) as session:
+        pair = session.pair
         if pair.case.problem:
             raise CaseError(pair.case.problem)
         for model in filter(None, (pair.case.model, against)):
@@ -59,73 +56,70 @@ def _explain_into(
         if any(model.is_relative_to(output) for model in filter(None, (pair.case.model, against))):
             raise UserError(f"{output}: the model itself lies here. Choose another folder with -o.")
         try:
-            found = search(runner, pair, folder, against, base)
+            found = search(session, against, find_build(base, settings, runner.stores, [pair.case]) if base else None)
         except TaskFailed as failure:
             raise CaseError(f"{pair.case.id} cannot be explained: {failure}") from None
         if found.node or found.sub_model_nodes:
             _clear(output)
         if found.sub_model_nodes:
-            found = _keep(found, folder / "smallest", output, pair, settings, program)
+            found = _keep(found, session.folder / "smallest", output, pair, settings, program)
     if found.node:
         (output / EXPLANATION).write_text(json.dumps({"format": FORMAT, **encode(found)}, indent=1))
     return found
 
 
-def search(
-    runner: PairRunner, pair: Pair, folder: Path, against: Path | None = None, base: str | None = None
-) -> Explanation:
-    """Search a pair for its faulty node. The smallest model that fails goes to `smallest` in `folder`."""
+def search(session: PairSession, against: Path | None = None, base: Build | None = None) -> Explanation:
+    """Search a pair for its faulty node. The smallest model that fails goes to `smallest` in the session's folder."""
+    pair, settings = session.pair, session.settings
     with ExitStack() as stack:
         base_tensors = None
         if base:
-            build = find_build(base, runner.settings, runner.stores, [pair.case])
-            pool = stack.enter_context(open_pool(runner.settings, runner.stores.scratch, build))
-            data, base_tensors = _from_the_base(runner, pair, pool, folder)
+            pool = stack.enter_context(open_pool(settings, session.pool.scratch, base))
+            data, base_tensors = _from_the_base(session, PairSession(pool, pair, settings, session.folder))
         if not base_tensors:  # two builds that agree may both be wrong
-            data = stack.enter_context(References(runner.pool)).get(pair, runner.settings.timeout_s, runner.log)
-        check = check_for(pair, data)
-        if not against and check.tolerances.may_calibrate("on", "auto"):
-            check = replace(check, calibration=_calibration(runner, pair, data))
+            data = stack.enter_context(session.reference())
+        calibration = None
+        if not against and pair.decision.tolerances.may_calibrate("on", "auto"):
+            calibration = _calibration(session, data)
         task = Explain(
-            session=plain_session(pair, folder, runner.settings),
+            session=session.plain_request(),
             convert_to_fp16=pair.needs_fp16_model and not pair.fp16_case,
             reduced_precision=pair.setup.target.fp16 or pair.tf32,
             reference_model=against or pair.case.model,
             data_sets=data.data_sets,
             stored=data.source == "stored",
             tolerances=pair.decision.tolerances,
-            folder=folder / "smallest",
-            calibration=check.calibration,
-            role=check.role,
-            arithmetic=pair.arithmetic if not against and (check.calibration or runner.settings.deep) else None,
-            deep=runner.settings.deep,
+            folder=session.folder / "smallest",
+            calibration=calibration,
+            role=pair.calibration_role(stored=data.source == "stored"),
+            arithmetic=pair.arithmetic if not against and (calibration or settings.deep) else None,
+            deep=settings.deep,
             base_tensors=base_tensors,
         )
-        return runner.call(task, folder, pair)
+        return session.call(task)
 
 
-def _from_the_base(
-    runner: PairRunner, pair: Pair, base: Pool, folder: Path
-) -> tuple[Reference, tuple[Path, list[str]] | None]:
+def _from_the_base(new: PairSession, base: PairSession) -> tuple[Reference, tuple[Path, list[str]] | None]:
     """Get the base build's outputs and tensors for the first data set on which the target gives other outputs."""
-    case, timeout_s, tensors = pair.case, runner.settings.timeout_s, folder / "base"
-    made = MakeReference(case.model, case.data_sets, folder / "base-data", pair.batch, pair.draws)
-    data = base.call(made, folder, timeout_s, runner.log)
-    check = Calibrations(runner.pool, runner.settings.cache).added_to(check_for(pair, data), pair, timeout_s)
-    seen = runner.call(Validate(runner.session(pair, folder), check), folder, pair)
+    pair, case, tensors = new.pair, new.pair.case, base.folder / "base"
+    data = base.call_on_cpu(
+        MakeReference(case.model, case.data_sets, base.folder / "base-data", pair.batch, pair.draws)
+    )
+    seen = new.call(Validate(new.request(), new.check(data)))
     if not (failed := [each.data_set for each in seen.outputs if not each.passed]):
         return data, None
     first = next(path for path in data.data_sets if path.as_posix().endswith(f"/{failed[0]}"))
     tensors.mkdir()
-    names = base.call(Expose(case.model, first, tensors), folder, timeout_s, runner.log)
+    names = base.call_on_cpu(Expose(case.model, first, tensors))
     return replace(data, data_sets=(first,)), (tensors, names)
 
 
-def _calibration(runner: PairRunner, pair: Pair, data: Reference) -> Calibration | None:
-    found = Calibrations(runner.pool, runner.settings.cache).get(pair, data, runner.settings.timeout_s, runner.log)
-    if found.problem:
-        log.warning("%s could not be calibrated, so the fixed tolerance is used: %s", pair.case.id, found.problem)
-    return None if found.problem else found
+def _calibration(session: PairSession, data: Reference) -> Calibration | None:
+    found = session.calibration(data)
+    if not found.problem:
+        return found
+    log.warning("%s could not be calibrated, so the fixed tolerance is used: %s", session.pair.case.id, found.problem)
+    return None
 
 
 def _clear(output: Path) -> None:
@@ -147,10 +141,18 @@ def _keep(
     copy_files(made, output)
     target = pair.setup.provider.targets[0] if pair.fp16_case else pair.setup.target  # that model is FP16 already
     own = (option for option in settings.options if pair.setup.target.is_named_by(option.target))
-    again = Settings([target], options=[replace(option, target=target.name) for option in own], timed=False)
-    again = replace(again, tf32=settings.tf32, optimisation=settings.optimisation)
-    again = replace(again, python=settings.python, wheel=settings.wheel, deep=bool(found.finding))
-    again = replace(again, session_settings=as_given(pair.session_settings), custom_ops=settings.custom_ops)
-    again = replace(again, plugins=settings.plugins if pair.setup.plugin else [])
+    again = Settings(
+        [target],
+        options=[replace(option, target=target.name) for option in own],
+        timed=False,
+        tf32=settings.tf32,
+        optimisation=settings.optimisation,
+        python=settings.python,
+        wheel=settings.wheel,
+        deep=bool(found.finding),
+        session_settings=as_given(pair.session_settings),
+        custom_ops=settings.custom_ops,
+        plugins=settings.plugins if pair.setup.plugin else [],
+    )
     command = [*program, "run", str(output), "--no-config", *again.arguments()]
     return replace(found, suite=str(output), reproduce=shell_line(command))

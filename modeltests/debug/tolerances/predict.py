@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import CaseError
-from modeltests.common.scratch import temporary_folder
 from modeltests.common.text import counted
 from modeltests.options.settings import Settings
 from modeltests.reports.wording import paragraphs, table
@@ -15,7 +14,6 @@ from modeltests.results.calibration import Arithmetic, Bound, Calibration
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.pair_session import PairRunner, open_pair_runner
 from modeltests.runner.plan import Pair
-from modeltests.runner.steps.references import References
 from modeltests.worker.tasks import Calibrate
 
 log = logging.getLogger(__name__)
@@ -58,11 +56,10 @@ def predict(specs: Sequence[str], settings: Settings, arithmetic: Arithmetic) ->
 def _calibrate(runner: PairRunner, pair: Pair, arithmetic: Arithmetic) -> Calibration:
     if pair.case.problem:
         raise CaseError(pair.case.problem)
-    with References(runner.pool) as references, temporary_folder(runner.stores.scratch, "predict-") as folder:
-        reference = references.get(pair, runner.settings.timeout_s, runner.log)
+    with runner.open(pair) as session, session.reference() as reference:
         overflows = arithmetic.lowered_to == "fp16"
-        task = Calibrate(pair.case.plain_model, reference, Tolerances(), arithmetic, folder, overflows)
-        return runner.call(task, folder)
+        task = Calibrate(pair.case.plain_model, reference, Tolerances(), arithmetic, session.folder, overflows)
+        return session.call_on_cpu(task)
 
 
 def _at_worst(case: str, output: str, precision: str, bounds: Sequence[Bound | None]) -> Prediction:
