@@ -1,4 +1,4 @@
-"""Set up the two sides: each model on its target, and which of its ports stand for which of the other's."""
+"""Set up the two models: each on its target, and which of its ports stand for which of the other's."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +33,6 @@ class ModelOnTarget:
     signature: Signature
     input_names: dict[str, str]  # the base's name for each of its inputs
     output_names: dict[str, str]  # its own name for each of the base's outputs
-    timeout_s: float
 
 
 class SideFailed(Exception):
@@ -69,8 +68,7 @@ def set_up(models: Sequence[Path], settings: Settings, pool: Pool, notes: list[s
     names = [({name: name for name in inputs}, {name: name for name in outputs})]
     names += [({own: name for name, own in inputs.items()}, outputs)]
     return [
-        ModelOnTarget(pair, signature, *own, pair.decision.timeout or settings.timeout_s)
-        for pair, signature, own in zip(pairs, (base, new), names, strict=True)
+        ModelOnTarget(pair, signature, *own) for pair, signature, own in zip(pairs, (base, new), names, strict=True)
     ]
 
 
