@@ -101,7 +101,7 @@ def check(
     from modeltests.api.case import write_case  # imports onnx
 
     __tracebackhide__ = True  # pytest then shows the caller's line
-    for name in options.keys() & {"targets", "suites"}:
+    if name := next((name for name in ("targets", "suites") if name in options), None):
         raise UserError(f"check takes one model and one target, so it has no option '{name}'. Use modeltests.run.")
     keywords = {"targets": target, "mode": "validate", "no_config": options.get("config") is None, **options}
     taken = KEYS.keys() - {"output", "suites", "k", "shard", "baseline", "strict"}
@@ -148,8 +148,9 @@ def qualify(
     """
     from modeltests.api.caller import qualify_in_child  # imports numpy
 
-    for given in (each for each in (base, new, output or "") if not isinstance(each, str | os.PathLike)):
-        raise UserError(f"base, new and output are paths, not {type(given).__name__}. Save a loaded model first.")
+    for given in (base, new, output or ""):
+        if not isinstance(given, str | os.PathLike):
+            raise UserError(f"base, new and output are paths, not {type(given).__name__}. Save a loaded model first.")
     settings = settings_for(options, has_samples=samples is not None)
     models = absolute(os.fspath(base)), absolute(os.fspath(new))
     folder = absolute(os.fspath(output)) if output else None

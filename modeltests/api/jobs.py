@@ -12,6 +12,7 @@ from typing import Any
 from modeltests.api.child import ask
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
+from modeltests.gate.baseline import read_gate
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
 from modeltests.model_pair.qualify import qualify_models
 from modeltests.model_pair.records import ModelQualification
@@ -39,7 +40,7 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None, runt
 
     with scratch_root(settings.scratch) as scratch:
         folder, run = ResultFolder(output or scratch / "result"), Run()
-        run_suites(suites, settings, folder, command, run, quiet=True)
+        run_suites(suites, settings, folder, command, run, quiet=True, gate=read_gate)
     if not output:
         run.results = [replace(result, log=None, evidence=None) for result in run.results]
     return run
@@ -64,8 +65,9 @@ def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) ->
     """List what a run would test: each suite as one would name it, the suite's name, the case and the target."""
     _use(runtime, settings)
     pairs = list_pairs(suites, settings, None, install=True)
-    for case in (pair.case for pair in pairs if pair.case.stands_in):
-        raise UserError(case.problem)
+    for pair in pairs:
+        if pair.case.stands_in:
+            raise UserError(pair.case.problem)
     if not pairs:
         raise UserError(f"{', '.join(suites)}: no case was found or matched. Check the suite and its options.")
     return [(pair.spec, pair.case.suite, pair.case.id, pair.setup.target.name) for pair in pairs]

@@ -142,7 +142,7 @@ class Cases(pytest.Collector):
             raise self.CollectError(printable(str(error))) from None
         several = len({suite for _, suite, _, _ in listed}) > 1
         for spec, suite, case, target in listed:
-            name = printable(f"{f'{suite}/' * several}{case}[{target}]")
+            name = printable(f"{suite}/{case}[{target}]" if several else f"{case}[{target}]")
             nodeid = f"{self.nodeid}::{name}"  # as text, or pytest would not match it with the one that --lf stores
             yield CaseTest.from_parent(
                 self, name=name, nodeid=nodeid, suites=self.suites, spec=spec, case=case, target=target

@@ -9,6 +9,7 @@ from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.cli.refusal import named_output
 from modeltests.common.errors import Interrupted
 from modeltests.common.files import absolute
+from modeltests.gate.baseline import read_gate
 from modeltests.options.settings import MACHINES, RERUN_FOLDER, RERUN_VARIABLE
 from modeltests.reports import console
 from modeltests.results.folder import ResultFolder
@@ -34,7 +35,7 @@ def run_command(arguments: argparse.Namespace) -> int:
         return [*options.program(), "run", spec, "-o", str(aside)]
 
     try:
-        run_suites(suites, settings, folder, command, run)
+        run_suites(suites, settings, folder, command, run, gate=read_gate)
     except Interrupted as interruption:
         interruption.shown = bool(run.results) and run.run.problem == str(interruption)  # in the summary
         raise

@@ -40,7 +40,9 @@ def current() -> str:
             said = words if isinstance(words, str) else words()
             threads.setdefault(thread, []).append(f"{said} ({_duration(time.monotonic() - started)})")
     named = list(dict.fromkeys(": ".join(nested) for nested in threads.values()))
-    return "; ".join(named[:_MOST_NAMED] + [f"and {len(named) - _MOST_NAMED} more"] * (len(named) > _MOST_NAMED))
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
+    return "; ".join(named)
 
 
 @contextmanager

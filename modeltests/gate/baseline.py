@@ -5,9 +5,12 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 
+from modeltests.backends.targets import Target
 from modeltests.builds.build import Build
 from modeltests.common.errors import MachineError
+from modeltests.gate.baseline_setup import expected_results, recorded_interpreter, spreads_for
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.interleaved import Contender, time_in_turns
 from modeltests.gate.latency import (
@@ -32,6 +35,8 @@ from modeltests.runner import machine
 from modeltests.runner.executor import Executor, ExecutorLost, LocalExecutor, placed
 from modeltests.runner.outcomes import Finished, blank_result
 from modeltests.runner.plan import Pair
+from modeltests.runner.runner import OpenJudge, read_baseline
+from modeltests.suites.shards import Part
 from modeltests.worker.parent.pool import Pool, open_pool
 
 log = logging.getLogger(__name__)
@@ -94,7 +99,7 @@ class BaselineGate(ExitStack):
         if options_of(old.result) != options_of(now.result):  # the base would run with this run's options
             return None
         for executor in (each for each in executors if any(_alike(own, pair) for own in each.setups)):
-            here, own = placed(pair, executor), executor.resources.pool if isinstance(executor, LocalExecutor) else None
+            here, own = placed(pair, executor), executor.pool if isinstance(executor, LocalExecutor) else None
             if own and (base := self._pool(old.environment, here, own)):
                 log.info("%s is not cleared yet, so it is measured again beside the baseline's build", name)
                 with_its_plugin = replace(here, setup=replace(here.setup, plugin=base[1].plugin))
@@ -127,6 +132,19 @@ class BaselineGate(ExitStack):
                 if not self._pools[key]:
                     log.warning("%s no longer holds the baseline's build for %s", build.name, target.name)
         return self._pools[key]
+
+
+def read_gate(settings: Settings) -> OpenJudge | None:
+    """Read the baseline of a run and its history, and return what opens the gate once the targets are known."""
+    if not (baseline := read_baseline(settings)):
+        return None
+    spreads = spreads_for(baseline, settings.database)
+
+    def open_gate(run: Run, targets: Sequence[Target], part: Part, own: Build) -> BaselineGate:
+        base = expected_results(baseline, targets, part, settings)
+        return BaselineGate(base, settings, spreads, partial(recorded_interpreter, base, run, own))
+
+    return open_gate
 
 
 def _keep_slowdown(first: LatencyVerdict | None, again: LatencyVerdict, min_effect: float) -> LatencyVerdict:

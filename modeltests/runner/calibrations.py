@@ -16,9 +16,9 @@ from modeltests.results.records import Status
 from modeltests.results.tolerances import KEYS
 from modeltests.runner.fingerprints import content_of, our_code
 from modeltests.runner.plan import Pair
-from modeltests.runner.steps.retries import Retries
 from modeltests.worker.parent.pool import Pool
-from modeltests.worker.parent.process import Worker
+from modeltests.worker.parent.process import Answer, Worker
+from modeltests.worker.parent.retries import Retries
 from modeltests.worker.tasks import Calibrate, Check, Reference
 
 CACHE_KIND = "calibrations"
@@ -52,7 +52,7 @@ class Calibrations:
         if found := self.cached(pair, reference, content):
             return found
 
-        def attempt(worker: Worker) -> Calibration:
+        def attempt(worker: Worker | Answer) -> Calibration:
             with self.pool.folder() as folder:
                 task = Calibrate(pair.case.plain_model, reference, pair.decision.tolerances, pair.arithmetic, folder)
                 return worker.call(task, folder, timeout_s)

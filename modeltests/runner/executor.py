@@ -18,8 +18,8 @@ from modeltests.runner import machine
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
-from modeltests.runner.protocol import Resources, run_test
-from modeltests.runner.steps.early import early_attempts
+from modeltests.runner.protocol import run_test
+from modeltests.runner.series import next_tests
 from modeltests.runner.steps.references import References
 from modeltests.worker.parent import memory
 from modeltests.worker.parent.pool import Pool, open_pool
@@ -78,21 +78,21 @@ class LocalExecutor:
         gpu_bytes = next((setup.gpu.memory_bytes for setup in setups if setup.gpu and setup.gpu.memory_bytes), None)
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
         self._budget = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
-        self.resources = Resources(settings, pool, references or pool)
+        self.pool, self._references, self._settings = pool, references or pool, settings
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         """Run the pairs in turn, once there is memory for them. They may be those of several small cases."""
-        resources, pool, waiting = self.resources, self.resources.pool, deque(jobs)
-        with self._budget.for_files_of(size) as room, References(resources.references, pool, room) as references:
+        waiting = deque(jobs)
+        with self._budget.for_files_of(size) as room, References(self._references, self.pool, room, size) as references:
             while waiting:
-                with early_attempts(waiting, pool, resources.settings) as attempts:
-                    for early in attempts or (None,):
-                        yield run_test(*waiting.popleft(), resources, references, early)
+                with next_tests(waiting, self.pool, self._settings) as tests:
+                    for test in tests:
+                        yield run_test(test, references)
 
     def stop(self) -> None:
         """Kill its workers."""
-        self.resources.pool.stop()
-        self.resources.references.stop()
+        self.pool.stop()
+        self._references.stop()
 
 
 def local_executors(

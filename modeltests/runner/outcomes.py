@@ -52,7 +52,7 @@ def concluded(
     status, message = verdict.with_expectation(status, message, decision) if ran else (status, message)
     unskipped = None
     if decision.action == "skip" and status is not Status.SKIPPED:
-        found = f"{status.value}{message and ': '}{message}"
+        found = f"{status.value}{': ' + message if message else ''}"
         unskipped, status, message = status, Status.SKIPPED, f"{decision.reason} [run all the same: {found}]"
     return result.updated(
         unskipped=unskipped,
@@ -74,9 +74,11 @@ class ResumeCache:
     def __bool__(self) -> bool:
         return bool(self._results)
 
-    def holding(self, pair: Pair, blank: Result) -> Result | None:
+    def still_valid(self, pair: Pair, blank: Result) -> Result | None:
         """Return the earlier result of this pair, if it still holds."""
-        for environment, gpu in self._environments.items() if self._results else ():
+        if not self._results:
+            return None
+        for environment, gpu in self._environments.items():
             earlier = self._results.get(blank.key_in(environment)) if gpu == pair.setup.environment.gpu else None
             if not earlier or earlier.fingerprint != blank.fingerprint:
                 continue

@@ -149,5 +149,5 @@ def open_pair_runner(specs: Sequence[str], settings: Settings) -> Iterator[PairR
 def require_one(names: Sequence[str], what: str) -> None:
     """Raise UserError unless there is exactly one name. `what` says what they are, in the plural."""
     if len(names) != 1:
-        some = f" ({', '.join(names[:5])}{', ...' * (len(names) > 5)})" if names else ""
+        some = f" ({', '.join(names[:5])}{', ...' if len(names) > 5 else ''})" if names else ""
         raise UserError(f"{len(names) or 'no'} {what} match{some}. Pick exactly one with -k and -e.")

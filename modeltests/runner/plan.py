@@ -131,11 +131,10 @@ class Planner:
         for option in self.settings.options:
             if not any(setup.target.is_named_by(option.target) for setup in self.setups):
                 log.warning("--option %s is not used, because this run has no such target", option)
-        for setup in self.setups if self.settings.concurrency else ():
-            if not setup.provider.thread_safe:
+        for setup in self.setups:
+            if self.settings.concurrency and not setup.provider.thread_safe:
                 log.warning("--concurrency leaves out %s, whose session is for one thread", setup.target.name)
-        for setup in self.setups if self.settings.session_settings or self.settings.custom_ops else ():
-            if not setup.provider.uses_onnxruntime:
+            if (self.settings.session_settings or self.settings.custom_ops) and not setup.provider.uses_onnxruntime:
                 log.warning("%s does not use ONNX Runtime, so it gets no --session or --custom-ops", setup.target.name)
         if not (self.settings.targets or self.settings.ray):  # only now are the targets known
             cases = [case for suite in suites for case in suite.cases]

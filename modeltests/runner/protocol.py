@@ -1,69 +1,47 @@
 """The whole life of one test: one case on one target."""
 
-from dataclasses import dataclass
-
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.session import SessionRequest
-from modeltests.options.settings import Settings
-from modeltests.results.records import Result, Status
+from modeltests.results.records import Status
 from modeltests.runner.outcomes import Finished, concluded
-from modeltests.runner.plan import Pair
 from modeltests.runner.steps import calibration, strengthening, verdict
 from modeltests.runner.steps.diagnosis import diagnose
-from modeltests.runner.steps.early import EarlyAttempt
 from modeltests.runner.steps.ep_context import check_round_trip
-from modeltests.runner.steps.failing_draw import keep_failing_draw
-from modeltests.runner.steps.load import put_under_load
 from modeltests.runner.steps.nodes import check_nodes
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
-from modeltests.runner.steps.timing import time_model
-from modeltests.runner.steps.validation import prepare, validate
-from modeltests.worker.parent.pool import Pool
+from modeltests.runner.steps.timing import put_under_load, time_model
+from modeltests.runner.steps.validation import keep_failing_draw, prepare, validate
 from modeltests.worker.tasks import Check, Validation
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What the tests of one executor share."""
-
-    settings: Settings
-    pool: Pool
-    references: Pool  # for the cases that have no stored outputs
-
-
-def run_test(
-    pair: Pair, blank: Result, resources: Resources, references: References, early: EarlyAttempt | None = None
-) -> Finished:
+def run_test(test: RunningTest, references: References) -> Finished:
     """Get the reference, calibrate, validate, diagnose a failure and time, and return the result.
 
     A step that fails raises TaskFailed, which ends the test. The result keeps what the steps before it found.
     """
-    settings, pool = resources.settings, resources.pool
-    test = RunningTest(pair, blank, settings, pool, early)
-    started_s = pool.lock.unwaited_s() - (early.answer.seconds if early else 0)
+    pair, started_s = test.pair, test.pool.lock.unwaited_s() - test.spent_s
     status, message, ran = Status.PASS, "", True
     try:
-        with pool.folder() as folder:
-            reference = early.check.reference if early else references.get(pair, test.timeout_s, test.log)
-            try:
-                check, validation = _checked(test, *prepare(test, reference, folder))
-            except TaskFailed as failure:
-                keep_failing_draw(test, reference, str(failure))
-                raise
-            if pair.setup.writes_context and not pair.concurrency:
-                check_round_trip(test, validation.session, check)
-            if pair.concurrency:
-                put_under_load(test, validation, check)
-            elif settings.timed and pair.decision.action != "skip":
-                time_model(test, validation, check)
-            if message := strengthening.why_unchecked(test, check):
-                status = Status.UNCHECKED
+        reference = references.get(pair, test.timeout_s, test.log)
+        try:
+            check, validation = _checked(test, *prepare(test, reference))
+        except TaskFailed as failure:
+            keep_failing_draw(test, reference, str(failure))
+            raise
+        if pair.setup.writes_context and not pair.concurrency:
+            check_round_trip(test, validation.session, check)
+        if pair.concurrency:
+            put_under_load(test, validation, check)
+        elif test.settings.timed and pair.decision.action != "skip":
+            time_model(test, validation, check)
+        if message := strengthening.why_unchecked(test, check):
+            status = Status.UNCHECKED
     except TaskFailed as failure:
         status, message, ran = failure.status, str(failure), failure.kind is not Failure.DAMAGED_FILE
         test.record(failure=failure.kind.value)
     test.warn(test.retries.warnings)
-    result = concluded(pair, test.result, status, message, pool.lock.unwaited_s() - started_s, ran=ran)
+    result = concluded(pair, test.result, status, message, test.pool.lock.unwaited_s() - started_s, ran=ran)
     outputs = test.wrong_outputs if status is not Status.PASS and test.wrong_outputs.exists() else None
     return Finished(pair, result, "".join(test.log), outputs=outputs)
 

@@ -93,7 +93,9 @@ class _Index:
         """Return the suite, in which each case knows the globs that name it by a path. An id comes before a path."""
         paths: dict[str, tuple[str, ...]] = {}
         for glob in globs:
-            for case in [] if self._ids.matching(glob) else self.named(glob):
+            if self._ids.matching(glob):
+                continue
+            for case in self.named(glob):
                 paths[case.id] = (*paths.get(case.id, ()), glob)
         cases = [replace(case, aliases=paths[case.id]) if case.id in paths else case for case in self.suite.cases]
         return replace(self.suite, cases=cases)

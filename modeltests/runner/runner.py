@@ -2,20 +2,20 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Protocol
 
-from modeltests.builds.build import Interpreter
+from modeltests.backends.targets import Target
+from modeltests.builds.build import Build, Interpreter
 from modeltests.builds.variables import search_paths
 from modeltests.common.codec import digest
 from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
-from modeltests.gate.baseline import BaselineGate
-from modeltests.gate.baseline_setup import expected_results, recorded_interpreter, spreads_for
 from modeltests.options.settings import Settings
 from modeltests.results import journal
+from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run, Shard
 from modeltests.rules.decide import SHIPPED, Policy
@@ -23,7 +23,7 @@ from modeltests.runner.collector import Collector, Command
 from modeltests.runner.executor import Executor, by_kind, local_executors
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup
-from modeltests.runner.outcomes import ResumeCache
+from modeltests.runner.outcomes import Finished, ResumeCache
 from modeltests.runner.output import recording, superseding
 from modeltests.runner.plan import Pair
 from modeltests.runner.scheduler import Scheduler
@@ -37,10 +37,31 @@ from modeltests.worker.parent.pool import Pool, open_janitor, open_pool
 log = logging.getLogger(__name__)
 
 
+class Judge(Protocol):
+    """Compares a run with its baseline."""
+
+    def before_deleting(self, finished: Sequence[Finished], executors: Sequence[Executor]) -> None:
+        """Make the last use of a streamed case's files."""
+
+    def finish(self, run: Run, pairs: Mapping[str, Pair], executors: Sequence[Executor]) -> Comparison:
+        """Give the verdict."""
+
+
+OpenJudge = Callable[[Run, Sequence[Target], Part, Build], AbstractContextManager[Judge]]
+ReadGate = Callable[[Settings], OpenJudge | None]  # reads the baseline that the settings name, if they name one
+
+
 def run_suites(
-    specs: Sequence[str], settings: Settings, folder: ResultFolder, command: Command, run: Run, *, quiet: bool = False
+    specs: Sequence[str],
+    settings: Settings,
+    folder: ResultFolder,
+    command: Command,
+    run: Run,
+    *,
+    quiet: bool = False,
+    gate: ReadGate | None = None,
 ) -> None:
-    """Run the suites, and fill `run` and the folder.
+    """Run the suites, and fill `run` and the folder. `gate` compares the run with its baseline.
 
     An error leaves a record of an incomplete run in it, and loses none of its earlier results.
     """
@@ -49,7 +70,9 @@ def run_suites(
         policy = settings.policy()
         # The pool comes first, so that the runtime is imported while the suites are read.
         pool = None if settings.ray else stack.enter_context(open_pool(settings, stores.scratch))
-        Runner(settings, policy, stores, chosen_suites(specs, settings, stores), folder, command, quiet).run(run, pool)
+        suites = chosen_suites(specs, settings, stores)
+        open_judge = gate(settings) if gate else None
+        Runner(settings, policy, stores, suites, folder, command, quiet, open_judge).run(run, pool)
 
 
 def apart_from(folder: ResultFolder, settings: Settings) -> Settings:
@@ -81,6 +104,7 @@ class Runner:
     folder: ResultFolder
     command: Command
     quiet: bool = False
+    open_judge: OpenJudge | None = None
 
     def run(self, run: Run, pool: Pool | None, references: Pool | None = None) -> dict[str, Pair]:
         """Fill `run` and the folder, and return the pair of each result by its key.
@@ -88,8 +112,7 @@ class Runner:
         With no pool, it runs on Ray. `references` makes those of cases with no stored outputs.
         """
         settings, folder = self.settings, self.folder
-        baseline, part = read_baseline(settings), settings.part_of(self.suites)
-        spreads = spreads_for(baseline, settings.database) if baseline else {}
+        part = settings.part_of(self.suites)
         run.run.test_names, run.run.narrowed = settings.test_names, settings.leaves_cases_out
         run.run.rule_files = {
             "tolerances": list(map(str, settings.tolerances)),
@@ -107,10 +130,9 @@ class Runner:
                 run.run.python, run.run.search_paths = pool.build.name, search_paths(pool.build.environment())
             run.run.shard = _shard(settings, part, setups)
             judge = None
-            if baseline:
-                base = expected_results(baseline, [setup.target for setup in setups], part, settings)
-                build = partial(recorded_interpreter, base, run, pool.build if pool else Interpreter())
-                judge = stack.enter_context(BaselineGate(base, settings, spreads, build))
+            if self.open_judge:
+                targets, build = [setup.target for setup in setups], pool.build if pool else Interpreter()
+                judge = stack.enter_context(self.open_judge(run, targets, part, build))
             resumed, lock = ResumeCache(earlier, run.environments.values()), pool.lock if pool else DeviceLock()
             scheduler = Scheduler(executors, part, self.policy, settings, resumed, lock)
             collector = Collector(settings, folder, self.command, quiet=self.quiet)

@@ -18,7 +18,7 @@ from modeltests.runner.executor import Executor, ExecutorLost, Job, by_kind, pla
 from modeltests.runner.fingerprints import Content, content_if_small, content_of
 from modeltests.runner.outcomes import Finished, ResumeCache, blank_result, concluded
 from modeltests.runner.plan import Pair, Planner, key_of
-from modeltests.runner.steps.early import is_plain
+from modeltests.runner.series import is_plain
 from modeltests.suites.shards import Part, expected_s
 from modeltests.worker.parent.locks import DeviceLock
 from modeltests.worker.parent.pool import Stopped
@@ -153,7 +153,7 @@ class Scheduler:
                 yield self._not_run(pair, Status.ERROR, str(error))
                 continue
             blank, size = blank_result(pair, content.hash, self._settings), max(size, content.size)
-            if earlier := self._earlier.holding(pair, blank):
+            if earlier := self._earlier.still_valid(pair, blank):
                 yield Finished(pair, earlier, reused=True)
             else:
                 jobs.append((pair, blank))
@@ -205,7 +205,7 @@ class Scheduler:
             return bool(running)
         try:
             blanks = ((pair, blank_result(pair, self._content(pair).hash, settings)) for pair in running)
-            return not all(self._earlier.holding(pair, blank) for pair, blank in blanks)
+            return not all(self._earlier.still_valid(pair, blank) for pair, blank in blanks)
         except CaseError:
             return True
 

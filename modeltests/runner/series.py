@@ -1,86 +1,67 @@
-"""Make the first attempt at several small validations in one go.
+"""Open the next tests of an executor. Small ones have their validations done ahead, in one go.
 
-For a tiny model, switching between the parent and a worker costs more than the validation. So the worker takes a
-series, and stops at any that may need a retry. Each test then goes through its steps as usual, with that answer as
-its first attempt and that worker as its own.
+For a tiny model, switching between the parent and a worker costs more than the validation. So one worker takes a
+series of the tasks that the tests are expected to ask for. A test that does ask for its task gets that answer.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
-from modeltests.backends.failures import TaskFailed
-from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
 from modeltests.results.records import Result
 from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.plan import Pair
-from modeltests.runner.steps.sessions import check_for, plain_session
+from modeltests.runner.steps.state import RunningTest
 from modeltests.worker.parent.pool import Need, Pool
-from modeltests.worker.parent.process import Answer, Worker
-from modeltests.worker.tasks import Check, Keep, Reference, Validate, Validation
-
-
-@dataclass(frozen=True)
-class EarlyAttempt:
-    """The first attempt at one validation, made before its test began."""
-
-    check: Check
-    answer: Answer[Validation]
-    worker: Worker
-
-    def replay(self, request: SessionRequest, wrong_outputs: Path) -> Validation:
-        """Return or raise what the worker would have for this request, and move any wrong outputs to their folder."""
-        if not self.answer.passed and self.check.keep and self.check.keep.folder.exists():
-            self.check.keep.folder.rename(wrong_outputs)
-        if isinstance(seen := self.answer.outcome, TaskFailed):
-            raise seen
-        return replace(seen, session=request)
+from modeltests.worker.tasks import Reference, Validate
 
 
 def is_plain(pair: Pair, settings: Settings) -> bool:
     """Say whether a pair needs no more than any worker on this machine's CPU, and the usual time limit."""
-    provider = pair.setup.provider
-    special = pair.setup.gpu or pair.setup.plugin or provider.compiles or pair.setup.target.fp16
-    return not (
-        special or settings.timed or settings.isolates or settings.concurrency or pair.batch or pair.decision.timeout
-    )
-
-
-def _ready(
-    jobs: Iterable[tuple[Pair, Result]], calibrations: Calibrations, settings: Settings
-) -> Iterator[tuple[Pair, Check]]:
-    """Yield the leading pairs that are plain and need nothing to be made first, each with its check."""
-    for pair, blank in jobs:
-        if not (is_plain(pair, settings) and pair.case.has_outputs()):
-            return
-        check = check_for(pair, Reference(pair.case.data_sets, "stored"))
-        if is_needed(pair, check):
-            check = replace(check, calibration=calibrations.cached(pair, check.reference, blank.content))
-            if not check.calibration:
-                return
-        yield pair, check
+    setup = pair.setup
+    if setup.gpu or setup.plugin or setup.provider.compiles or setup.target.fp16:
+        return False
+    return not (settings.timed or settings.isolates or settings.concurrency or pair.batch or pair.decision.timeout)
 
 
 @contextmanager
-def early_attempts(jobs: Iterable[tuple[Pair, Result]], pool: Pool, settings: Settings) -> Iterator[list[EarlyAttempt]]:
-    """Yield an attempt for each of the leading pairs that can have one, which may be none. They share one setup."""
-    series = list(_ready(jobs, Calibrations(pool, settings.cache), settings))
-    if len(series) < 2 or pool.build.image or any(pair.setup is not series[0][0].setup for pair, _ in series):
-        yield []
-        return
-    setup = series[0][0].setup
-    with pool.folder() as folder, pool.worker(setup.target, Need.ANY) as worker:
-        tasks = []
-        for number, (pair, check) in enumerate(series):
-            keep = Keep(folder / f"wrong-{number}", settings.keep_outputs_bytes)
-            tasks.append(Validate(plain_session(pair, folder, settings), replace(check, keep=keep)))
-        was_used = worker.used
-        with pool.lock.shared(setup.device):
-            answers = worker.call_in_turn(tasks, folder, settings.timeout_s)
-        worker.used = (
-            was_used or len(answers) > 1
-        )  # as it was when the last of them began, which alone may need a retry
-        yield [EarlyAttempt(task.check, answer, worker) for task, answer in zip(tasks, answers, strict=False)]
-        worker.used = True
+def next_tests(waiting: deque[tuple[Pair, Result]], pool: Pool, settings: Settings) -> Iterator[list[RunningTest]]:
+    """Take one or more tests from the front of `waiting`. Their folders last for the block."""
+    with ExitStack() as stack:
+        tests: list[RunningTest] = []
+        tasks: list[Validate] = []
+        for pair, blank in waiting:
+            if tests and pair.setup is not tests[0].pair.setup:
+                break
+            tests.append(RunningTest(pool, pair, settings, stack.enter_context(pool.folder()), blank))
+            if not (task := _expected_task(tests[-1])):
+                break
+            tasks.append(task)
+        count = 1
+        if len(tasks) > 1:
+            worker = stack.enter_context(pool.worker(tests[0].pair.setup.target, Need.ANY))
+            with tests[0].claim():
+                answers = worker.call_ahead([(task, task.session.scratch) for task in tasks], settings.timeout_s)
+            for test, answer in zip(tests, answers, strict=False):
+                test.retries.ahead.append(answer)
+                test.spent_s = answer.seconds
+            count = len(answers)
+        for _ in range(count):
+            waiting.popleft()
+        yield tests[:count]
+
+
+def _expected_task(test: RunningTest) -> Validate | None:
+    """Give the first task of a test that is plain, and needs nothing to be made for it."""
+    pair = test.pair
+    if test.pool.build.image or not is_plain(pair, test.settings) or not pair.case.has_outputs():
+        return None
+    check = test.first_check(Reference(pair.case.data_sets, "stored"))
+    if is_needed(pair, check):
+        cached = Calibrations(test.pool, test.settings.cache).cached(pair, check.reference, test.result.content)
+        if not cached:
+            return None
+        check = replace(check, calibration=cached)
+    return Validate(test.plain_request(), check)

@@ -26,7 +26,10 @@ if __name__ == "__main__":
 
     backend, *forks, channel = sys.argv[1:]
     reading, writing = map(os.dup, (0, 1) if channel == "-" else [int(channel)] * 2)
-    os.dup2(2, 1) if channel == "-" else os.close(int(channel))
+    if channel == "-":
+        os.dup2(2, 1)
+    else:
+        os.close(int(channel))
 
     gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
     from modeltests.worker.forks import fork_on_request

@@ -18,8 +18,8 @@ from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
-from modeltests.worker import tasks
 from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Validation
 
 _named = functools.cache(resolve_name)
 
@@ -39,26 +39,31 @@ def serve(reading: int, writing: int) -> None:
         while True:
             request = json.loads(requests.recv_bytes())
             phase_file = os.open(request["phase"], os.O_WRONLY) if phase_file is None else phase_file
-            for body in request["bodies"]:
-                started, reply = time.monotonic(), _perform(request | {"body": body}, Progress(phase_file))
-                passed = isinstance(done := reply.get("done"), tasks.Validation) and all(c.passed for c in done.outputs)
-                go_on = passed or reply.get("kind") is Failure.REFUSED  # or the parent may want this worker as it is
-                send(
-                    **reply, passed=passed, go_on=go_on, printed=os.fstat(2).st_size, seconds=time.monotonic() - started
-                )
-                if not go_on:
+            for body, folder in request["series"]:
+                started = time.monotonic()
+                reply = _perform(request["kind"], body, folder, Progress(phase_file))
+                final = _is_final(reply)
+                send(**reply, final=final, printed=os.fstat(2).st_size, seconds=time.monotonic() - started)
+                if not final:
                     break
 
 
-def _perform(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    task = _named(request["task"])
+def _is_final(reply: dict[str, Any]) -> bool:
+    """Say whether a series may go on. After any other reply, the parent may want this worker as it is for a retry."""
+    if isinstance(done := reply.get("done"), Validation):
+        return all(check.passed for check in done.outputs)
+    return reply.get("kind") is Failure.REFUSED
+
+
+def _perform(name: str, body: dict[str, Any], folder: str, progress: Progress) -> dict[str, Any]:
     try:
-        os.chdir(request["folder"])  # whatever a provider drops there is deleted with the folder
-        return {"done": _named(task.handler)(decode(task, request["body"]), progress)}
+        os.chdir(folder)  # whatever a provider drops there is deleted with the folder
+        task = decode(_named(name), body)
+        return {"done": _named(task.handler)(task, progress)}
     except Exception as error:
         if not isinstance(error, ProviderLost | CaseError) and is_disk_full(error):
-            return {"disk_full": request["folder"]}
-        model = request["body"].get("session", request["body"]).get("model")
+            return {"disk_full": folder}
+        model = body.get("session", body).get("model")
         kind = kind_of(error, *([model, str(Path(model).parent)] if model else []))
         status, message = Status.FALLBACK if isinstance(error, ProviderLost) else Status.ERROR, str(error)
         if not isinstance(error, ProviderLost | CaseError):  # those are in our own words

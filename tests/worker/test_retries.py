@@ -8,8 +8,8 @@ import pytest
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.registry import TARGETS
 from modeltests.results.records import Status
-from modeltests.runner.steps.retries import Retries
 from modeltests.worker.parent.pool import Need
+from modeltests.worker.parent.retries import Retries
 
 WRONG = TaskFailed(Status.MISMATCH, "wrong")
 OTHERWISE_WRONG = TaskFailed(Status.MISMATCH, "wrong in another way")

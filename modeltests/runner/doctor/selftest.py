@@ -67,7 +67,9 @@ def selftest(
     for result in run(awkward, replace(settings, patterns=[], timed=True, options=[], calibrate="off")):
         split = len(result.placement) > 1 or result.case not in ("no-shape", "two-inputs")
         problem = _unless(result.passed and _timed_as_built(result), result)
-        yield _AWKWARD[result.case], problem or "TensorRT took the whole graph, so this shows nothing" * (not split)
+        if not problem and not split:
+            problem = "TensorRT took the whole graph, so this shows nothing"
+        yield _AWKWARD[result.case], problem
 
     planted, (foreign,) = _make_timing_caches_foreign(folder / "cache"), classifier(keep=False)
     yield "survives a foreign timing cache", _unless(foreign.passed, foreign) if planted else "no build left one"

@@ -59,8 +59,9 @@ def write_report(path: Path, targets: dict[str, TargetReport], scratch: Path) ->
             return value
         for text in sorted(private.keys() - {"/"}, key=len, reverse=True):
             value = value.replace(text, private[text])
-        for name, shown in names.items() if key in ("log", "message", "problem") else ():
-            value = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", shown, value) if name else value
+        for name, shown in names.items():
+            if name and key in ("log", "message", "problem"):
+                value = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", shown, value)
         value = re.sub(r"^hidden:\w+$", "<hidden>", without_credentials(value))  # a run records a secret's hash
         return value[-_MOST_LOG_CHARACTERS:]
 

@@ -22,7 +22,9 @@ def require_agreement(model: Path, made: Sequence[Path], stored: Sequence[Path],
     for data in open_data_sets([path for path in stored if holds_outputs(path, model)], signature):
         with suppress(CaseError):  # a run says what is wrong with it
             by_inputs.setdefault(_fingerprint(data.inputs()), []).append(data)
-    for new in open_data_sets(made, signature) if by_inputs else ():
+    if not by_inputs:
+        return
+    for new in open_data_sets(made, signature):
         for old in by_inputs.get(_fingerprint(new.inputs()), ()):
             recorded = new.outputs()
             expected = {name: value for name, value in old.outputs().items() if name in recorded}

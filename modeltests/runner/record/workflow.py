@@ -12,7 +12,6 @@ from modeltests.common.codec import encode
 from modeltests.common.errors import CaseError
 from modeltests.common.files import sha256, write_atomically
 from modeltests.common.locks import locked
-from modeltests.common.scratch import temporary_folder
 from modeltests.options.settings import Settings
 from modeltests.results.records import in_words, now
 from modeltests.runner.pair_session import PairRunner, open_pair_runner
@@ -58,9 +57,9 @@ def _record(runner: PairRunner, pair: Pair, seed: int | None, output: Path | Non
     case, inputs = pair.case, tuple(_sources(pair.case, seed))
     home = folder_for(case.id, output) if output else _home(case, runner)
     draws = Choices(case.hints, dict(runner.settings.dims), read_config(case.model))
-    with temporary_folder(runner.stores.scratch, "record-") as folder:
-        made = folder / "data"
-        seen = runner.call(Record(runner.session(pair, folder), inputs, seed, draws, made), folder, pair)
+    with runner.open(pair) as session:
+        made = session.folder / "data"
+        seen = session.call(Record(session.request(), inputs, seed, draws, made))
         verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
         for warning in seen.warnings:
             log.warning("%s: %s", case.id, warning)

@@ -19,8 +19,6 @@ _AS_LARGE = 0.9  # a second run shows the same error if it has this share of the
 
 def calibrated(test: RunningTest, check: Check) -> Check:
     """Return the check with its calibration, if one is needed from the start and can be made."""
-    if test.early:
-        return replace(check, calibration=test.early.check.calibration)
     return with_calibration(test, check, test.timeout_s) if is_needed(test.pair, check) else check
 
 
@@ -36,8 +34,8 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
     if failure.status is not Status.MISMATCH or is_needed(test.pair, check) or not set(roles) - {Role.NONE}:
         return check, failure
     excusable = len(roles) == len(wrong) and all(role in _WITH_A_SAY for role in roles)
-    limit_s = test.timeout_s if excusable else test.settings.diagnose_budget_s * (not test.expects_mismatch)
-    if not excusable and any(each.total > _MOST_FOR_A_RATIO for each in test.result.outputs):
+    limit_s = test.timeout_s if excusable else test.settings.diagnose_budget_s
+    if not excusable and (test.expects_mismatch or any(each.total > _MOST_FOR_A_RATIO for each in test.result.outputs)):
         return check, failure
     if not limit_s or not test.judged:
         return check, failure

@@ -23,13 +23,13 @@ _EVALUATOR = replace(TARGETS["cpu"], name="evaluator")  # it has its own worker,
 
 def diagnose(test: RunningTest, request: SessionRequest, check: Check, failure: TaskFailed) -> TaskFailed:
     """Return the failure with its causes, unless a rule expects it or no experiment could tell anything."""
-    setup, budget_s, decision = test.pair.setup, test.settings.diagnose_budget_s, test.pair.decision
+    budget_s, decision = test.settings.diagnose_budget_s, test.pair.decision
     expected = decision.action == "skip" or (decision.action == "xfail" and decision.expect is failure.status)
     mismatched = failure.status is Status.MISMATCH and test.judged
     broke = failure.status in (Status.ERROR, Status.CRASH) and not test.judged and not failure.starved
     if expected or not budget_s or not (mismatched or broke) or failure.kind is Failure.DAMAGED_FILE:
         return failure
-    with (test.pool.lock.alone if setup.provider.compiles else test.pool.lock.shared)(setup.device):
+    with test.claim():
         diagnosis = Diagnosis(test.pair, test.judged or request, check, test.pool, budget_s, test.log)
         test.record(causes=diagnosis.causes(test.result.outputs) if mismatched else diagnosis.causes_of_error())
     causes = "; ".join(cause.text for cause in test.result.causes)
@@ -93,15 +93,17 @@ class Diagnosis:
         if not given or not (keys := smallest_cure(cures, list(given))):
             return []
         named = " and ".join(f"{key}={given[key]}" for key in keys)
-        return [Cause("session", f"it passes without the session setting{'s' * (len(keys) > 1)} {named}")]
+        noun = "settings" if len(keys) > 1 else "setting"
+        return [Cause("session", f"it passes without the session {noun} {named}")]
 
     def _original(self) -> list[Cause]:
         """Try the model that this one was compiled from, on the same target."""
         case = self._pair.case
         if not case.original or self._request.model != case.model:
             return []
-        passes = self._passes("its original", replace(self._request, model=case.original))
-        return [Cause("conversion", f"its original {case.original.name} passes, so suspect the conversion")] * passes
+        if not self._passes("its original", replace(self._request, model=case.original)):
+            return []
+        return [Cause("conversion", f"its original {case.original.name} passes, so suspect the conversion")]
 
     def _with_optimisers(self, cause: Cause) -> Cause:
         """Name the fewest optimisers whose absence cures the failure, and the setting that works round it."""
@@ -113,7 +115,7 @@ class Diagnosis:
         if not (names := smallest_cure(cures)) or time.monotonic() > self._deadline:  # the search was cut short
             return cause
         setting = f"InferenceSession(..., disabled_optimizers={json.dumps(names)})"
-        which = f"optimiser{'s' * (len(names) > 1)} {' and '.join(names)}"
+        which = f"{'optimisers' if len(names) > 1 else 'optimiser'} {' and '.join(names)}"
         return Cause(cause.kind, f"{cause.text}, or without just the {which}. Work round it with {setting}", names)
 
     def _passes(self, what: str, request: SessionRequest) -> bool:

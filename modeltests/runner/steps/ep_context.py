@@ -17,7 +17,8 @@ CAUSE = Cause("ep-context", "it passes with no EPContext model")
 def check_round_trip(test: RunningTest, request: SessionRequest, check: Check) -> None:
     """Add both start-up times to the result. Raises TaskFailed if the compiled model does not do as its source did."""
     if form := form_of(request.model):
-        test.warn([f"it is {form} already, so it was not compiled again"] if test.settings.ep_context else [])
+        if test.settings.ep_context:
+            test.warn([f"it is {form} already, so it was not compiled again"])
         return
     compiling, loading, written = (request.scratch / name for name in ("compiling", "loading", "ep-context"))
     for folder in (compiling, loading, written):  # apart, so that the load finds no cache that the compilation left

@@ -7,8 +7,8 @@ from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import is_loose
 from modeltests.results.records import NodeCheck, WrongNode
-from modeltests.runner.steps.retries import Retries
 from modeltests.runner.steps.state import RunningTest
+from modeltests.worker.parent.retries import Retries
 from modeltests.worker.tasks import Check, CheckNodes
 
 
@@ -23,8 +23,7 @@ def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str
     setup = test.pair.setup
     try:
         if setup.provider.compiles:
-            with test.pool.lock.alone(setup.device):
-                found = test.pool.call(task, request.scratch, test.timeout_s, test.log, setup.target)
+            found = test.call(task)
         else:
             found = Retries(test.pool, test.log).make(
                 lambda worker: worker.call(task, request.scratch, test.timeout_s), setup.target, setup.device
@@ -32,7 +31,8 @@ def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str
     except TaskFailed as failure:
         found = NodeCheck(problem=str(failure))
     test.record(nodes=found)
-    test.warn([f"not every node was checked: {found.problem}"] if found.problem else [])
+    if found.problem:
+        test.warn([f"not every node was checked: {found.problem}"])
     return first_of(found.wrong) if found.wrong else ""
 
 

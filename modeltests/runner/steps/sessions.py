@@ -37,6 +37,6 @@ def session_for(
         return request, []
     converted = replace(request, model=folder / f"{request.model.stem}-fp16.onnx")
     share = convert(ConvertToFp16(request.model, converted.model))
-    return converted, [f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were"] * (
-        share < 0.5
-    )
+    if share < 0.5:
+        return converted, [f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were"]
+    return converted, []

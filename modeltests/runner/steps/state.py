@@ -6,21 +6,22 @@ from typing import Any
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
 from modeltests.results.records import Result, Status
+from modeltests.runner.pair_session import PairSession
 from modeltests.runner.plan import Pair
-from modeltests.runner.steps.early import EarlyAttempt
-from modeltests.runner.steps.retries import Retries
+from modeltests.runner.steps.sessions import check_for
 from modeltests.worker.parent.pool import Pool
+from modeltests.worker.parent.retries import Retries
+from modeltests.worker.tasks import Check, Keep, Reference
 
 
-class RunningTest:
+class RunningTest(PairSession):
     """One pair on its way through the steps, each of which adds to its result."""
 
-    def __init__(self, pair: Pair, result: Result, settings: Settings, pool: Pool, early: EarlyAttempt | None) -> None:
-        self.pair, self.result, self.settings, self.pool = pair, result, settings, pool
-        self.early = early  # until validation has taken it
-        self.timeout_s = pair.decision.timeout or settings.timeout_s
-        self.log: list[str] = []  # what its workers printed
-        self.retries = Retries(pool, self.log)
+    def __init__(self, pool: Pool, pair: Pair, settings: Settings, folder: Path, result: Result) -> None:
+        super().__init__(pool, pair, settings, folder)
+        self.result, self.retries = result, Retries(pool, self.log)
+        self.spent_s = 0.0  # on it, before its steps began
+        self.wrong_outputs = pool.scratch / f"wrong-{result.key[:12]}"  # it outlives the test, if there are any
         self.judged: SessionRequest | None = None  # the session whose outputs were checked
         self.other_floats = False  # whether those were stored in another float type than the model's
         self.loose_choices = False  # whether the values that it chose from were held to a bound that proves too little
@@ -31,10 +32,9 @@ class RunningTest:
         decision = self.pair.decision
         return decision.action == "skip" or (decision.action == "xfail" and decision.expect is Status.MISMATCH)
 
-    @property
-    def wrong_outputs(self) -> Path:
-        """A folder that outlives the test, and is made only if there are any."""
-        return self.pool.scratch / f"wrong-{self.result.key[:12]}"
+    def first_check(self, reference: Reference) -> Check:
+        """Say what its outputs are checked against before any calibration, and where wrong ones are kept."""
+        return check_for(self.pair, reference, Keep(self.wrong_outputs, self.settings.keep_outputs_bytes))
 
     def record(self, **fields: Any) -> None:
         """Set these fields of the result."""

@@ -142,9 +142,8 @@ def _follow(test: RunningTest, check: Check) -> Followed | None:
     model, convert = (pair.fp16_case or pair.case).model, pair.needs_fp16_model and not pair.fp16_case
     (folder := session.scratch / "following").mkdir()
     task = FollowChoices(session, model, convert, check, pair.arithmetic, folder)
-    lock = test.pool.lock.alone if pair.setup.provider.compiles else test.pool.lock.shared
     try:
-        with lock(pair.setup.device):
+        with test.claim():
             return test.pool.call(task, folder, test.timeout_s, test.log, session.target)
     except TaskFailed as failure:
         test.warn([f"its choices could not be followed: {failure}"])

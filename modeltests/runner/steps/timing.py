@@ -1,16 +1,32 @@
-"""Time a model that has passed, with its device to itself."""
+"""Time a model that has passed, with its device to itself, or call it from several threads at once."""
 
 from dataclasses import replace
 
 from modeltests.backends import host
+from modeltests.backends.failures import TaskFailed
 from modeltests.results import noise
-from modeltests.results.records import Timing
+from modeltests.results.records import Cause, Status, Timing
 from modeltests.runner.fingerprints import workload
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
 from modeltests.timing.tasks import Measure
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Check, Validation
+
+_BROKE = Cause("concurrency", "it passes when it is called once at a time")
+
+
+def put_under_load(test: RunningTest, validation: Validation, check: Check) -> None:
+    """Add the outcome to the result, with a timing if the run has them. Raises TaskFailed, with the cause."""
+    try:
+        time_model(test, validation, check)
+    except TaskFailed as failure:
+        if failure.status in (Status.ERROR, Status.CRASH) and not failure.harmless:
+            test.record(causes=[_BROKE])
+        cause = test.result.cause and f". Cause: {test.result.cause}"
+        raise TaskFailed(failure.status, f"{str(failure).rstrip('.')}{cause}", failure.kind) from None
+    if not test.settings.timed:
+        test.record(timing=None)
 
 
 def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
@@ -47,4 +63,6 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
 def disturbances(timing: Timing, *, on_gpu: bool, rebuilt: bool = False) -> list[str]:
     """List what disturbed a timing, in words."""
     found = [each.text for each in noise.disturbances(timing, on_gpu=on_gpu)]
-    return found + ["the engine was built again for the timing"] * rebuilt
+    if rebuilt:
+        found.append("the engine was built again for the timing")
+    return found

@@ -1,8 +1,7 @@
 """Run a model on every data set, and judge where it ran and what it gave."""
 
-from dataclasses import replace
-from itertools import count
 from pathlib import Path
+from zipfile import ZipFile
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.provider import HOST
@@ -10,58 +9,54 @@ from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
+from modeltests.results.evidence import FAILING_DRAW
 from modeltests.results.records import Result
 from modeltests.runner.steps import verdict
-from modeltests.runner.steps.sessions import check_for, session_for
+from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.steps.state import RunningTest
 from modeltests.worker.parent.pool import Need
-from modeltests.worker.parent.process import Worker
-from modeltests.worker.tasks import Check, ConvertToFp16, Keep, Reference, Validate, Validation
+from modeltests.worker.parent.process import Answer, Worker
+from modeltests.worker.tasks import Check, ConvertToFp16, Reference, Validate, Validation
 
 
-def prepare(test: RunningTest, reference: Reference, folder: Path) -> tuple[SessionRequest, Check]:
+def prepare(test: RunningTest, reference: Reference) -> tuple[SessionRequest, Check]:
     """Say which session to open, converting the model to FP16 if need be, and what to check its outputs against."""
 
     def convert(task: ConvertToFp16) -> float:
-        return test.retries.make(lambda worker: worker.call(task, folder, test.timeout_s), TARGETS["cpu"], HOST)
+        return test.retries.make(lambda worker: worker.call(task, test.folder, test.timeout_s), TARGETS["cpu"], HOST)
 
     test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers)
     test.warn(reference.warnings)
-    request, warnings = session_for(test.pair, folder, test.settings, convert)
+    request, warnings = session_for(test.pair, test.folder, test.settings, convert)
     test.warn(warnings)
-    return request, check_for(test.pair, reference, Keep(test.wrong_outputs, test.settings.keep_outputs_bytes))
+    return request, test.first_check(reference)
 
 
 def validate(test: RunningTest, request: SessionRequest, check: Check) -> Validation:
     """Validate the model, or raise TaskFailed."""
-    if test.early:
-        test.log.append(test.early.answer.log)
-        if test.early.answer.passed:
-            return _judge(test, test.early.replay(request, test.wrong_outputs))
-    return (_build_alone if test.pair.setup.provider.compiles else _with_retries)(test, request, check)
+    if test.pair.setup.provider.compiles:
+        return _build_alone(test, request, check)
+    return _with_retries(test, Validate(request, check))
 
 
-def _with_retries(test: RunningTest, request: SessionRequest, check: Check) -> Validation:
+def _with_retries(test: RunningTest, task: Validate) -> Validation:
     """Start each attempt from the same result. Keep that of the failure that counts, with its wrong outputs."""
-    before, numbers = test.result, count()
+    before = test.result
     failed: dict[TaskFailed, tuple[Result, Path]] = {}
 
-    def attempt(worker: Worker) -> Validation:
-        test.result, folder = before, request.scratch / f"wrong-{next(numbers)}"
-        early, test.early = test.early, None
+    def attempt(worker: Worker | Answer) -> Validation:
+        test.result = before
         try:
-            if early:
-                return _judge(test, early.replay(request, folder))
-            task = Validate(request, replace(check, keep=Keep(folder, test.settings.keep_outputs_bytes)))
-            return _judge(test, worker.call(task, request.scratch, test.timeout_s))
+            return _judge(test, worker.call(task, test.folder, test.timeout_s))
         except TaskFailed as failure:
-            failed[failure] = test.result, folder
+            aside = test.folder / f"wrong-{len(failed)}"
+            failed[failure] = test.result, aside
+            if test.wrong_outputs.exists():
+                test.wrong_outputs.rename(aside)
             raise
 
     try:
-        return test.retries.make(
-            attempt, request.target, test.pair.setup.device, test.early.worker if test.early else None
-        )
+        return test.retries.make(attempt, task.session.target, test.pair.setup.device, task)
     except TaskFailed as failure:
         test.result, folder = failed[failure]
         if folder.exists():
@@ -116,3 +111,20 @@ def validate_again(test: RunningTest, check: Check, limit_s: float) -> Validatio
     task = Validate(test.judged, check)
     with test.pool.lock.shared(test.pair.setup.device):
         return test.pool.call(task, task.session.scratch, limit_s, [], task.session.target)
+
+
+def keep_failing_draw(test: RunningTest, reference: Reference, message: str) -> None:
+    """Zip the smallest draw that failed, among the test's wrong outputs. Expected outputs in doubt are left out."""
+    result = test.result
+    wrong_nodes = result.nodes.wrong if result.nodes else []
+    names = {check.data_set for check in result.outputs if not check.passed} | {each.data_set for each in wrong_nodes}
+    failed = [folder for folder in reference.data_sets if folder.name in names or f" on {folder.name}" in message]
+    if not (reference.drawn and failed):
+        return
+    files = [sorted(folder.glob("input*" if result.reference_in_doubt else "*")) for folder in failed]
+    size, smallest = min((sum(path.stat().st_size for path in each), each) for each in files)
+    if size <= test.settings.keep_outputs_bytes:
+        test.wrong_outputs.mkdir(exist_ok=True)
+        with ZipFile(test.wrong_outputs / FAILING_DRAW, "w") as zipped:
+            for path in smallest:
+                zipped.write(path, f"test_data_set_0/{path.name}")

@@ -20,7 +20,10 @@ if __name__ == "__main__":
     for line in sys.stdin:
         if line == "done\n":
             os._exit(0)
-        (groups.add if line.startswith("+") else groups.discard)(int(line[1:]))
+        if line.startswith("+"):
+            groups.add(int(line[1:]))
+        else:
+            groups.discard(int(line[1:]))
     for group in groups:
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
@@ -28,7 +31,10 @@ if __name__ == "__main__":
     for _ in range(20):  # a dying worker may still write a file
         with suppress(OSError):
             for path in (left := [path for path in scratch.iterdir() if path.name != sys.argv[2]]):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
             if not left:  # the marker goes last, since the next run knows the folder by it
                 shutil.rmtree(scratch)
         if not scratch.exists():

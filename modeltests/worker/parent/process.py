@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any, Generic, cast
+from typing import IO, Any, cast
 
 from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.host import out_of_memory_kills
@@ -31,13 +31,27 @@ _GATHER_S = 0.01  # for several answers to come, so that each does not wake the 
 
 
 @dataclass(frozen=True)
-class Answer(Generic[Reply]):
-    """How one task of a series went."""
+class Answer:
+    """What a worker answered to one task of a series. It stands in for that worker when the task is asked for."""
 
-    outcome: Reply | TaskFailed
-    passed: bool
+    task: Task[Any]
+    outcome: Any  # the reply, or a TaskFailed
     log: str
     seconds: float
+    worker: "Worker"
+    was_used: bool  # whether the worker had had anything to do with a model before this task
+    final: bool  # whether it passed or was refused, so that no retry can follow
+
+    def call(self, task: Task[Reply], folder: Path, timeout_s: float) -> Reply:
+        """Return or raise what the worker did."""
+        assert task == self.task
+        if isinstance(self.outcome, TaskFailed):
+            raise self.outcome
+        return cast(Reply, self.outcome)
+
+    def new_output(self) -> str:
+        """Return what the worker printed meanwhile."""
+        return self.log
 
 
 class Worker:
@@ -63,35 +77,37 @@ class Worker:
 
     def call(self, task: Task[Reply], folder: Path, timeout_s: float) -> Reply:
         """Have it do a task, or raise TaskFailed. The time limit does not count the worker's own start."""
-        self._send([task], folder)
+        self._send([(task, folder)])
         return self._answer(task, timeout_s)
 
-    def call_in_turn(self, tasks: Sequence[Task[Reply]], folder: Path, timeout_s: float) -> list[Answer[Reply]]:
-        """Have it do tasks of one kind, each within the time limit. It stops after any that may need a retry."""
-        self._send(tasks, folder)
-        answers: list[Answer[Reply]] = []
-        while len(answers) < len(tasks) and (not answers or self._last.get("go_on")):
+    def call_ahead(self, series: Sequence[tuple[Task[Any], Path]], timeout_s: float) -> list[Answer]:
+        """Have it do tasks of one kind, each in its folder and in time. It stops after any that may need a retry."""
+        was_used = self.used
+        self._send(series)
+        answers: list[Answer] = []
+        for task, _ in series:
             started, self._last = time.monotonic(), {}
             if not self._waiting.poll(0):
                 time.sleep(_GATHER_S)
             try:
-                outcome: Reply | TaskFailed = self._answer(tasks[0], timeout_s)
+                outcome = self._answer(task, timeout_s)
             except TaskFailed as failure:
                 outcome = failure
+            log, final = self.new_output(self._last.get("printed")), self._last.get("final", False)
             seconds = self._last.get("seconds", time.monotonic() - started)
-            answers.append(
-                Answer(outcome, self._last.get("passed", False), self.new_output(self._last.get("printed")), seconds)
-            )
+            answers.append(Answer(task, outcome, log, seconds, self, was_used or bool(answers), final))
+            if not final:
+                break
         return answers
 
-    def _send(self, tasks: Sequence[Task[Any]], folder: Path) -> None:
+    def _send(self, series: Sequence[tuple[Task[Any], Path]]) -> None:
+        kind = type(series[0][0])
         self.suspect = True
-        self.used |= not isinstance(tasks[0], Survey | Try)
+        self.used |= kind not in (Survey, Try)
         if self._first_memory is None:
             self._await_reply(START_LIMIT_S)
             self._first_memory = self._memory
-        name = f"{type(tasks[0]).__module__}:{type(tasks[0]).__name__}"
-        request = {"task": name, "bodies": tasks, "folder": folder, "phase": self._phase.name}
+        request = {"kind": f"{kind.__module__}:{kind.__name__}", "series": series, "phase": self._phase.name}
         with suppress(ConnectionError):  # waiting for the answer reports a dead worker
             self._connection.send_bytes(to_json(request).encode())
 
@@ -119,9 +135,11 @@ class Worker:
 
     def kill(self) -> None:
         """Kill the worker and its children."""
-        for kill in (os.killpg, os.kill) if self.process.returncode is None else (os.killpg,):
-            with suppress(OSError):  # a new one may not lead its group yet
-                kill(self.process.pid, signal.SIGKILL)
+        with suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        if self.process.returncode is None:  # a new one may not lead its group yet
+            with suppress(OSError):
+                os.kill(self.process.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):  # one stuck in a driver must not hold up the run
             self.process.wait(30)
 
@@ -166,6 +184,7 @@ class Worker:
         if code is None or code >= 0:
             return TaskFailed(Status.CRASH, f"the worker exited with code {code} while {self._doing()}")
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-        name += " (out of memory)" if -code == signal.SIGKILL and out_of_memory_kills() > self._kills_before else ""
+        if -code == signal.SIGKILL and out_of_memory_kills() > self._kills_before:
+            name += " (out of memory)"
         text = f"the worker was killed by {name} while {self._doing()}"
         return TaskFailed(Status.CRASH, text, Failure.OUT_OF_MEMORY if -code == signal.SIGKILL else Failure.OTHER)

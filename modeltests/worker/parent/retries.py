@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.targets import CPU, Target
 from modeltests.results.records import Status
 from modeltests.worker.parent.pool import Need, Pool
-from modeltests.worker.parent.process import Worker
+from modeltests.worker.parent.process import Answer, Worker
+from modeltests.worker.tasks import Task
 
 T = TypeVar("T")
-Attempt = Callable[[Worker], T]
+Attempt = Callable[[Worker | Answer], T]
 
 _REPEATS = 3  # on each side, before a worker takes the blame: with fewer, a model that fails at random slips through
 
@@ -24,18 +25,22 @@ class Retries:
     pool: Pool
     log: list[str]
     warnings: list[str] = field(default_factory=list)
+    ahead: list[Answer] = field(default_factory=list)  # to tasks that were done before they were asked for
 
-    def make(self, attempt: Attempt[T], target: Target, device: str, first: Worker | None = None) -> T:
+    def make(self, attempt: Attempt[T], target: Target, device: str, task: Task[Any] | None = None) -> T:
         """Return what the last attempt gave, or raise the TaskFailed of the one that counts.
 
-        The first attempt gets the worker `first`, or else any.
+        `task` is what each attempt asks of its worker. If that was answered ahead, the first attempt gets that answer.
         """
-        lent = nullcontext(first) if first else self.pool.worker(target, Need.ANY)
+        answer = self.ahead.pop() if self.ahead and self.ahead[-1].task == task else None
+        if answer and answer.final:
+            return self._logged(attempt, answer)
+        lent = nullcontext(answer.worker) if answer else self.pool.worker(target, Need.ANY)
         try:
             with self.pool.lock.shared(device) as had_company, lent as worker:
-                used = worker.used
+                used = answer.was_used if answer else worker.used
                 try:
-                    return self._logged(attempt, worker)
+                    return self._logged(attempt, answer or worker)
                 except TaskFailed as failure:
                     if failure.harmless or not used or (failure.starved and had_company()):
                         raise
@@ -84,7 +89,7 @@ class Retries:
             return True
         return False
 
-    def _logged(self, attempt: Attempt[T], worker: Worker) -> T:
+    def _logged(self, attempt: Attempt[T], worker: Worker | Answer) -> T:
         try:
             return attempt(worker)
         finally:

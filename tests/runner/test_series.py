@@ -16,7 +16,7 @@ FAULTS = """
             while series.f_code.co_name != "serve":
                 series = series.f_back
             with open(os.environ["CALLS"], "a+") as calls:
-                print(name, len(series.f_locals["request"]["bodies"]), file=calls)
+                print(name, len(series.f_locals["request"]["series"]), file=calls)
                 calls.seek(0)
                 first_time = calls.read().split().count(name) == 1
             print("said by", name, file=sys.stderr)
