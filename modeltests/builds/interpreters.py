@@ -89,7 +89,8 @@ def _with_stock_runtime(cache: Cache, forbidden_by: str) -> str:
     with _environment(cache, [packages, ours]) as (place, ready):
         if not ready and forbidden_by:
             raise MachineError(
-                f"ONNX Runtime is not installed, the cache has none, and {forbidden_by} forbids a download. Run: {by_hand}"
+                f"ONNX Runtime is not installed, the cache has none, and {forbidden_by} forbids a download. "
+                f"Run: {by_hand}"
             )
         if not ready:
             log.warning(
