@@ -66,7 +66,11 @@ def is_loose(check: OutputCheck) -> bool:
     """Say whether an output that holds an answer was held to a bound which proves too little about it."""
     if check.trivial:
         return False
-    return check.weak or bool(check.rounding and check.rounding.decided and check.rounding.slack > _MOST_SLACK)
+    if check.weak or not check.rounding:
+        return check.weak
+    if check.rounding.decided:
+        return check.rounding.slack > _MOST_SLACK
+    return bool(check.largest and check.largest < _SMALL and check.atol > _MOST_SLACK * check.largest)
 
 
 @dataclass(frozen=True)

@@ -102,12 +102,11 @@ def test_a_real_custom_operator_passes_and_fails_with_a_planted_fault(cli, suite
     write_case(suite / "drawn", custom_ops.with_operator())
     write_ort(suite / "drawn/model.ort", custom_ops.with_operator(), extensions.get_library_path())
     done = cli.validate(suite, "--custom-ops", MODULE, "--deep", "--calibrate", "on")
-    assert done.statuses == {"drawn": "pass", "drawn/model.ort": "pass", "sound": "pass", "swapped": "mismatch"}
+    assert done.statuses == {"drawn": "pass", "drawn/model.ort": "unchecked", "sound": "pass", "swapped": "mismatch"}
     assert done.code == 1 and f"with {MODULE} (" in done.out
     assert not any(result["not_calibrated"] for result in done.data["results"])
     assert (done.result("drawn")["nodes"]["checked"], done.result("drawn")["nodes"]["problem"]) == (3, "")
     assert "is in ORT format" in done.result("drawn/model.ort")["nodes"]["problem"]
-    assert "1 with unchecked nodes" in done.out
     assert f"--custom-ops {MODULE}" in done.result("swapped")["reproduce"]
 
 

@@ -651,7 +651,8 @@ def test_a_release_stands_in_for_the_source_build(cli, image, suite, name):
     assert done.code == 0, done.text
     assert [environment["onnxruntime"] for environment in done.data["environments"].values()] == ["1.22.1"]
     other = run(cli, name, "-m", suite, "--release", "1.23.2")
-    assert other.code == 2 and "--rebuild" in other.err and other.statuses == {"suite": "pass"}
+    assert other.code == 2 and "--rebuild" in other.err and other.statuses == {}
+    assert [each["status"] for each in read_results(other.folder / ".earlier")["results"]] == ["pass"]
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_with_no_runtime_the_cpu_wheel_is_set_up_once_and_always_named(cli, bare
 
     selection = ["onnx-zoo-models", "-k", "yolov3-12", "-e", "cuda", "--assume-gpu", "NVIDIA A10,sm86", "--json"]
     (row,) = json.loads(cli("list", *selection, program=program).out)
-    assert row["compare"] == "detections" and row["atol"] > 0.001
+    assert (row["atol"], row["rtol"]) == (0.01, 0.05)
     installed = {path.name for path in bare.glob("lib/*/site-packages/modeltests/containers/Dockerfile.*")}
     assert installed == {path.name for path in ROOT.glob("modeltests/containers/Dockerfile.*")} != set()
 

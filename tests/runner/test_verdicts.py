@@ -148,7 +148,7 @@ def test_weak_checks_are_counted_and_can_fail(cli, suite):
     write_case(suite / "half", DOUBLE, ([0 * X], [0 * X]), ([X], [2 * X]))
     done = cli.validate(suite)
     assert (done.code, done.statuses) == (4, {"deaf": "unchecked", "half": "pass", "zeros": "pass"})
-    assert "2 weak checks" in done.out
+    assert "1 weak check" in done.out
     done = cli.validate(suite, "--fail-weak")
     assert (done.code, done.statuses) == (1, {"deaf": "error", "half": "pass", "zeros": "error"})
 

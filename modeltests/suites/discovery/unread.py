@@ -18,12 +18,14 @@ _AN_INPUT = re.compile(r"(?<![a-z])(in|inputs?)(?![a-z])", re.IGNORECASE)
 _AN_ANSWER = re.compile(r"(?<![a-z])(out|outputs?|expected|golden)(?![a-z])", re.IGNORECASE)
 _OF_ANSWERS = re.compile("expected|golden", re.IGNORECASE)  # a folder named out or output is more often a build's
 _A_TABLE = re.compile(r"(?<![a-z])(mean|std|stddev|var|variance|scale|min|max|anchor|prior)s?(?![a-z])", re.IGNORECASE)
+_A_WRONG_ANSWER = "actual."  # starts the name of what a build gave, in a bundle
 _REMEDY = "Save it as test_data_set_N/input_N.npy and output_N.npy beside the model, or move it away."
 
 
 def refusing_unread(case: Case, paths: Iterable[Path]) -> Case:
     """Give a case a problem if these files and folders, which it does not read, hold expected outputs."""
-    files = [file for path in paths for file in _files_at(path) if not (_is_copy(file, case) or _is_a_table(file))]
+    found = (file for path in paths for file in _files_at(path) if not file.name.startswith(_A_WRONG_ANSWER))
+    files = [file for file in found if not (_is_copy(file, case) or _is_a_table(file))]
     if case.problem or not files:
         return case
     lost = _by_shape(files, case.model)
