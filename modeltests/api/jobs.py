@@ -66,7 +66,7 @@ def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) ->
     _use(runtime, settings)
     pairs = list_pairs(suites, settings, None, install=True)
     for pair in pairs:
-        if pair.case.stands_in:
+        if pair.case.is_placeholder:
             raise UserError(pair.case.problem)
     if not pairs:
         raise UserError(f"{', '.join(suites)}: no case was found or matched. Check the suite and its options.")

@@ -93,13 +93,13 @@ def doctor_command(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
     if (output := arguments.output) and (not arguments.selftest or output.is_dir() or not output.parent.is_dir()):
         raise UserError(f"-o {output}: this is for --selftest's report. Name a file in a folder that exists.")
-    with open_workspace(settings) as stores, open_pool(settings, stores.scratch) as pool:
+    with open_workspace(settings) as workspace, open_pool(settings, workspace.scratch) as pool:
         doctor = Doctor(
-            pool, settings, lambda text: print(printable(text)), stores.scratch if arguments.selftest else None
+            pool, settings, lambda text: print(printable(text)), workspace.scratch if arguments.selftest else None
         )
         doctor.examine()
         if arguments.selftest:
-            _save_report(output, doctor.reports, stores.scratch)
+            _save_report(output, doctor.reports, workspace.scratch)
     if doctor.broken:
         return ExitCode.MACHINE
     return ExitCode.FAILED if doctor.failed else ExitCode.OK
@@ -124,8 +124,8 @@ def fetch_command(arguments: argparse.Namespace) -> int:
     settings, specs, *_ = options.choices(arguments, "suites")
     if specs is options.DEFAULT_SUITES:
         raise UserError("fetch needs a SUITE. Name one here, or as 'suites' in the project file.")
-    with open_workspace(settings) as stores:
-        suites = chosen_suites(specs, settings, stores)
+    with open_workspace(settings) as workspace:
+        suites = chosen_suites(specs, settings, workspace)
         cases = [case for suite in suites for case in suite.obtain(suite.cases)]
     failed = [case.id for case in cases if case.problem]
     print(f"{len(cases) - len(failed)} of {counted(len(cases), 'model')} ready")

@@ -31,8 +31,9 @@ def in_order(nodes: Sequence[onnx.NodeProto], path: Path) -> list[onnx.NodeProto
     """Sort nodes so that each follows those that it reads from. An order that does so already is kept."""
     maker = {name: index for index, node in enumerate(nodes) for name in node.output}
     before = {n: {maker[name] for name in reads(node) if name in maker} - {n} for n, node in enumerate(nodes)}
+    if all(other < index for index, others in before.items() for other in others):
+        return list(nodes)
     try:
-        ordered = all(other < index for index, others in before.items() for other in others)
-        return [nodes[index] for index in (before if ordered else TopologicalSorter(before).static_order())]
+        return [nodes[index] for index in TopologicalSorter(before).static_order()]
     except CycleError:
         raise CaseError(f"{path}: its graph has a cycle. Get a fresh copy.") from None

@@ -12,6 +12,11 @@ _HOST = re.compile(r"(?:[^:]*|\[.*\])(?::[0-9]*)?")
 _HARMLESS_PARAMETER = re.compile(r"(?:buildId|definitionId)=[0-9]+|view=(?:results|logs|artifacts)|\w+=\{commit\}")
 
 
+def is_glob(text: str) -> bool:
+    """Say whether a text may match more than one name."""
+    return bool(re.search(r"[*?[]", text))
+
+
 def matches(name: str, globs: Iterable[str]) -> bool:
     """Say whether a glob matches the whole name, in any letter case. `*` crosses `/`."""
     return any(matcher(glob)(name) for glob in globs)
@@ -21,7 +26,7 @@ def matches(name: str, globs: Iterable[str]) -> bool:
 def matcher(glob: str) -> Callable[[str], bool]:
     """Make a function that tests a name against one glob, as `matches` does."""
     folded = glob.casefold()
-    if not re.search(r"[*?[]", folded):
+    if not is_glob(folded):
         return lambda name: name.casefold() == folded
     return lambda name: (own := name.casefold()) == folded or fnmatchcase(own, folded)
 

@@ -28,8 +28,12 @@ def shell_builder(argv: list[str]) -> list[str]:
     old, rest = parser.parse_known_args(argv)
     if old.p and old.o:
         log.warning("-o %s is not used: our Dockerfiles have their own base stage. --base-image changes it.", old.o)
-    dockerfile = old.p or old.o
-    return [*(["-p", _ours(dockerfile)] if dockerfile else []), *(_tensorrt(old.t) if old.t else []), *rest]
+    words = []
+    if dockerfile := old.p or old.o:
+        words += ["-p", _our_dockerfile(dockerfile)]
+    if old.t:
+        words += _tensorrt_flags(old.t)
+    return words + rest
 
 
 def python_builder(argv: list[str], program: str = "build_image.py") -> Translation:
@@ -54,16 +58,20 @@ def python_builder(argv: list[str], program: str = "build_image.py") -> Translat
     elif old.oss_parser_commit_id:
         log.warning("--oss_parser_commit_id is not used without --use_tensorrt_oss_parser")
     if not old.install_bin:
-        return Translation(["build-image", *words, *(_tensorrt(old.trt_version) if old.trt_version else []), *rest])
+        if old.trt_version:
+            words += _tensorrt_flags(old.trt_version)
+        return Translation(["build-image", *words, *rest])
     if not (old.trt_version and old.tar_cuda_version and old.trt_bins_dir):
         raise UserError("--install_bin needs -t, --tar_cuda_version and --trt_bins_dir. Give all three.")
     name = f"TensorRT-{old.trt_version}.Linux.x86_64-gnu.cuda-{old.tar_cuda_version}.tar.gz"
     places = [Path(old.trt_bins_dir, name), Path(old.repo_path, old.trt_bins_dir, name)]
     archive = next((place for place in places if place.exists()), places[0])
-    return Translation(["build-image", *words, f"--tensorrt-archive={archive}", _cuda(old.tar_cuda_version), *rest])
+    return Translation(
+        ["build-image", *words, f"--tensorrt-archive={archive}", _cuda_flag(old.tar_cuda_version), *rest]
+    )
 
 
-def _ours(dockerfile: str) -> str:
+def _our_dockerfile(dockerfile: str) -> str:
     """Swap one of ONNX Runtime's own Dockerfiles for ours, since theirs put no modeltests into the image."""
     path = Path(dockerfile)
     theirs = re.fullmatch(r"Dockerfile\.(tensorrt(-perf)?|ubuntu_cuda\w*_tensorrt\w*|ubuntu_tensorrt_bin)", path.name)
@@ -74,14 +82,14 @@ def _ours(dockerfile: str) -> str:
     return "Dockerfile.tensorrt-perf"
 
 
-def _tensorrt(version: str) -> list[str]:
+def _tensorrt_flags(version: str) -> list[str]:
     """Translate -t: 22.04 is a release of NVIDIA's container, and 10.9_cuda12.8_cudnn9 a row of the old table."""
     if re.fullmatch(r"2[0-9]\.[01][0-9]", version):
         return [f"--base-image=nvcr.io/nvidia/tensorrt:{version}-py3"]
     if found := re.fullmatch(r"([0-9.]+)[._]cuda_?([0-9]+)[._]([0-9]+)_cudnn_?[0-9]+", version):
-        return [f"--tensorrt={found[1]}", _cuda(f"{found[2]}.{found[3]}")]
+        return [f"--tensorrt={found[1]}", _cuda_flag(f"{found[2]}.{found[3]}")]
     return [f"--tensorrt={version}"]
 
 
-def _cuda(version: str) -> str:
+def _cuda_flag(version: str) -> str:
     return f"--build-arg=CUDA_IMAGE_VERSION={_CUDA_IMAGES.get(version, f'{version}.0')}"

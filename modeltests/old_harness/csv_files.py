@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from modeltests.backends.targets import CUDA, TENSORRT
 from modeltests.common.text import printable
 from modeltests.old_harness.names import LABELS, label
 from modeltests.results.records import Result, Status, Timing
@@ -14,11 +15,10 @@ from modeltests.results.verdict import Outcome
 
 Rows = Iterator[Sequence[Any]]
 
-_CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _NATIVE = [target for target in LABELS if target.startswith("trt-native")]
 _IN_ORT = [target for target in LABELS if target not in _NATIVE]
 _MISSING = "  "
-_SUCCESS = """engine version device fp16 io_binding graph_optimizations enable_cache model_name inputs batch_size
+_SUCCESS_HEADER = """engine version device fp16 io_binding graph_optimizations enable_cache model_name inputs batch_size
     sequence_length datetime test_times QPS average_latency_ms latency_variance latency_90_percentile
     latency_95_percentile latency_99_percentile"""
 
@@ -92,7 +92,7 @@ def _fail(run: Run) -> Rows:
 
 
 def _success(run: Run) -> Rows:
-    yield _SUCCESS.split()
+    yield _SUCCESS_HEADER.split()
     for name, result in run.named():
         if (timing := result.timing) and result.target not in _NATIVE:
             latency, batch, variant = timing.latency_ms, result.variant.get("batch", 1), result.variant
@@ -113,10 +113,10 @@ def _placed(results: dict[str, Result], precision: str) -> tuple[float | None, i
     cuda, tensorrt = (results.get(target + precision) for target in ("cuda", "tensorrt"))
     if not cuda or not (total := sum(cuda.placement.values())):
         return None, None, None
-    share = cuda.placement.get(_CUDA, 0) / total
+    share = cuda.placement.get(CUDA, 0) / total
     if not tensorrt or not tensorrt.placement:
         return share, None, None
-    return share, max(0, total - sum(n for provider, n in tensorrt.placement.items() if provider != _TENSORRT)), total
+    return share, max(0, total - sum(n for provider, n in tensorrt.placement.items() if provider != TENSORRT)), total
 
 
 def _metrics(run: Run) -> Rows:
@@ -129,7 +129,7 @@ def _metrics(run: Run) -> Rows:
             cuda_share, taken, total = _placed(results, precision)
             cells = [cuda_share, taken, total, (taken or 0) / total if total else None, None, None, None]
             if (tensorrt := results.get(f"tensorrt{precision}")) and (spent := tensorrt.kernel_time_us):
-                share = tensorrt.time_share.get(_TENSORRT, 0.0)
+                share = tensorrt.time_share.get(TENSORRT, 0.0)
                 cells[4:] = [round(share * spent), spent, share]
             if any(cell is not None for cell in cells):
                 yield [name + ending, *(_MISSING if cell is None else cell for cell in cells)]
@@ -154,7 +154,7 @@ def _specs(run: Run) -> Rows:
         yield [number, title, "; ".join(dict.fromkeys(known))]
     options: dict[str, dict[str, str]] = {}
     for result in run.results:
-        provider = {"cuda": _CUDA, "tensorrt": _TENSORRT}.get(result.target.removesuffix("-fp16"), result.target)
+        provider = {"cuda": CUDA, "tensorrt": TENSORRT}.get(result.target.removesuffix("-fp16"), result.target)
         if given := result.variant.get("options"):
             options.setdefault(provider, {}).update(given)
     yield [6, "EPOptionOverrides", json.dumps(options)]

@@ -21,9 +21,15 @@ log = logging.getLogger(__name__)
 
 _KINDS = ("status", "latency", "session", "fail", "specs")
 _BY_LABEL = {label.lower(): target for target, label in (LABELS | {ACL: ACL_LABEL}).items()}
-_OF_2021 = {"cpu": "cpu", "cuda": "cuda", "trt": "tensorrt", "tensorrt": "tensorrt", "standalonetrt": "trt-native"}
+_BY_OLDEST_LABEL = {
+    "cpu": "cpu",
+    "cuda": "cuda",
+    "trt": "tensorrt",
+    "tensorrt": "tensorrt",
+    "standalonetrt": "trt-native",
+}
 _FIGURES = {"mean": "mean", "90th": "p90", "memory": "memory", "second session": "warm", "session": "session"}
-_VERDICTS = {
+_STATUSES = {
     "pass": "pass",
     "passed": "pass",
     "fail": "fail",
@@ -52,7 +58,7 @@ def read_csv_folder(folder: Path) -> Run:
     Raises UserError for a cell that is not understood, or that contradicts another.
     """
     files, problem = csv_files(folder), None
-    readers = {"status": _verdicts, "latency": _figures, "session": _figures}
+    readers = {"status": _statuses, "latency": _figures, "session": _figures}
     cells = Cells()
     listed = (cell for kind, read in readers.items() for path in files[kind] for cell in read(path))
     for (model, target, what), text in _agreed(listed).items():
@@ -130,19 +136,21 @@ def _by_title(place: str, titles: list[str], row: list[str]) -> dict[str, str]:
     return cells
 
 
-def _verdicts(path: Path) -> Iterator[_Cell]:
+def _statuses(path: Path) -> Iterator[_Cell]:
     for place, row in _rows(path, "model"):
         model = _name(place, row.pop("model"))
         for label, text in row.items():
-            if text and text.lower() not in _VERDICTS:
+            if text and text.lower() not in _STATUSES:
                 raise UserError(f"{place}: '{text}' under {label} is no status. Write Pass or Fail, or clear the cell.")
             if text:
-                yield place, (model, _known_target(place, label), "status"), _VERDICTS[text.lower()]
+                yield place, (model, _known_target(place, label), "status"), _STATUSES[text.lower()]
 
 
 def _figures(path: Path) -> Iterator[_Cell]:
-    rows, columns = _rows(path, "model"), {}
-    for title in rows[0][1] if rows else ():
+    if not (rows := _rows(path, "model")):
+        return
+    columns = {}
+    for title in rows[0][1]:
         about = re.search("|".join(["peak memory", *_FIGURES]), title.lower())
         if about and "gain" not in title.lower() and (target := _target(title[: about.start()].strip())):
             columns[title] = target, _FIGURES[about[0].removeprefix("peak ")]
@@ -173,8 +181,9 @@ def _target(label: str) -> str | None:
     if label.lower() in _BY_LABEL:
         return _BY_LABEL[label.lower()]
     bare = re.sub(r"executionprovider|fp16|fp32|[\W_]", "", label.lower()).removesuffix("ep")
-    if bare in _OF_2021:
-        return _OF_2021[bare] + "-fp16" * ("fp16" in label.lower() and bare != "cpu")
+    if bare in _BY_OLDEST_LABEL:
+        in_fp16 = "fp16" in label.lower() and bare != "cpu"
+        return f"{_BY_OLDEST_LABEL[bare]}-fp16" if in_fp16 else _BY_OLDEST_LABEL[bare]
     return label if re.fullmatch(r"\w+ExecutionProvider", label) else None
 
 

@@ -20,10 +20,11 @@ def zoo_model_in(folder: Path) -> bool:
 
 def find_models(given: str, roots: list[Path]) -> str:
     """Translate an old -m into a suite. The old list of zoo models beside the harness is now the named suite."""
-    inside = outside_the_container(Path(given))
-    places = [root / each for root in roots for each in (inside, Path(*inside.parts[inside.parts[:1] == ("perf",) :]))]
     if os.path.lexists(given):
         return given
+    inside = outside_the_container(Path(given))
+    below_perf = inside.relative_to("perf") if inside.is_relative_to("perf") else inside
+    places = [root / each for root in roots for each in (inside, below_perf)]
     if found := next((place for place in places if place.exists()), None):
         return str(found)
     return ZOO_GROUP if str(inside).removeprefix("perf/") == ZOO_LIST else given
@@ -32,5 +33,6 @@ def find_models(given: str, roots: list[Path]) -> str:
 def default_models(group: str, harness: Path | None, volume: Path | None) -> str | None:
     """Find the suite that no -m means: the group's folder under -v, or the partner list in its old place."""
     places = [volume / group] if volume else []
-    places += [harness / _PARTNER_LIST] if harness and group == "partner-models" else []
+    if harness and group == "partner-models":
+        places.append(harness / _PARTNER_LIST)
     return next((str(place) for place in places if place.exists()), None)

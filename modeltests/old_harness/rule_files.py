@@ -58,7 +58,9 @@ def _tolerances(fields: dict[str, Node]) -> Iterator[OldRule]:
     for key, usual in _DEFAULTS.items():
         default = fields.get(f"{key}_default")
         yield OldRule(f"{key}_default", "the file's default", {key: default.number() if default else usual})
-        for name, node in fields[f"{key}_overrides"].entries().items() if f"{key}_overrides" in fields else ():
+        if f"{key}_overrides" not in fields:
+            continue
+        for name, node in fields[f"{key}_overrides"].entries().items():
             exactly = re.compile(rf"^{re.escape(name.strip())}_(cpu|cuda)$", re.IGNORECASE)
             yield OldRule(node.place, f"listed in {key}_overrides", {key: node.number()}, exactly)
 

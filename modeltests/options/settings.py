@@ -289,7 +289,7 @@ class Settings:
 
     def wants(self, case: Case, target: Target) -> bool:
         """Say whether -k keeps this case on this target. A gtest name picks a target as well as a case."""
-        return not self.patterns or case.stands_in or is_named(case, self.patterns, target.name)
+        return not self.patterns or case.is_placeholder or is_named(case, self.patterns, target.name)
 
     def wants_any(self, case: Case) -> bool:
         """Say whether -k keeps this case on at least one target."""

@@ -22,7 +22,7 @@ def listed(comparison: Comparison) -> list[tuple[str, str, Change]]:
     """List the changes, then the geometric means that did not change, each with its effect and its model's name."""
     several = len({change.suite for change in comparison.changes} - {""}) > 1
     rows = [
-        (each.effect.word, f"{each.suite}: " * (several and bool(each.suite)) + each.case, each)
+        (each.effect.word, f"{each.suite}: {each.case}" if several and each.suite else each.case, each)
         for each in comparison.changes
     ]
     return rows + [("not worse", each.case, each) for each in comparison.unchanged if each.kind == MEAN]
@@ -35,14 +35,18 @@ def render(comparison: Comparison, headlines: Mapping[Outcome, str] = GATE) -> s
 
 def details(comparison: Comparison) -> str:
     """Write all but the verdict: the two builds, the changes, and what is known of each one's cause."""
-    shown, more = (every := listed(comparison))[:_MOST_CHANGES], len(every) - _MOST_CHANGES
+    every = listed(comparison)
+    shown = every[:_MOST_CHANGES]
     rows = [
         [effect.upper() if effect == "worse" else effect, each.kind, name, each.target, abridged(each.text, _LONGEST)]
         for effect, name, each in shown
     ]
+    changed = table(rows)
+    if more := len(every) - len(shown):
+        changed += f"\n{more} more are in the JSON."
     return paragraphs(
         "\n".join([*(f"base: {each}" for each in comparison.base), *(f"new:  {each}" for each in comparison.new)]),
-        table(rows) + f"\n{more} more are in the JSON." * (more > 0) if rows else "",
+        changed,
         *(_why(name, each) for effect, name, each in shown if effect == "worse"),
     )
 
@@ -50,8 +54,9 @@ def details(comparison: Comparison) -> str:
 def _why(name: str, change: Change) -> str:
     lines = [f"Cause: {change.cause}"] if change.cause else []
     if change.profile:
-        rows = cost_rows(change.profile)
-        lines += [table([PROFILE_HEADER, *rows])] * bool(rows) + remarks(change.profile)
+        if rows := cost_rows(change.profile):
+            lines.append(table([PROFILE_HEADER, *rows]))
+        lines += remarks(change.profile)
     return f"{name} on {change.target}:\n" + textwrap.indent("\n".join(lines), "  ") if lines else ""
 
 
@@ -83,5 +88,8 @@ def _times(base_ms: float | None, new_ms: float) -> list[str]:
 
 
 def _nodes(group: NodeGroup) -> str:
-    names = ", ".join(group.nodes + ["..."] * (0 < len(group.nodes) < group.count))
-    return counted(group.count, f"{group.operator} node") + (f" ({names})" if names else "")
+    count = counted(group.count, f"{group.operator} node")
+    if not group.nodes:
+        return count
+    rest = ", ..." if len(group.nodes) < group.count else ""
+    return f"{count} ({', '.join(group.nodes)}{rest})"

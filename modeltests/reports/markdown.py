@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from modeltests.common.text import counted, printable
 from modeltests.reports import changes
@@ -14,7 +15,7 @@ from modeltests.results.verdict import Verdict
 _MOST_FAILURES = 25
 _MOST_ROWS = 60
 _MOST_CHANGES, _MOST_PROFILES = 30, 10
-_SIGN = "<!-- modeltests -->"
+_SIGNATURE = "<!-- modeltests -->"
 _LONGEST_MESSAGE = 600
 
 
@@ -23,16 +24,15 @@ def render(run: Run) -> bytes:
     named = run.named()
     failed = [(name, result) for name, result in named if needs_attention(result)]
     failed.sort(key=lambda each: not each[1].failed)
-    machines = "\n".join(f"- {_text(line)}" for line in dict.fromkeys(map(describe, run.environments.values())))
+    machines = dict.fromkeys(map(describe, run.environments.values()))
     tables = "\n\n".join(filter(None, [_matrix(run), _excused(named)]))
-    unused = "\n".join(f"- {_text(line)}" for line in unused_files(run))
-    sections = [
-        *(_against(run.baseline) if run.baseline else [machines, _counts(run.results)]),
-        *(_failure(name, result) for name, result in failed[:_MOST_FAILURES]),
-        f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html." * (len(failed) > _MOST_FAILURES),
-        f"{UNUSED}\n\n{unused}" if unused else "",
-        _folded("All results", tables) if run.baseline else tables,
-    ]
+    sections = _against(run.baseline) if run.baseline else [_bullets(machines), _counts(run.results)]
+    sections += [_failure(name, result) for name, result in failed[:_MOST_FAILURES]]
+    if len(failed) > _MOST_FAILURES:
+        sections.append(f"{counted(len(failed) - _MOST_FAILURES, 'more failure')}: see report.html.")
+    if unused := unused_files(run):
+        sections += [UNUSED, _bullets(unused)]
+    sections.append(_folded("All results", tables) if run.baseline else tables)
     return _document(run.verdict.line, sections)
 
 
@@ -43,12 +43,12 @@ def render_comparison(comparison: Comparison, verdict: Verdict) -> bytes:
 
 def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]]) -> bytes:
     """Return a summary of a list and of tables under their headings. The first row of each is its header."""
-    sections = [f"### {_text(heading)}\n\n{_table(rows[0], rows[1:])}" for heading, rows in tables.items()]
-    return _document(title, ["\n".join(f"- {_text(line)}" for line in lines), *sections])
+    sections = [f"### {_escaped(heading)}\n\n{_table(rows[0], rows[1:])}" for heading, rows in tables.items()]
+    return _document(title, [_bullets(lines), *sections])
 
 
 def _document(title: str, sections: list[str]) -> bytes:
-    return ("\n\n".join([f"{_SIGN}\n## {_text(title)}", *filter(None, sections)]) + "\n").encode()
+    return ("\n\n".join([f"{_SIGNATURE}\n## {_escaped(title)}", *filter(None, sections)]) + "\n").encode()
 
 
 def _counts(results: list[Result]) -> str:
@@ -60,8 +60,10 @@ def _counts(results: list[Result]) -> str:
 
 
 def _failure(name: str, result: Result) -> str:
-    message = result.message[:_LONGEST_MESSAGE] + "..." * (len(result.message) > _LONGEST_MESSAGE)
-    text = f"### {result.status.value}: {_text(name)} on {_text(result.target)}\n\n{_text(message)}"
+    message = result.message
+    if len(message) > _LONGEST_MESSAGE:
+        message = message[:_LONGEST_MESSAGE] + "..."
+    text = f"### {result.status.value}: {_escaped(name)} on {_escaped(result.target)}\n\n{_escaped(message)}"
     if not result.reproduce:
         return text
     fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", result.reproduce)))
@@ -87,22 +89,21 @@ def _cell(result: Result) -> str:
 def _against(comparison: Comparison) -> list[str]:
     """Write the sections that say what changed, and what got slower."""
     builds = [*(f"Base: {each}" for each in comparison.base), *(f"New: {each}" for each in comparison.new)]
-    shown, more = (every := changes.listed(comparison))[:_MOST_CHANGES], len(every) - _MOST_CHANGES
+    every = changes.listed(comparison)
+    shown = every[:_MOST_CHANGES]
     rows = [
         [effect.upper() if effect == "worse" else effect, name, each.target, _what_changed(each)]
         for effect, name, each in shown
     ]
-    sections = [
-        "\n".join(f"- {_text(line)}" for line in builds),
-        _table(["Verdict", "Model", "Target", "Change"], rows) or "Nothing changed.",
-        f"{more} more are in the JSON." * (more > 0),
-    ]
+    sections = [_bullets(builds), _table(["Verdict", "Model", "Target", "Change"], rows) or "Nothing changed."]
+    if more := len(every) - len(shown):
+        sections.append(f"{more} more are in the JSON.")
     slower = [(name, each.target, each.profile) for _, name, each in shown if each.profile]
     for name, target, profile in slower[:_MOST_PROFILES]:
         sections += [
-            f"### What got slower in {_text(name)} on {_text(target)}",
+            f"### What got slower in {_escaped(name)} on {_escaped(target)}",
             _table(changes.PROFILE_HEADER, changes.cost_rows(profile)),
-            "\n".join(f"- {_text(remark)}" for remark in changes.remarks(profile)),
+            _bullets(changes.remarks(profile)),
         ]
     steady = [[each.case, each.target, each.text] for each in comparison.unchanged if each.kind == LATENCY]
     title = f"{counted(len(steady), 'timing')} not worse"
@@ -124,16 +125,22 @@ def _excused(named: list[tuple[str, Result]]) -> str:
         for name, result in named
         if not needs_attention(result) and result.status is not Status.PASS
     ]
-    more = f"\n\n{len(rows) - _MOST_ROWS} more: see report.html." * (len(rows) > _MOST_ROWS)
-    return _table(["Excused", "Target", "Status", "Reason"], rows[:_MOST_ROWS]) + more
+    text = _table(["Excused", "Target", "Status", "Reason"], rows[:_MOST_ROWS])
+    if len(rows) > _MOST_ROWS:
+        text += f"\n\n{len(rows) - _MOST_ROWS} more: see report.html."
+    return text
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {_escaped(line)}" for line in lines)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [map(_text, header), ["---"] * len(header), *(map(_text, row) for row in rows)]
+    lines = [map(_escaped, header), ["---"] * len(header), *(map(_escaped, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
     """Escape text with entities, which every flavour of Markdown reads. Not all of them read backslashes."""
     marks = r"[\\`*\[\]<>|&~$#@!]|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(marks, lambda found: f"&#{ord(found[0])};", " ".join(printable(text).split()))

@@ -69,7 +69,8 @@ def _timings(results: Named) -> str:
             median = figure(latency.median) + ("~" if timing.unstable else "")
             rest = (latency.p90, latency.p99, timing.throughput_per_s, timing.peak_host_memory_mib, memory)
             rows.append([name, result.target, *map(figure, starts), median, *map(figure, rest)])
-            notes += [f"~ {name} on {result.target}: {'; '.join(timing.unstable)}"] if timing.unstable else []
+            if timing.unstable:
+                notes.append(f"~ {name} on {result.target}: {'; '.join(timing.unstable)}")
     modes = sorted({result.timing.mode for _, result in results if result.timing})
     header = [f"ms, {' and '.join(modes)}", "target", "session", "warm", "first run", "median", "p90", "p99"]
     header += ["per second", "host MiB", "GPU MiB"]
@@ -80,12 +81,16 @@ def _placement(results: Named) -> str:
     """Tabulate where nodes ran, for the pairs in which some fell back to another provider."""
     rows = []
     for name, result in results:
-        for provider, count in result.placement.items() if result.fell_back else ():
+        if not result.fell_back:
+            continue
+        for provider, count in result.placement.items():
             operators = Counter(result.fell_back.get(provider, {}))
             common = [f"{operator} x{times}" for operator, times in operators.most_common(_MOST_OPERATORS)]
             nodes = f"{count} ({count / sum(result.placement.values()):.0%})"
             time = f"{result.time_share.get(provider, 0):.0%}" if result.time_share else "not measured"
-            listed = ", ".join(common + ["..."] * (len(operators) > _MOST_OPERATORS))
+            listed = ", ".join(common)
+            if len(operators) > _MOST_OPERATORS:
+                listed += ", ..."
             rows.append([name, result.target, provider.removesuffix("ExecutionProvider"), nodes, time, listed])
     return table([["placement", "target", "provider", "nodes", "time", "fell back"], *rows]) if rows else ""
 

@@ -38,8 +38,9 @@ def unused_files(run: Run) -> list[str]:
     for path in run.run.unused[:_MOST_UNUSED]:
         remedies = (remedy for suffixes, remedy in _REMEDIES.items() if path.lower().endswith(suffixes))
         lines.append(path + next(remedies, ""))
-    more = len(run.run.unused) - len(lines)
-    return lines + [f"{more} more are in results.json"] * (more > 0)
+    if more := len(run.run.unused) - len(lines):
+        lines.append(f"{more} more are in results.json")
+    return lines
 
 
 def draws(result: Result) -> list[str]:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from modeltests.common.files import copy_file, write_atomically
-from modeltests.results.records import Result, Status
+from modeltests.results.records import Result
+from modeltests.results.run import needs_attention
 
 LOGS, FAILURES = "logs", "failures"
 _KEY = "[0-9a-f]" * 12
@@ -15,11 +16,6 @@ FAILING_DRAW = "failing_draw.zip"
 GLOBS = (f"{LOGS}/*.{_KEY}.log", *(f"{FAILURES}/*.{_KEY}/{name}" for name in ("rules.json", FAILING_DRAW)), _OUTPUTS)
 FOLDERS = (f"{FAILURES}/*.{_KEY}", FAILURES, LOGS)
 DEFAULT_LIMIT_BYTES = 200 * 10**6
-
-
-def is_wanted(result: Result) -> bool:
-    """Say whether a result gets a log, evidence and a command that reproduces it."""
-    return result.failed or result.status is Status.UNCHECKED
 
 
 def output_file(data_set: str, index: int) -> str:
@@ -48,7 +44,9 @@ class Evidence:
         rules = [{**rule.as_written, "reason": f"{rule.source}: {rule.reason}"} for rule in result.rules]
         text = json.dumps({"format": 1, "rules": rules}, indent=1)
         write_atomically(place / "rules.json", text.encode(), durable=False)
-        for path in sorted(outputs.iterdir()) if outputs else ():
+        if not outputs:
+            return name
+        for path in sorted(outputs.iterdir()):
             if (size := path.stat().st_size) <= self._room:
                 self._room -= size
                 copy_file(path, place / path.name)
@@ -74,8 +72,9 @@ def _files(result: Result, folder: Path) -> list[Path]:
 
 def copy(result: Result, source: Path, destination: Path) -> None:
     """Copy a failure's files to another result folder. No path is read from the result, so none can lead outside."""
-    for path in filter(Path.is_file, _files(result, source) if is_wanted(result) else ()):
-        copy_file(path, destination / path.relative_to(source))
+    if needs_attention(result):
+        for path in filter(Path.is_file, _files(result, source)):
+            copy_file(path, destination / path.relative_to(source))
 
 
 def _stem(result: Result) -> str:

@@ -13,17 +13,16 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from modeltests.common.codec import decode, encode, from_strict_json, to_strict_json
 from modeltests.common.errors import UserError
 from modeltests.common.files import copy_file, partial_name, replacing
 from modeltests.common.locks import locked
-from modeltests.common.privacy import shown_variables
 from modeltests.results import evidence
 from modeltests.results.records import Result
-from modeltests.results.run import FORMAT, Run
+from modeltests.results.run import FORMAT, Run, without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ QUALIFICATION_PAGE = "qualify.html"
 EXPLANATION = "explanation.json"
 EARLIER = ".earlier"
 _HEAD_BYTES = 4096
-_SIGNS = {  # patterns that are found near the start of a file that is ours
+_SIGNATURES = {  # patterns that are found near the start of a file that is ours
     RESULTS: rb'(?s)\A\{\s*"format": ?\d+,.*"run": ?\{\s*"started": ?"[^"]*",\s*"complete"',
     JOURNAL: rb'(?m)^\{"format": \d+, "result": \{"suite": |\A\s*\Z',
     JUNIT: b'name="modeltests"',
@@ -52,16 +51,18 @@ _SIGNS = {  # patterns that are found near the start of a file that is ours
     "op_metrics.csv": b"Model,Ep,op percentage",
     "specs.csv": b".,Spec,Version",
 }
-OWN_NAMES = tuple(_SIGNS)  # of a run's files
+OWN_NAMES = tuple(_SIGNATURES)  # of a run's files
 QUALIFICATION_NAMES = (QUALIFICATION, QUALIFICATION_PAGE, SUMMARY)
-_VERDICT = tuple(name for name in dict.fromkeys([*OWN_NAMES, *QUALIFICATION_NAMES]) if name != JOURNAL)
-_ALL_SIGNS = _SIGNS | {QUALIFICATION: b'\n "go": ', EXPLANATION: rb'\A\{\n "format": \d+,\n "cause": |\A\Z'}
+_VERDICT_NAMES = tuple(name for name in dict.fromkeys([*OWN_NAMES, *QUALIFICATION_NAMES]) if name != JOURNAL)
+_ALL_SIGNATURES = _SIGNATURES | {QUALIFICATION: b'\n "go": ', EXPLANATION: rb'\A\{\n "format": \d+,\n "cause": |\A\Z'}
 _KEPT_AS = {JUNIT: f"{JUNIT}.txt"}  # since CI systems search every folder for test results
 
 
 def is_ours(path: Path) -> bool:
-    """Say whether modeltests wrote this file, by a sign near its start. All our pages have the same sign."""
-    return path.is_file() and bool(re.search(_ALL_SIGNS[PAGE if path.suffix == ".html" else path.name], _head(path)))
+    """Say whether modeltests wrote this file, by a signature near its start. All our pages have the same one."""
+    return path.is_file() and bool(
+        re.search(_ALL_SIGNATURES[PAGE if path.suffix == ".html" else path.name], _head(path))
+    )
 
 
 def refuse_foreign(*paths: Path) -> None:
@@ -147,7 +148,7 @@ class ResultFolder:
     def forget_earlier(self) -> None:
         """Delete what waits in `earlier`, now that there is a whole verdict in its place."""
         earlier = self.earlier
-        for path in [*earlier._records(), *(earlier.path / _KEPT_AS.get(name, name) for name in _VERDICT)]:
+        for path in [*earlier._records(), *(earlier.path / _KEPT_AS.get(name, name) for name in _VERDICT_NAMES)]:
             path.unlink(missing_ok=True)
         earlier.tidy()
         _remove_if_empty(earlier.path)
@@ -180,10 +181,10 @@ class ResultFolder:
         return is_ours(self.journal) and bool(_head(self.journal))
 
     def _verdict(self) -> list[Path]:
-        paths = (self.path / name for name in _VERDICT)
-        return [path for path in paths if is_ours(path) and (path.suffix != ".csv" or self._lists_table(path))]
+        paths = (self.path / name for name in _VERDICT_NAMES)
+        return [path for path in paths if is_ours(path) and (path.suffix != ".csv" or self._is_our_csv(path))]
 
-    def _lists_table(self, path: Path) -> bool:
+    def _is_our_csv(self, path: Path) -> bool:
         """Say whether our results.json vouches for a CSV file, since those of the old harness look like ours."""
         head = _head(self.path / RESULTS)
         is_listed = b'"tables"' not in head or f'"{path.name}": {zlib.crc32(path.read_bytes())}'.encode() in head
@@ -216,8 +217,7 @@ class ResultFolder:
             run = decode(Run, data)
             for result in run.results:
                 _check_loose_fields(result, run)
-            for key, each in run.environments.items():  # older releases stored more of them
-                run.environments[key] = replace(each, variables=shown_variables(each.variables))
+            run.environments = {key: without_secrets(each) for key, each in run.environments.items()}
             run.baseline = run.baseline and run.baseline.without_secrets()
             return run
         except (FileNotFoundError, NotADirectoryError) as error:

@@ -113,7 +113,6 @@ def _each_once(parts: Parts) -> dict[str, tuple[Result, Path]]:
 
 
 def _info(infos: list[RunInfo], planned: int) -> RunInfo:
-    narrowed = [info.shard.filtered if info.shard else info.narrowed for info in infos]
     files = {kind: [p for info in infos for p in info.rule_files.get(kind, ())] for kind in ("tolerances", "skips")}
     paths = infos[0].search_paths
     return replace(
@@ -123,12 +122,20 @@ def _info(infos: list[RunInfo], planned: int) -> RunInfo:
         planned=planned,
         reused=sum(info.reused for info in infos),
         rule_files={kind: list(dict.fromkeys(named)) for kind, named in files.items()},
-        narrowed=True if any(narrowed) else None if None in narrowed else False,
+        narrowed=_any_narrowed(infos),
         python=infos[0].python if len({info.python for info in infos}) == 1 else None,
         shard=None,
         unused=list(dict.fromkeys(path for info in infos for path in info.unused)),
         search_paths=paths if all(info.search_paths == paths for info in infos) else None,
     )
+
+
+def _any_narrowed(infos: list[RunInfo]) -> bool | None:
+    """Say whether cases were left out of the whole. None means that a part does not say."""
+    narrowed = [info.shard.filtered if info.shard else info.narrowed for info in infos]
+    if any(narrowed):
+        return True
+    return None if None in narrowed else False
 
 
 def _baseline(parts: Parts) -> Comparison | None:

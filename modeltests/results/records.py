@@ -403,8 +403,11 @@ class Result:
     @property
     def label(self) -> str:
         """The case, with its batch size in a sweep, and the number of threads that called it."""
-        notes = [f"batch {self.variant['batch']}"] if "batch" in self.variant else []
-        notes += [counted(self.variant["concurrency"], "thread")] if "concurrency" in self.variant else []
+        notes = []
+        if "batch" in self.variant:
+            notes.append(f"batch {self.variant['batch']}")
+        if "concurrency" in self.variant:
+            notes.append(counted(self.variant["concurrency"], "thread"))
         return f"{self.case} [{', '.join(notes)}]" if notes else self.case
 
     @property

@@ -86,12 +86,15 @@ class Run:
         devices = {key: each.gpu or each.cpu or key for key, each in self.environments.items()}
         places = [(each.suite, each.label, each.target, devices.get(each.environment)) for each in self.results]
         alike = Counter(places)
-        return [
-            f"{result.label} ({place[-1]}{f', {result.key[:6]}' * (alike[place] > 1)})"
-            if place[:2] in repeated
-            else result.label
-            for result, place in zip(self.results, places, strict=True)
-        ]
+        labels = []
+        for result, place in zip(self.results, places, strict=True):
+            if place[:2] not in repeated:
+                labels.append(result.label)
+            elif alike[place] > 1:
+                labels.append(f"{result.label} ({place[-1]}, {result.key[:6]})")
+            else:
+                labels.append(f"{result.label} ({place[-1]})")
+        return labels
 
     @property
     def verdict(self) -> Verdict:

@@ -1,4 +1,4 @@
-"""The tolerances of one case on one target, as the policy hands them to a worker."""
+"""The tolerances of one case on one target, as the rules hand them to a worker."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields

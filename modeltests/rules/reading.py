@@ -12,12 +12,11 @@ from typing import Any
 from modeltests.common.config import Node, parse_json, read_json, read_text
 from modeltests.common.errors import UserError, suggestion
 from modeltests.common.files import spellings
-from modeltests.common.text import matches
+from modeltests.common.text import is_glob, matches
 from modeltests.old_harness.rule_files import OldRule, old_rules
 from modeltests.results.records import FAILURES, Status
 from modeltests.results.tolerances import CALIBRATE, METHODS
 from modeltests.rules.selectors import SELECTORS, Scope, Selector
-from modeltests.rules.spelling import is_glob
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +74,9 @@ def _seconds(node: Node) -> float:
 
 
 def _calibrate(node: Node) -> str:
-    return ("on" if node.value else "off") if isinstance(node.value, bool) else node.choice(CALIBRATE)
+    if isinstance(node.value, bool):
+        return "on" if node.value else "off"
+    return node.choice(CALIBRATE)
 
 
 _FOR_OUTPUTS: dict[str, Callable[[Node], Any]] = {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import count
 
-from modeltests.common.text import matcher
+from modeltests.common.text import is_glob, matcher
 
 _WORD = re.compile(r"[^\W\d_]+")
 _PUNCTUATION = re.compile(r"[-_. ]")
@@ -37,11 +37,6 @@ class Names:
             for word in self._words:
                 if _is_slip(typed[0], word):
                     yield glob[: typed.start()] + word + glob[typed.end() :]
-
-
-def is_glob(text: str) -> bool:
-    """Say whether a text may match more than one name."""
-    return bool(re.search(r"[*?[]", text))
 
 
 def _matching(glob: str, names: dict[str, str]) -> list[str]:

@@ -13,10 +13,11 @@ from modeltests.common.ci_commands import shell_line
 from modeltests.common.text import printable, without_credentials
 from modeltests.options.settings import RERUN_VARIABLE, Settings
 from modeltests.reports.wording import details
-from modeltests.results import evidence, journal
+from modeltests.results import journal
 from modeltests.results.evidence import Evidence
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result
+from modeltests.results.run import needs_attention
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
@@ -85,7 +86,7 @@ class Collector:
         pair, result = finished.pair, finished.result
         if pair.case.former_id:
             result = result.updated(former_case=pair.case.former_id)
-        if evidence.is_wanted(result):
+        if needs_attention(result):
             alone = self._settings.narrowed(
                 result.case, pair.setup.target, pair.batch, result.frozen_rules, pair.concurrency
             )
@@ -109,7 +110,7 @@ class Collector:
             self._evidence.forget(result)
         if result.message or result.warnings:  # these may quote the runtime
             result = result.updated(message=scrubbed(result.message), warnings=list(map(scrubbed, result.warnings)))
-        if evidence.is_wanted(result):
+        if needs_attention(result):
             result = result.updated(evidence=self._evidence.keep(result, finished.outputs))
             text = f"{details(result)}\n\n{scrubbed(finished.log)}"
             result = result.updated(log=self._evidence.write_log(result, text))

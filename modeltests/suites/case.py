@@ -56,7 +56,7 @@ class Case:
     pinned: bool = False  # whether the remote's hash stands for all of its files
     hints: dict[str, InputHint] = field(default_factory=dict, hash=False)
     tags: tuple[str, ...] = ()
-    stands_in: bool = False  # for a suite that holds no model, which no -k may hide
+    is_placeholder: bool = False  # for a suite that holds no model, which no -k may hide
     zoo_folder: str = ""  # where ONNX Runtime's own tests keep it, such as opset12/SSD
     former_id: str = ""  # the id that earlier releases gave it, if that was another
     aliases: tuple[str, ...] = ()  # the paths by which the user's rules name it

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
-from modeltests.common.text import counted
+from modeltests.common.text import counted, is_glob
 from modeltests.suites.case import Case
 from modeltests.suites.discovery import folders
 from modeltests.suites.downloads import archives
@@ -51,14 +50,14 @@ def is_set(name: str) -> bool:
 
 
 def open_suites(
-    specs: Sequence[str], patterns: Sequence[str], stores: Workspace, filters: Filters | None = None
+    specs: Sequence[str], patterns: Sequence[str], workspace: Workspace, filters: Filters | None = None
 ) -> list[Suite]:
     """Open the suites, keeping the cases that pass the filters and match a pattern, if any is given.
 
     Raises UserError for a pattern or a tag that matches no case.
     """
     filters = filters or Filters()
-    suites = [_with_named_extras(_open(spec, stores), patterns) for spec in specs]
+    suites = [_with_named_extras(_open(spec, workspace), patterns) for spec in specs]
     seen: dict[tuple[str, str], Case] = {}
     for suite in suites:
         for case in suite.cases:
@@ -68,13 +67,13 @@ def open_suites(
                     f"{first.model} and {case.model}. Rename or remove one."
                 )
     require_matches(list(seen.values()), patterns, filters.tags)
-    downloads = Downloads(stores)
+    downloads = Downloads(workspace)
     narrowed = (_narrowed(suite, patterns, filters, alone=not seen) for suite in suites)
     return [replace(suite, downloads=downloads) for suite in narrowed]
 
 
 def _with_named_extras(suite: Suite, patterns: Sequence[str]) -> Suite:
-    exact = [pattern for pattern in patterns if not re.search(r"[*?[]", pattern)]
+    exact = [pattern for pattern in patterns if not is_glob(pattern)]
     return replace(suite, cases=suite.cases + [case for case in suite.more if is_named(case, exact)])
 
 
@@ -85,7 +84,9 @@ def _narrowed(suite: Suite, patterns: Sequence[str], filters: Filters, *, alone:
         return replace(suite, cases=kept, whole=suite.cases + suite.more, left_out=_ids(suite.cases) - _ids(kept))
     path = Path(suite.spec)  # perhaps a share that is not mounted: the other suites' passes must not hide it
     problem = f"{path}: holds no model. Check the path."
-    return Suite(suite.spec, [Case(path.name, path.name, path, problem=problem, stands_in=True)], unused=suite.unused)
+    return Suite(
+        suite.spec, [Case(path.name, path.name, path, problem=problem, is_placeholder=True)], unused=suite.unused
+    )
 
 
 def _ids(cases: list[Case]) -> frozenset[str]:

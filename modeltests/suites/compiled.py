@@ -13,7 +13,9 @@ _ADDED = re.compile(r"((\.with_runtime_opt|\.basic|\.extended|\.all)*\.ort|(\.on
 
 def form_of(model: Path) -> str:
     """Say in which way a model is compiled, to follow "it is". The text is empty for a plain ONNX model."""
-    return "in ORT format" if is_ort(model) else "an EPContext model" if model_file.has_context(model) else ""
+    if is_ort(model):
+        return "in ORT format"
+    return "an EPContext model" if model_file.has_context(model) else ""
 
 
 def original_name(path: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from modeltests.common.errors import CaseError
-from modeltests.common.files import copy_files, replacing, sha256
+from modeltests.common.files import copy_file, copy_files, sha256
 from modeltests.common.locks import locked
 from modeltests.common.scratch import temporary_folder
 from modeltests.suites.model_file import external_files
@@ -28,9 +28,7 @@ def copy_model(model: Path, folder: Path) -> Path:
             raise CaseError(f"{copy}: this is another model's file. Choose another folder.")
     for source, copy in copies.items():
         if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with source.open("rb") as original, replacing(copy, durable=False) as file:
-                shutil.copyfileobj(original, file)
+            copy_file(source, copy)
     return copies[model]
 
 

@@ -196,10 +196,12 @@ def _side_files(model: "onnx.ModelProto", folder: Path) -> Iterator[str]:
         if is_main and not embedded and "ep_cache_context" in given and given["ep_cache_context"].s:
             yield (name := os.fsdecode(given["ep_cache_context"].s))
             weights = f"{name.removesuffix('.xml')}.bin"  # of a graph in OpenVINO's own format
-            yield from [weights] * (name.endswith(".xml") and (folder / weights).is_file())
+            if name.endswith(".xml") and (folder / weights).is_file():
+                yield weights
         if "onnx_model_filename" in given:  # from which TensorRT refits an engine that has no weights
             source = os.fsdecode(given["onnx_model_filename"].s)
-            yield from [source] * (folder / source).is_file()
+            if (folder / source).is_file():
+                yield source
 
 
 def _locations(message: Any) -> Iterator[tuple[str, int]]:
@@ -210,7 +212,8 @@ def _locations(message: Any) -> Iterator[tuple[str, int]]:
     if message.DESCRIPTOR.name != "TensorProto":
         for field, value in message.ListFields():
             if field.message_type is not None:
-                for child in [value] if hasattr(value, "ListFields") else value:
+                children = [value] if hasattr(value, "ListFields") else value
+                for child in children:
                     yield from _locations(child)
 
 

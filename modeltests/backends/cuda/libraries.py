@@ -30,8 +30,10 @@ def preload_cuda() -> None:
 def preload_tensorrt() -> None:
     """Load the libraries of pip's tensorrt package, where ONNX Runtime does not look, if the provider can use them."""
     folder, major = install.package_folder(), install.linked_major("libnvinfer") or "*"
+    if not folder:
+        return
     for name in _TENSORRT_LIBRARIES:
-        for path in folder.glob(f"{name}.so.{major}") if folder else ():
+        for path in folder.glob(f"{name}.so.{major}"):
             try:
                 ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
             except OSError as error:

@@ -45,7 +45,8 @@ def convert(source: Path, destination: Path) -> float:
     sums = {node.output[0] for node in nodes if node.op_type == "Cast"} & scaling
     spared = scaling | custom
     for node in nodes:
-        node.name = node.name if spared.isdisjoint(node.output) else f"{node.name}#{node.output[0]}"
+        if not spared.isdisjoint(node.output):
+            node.name = f"{node.name}#{node.output[0]}"
     model = float16.convert_float_to_float16(
         model,
         keep_io_types=True,

@@ -62,7 +62,10 @@ def _from_profile(kernels: list[dict[str, Any]], request: SessionRequest) -> lis
     distinct = {(event["name"], event["args"].get("node_index")): event["args"] for event in kernels}.values()
     placed = [(node["provider"], node["op_name"]) for node in distinct if node["op_name"] not in _COPIES]
     compiled = [node for node in placed if is_compiled(node[1]) and not _is_ort(request)]
-    return placed + compiled[:1] * (_nodes_before_partitioning(request) - len(placed)) if compiled else placed
+    if not compiled:
+        return placed
+    unaccounted = _nodes_before_partitioning(request) - len(placed)
+    return placed + [compiled[0]] * unaccounted
 
 
 def _nodes_before_partitioning(request: SessionRequest) -> int:

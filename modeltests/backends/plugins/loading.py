@@ -74,7 +74,8 @@ def _of_library(library: Path) -> Registration:
 
 
 def _of_module(source: Source) -> tuple[Registration, str | None]:
-    sys.path[:0] = [str(source.site)] if source.site else []
+    if source.site:
+        sys.path.insert(0, str(source.site))
     try:
         module = importlib.import_module(source.module)
     except ModuleNotFoundError as error:

@@ -104,10 +104,12 @@ class Engines(BuildCache):
             self.build = replace(self.build, engine="kept")
         if not request.timing_cache:
             return None
-        earlier = self._read(self._owner) or self._read(self._owner.as_released)
+        earlier = self._read(self._owner) or self._read(self._owner.in_the_old_format)
         if earlier:
             request.timing_cache.write_bytes(earlier.content)
-        warmth = "cold" if not earlier else "warm" if self._build_key in earlier.builds else "partial"
+            warmth = "warm" if self._build_key in earlier.builds else "partial"
+        else:
+            warmth = "cold"
         self.build = replace(self.build, timing_cache=warmth)
         return earlier
 

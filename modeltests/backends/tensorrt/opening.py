@@ -40,16 +40,20 @@ def open_mended(
             if not (derived and isinstance(error, ProfilesIncomplete)):
                 raise
         else:
-            reusable = _would_be_reused(request)
-            if reusable or not derived:
-                return session, request, warnings + [ALWAYS_REBUILT] * (not reusable)
+            if _would_be_reused(request):
+                return session, request, warnings
+            if not derived:
+                return session, request, [*warnings, ALWAYS_REBUILT]
             del session  # it holds the GPU's memory
         # Start from nothing: the provider would load the pieces that it has built, whatever their profile.
         shutil.rmtree(engines, ignore_errors=True)
         engines.mkdir()
         (engines / _NO_PROFILES).touch()
-        if cache:  # or the start that is reported would be a warm one
-            cache.unlink(missing_ok=True) if timings is None else cache.write_bytes(timings)
+        # Put the timing cache back too, or the start that is reported would be a warm one.
+        if cache and timings is not None:
+            cache.write_bytes(timings)
+        elif cache:
+            cache.unlink(missing_ok=True)
 
 
 def engine_files(request: SessionRequest) -> dict[Path, int]:
@@ -59,7 +63,9 @@ def engine_files(request: SessionRequest) -> dict[Path, int]:
 
 def _would_be_reused(request: SessionRequest) -> bool:
     """Say whether the next session would load these engines. Each piece's profile must name every input of ours."""
-    stored = (request.scratch / ENGINES).glob("*.profile") if request.profiles else ()
+    if not request.profiles:
+        return True
+    stored = (request.scratch / ENGINES).glob("*.profile")
     return all(_names_in(path) == set(request.profiles[0]) for path in stored)
 
 

@@ -29,18 +29,20 @@ def with_profiles(request: SessionRequest, signature: Any, data_sets: DataSets) 
             if value.dtype.kind == "i" and value.ndim <= 1 and value.size <= _MOST_DIMENSIONS:
                 values.setdefault(name, []).append(value.reshape(-1).tolist())
     given, warnings = profiles.from_options(request.options, keys), []
-    for name, rows in values.items() if given and not native else ():
-        # For an input that holds a shape, the provider reads a profile's numbers as its values.
-        span = given[0].get(name)
-        if span and inputs.get(name) in ([], [len(span.low)]) and span.low != inputs[name] and len(rows) == len(shapes):
-            inputs[name] = None
-            if any(each[name].best != each[name].high for each in given):
-                warnings.append(
-                    f"the input '{name}' holds a shape, and from TensorRT 10.11 on, ONNX Runtime swaps the opt and "
-                    "max of such an input. Make them equal"
-                )
-            for data_set, row in zip(shapes, rows, strict=True):
-                shapes[data_set][name] = row
+    if given and not native:
+        for name, rows in values.items():
+            # For an input that holds a shape, the provider reads a profile's numbers as its values.
+            span = given[0].get(name)
+            holds_a_shape = span and inputs.get(name) in ([], [len(span.low)]) and span.low != inputs[name]
+            if holds_a_shape and len(rows) == len(shapes):
+                inputs[name] = None
+                if any(each[name].best != each[name].high for each in given):
+                    warnings.append(
+                        f"the input '{name}' holds a shape, and from TensorRT 10.11 on, ONNX Runtime swaps the opt "
+                        "and max of such an input. Make them equal"
+                    )
+                for data_set, row in zip(shapes, rows, strict=True):
+                    shapes[data_set][name] = row
     if given:
         profiles.check(given, inputs, () if native else signature.inner, shapes)
     if given and not native:

@@ -38,12 +38,15 @@ class Owner:
 
     @property
     def key(self) -> str:
-        name = f"{self.gpu} {self.compute_capability} trt{self.tensorrt}" + f" cuda{self.cuda}" * bool(self.cuda)
-        name += {None: "", True: " tf32", False: " no-tf32"}[self.tf32]
+        name = f"{self.gpu} {self.compute_capability} trt{self.tensorrt}"
+        if self.cuda:
+            name += f" cuda{self.cuda}"
+        if self.tf32 is not None:
+            name += " tf32" if self.tf32 else " no-tf32"
         return re.sub(r"[^A-Za-z0-9.]+", "-", name).lstrip(".")
 
     @property
-    def as_released(self) -> "Owner":
+    def in_the_old_format(self) -> "Owner":
         """The owner under which earlier releases stored this cache."""
         return Owner(self.gpu, self.compute_capability, ".".join(self.tensorrt.split(".")[:3]))
 

@@ -135,6 +135,7 @@ def _log_end(folder: Path, result: Result, size: int) -> str:
             with path.open("rb") as file:
                 start = file.seek(max(0, os.fstat(file.fileno()).st_size - size))
                 text = file.read().decode(errors="replace")
-            _, gap, printed = text.partition("\n\n")
-            return (f"...{text}" if start else printed if gap else text).strip()
+            if start:
+                return f"...{text}".strip()
+            return text.split("\n\n", maxsplit=1)[-1].strip()
     return ""

@@ -15,13 +15,13 @@ from modeltests.suites.workspace import Workspace
 NAME = "builtin"
 
 
-def open_builtin(stores: Workspace) -> Suite:
+def open_builtin(workspace: Workspace) -> Suite:
     """List the generated models. Their files are written only when they are obtained."""
 
     def obtain(cases: list[Case]) -> list[Case]:
         return [replace(case, data_sets=write_case(MODELS[case.id](), case.model)) for case in cases]
 
-    cases = [Case(NAME, name, stores.scratch / NAME / name / "model.onnx", opset=OPSET) for name in MODELS]
+    cases = [Case(NAME, name, workspace.scratch / NAME / name / "model.onnx", opset=OPSET) for name in MODELS]
     return Suite(NAME, cases, obtain)
 
 

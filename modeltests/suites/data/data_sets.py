@@ -18,7 +18,7 @@ from modeltests.suites.data.raw import read_raw
 from modeltests.suites.data.values import as_declared, converted, dims_of, dtype_of, fitted, has_shape, read_value
 
 Ports = list[onnx.ValueInfoProto]
-_CAST = {"float16", "float32"}
+_FP16_AND_FP32 = {"float16", "float32"}
 _FLOAT_TYPES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
@@ -76,7 +76,7 @@ class DataSet:
     cast_floats: bool = False  # whether inputs take the model's float type, and its outputs the stored one
     warnings: list[str] = field(default_factory=list)
     iteration: dict[str, polygraphy.Iteration] = field(default_factory=dict, repr=False)  # by role
-    beside: Sequence["DataSet"] = field(default=(), repr=False, compare=False)  # all of its model's data sets
+    siblings: Sequence["DataSet"] = field(default=(), repr=False, compare=False)  # all of its model's data sets
 
     def inputs(self) -> dict[str, Any]:
         """Read the inputs, and bind them to the model's by name, or else by position."""
@@ -85,7 +85,9 @@ class DataSet:
         for port in (port for port in self.signature.inputs if port.name in bound):
             stored = as_declared(inputs[port.name], port.type)
             inputs[port.name] = value = fitted(stored, port, str(bound[port.name].path))
-            if value is not stored and not (self.cast_floats and {stored.dtype.name, value.dtype.name} == _CAST):
+            if value is stored:
+                continue
+            if not (self.cast_floats and {stored.dtype.name, value.dtype.name} == _FP16_AND_FP32):
                 self._warn(f"the input '{port.name}' is stored as {stored.dtype}, and was converted to {value.dtype}")
         return inputs
 
@@ -167,7 +169,7 @@ class DataSet:
             lacking = _lacking([port.name for port in ports], names)
             cause = "It is half written, or the model has changed. Remove it, and run 'modeltests record' again."
             raise DamagedFile(f"{self.folder}: this recording has no file for the outputs {lacking}. {cause}")
-        if not names and any(other._read("output", ports)[0] for other in self.beside):
+        if not names and any(other._read("output", ports)[0] for other in self.siblings):
             remedy = "Add them with 'modeltests record', or remove it."
             raise DamagedFile(f"{self.folder}: it has no outputs, though the model's other data sets do. {remedy}")
 
@@ -177,8 +179,11 @@ class DataSet:
             roles = arrays.by_role(self.folder, inputs, self.signature.names()[1])
             packed = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
             return [_Stored(name, value, self.folder) for name, value in packed], []
+        if not is_folder:
+            return [], []
         stored: list[_Stored] = []
-        for file in (files := _chosen(self.folder, role, self.signature.names()) if is_folder else []):
+        files = _chosen(self.folder, role, self.signature.names())
+        for file in files:
             candidates = [port for port in ports if port.name == file.name] or ports[len(stored) :]
             values = self._values(file, role, candidates[0] if candidates else None, ports)
             stored += [_Stored(file.name or name, value, file.path) for name, value in values]
@@ -231,8 +236,9 @@ def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats
         for number, iteration in enumerate(iterations):
             own = f"{name}/iteration_{number}" if len(iterations) > 1 else name
             opened.append(DataSet(folder, own, signature, cast_floats, list(warnings), iteration))
-    for data in opened if len(opened) > 1 else ():
-        data.beside = opened
+    if len(opened) > 1:
+        for data in opened:
+            data.siblings = opened
     return opened
 
 
@@ -270,7 +276,7 @@ def in_float_types(values: dict[str, Any], ports: Ports) -> dict[str, Any]:
 
 def as_float_type(value: Any, dtype: np.dtype[Any]) -> Any:
     """Turn FP32 into FP16 or back. Any other value is left as it is."""
-    if isinstance(value, np.ndarray) and {value.dtype.name, dtype.name} == _CAST:
+    if isinstance(value, np.ndarray) and {value.dtype.name, dtype.name} == _FP16_AND_FP32:
         return value.astype(dtype)
     return value
 

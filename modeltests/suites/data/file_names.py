@@ -43,7 +43,8 @@ def choose(folder: Path, role: str, ports: Callable[[], PortNames]) -> list[Data
         if suffix.lower() == ".bin" and any(stem + other in names for other in (".pb", ".npy", ".npz")):
             continue  # the external data of that file, or a copy of it for trtexec
         if found := DATA_FILE.fullmatch(name):
-            numbered += [DataFile(folder / name, int(found[2] or 0))] if found[1].lower() == role else []
+            if found[1].lower() == role:
+                numbered.append(DataFile(folder / name, int(found[2] or 0)))
         elif suffix.lower() in _ONE_TENSOR and (port := port_in(stem, role, ports())):
             named.append(DataFile(folder / name, name=port))
     numbered.sort(key=lambda file: file.number or 0)
@@ -58,14 +59,14 @@ def port_in(stem: str, role: str, ports: PortNames) -> str:
     """Find the name in `NAME` or `input_NAME`. The second may be none of the model's. Any other stem gives ""."""
     own, others = ports if role == "input" else ports[::-1]
     prefixed = re.fullmatch(r"(input|output)[_-](.+)", stem, re.IGNORECASE)
-    if whole := _spelt(stem, own):
+    if whole := _closest_name(stem, own):
         return whole
-    if prefixed and prefixed[1].lower() == role and not _spelt(stem, others):
-        return _spelt(prefixed[2], own) or prefixed[2]
+    if prefixed and prefixed[1].lower() == role and not _closest_name(stem, others):
+        return _closest_name(prefixed[2], own) or prefixed[2]
     return ""
 
 
-def _spelt(text: str, names: set[str]) -> str:
+def _closest_name(text: str, names: set[str]) -> str:
     """Find the one name that a file's name stands for. It may differ in letter case and punctuation."""
     alike = [text] if text in names else [name for name in names if _plain(name) == _plain(text)]
     return alike[0] if len(alike) == 1 else ""

@@ -48,7 +48,8 @@ def _shape(path: Path, port: onnx.ValueInfoProto, size: int) -> list[int]:
     if dims is None or dims.count(None) > 1:
         raise CaseError(f"{path}: its size does not give the shape of {what}. {_REMEDY}")
     step = dtype_of(port.type).itemsize * math.prod(dim for dim in dims if dim is not None)
-    if not (0 < step <= size and size % step == 0 if None in dims else size == step):
-        needed = f"{'a multiple of ' * (None in dims)}{step}"
+    fits = (0 < step <= size and size % step == 0) if None in dims else size == step
+    if not fits:
+        needed = f"a multiple of {step}" if None in dims else step
         raise DamagedFile(f"{path}: it has {size} bytes, and {what}, needs {needed}. {_REMEDY}")
     return [size // step if dim is None else dim for dim in dims]

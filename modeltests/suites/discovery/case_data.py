@@ -18,7 +18,7 @@ from modeltests.suites.data.file_names import ROLES
 from modeltests.suites.data.layout import DATA_SUFFIXES, RECORDED, files_for, fits_no_input, holds_outputs, inputs_hash
 from modeltests.suites.discovery.entries import Entry
 from modeltests.suites.discovery.names import are_variants
-from modeltests.suites.discovery.unread import refusing_unread
+from modeltests.suites.discovery.unread import with_unread_as_problem
 
 PICTURES_AND_PROSE = (".md", ".log", ".jpg", ".png")
 
@@ -28,13 +28,13 @@ def case_with_data(
 ) -> Case:
     """Make a case of a model and the paths of its data. If the user has `chosen` their folder, no other matters."""
     case = _case_in(Entry.at(model.parent), suite, name, model, list(map(Entry.at, data)), problem)
-    return refusing_unread(case, (path for path in case.unread if not chosen or path.is_relative_to(chosen)))
+    return with_unread_as_problem(case, (path for path in case.unread if not chosen or path.is_relative_to(chosen)))
 
 
 def case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], problem: str) -> Case:
     """Make a case of a model in the folder `home`. Data that cannot be read becomes its `problem` or its `unread`."""
     case = _case_in(home, suite, name, model, data, problem)
-    return refusing_unread(case, case.unread)
+    return with_unread_as_problem(case, case.unread)
 
 
 def _case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry], problem: str) -> Case:
@@ -50,8 +50,8 @@ def _case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry],
         pickled = data[0].suffix == ".npz"
         why = "it holds pickled objects, which are never loaded" if pickled else "this form is not read"
         problem = f"{data[0].path}: {why}. Save the data as test_data_set_N/input_N.pb or input_N.npy."
-    for lost in (entry for entry in data if entry.is_lost):
-        problem = f"{lost.path}: this test data cannot be reached. Check the link or the permissions."
+    if lost := [entry for entry in data if entry.is_lost]:
+        problem = f"{lost[-1].path}: this test data cannot be reached. Check the link or the permissions."
     data_sets = tuple(entry.path for entry in sets)
     if problem:
         return Case(suite, name, model, data_sets, problem)
@@ -63,10 +63,9 @@ def _case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry],
     if not all(entry.holds_only_data_files for entry in sets):
         left = _left_in_data_sets(case)
         unread += [entry.path for entry in left if _is_stray(entry.path)]
-        others += [entry.path for entry in left if entry.looks_like_data or _is_packed_away(entry, case)]
-        if half := next(
-            (each for each in usable if (each / RECORDED).exists() and not holds_outputs(each, model)), None
-        ):
+        others += [entry.path for entry in left if entry.looks_like_data or _is_hidden_from_scans(entry, case)]
+        unfinished = (each for each in usable if (each / RECORDED).exists() and not holds_outputs(each, model))
+        if half := next(unfinished, None):
             remedy = "Remove it, and run 'modeltests record' again."
             return replace(case, problem=f"{half}: this recording is half written, and has no outputs. {remedy}")
     if (unread or (near and sets)) and not case.has_outputs():  # the CPU's answers must not replace stored ones
@@ -83,8 +82,10 @@ def _is_named_for(model: Path, folder: Path) -> bool:
 
 def _without_superseded(data_sets: tuple[Path, ...], model: Path) -> tuple[Path, ...]:
     """Drop the data sets of inputs alone that `record` has since stored with outputs."""
+    if len(data_sets) < 2:
+        return data_sets
     answered = Counter[str]()
-    for data in data_sets if len(data_sets) > 1 else ():
+    for data in data_sets:
         with suppress(OSError, ValueError, KeyError, TypeError):
             answered[json.loads((data / RECORDED).read_bytes())["inputs"]] += 1
     if answered:
@@ -111,7 +112,7 @@ def _left_in_data_sets(case: Case) -> list[Entry]:
     return [entry for entry in left if not entry.is_model and _is_no_weights(entry, *holders)]
 
 
-def _is_packed_away(entry: Entry, case: Case) -> bool:
+def _is_hidden_from_scans(entry: Entry, case: Case) -> bool:
     """Say whether a file is a model or an archive in a data set's own folder, where no scan looks."""
     return entry.is_model_or_archive and not case.model.is_relative_to(entry.path.parent)
 
@@ -126,7 +127,7 @@ def _is_stray(path: Path) -> bool:
     return suffix in DATA_SUFFIXES or bool(named_as_output and suffix not in PICTURES_AND_PROSE)
 
 
-def _is_anothers(folder: Entry) -> bool:
+def _holds_another_model(folder: Entry) -> bool:
     return folder.has_a_model_within(1) or folder.is_home_of_an_ort
 
 
@@ -135,5 +136,7 @@ def _loose_data(folder: Entry, known: set[str], depth: int) -> Iterator[tuple[En
     for entry in (entry for entry in folder.readable_children if not (entry.is_model or entry.location in known)):
         if entry.looks_like_data:
             yield folder, entry
-        elif depth and entry.is_dir and not (_is_anothers(entry) or entry.is_data_set or entry.name == FAILURES):
+        elif (
+            depth and entry.is_dir and not (_holds_another_model(entry) or entry.is_data_set or entry.name == FAILURES)
+        ):
             yield from _loose_data(entry, known, depth - 1)

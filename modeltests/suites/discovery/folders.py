@@ -14,7 +14,7 @@ from modeltests.suites.data.layout import files_for
 from modeltests.suites.discovery import names
 from modeltests.suites.discovery.case_data import PICTURES_AND_PROSE, case_in, case_with_data
 from modeltests.suites.discovery.entries import Entry
-from modeltests.suites.discovery.unread import refusing_unread
+from modeltests.suites.discovery.unread import with_unread_as_problem
 from modeltests.suites.ort_format import is_ort
 
 _NOTES = (*PICTURES_AND_PROSE, ".txt", ".json")  # neither a model nor its data
@@ -48,7 +48,7 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
     originals: dict[Entry, list[Entry]] = {}  # of the models in ORT format that share their data
     everything = {home: found.models.get(home, []) + found.orts.get(home, []) for home in found.models | found.orts}
     for folder, data in found.data.items():
-        owners, copies = _claims(folder, found, everything)
+        owners, copies = _owners_and_copies(folder, found, everything)
         if not owners:
             found.broken[folder] = "test data with no model. Add the .onnx file, or remove the data"
         for owner in owners + copies:
@@ -69,17 +69,17 @@ def survey(root: Path, suite: str) -> tuple[list[Case], list[Path]]:
             case = case_in(home, suite, name, model.path, data, problems.get(model, ""))
             beside = [each for each in models if each.is_model or model.is_ort]
             if case.data_sets and model in originals:  # which may lie in another folder, so only the names count
-                case = _sharing(case, model.name, [each.name for each in (model, *originals[model])])
+                case = _with_shared_data(case, model.name, [each.name for each in (model, *originals[model])])
             elif case.data_sets and (len(beside) > 1 or model in variants):
                 paths = variants.get(model) or [_inside(each.location, top) for each in beside]
-                case = _sharing(case, _inside(model.location, top), paths)
+                case = _with_shared_data(case, _inside(model.location, top), paths)
             cases.append(case)
     cases = _renamed(cases, root)
     for entry, why in found.broken.items():
         missing = entry.path / "model.onnx"
         cases.append(Case(suite, _id(str(missing), top, suite), missing, problem=f"{entry.path}: {why}."))
     unused = _unused(found, cases)
-    return sorted(_refusing_unused(cases, unused), key=lambda case: natural_order(case.id)), unused
+    return sorted(_with_unused_as_problems(cases, unused), key=lambda case: natural_order(case.id)), unused
 
 
 def single(model: Path) -> Case:
@@ -91,27 +91,27 @@ def single(model: Path) -> Case:
     free = (entry for entry in entries if not (entry.is_data_set or entry.has_a_model_within(1)))
     deeper = (each.path for entry in free for each in entry.readable_children if each.is_data_set)
     case = replace(case, unread=(*case.unread, *(path for path in deeper if path not in case.data_sets)))
-    case = refusing_unread(case, case.unread)
+    case = with_unread_as_problem(case, case.unread)
     beside = (entry.name for entry in entries if entry.is_model or entry.name == model.name)
     if case.data_sets and (paths := [each for each in beside if names.are_variants([each, model.name])])[1:]:
-        case = _sharing(case, model.name, paths)
-    known = names.known_as(model.parent) if is_plain else name
+        case = _with_shared_data(case, model.name, paths)
+    known = names.model_name(model.parent) if is_plain else name
     return case if known == name else replace(case, id=known, former_id=name)
 
 
-def _sharing(case: Case, path: str, paths: list[str]) -> Case:
+def _with_shared_data(case: Case, path: str, paths: list[str]) -> Case:
     """Mark a case whose data also serves the other variants of its model. `path` is its own among their `paths`."""
     if case.problem or all(original_name(each) == path for each in paths):  # the others were compiled from it
         return case
-    marks = names.marks(path, paths)
-    folders = (each for each in case.data_sets if each.is_dir() and names.say_half(marks))
+    words = names.precision_words(path, paths)
+    folders = (each for each in case.data_sets if each.is_dir() and names.mean_16_bits(words))
     read = (file.path for each in folders for role in ROLES for file in files_for(each, role, case.model))
     if raw := next((each for each in read if each.suffix.lower() == ".bin"), None):
         remedy = "Save it as a .npy file, or give each model its own folder."
         return replace(
             case, problem=f"{raw}: it does not say its type, which may differ in {', '.join(paths)}. {remedy}"
         )
-    return replace(case, shares_data=True, reduced=bool(marks))
+    return replace(case, shares_data=True, reduced=bool(words))
 
 
 def _renamed(cases: list[Case], root: Path) -> list[Case]:
@@ -121,7 +121,7 @@ def _renamed(cases: list[Case], root: Path) -> list[Case]:
         above, _, last = case.id.rpartition("/")
         name = case.id
         if (last.lower() == "onnx" or case.id == top) and case.model.name.lower() == "model.onnx":
-            name = above or names.known_as(case.model.parent)
+            name = above or names.model_name(case.model.parent)
             name = case.suite if name == top else name  # an archive's folder has a temporary name
         renamed.append(case if name in taken else replace(case, id=name, former_id=case.id))
         taken.add(name)
@@ -144,7 +144,7 @@ def _unused(found: _Found, cases: list[Case]) -> list[Path]:
     return unused
 
 
-def _refusing_unused(cases: list[Case], unused: list[Path]) -> list[Case]:
+def _with_unused_as_problems(cases: list[Case], unused: list[Path]) -> list[Case]:
     """Hold each file that is no case's against the model nearest to it, unless several different ones are as near."""
     if not unused:
         return cases
@@ -161,7 +161,7 @@ def _refusing_unused(cases: list[Case], unused: list[Path]) -> list[Case]:
         if names.are_variants(map(str, below[folder])):
             for model in below[folder]:
                 by_model.setdefault(model, []).extend(paths)
-    return [refusing_unread(case, by_model.get(case.model, ())) for case in cases]
+    return [with_unread_as_problem(case, by_model.get(case.model, ())) for case in cases]
 
 
 def data_beside(model: Path) -> list[Path]:
@@ -227,7 +227,7 @@ def _walk(folder: Entry, real: str, above: frozenset[str], found: _Found) -> Non
         found.data.setdefault(folder, []).extend(unread)
 
 
-def _claims(folder: Entry, found: _Found, everything: _Models) -> tuple[list[Entry], list[Entry]]:
+def _owners_and_copies(folder: Entry, found: _Found, everything: _Models) -> tuple[list[Entry], list[Entry]]:
     """Find the owners of a folder's data sets, and the models in ORT format that share them as their variants.
 
     A model in ORT format is an owner only if no ONNX model is at the folder, below it, or named like it.

@@ -18,18 +18,18 @@ def are_variants(paths: Iterable[str]) -> bool:
     return len({tuple(word for word in _words(path) if not _VARIANT.fullmatch(word)) for path in paths}) == 1
 
 
-def marks(path: str, paths: Iterable[str]) -> set[str]:
+def precision_words(path: str, paths: Iterable[str]) -> set[str]:
     """Find the words by which one variant says that it has less precision than some of the others."""
     common = set.intersection(*(set(_words(each)) for each in paths))
     return {word for word in _words(path) if word not in common and not re.fullmatch(_SAME_PRECISION, word)}
 
 
-def say_half(words: Iterable[str]) -> bool:
+def mean_16_bits(words: Iterable[str]) -> bool:
     """Say whether one of these words stands for 16-bit floats."""
     return any(re.fullmatch(_HALF, word) for word in words)
 
 
-def known_as(folder: Path) -> str:
+def model_name(folder: Path) -> str:
     """Name the model in a folder, passing over the `onnx` and the snapshot's hash of Hugging Face's layouts."""
     if folder.name.lower() == "onnx" and folder.parent.name:
         folder = folder.parent

@@ -17,15 +17,17 @@ from modeltests.suites.discovery.entries import TENSORS, Entry
 _AN_INPUT = re.compile(r"(?<![a-z])(in|inputs?)(?![a-z])", re.IGNORECASE)
 _AN_ANSWER = re.compile(r"(?<![a-z])(out|outputs?|expected|golden)(?![a-z])", re.IGNORECASE)
 _OF_ANSWERS = re.compile("expected|golden", re.IGNORECASE)  # a folder named out or output is more often a build's
-_A_TABLE = re.compile(r"(?<![a-z])(mean|std|stddev|var|variance|scale|min|max|anchor|prior)s?(?![a-z])", re.IGNORECASE)
+_PREPROCESSING = re.compile(
+    r"(?<![a-z])(mean|std|stddev|var|variance|scale|min|max|anchor|prior)s?(?![a-z])", re.IGNORECASE
+)
 _A_WRONG_ANSWER = "actual."  # starts the name of what a build gave, in a bundle
 _REMEDY = "Save it as test_data_set_N/input_N.npy and output_N.npy beside the model, or move it away."
 
 
-def refusing_unread(case: Case, paths: Iterable[Path]) -> Case:
+def with_unread_as_problem(case: Case, paths: Iterable[Path]) -> Case:
     """Give a case a problem if these files and folders, which it does not read, hold expected outputs."""
     found = (file for path in paths for file in _files_at(path) if not file.name.startswith(_A_WRONG_ANSWER))
-    files = [file for file in found if not (_is_copy(file, case) or _is_a_table(file))]
+    files = [file for file in found if not (_is_copy(file, case) or _is_for_preprocessing(file))]
     if case.problem or not files:
         return case
     lost = _by_shape(files, case.model)
@@ -36,13 +38,14 @@ def refusing_unread(case: Case, paths: Iterable[Path]) -> Case:
 
 def _files_at(path: Path) -> list[Path]:
     entry = Entry.at(path)
-    return [each.path for each in (entry.readable_children if entry.is_dir else [entry]) if each.looks_like_data]
+    entries = entry.readable_children if entry.is_dir else [entry]
+    return [each.path for each in entries if each.looks_like_data]
 
 
-def _is_a_table(file: Path) -> bool:
+def _is_for_preprocessing(file: Path) -> bool:
     """Say whether a file's name says that it prepares inputs or decodes outputs, as an autoencoder's mean.npy does."""
     is_among_answers = _OF_ANSWERS.search(file.parent.name)
-    return bool(_A_TABLE.search(file.stem)) and not _AN_ANSWER.search(file.stem) and not is_among_answers
+    return bool(_PREPROCESSING.search(file.stem)) and not _AN_ANSWER.search(file.stem) and not is_among_answers
 
 
 def _is_copy(file: Path, case: Case) -> bool:

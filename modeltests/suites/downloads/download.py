@@ -80,7 +80,7 @@ def require_offered(remote: Remote) -> None:
         return
 
     def ask() -> bool:
-        with _ask(remote.url, 0) as reply:
+        with _request(remote.url, 0) as reply:
             if reply.status_code != 429:
                 _require_success(reply, shown_url(remote.url))
         return True
@@ -119,7 +119,7 @@ def _attempt(remote: Remote, destination: Path) -> bool:
     have = _size(destination)
     if have and have == remote.bytes:
         return True
-    reply, slow = _ask(remote.url, have), f"less than {_PIECE_BYTES >> 10} KB came in {PIECE_LIMIT_S:g} s"
+    reply, slow = _request(remote.url, have), f"less than {_PIECE_BYTES >> 10} KB came in {PIECE_LIMIT_S:g} s"
     try:
         if have and reply.status_code == 416:  # there is nothing more
             return True
@@ -137,10 +137,10 @@ def _attempt(remote: Remote, destination: Path) -> bool:
         in_background(reply.close)  # which waits for any read that was given up
 
 
-def _ask(address: str, start: int) -> requests.Response:
+def _request(address: str, start: int) -> requests.Response:
     """Request a file from `start` on, and return once the headers are in."""
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-    url, auth = _addressed(address)
+    url, auth = _url_and_auth(address)
     get = partial(requests.get, url, stream=True, timeout=_TIMEOUTS_S, headers=headers, auth=auth)
     try:
         return _within(REPLY_LIMIT_S, get, f"no whole reply came in {REPLY_LIMIT_S:g} s")
@@ -160,7 +160,7 @@ def _within(seconds: float, work: Callable[[], T], complaint: str) -> T:
     return future.result()
 
 
-def _addressed(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requests.PreparedRequest] | None]:
+def _url_and_auth(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requests.PreparedRequest] | None]:
     """Return the URL to ask, and what adds HF_TOKEN to the request.
 
     The token goes only to Hugging Face, or the HF_ENDPOINT that stands for it. requests drops it at a redirect away.
@@ -180,7 +180,8 @@ def _addressed(url: str) -> tuple[str, Callable[[requests.PreparedRequest], requ
 
 def _require_success(reply: requests.Response, shown: str) -> None:
     said = f"HTTP {reply.status_code} {reply.reason}"
-    said += f" from {urlparse(reply.url).hostname}" if reply.history else ""
+    if reply.history:
+        said += f" from {urlparse(reply.url).hostname}"
     if reply.status_code in _WORTH_RETRYING:
         reset = re.search(r";\s*t=([0-9]+)", reply.headers.get("RateLimit", "")) if reply.status_code == 429 else None
         wait_s = _seconds(reply.headers.get("Retry-After", reset[1] if reset else ""))

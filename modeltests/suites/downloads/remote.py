@@ -32,16 +32,16 @@ _PROBLEM = "problem.txt"  # why the last download failed, for a run that is offl
 _PART = "download.part"
 
 
-def not_downloaded(stores: Workspace) -> Path:
+def not_downloaded(workspace: Workspace) -> Path:
     """Return the path that stands for the model of a case that is only listed so far."""
-    return stores.cache.root / CACHE_KIND / "not-downloaded.onnx"
+    return workspace.cache.root / CACHE_KIND / "not-downloaded.onnx"
 
 
 class Downloads:
     """The downloads of one command."""
 
-    def __init__(self, stores: Workspace) -> None:
-        self._workspace, self._cache = stores, stores.cache
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._cache = workspace, workspace.cache
         self._fetched: set[str] = set()
         self._unreachable = 0
         self.streaming = False
@@ -57,12 +57,12 @@ class Downloads:
     def missing(self, cases: Iterable[Case]) -> list[Case]:
         """List the cases that `obtain` would have to download."""
         wanted = (case for case in cases if case.remote and not case.problem and not self._workspace.offline)
-        return [case for case in wanted if not (self._place(_remote(case)) / _CONTENTS).exists()]
+        return [case for case in wanted if not (self._entry(_remote(case)) / _CONTENTS).exists()]
 
     def shortage(self, cases: Iterable[Case], *, with_margin: bool = False) -> str:
         """Say why these cases cannot all be in the cache at once. The text is empty if they can."""
         remotes = {case.remote.sha256: case.remote for case in cases if case.remote}
-        missing = [remote for remote in remotes.values() if not (self._place(remote) / _CONTENTS).exists()]
+        missing = [remote for remote in remotes.values() if not (self._entry(remote) / _CONTENTS).exists()]
         if self._workspace.offline or not missing:
             return ""
         archive_sizes = sorted(self._still_to_come(remote) for remote in missing if _archive_suffix(remote))
@@ -104,12 +104,12 @@ class Downloads:
         if case.remote:
             self._cache.release(CACHE_KIND, case.remote.sha256, delete=case.remote.sha256 in self._fetched)
 
-    def _place(self, remote: Remote) -> Path:
+    def _entry(self, remote: Remote) -> Path:
         return self._cache.root / CACHE_KIND / remote.sha256
 
     def _still_to_come(self, remote: Remote) -> int:
         with suppress(OSError):
-            return max(0, (remote.bytes or 0) - (self._place(remote) / _PART).stat().st_size)
+            return max(0, (remote.bytes or 0) - (self._entry(remote) / _PART).stat().st_size)
         return remote.bytes or 0
 
     def _attempt(self, case: Case) -> Case | CaseError:
@@ -119,7 +119,7 @@ class Downloads:
             return error
 
     def _fill(self, case: Case) -> Path:
-        remote, place = _remote(case), self._place(_remote(case))
+        remote, place = _remote(case), self._entry(_remote(case))
         with self._cache.exclusively(f"{CACHE_KIND}.{remote.sha256}"):
             if _is_whole(place):
                 return place

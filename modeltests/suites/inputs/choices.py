@@ -22,7 +22,8 @@ class Choices:
 
 def read_config(model: Path) -> dict[str, int]:
     """Read the sizes in Hugging Face's config.json, beside a model or above its folder `onnx`. Any other gives none."""
-    for folder in model.parents[: 1 + (model.parent.name == "onnx")]:
+    levels = 2 if model.parent.name == "onnx" else 1
+    for folder in model.parents[:levels]:
         with suppress(OSError, ValueError, TypeError, AttributeError):
             config = json.loads((folder / "config.json").read_bytes())
             config |= config.get("vision_config") or {}

@@ -26,7 +26,7 @@ def floats(style: Style, shape: Sequence[int], random: np.random.RandomState) ->
         return random.random_sample(shape), style.value
     if style is Style.TIES:
         return random.randint(-4, 9, shape) / 2, "tied, in halves from -2 to 4"
-    values = random.normal(-2 * (style is Style.NEGATIVE), 1, shape)
+    values = random.normal(-2 if style is Style.NEGATIVE else 0, 1, shape)
     if style is Style.ZEROS:
         return np.where(random.random_sample(shape) < 0.5, 0, values), style.value
     return values, (Style.SIGNED if style is Style.HUGE else style).value

@@ -34,10 +34,12 @@ def planned(drawer: Drawer, batch: int | None, *, deep: bool) -> Iterator[tuple[
         yield f"seed_{seed}", usual(seed, batch or 1)
     if not (deep and drawer.ports):
         return
-    scale, huge = Scale(batch or 1, **_FILLED), any(role.may_be_huge for role in drawer.roles.values())
+    scale, styles = Scale(batch or 1, **_FILLED), [Style.ZEROS, Style.TIES]
+    if any(role.may_be_huge for role in drawer.roles.values()):
+        styles.append(Style.HUGE)
     elements = sum(map(math.prod, drawer.sizes(scale).shapes.values()))
     enough = replace(scale, batch=batch or math.ceil(_FEWEST_ELEMENTS / max(elements, 4)))
-    for seed, style in enumerate([Style.ZEROS, Style.TIES, *[Style.HUGE] * huge], len(_USUAL)):
+    for seed, style in enumerate(styles, len(_USUAL)):
         yield style.name.lower(), [Recipe(seed, style, enough), Recipe(seed, style, scale)]
     seen = [drawer.sizes(each).shapes for each in (scale, Scale(batch or 1))]
     for seed, (name, other) in enumerate(_OTHER_SCALES.items(), 7):

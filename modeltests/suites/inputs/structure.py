@@ -66,7 +66,8 @@ class Structure:
             else:
                 axis = 1 if use.operator.endswith("Loss") else attribute(use.node, "gather_axis", 0)
                 rows = shape[attribute(use.node, "axis", axis)]
-            counts += [max(1, rows - use.offset)] if rows else []
+            if rows:
+                counts.append(max(1, rows - use.offset))
         return min(counts, default=None)
 
     def _indices(self, rows: int, role: Role, shape: tuple[int, ...]) -> tuple[Any, str]:
@@ -93,7 +94,10 @@ class Structure:
             if shape := self._shape_of(use.node.input[0]):
                 return shape[attribute(use.node, "time_axis", attribute(use.node, "layout", 0))]
         if self._has_cache:  # GroupQueryAttention's seqlens_k is the last token's place
-            return sizes.past if "past" in name else sizes.past + sizes.new - (name == "seqlens_k")
+            if "past" in name:
+                return sizes.past
+            total = sizes.past + sizes.new
+            return total - 1 if name == "seqlens_k" else total
         return sizes.sequence or 1
 
     def _size(self, use: Use, count: int) -> Any:

@@ -17,11 +17,11 @@ NAME = "onnx-conformance"
 _KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")  # `light` has constant weights, `real` no files
 
 
-def open_conformance(stores: Workspace) -> Suite:
+def open_conformance(workspace: Workspace) -> Suite:
     """List the operator tests, after writing them to the cache if this onnx and numpy have not done so yet."""
     key = f"onnx-{importlib.metadata.version('onnx')}-numpy-{importlib.metadata.version('numpy')}"
-    place = stores.cache.hold("conformance", key)
-    with stores.cache.exclusively(f"conformance.{key}"):
+    place = workspace.cache.hold("conformance", key)
+    with workspace.cache.exclusively(f"conformance.{key}"):
         if not (place / "tests").is_dir():
             log.info("Writing out the onnx package's tests; this is done once")
             shutil.rmtree(place, ignore_errors=True)

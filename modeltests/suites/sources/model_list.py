@@ -40,7 +40,7 @@ _KEYS = [
 Fields = dict[str, Node]
 
 
-def read_model_list(path: Path, stores: Workspace) -> list[Case]:
+def read_model_list(path: Path, workspace: Workspace) -> list[Case]:
     """Make a case of each entry of a list. Raises UserError for a list that is malformed."""
     top = read_json(path)
     if not top.is_list():
@@ -57,8 +57,8 @@ def read_model_list(path: Path, stores: Workspace) -> list[Case]:
         fields = entry.fields(_KEYS, required=["model_name", "sha256" if "url" in written else "model_path"])
         relative = Path(root, fields["working_directory"].path() if "working_directory" in fields else ".")
         named = Case(path.stem, fields["model_name"].name(), path)
-        folders = [path.parent / relative, *(top / outside_the_container(relative) for top in stores.roots)]
-        cases.append(_case(named, [in_any_case(absolute(folder)) for folder in folders], fields, stores))
+        folders = [path.parent / relative, *(top / outside_the_container(relative) for top in workspace.roots)]
+        cases.append(_case(named, [in_any_case(absolute(folder)) for folder in folders], fields, workspace))
     return cases
 
 

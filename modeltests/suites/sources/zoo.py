@@ -57,27 +57,27 @@ def read_index(path: Path | None = None) -> list[Entry]:
     ]
 
 
-def case_of(entry: Entry, stores: Workspace) -> Case:
+def case_of(entry: Entry, workspace: Workspace) -> Case:
     """Make the case of one archive, which is not downloaded yet."""
     return Case(
         NAME,
         entry.name,
-        not_downloaded(stores),
+        not_downloaded(workspace),
         opset=entry.opset,
-        remote=Remote(f"{(stores.mirror or HOST).rstrip('/')}/{entry.path}", entry.sha256, entry.bytes),
+        remote=Remote(f"{(workspace.mirror or HOST).rstrip('/')}/{entry.path}", entry.sha256, entry.bytes),
         pinned=True,
         tags=entry.tags,
         zoo_folder=f"opset{entry.opset}/{entry.title or entry.name}",
     )
 
 
-def open_zoo(stores: Workspace) -> Suite:
+def open_zoo(workspace: Workspace) -> Suite:
     """List the nightly models. The others run only when -k names them."""
     index = read_index()
-    nightly = [case_of(entry, stores) for entry in index if entry.nightly]
-    return Suite(NAME, nightly, more=[case_of(entry, stores) for entry in index if not entry.nightly])
+    nightly = [case_of(entry, workspace) for entry in index if entry.nightly]
+    return Suite(NAME, nightly, more=[case_of(entry, workspace) for entry in index if not entry.nightly])
 
 
-def open_whole_zoo(stores: Workspace) -> Suite:
+def open_whole_zoo(workspace: Workspace) -> Suite:
     """List every model in the index."""
-    return Suite(WHOLE, [case_of(entry, stores) for entry in read_index()])
+    return Suite(WHOLE, [case_of(entry, workspace) for entry in read_index()])
