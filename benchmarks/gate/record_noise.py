@@ -14,7 +14,7 @@ from modeltests.backends.registry import find_target
 from modeltests.gate.interleaved import Contender, timed_round
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.pair_session import open_pair_runner
+from modeltests.runner.chosen_pairs import open_chosen_pairs
 
 
 def timings(folders, target):
@@ -30,7 +30,7 @@ def timings(folders, target):
 
 def rounds(suites, target, count):
     settings, ratios = Settings(targets=[find_target(target)]), {}
-    with open_pair_runner(suites, settings) as runner:
+    with open_chosen_pairs(suites, settings) as runner:
         for pair in runner.pairs():
             with runner.open(pair) as session, session.reference() as reference:
                 sides = [Contender(runner.pool, pair)] * 2

@@ -15,8 +15,7 @@ from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signa
 from modeltests.suites.data.values import write_data_set
 from modeltests.worker.graphs import Graph
 from modeltests.worker.opening import inputs_of, open_for
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Check, Experiment, Observation
+from modeltests.worker.tasks import Check, Experiment, Observation, Progress
 
 _MOST_SETS_TO_CROSS = 20
 _MOST_TO_REORDER = 1 << 20  # elements; matching rows holds a dozen copies of each

@@ -16,8 +16,7 @@ from modeltests.results.records import OutputCheck
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_value
 from modeltests.worker.opening import inputs_of, open_for, timed
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Check, Keep, Start, Validate, Validation
+from modeltests.worker.tasks import Check, Keep, Progress, Start, Validate, Validation
 
 
 def validate(task: Validate, progress: Progress) -> Validation:

@@ -9,7 +9,7 @@ try:
     import sys
     from collections.abc import Sequence
 
-    from modeltests.common.activity import breaking_silence
+    from modeltests.common.activity import breaking_silence, say
     from modeltests.common.errors import Interrupted, UserError, machine_error
     from modeltests.common.signals import end_with_parent, raise_on_signals, uninterrupted
     from modeltests.common.streams import guard_streams
@@ -51,12 +51,7 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         text = prefix + printable(without_credentials(record.getMessage()))
-        if sys.stderr.isatty():
-            from tqdm import tqdm
-
-            tqdm.write(text, sys.stderr)
-        else:
-            sys.stderr.write(f"{text}\n")
+        say(text)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

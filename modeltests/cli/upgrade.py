@@ -29,9 +29,9 @@ from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
 from modeltests.results.folder import QUALIFICATION_PAGE
 from modeltests.results.verdict import GO
+from modeltests.runner.chosen_pairs import require_one
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.output import qualifying
-from modeltests.runner.pair_session import require_one
 from modeltests.runner.workspace import chosen_suites, open_workspace
 
 log = logging.getLogger(__name__)

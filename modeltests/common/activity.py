@@ -1,4 +1,4 @@
-"""Say what is going on when nothing has been printed for a while."""
+"""All that a command says of its progress: a bar on a terminal, and a line whenever it has been silent for a while."""
 
 import logging
 import signal
@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from modeltests.common.streams import last_printed
 
@@ -30,6 +31,28 @@ def doing(words: _Words) -> Iterator[None]:
     finally:
         with _lock:  # so that nobody asks once it is over
             del _open[key]
+
+
+@contextmanager
+def progress_bar(total: int | None, unit: str, *, shown: bool = True, **looks: Any) -> Iterator[Any]:
+    """Yield a bar of tqdm's, or None where there is no terminal to show it."""
+    if not (shown and sys.stderr.isatty()):
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=unit, leave=False, **looks) as bar:
+        yield bar
+
+
+def say(text: str) -> None:
+    """Print a line to stderr, above any bar."""
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        tqdm.write(text, sys.stderr)
+    else:
+        sys.stderr.write(f"{text}\n")
 
 
 def current() -> str:

@@ -29,10 +29,9 @@ from modeltests.results.run import FORMAT, Run
 from modeltests.results.verdict import GO
 from modeltests.runner import machine
 from modeltests.runner.collector import Command
-from modeltests.runner.output import SIDES, record_problem
+from modeltests.runner.output import SIDES, publish, record_problem
 from modeltests.runner.plan import Pair
 from modeltests.runner.plugins import targets_of
-from modeltests.runner.report_files import publish
 from modeltests.runner.runner import Runner
 from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.suite import Suite

@@ -13,7 +13,7 @@ from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.values import converted
 from modeltests.worker.opening import open_for
-from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Progress
 
 _held: list[tuple[Session, Signature, OpenStream]] = []
 

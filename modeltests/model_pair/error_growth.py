@@ -20,7 +20,7 @@ from modeltests.model_pair.samples import batches
 from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.suites.data.data_sets import read_signature
 from modeltests.worker.graphs import Graph, Values
-from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Progress
 
 _MOST_NODES, _MOST_FUSED = 10, 3
 _LEAST_GROWTH = 1e-6  # FP32's own rounding gives less

@@ -2,7 +2,7 @@
 
 import functools
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
@@ -69,12 +69,6 @@ class Calibrations:
             (folder := cache.hold(CACHE_KIND, our_code()[:16])).mkdir(parents=True, exist_ok=True)
             write_atomically(folder / f"{name}.json", to_strict_json(made).encode(), durable=False)
         return made
-
-    def added_to(self, check: Check, pair: Pair, timeout_s: float) -> Check:
-        """Give a check the calibration that the pair's validation had, if it had one."""
-        if is_needed(pair, check):
-            return replace(check, calibration=self.get(pair, check.reference, timeout_s, []))
-        return replace(check, calibration=self.cached(pair, check.reference))
 
 
 @functools.cache

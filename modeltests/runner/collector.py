@@ -6,9 +6,8 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tqdm import tqdm
-
 from modeltests.builds.variables import scrubbed
+from modeltests.common.activity import progress_bar
 from modeltests.common.ci_commands import shell_line
 from modeltests.common.text import printable, without_credentials
 from modeltests.options.settings import RERUN_VARIABLE, Settings
@@ -53,14 +52,14 @@ class Collector:
             finally:
                 if new:
                     journal.extend(self._folder.journal, new)
-            if not bar.disable:
+            if bar is not None:
                 bar.total = scheduler.planned
                 bar.set_postfix_str(printable(lines[-1][1]) if lines else "", refresh=False)
                 bar.update(len(batch))
             elif lines and not self._quiet:
                 log.info("%s", "\n".join(f"[{number}/{scheduler.planned}] {text}" for number, text in lines))
 
-        with tqdm(total=scheduler.planned, unit="result", disable=self._quiet or None, leave=False) as bar:
+        with progress_bar(scheduler.planned, "result", shown=not self._quiet) as bar:
             scheduler.run(record, before_deleting)
 
     def in_order(self, suites: Sequence[Suite], setups: Sequence[Setup]) -> list[Result]:

@@ -1,17 +1,21 @@
-"""Keep an output folder true to a command, however the command ends."""
+"""Write a run's results and reports, and keep their folder true to the command however that ends."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from modeltests.common.errors import Interrupted, UserError, machine_error
+from modeltests.common.files import write_atomically
 from modeltests.common.signals import uninterrupted
 from modeltests.common.text import without_credentials
-from modeltests.results.folder import QUALIFICATION_NAMES, RESULTS, ResultFolder, is_ours
+from modeltests.old_harness import csv_files
+from modeltests.reports import junit, markdown
+from modeltests.results.folder import JUNIT, PAGE, QUALIFICATION_NAMES, RESULTS, SUMMARY, ResultFolder, is_ours
 from modeltests.results.records import Status, now
 from modeltests.results.run import Run
-from modeltests.runner.report_files import publish
 
 log = logging.getLogger(__name__)
 
@@ -94,3 +98,31 @@ def _replace_verdict(run: Run, folder: ResultFolder) -> None:
 def _say_what_is_kept(folder: ResultFolder) -> None:
     if folder.earlier.was_used():
         log.info("The earlier results are kept in %s", folder.earlier.path)
+
+
+def _html(run: Run, folder: Path) -> bytes | None:
+    """Render the page, unless Jinja is missing, as in an old image. The host then writes all the reports again."""
+    if not find_spec("jinja2"):
+        return None
+    from modeltests.reports.html.report import render
+
+    return render(run, folder)
+
+
+REPORTS: dict[str, Callable[[Run, Path], bytes | None]] = {
+    JUNIT: lambda run, _: junit.render(run),
+    SUMMARY: lambda run, _: markdown.render(run),
+    PAGE: _html,
+    **{name: partial(csv_files.render, name) for name in csv_files.NAMES},
+}
+
+
+def publish(run: Run, folder: ResultFolder) -> None:
+    """Write results.json and all the reports, and delete any report that this run does not have."""
+    rendered = {name: render(run, folder.path) for name, render in REPORTS.items()}
+    folder.write(run, {name: content for name, content in rendered.items() if content is not None})
+    for name, content in rendered.items():
+        if content is None:
+            (folder.path / name).unlink(missing_ok=True)
+        else:
+            write_atomically(folder.path / name, content)

@@ -1,25 +1,22 @@
 """Run tasks on a pair, which is a case on a target. Every command that does so goes through `PairSession`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import SessionRequest
-from modeltests.common.errors import UserError
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
-from modeltests.runner import machine
-from modeltests.runner.calibrations import Calibrations
-from modeltests.runner.plan import Pair, Planner
+from modeltests.runner.calibrations import Calibrations, is_needed
+from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
-from modeltests.runner.steps.sessions import check_for, plain_session, session_for
-from modeltests.runner.workspace import chosen_suites, open_workspace
-from modeltests.suites.suite import Suite
-from modeltests.suites.workspace import Workspace
-from modeltests.worker.parent.pool import Need, Pool, open_pool
-from modeltests.worker.tasks import Check, Reference, Reply, Task
+from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.tasks import Check, ConvertToFp16, Keep, Reference, Reply, Task
+
+_GRAPH_OPTIONS = {key for provider in PROVIDERS.values() for key in provider.graph_options}  # a timing mode sets them
 
 
 class Call(Protocol):
@@ -40,13 +37,28 @@ class PairSession:
 
     def plain_request(self) -> SessionRequest:
         """Describe a session on the model as it is stored."""
-        return plain_session(self.pair, self.folder, self.settings)
+        pair = self.pair
+        return SessionRequest(
+            (pair.fp16_case or pair.case).model,
+            pair.setup.target,
+            self.folder,
+            {key: value for key, value in pair.options.items() if key not in _GRAPH_OPTIONS},
+            pair.optimisation,
+            allow_tf32=self.settings.tf32 is not False,
+            plugin=pair.setup.plugin,
+            session_settings=pair.session_settings,
+        )
 
     def request(self) -> SessionRequest:
         """Describe the session that a run would open, and convert the model to FP16 if the target needs that."""
-        request, warnings = session_for(self.pair, self.folder, self.settings, self.call_on_cpu)
-        self.warnings += warnings
-        return request
+        request = self.plain_request()
+        if not self.pair.needs_fp16_model or self.pair.fp16_case:
+            return request
+        converted = self.folder / f"{request.model.stem}-fp16.onnx"
+        share = self.call_on_cpu(ConvertToFp16(request.model, converted))
+        if share < 0.5:
+            self.warnings.append(f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were")
+        return replace(request, model=converted)
 
     @contextmanager
     def reference(self) -> Iterator[Reference]:
@@ -58,10 +70,20 @@ class PairSession:
         """Return the pair's calibration, making it if need be. It has a `problem` if that could not be done."""
         return Calibrations(self.pool, self.settings.cache).get(self.pair, reference, self.timeout_s, self.log)
 
+    def plain_check(self, reference: Reference, keep: Keep | None = None) -> Check:
+        """Say what the outputs are checked against, with no calibration."""
+        pair = self.pair
+        role = pair.calibration_role(stored=reference.source == "stored")
+        return Check(
+            reference, pair.decision.tolerances, pair.casts_floats, keep, role=role, model=pair.case.plain_model
+        )
+
     def check(self, reference: Reference) -> Check:
         """Return the check that a run would make, with the calibration that it needs or that an earlier one left."""
-        calibrations = Calibrations(self.pool, self.settings.cache)
-        return calibrations.added_to(check_for(self.pair, reference), self.pair, self.timeout_s)
+        check = self.plain_check(reference)
+        if is_needed(self.pair, check):
+            return replace(check, calibration=self.calibration(reference))
+        return replace(check, calibration=Calibrations(self.pool, self.settings.cache).cached(self.pair, reference))
 
     def claim(self) -> AbstractContextManager[object]:
         """Claim the device for work, alone if that builds engines. Inside the caller's own claim, it does nothing."""
@@ -92,62 +114,3 @@ def open_pair_session(pool: Pool, pair: Pair, settings: Settings) -> Iterator[Pa
     """Open a session whose folder is deleted after the block."""
     with pool.folder() as folder:
         yield PairSession(pool, pair, settings, folder)
-
-
-@dataclass(frozen=True)
-class PairRunner:
-    """The chosen pairs, and workers to give their tasks to."""
-
-    settings: Settings
-    stores: Workspace
-    pool: Pool
-    planner: Planner
-    suites: list[Suite]
-    log: list[str] = field(default_factory=list)
-
-    def pairs(self) -> Iterator[Pair]:
-        """Yield each pair, once its files are there."""
-        suites = {suite.spec: suite for suite in self.suites}
-        for pairs in self.planner.plan(self.suites):
-            yield from self.planner.with_files(pairs, suites[pairs[0].spec].obtain([pairs[0].case])[0])
-
-    def only_pair(self) -> Pair:
-        """Return the one chosen pair. Raises UserError if there are more or none."""
-        listed = [pair for pairs in self.planner.plan(self.suites) for pair in pairs]
-        require_one([f"{pair.case.id} on {pair.setup.target.name}" for pair in listed], "cases")
-        return list(self.pairs())[-1]  # the last is the one at a batch size, if one was asked for
-
-    def open(self, pair: Pair) -> AbstractContextManager[PairSession]:
-        """Open a session for one of the pairs."""
-        return open_pair_session(self.pool, pair, self.settings)
-
-    def call(self, task: Task[Reply], folder: Path, pair: Pair | None = None) -> Reply:
-        """Run a task in a worker: on the pair's target, or on the CPU if no pair is given."""
-        if not pair:
-            with self.pool.lock.shared():
-                return self.pool.call(task, folder, self.settings.timeout_s, self.log)
-        with self.pool.lock.shared(pair.setup.device):
-            timeout_s = pair.decision.timeout or self.settings.timeout_s
-            return self.pool.call(task, folder, timeout_s, self.log, pair.setup.target)
-
-    def session(self, pair: Pair, folder: Path) -> SessionRequest:
-        """Describe the session that a run would open for this pair, converting its model if need be."""
-        return session_for(pair, folder, self.settings, lambda task: self.call(task, folder))[0]
-
-
-@contextmanager
-def open_pair_runner(specs: Sequence[str], settings: Settings) -> Iterator[PairRunner]:
-    """Open the suites, start workers and set up the targets."""
-    policy = settings.policy()
-    with open_workspace(settings) as workspace:
-        suites = settings.part_of(chosen_suites(specs, settings, workspace)).suites
-        with open_pool(settings, workspace.scratch) as pool:
-            setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
-            yield PairRunner(settings, workspace, pool, Planner(setups, policy, settings), suites)
-
-
-def require_one(names: Sequence[str], what: str) -> None:
-    """Raise UserError unless there is exactly one name. `what` says what they are, in the plural."""
-    if len(names) != 1:
-        some = f" ({', '.join(names[:5])}{', ...' if len(names) > 5 else ''})" if names else ""
-        raise UserError(f"{len(names) or 'no'} {what} match{some}. Pick exactly one with -k and -e.")

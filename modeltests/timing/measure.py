@@ -23,7 +23,7 @@ from modeltests.timing.load import Load, empty_calls_per_second
 from modeltests.timing.sampling import sample, summarise, time_calls, warm_up
 from modeltests.timing.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 from modeltests.worker.opening import inputs_of, open_for, timed
-from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Progress
 
 _LONG_CALL_S = 0.2
 _CHECKED_SHARE, _TIMED_SHARE = 0.2, 0.5  # of the budget, under load. Answers are checked before and after

@@ -14,8 +14,7 @@ from modeltests.backends.registry import PROVIDERS, load_backend, provider_of
 from modeltests.backends.session import ProviderLost, SessionRequest
 from modeltests.backends.targets import CPU
 from modeltests.results.records import CustomOps
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Facts, FindPlugins, LoadCustomOps, LoadPlugin, Survey, Trial, Try
+from modeltests.worker.tasks import Facts, FindPlugins, LoadCustomOps, LoadPlugin, Progress, Survey, Trial, Try
 
 _SIZE = 16
 _GPU_SIZE = 1024  # large enough that a tensor-core kernel is the fastest, and so is picked if it is allowed

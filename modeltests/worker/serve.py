@@ -18,8 +18,7 @@ from modeltests.backends.session import ProviderLost
 from modeltests.common.codec import decode, to_json
 from modeltests.common.errors import CaseError, is_disk_full
 from modeltests.results.records import Status
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Validation
+from modeltests.worker.tasks import Progress, Validation
 
 _named = functools.cache(resolve_name)
 

@@ -1,5 +1,6 @@
 """The messages between the parent and a worker that several features share: probes, references and checks."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +31,23 @@ class Task(Generic[Reply]):
 
     handler: ClassVar[str]  # "module:function", which takes the task and a Progress. Only a worker imports it.
     reply: ClassVar[type[Any]]
+
+
+class Progress:
+    """Says what a task is doing, for the parent's `activity.doing` and for the message of a crash or a timeout.
+
+    It writes to a file, which the parent reads only if it has to. A message would wake it each time.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self("starting the task")
+
+    def __call__(self, phase: str) -> None:
+        """Say what the task does from now on."""
+        self.phase = phase
+        with suppress(OSError):
+            os.pwrite(self._descriptor, phase.encode(errors="surrogateescape") + b"\0", 0)
 
 
 @dataclass(frozen=True)

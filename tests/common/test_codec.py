@@ -12,7 +12,7 @@ from modeltests.common.errors import UserError
 from modeltests.reports import console
 from modeltests.results import journal
 from modeltests.results.folder import ResultFolder
-from modeltests.runner.report_files import REPORTS
+from modeltests.runner.output import REPORTS
 
 SAMPLE = Path(__file__).parents[1] / "samples/result-1"
 

@@ -15,7 +15,7 @@ from modeltests.reports import changes, console
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.results.records import Status
-from modeltests.runner.report_files import publish
+from modeltests.runner.output import publish
 from tests.gate.test_decisions import disturbed
 from tests.history.test_database import post, rows
 from tests.support.runs import result, run

@@ -23,7 +23,7 @@ from modeltests.history.posting import Origin
 from modeltests.history.workflow import review
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.runner.report_files import publish
+from modeltests.runner.output import publish
 from tests.support.browser import chromium, contrast, opened
 from tests.support.command import ROOT
 from tests.support.databases import PASSWORD, database_server

@@ -4,7 +4,7 @@ import pytest
 
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import AppliedRule
-from modeltests.runner.report_files import publish
+from modeltests.runner.output import publish
 from tests.support import models
 from tests.support.browser import DESKTOP, PHONE, assert_legible, contrast, opened
 from tests.support.command import Command

@@ -22,8 +22,7 @@ from modeltests.results.tolerances import TABLES, Tolerance
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 from modeltests.worker.graphs import Graph
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Calibrate
+from modeltests.worker.tasks import Calibrate, Progress
 
 _LARGE_BYTES = 32 << 20  # of a data set
 

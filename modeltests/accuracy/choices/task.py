@@ -30,8 +30,7 @@ from modeltests.results.tolerances import Tolerance, Tolerances
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 from modeltests.worker.graphs import OWN, Graph
 from modeltests.worker.parts import Part, open_on_cpu
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import FollowChoices, Followed
+from modeltests.worker.tasks import FollowChoices, Followed, Progress
 
 _STEPS, _FP32_STEP = {"fp16": 2.0**-10, "float16": 2.0**-10, "bf16": 2.0**-7}, 2.0**-22  # of a number's last bit
 

@@ -13,8 +13,7 @@ from modeltests.common.text import counted
 from modeltests.results.calibration import Role
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Calibrate, CheckNodes
+from modeltests.worker.tasks import Calibrate, CheckNodes, Progress
 
 SECOND_OPINION_S = 30.0  # for one test, shared out among its data sets
 _MOST_NAMED = 5

@@ -27,8 +27,7 @@ from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
 from modeltests.worker.graphs import Graph
 from modeltests.worker.parts import open_on_cpu
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import ConvertToFp16, MakeReference, Reference
+from modeltests.worker.tasks import ConvertToFp16, MakeReference, Progress, Reference
 
 _EVALUATOR_S = 5.0  # for a draw that the CPU answers with NaN or infinity
 _ANSWERS_KEPT = 3  # data sets

@@ -17,7 +17,7 @@ from modeltests.options.settings import Settings
 from modeltests.results.changes import LATENCY, NOT_CHECKED, Effect
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
-from modeltests.runner.pair_session import require_one
+from modeltests.runner.chosen_pairs import require_one
 
 log = logging.getLogger(__name__)
 

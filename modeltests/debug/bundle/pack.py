@@ -22,8 +22,9 @@ from modeltests.options.settings import Settings
 from modeltests.results.folder import RESULTS, ResultFolder
 from modeltests.results.records import Environment, Result
 from modeltests.results.run import Run
+from modeltests.runner.chosen_pairs import open_chosen_pairs, require_one
 from modeltests.runner.fingerprints import content_of
-from modeltests.runner.pair_session import PairSession, open_pair_runner, open_pair_session, require_one
+from modeltests.runner.pair_session import PairSession, open_pair_session
 from modeltests.runner.plan import Pair
 from modeltests.runner.runner import run_suites
 from modeltests.suites.catalogue import GENERATED
@@ -86,7 +87,10 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
     if result.drawn:  # the same draws again
         deep = any(not name.startswith("seed_") for name in result.drawn.data_sets)
         chosen = replace(chosen, dims=list(result.drawn.dims.items()), deep=deep)
-    with open_pair_runner([spec], chosen) as runner, runner.open(_as_on(runner.only_pair(), target, result)) as session:
+    with (
+        open_chosen_pairs([spec], chosen) as runner,
+        runner.open(_as_on(runner.only_pair(), target, result)) as session,
+    ):
         pair = session.pair
         try:
             if content_of(pair.case, pair.fp16_case).hash != result.content and spec not in GENERATED:

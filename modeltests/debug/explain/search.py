@@ -26,8 +26,7 @@ from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_s
 from modeltests.suites.data.values import write_data_set
 from modeltests.worker.graphs import Graph, Values
 from modeltests.worker.parts import open_on_cpu, open_part
-from modeltests.worker.progress import Progress
-from modeltests.worker.tasks import Check, Reference
+from modeltests.worker.tasks import Check, Progress, Reference
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16

@@ -19,7 +19,8 @@ from modeltests.debug.explain.tasks import Explain, Explanation, Expose
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Calibration
 from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours
-from modeltests.runner.pair_session import PairSession, open_pair_runner
+from modeltests.runner.chosen_pairs import open_chosen_pairs
+from modeltests.runner.pair_session import PairSession
 from modeltests.runner.plan import Pair
 from modeltests.suites.compiled import require_plain
 from modeltests.worker.parent.pool import open_pool
@@ -47,7 +48,7 @@ def _explain_into(
 ) -> Explanation:
     if any(output.iterdir()) and not is_ours(output / EXPLANATION):
         raise UserError(f"{output}: this holds files that explain did not write. Choose another folder with -o.")
-    with open_pair_runner([spec], settings) as runner, runner.open(runner.only_pair()) as session:
+    with open_chosen_pairs([spec], settings) as runner, runner.open(runner.only_pair()) as session:
         pair = session.pair
         if pair.case.problem:
             raise CaseError(pair.case.problem)

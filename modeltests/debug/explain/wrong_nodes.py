@@ -10,7 +10,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.debug.explain.tasks import Explain
 from modeltests.results.records import WrongNode
 from modeltests.suites.data.data_sets import DataSet
-from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Progress
 
 
 class WrongNodes:

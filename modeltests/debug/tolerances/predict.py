@@ -12,7 +12,7 @@ from modeltests.options.settings import Settings
 from modeltests.reports.wording import paragraphs, table
 from modeltests.results.calibration import Arithmetic, Bound, Calibration
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.pair_session import PairRunner, open_pair_runner
+from modeltests.runner.chosen_pairs import ChosenPairs, open_chosen_pairs
 from modeltests.runner.plan import Pair
 from modeltests.worker.tasks import Calibrate
 
@@ -38,7 +38,7 @@ class Prediction:
 
 def predict(specs: Sequence[str], settings: Settings, arithmetic: Arithmetic) -> Iterator[list[Prediction] | None]:
     """Yield the predictions for each case, or None for a case that cannot be emulated."""
-    with open_pair_runner(specs, replace(settings, targets=[TARGETS["cpu"]])) as runner:
+    with open_chosen_pairs(specs, replace(settings, targets=[TARGETS["cpu"]])) as runner:
         for pair in runner.pairs():
             if pair.decision.action == "skip":
                 log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)
@@ -53,7 +53,7 @@ def predict(specs: Sequence[str], settings: Settings, arithmetic: Arithmetic) ->
                 yield [_at_worst(pair.case.id, name, found.precision, bounds) for name, bounds in by_output]
 
 
-def _calibrate(runner: PairRunner, pair: Pair, arithmetic: Arithmetic) -> Calibration:
+def _calibrate(runner: ChosenPairs, pair: Pair, arithmetic: Arithmetic) -> Calibration:
     if pair.case.problem:
         raise CaseError(pair.case.problem)
     with runner.open(pair) as session, session.reference() as reference:

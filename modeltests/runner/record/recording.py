@@ -14,7 +14,7 @@ from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
 from modeltests.worker.opening import inputs_of, open_for
-from modeltests.worker.progress import Progress
+from modeltests.worker.tasks import Progress
 
 
 def record(task: Record, progress: Progress) -> Recording:

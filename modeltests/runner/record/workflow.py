@@ -14,7 +14,7 @@ from modeltests.common.files import sha256, write_atomically
 from modeltests.common.locks import locked
 from modeltests.options.settings import Settings
 from modeltests.results.records import in_words, now
-from modeltests.runner.pair_session import PairRunner, open_pair_runner
+from modeltests.runner.chosen_pairs import ChosenPairs, open_chosen_pairs
 from modeltests.runner.plan import Pair
 from modeltests.runner.record.tasks import Record
 from modeltests.runner.steps import verdict
@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 
 def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: int | None) -> Iterator[Path | None]:
     """Record each case, and yield each data set as it is written, or None for a model that could not be recorded."""
-    with open_pair_runner(specs, settings) as runner:
-        for pair in runner.pairs():
+    with open_chosen_pairs(specs, settings) as chosen:
+        for pair in chosen.pairs():
             try:
                 if pair.decision.action == "skip":
                     log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)
@@ -40,7 +40,7 @@ def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: 
                 elif pair.case.original and not output:
                     log.info("%s is left out, since its answers come from its original. -o records it.", pair.case.id)
                 else:
-                    yield from _record(runner, pair, seed, output)
+                    yield from _record(chosen, pair, seed, output)
             except (CaseError, TaskFailed) as error:
                 log.error("%s: %s", pair.case.id, error)
                 yield None
@@ -53,11 +53,11 @@ def _sources(case: Case, seed: int | None) -> Sequence[Path]:
     return [data for data in case.data_sets if not holds_outputs(data, case.model)] or case.data_sets[:1]
 
 
-def _record(runner: PairRunner, pair: Pair, seed: int | None, output: Path | None) -> Iterator[Path]:
+def _record(chosen: ChosenPairs, pair: Pair, seed: int | None, output: Path | None) -> Iterator[Path]:
     case, inputs = pair.case, tuple(_sources(pair.case, seed))
-    home = folder_for(case.id, output) if output else _home(case, runner)
-    draws = Choices(case.hints, dict(runner.settings.dims), read_config(case.model))
-    with runner.open(pair) as session:
+    home = folder_for(case.id, output) if output else _home(case, chosen)
+    draws = Choices(case.hints, dict(chosen.settings.dims), read_config(case.model))
+    with chosen.open(pair) as session:
         made = session.folder / "data"
         seen = session.call(Record(session.request(), inputs, seed, draws, made))
         verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
@@ -93,10 +93,10 @@ def _copy_config(case: Case, copy: Case) -> None:
         log.warning("%s differs from %s, and is kept. Delete it to have that one copied.", copy.config, case.config)
 
 
-def _home(case: Case, runner: PairRunner) -> Path:
+def _home(case: Case, chosen: ChosenPairs) -> Path:
     """Choose a folder where a later run will find the new data set, and know whose it is."""
     remedy = "Name a folder for it with -o."
-    if any(case.model.is_relative_to(place) for place in (runner.stores.cache.root, runner.stores.scratch)):
+    if any(case.model.is_relative_to(place) for place in (chosen.stores.cache.root, chosen.stores.scratch)):
         raise CaseError(f"this model is generated, downloaded or unpacked, so nothing beside it would last. {remedy}")
     if case.shares_data:
         raise CaseError(f"it shares its data with another variant, which its answers would then judge too. {remedy}")

@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+from modeltests.backends.provider import HOST
+from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
 from modeltests.results.records import Result, Status
 from modeltests.runner.pair_session import PairSession
 from modeltests.runner.plan import Pair
-from modeltests.runner.steps.sessions import check_for
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.parent.retries import Retries
-from modeltests.worker.tasks import Check, Keep, Reference
+from modeltests.worker.tasks import Check, Keep, Reference, Reply, Task
 
 
 class RunningTest(PairSession):
@@ -34,7 +35,11 @@ class RunningTest(PairSession):
 
     def first_check(self, reference: Reference) -> Check:
         """Say what its outputs are checked against before any calibration, and where wrong ones are kept."""
-        return check_for(self.pair, reference, Keep(self.wrong_outputs, self.settings.keep_outputs_bytes))
+        return self.plain_check(reference, Keep(self.wrong_outputs, self.settings.keep_outputs_bytes))
+
+    def call_on_cpu(self, task: Task[Reply]) -> Reply:
+        """Run a task that needs no device, with retries."""
+        return self.retries.make(lambda worker: worker.call(task, self.folder, self.timeout_s), TARGETS["cpu"], HOST)
 
     def record(self, **fields: Any) -> None:
         """Set these fields of the result."""

@@ -4,31 +4,24 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from modeltests.backends.failures import TaskFailed
-from modeltests.backends.provider import HOST
-from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
 from modeltests.results.evidence import FAILING_DRAW
 from modeltests.results.records import Result
 from modeltests.runner.steps import verdict
-from modeltests.runner.steps.sessions import session_for
 from modeltests.runner.steps.state import RunningTest
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.parent.process import Answer, Worker
-from modeltests.worker.tasks import Check, ConvertToFp16, Reference, Validate, Validation
+from modeltests.worker.tasks import Check, Reference, Validate, Validation
 
 
 def prepare(test: RunningTest, reference: Reference) -> tuple[SessionRequest, Check]:
     """Say which session to open, converting the model to FP16 if need be, and what to check its outputs against."""
-
-    def convert(task: ConvertToFp16) -> float:
-        return test.retries.make(lambda worker: worker.call(task, test.folder, test.timeout_s), TARGETS["cpu"], HOST)
-
     test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers)
     test.warn(reference.warnings)
-    request, warnings = session_for(test.pair, test.folder, test.settings, convert)
-    test.warn(warnings)
+    request = test.request()
+    test.warn(test.warnings)
     return request, test.first_check(reference)
 
 

@@ -15,9 +15,8 @@ from urllib.parse import urlparse
 
 import requests
 import urllib3
-from tqdm import tqdm
 
-from modeltests.common.activity import doing
+from modeltests.common.activity import doing, progress_bar
 from modeltests.common.errors import CaseError
 from modeltests.common.files import CHUNK_BYTES, sha256
 from modeltests.common.text import gigabytes, shown_url
@@ -214,15 +213,20 @@ def _copy(path: Path, remote: Remote, destination: Path) -> None:
 def _write(read: Callable[[], bytes], remote: Remote, destination: Path, start: int) -> None:
     shown, most = shown_url(remote.url), remote.bytes or MOST_BYTES
     name = shown.rpartition("/")[2]
-    bar = tqdm(desc=name, total=remote.bytes, initial=start, unit="B", unit_scale=True, disable=None, leave=False)
+    showing = progress_bar(remote.bytes, "B", desc=name, initial=start, unit_scale=True)
     of_all = f" of {gigabytes(remote.bytes)}" if remote.bytes else ""
-    with bar, destination.open("ab" if start else "wb") as file, doing(lambda: f"at {gigabytes(file.tell())}{of_all}"):
+    with (
+        showing as bar,
+        destination.open("ab" if start else "wb") as file,
+        doing(lambda: f"at {gigabytes(file.tell())}{of_all}"),
+    ):
         while chunk := read():
             if file.tell() + len(chunk) > most + CHUNK_BYTES:
                 destination.unlink()
                 raise CaseError(f"{shown}: is larger than the {most} bytes expected. {_REMEDY}")
             file.write(chunk)
-            bar.update(len(chunk))
+            if bar is not None:
+                bar.update(len(chunk))
 
 
 def _size(path: Path) -> int:
