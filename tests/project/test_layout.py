@@ -18,6 +18,7 @@ from tests.support.command import ROOT
         ("results/folder.py", "import modeltests.rules.reading", 1),
         ("reports/wording.py", "import modeltests.history.steps", 1),
         ("runner/plan.py", "import onnxruntime", 1),
+        ("results/records.py", "import requests", 1),
     ],
 )
 def test_an_import_against_the_layers_is_caught(tmp_path, module, line, broken):
