@@ -101,7 +101,8 @@ def check(
     from modeltests.api.case import write_case  # imports onnx
 
     __tracebackhide__ = True  # pytest then shows the caller's line
-    if name := next((name for name in ("targets", "suites") if name in options), None):
+    if refused := sorted(options.keys() & {"targets", "suites"}):
+        name = refused[0]
         raise UserError(f"check takes one model and one target, so it has no option '{name}'. Use modeltests.run.")
     keywords = {"targets": target, "mode": "validate", "no_config": options.get("config") is None, **options}
     taken = KEYS.keys() - {"output", "suites", "k", "shard", "baseline", "strict"}

@@ -200,7 +200,7 @@ def test_a_node_is_judged_on_the_indices_that_the_target_computed(tmp_path, monk
     """onnx's evaluator is the target, since it really computes in FP16."""
     convert(write_network(tmp_path, BUCKETS) / "model.onnx", half := tmp_path / "half.onnx")
     monkeypatch.setattr(
-        "modeltests.worker.opening.open_part",
+        "modeltests.worker.parts.open_part",
         lambda request, path, _, **__: evaluator_provider.Session(replace(request, model=path)),
     )
     nodes = checker.NodeChecker(SessionRequest(half, TARGETS["cpu"], tmp_path), PRECISIONS["fp16"])
