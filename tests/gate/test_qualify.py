@@ -82,6 +82,14 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
     assert done.code == 0 and "GO: 0 worse, 2 not worse, 0 undecided; 1 still failing" in done.out
 
 
+def test_a_rules_time_limit_holds_for_the_reference_of_a_timing(cli, suite):
+    models.write_case(suite / "bare")
+    rules = models.write_rules(cli.home / "rules.json", {"case": "bare", "timeout": 120})
+    limits = ("--timeout", 0.0001, "--tolerances", rules, "--max-rounds", 4)
+    done, _ = qualify(cli, suite, sys.executable, sys.executable, *limits)
+    assert read_results(cli.home / "qualify/new")["results"][0]["timing"], done.text
+
+
 def test_a_slip_in_naming_a_build_is_pointed_out(cli, suite):
     line = ["qualify", models.good(suite), "-e", "cpu", "--mode", "validate", "--base", sys.executable, "--new"]
     done = cli(*line, sys.executable)
