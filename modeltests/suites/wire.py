@@ -23,8 +23,8 @@ def fields(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[F
     while start < size:
         file.seek(start)
         number, kind = divmod(_varint(file), 8)
-        if kind not in (0, 2, *_FIXED):
-            raise ValueError("an unknown wire type")
+        if not number or kind not in (0, 2, *_FIXED):  # a file of zeros would be read two bytes at a time
+            raise ValueError("an unknown field or wire type")
         length = _FIXED.get(kind) or _varint(file)
         field = Field(number, start, file.tell(), file.tell() + (length if kind else 0), length)
         if field.end > size:

@@ -3,12 +3,14 @@
 The limits on archives, downloads, JSON, threads, time and memory are tested with their own features.
 """
 
+import io
+
 import onnx
 import pytest
 from onnx import helper
 
 from modeltests.common.errors import CaseError
-from modeltests.suites import model_file
+from modeltests.suites import model_file, wire
 from tests.support import models
 
 DEEP = "[" * 100_000 + "]" * 100_000
@@ -57,3 +59,8 @@ def test_subgraphs_may_be_30_deep_but_not_40(suite):
     assert model_file.load(models.write_case(suite, nested_ifs(30)) / "model.onnx").graph.node[0].op_type == "If"
     with pytest.raises(CaseError, match=r"model\.onnx: not an ONNX model"):
         model_file.load(models.write_case(suite, nested_ifs(40)) / "model.onnx")
+
+
+def test_a_large_file_of_zeros_is_refused_at_its_first_field():
+    with pytest.raises(ValueError, match="unknown field"):
+        next(wire.fields(io.BytesIO(bytes(1000))))

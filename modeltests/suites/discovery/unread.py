@@ -20,15 +20,15 @@ _OF_ANSWERS = re.compile("expected|golden", re.IGNORECASE)  # a folder named out
 _PREPROCESSING = re.compile(
     r"(?<![a-z])(mean|std|stddev|var|variance|scale|min|max|anchor|prior)s?(?![a-z])", re.IGNORECASE
 )
-_A_WRONG_ANSWER = "actual."  # starts the name of what a build gave, in a bundle
+_OF_A_BUNDLE = ("repro.py", "case.json")  # a bundle also holds the wrong outputs, and its data again for its script
 _REMEDY = "Save it as test_data_set_N/input_N.npy and output_N.npy beside the model, or move it away."
 
 
 def with_unread_as_problem(case: Case, paths: Iterable[Path]) -> Case:
     """Give a case a problem if these files and folders, which it does not read, hold expected outputs."""
-    found = (file for path in paths for file in _files_at(path) if not file.name.startswith(_A_WRONG_ANSWER))
+    found = (file for path in paths for file in _files_at(path))
     files = [file for file in found if not (_is_copy(file, case) or _is_for_preprocessing(file))]
-    if case.problem or not files:
+    if case.problem or not files or all(case.model.with_name(name).is_file() for name in _OF_A_BUNDLE):
         return case
     lost = _by_shape(files, case.model)
     if not lost and not case.has_outputs():
