@@ -12,8 +12,8 @@ from modeltests.common.errors import CaseError, DamagedFile
 from tests.support import models
 from tests.support.command import ROOT
 
-# These decide how a model runs. Reports, the history and the old command lines name targets only to show them.
-DECIDING = ("runner", "workflows", "options", "cli", "suites", "accuracy")
+# Reports, the history and the old command lines name targets only to show them. An image is built for its providers.
+NOT_DECIDING = ("backends", "reports", "history", "old_harness", "containers")
 NVIDIAS = re.compile(r"CUDA|TENSORRT|NATIVE|(cuda|tensorrt|trt-native)(-fp16)?|trt_\w+|\w+Provider")
 
 
@@ -52,7 +52,8 @@ def branches_on_a_provider(source):
 
 
 def test_no_module_outside_the_backends_asks_whether_it_is_cuda_or_tensorrt():
-    files = [path for package in DECIDING for path in (ROOT / "modeltests" / package).rglob("*.py")]
+    package = ROOT / "modeltests"
+    files = [path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in NOT_DECIDING]
     files.remove(ROOT / "modeltests/debug/bundle/repro.py")  # it runs where modeltests is not installed
     assert {str(path): found for path in files if (found := branches_on_a_provider(path.read_text()))} == {}
 
