@@ -43,6 +43,21 @@ def nearest_ties_up(x):
     return x[:, :, index][:, :, :, index]
 
 
+def counting(*shape):
+    """A batch of sequences in which token t holds the value t."""
+    return np.zeros(shape, np.float32) + np.arange(shape[1], dtype=np.float32)[:, None]
+
+
+def attention(query, key, value, bias=0.0):
+    scores = query @ key.swapaxes(-1, -2) / np.sqrt(query.shape[-1]) + bias
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ value
+
+
+def two_classes(share):
+    return np.column_stack([1 - share, share])
+
+
 # NAME: (the inputs in the model's order, the right answer as a function of them)
 BUGS = {
     "pad_maxpool": ([-1 - abs(normal(1, 3, 8, 8))], lambda x: pool(np.max, pad(x, 1, 1), 3, 2)),
@@ -82,21 +97,56 @@ BUGS = {
     ),
     "batchnorm_1d": ([normal(6)], lambda x: (x - 0.2) / np.sqrt(2 + 1e-5) * 1.5 + 0.1),
     "tile_scalar": ([normal()], lambda x: x),
+    "mha_bias_batch": (
+        [np.zeros((2, 4, 16), np.float32), normal(2, 4, 16), counting(2, 4, 16), normal(2, 1, 4, 4)],
+        lambda query, key, value, bias: attention(query, key, value, bias[:, 0]),  # both heads see scores of zero
+    ),
+    "attention_kv_heads": (
+        [normal(1, 4, 3, 8), normal(1, 2, 3, 8), normal(1, 2, 3, 8) + 1],
+        lambda query, key, value: attention(query, key.repeat(2, 1), value.repeat(2, 1)),
+    ),
+    "forest_binary": (
+        [np.float32(list(np.ndindex(2, 2)))],
+        lambda x: two_classes(np.where(x[:, 0] <= 0.5, 0.1, 0.45) + np.where(x[:, 1] <= 0.25, 0.15, 0.3)),
+    ),
+    "gqa_window": (
+        [np.zeros((1, 8, 32), np.float32), normal(1, 8, 16), counting(1, 8, 16)],
+        lambda query, key, value: query + [[np.mean(range(max(0, t - 3), t + 1))] for t in range(8)],
+    ),
+    "tree_logistic_leaves": ([normal(1, 2)], lambda x: two_classes(1 / (1 + np.exp([-1.5])))),
+    "matmul_empty_batch": ([normal(0, 4, 3)], lambda x: np.zeros((0, 2, 3))),
+    "logsumexp_all_masked": ([np.full(6, -np.inf, np.float32)], np.logaddexp.reduce),
+    "scatternd_add_race": (
+        [np.zeros((16, 64), np.float32), np.arange(65536)[:, None] % 16, np.ones((65536, 64), np.float32)],
+        lambda data, indices, updates: data + 65536 / 16,
+    ),
 }
+OUTPUT = {"forest_binary": 1, "tree_logistic_leaves": 1}  # which output is checked, if it is not the first
+CALLS = {"scatternd_add_race": 200}  # a race does not show in every call
 
 
 def check(model, name, disabled):
     inputs, answer = BUGS[name]
     want = answer(*inputs)
     ort.set_default_logger_severity(4)
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 2
     try:
-        session = ort.InferenceSession(model, providers=["CPUExecutionProvider"], disabled_optimizers=set(disabled))
+        session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], disabled_optimizers=set(disabled))
     except Exception as error:
         return f"load: {error}"
-    try:
-        got = session.run(None, {port.name: inputs[i] for i, port in enumerate(session.get_inputs())})[0]
-    except Exception as error:
-        return f"crash: {error}"
+    feed = {port.name: values for port, values in zip(session.get_inputs(), inputs, strict=True)}
+    for _ in range(CALLS.get(name, 1)):
+        try:
+            got = session.run(None, feed)[OUTPUT.get(name, 0)]
+        except Exception as error:
+            return f"crash: {error}"
+        if (verdict := compare(got, want)) != "right":
+            break
+    return verdict
+
+
+def compare(got, want):
     if got.shape != want.shape:
         return f"wrong: shape {got.shape}, not {want.shape}"
     tolerance = {np.float16: 1e-2, np.float32: 1e-4, np.float64: 1e-4}.get(got.dtype.type, 0)
