@@ -35,8 +35,8 @@ def withdraw_verdicts(folders: Folders | None, argv: list[str], error: UserError
         return
     from modeltests.results.folder import ResultFolder
     from modeltests.results.run import Run
-    from modeltests.runner.output import superseding
+    from modeltests.runner.output import withdrawing_verdict
 
     for path in folders(argv):
-        with suppress(UserError, OSError), superseding(Run(), ResultFolder(path)):
+        with suppress(UserError, OSError), withdrawing_verdict(Run(), ResultFolder(path)):
             raise error

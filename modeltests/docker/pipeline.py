@@ -24,7 +24,7 @@ from modeltests.gate.baseline_setup import spreads_for
 from modeltests.options.settings import Settings
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.runner.output import recording, superseding
+from modeltests.runner.output import recording, withdrawing_verdict
 from modeltests.runner.runner import apart_from, read_baseline
 from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.case import Case
@@ -69,9 +69,9 @@ def withdrawing_verdicts(settings: Settings, results: ResultFolder, artifacts: R
     apart_from(results, settings)
     needed = [results.path, *settings.durations, *filter(None, [settings.baseline])]
     with ExitStack() as stack:
-        stack.enter_context(superseding(Run(), results))
+        stack.enter_context(withdrawing_verdict(Run(), results))
         if artifacts.path.resolve() not in map(Path.resolve, needed):
-            stack.enter_context(superseding(Run(), artifacts))
+            stack.enter_context(withdrawing_verdict(Run(), artifacts))
         yield
 
 

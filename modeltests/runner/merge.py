@@ -8,7 +8,7 @@ from modeltests.results import evidence, journal
 from modeltests.results.folder import ResultFolder
 from modeltests.results.merge import merge
 from modeltests.results.run import Run
-from modeltests.runner.output import recording, superseding
+from modeltests.runner.output import recording, withdrawing_verdict
 
 
 def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
@@ -21,7 +21,7 @@ def merge_folders(folders: Sequence[Path], output: ResultFolder) -> Run:
             raise UserError(f"{folder} is given twice, which would double its shard. Leave one out.")
         seen[folder.resolve()] = folder
     run = Run()
-    with superseding(run, output):
+    with withdrawing_verdict(run, output):
         merged, sources = merge({folder: ResultFolder(folder).read() for folder in folders})
     with output.claimed(), recording(run, output, keep=False):
         for result in merged.results:

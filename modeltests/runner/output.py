@@ -23,7 +23,7 @@ SIDES = ("base", "new")  # the result folders in that of a qualification
 
 
 @contextmanager
-def superseding(run: Run, folder: ResultFolder) -> Iterator[None]:
+def withdrawing_verdict(run: Run, folder: ResultFolder) -> Iterator[None]:
     """Take an earlier verdict down as a run starts, and say why if the run stops before its recording has begun."""
     if was_used := folder.was_used():
         with folder.claimed():

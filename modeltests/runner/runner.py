@@ -24,7 +24,7 @@ from modeltests.runner.executor import Executor, by_kind, local_executors
 from modeltests.runner.fingerprints import our_code
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished, ResumeCache
-from modeltests.runner.output import recording, superseding
+from modeltests.runner.output import recording, withdrawing_verdict
 from modeltests.runner.plan import Pair
 from modeltests.runner.scheduler import Scheduler
 from modeltests.runner.workspace import chosen_suites, open_workspace
@@ -66,7 +66,7 @@ def run_suites(
     An error leaves a record of an incomplete run in it, and loses none of its earlier results.
     """
     settings = apart_from(folder, settings)
-    with superseding(run, folder), open_workspace(settings) as stores, ExitStack() as stack:
+    with withdrawing_verdict(run, folder), open_workspace(settings) as stores, ExitStack() as stack:
         policy = settings.policy()
         # The pool comes first, so that the runtime is imported while the suites are read.
         pool = None if settings.ray else stack.enter_context(open_pool(settings, stores.scratch))

@@ -2,9 +2,11 @@
 
 import logging
 import shlex
+import shutil
 import sys
 from argparse import ArgumentParser
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -201,3 +203,11 @@ def test_no_other_build_stands_in_for_the_project_file_s_wheel(cli, suite, comma
     (cli.home / "modeltests.toml").write_text('wheel = "onnxruntime-1.0-py3-none-any.whl"')
     done = cli(command, *[models.good(suite)] * (command != "doctor"), "-e", "cpu")
     assert done.code == code and f".whl {'cannot be' if code else 'is not'} installed" in done.err, done.text
+
+
+def test_the_first_releases_project_file_opens_whole(tmp_path):
+    sample = Path(__file__).parents[1] / "samples/project-1.toml"
+    (tmp_path / "rules.json").write_text('{"format": 1, "rules": []}')
+    settings = with_project_file({"config": Path(shutil.copy(sample, tmp_path / "modeltests.toml"))}).settings
+    assert list(settings.tolerances) == [tmp_path / "rules.json"]
+    assert ([each.name for each in settings.targets], settings.mode, settings.fail_weak) == (["cpu"], "validate", True)

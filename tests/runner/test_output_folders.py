@@ -11,7 +11,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.locks import locked
 from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
-from modeltests.runner.output import recording, superseding
+from modeltests.runner.output import recording, withdrawing_verdict
 from tests.runner.test_full_disk import passes_in
 from tests.support import models
 from tests.support.command import ROOT, read_results
@@ -61,12 +61,12 @@ def test_a_kill_at_any_move_keeps_the_results_and_all_that_resume_needs(tmp_path
         with monkeypatch.context() as patched:
             patched.setattr(type(tmp_path), "replace", move)
             try:
-                with superseding(Run(), folder), recording(Run(), folder, keep=True):
+                with withdrawing_verdict(Run(), folder), recording(Run(), folder, keep=True):
                     folder.withdraw_records()
                 survived = True
             except Killed:
                 moves += 1
-        with superseding(Run(), folder), recording(Run(), folder, keep=True):
+        with withdrawing_verdict(Run(), folder), recording(Run(), folder, keep=True):
             folder.restore_records()
         left = contents(folder.path)
         assert left[".earlier/results.json"] == whole["results.json"] and records.items() <= left.items(), moves
