@@ -14,17 +14,13 @@ from onnx import helper
 
 from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.reference.average_pool import average_with_ceil
+from modeltests.accuracy.reference.definitions import NoOpinion
 from modeltests.accuracy.reference.known_faults import known_fault
-from modeltests.common.errors import CaseError
 from modeltests.worker.graphs import Graph, is_random
 
 _NODE_S = 2.0  # it is plain numpy, and some operators loop over every element
 _MOST_ELEMENTS = 1 << 22  # in a result; a convolution needs many times that in memory
 _KEPT_BYTES = 1 << 20  # a larger constant is computed again for each reader
-
-
-class NoOpinion(CaseError):
-    """The evaluator lacks a node's operator, fails on it, or is not to be trusted with it."""
 
 
 class TooSlow(BaseException):
