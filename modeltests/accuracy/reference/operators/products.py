@@ -1,0 +1,43 @@
+"""Matrix products."""
+
+from typing import Any
+
+import numpy as np
+
+from modeltests.accuracy.comparing.elementwise import Tensor, is_float
+from modeltests.accuracy.reference.definitions import NoOpinion, defines, product, wide
+
+
+@defines("MatMul")
+def matmul(a: Tensor, b: Tensor) -> Any:
+    """Multiply matrices. Integers stay exact."""
+    return product(a, b) if is_float(a.dtype) else a @ b
+
+
+@defines("Gemm")
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    broadcast: int = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Any:
+    """Compute `alpha * a @ b + beta * c`."""
+    a, b = a.T if transA else a, b.T if transB else b
+    if is_float(a.dtype):
+        return alpha * product(a, b) + (0 if c is None or not beta else beta * wide(c))
+    if (alpha, beta) != (1, 1):
+        raise NoOpinion("the rounding of scaled integers is unspecified")
+    return a @ b if c is None else a @ b + c
+
+
+@defines("Einsum")
+def einsum(*operands: Tensor, equation: str) -> Any:
+    """Sum products as the equation says."""
+    if is_float(operands[0].dtype):
+        return np.einsum(equation.replace(" ", ""), *map(wide, operands), optimize=True)
+    return np.einsum(equation.replace(" ", ""), *operands)
