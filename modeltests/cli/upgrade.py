@@ -22,6 +22,7 @@ from modeltests.debug.bisect.workflow import BuildRange, bisect
 from modeltests.gate.qualify import as_json, qualify, write_verdict
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.files import models_as_json, write_models
+from modeltests.model_pair.metrics.requirements import METRICS
 from modeltests.model_pair.options import QualifyRequest, is_model, settings_for
 from modeltests.model_pair.qualify import qualify_models
 from modeltests.options.settings import Settings
@@ -39,10 +40,7 @@ log = logging.getLogger(__name__)
 _BUILD = "MODEL|IMAGE|PYTHON|PLUGIN"
 _RUNTIME = ("python", "wheel")  # the ONNX Runtime on which two plugins are compared
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
-_REQUIRE_HELP = (
-    "for two models: a limit, with >= or <=, on top1_agreement, top5_agreement, accuracy, relative_accuracy, cosine, "
-    "psnr, detection_agreement or speedup (may be repeated)"
-)
+_REQUIRE_HELP = f"for two models: a limit, with >= or <=, on one of {', '.join(METRICS)} (may be repeated)"
 
 
 @Command(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from modeltests.model_pair.metrics.requirements import METRICS, SPEEDUP, TOP_K
+from modeltests.model_pair.metrics.requirements import METRICS, SPEEDUP, TOP_K, limits_of
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.records import Requirement
 from modeltests.model_pair.totals import Totals
@@ -65,14 +65,15 @@ def _uncovered(required: Sequence[Requirement], totals: Totals) -> Iterator[str]
     covers = totals.scorer.covers
     if not required or any(each.metric in totals.own.names for each in required):
         return
-    covered = {name for each in required if each.operator == ">=" for name in covers.get(each.metric, ())}
+    binding = (each for each in required if each.operator == limits_of(each.metric).operator)
+    covered = {name for each in binding for name in covers.get(each.metric, ())}
     by_remedy: dict[str, list[str]] = {}
     for name in totals.scorer.differing():
         if name not in covered:
             suitable = (metric for metric in METRICS if METRICS[metric].usual and name in covers.get(metric, ()))
             remedy = 'Give a rule with "output" and the "atol" that a detection must keep to'
             if metric := next(suitable, None):
-                remedy = f'Add one, such as --require "{metric}>={METRICS[metric].usual}"'
+                remedy = f'Add one, such as --require "{metric}{METRICS[metric].operator}{METRICS[metric].usual}"'
             by_remedy.setdefault(remedy, []).append(name)
     for remedy, names in by_remedy.items():
         more = f" and {len(names) - 3} more outputs" if len(names) > 3 else ""

@@ -1,7 +1,9 @@
 """The choices that a user makes for a run. Each field of `Settings` is the one declaration of its option.
 
 To add an option, add a field: `GROUP.option(default, usage, help, reader)`, with a reader from `values.py`. Its flag,
-its help, its key in the project file and its keyword in the API all follow. `flags.Flag` lists the other arguments.
+its help, its key in the project file and its keyword in the API all follow. `flags.Flag` lists the other arguments:
+pass `rerun=False` unless it bears on a result. To store it in results.json, add a field to `RunInfo`, and fill that in
+`Runner.run`.
 """
 
 import glob

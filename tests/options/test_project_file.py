@@ -210,4 +210,4 @@ def test_the_first_releases_project_file_opens_whole(tmp_path):
     (tmp_path / "rules.json").write_text('{"format": 1, "rules": []}')
     settings = with_project_file({"config": Path(shutil.copy(sample, tmp_path / "modeltests.toml"))}).settings
     assert list(settings.tolerances) == [tmp_path / "rules.json"]
-    assert ([each.name for each in settings.targets], settings.mode, settings.fail_weak) == (["cpu"], "validate", True)
+    assert ([each.name for each in settings.targets], settings.timed, settings.fail_weak) == (["cpu"], False, True)

@@ -1,8 +1,11 @@
 """The README's commands. test_docker.py runs the one that needs an engine."""
 
+import numpy as np
+import onnx
 import pytest
 
 from tests.support import models, readme
+from tests.support.networks import SMALL, drawn, network
 
 pytestmark = [pytest.mark.network, pytest.mark.no_gpu]
 
@@ -29,3 +32,11 @@ def test_ones_own_models_do_not_pass_on_the_cpu_alone_where_a_gpu_is_asked_for(c
     models.good(cli.home / "path/to/models")
     done = readme.execute(cli, readme.OWN_MODELS)
     assert done.code == 3 and "cuda does not work here" in done.err, done.text
+
+
+def test_two_models_are_qualified_on_a_file_of_samples(cli):
+    onnx.save(network(SMALL), cli.home / "fp32.onnx")
+    onnx.save(network(SMALL.replace("0.002", "0.00201")), cli.home / "int8.onnx")
+    np.savez(cli.home / "data.npz", x=drawn(0, 50, 8, 64))
+    done = readme.execute(cli, readme.QUALIFY, "-e cpu --mode validate")
+    assert done.code == 0 and "GO" in done.out, done.text

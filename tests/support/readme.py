@@ -7,7 +7,7 @@ from tests.support.command import ROOT
 
 _BLOCKS = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
 # A command that is added to the README fails here, until it has a name and a test.
-RUN, TEST, OWN_MODELS, DOCTOR, DOCKER = (line.partition(" #")[0] for line in "".join(_BLOCKS).splitlines())
+RUN, TEST, OWN_MODELS, DOCTOR, DOCKER, QUALIFY = (line.partition(" #")[0] for line in "".join(_BLOCKS).splitlines())
 (QUICK,) = re.findall(r"`(scripts/test.sh [^`]+)`", (ROOT / "README.md").read_text())
 
 

@@ -6,5 +6,10 @@ This is the whole of a module that adds the targets `openvino` and `openvino-fp1
 
     PROVIDERS = [Provider("OpenVINOExecutionProvider", "openvino", "openvino-fp16")]
 
-To check its options or to describe its device, subclass `Provider` as `webgpu.py` does.
+To check its options, subclass `Provider` and take a reader for each from `option_table.py`:
+
+    class OpenVino(Provider):
+        option_readers = {"num_of_threads": integer()}
+
+`webgpu.py` shows how to describe a device.
 """

@@ -21,11 +21,13 @@ class Limits(NamedTuple):
     least: float = -math.inf
     most: float = math.inf
     usual: float | None = None  # the one that is suggested for an output that no requirement covers
+    operator: str = ">="  # of a requirement that holds the candidate to the base: "<=" for an error
+    reads_numbers: bool = False  # whether it takes an output for numbers, and not for classes or detections
 
 
 METRICS = {
-    "cosine": Limits(-1, 1, usual=0.99),
-    "psnr": Limits(usual=40),
+    "cosine": Limits(-1, 1, usual=0.99, reads_numbers=True),
+    "psnr": Limits(usual=40, reads_numbers=True),
     "top1_agreement": Limits(0, 1, usual=0.99),
     "top5_agreement": Limits(0, 1),
     "accuracy": Limits(0, 1),
@@ -55,11 +57,16 @@ def _parse_one(text: str, own: Collection[str]) -> Requirement:
     ranges = METRICS | dict.fromkeys(own, Limits())
     if (known := "top1_agreement" if TOP_K.fullmatch(name) else name) not in ranges:
         raise UserError(f"--require {text!r}: there is no metric '{name}'. {suggestion(name, ranges)}")
-    least, most, _ = ranges[known]
+    least, most = ranges[known].least, ranges[known].most
     if not least <= limit <= most:
-        remedy = "Write a share as 0.99 or as 99%."
+        remedy = "Write a share as 0.99 or as 99%." if math.isfinite(most) else "Choose one in that range."
         raise UserError(f"--require {text!r}: a limit on {name} lies from {least} to {most}. {remedy}")
     return Requirement(name, found[2], limit)
+
+
+def limits_of(metric: str) -> Limits:
+    """Look a metric up. One that `METRICS` does not list, such as top3_agreement, has the default limits."""
+    return METRICS.get(metric, Limits())
 
 
 def decide(requirement: Requirement, metric: Metric, with_count: Callable[[int], Metric]) -> Requirement:

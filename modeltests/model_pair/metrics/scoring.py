@@ -11,7 +11,7 @@ from modeltests.model_pair.metrics.counters import Difference
 from modeltests.model_pair.metrics.detections import DETECTIONS, DetectionMetrics
 from modeltests.model_pair.metrics.group import MOST_ERROR, Scores, Stacks, is_discrete, is_mask
 from modeltests.model_pair.metrics.numbers import ExactMetrics, NumberMetrics
-from modeltests.model_pair.metrics.requirements import NEED_LABELS, TOP_K
+from modeltests.model_pair.metrics.requirements import NEED_LABELS, TOP_K, limits_of
 from modeltests.results.tolerances import Tolerances
 
 _NEW_MASK = 1e4  # the least size of the candidate's value where the base has a mask
@@ -24,7 +24,7 @@ class Scorer:
         """Take the base's outputs and the labels, for a stack of one sample."""
         first = {name: stack[0, ...] for name, stack in base.items()}
         wants_classes = any(TOP_K.fullmatch(name) or name in NEED_LABELS for name in required)
-        wants_numbers = not {"cosine", "psnr"}.isdisjoint(required)
+        wants_numbers = any(limits_of(name).reads_numbers for name in required)
         layout = find_layout(first)
         if layout and DETECTIONS not in required and (wants_classes or wants_numbers or _is_one_row(layout, first)):
             layout = None
