@@ -20,6 +20,7 @@ from modeltests.accuracy.comparing.elementwise import Tensor, is_float
 from modeltests.common.errors import CaseError
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
+MICROSOFT = "com.microsoft"
 _OPERATORS = "modeltests.accuracy.reference.operators"
 _BLOCK = 1 << 22  # elements of a matrix that are widened at a time
 _defined: dict[tuple[str, str], Callable[..., Any]] = {}
@@ -87,6 +88,12 @@ def by_definition(node: onnx.NodeProto, opset: int, inputs: Sequence[Any]) -> li
         floats = (each.dtype for each in given if isinstance(each, np.ndarray) and is_float(each.dtype))
         dtype = next(floats, np.dtype(np.float32))
         return [_outputs(node, each, dtype) for each in (answer if isinstance(answer, Readings) else [answer])]
+
+
+def require(holds: bool, otherwise: str) -> None:
+    """Raise NoOpinion unless something holds. `otherwise` names what the definition would have to handle."""
+    if not holds:
+        raise NoOpinion(f"we have no answer for {otherwise}")
 
 
 def wide(value: Any) -> Tensor:
