@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.comparing.rows import in_expected_order, may_be_class_scores
-from modeltests.accuracy.reference.evaluator import evaluate_model
+from modeltests.accuracy.reference.evaluator import NoAnswer, independent_outputs
 from modeltests.accuracy.validation import judge, named_outputs
 from modeltests.results.tolerances import Tolerance
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
-from modeltests.worker.graphs import Graph
 from modeltests.worker.opening import inputs_of, open_for
 from modeltests.worker.tasks import Check, Experiment, Observation, Progress
 
@@ -26,7 +23,9 @@ def experiment(task: Experiment, progress: Progress) -> Observation:
     progress(f"running {task.session.model} again")
     signature, tolerances = read_signature(task.session.model), task.check.tolerances
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
-    run = _evaluator(task) if task.evaluator else open_for(task.session, signature, inputs_of(data_sets)).session.run
+    run: Callable[[dict[str, Any]], list[Any]] = partial(_evaluated, task)
+    if not task.evaluator:
+        run = open_for(task.session, signature, inputs_of(data_sets)).session.run
     finding, failing = Observation(), {}
     for number, data in enumerate(data_sets):
         inputs, expected, kept = data.inputs(), data.outputs(), task.first_outputs / str(number)
@@ -66,7 +65,8 @@ def _reordered(data: DataSet, against: Check, expected: Values, actual: Values) 
     return {**actual, **in_expected_order(expected, actual, limits)}
 
 
-def _evaluator(task: Experiment) -> Callable[[dict[str, Any]], list[Any]]:
-    return partial(
-        evaluate_model, Graph(task.session.model, Path(mkdtemp(dir=task.session.scratch), "graph"), inline=True)
-    )
+def _evaluated(task: Experiment, inputs: Values) -> list[Any]:
+    outputs = independent_outputs(task.session.model, inputs, task.session.scratch)
+    if outputs is None:
+        raise NoAnswer("not all of its nodes can be computed independently")
+    return list(outputs.values())

@@ -22,6 +22,15 @@ def changed_answer(before: Result, after: Result) -> str:
     return ""
 
 
+def is_wrong_as_before(before: Result, after: Result) -> bool:
+    """Say whether a mismatch is in an answer that passed only because the CPU provider was compared with itself."""
+    if not (before.passed and before.reference == "cpu" and any(cause.kind == "kernel" for cause in after.causes)):
+        return False
+    earlier = {(each.data_set, each.inputs) for each in before.answers}
+    comparable = any((each.data_set, each.inputs) in earlier for each in after.answers)
+    return comparable and before.content == after.content and not changed_answer(before, after)
+
+
 def _change(old: Answer, new: Answer, rounding: float) -> str:
     if old.shape != new.shape:
         if new.jumps and _is_nearly_as_long(old.shape, new.shape):

@@ -145,6 +145,8 @@ def _own_share(result: Result) -> tuple[float, int]:
 
 
 def _drift(before: Result, after: Result) -> Iterator[Change]:
+    if (before.reference, bool(before.covered)) != (after.reference, bool(after.covered)):
+        return  # the errors were measured from different answers
     for name in dict.fromkeys(check.name for check in after.outputs):
         earlier, checks = ([check for check in each.outputs if check.name == name] for each in (before, after))
         old, error = (max((check.max_abs_error or 0.0 for check in each), default=0.0) for each in (earlier, checks))

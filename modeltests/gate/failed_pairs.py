@@ -17,7 +17,8 @@ from modeltests.runner.steps.references import OWN_REFERENCE
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Experiment, Observation
 
-_NEW_IS_RIGHT = "its answer has changed, and onnx's reference evaluator agrees with the new one (it was not timed)"
+_NEW_IS_RIGHT = "the new build gives the independent answer, and the base does not (it was not timed): "
+_BASE_IS_RIGHT = "the base build gives the independent answer, and the new one does not"
 _EITHER_IS_RIGHT = "the two builds give different answers, and nothing shows which is right. Store the right outputs"
 _BASE_PASSES = "the base build passes on the same model and data, so the fault came with the new build"
 
@@ -27,11 +28,13 @@ def judge_failure(before: Result, after: Result, contenders: Sequence[Contender]
     if _proves_nothing(after) and not (before.passed and before.proven):  # or else its check got weaker, which is worse
         return failure(NOT_CHECKED, Effect.UNDECIDED, after, "no check of it would fail a wrong answer: ")
     if before.passed and after.failed:
-        if _corrects_the_base(after):
-            return change_of(after, "fixed", Effect.BETTER, f"{_NEW_IS_RIGHT}: {after.symptom}")
         causes = [cause.text for cause in after.causes if cause.kind != "data"]  # the base has cleared the data
+        if after.outputs and _is_settled(after):
+            causes.append(_BASE_IS_RIGHT)
         usual = _BASE_PASSES if after.reference == "stored" or not after.outputs else _EITHER_IS_RIGHT
         return replace(failure("new failure", Effect.WORSE, after), cause="; ".join(causes) or usual)
+    if after.passed and before.status is Status.MISMATCH and _is_settled(before):
+        return change_of(after, "fixed", Effect.BETTER, _NEW_IS_RIGHT + before.symptom)
     if after.passed and before.failed and not before.outputs:
         checked = "agrees with itself" if OWN_REFERENCE in after.warnings else "passes"
         lead = f"the new build {checked}, but the base cannot run it, so there is nothing to compare: "
@@ -67,11 +70,10 @@ def _proves_nothing(result: Result) -> bool:
     return result.status is Status.UNCHECKED or refused_as_weak or (result.passed and not result.proven)
 
 
-def _corrects_the_base(after: Result) -> bool:
-    """Say whether the new build fails only in that the base gave a wrong reference."""
-    bases_reference = after.reference != "stored" and OWN_REFERENCE not in after.warnings
-    wrong_nodes = after.nodes and after.nodes.wrong
-    return bases_reference and not wrong_nodes and any(cause.kind == "reference" for cause in after.causes)
+def _is_settled(failed: Result) -> bool:
+    """Say whether the independent answer shows a build to be wrong, and not just unlike the base's CPU provider."""
+    covered = failed.covered
+    return bool(covered and (covered.is_whole or (covered.nodes and failed.nodes and failed.nodes.wrong)))
 
 
 def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> list[Observation]:

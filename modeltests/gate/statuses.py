@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from modeltests.gate.answers import changed_answer
+from modeltests.gate.answers import changed_answer, is_wrong_as_before
 from modeltests.gate.pairing import RecordedResult, change_of
 from modeltests.gate.strength import other_tolerance, paired_checks, weaker_check
 from modeltests.results.changes import (
@@ -30,7 +30,9 @@ def status_changes(before: Result | None, after: Result | None) -> Iterator[Chan
         yield change_of(before, "vanished", effect, f"it was {before.status.value}, and has no result now")
     if not after:
         return
-    if after.failed and not (before and before.failed):
+    if before and after.failed and is_wrong_as_before(before, after):
+        yield failure("still failing", Effect.NOTE, after, "the base gave this answer too, unchecked: ")
+    elif after.failed and not (before and before.failed):
         yield failure(NEW_FAILURE, Effect.WORSE, after)
     elif before and (lost := _lost(before, after)):
         yield lost
@@ -67,6 +69,8 @@ def same_answers(pairs: Iterable[tuple[RecordedResult, RecordedResult]]) -> list
 
 def _new_answer(before: Result, after: Result) -> str:
     """Say how the answer changed, for a pair that agrees with its own run's reference both times."""
+    if after.covered and after.covered.is_whole:  # the new answer is known to be right
+        return ""
     agreed = all(each.outputs and all(check.passed for check in each.outputs) for each in (before, after))
     return changed_answer(before, after) if agreed and not (before.failed or after.failed) else ""
 

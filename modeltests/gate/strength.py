@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from modeltests.results.records import OutputCheck, Result
 
 # What made the expected outputs, the most independent first.
-_REFERENCES = {"stored": "stored outputs", "original": "its original model", "cpu": "the CPU provider"}
+_REFERENCES = {
+    "stored": "stored outputs",
+    "independent": "an independent answer",
+    "original": "its original model",
+    "cpu": "the CPU provider",
+}
 _GROWTH = 2  # times, by which an error may move between runs and still be the same
 
 

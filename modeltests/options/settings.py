@@ -213,7 +213,7 @@ class Settings:
         shards=True,
     )
     deep: bool = RULES.option(
-        False, "--deep", "be surer, but slower: check each node, ask onnx.reference, and draw more inputs", shards=True
+        False, "--deep", "be surer, but slower: check each node, and draw more inputs", shards=True
     )
     dims: list[tuple[str, int]] = CASES.option(
         [],

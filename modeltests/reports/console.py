@@ -5,10 +5,15 @@ from pathlib import Path
 
 from modeltests.reports import changes, speed
 from modeltests.reports.wording import UNUSED, describe, details, draws, paragraphs, table, unused_files
-from modeltests.results.records import Result, Status
+from modeltests.results.records import Covered, Result, Status
 from modeltests.results.run import Run, needs_attention, weak_checks
 
 _MOST_ROWS = 60  # beyond this, rows with nothing but passes are left to results.json
+_FOOTNOTES = {
+    "independent": ("*", "checked against an answer that was computed independently of ONNX Runtime"),
+    "original": ("**", "checked against its original model"),
+    "cpu": ("***", "checked only against the CPU provider with graph optimisation off"),
+}
 
 
 def render(run: Run, folder: Path) -> str:
@@ -38,10 +43,10 @@ def _matrix(run: Run) -> str:
     lines = [table([["model", *targets], *body])] if body else []
     if len(shown) < len(rows):
         lines.append(f"{len(rows) - len(shown)} models that passed on every target are not shown.")
-    if any(result.reference == "cpu" for row in shown.values() for result in row.values()):
-        lines.append("* no stored outputs: checked against the CPU provider with graph optimisation off")
-    if any(result.reference == "original" for row in shown.values() for result in row.values()):
-        lines.append("** no stored outputs: checked against its original model on the CPU provider")
+    used = {result.reference for row in shown.values() for result in row.values()}
+    lines += [
+        f"{mark} no stored outputs: {text}" for reference, (mark, text) in _FOOTNOTES.items() if reference in used
+    ]
     return "\n".join(lines)
 
 
@@ -49,17 +54,17 @@ def _cell(result: Result | None) -> str:
     if result is None:
         return "-"
     status = result.status.value.upper() if needs_attention(result) else result.status.value
-    return status + {"cpu": "*", "original": "**"}.get(result.reference or "", "")
+    return status + (_FOOTNOTES[result.reference][0] if result.reference in _FOOTNOTES else "")
 
 
 def _notes(result: Result) -> list[str]:
     pair = f"{result.label} on {result.target}"
     notes = [f"{result.status.value}: {pair}: {result.message}"] if result.message else []
     notes += [f"drawn: {result.label}: {line}" for line in draws(result)]
-    if result.nodes and result.nodes.second_opinions < result.nodes.checked:
-        notes.append(
-            f"note: {pair}: onnx.reference covered {result.nodes.second_opinions} of {result.nodes.checked} nodes"
-        )
+    if result.covered and not result.covered.is_whole:
+        notes.append(f"note: {result.label}: {result.covered}")
+    elif result.nodes and result.nodes.second_opinions < result.nodes.checked:
+        notes.append(f"note: {pair}: {Covered(result.nodes.second_opinions, result.nodes.checked)}")
     notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
     notes += dict.fromkeys(f"note: {pair}: {check.name}: {check.note}" for check in result.outputs if check.note)
     if weak := dict.fromkeys(check.name for check in weak_checks(result)):

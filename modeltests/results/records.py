@@ -216,6 +216,27 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Covered:
+    """How much of a model was computed independently of the runtime, on at least one data set."""
+
+    nodes: int
+    total: int  # that ran, with those in subgraphs and functions, and without Constant nodes
+    left: dict[str, str] = field(default_factory=dict)  # why the CPU provider ran nodes of each operator
+    problem: str = ""  # why a data set has the CPU provider's answer
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds for every node on every data set."""
+        return not (self.left or self.problem)
+
+    def __str__(self) -> str:
+        reasons = [f"{operator}: {why}" for operator, why in self.left.items()]
+        why = "; ".join(filter(None, [*reasons, self.problem]))
+        text = f"{self.nodes} of {counted(self.total, 'node')} computed independently"
+        return f"{text} ({why})" if why else text
+
+
+@dataclass(frozen=True)
 class WrongNode:
     """A node whose output is wrong for the inputs that it was given."""
 
@@ -233,7 +254,7 @@ class NodeCheck:
     wrong: list[WrongNode] = field(default_factory=list)  # the first few, in the graph's order
     most_used: dict[str, float] = field(default_factory=dict)  # by operator: the highest share of a node's bound
     problem: str = ""  # why some or all of the nodes were not checked
-    second_opinions: int = 0  # how many of the nodes onnx.reference computed too
+    second_opinions: int = 0  # how many of the nodes were computed independently too
     unjudged: int = 0  # how many nodes allowed no verdict
 
 
@@ -378,6 +399,7 @@ class Result:
     ep_context: EpContext | None = None
     load: UnderLoad | None = None  # with --concurrency
     answers: list[Answer] = field(default_factory=list)  # if the case came with no outputs
+    covered: Covered | None = None  # likewise
 
     @cached_property
     def key(self) -> str:
@@ -428,10 +450,10 @@ class Result:
 
     @property
     def reference_in_doubt(self) -> bool:
-        """Whether the CPU provider made its expected outputs, and may have made them wrongly."""
+        """Whether its expected outputs were made for it, and may have the fault too."""
         only_nodes = bool(self.nodes and self.nodes.wrong) and all(check.passed for check in self.outputs)
         blamed = any(cause.kind == "reference" for cause in self.causes)
-        return self.reference in ("cpu", "original") and (only_nodes or blamed)
+        return self.reference in ("independent", "cpu", "original") and (only_nodes or blamed)
 
     @property
     def optimisers(self) -> list[str]:

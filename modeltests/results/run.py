@@ -179,6 +179,7 @@ def _limits_of(passes: list[Result]) -> list[str]:
             "with unchecked nodes": sum(bool(each.problem) for each in nodes),
         }
     )
-    if covered := sum(each.second_opinions for each in nodes):
-        parts.append(f"onnx.reference covered {covered:,} of {sum(each.checked for each in nodes):,} nodes")
+    covered = [result.covered for result in passes if result.covered]
+    if (computed := sum(each.nodes for each in covered)) < (total := sum(each.total for each in covered)):
+        parts.append(f"{computed:,} of {total:,} nodes computed independently")
     return parts

@@ -2,7 +2,7 @@
 
 import functools
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
@@ -52,9 +52,12 @@ class Calibrations:
         if found := self.cached(pair, reference, content):
             return found
 
+        # An independent answer rounds in its own way, as stored outputs do, and the bounds allow for that.
+        expected = replace(reference, source="stored") if reference.is_independent else reference
+
         def attempt(worker: Worker | Answer) -> Calibration:
             with self.pool.folder() as folder:
-                task = Calibrate(pair.case.plain_model, reference, pair.decision.tolerances, pair.arithmetic, folder)
+                task = Calibrate(pair.case.plain_model, expected, pair.decision.tolerances, pair.arithmetic, folder)
                 return worker.call(task, folder, timeout_s)
 
         try:

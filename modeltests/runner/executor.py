@@ -83,7 +83,10 @@ class LocalExecutor:
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         """Run the pairs in turn, once there is memory for them. They may be those of several small cases."""
         waiting = deque(jobs)
-        with self._budget.for_files_of(size) as room, References(self._references, self.pool, room, size) as references:
+        with (
+            self._budget.for_files_of(size) as room,
+            References(self._references, self._settings.cache, self.pool, room, size) as references,
+        ):
             while waiting:
                 with next_tests(waiting, self.pool, self._settings) as tests:
                     for test in tests:

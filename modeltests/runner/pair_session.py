@@ -62,8 +62,8 @@ class PairSession:
 
     @contextmanager
     def reference(self) -> Iterator[Reference]:
-        """Yield the right answers: the stored ones, or else the CPU provider's, which last for the block."""
-        with References(self.pool) as references:
+        """Yield the right answers: the stored ones, or else independent ones, which last for the block."""
+        with References(self.pool, self.settings.cache) as references:
             yield references.get(self.pair, self.timeout_s, self.log)
 
     def calibration(self, reference: Reference) -> Calibration:

@@ -61,7 +61,8 @@ def _checked(test: RunningTest, request: SessionRequest, check: Check) -> tuple[
     if isinstance(outcome, TaskFailed):
         if test.result.nodes:  # a wrong choice, which experiments on the outputs would not show
             raise outcome
-        if deep and outcome.status is Status.MISMATCH and (wrong_node := check_nodes(test, request, check)):
+        walks = outcome.status is Status.MISMATCH and (deep or strengthening.may_name_a_node(test, check))
+        if walks and (wrong_node := check_nodes(test, request, check)):
             outcome = TaskFailed(outcome.status, f"{outcome}. On {wrong_node}")
         raise diagnose(test, request, check, outcome)
     if deep or strengthening.needs_nodes(test, check):

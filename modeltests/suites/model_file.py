@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -16,6 +16,7 @@ from modeltests.suites.ort_format import is_ort
 if TYPE_CHECKING:
     import onnx
 
+_Instead = Callable[[BinaryIO, wire.Field], bytes]  # gives what takes the place of a large tensor's elements
 _OPSET_IMPORT = 8  # its field in ModelProto, whose own are 1 for the domain and 2 for the version
 _GRAPH, _INITIALIZER, _INPUT, _OUTPUT = 7, 5, 11, 12  # the first in ModelProto, and the others in the graph
 _NAME_FIELDS = {_INITIALIZER: 8, _INPUT: 1, _OUTPUT: 1}
@@ -89,6 +90,25 @@ def load(path: Path, *, weights: bool = True) -> "onnx.ModelProto":
     if not model.graph.output:
         raise DamagedFile(f"{path}: not an ONNX model: it has no graph with outputs. Get a fresh copy.")
     return model
+
+
+def load_in_place(path: Path) -> "onnx.ModelProto":
+    """Parse a model that is known to load. Its large tensors become external ones, which point into its own file."""
+    import onnx
+
+    def pointer(file: BinaryIO, values: wire.Field) -> bytes:
+        if values.number != onnx.TensorProto.RAW_DATA_FIELD_NUMBER:
+            return wire.read(file, values.start, values.end)
+        tensor = onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL)
+        for key, value in (
+            ("location", path.name),
+            ("offset", values.content),
+            ("length", values.end - values.content),
+        ):
+            tensor.external_data.add(key=key, value=str(value))
+        return bytes(tensor.SerializeToString())
+
+    return onnx.ModelProto.FromString(_without_weights(path, pointer))
 
 
 def _described(path: Path) -> "onnx.ModelProto":
@@ -217,19 +237,21 @@ def _locations(message: Any) -> Iterator[tuple[str, int]]:
                     yield from _locations(child)
 
 
-def _without_weights(path: Path) -> bytes:
+def _without_weights(path: Path, instead: _Instead = lambda *_: b"") -> bytes:
     """Read a model's bytes, less the elements of large tensors. Raises ValueError for a large, damaged file."""
     if (content := read_if_small(path)) is not None:
         return content
     with path.open("rb") as file:
-        return _emptied(file, "model", 0, file.seek(0, io.SEEK_END))
+        return _emptied(file, "model", 0, file.seek(0, io.SEEK_END), instead)
 
 
-def _emptied(file: BinaryIO, kind: str, start: int, end: int) -> bytes:
+def _emptied(file: BinaryIO, kind: str, start: int, end: int, instead: _Instead) -> bytes:
     parts = []
     for field in wire.fields(file, start, end):
         if (inner := _LEADS_TO_TENSORS[kind].get(field.number)) and field.end - field.content > _SMALL_FIELD_BYTES:
-            parts.append(wire.delimited(field.number, _emptied(file, inner, field.content, field.end)))
-        elif kind != "tensor" or field.number not in _VALUES:
+            parts.append(wire.delimited(field.number, _emptied(file, inner, field.content, field.end, instead)))
+        elif kind == "tensor" and field.number in _VALUES:
+            parts.append(instead(file, field))
+        else:
             parts.append(wire.read(file, field.start, field.end))
     return b"".join(parts)

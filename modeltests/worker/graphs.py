@@ -27,10 +27,10 @@ class Graph:
     def __init__(self, path: Path, folder: Path, *, inline: bool = False) -> None:
         """Copy the model. With `inline`, each call of one of its functions is replaced by that function's nodes."""
         require_plain(path, "taken apart into its nodes")
-        self.folder = folder
+        self.folder, self.path = folder, folder / "whole.onnx"
         folder.mkdir()
-        onnx.save(onnx.load(str(path)), str(folder / "whole.onnx"), save_as_external_data=True, location="weights.bin")
-        self._model = onnx.load(str(folder / "whole.onnx"), load_external_data=False)
+        onnx.save(onnx.load(str(path)), str(self.path), save_as_external_data=True, location="weights.bin")
+        self._model = onnx.load(str(self.path), load_external_data=False)
         if inline and self._model.functions:
             self._model = inliner.inline_local_functions(self._model)
         self.nodes = in_order(self._model.graph.node, path)

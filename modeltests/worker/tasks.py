@@ -14,6 +14,7 @@ from modeltests.backends.targets import Target
 from modeltests.results.calibration import Arithmetic, Calibration, Role
 from modeltests.results.records import (
     Answer,
+    Covered,
     CustomOps,
     Drawn,
     NodeCheck,
@@ -24,6 +25,7 @@ from modeltests.results.tolerances import Tolerances
 from modeltests.suites.inputs.choices import Choices
 
 Reply = TypeVar("Reply")
+BUDGET_S = 60.0  # for computing one case independently
 
 
 class Task(Generic[Reply]):
@@ -140,10 +142,17 @@ class Reference:
     """The data sets that hold a case's right answers."""
 
     data_sets: tuple[Path, ...]
-    source: str  # "stored", "cpu", or "original" if the CPU ran the model that the case's was compiled from
+    source: str  # "stored", "independent", "cpu", or "original" if from the model that the case's was compiled from
     drawn: Drawn | None = None  # if the case came with no inputs
     warnings: list[str] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)  # of the first data sets, unless they were stored
+    covered: Covered | None = None
+    wrong_on_cpu: NodeCheck | None = None  # if this build's CPU provider disagrees, and has a wrong node
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether any of its nodes was computed independently of the runtime."""
+        return bool(self.covered and self.covered.nodes)
 
     def largest_bytes(self) -> int:
         """Give the size of the files of its largest data set."""
@@ -164,6 +173,30 @@ class MakeReference(Task[Reference]):
     folder: Path
     batch: int | None = None
     draws: Choices = field(default_factory=Choices)
+
+
+@dataclass(frozen=True)
+class Evaluate(Task[Covered]):
+    """Compute the outputs of these data sets independently, into folders that are numbered from 0."""
+
+    handler = "modeltests.accuracy.reference.independent:evaluate"
+    reply = Covered
+    model: Path
+    data_sets: tuple[Path, ...]
+    folder: Path
+    budget_s: float
+
+
+@dataclass(frozen=True)
+class FindDisputes(Task[list[Path]]):
+    """List the data sets whose outputs disagree with those that `Evaluate` wrote."""
+
+    handler = "modeltests.accuracy.reference.independent:find_disputes"
+    reply = list[Path]
+    model: Path
+    data_sets: tuple[Path, ...]
+    folder: Path
+    tolerances: Tolerances
 
 
 @dataclass(frozen=True)
@@ -256,7 +289,7 @@ class CheckNodes(Task[NodeCheck]):
     arithmetic: Arithmetic
     budget_s: float  # it starts no further data set that would end later
     outputs_pass: bool = True
-    deep: bool = True  # whether onnx.reference gives a second opinion, and the nodes must add up to the reference
+    deep: bool = True  # whether each is computed independently too, and they must add up to the CPU provider's outputs
 
 
 @dataclass(frozen=True)
@@ -304,4 +337,4 @@ class Experiment(Task[Observation]):
     check: Check
     first_outputs: Path
     first: bool
-    evaluator: bool  # onnx's own, in place of the session
+    evaluator: bool  # the independent one, in place of the session

@@ -25,10 +25,13 @@ from modeltests.worker.graphs import OWN, Graph
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
 _CONTROL_FLOW = ("If", "Loop", "Scan")  # each is a whole model, whose bound may prove nothing
-_OPINION_MARGIN = 4.0  # on top of those, since onnx.reference rounds in its own way
+_OPINION_MARGIN = 4.0  # on top of those, since the evaluator rounds in its own way
 # Below these shares of an element and of the largest one, it is not worth asking whether rounding explains a dispute.
 _OF_ELEMENT, _OF_LARGEST = 2e-3, 1e-4
 _STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
+
+# The error that needs no draws, as shares of the largest element and of the RMS. Any bound allows FP16 this much.
+_LAST_BITS = {"float16": (2.0**-9, 2.0**-10), "float32": (2.0**-18, 2.0**-20), "float64": (2.0**-18, 2.0**-20)}
 
 
 class Finding(NamedTuple):
@@ -38,7 +41,26 @@ class Finding(NamedTuple):
     used: float = 0.0  # the share of its bound
     message: str = ""  # what is wrong, if anything
     judged: bool = True  # not if it is random, or if rounding changes its shape
-    second_opinion: bool = False  # whether onnx.reference computed it too
+    second_opinion: bool = False  # whether it was computed independently too
+
+
+def is_plainly_right(opinion: Any, got: Any) -> bool:
+    """Say whether a tensor is within a few last bits of its independent value."""
+    if not (isinstance(opinion, np.ndarray) and isinstance(got, np.ndarray)):
+        return False
+    if (opinion.shape, opinion.dtype) != (got.shape, got.dtype):
+        return False
+    if np.array_equal(opinion, got):
+        return True
+    if got.dtype.name not in _LAST_BITS:
+        return False
+    of_largest, of_rms = _LAST_BITS[got.dtype.name]
+    with np.errstate(all="ignore"):
+        size = np.abs(opinion, dtype=np.promote_types(got.dtype, np.float32)).ravel()
+        error = np.abs(np.subtract(opinion, got, dtype=size.dtype)).ravel()
+        if not (0 < (largest := size.max()) < MASK and error.max() <= of_largest * largest):
+            return False
+        return bool(np.square(error / largest).sum() <= of_rms**2 * np.square(size / largest).sum())
 
 
 def judge_nodes(
@@ -78,13 +100,14 @@ class _Judge:
 
     def add_opinions(self, opinions: Values) -> Values:
         """Note where a second opinion differs from the CPU provider, and return the opinions that can be used."""
-        tensors = (
-            name
-            for name in self._made
-            if all(isinstance(side.get(name), np.ndarray) for side in (opinions, self._exact))
-        )
-        with np.errstate(all="ignore"):
-            usable = {name: opinions[name].astype(self._exact[name].dtype, copy=False) for name in tensors}
+        usable = {}
+        for name in self._made:
+            opinion, exact = opinions.get(name), self._exact[name]
+            if isinstance(opinion, np.ndarray) and isinstance(exact, np.ndarray):
+                with np.errstate(all="ignore"):
+                    usable[name] = opinion.astype(exact.dtype, copy=False)
+            elif isinstance(opinion, list) and isinstance(exact, list):
+                usable[name] = _in_type_of(exact, opinion)
         self._disputed = {
             name: value for name, value in usable.items() if not _agree(value, self._exact[name], self._operators[name])
         }
@@ -143,7 +166,7 @@ class _Judge:
             return self._against(self._exact[name], name, bound, fills, margin)
         opinion = self._disputed[name]
         found = self._against(opinion, name, bound, fills_in(opinion), _OPINION_MARGIN * margin)
-        return found._replace(message=found.message and f"onnx.reference disagrees: {found.message}")
+        return found._replace(message=found.message and f"the independent answer differs: {found.message}")
 
     def _against(self, exact: Any, name: str, bound: Bound, fills: Tensor | None, margin: float) -> Finding:
         got = self._made[name]
@@ -168,10 +191,10 @@ class _Judge:
         return Finding(name, used, f"it is off by up to {worst:.3g}; {rounding}")
 
 
-def _agree(opinion: Tensor, exact: Tensor, operator: str) -> bool:
+def _agree(opinion: Any, exact: Any, operator: str) -> bool:
     if operator.startswith("QLinear") and opinion.shape == exact.shape:  # a tie may go either way
         return bool((np.abs(opinion.astype(np.int32) - exact) <= 1).all())
-    if not is_float(exact.dtype):
+    if isinstance(exact, np.ndarray) and not is_float(exact.dtype):
         return compare(opinion, exact, EQUAL).passed
     largest = compare(without_fills(fills_in(opinion), opinion), exact, ANY_FLOAT).largest or 0.0
     return compare(opinion, exact, Tolerance(_OF_LARGEST * largest, _OF_ELEMENT)).passed

@@ -9,13 +9,13 @@ from tempfile import mkdtemp
 from modeltests.accuracy.calibration.task import calibrate
 from modeltests.accuracy.nodes.checker import NodeChecker
 from modeltests.accuracy.validation import judge, named_outputs
+from modeltests.backends.targets import CPU
 from modeltests.common.text import counted
 from modeltests.results.calibration import Role
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
-from modeltests.worker.tasks import Calibrate, CheckNodes, Progress
+from modeltests.worker.tasks import BUDGET_S, Calibrate, CheckNodes, Progress
 
-SECOND_OPINION_S = 30.0  # for one test, shared out among its data sets
 _MOST_NAMED = 5
 
 
@@ -26,11 +26,10 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
     data_sets = open_data_sets(
         task.check.reference.data_sets, read_signature(model), cast_floats=task.check.cast_floats
     )
-    checker = NodeChecker(task.session, task.arithmetic)
-    opinion_s = min(SECOND_OPINION_S, task.budget_s / 2) / len(data_sets) if task.deep else 0.0
+    checker = NodeChecker(task.session, task.arithmetic, min(BUDGET_S, task.budget_s / 2) if task.deep else 0.0)
     graph = checker.graph
     judged: dict[int, bool] = {}
-    confirmed: set[int] = set()  # by onnx.reference
+    confirmed: set[int] = set()  # by the evaluator
     most_used: dict[str, float] = {}
     gaps: list[str] = []
     wrong: dict[int, WrongNode] = {}
@@ -39,7 +38,7 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
             gaps.append(f"there was time for only {done} of its {len(data_sets)} data sets. Raise --timeout")
             break
         progress(f"checking each node of {model} on {data.name}")
-        for finding in checker.findings(data.inputs(), opinion_s):
+        for finding in checker.findings(data.inputs()):
             index = graph.maker[finding.tensor]
             operator = graph.nodes[index].op_type
             judged[index] = judged.get(index, True) and finding.judged
@@ -67,7 +66,10 @@ def _changed_output(task: CheckNodes, checker: NodeChecker, data: DataSet, progr
 
     The runtime rewrites a few things even with optimisation off, but not around a tensor that is exposed.
     """
-    if task.check.reference.source == "stored" or not checker.is_repeatable:
+    reference = task.check.reference
+    if reference.source == "stored" or reference.is_independent or not checker.is_repeatable:
+        return None
+    if checker.has_fp16 and task.session.target.provider == CPU:  # it keeps FP32 between nodes, unless that is exposed
         return None
     expected, check = data.outputs(), replace(task.check, role=Role.EITHER)
     actual = named_outputs(

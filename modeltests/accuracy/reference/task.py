@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from modeltests.accuracy.choices.finding import outputs_that_jump
-from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.reference.answers import summarise_answer
 from modeltests.accuracy.reference.draws import Attempts, Run
-from modeltests.accuracy.reference.evaluator import evaluate_in_time
+from modeltests.accuracy.reference.evaluator import independent_outputs
 from modeltests.backends.failures import lacks_a_provider
 from modeltests.backends.session import Session
 from modeltests.common.codec import digest
@@ -25,11 +24,9 @@ from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import has_plain_shapes, planned
 from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
-from modeltests.worker.graphs import Graph
 from modeltests.worker.parts import open_on_cpu
 from modeltests.worker.tasks import ConvertToFp16, MakeReference, Progress, Reference
 
-_EVALUATOR_S = 5.0  # for a draw that the CPU answers with NaN or infinity
 _ANSWERS_KEPT = 3  # data sets
 _NO_FP16 = "Name one in FP16 with model_path_fp16 in a model list, or skip it on this target with a rule"
 
@@ -77,11 +74,7 @@ def _reference_for_stored(task: MakeReference, signature: Signature, run: Run) -
 
 def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Reference:
     drawer = Drawer.of(task.model, task.draws)
-    graph = cache(lambda: Graph(task.model, task.folder / ".graph", inline=True))
-
-    def evaluate(inputs: dict[str, Any]) -> Values | None:
-        return evaluate_in_time(graph(), inputs, _EVALUATOR_S) if task.draws.deep and not is_ort(task.model) else None
-
+    evaluate = partial(independent_outputs, task.model, scratch=task.folder)
     attempts, described, timed_shapes = Attempts(drawer, run, evaluate), dict[str, dict[str, str]](), None
     for name, draw, outputs in attempts.answered(planned(drawer, task.batch, deep=task.draws.deep)):
         if not described and not has_plain_shapes(drawer, draw.inputs, task.batch or 1):

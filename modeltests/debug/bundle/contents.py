@@ -23,6 +23,13 @@ from modeltests.suites.data.values import write_data_set
 
 FORMAT = 1
 
+_SOURCES = {
+    "stored": "stored with the model",
+    "independent": "computed with NumPy, from the specifications of the operators",
+    "cpu": "the CPU provider's, with optimisation off",
+    "original": "those of its original model",
+}
+
 
 def write_data(folder: Path, data_sets: Sequence[DataSet], *, inputs_only: bool = False) -> list[dict[str, Any]]:
     """Write the data in the zoo's layout, and as .npy files for a script with no onnx. Return an index of those."""
@@ -116,8 +123,7 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
         notes.append("repro.py checks outputs only. `modeltests run --deep` checks the nodes too.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):
         notes.append("repro.py compares element by element, unlike the rule that failed, so it may judge otherwise.")
-    source = "stored with the model" if result.reference == "stored" else "the CPU provider's, with optimisation off"
-    source = f"{source}, for its original model" if result.reference == "original" else source
+    source = _SOURCES.get(result.reference or "")
     only_reduced = result.reference_in_doubt and (folder / "reduced").exists()
     code = {each.name: f"and the custom operators {each}" for each in environment.custom_ops}
     if plugin := environment.plugin:

@@ -13,7 +13,7 @@ import onnx
 from modeltests.accuracy.comparing.values import compare
 from modeltests.accuracy.nodes.tensors import alike, inputs_for, relative_error, under_the_targets_names
 from modeltests.accuracy.nodes.walk import Walk
-from modeltests.accuracy.reference.evaluator import evaluate_in_time
+from modeltests.accuracy.reference.evaluator import independent_outputs
 from modeltests.accuracy.validation import judge
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.backends.session import ProviderLost, Session
@@ -30,7 +30,6 @@ from modeltests.worker.tasks import Check, Progress, Reference
 
 # The most that one sound node adds, as a share of its output's largest value.
 _ROUNDING = {False: 2e-5, True: 5e-3}  # by whether it computes in TF32 or FP16
-_EVALUATOR_S = 30.0  # for onnx.reference to compute a whole model
 _MINOR = 0.1  # beside the worst node, one with less than this share of its error is not the cause
 
 
@@ -164,7 +163,7 @@ class _Search:
         return failed.name if failed else None
 
     def _right_build(self, base: Values, new: Values) -> str | None:
-        if not (evaluated := evaluate_in_time(self._graph, self._inputs, _EVALUATOR_S)):
+        if not (evaluated := independent_outputs(self._graph.path, self._inputs, self._graph.folder)):
             return None
         sides = {"base": base, "new": new}
         return next((side for side, outputs in sides.items() if not self._failed_check(evaluated, outputs)), None)
@@ -254,8 +253,7 @@ class _Search:
         onnx.save(model, str(folder / "model.onnx"), save_as_external_data=large, location="weights.bin")
         outputs = self._fed
         if self._outputs_pass and not self._nodes.is_hidden:  # the reference may have the fault too
-            cut = Graph(folder / "model.onnx", graph.folder.with_name("cut"), inline=True)
-            outputs = {**outputs, **(evaluate_in_time(cut, inputs, _EVALUATOR_S) or {})}
+            outputs = {**outputs, **(independent_outputs(folder / "model.onnx", inputs, graph.folder) or {})}
         for role, ports, values in (("input", model.graph.input, inputs), ("output", model.graph.output, outputs)):
             write_data_set(folder / "test_data_set_0", role, list(ports), [values[port.name] for port in ports])
         return replace(found, sub_model_nodes=len(model.graph.node))

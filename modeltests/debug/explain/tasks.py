@@ -38,7 +38,7 @@ class Explanation:
     suite: str | None = None
     reproduce: str | None = None
     finding: str | None = None  # what the check of each node said of this one, if that is how it was found
-    right: str | None = None  # "base" or "new": the one of two builds that onnx.reference agrees with
+    right: str | None = None  # "base" or "new": the one of two builds that gives the independent answer
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _CONCLUSIONS = {
     "Bisection narrows it to {listed}, starting at {node} ({op_type}).",
     "error": "The reference runs, and the target gives an error. Bisection narrows it to {listed}, "
     "starting at {node} ({op_type}).",
-    "base": "The base build is the wrong one. To cut out its fault, explain that build with --python and --deep.",
+    "base": "The base build is the wrong one. To cut out its fault, explain that build with --python.",
     "data": "No node goes wrong: the target agrees with the reference, and both differ from the stored outputs. "
     "Suspect the stored data, or name the model that they came from with --against.",
     "none": "Nothing to explain: the target agrees with the reference on every data set.",
@@ -36,7 +36,7 @@ def render(found: Explanation) -> str:
         parts.append(f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before.")
     parts.append(conclusion)
     if found.right:
-        parts.append(f"onnx.reference agrees with the {found.right} build.")
+        parts.append(f"The independent answer agrees with the {found.right} build.")
     if found.reproduce:
         parts.append(f"A model of {counted(found.sub_model_nodes or 0, 'node')} still fails:\n  {found.reproduce}")
     return paragraphs(*parts)

@@ -88,7 +88,7 @@ def search(session: PairSession, against: Path | None = None, base: Build | None
             reduced_precision=pair.setup.target.fp16 or pair.tf32,
             reference_model=against or pair.case.model,
             data_sets=data.data_sets,
-            stored=data.source == "stored",
+            stored=data.source in ("stored", "independent"),
             tolerances=pair.decision.tolerances,
             folder=session.folder / "smallest",
             calibration=calibration,

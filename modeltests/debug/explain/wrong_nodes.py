@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.nodes.checker import NodeChecker
-from modeltests.accuracy.nodes.task import SECOND_OPINION_S
 from modeltests.backends.session import SessionRequest
 from modeltests.debug.explain.tasks import Explain
 from modeltests.results.records import WrongNode
 from modeltests.suites.data.data_sets import DataSet
-from modeltests.worker.tasks import Progress
+from modeltests.worker.tasks import BUDGET_S, Progress
 
 
 class WrongNodes:
@@ -28,8 +27,8 @@ class WrongNodes:
             return {}
         if data.name not in self._found:
             self._progress(f"checking each node on {data.name}")
-            self._checker = checker = self._checker or NodeChecker(self._as_run(), self._task.arithmetic)
-            wrong = (finding for finding in checker.findings(data.inputs(), SECOND_OPINION_S) if finding.message)
+            self._checker = checker = self._checker or NodeChecker(self._as_run(), self._task.arithmetic, BUDGET_S)
+            wrong = (finding for finding in checker.findings(data.inputs()) if finding.message)
             self._found[data.name] = {finding.tensor: checker.wrong_node(data.name, finding) for finding in wrong}
         return self._found[data.name]
 

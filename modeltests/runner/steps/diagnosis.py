@@ -17,7 +17,7 @@ from modeltests.runner.steps.state import RunningTest
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.tasks import Check, Experiment, Observation
 
-_EVALUATOR_LIMIT_S = 10  # it is plain numpy, and hopeless on a large model
+_EVALUATOR_LIMIT_S = 10  # a large model would leave the other experiments no time
 _EVALUATOR = replace(TARGETS["cpu"], name="evaluator")  # it has its own worker, since it is slow to import
 
 
@@ -65,9 +65,7 @@ class Diagnosis:
         found += self._session_settings() or self._original() or self._variation(checks)
         if self._check.reference.source == "stored":
             return found or self._data()
-        if [cause.kind for cause in found] == ["optimisation"]:  # the unoptimised reference may be the wrong one
-            return [cause for cause in self._reference() if cause.kind == "reference"] or found
-        return found or self._reference()
+        return found or self._kernel()
 
     def causes_of_error(self) -> list[Cause]:
         """Find out whether a session setting or graph optimisation is why a model does not load or run."""
@@ -132,33 +130,37 @@ class Diagnosis:
                 return [self._with_optimisers(cause) if cause.kind == "optimisation" else cause]
         return []
 
-    def _reference(self) -> list[Cause]:
-        """Ask onnx.reference which is right: the target, or the CPU provider that made the expected outputs."""
-        on_cpu = SessionRequest(self._pair.case.plain_model, TARGETS["cpu"], self._request.scratch)
-        evaluated = self._try("onnx's reference evaluator", on_cpu, evaluator=True)
-        if evaluated and evaluated.passes:
-            return [Cause("runtime", "onnx's reference evaluator gives the expected answer, so suspect ONNX Runtime")]
-        if evaluated and evaluated.like_the_first:
-            return [
-                Cause("reference", "onnx's reference evaluator gives this answer too, so the CPU reference is wrong")
-            ]
+    def _kernel(self) -> list[Cause]:
+        """Find out whether the CPU provider gives the independent answer."""
+        if self._check.reference.source != "independent" or not (cpu := self._on_the_cpu()):
+            return []
+        if cpu.passes:
+            return [Cause("provider", "the CPU provider gives the independent answer")]
+        if cpu.like_the_first:
+            return [Cause("kernel", "the CPU provider gives this with optimisation off too, so suspect ONNX Runtime")]
         return []
+
+    @property
+    def _plain(self) -> SessionRequest:
+        return SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch, optimisation="disable")
+
+    def _on_the_cpu(self) -> Observation | None:
+        tried = next((seen for request, seen in self._varied if request == self._plain), None)
+        return tried or self._try("the CPU with graph optimisation off", self._plain)
 
     def _data(self) -> list[Cause]:
         target = self._request.target
-        on_cpu = SessionRequest(self._pair.case.model, TARGETS["cpu"], self._request.scratch, optimisation="disable")
-        tried = next((seen for request, seen in self._varied if request == on_cpu), None)
-        agreeing, cpu = [target.name], tried or self._try("the CPU with graph optimisation off", on_cpu)
+        agreeing, cpu = [target.name], self._on_the_cpu()
         if cpu and cpu.passes:
             return [Cause("provider", "the CPU provider gives the stored answer")]
         if not cpu or not cpu.like_the_first:
             return []
         agreeing.append("the CPU provider with optimisation off")
-        evaluated = self._try("onnx's reference evaluator", on_cpu, evaluator=True)
+        evaluated = self._try("the independent evaluator", self._plain, evaluator=True)
         if evaluated and evaluated.passes:
-            return [Cause("runtime", "onnx's reference evaluator gives the stored answer, so suspect ONNX Runtime")]
+            return [Cause("runtime", "the independent evaluator gives the stored answer, so suspect ONNX Runtime")]
         if evaluated and evaluated.like_the_first:
-            agreeing.append("onnx's reference evaluator")
+            agreeing.append("the independent evaluator")
         elif evaluated:
             return []
         elif target.provider == CPU:  # one provider agreeing with itself clears nobody

@@ -1,14 +1,16 @@
-"""A case's right answers: the stored ones, or the CPU's, which are made once for all its targets."""
+"""A case's right answers: the stored ones, or else independent ones, which are made once for all its targets."""
 
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
 from modeltests.common.scratch import temporary_folder
 from modeltests.runner.plan import Pair
+from modeltests.runner.steps.independent import IndependentAnswer
 from modeltests.worker.parent import locks
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.parent.process import Answer, Worker
@@ -25,6 +27,7 @@ class References(ExitStack):
     def __init__(
         self,
         pool: Pool,
+        cache: Path | None,
         own: Pool | None = None,
         make_room: Callable[[int], None] = lambda _: None,
         files_bytes: int = 0,
@@ -35,6 +38,7 @@ class References(ExitStack):
         """
         super().__init__()
         self._pool, self._own = pool, None if own is pool else own
+        self._cache = cache
         self._make_room, self._is_small = make_room, 0 < files_bytes < _SMALL_BYTES
         self._made: dict[object, Reference] = {}
         self._failed: dict[tuple[object, float], TaskFailed] = {}
@@ -71,12 +75,17 @@ class References(ExitStack):
                 shutil.rmtree(left)
             return worker.call(task, folder, timeout_s)
 
+        def made_in(pool: Pool) -> Reference:
+            cpu = Retries(pool, log).make(attempt, TARGETS["cpu"], locks.CPU)
+            return IndependentAnswer(pool, self._cache, pair, folder, timeout_s, log).in_place_of(cpu)
+
         try:
-            return _with_unused_hints(Retries(self._pool, log).make(attempt, TARGETS["cpu"], locks.CPU), pair)
+            made = _with_unused_hints(made_in(self._pool), pair)
+            return replace(made, wrong_on_cpu=None) if self._own else made
         except TaskFailed:
             if not self._own:
                 raise
-        made = Retries(self._own, log).make(attempt, TARGETS["cpu"], locks.CPU)
+        made = made_in(self._own)
         return replace(made, warnings=[*made.warnings, OWN_REFERENCE])
 
 

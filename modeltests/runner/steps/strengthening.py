@@ -17,6 +17,7 @@ from modeltests.worker.tasks import Check, FollowChoices, Followed, Validation
 
 Outcome = Validation | TaskFailed
 _MOST_NAMED = 5
+_TEXT = "object"  # the type of strings, in the description of a drawn input
 _SLACK_OF_A_FLIP = 0.002  # a bound with more may have been widened by a choice that flipped in an emulation
 
 
@@ -66,7 +67,14 @@ def needs_nodes(test: RunningTest, check: Check) -> bool:
     outputs = [each for each in test.result.outputs if _is_ours_to_fit(each, check)]
     if test.pair.setup.provider.compiles:  # every stretch of nodes would need an engine
         return any(each.weak and not each.trivial for each in outputs)
-    return test.loose_choices or any(map(is_loose, outputs))
+    return test.loose_choices or any(map(is_loose, outputs)) or _is_trivial_but_independent(test, check)
+
+
+def may_name_a_node(test: RunningTest, check: Check) -> bool:
+    """Say whether to look for the wrong node behind a mismatch, even without --deep."""
+    if test.expects_mismatch or test.pair.setup.provider.compiles or check.reference.source != "independent":
+        return False
+    return bool(test.settings.diagnose_budget_s or check.reference.wrong_on_cpu)
 
 
 def vouch_by_nodes(test: RunningTest, check: Check) -> None:
@@ -75,6 +83,21 @@ def vouch_by_nodes(test: RunningTest, check: Check) -> None:
     if nodes and nodes.checked and not nodes.unjudged and not _stored_outputs_in_doubt(test, check):
         note = f"its bound is wide, so its {counted(nodes.checked, 'node')} were checked too"
         _vouch_for(test, lambda each: is_loose(each) and _is_ours_to_fit(each, check), note)
+        if nodes.second_opinions == nodes.checked and _is_trivial_but_independent(test, check):
+            note = f"its answer is trivial, so its {counted(nodes.checked, 'node')} were checked too"
+            _vouch_for(test, lambda each: each.weak, note)
+
+
+def _is_trivial_but_independent(test: RunningTest, check: Check) -> bool:
+    """Say whether every output is trivial, and its nodes can show that this is right.
+
+    They cannot for NaN, or for drawn text, of which a model that knows none of the words uses nothing.
+    """
+    outputs, drawn = test.result.outputs, check.reference.drawn
+    if check.reference.source != "independent" or not all(each.trivial for each in outputs):
+        return False
+    inputs = [text for each in drawn.data_sets.values() for text in each.values()] if drawn else []
+    return not any(each.expected_non_finite for each in outputs) and not any(_TEXT in each for each in inputs)
 
 
 def why_unchecked(test: RunningTest, check: Check) -> str:
@@ -122,7 +145,7 @@ def _stored_outputs_in_doubt(test: RunningTest, check: Check) -> bool:
 
 
 def _choices_matter(test: RunningTest, check: Check, outcome: Outcome) -> bool:
-    if not check.calibration or not test.judged:
+    if not check.calibration or not test.judged or check.reference.wrong_on_cpu:  # it would follow them wrongly
         return False
     outputs = test.result.outputs
     chosen = [each for each in outputs if each.name in check.calibration.chosen and _is_ours_to_fit(each, check)]

@@ -18,7 +18,7 @@ from modeltests.worker.tasks import Check, Reference, Validate, Validation
 
 def prepare(test: RunningTest, reference: Reference) -> tuple[SessionRequest, Check]:
     """Say which session to open, converting the model to FP16 if need be, and what to check its outputs against."""
-    test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers)
+    test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers, covered=reference.covered)
     test.warn(reference.warnings)
     request = test.request()
     test.warn(test.warnings)
