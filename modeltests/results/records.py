@@ -152,6 +152,8 @@ class Cause:
 class Rounding:
     """An output's error, beside what the target's rounding explains."""
 
+    MOST_RATIO = 1e9  # beyond it, rounding explains no error at all, and a ratio is only a division by nearly zero
+
     precision: str
     explained: bool  # whether the output is within its calibrated bound
     decided: bool  # whether that bound gave the verdict, rather than a fixed tolerance
@@ -162,11 +164,16 @@ class Rounding:
     slack: float = 0.0  # how far that bound lets one element move, as a share of the largest
     tightened: bool = False  # whether it decided because the fixed tolerance is too wide for so small an output
 
+    @property
+    def is_of_cpu(self) -> bool:
+        """Whether the CPU provider rounds as coarsely."""
+        return self.precision in ("FP32", "INT8")
+
     def __str__(self) -> str:
-        if self.ratio is None:
+        if self.ratio is None or not 0.01 <= self.ratio < self.MOST_RATIO:
             return f"{self.precision} rounding {'explains' if self.explained else 'does not explain'} the error"
         figure = f"{self.ratio:.2g}"
-        figure = f"{float(figure):,.0f}" if 10 <= self.ratio < 1e9 else figure
+        figure = f"{float(figure):,.0f}" if self.ratio >= 10 else figure
         return f"the error is {figure} times what {self.precision} rounding explains"
 
 

@@ -29,6 +29,7 @@ TF32 = Format(11, "TF32")
 MAYBE_TF32, FEW_CHANNELS = Format(12, "TF32"), 8
 FP16 = Format(11, "FP16", 2.0**-24)
 BF16 = Format(8, "BF16")
+INT8 = Format(8, "INT8")  # steps of the largest value in a block, over 127
 FP16_MAX = 65504.0
 
 OF_TYPE: dict[int, Format] = {

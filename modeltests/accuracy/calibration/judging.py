@@ -134,7 +134,7 @@ class _Judge:
             note = f"{precision} rounding moves it so much that the check proves little"
         elif ties := self._ties.get(check.name):
             note = f"{ties} of {check.total} differ at near ties, which {precision} rounding explains"
-        ratio = found.ratio if found and math.isfinite(found.ratio) else None
+        ratio = found.ratio if found and found.ratio < Rounding.MOST_RATIO else None
         rms_error = found.rms_error if found and math.isfinite(found.rms_error) else None
         weak |= bound.weak
         predicted_rms = bound.rms_error if found else None

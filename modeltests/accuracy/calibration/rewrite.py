@@ -9,7 +9,9 @@ import onnx
 from onnx import TensorProto, helper
 
 from modeltests.accuracy.calibration import formats
-from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, FP32, Format
+from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, FP32, INT8, Format
+from modeltests.accuracy.calibration.int8_inputs import int8_inputs
+from modeltests.accuracy.calibration.recurrence import can_step, in_steps
 from modeltests.accuracy.calibration.rounders import PLAIN, SLOTS, Rounders
 from modeltests.backends.ort.fp16 import integer_scaling
 from modeltests.results.calibration import Arithmetic
@@ -52,6 +54,7 @@ class Rewrite:
         self._inferred = {port.name: tuple(dim.dim_value for dim in port.type.tensor_type.shape.dim) for port in ports}
         self._inferred |= self._shapes
         self._scaling = integer_scaling(model.graph)
+        self._int8 = int8_inputs(model.graph, optimised=not arithmetic.tf32)  # CUDA's kernel keeps its input as it is
         self.coarsest = FP32  # of the formats that the model meets
         self.coarsest_for: dict[str, Format] = {}  # by each node's outputs, of those that its own inputs meet
         self.output_formats = self._graph(model.graph, None)
@@ -99,19 +102,32 @@ class Rewrite:
         for position, tensor in inputs.items():
             own = None if moves else formats.reading(node, position, products, tensor.constant)
             node.input[position] = self._read(scope, tensor, min(own, storage)) if own else tensor.name
+        if blocks := self._int8.get(node.output[0]):
+            node.input[0] = self.rounders.round_to_int8(scope.nodes, node.input[0], blocks, inputs[0].slot)
+            self.coarsest = min(self.coarsest, INT8)
         subgraphs = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
         for subgraph in subgraphs:
             self._graph(subgraph, scope)
         for attribute in node.attribute:
             if between_floats and attribute.name == "to":
                 attribute.i = TensorProto.FLOAT
-        scope.nodes.append(node)
+            if node.op_type == "MatMulNBits" and attribute.name == "accuracy_level":
+                attribute.i = 0  # or the CPU would round in the exact run too
+        scope.nodes += self._in_place_of(scope, node, storage)
         self.coarsest_for |= dict.fromkeys(node.output, self.coarsest)
         self.coarsest = min(before, self.coarsest)
         if self._arithmetic.lowered_sums:
             own = formats.OF_TYPE.get(scope.types.get(node.output[0], 0), EXACT)
             storage = formats.sums(original, self._inferred, min(storage, own))
         self._define_outputs(scope, node, list(inputs.values()), storage, moves=moves, known=not subgraphs)
+
+    def _in_place_of(self, scope: _Scope, node: onnx.NodeProto, storage: Format) -> list[onnx.NodeProto]:
+        """Give the node itself, or its steps if it is a recurrent one whose state is held in 16 bits."""
+        if can_step(node, self.rounders.opset):
+            own = formats.OF_TYPE.get(scope.types.get(max(node.output), 0), EXACT)
+            if (state := min(storage, own)) < FP32:
+                return in_steps(self.rounders, node, state, next(self._slots) % SLOTS)
+        return [node]
 
     def _define_outputs(
         self, scope: _Scope, node: onnx.NodeProto, inputs: list[_Tensor], storage: Format, *, moves: bool, known: bool
@@ -134,6 +150,18 @@ class Rewrite:
                 scope.tensors[name] = replace(
                     tensor, name=self.rounders.offset(scope.nodes, tensor.name, node.input[0])
                 )
+            if node.op_type == "SoftmaxCrossEntropyLoss" and tensor.held_in:
+                scale = self._loss_of_a_guess(scope, node) if name == node.output[0] else ""
+                scope.tensors[name] = replace(tensor, name=self.rounders.offset(scope.nodes, tensor.name, scale))
+
+    def _loss_of_a_guess(self, scope: _Scope, node: onnx.NodeProto) -> str:
+        """Add the loss of equal scores, which is about 1 for each term.
+
+        A small term is the logarithm of a sum just above 1, so its error is that sum's, however small it is itself.
+        """
+        equal = self.rounders.clip(scope.nodes, node.input[0], 0.0, 0.0)
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        return self.rounders.add(scope.nodes, node.op_type, equal, *node.input[1:], **attributes)
 
     def _define(
         self, scope: _Scope, name: str, slot: int | None = None, *, at_least: Format = EXACT, constant: bool = False

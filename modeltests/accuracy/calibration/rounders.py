@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, Format
+from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, INT8, Format
+from modeltests.accuracy.calibration.int8_inputs import Blocks
 
 SLOTS = 16  # tensors share this many pairs of steering inputs
 PLAIN = -1  # the slot of tensors that every draw rounds as the hardware does
@@ -29,25 +30,48 @@ class Rounders:
     """Makes the nodes for one model, and the values of the inputs that they add to it."""
 
     def __init__(self, opset: int) -> None:
-        self._opset, self._numbers = opset, count()
+        self.opset, self._numbers = opset, count()
         self._steered: set[tuple[int, int]] = set()  # bits and slot
-        self.constants: dict[float, onnx.TensorProto] = {}
+        self.constants: dict[str, onnx.TensorProto] = {}
 
     def add(self, nodes: list[onnx.NodeProto], operator: str, *inputs: str, **attributes: Any) -> str:
         """Append one node, and return the name of its output."""
-        nodes.append(helper.make_node(operator, inputs, [output := f"{_PREFIX}{next(self._numbers)}"], **attributes))
-        return output
+        nodes.append(helper.make_node(operator, inputs, outputs := self.names(1), **attributes))
+        return outputs[0]
+
+    def names(self, how_many: int) -> list[str]:
+        """Make up names for new tensors."""
+        return [f"{_PREFIX}{next(self._numbers)}" for _ in range(how_many)]
 
     def round(self, nodes: list[onnx.NodeProto], name: str, to: Format, slot: int) -> str:
         """Append the nodes that round a tensor, and return the rounded one."""
-        self._steered.add((to.bits, slot))
-        scale, gain = _steering(to.bits, slot)
         size = value = self.clip(nodes, name, -_HUGE, _HUGE)
         if to.name == FP16.name:
             size = self.clip(nodes, self.add(nodes, "Abs", value), _FP16_NORMAL, _HUGE)
+        return self.add(nodes, "Add", name, self._error(nodes, value, size, to, slot))
+
+    def round_to_int8(self, nodes: list[onnx.NodeProto], name: str, blocks: Blocks, slot: int) -> str:
+        """Append the nodes that round each block of the last axis to 127ths of its largest magnitude."""
+        value = self.clip(nodes, name, -_HUGE, _HUGE)
+        members = np.arange(0, blocks.length, blocks.size)[:, None] + np.arange(blocks.size)
+        sizes = self.clip(nodes, self.add(nodes, "Abs", value), 1 / _HUGE, _HUGE)
+        sizes = self.add(nodes, "Gather", sizes, self.indices(np.minimum(members, blocks.length - 1)), axis=-1)
+        if self.opset < 18:
+            largest = self.add(nodes, "ReduceMax", sizes, axes=[-1], keepdims=0)
+        else:
+            largest = self.add(nodes, "ReduceMax", sizes, self.indices([-1]), keepdims=0)
+        unit = self.add(nodes, "Mul", largest, self._constant(128 / 127))
+        unit = self.add(nodes, "Gather", unit, self.indices(np.arange(blocks.length) // blocks.size), axis=-1)
+        error = self._error(nodes, self.add(nodes, "Div", value, unit), self._constant(1.5), INT8, slot)
+        return self.add(nodes, "Add", name, self.add(nodes, "Mul", error, unit))
+
+    def _error(self, nodes: list[onnx.NodeProto], value: str, size: str, to: Format, slot: int) -> str:
+        """Append the nodes that give the error of rounding `value` to the steps that a format has at `size`."""
+        self._steered.add((to.bits, slot))
+        scale, gain = _steering(to.bits, slot)
         large = self.add(nodes, "Mul", size, scale)
         rounded = self.add(nodes, "Sub", self.add(nodes, "Add", value, large), large)
-        return self.add(nodes, "Add", name, self.add(nodes, "Mul", self.add(nodes, "Sub", rounded, value), gain))
+        return self.add(nodes, "Mul", self.add(nodes, "Sub", rounded, value), gain)
 
     def offset(self, nodes: list[onnx.NodeProto], name: str, scale: str = "") -> str:
         """Append nodes that add a tiny error: an absolute one, or one in proportion to the tensor `scale`."""
@@ -62,14 +86,19 @@ class Rounders:
 
     def clip(self, nodes: list[onnx.NodeProto], name: str, low: float, high: float) -> str:
         """Append a Clip in the form that the model's opset has."""
-        if self._opset < 11:
+        if self.opset < 11:
             return self.add(nodes, "Clip", name, min=low, max=high)
         return self.add(nodes, "Clip", name, self._constant(low), self._constant(high))
 
-    def _constant(self, value: float) -> str:
-        if value not in self.constants:
-            self.constants[value] = numpy_helper.from_array(np.array(value, np.float32), f"{_PREFIX}constant {value}")
-        return str(self.constants[value].name)
+    def indices(self, values: Any) -> str:
+        """Name a constant of integers."""
+        return self._constant(values, np.int64)
+
+    def _constant(self, values: Any, dtype: type = np.float32) -> str:
+        array = np.array(values, dtype)
+        if (key := f"{array.dtype} {array.tolist()}") not in self.constants:
+            self.constants[key] = numpy_helper.from_array(array, *self.names(1))
+        return str(self.constants[key].name)
 
     def inputs(self) -> list[onnx.ValueInfoProto]:
         """Declare the steering inputs."""

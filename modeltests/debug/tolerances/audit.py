@@ -123,7 +123,7 @@ def _needless(rule: Rule, matched: list[Result]) -> str:
     if any(check.compare != "elementwise" for check in checks):
         return ""
     remedy = "Remove it."
-    if all(check.rounding and check.rounding.precision == "FP32" for check in checks):
+    if all(check.rounding and check.rounding.is_of_cpu for check in checks):
         remedy = 'Put "calibrate": "on" in place of its figures.'
     return f"it is no longer needed: a calibrated bound passes its {counted(len(checks), 'check')}. {remedy}"
 

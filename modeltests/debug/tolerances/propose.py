@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modeltests.common.text import counted
-from modeltests.results.records import Environment, OutputCheck, Result, Status
+from modeltests.results.records import Environment, OutputCheck, Result, Rounding, Status
 from modeltests.results.run import Run
 
 _XFAIL = 'expect the failure with "action": "xfail" until it is mended'
@@ -80,7 +80,7 @@ def _proposal(
     worst = max(failed, key=lambda each: each.check.tolerance_used or math.inf)
     check, machine, causes = worst.check, worst.environment, [cause.text for cause in worst.result.causes]
     used, rounding = "no tolerance", check.rounding or "the model was not calibrated, so this may not be rounding"
-    if check.tolerance_used:
+    if check.tolerance_used and check.tolerance_used < Rounding.MOST_RATIO:
         used = f"{check.tolerance_used:.3g} times atol={check.atol:g}, rtol={check.rtol:g}"
     evidence = [
         f"On {machine.gpu or machine.cpu} with ONNX Runtime {machine.onnxruntime}, {check.differing} of {check.total} "
