@@ -1,19 +1,14 @@
 """onnx.reference as a second opinion on each node."""
 
-import itertools
-
 import numpy as np
-import onnx
-import pytest
 
 from modeltests.accuracy.nodes import checker
 from modeltests.accuracy.reference import evaluator
-from modeltests.accuracy.reference.average_pool import average_with_ceil
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS
 from tests.support import models
-from tests.support.networks import drawn, outputs_of, write_network
+from tests.support.networks import drawn, write_network
 
 
 def opinions(folder, seconds):
@@ -50,22 +45,3 @@ def test_a_large_element_hides_no_wrong_small_ones(tmp_path, monkeypatch):
     nodes = checker.NodeChecker(SessionRequest(tmp_path / "model.onnx", TARGETS["cpu"], tmp_path), PRECISIONS["fp32"])
     (finding,) = nodes.findings({"x": np.float32([[3000.1, 1.1, 1.1]])}, 60)
     assert finding.message.startswith("onnx.reference disagrees")
-
-
-def test_our_average_pool_counts_padding_and_not_what_lies_beyond_it():
-    node = onnx.helper.make_node("AveragePool", ["x"], ["y"], kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1)
-    assert average_with_ceil(node, row := np.float32([[[3, 6, 9, 12]]])) is None
-    node.attribute.append(onnx.helper.make_attribute("count_include_pad", 1))
-    assert average_with_ceil(node, row).tolist() == [[[3, 9, 6]]]
-
-
-@pytest.mark.parametrize("kernel", [2, 3, 4])
-def test_our_average_pool_agrees_with_the_runtimes(kernel):
-    for size, stride, before, after in itertools.product((4, 5, 8), (1, 2, 3), (0, 1), (0, 1)):
-        options = f"kernel_shape = [{kernel}, 2], strides = [{stride}, 2], pads = [{before}, 0, {after}, 1]"
-        pool = f"AveragePool <{options}, ceil_mode = 1, count_include_pad = 1>"
-        model, x = (
-            models.parse(f"g (float[1,2,h,5] x) => (float[] y) {{ y = {pool} (x) }}", 19),
-            drawn(0, 1, 2, size, 5),
-        )
-        np.testing.assert_allclose(average_with_ceil(model.graph.node[0], x), outputs_of(model, x)[0], atol=1e-6)

@@ -39,7 +39,9 @@ def linear_classifier(
     """Give each row's label and scores."""
     scores = _margins(x, coefficients, intercepts)
     if scores.shape[1] == 1:
-        raise NoOpinion("the second score of a classifier with one margin is unspecified")
+        if post_transform != "LOGISTIC":
+            raise NoOpinion("the second score of a classifier with one margin is unspecified")
+        scores = np.hstack([-scores, scores])
     return best_labels(scores, classlabels_strings or classlabels_ints), as_float32(transformed(scores, post_transform))
 
 

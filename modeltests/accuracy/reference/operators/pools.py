@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import Tensor, is_float
-from modeltests.accuracy.reference.definitions import Call, NoOpinion, defines, wide
+from modeltests.accuracy.reference.definitions import Call, NoOpinion, Readings, defines, wide
 from modeltests.accuracy.reference.operators.reductions import refuse_nan
 from modeltests.accuracy.reference.operators.windows import Ints, Window, as_given, placed
 
 
 @defines("MaxPool")
-def max_pool(x: Tensor, *, call: Call, storage_order: int = 0, **where: Any) -> tuple[Tensor, Tensor | None]:
+def max_pool(x: Tensor, *, call: Call, storage_order: int = 0, **where: Any) -> Any:
     """Give each window's largest value and, if it is wanted, the first place that holds it."""
     refuse_nan(x)
     axes = _axes(x, **where)
     lowest = -np.inf if is_float(x.dtype) else np.iinfo(x.dtype).min
     if not any(call.outputs[1:]):
-        return _pooled(x, axes, np.maximum, lowest), None
+        y = _pooled(x, axes, np.maximum, lowest)
+        if x.dtype.kind == "f" and np.isneginf(y).any():  # a runtime may start from the lowest finite number
+            return Readings(np.maximum(y, np.finfo(y.dtype).min), y)
+        return y
     places = np.arange(x.size).reshape(x.shape)
     if storage_order:
         places = places.reshape(*x.shape[:2], *x.shape[:1:-1]).transpose(0, 1, *range(x.ndim - 1, 1, -1))

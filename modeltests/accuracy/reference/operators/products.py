@@ -27,7 +27,7 @@ def gemm(
     transB: int = 0,
 ) -> Any:
     """Compute `alpha * a @ b + beta * c`."""
-    a, b = a.T if transA else a, b.T if transB else b
+    a, b = a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.T if transB else b
     if is_float(a.dtype):
         return alpha * product(a, b) + (0 if c is None or not beta else beta * wide(c))
     if (alpha, beta) != (1, 1):

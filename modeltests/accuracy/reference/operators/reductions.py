@@ -50,10 +50,8 @@ _TOTALS: dict[str, Callable[[Tensor, Axes], Any]] = {
 
 
 @defines(*_TOTALS, "ReduceMax", "ReduceMin")
-def reduce(
-    x: Tensor, axes: Any = (), *, call: Call, keepdims: int = 1, noop_with_empty_axes: int = 0
-) -> Any:  # `axes` is an attribute in old opsets
-    """Reduce along some axes, or along all if none is named."""
+def reduce(x: Tensor, axes: Any = (), *, call: Call, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+    """Reduce along some axes, or along all if none is named. They are an attribute in old opsets."""
     along = tuple(np.ravel(axes).tolist()) or (() if noop_with_empty_axes else tuple(range(x.ndim)))
     if call.operator not in _TOTALS:
         y = _extreme(x, along, largest=call.operator == "ReduceMax")

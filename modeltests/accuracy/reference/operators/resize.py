@@ -10,6 +10,8 @@ import numpy as np
 from modeltests.accuracy.comparing.elementwise import Tensor, is_float
 from modeltests.accuracy.reference.definitions import Call, NoOpinion, Readings, defines, wide
 
+_TIE = 1e-6  # a place this near to halfway between two pixels is halfway
+
 
 class _Axis(NamedTuple):
     """One axis that is resized. Its floats are of the type in which places are to be computed."""
@@ -65,8 +67,6 @@ def _readings(x: Tensor, roi: Any, scales: Any, sizes: Any, options: _Options) -
     if options.mode != "nearest" and not is_float(x.dtype):
         raise NoOpinion("the rounding of interpolated integers is unspecified")
     rough, fine = (_axes(x, roi, scales, sizes, options, real) for real in (np.float32, np.float64))
-    if sizes is not None and options.mode == "nearest" and options.nearest_mode.startswith("round"):
-        return _resized(x, fine, options)  # the mode itself says where an exact tie goes
     if all(axis.length == axis.size for axis in rough) and not options.crops:
         return Readings(x, _resized(x, fine, options))
     usual = _resized(x, rough, options)
@@ -127,11 +127,11 @@ def _resized(x: Tensor, axes: list[_Axis], options: _Options) -> Tensor:
 
 
 def _nearest(places: Tensor, mode: str) -> Any:
-    places = places.round(9)  # so that float64's own error hides no tie
     if mode == "round_prefer_floor":
-        return np.ceil(places - 0.5)
+        return np.ceil(places - 0.5 - _TIE)
     if mode == "round_prefer_ceil":
-        return np.floor(places + 0.5)
+        return np.floor(places + 0.5 + _TIE)
+    places = places.round(9)  # so that float64's own error moves no whole number
     return np.floor(places) if mode == "floor" else np.ceil(places)
 
 

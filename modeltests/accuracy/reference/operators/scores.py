@@ -32,7 +32,7 @@ def transformed(scores: Tensor, transform: str) -> Any:
         return sigmoid(scores)
     if transform == "SOFTMAX":
         return softmax(scores)
-    raise NoOpinion(f"the specification does not say how {transform} is computed")
+    raise NoOpinion(f"the specification does not say how the transform {transform} is computed")
 
 
 def best_labels(scores: Tensor, labels: Sequence[int] | Sequence[str]) -> Tensor:

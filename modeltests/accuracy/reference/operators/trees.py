@@ -119,9 +119,9 @@ def tree_classifier(x: Tensor, *, post_transform: str = "NONE", **given: Any) ->
     forest, base = _forest(given, "class"), _numbers(given, "base_values")
     scores = forest.scores(rows_of(x), len(labels))
     if len(labels) == 2 and np.ptp(forest.targets) == 0:
-        if np.ptp(base) or post_transform not in ("NONE", "LOGISTIC"):
+        if base.size > 1 or forest.targets[0] or post_transform not in ("NONE", "LOGISTIC"):
             raise NoOpinion("the second score of trees that score one class is unspecified")
-        second = scores.sum(1) + base.flat[0]
+        second = scores[:, 0] + base
         is_probability = post_transform == "NONE" and forest.weights.min() >= 0
         scores = np.stack([1 - second if is_probability else -second, second], 1)
     else:
