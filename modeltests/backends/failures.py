@@ -69,6 +69,17 @@ def lacks_a_provider(error: Exception) -> bool:
     return bool(re.search(f"{_OTHER_PROVIDERS}|Could not find an implementation for|Failed to find kernel", str(error)))
 
 
+def is_not_implemented(error: Exception) -> bool:
+    """Say whether the runtime declined something that it has never offered."""
+    return bool(re.search(r"(?i)not.implemented|not supported|unsupported", str(error)))
+
+
+def failed_operator(error: Exception) -> str:
+    """Name the operator of the node on which a run failed, or return "" if the runtime does not say."""
+    named = re.findall(r"while running (\w+) node", str(error))
+    return str(named[-1]) if named else ""
+
+
 def with_remedy(message: str) -> str:
     """Add to a runtime's message the flag that mends it, if there is one."""
     remedy = next((remedy for words, remedy in _REMEDIES.items() if re.search(words, message)), None)

@@ -183,8 +183,9 @@ class Planner:
         pair = Pair(spec, case, setup, decision, options, tf32, Mode.END_TO_END, optimisation, opset)
         if (given := [*_own_settings(case), *self.settings.session_settings]) and setup.provider.uses_onnxruntime:
             pair = replace(pair, session_settings=merged(given))
-        if not case.data_sets:
-            draws = Choices(case.hints, dict(self.settings.dims), read_config(case.model), self.settings.deep)
+        if not case.data_sets or self.settings.deep:
+            dims, resize = dict(self.settings.dims), not setup.provider.compiles
+            draws = Choices(case.hints, dims, read_config(case.model), self.settings.deep, resize)
             pair = replace(pair, draws=draws)
         return pair.timed_as(self.settings.timing_mode) if self.settings.timed else pair
 

@@ -86,7 +86,7 @@ def test_a_decoder_gets_an_empty_and_a_filled_cache_whatever_the_masks_length_is
     model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = total
     found = draws(model, deep=True)
     assert [found[name]["past_key"].shape[2] for name in ("seed_0", "seed_1", "larger_batch")] == [0, 8, 5]
-    for inputs in found.values():
+    for inputs in (found[name] for name in found.keys() - {"empty", "masked"}):
         past, new = inputs["past_key"].shape[2], inputs["input_ids"].shape[1]
         assert inputs["attention_mask"].tolist()[0] == [1] * (past + new) and (new == 1 or total != "past + 1")
         assert inputs["position_ids"][0].tolist() == list(range(past, past + new))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -140,7 +141,8 @@ def drawn(model: Path, signature: Signature, choices: Choices) -> Source:
     known = drawer.dimensions()
     if name := next((name for name in choices.dims if name not in known), None):
         raise UserError(f"--dim {name}: {model} has no such dimension. It has: {', '.join(known) or 'none'}.")
-    stream = ((f"seed {seed}", drawer.draw(usual(seed)[0]).inputs) for seed in range(DRAWS))
+    recipes = (replace(usual(seed)[0], fitted=True) for seed in range(DRAWS))
+    stream = ((f"seed {recipe.seed}", drawer.draw(recipe).inputs) for recipe in recipes)
     return OneByOne("drawn inputs", signature, lambda most: list(islice(stream, most)))
 
 

@@ -18,6 +18,7 @@ class Choices:
     dims: dict[str, int] = field(default_factory=dict)
     config: dict[str, int] = field(default_factory=dict)
     deep: bool = False
+    resize: bool = True  # not for a provider that builds an engine for the shapes that it is shown
 
 
 def read_config(model: Path) -> dict[str, int]:

@@ -18,6 +18,8 @@ class Style(Enum):
     ZEROS = "half zeros"
     TIES = "tied"
     HUGE = "past 2^31"
+    LARGE_MEAN = "around 1000"
+    MASKED = "partly minus infinity"
 
 
 def floats(style: Style, shape: Sequence[int], random: np.random.RandomState) -> tuple[Any, str]:
@@ -29,7 +31,22 @@ def floats(style: Style, shape: Sequence[int], random: np.random.RandomState) ->
     values = random.normal(-2 if style is Style.NEGATIVE else 0, 1, shape)
     if style is Style.ZEROS:
         return np.where(random.random_sample(shape) < 0.5, 0, values), style.value
-    return values, (Style.SIGNED if style is Style.HUGE else style).value
+    if style is Style.LARGE_MEAN:
+        return values + 1000, style.value
+    return values, (style if style is Style.NEGATIVE else Style.SIGNED).value
+
+
+def masked(values: Any, *, whole_rows: bool) -> Any:
+    """Put minus infinity in the last place of every axis, or else in every other element of the last axis."""
+    values = np.array(values, ndmin=1)
+    if not whole_rows:
+        values[..., 1::2] = -np.inf
+    elif sum(size > 1 for size in values.shape) < 2:
+        values[...] = -np.inf
+    else:
+        for axis in (axis for axis, size in enumerate(values.shape) if size > 1):
+            values.swapaxes(0, axis)[-1] = -np.inf
+    return values
 
 
 def integers(

@@ -23,6 +23,7 @@ class Kind(Enum):
     LENGTH = "length"
     SIZE = "size"  # a shape, a count or an axis
     SWITCH = "switch"
+    SETTING = "setting"  # of a search for the next tokens
     CACHE = "cache"  # the keys or values of earlier tokens
     CROSS_CACHE = "cross cache"  # likewise, of an encoder's tokens
 
@@ -40,6 +41,9 @@ _CACHE = re.compile(r"past|cache")
 _POSITION = re.compile(r"position|(^|_)pos(_|$)")
 _LENGTH = re.compile(r"(^|_|seq)(len|lens|length|lengths)(_|$)")
 _POSITIVE = {"Log": 0, "Sqrt": 0, "QuantizeLinear": 1, "DequantizeLinear": 1, "BatchNormalization": 4}
+_BEAMS = ("max_length", "min_length", "num_beams", "num_return_sequences", "length_penalty", "repetition_penalty")
+_ONE_BEAM = ("max_length", "min_length", "repetition_penalty")
+_SEARCHES = {"BeamSearch": _BEAMS, "WhisperBeamSearch": _BEAMS, "GreedySearch": _ONE_BEAM, "Sampling": _ONE_BEAM}
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
 
@@ -60,9 +64,16 @@ def is_whole(port: onnx.ValueInfoProto) -> bool:
     return bool(port.type.tensor_type.elem_type) and dtype_of(port.type).kind in "biu"
 
 
+def setting_of(use: Use) -> str:
+    """Name the setting that a search takes at this position, or return ""."""
+    return dict(enumerate(_SEARCHES.get(use.operator, ()), 1)).get(use.position, "")
+
+
 def _role(port: onnx.ValueInfoProto, uses: Uses) -> Role:
     name, direct, rank = port.name.lower(), list(uses.of_values(port.name)), len(dims_of(port.type) or ())
     sizes = [use for use in direct if use.is_size]
+    if settings := list(filter(setting_of, direct)):
+        return Role(Kind.SETTING, settings)
     if lookups := uses.lookups(port.name):
         return Role(Kind.POSITION if _POSITION.search(name) else Kind.INDEX, lookups)
     if not is_whole(port):

@@ -15,7 +15,7 @@ import onnx
 from modeltests.suites.data.data_sets import Signature
 from modeltests.suites.data.values import dims_of
 from modeltests.suites.inputs.roles import Kind, Role
-from modeltests.suites.inputs.uses import Uses, attribute
+from modeltests.suites.inputs.uses import Use, Uses, attribute
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -25,7 +25,7 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"floor": math.floor, "ceiling": math.ceil, "Min": min, "Max": max}
-_CACHES = (Kind.CACHE, Kind.CROSS_CACHE)
+CACHES = (Kind.CACHE, Kind.CROSS_CACHE)
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,12 @@ class Sizes:
         """Take the lengths that other inputs must agree with from the first input that has each."""
         shape, kind, name = self.shapes[port.name], self._roles[port.name].kind, port.name.lower()
         if self._caches and port is self._caches[0]:
-            free = [axis for axis, dim in enumerate(dims_of(port.type) or ()) if dim is None and axis]
+            dims = self._required(port) or dims_of(port.type) or ()
+            free = [axis for axis, dim in enumerate(dims) if dim is None and axis]
             self.past = shape[free[-1] if free else -2]
-        elif "encoder" in name and kind not in _CACHES and len(shape) > 1:
+        elif "encoder" in name and kind not in CACHES and len(shape) > 1:
             self.encoded = self.encoded or shape[1]
-        elif kind not in (*_CACHES, Kind.MASK) and len(shape) > 1:
+        elif kind not in (*CACHES, Kind.MASK) and len(shape) > 1:
             free = [size for size, dim in zip(shape[1:], (dims_of(port.type) or ())[1:], strict=False) if dim is None]
             self.new, self.sequence = self.new or shape[1], self.sequence or [*free, shape[1]][0]
 
@@ -108,6 +109,8 @@ class Sizes:
         """Give the sizes that the first weights to meet an input demand of it, or that config.json does."""
         dims = dims_of(port.type)
         for use in self._uses.of_shape(port.name):
+            if use.operator == "GroupQueryAttention" and use.position in (3, 4) and (head := self._head_size(use)):
+                return [None, attribute(use.node, "kv_num_heads", 1), None, head]
             weight = self._uses.weight_shape(use.node.input[1]) if len(use.node.input) > 1 else None
             if not weight or use.position or len(weight) < 2:
                 continue
@@ -119,6 +122,11 @@ class Sizes:
                 return [*[None] * (len(dims or [1, 1]) - 1), weight[attribute(use.node, "transB", 0) - 2]]
         return []
 
+    def _head_size(self, use: Use) -> int:
+        """Work out the size of an attention's heads from its query, which may hold the keys and values too."""
+        packed = 0 if use.node.input[1] else 2 * attribute(use.node, "kv_num_heads", 1)
+        return (self._uses.width(use.node.input[0]) or 0) // (attribute(use.node, "num_heads", 1) + packed)
+
     def _usual(self, port: onnx.ValueInfoProto | None, label: str, axis: int, dims: list[int | None]) -> int:
         scale, kind = self._scale, self._roles[port.name].kind if port else Kind.DATA
         is_last_free = all(dim is not None for dim in dims[axis + 1 :])
@@ -126,9 +134,9 @@ class Sizes:
             return scale.past
         if "batch" in label or (not axis and not (kind is Kind.POSITION and len(dims) == 1)):
             return scale.batch
-        if port and self._caches and kind not in _CACHES and "encoder" not in port.name.lower():
+        if port and self._caches and kind not in CACHES and "encoder" not in port.name.lower():
             return 1 if self._one_token else scale.new or scale.length
-        if len(dims) != 4 or kind in (*_CACHES, Kind.MASK, Kind.INDEX):
+        if len(dims) != 4 or kind in (*CACHES, Kind.MASK, Kind.INDEX):
             return scale.length
         return 3 if axis == 1 and dims[3] not in (1, 3) else scale.side
 

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.suites.inputs.roles import Kind, Role
+from modeltests.suites.inputs.edges import takes_a_masked_row
+from modeltests.suites.inputs.numbers import Style
+from modeltests.suites.inputs.roles import Kind, Role, setting_of
 from modeltests.suites.inputs.sizes import Sizes
 from modeltests.suites.inputs.uses import Use, Uses, attribute, table_of
 
 _SMALL = 3  # a count that nothing else decides
+_NEW_TOKENS = 8  # that a search adds
 
 
 class Structure:
@@ -26,21 +29,25 @@ class Structure:
         has_cache: bool,
         odd: bool,
         vocabulary: int | None,
+        style: Style,
     ) -> None:
         """`shape_of` gives any tensor's shape, where it is known. An `odd` draw has padding, and its switches off."""
         self._uses, self._sizes, self._shape_of, self._random = uses, sizes, shape_of, random
-        self._has_cache, self._odd, self._vocabulary = has_cache, odd, vocabulary
+        self._has_cache, self._odd, self._vocabulary, self._style = has_cache, odd, vocabulary, style
 
     def draw(self, name: str, role: Role, shape: tuple[int, ...]) -> tuple[Any, str] | None:
         """Give an input's values and say what they are, or return None if nothing is known of them."""
         if role.kind is Kind.SWITCH:
             on = self._sizes.past > 0 if self._has_cache else not self._odd
             return np.full(shape, on), f"a switch that is {'on' if on else 'off'}"
+        if role.kind is Kind.SETTING:
+            value = self._setting(role.uses[0])
+            return np.full(shape, value), f"the setting {value}"
         if role.kind is Kind.POSITION:
             places = (self._sizes.past + np.arange(shape[-1] if shape else 1)) % (self._rows(role.uses) or 1 << 62)
             return np.broadcast_to(places if shape else places[0], shape), f"positions from {self._sizes.past}"
         if role.kind is Kind.MASK:
-            return self._mask(name.lower(), role, shape)
+            return self._mask(name, role, shape)
         if role.kind is Kind.LENGTH:
             length, count = self._length(name.lower(), role), math.prod(shape)
             if self._odd and count > 1 and not self._has_cache:  # the longest first, as a packed sequence needs
@@ -51,6 +58,11 @@ class Structure:
         rows = self._rows(role.uses) if role.kind is Kind.INDEX else None
         rows = rows or (self._vocabulary if name.endswith("input_ids") else None)
         return self._indices(rows, role, shape) if rows else None
+
+    def _setting(self, use: Use) -> float:
+        prompt = 0 if attribute(use.node, "model_type", 0) else self._sizes.sequence  # only GPT's result starts with it
+        known = {"max_length": prompt + _NEW_TOKENS, "num_beams": 2, "repetition_penalty": 1.25 if self._odd else 1}
+        return known.get(setting_of(use), 1)
 
     def _rows(self, lookups: Sequence[Use]) -> int | None:
         """Count the rows of the smallest table that these nodes index."""
@@ -71,7 +83,10 @@ class Structure:
         return min(counts, default=None)
 
     def _indices(self, rows: int, role: Role, shape: tuple[int, ...]) -> tuple[Any, str]:
-        if any(use.operator.startswith("Scatter") for use in role.uses):  # two writes to a place may come in any order
+        scatters = [use for use in role.uses if use.operator.startswith("Scatter")]
+        if self._style is Style.TIES and all(map(_reduces, scatters)):
+            return self._random.choice([0, rows // 2, rows - 1], shape), f"repeated indices into {rows} rows"
+        if scatters:  # two plain writes to a place may come in any order
             places = np.indices(shape).sum(0) if shape else 0
             return self._random.permutation(rows)[places % rows], f"different indices into {rows} rows"
         values = np.asarray(self._random.randint(0, rows, shape))
@@ -84,9 +99,12 @@ class Structure:
         length = shape[-1] if shape else 1
         padding = length // 4 if self._odd and not self._has_cache else 0
         kept, text = np.broadcast_to(np.arange(length) < length - padding, shape or 1), f"{padding} padded"
+        if self._style is Style.MASKED and takes_a_masked_row(name, role, self._uses):
+            kept, text = kept.copy(), "a row wholly padded"
+            kept[-1 if kept.ndim > 1 else ...] = False
         if role.uses:  # these add it to scores
             return np.where(kept, 0, -1e4).reshape(shape), f"a mask to add, with {text}"
-        return (kept != ("padding" in name)).reshape(shape), f"a mask, with {text}"
+        return (kept != ("padding" in name.lower())).reshape(shape), f"a mask, with {text}"
 
     def _length(self, name: str, role: Role) -> int:
         sizes = self._sizes
@@ -124,3 +142,7 @@ class Structure:
         if operator.startswith(("Reduce", "Unsqueeze", "CumSum")):
             return np.arange(count)
         return {"ConstantOfShape": _SMALL, "Loop": _SMALL, "OneHot": _SMALL, "Tile": 2, "Pad": 1}.get(operator)
+
+
+def _reduces(scatter: Use) -> bool:
+    return any(each.name == "reduction" and each.s != b"none" for each in scatter.node.attribute)

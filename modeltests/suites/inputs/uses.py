@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import numpy_helper
@@ -63,11 +64,13 @@ class Uses:
         self._readers: dict[str, list[Use]] = defaultdict(list)
         self._makers: dict[str, onnx.NodeProto] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
+        self.operators: dict[str, str] = {}  # each with its domain, which is "" for ONNX's own
         self._note(model.graph)
 
     def _note(self, graph: onnx.GraphProto) -> None:
         self._constants |= {tensor.name: tensor for tensor in graph.initializer}
         for node in graph.node:
+            self.operators[node.op_type] = "" if node.domain == "ai.onnx" else node.domain
             self._makers |= dict.fromkeys(node.output, node)
             for position, name in enumerate(node.input):
                 self._readers[name].append(Use(node, position))
@@ -76,6 +79,10 @@ class Uses:
                     self._constants[node.output[0]] = attribute.t
                 elif attribute.HasField("g"):
                     self._note(attribute.g)
+
+    def readers(self, name: str) -> list[Use]:
+        """List the nodes that read this very tensor."""
+        return self._readers[name]
 
     def of_values(self, name: str) -> Iterator[Use]:
         """Yield the nodes that get this tensor's values, however they were moved, cast or shifted on the way."""
@@ -126,6 +133,21 @@ class Uses:
             return None
         return None if tensor.external_data else int(numpy_helper.to_array(tensor).item())
 
+    def constant(self, name: str) -> Any:
+        """Return the values of a small constant, or else None."""
+        tensor = self._constants.get(name)
+        return None if tensor is None else _values(tensor)
+
+    def width(self, name: str) -> int | None:
+        """Count the outputs of the last matrix product on the way to a tensor."""
+        while (node := self._makers.get(name)) and node.input:
+            if node.op_type.startswith("MatMul"):
+                return attribute(node, "N", 0) or (self.weight_shape(node.input[1]) or [None])[-1]
+            if node.op_type in ("Slice", "Split"):
+                break
+            name = node.input[0]
+        return None
+
     def weight_shape(self, name: str) -> list[int] | None:
         """Return the shape of a constant, even one that is cast or dequantised first."""
         while name not in self._constants and (node := self._makers.get(name)) and node.op_type in _KEEPS_SHAPE:
@@ -137,6 +159,23 @@ def table_of(use: Use) -> str:
     """Name the tensor that a lookup indexes."""
     position = _LOOKUPS[use.operator][use.position]
     return str(use.node.input[position]) if position < len(use.node.input) else ""
+
+
+def _values(tensor: onnx.TensorProto) -> Any:
+    """Give a tensor's elements, unless they are in another file or were too many to be read."""
+    with suppress(ValueError, TypeError):
+        return None if tensor.external_data else numpy_helper.to_array(tensor)
+    return None
+
+
+def listed(node: onnx.NodeProto, *names: str) -> list[Any]:
+    """Return the items of all these attributes of a node, with text decoded."""
+    items: list[Any] = []
+    for each in (each for each in node.attribute if each.name in names):
+        if each.HasField("t") and (values := _values(each.t)) is not None:
+            items += values.ravel().tolist()
+        items += [*each.ints, *each.floats, *(text.decode(errors="replace") for text in each.strings)]
+    return items
 
 
 def attribute(node: onnx.NodeProto, name: str, default: int) -> int:
