@@ -10,7 +10,7 @@ from modeltests.common.errors import CaseError
 from modeltests.common.files import spellings
 from modeltests.old_harness.names import model_path
 from modeltests.suites import model_file
-from modeltests.suites.data.layout import holds_outputs
+from modeltests.suites.data.layout import holds_outputs, may_lack_outputs, parts_of
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,10 @@ class Case:
         """Say whether any data set holds expected outputs."""
         return any(holds_outputs(data_set, self.model) for data_set in self.data_sets)
 
+    def may_lack_outputs(self) -> bool:
+        """Say whether a data set may hold only some of the outputs."""
+        return may_lack_outputs(self.data_sets, self.model)
+
     def weight_files(self) -> list[Path]:
         """List the files of external weights and of compiled parts that the model names and that exist."""
         return [path for path in model_file.external_files(self.model) if path.is_file()]
@@ -114,7 +118,7 @@ def _files_in(place: Path, *, deep: bool) -> list[Path]:
         with os.scandir(place) as found:
             entries = sorted(found, key=lambda entry: entry.name)
     except NotADirectoryError:
-        return [place]
+        return parts_of(place)
     except (PermissionError, FileNotFoundError):
         return []
     files = []

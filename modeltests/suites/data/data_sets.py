@@ -11,9 +11,9 @@ import onnx
 
 from modeltests.common.errors import CaseError, DamagedFile
 from modeltests.suites import model_file
-from modeltests.suites.data import arrays, polygraphy
-from modeltests.suites.data.file_names import RECORDED, ROLES, DataFile, PortNames, choose
-from modeltests.suites.data.layout import DATA_SUFFIXES
+from modeltests.suites.data import arrays, polygraphy, zip_maps
+from modeltests.suites.data.file_names import FLAT_FILE, RECORDED, ROLES, DataFile, PortNames, choose, flat_files
+from modeltests.suites.data.layout import DATA_SUFFIXES, DRAWN
 from modeltests.suites.data.raw import read_raw
 from modeltests.suites.data.values import as_declared, converted, dims_of, dtype_of, fitted, has_shape, read_value
 
@@ -30,6 +30,7 @@ class Signature:
     weights: Ports  # inputs with an initializer: a data set may override them by name
     outputs: Ports
     inner: frozenset[str]  # the names of the tensors between nodes
+    classes: dict[str, list[Any]] = field(default_factory=dict)  # the keys of each output that a ZipMap makes
 
     def input_dims(self) -> dict[str, list[int | None] | None]:
         """Give the declared shape of each input that is a tensor."""
@@ -55,6 +56,7 @@ def read_signature(path: Path) -> Signature:
         weights=copies(port for port in graph.input if port.name in initialised),
         outputs=copies(graph.output),
         inner=frozenset(name for node in graph.node for name in node.output),
+        classes=zip_maps.classes_of(graph),
     )
 
 
@@ -125,12 +127,14 @@ class DataSet:
         )
 
     def outputs(self) -> dict[str, Any]:
-        """Read the stored outputs. They may be more or fewer than the model's: that is for the check to find."""
+        """Read the stored outputs. They may be more or fewer than the model's."""
         bound = self._bound_outputs()
         outputs = {name: each.value for name, each in bound.items()}
         for port in (port for port in self.signature.outputs if port.name in bound):
             outputs[port.name] = value = as_declared(outputs[port.name], port.type)
-            if self._is_like_converted_inputs(value, port):
+            if port.name in self.signature.classes and isinstance(value, np.ndarray):
+                outputs[port.name] = zip_maps.as_maps(value, self.signature.classes[port.name], bound[port.name].path)
+            elif self._is_like_converted_inputs(value, port):
                 self.cast_floats |= value.dtype != np.float64
                 if value.dtype == np.float64:
                     outputs[port.name] = converted(value, port, str(bound[port.name].path))
@@ -157,6 +161,8 @@ class DataSet:
             self._refuse_half_written(names)
         if _distinct(names) and set(names) <= {port.name for port in ports}:
             return dict(zip(names, stored, strict=True))
+        if meant := _some_ports(stored, files, ports):
+            return self._by_position("output", stored, meant)
         if len(stored) != len(ports) or (len(ports) > 1 and any(file.number is None for file in files)):
             unique = _distinct(names) and all(names)
             return {name if unique else f"output_{n}.pb": stored[n] for n, name in enumerate(names)}
@@ -174,17 +180,17 @@ class DataSet:
             raise DamagedFile(f"{self.folder}: it has no outputs, though the model's other data sets do. {remedy}")
 
     def _read(self, role: str, ports: Ports) -> tuple[list[_Stored], list[DataFile]]:
-        if not (is_folder := self.folder.is_dir()) and self.folder.is_file():
+        is_folder = self.folder.is_dir()
+        if not is_folder and self.folder.is_file() and not FLAT_FILE.fullmatch(self.folder.name):
             inputs = {port.name for port in self.signature.inputs + self.signature.weights}
             roles = arrays.by_role(self.folder, inputs, self.signature.names()[1])
             packed = arrays.in_order(roles[role], ports, arrays.is_stacked(roles["input"], self.signature.inputs))
             return [_Stored(name, value, self.folder) for name, value in packed], []
-        if not is_folder:
-            return [], []
         stored: list[_Stored] = []
-        files = _chosen(self.folder, role, self.signature.names())
+        files = _chosen(self.folder, role, self.signature.names()) if is_folder else flat_files(self.folder, role)
         for file in files:
-            candidates = [port for port in ports if port.name == file.name] or ports[len(stored) :]
+            place = max(len(stored), file.number or 0) if role == "output" and len(files) < len(ports) else len(stored)
+            candidates = [port for port in ports if port.name == file.name] or ports[place:]
             values = self._values(file, role, candidates[0] if candidates else None, ports)
             stored += [_Stored(file.name or name, value, file.path) for name, value in values]
         return stored, files
@@ -193,6 +199,8 @@ class DataSet:
         """Read one file, whose first value is for `port`."""
         path, suffix = file.path, file.path.suffix.lower()
         if suffix == ".pb":
+            if port and port.name in self.signature.classes:
+                return [zip_maps.read(path, port.type)]
             return [read_value(path, port.type if port else onnx.TypeProto())]
         if suffix == ".bin":
             if not port:
@@ -228,10 +236,12 @@ def open_data_sets(folders: Sequence[Path], signature: Signature, *, cast_floats
 
     A folder of Polygraphy's files gives one data set for each iteration.
     """
-    top = os.path.commonpath([folder.parent for folder in folders]) if len(folders) > 1 else None
+    parents = {parent for parent in {folder.parent for folder in folders} if not (parent / DRAWN).exists()}
+    top = os.path.commonpath(list(parents)) if len(parents) > 1 else None
     opened: list[DataSet] = []
     for folder in folders:
-        name, warnings = folder.relative_to(top).as_posix() if top else folder.name, list[str]()
+        name = folder.relative_to(top).as_posix() if top and folder.parent in parents else folder.name
+        name, warnings = FLAT_FILE.sub(r"\1", name), list[str]()
         iterations = polygraphy.iterations(_polygraphy_files(folder, signature), warnings) or [{}]
         for number, iteration in enumerate(iterations):
             own = f"{name}/iteration_{number}" if len(iterations) > 1 else name
@@ -279,6 +289,14 @@ def as_float_type(value: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(value, np.ndarray) and {value.dtype.name, dtype.name} == _FP16_AND_FP32:
         return value.astype(dtype)
     return value
+
+
+def _some_ports(stored: list[_Stored], files: list[DataFile], ports: Ports) -> Ports:
+    """List the ports that fewer outputs than the model's stand for, going by their numbers, or else by their order."""
+    numbers = [file.number for file in files] if len(files) == len(stored) else list(range(len(stored)))
+    meant = [ports[number] for number in numbers if number is not None and number < len(ports)]
+    is_misnamed = any(each.name == port.name for each in stored for port in ports)  # then the other names are wrong
+    return meant if len(meant) == len(stored) < len(ports) and not is_misnamed else []
 
 
 def _lacking(needed: list[str], names: list[str]) -> list[str]:

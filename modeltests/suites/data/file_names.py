@@ -9,6 +9,7 @@ from typing import NamedTuple
 from modeltests.suites.data import polygraphy
 
 DATA_FILE = re.compile(r"(input|output)s?(?:_?([0-9]+))?\.(pb|np[yz]|bin)", re.IGNORECASE)
+FLAT_FILE = re.compile(r"(test_data_?[0-9]+)_(input|output)(?:_?([0-9]+))?\.(?:pb|npy)", re.IGNORECASE)
 RECORDED = "recorded.json"  # in a data set that `record` wrote: where its outputs came from
 ROLES = ("input", "output")
 _ONE_TENSOR = (".pb", ".npy", ".bin")
@@ -53,6 +54,15 @@ def choose(folder: Path, role: str, ports: Callable[[], PortNames]) -> list[Data
         if all(file.path.stem in own for file in numbered):  # such as Keras's input_1
             return [DataFile(file.path, name=file.path.stem) for file in numbered] + named
     return numbered or named or [DataFile(folder / name) for name in names if polygraphy_role(folder / name) == role]
+
+
+def flat_files(member: Path, role: str) -> list[DataFile]:
+    """List the files of one role that belong with one named like `test_data_0_input.pb`. Any other has none."""
+    if not ((own := FLAT_FILE.fullmatch(member.name)) and member.is_file()):
+        return []
+    found = filter(None, map(FLAT_FILE.fullmatch, os.listdir(member.parent)))
+    alike = ((int(each[3] or 0), each[0]) for each in found if each[1] == own[1] and each[2].lower() == role)
+    return [DataFile(member.with_name(name), number) for number, name in sorted(alike)]
 
 
 def port_in(stem: str, role: str, ports: PortNames) -> str:

@@ -1,12 +1,14 @@
 """What the files of a data set are called, and what they hold as far as that shows without loading them.
 
-A data set is a folder of input and output files, or one `test_data*.npz` file.
+A data set is a folder of input and output files, or one `test_data*.npz` file. Files named like
+`test_data_0_input.pb` and `test_data_0_output.pb` are one too, for which the first input's file stands.
 """
 
 import os
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,8 +18,9 @@ from modeltests.common.files import sha256
 from modeltests.suites import model_file
 from modeltests.suites.data.file_names import DATA_FILE as DATA_FILE
 from modeltests.suites.data.file_names import RECORDED as RECORDED
-from modeltests.suites.data.file_names import DataFile, choose
+from modeltests.suites.data.file_names import ROLES, DataFile, choose, flat_files
 
+DRAWN = ".drawn"  # lies beside data sets that were drawn to go with stored ones
 DATA_SUFFIXES = (".pb", ".npy", ".npz")
 ARRAY_KEY = re.compile(r"(input|output)(s|_?[0-9]+)?", re.IGNORECASE)
 _OUTPUT_FILE = re.compile(r"output.*\.(pb|np[yz])", re.IGNORECASE)
@@ -25,9 +28,16 @@ _OUTPUT_FILE = re.compile(r"output.*\.(pb|np[yz])", re.IGNORECASE)
 
 def is_packed(path: Path) -> bool:
     """Say whether a file is a whole data set. One that needs unpickling is not, since it is never read."""
+    if inputs := flat_files(path, "input"):
+        return inputs[0].path == path
     if not (re.fullmatch(r"test_data.*\.npz", path.name, re.IGNORECASE) and path.is_file()):
         return False
     return not any(b"'|O'" in header for header in _headers(path).values())
+
+
+def parts_of(packed: Path) -> list[Path]:
+    """List the files of a data set that is no folder."""
+    return [file.path for role in ROLES for file in flat_files(packed, role)] or [packed]
 
 
 def files_for(folder: Path, role: str, model: Path) -> list[DataFile]:
@@ -39,10 +49,28 @@ def holds_outputs(data_set: Path, model: Path) -> bool:
     """Say whether a data set holds expected outputs."""
     with suppress(NotADirectoryError, FileNotFoundError):
         return any(map(_OUTPUT_FILE.fullmatch, os.listdir(data_set))) or bool(files_for(data_set, "output", model))
+    if flat_files(data_set, "output"):
+        return True
     keys = _headers(data_set)
     if all(ARRAY_KEY.fullmatch(key) for key in keys):
         return any(key.lower().startswith("output") for key in keys)
     return not model_file.input_names(model).issuperset(keys)
+
+
+def may_lack_outputs(data_sets: Sequence[Path], model: Path) -> bool:
+    """Say whether some data set may hold fewer outputs than the model has. Only reading it shows that for certain."""
+    inputs, outputs = model_file.port_names(model)
+
+    def fewest(data_set: Path) -> int:
+        if not data_set.is_dir():
+            keys = [key for key in _headers(data_set) if key not in inputs and not key.lower().startswith("input")]
+            return len(keys or flat_files(data_set, "output"))
+        files = choose(data_set, "output", lambda: (inputs, outputs))
+        return sum(len(_headers(file.path)) if file.path.suffix.lower() == ".npz" else 1 for file in files)
+
+    with suppress(OSError):  # reading the data reports it
+        return len(outputs) > 1 and any(fewest(each) < len(outputs) for each in data_sets)
+    return False
 
 
 def fits_no_input(data_set: Path, model: Path) -> bool:
@@ -54,7 +82,8 @@ def fits_no_input(data_set: Path, model: Path) -> bool:
 def inputs_hash(data_set: Path) -> str:
     """Hash a data set's input files, or the whole of a packed one."""
     if data_set.is_file():
-        return digest({data_set.name: sha256(data_set)})
+        own = [file.path for file in flat_files(data_set, "input")] or [data_set]
+        return digest({path.name: sha256(path) for path in own})
     files = [path for path in data_set.iterdir() if path.is_file()]
     inputs = [path for path in files if path.name.lower().startswith("input")]
     if not any(DATA_FILE.fullmatch(path.name) for path in inputs):  # then an input's file may have any name

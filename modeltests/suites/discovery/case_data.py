@@ -15,7 +15,15 @@ from modeltests.suites.case import Case
 from modeltests.suites.compiled import original_beside
 from modeltests.suites.data import polygraphy
 from modeltests.suites.data.file_names import ROLES
-from modeltests.suites.data.layout import DATA_SUFFIXES, RECORDED, files_for, fits_no_input, holds_outputs, inputs_hash
+from modeltests.suites.data.layout import (
+    DATA_SUFFIXES,
+    RECORDED,
+    files_for,
+    fits_no_input,
+    holds_outputs,
+    inputs_hash,
+    parts_of,
+)
 from modeltests.suites.discovery.entries import Entry
 from modeltests.suites.discovery.names import are_variants
 from modeltests.suites.discovery.unread import with_unread_as_problem
@@ -57,7 +65,11 @@ def _case_in(home: Entry, suite: str, name: str, model: Path, data: list[Entry],
         return Case(suite, name, model, data_sets, problem)
     usable = tuple(each for each in data_sets if len(sets) == 1 or not fits_no_input(each, model)) or data_sets
     case = Case(suite, name, model, _without_superseded(usable, model), original=original_beside(model))
-    unread = [entry.path for entry in data if entry.path not in usable and entry.path.parent not in usable]
+    read = {
+        *usable,
+        *(part for entry in sets if entry.path in usable and not entry.is_dir for part in parts_of(entry.path)),
+    }
+    unread = [entry.path for entry in data if entry.path not in read and entry.path.parent not in usable]
     others = [entry.path for _, entry in loose if entry.path.parent not in usable]
     near = [path for path in others if path.suffix.lower() in DATA_SUFFIXES]
     if not all(entry.holds_only_data_files for entry in sets):
@@ -104,7 +116,7 @@ def _samples_in(data: Path, model: Path) -> int:
 def _left_in_data_sets(case: Case) -> list[Entry]:
     """List the files in a case's data sets that it does not read."""
     folders = [Entry.at(path) for path in case.data_sets if path.is_dir()]
-    read = set(case.data_sets)
+    read = {part for data in case.data_sets for part in parts_of(data)}
     with suppress(OSError):  # reading the data reports it
         read |= {file.path for each in folders for role in ROLES for file in files_for(each.path, role, case.model)}
     left = [Entry.at(path) for path in case.data_files() if path not in read and path.name != RECORDED]

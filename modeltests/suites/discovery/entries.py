@@ -109,7 +109,7 @@ class Entry:
 
     @property
     def is_packed(self) -> bool:
-        return self.is_named_as_data and self.suffix == ".npz" and is_packed(self.path)
+        return self.is_named_as_data and self.suffix in DATA_SUFFIXES and is_packed(self.path)
 
     @cached_property
     def is_data_set(self) -> bool:
