@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modeltests.api.child import in_child
-from modeltests.api.jobs import run_job, runtime_folder
+from modeltests.api.jobs import draw_job, run_job, runtime_folder
 from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
 from modeltests.common.files import absolute
 from modeltests.model_pair.files import write_models
@@ -77,8 +77,8 @@ def run(*suites: _Path | Iterable[_Path], **options: Any) -> Run:
 
 def check(
     model: "_Path | onnx.ModelProto",
-    inputs: _Values,
-    expected: _Values | None = None,
+    inputs: _Values | None = None,
+    expected: _Values | Callable[[dict[str, Any]], Any] | None = None,
     target: str = "cpu",
     **options: Any,
 ) -> Run:
@@ -87,8 +87,10 @@ def check(
     Args:
         model: An .onnx file, or a loaded model.
         inputs: A dict with a value for each input, or any iterable of such dicts. An array keeps its type, and
-            plain numbers, strings and lists take the model's.
-        expected: Likewise for every output. The default is what the CPU gives with no graph optimisation.
+            plain numbers, strings and lists take the model's. The default is to draw them.
+        expected: Likewise for some or all outputs. Or a function, which is called in this thread with the dict of
+            each data set's inputs, and returns arrays or PyTorch tensors in a dict or in order. Any output that
+            is left out is checked against the usual reference.
         target: A target, or a provider's full name.
         options: As for `run`. Nothing is timed unless `mode` asks, and no project file is read unless `config`
             names one. With `output`, the case is kept there too, so that a failure can be reproduced.
@@ -98,7 +100,8 @@ def check(
         UserError: The values do not fit the model, or an option is wrong.
         MachineError: The target does not work on this machine.
     """
-    from modeltests.api.case import write_case  # imports onnx
+    from modeltests.api.case import write_case  # these import onnx
+    from modeltests.api.own_reference import store_answers
 
     __tracebackhide__ = True  # pytest then shows the caller's line
     if refused := sorted(options.keys() & {"targets", "suites"}):
@@ -108,7 +111,13 @@ def check(
     taken = KEYS.keys() - {"output", "suites", "k", "shard", "baseline", "strict"}
     settings, _, output, _ = with_project_file(keywords, taken)
     with _case_folder(output, settings.scratch) as folder:
-        copy = write_case(model, inputs, expected, folder)
+        copy = write_case(model, inputs, None if callable(expected) else expected, folder)
+        if callable(expected):
+            if inputs is None or settings.deep:
+                config = Path(model) if isinstance(model, str | os.PathLike) else copy
+                if problem := in_child(partial(draw_job, copy, config, settings, runtime_folder())):
+                    raise AssertionError(problem)
+            store_answers(copy, expected)
         done = in_child(partial(run_job, [str(copy.parent)], settings, output, runtime_folder()))
     if not output:
         name = str(model) if isinstance(model, str | os.PathLike) else "the model"

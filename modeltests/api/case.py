@@ -15,18 +15,26 @@ from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.common.files import absolute
 from modeltests.suites.case import Case
 from modeltests.suites.copying import copy_model, folder_for
-from modeltests.suites.data.data_sets import Ports, read_signature
+from modeltests.suites.data.data_sets import Ports, Signature, read_signature
 from modeltests.suites.data.values import dtype_of, write_value
+from modeltests.suites.data.zip_maps import as_maps
 
 
 def write_case(model: object, inputs: object, expected: object, parent: Path) -> Path:
-    """Write the case into a new folder in `parent`, and return the model's copy there. Raises UserError."""
+    """Write the case into a new folder in `parent`, and return the model's copy there. Raises UserError.
+
+    With None for `inputs`, it has no data set.
+    """
     try:
         copy = _write_model(model, parent)
         signature = read_signature(copy)
     except CaseError as error:
         hint = " For a model with external weights, give its path." if isinstance(model, onnx.ModelProto) else ""
         raise UserError(f"{error}{hint}") from None
+    if inputs is None:
+        if expected is not None:
+            raise UserError("expected holds values, and there are no inputs. Give those, or a function for expected.")
+        return copy
     answers = () if expected is None else _dicts("expected", expected)
     for number, (given, wanted) in enumerate(zip_longest(_dicts("inputs", inputs), answers)):
         if given is None or (wanted is None and expected is not None):
@@ -36,10 +44,23 @@ def write_case(model: object, inputs: object, expected: object, parent: Path) ->
         overridden = [port for port in signature.weights if port.name in given]
         _write_values(folder, "input", signature.inputs + overridden, given)
         if wanted is not None:
-            _write_values(folder, "output", signature.outputs, wanted)
+            write_outputs(folder, signature, wanted)
     if not copy.with_name("test_data_set_0").exists():
         raise UserError("inputs is empty, so nothing would be checked. Give at least one dict.")
     return copy
+
+
+def write_outputs(folder: Path, signature: Signature, values: Mapping[str, Any]) -> None:
+    """Write some or all of a data set's outputs. An array may stand for a ZipMap's. Raises UserError."""
+    if not values:
+        names = ", ".join(port.name for port in signature.outputs)
+        raise UserError(f"expected has no output. Give at least one of: {names}.")
+    arrays = {name: np.asarray(values[name]) for name in signature.classes if hasattr(values.get(name), "__array__")}
+    try:
+        maps = {name: as_maps(array, signature.classes[name], f"expected '{name}'") for name, array in arrays.items()}
+    except CaseError as error:
+        raise UserError(str(error)) from None
+    _write_values(folder, "output", signature.outputs, {**values, **maps})
 
 
 def _write_model(model: object, parent: Path) -> Path:
@@ -76,7 +97,9 @@ def _write_values(folder: Path, role: str, ports: Ports, values: Mapping[str, An
         if name not in names:
             raise UserError(f"the model has no {role} {name!r}. {suggestion(str(name), names)}")
     for index, port in enumerate(ports):
-        if port.name not in values and not (role == "input" and port.type.HasField("optional_type")):
+        if port.name not in values and role == "output":
+            continue
+        if port.name not in values and not port.type.HasField("optional_type"):
             raise UserError(f"the {role} '{port.name}' has no value. Give one for each of: {', '.join(names)}.")
         try:
             write_value(folder / f"{role}_{index}.pb", port, _as_onnx(values.get(port.name), port.type))

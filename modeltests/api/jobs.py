@@ -1,6 +1,7 @@
 """What the API and the pytest plugin have a child process do."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from modeltests.api.child import ask
+from modeltests.backends.failures import TaskFailed
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
 from modeltests.gate.baseline import read_gate
@@ -21,6 +23,9 @@ from modeltests.results.folder import ResultFolder
 from modeltests.results.run import Run
 from modeltests.runner.listing import list_pairs
 from modeltests.runner.runner import run_suites
+from modeltests.suites.inputs.choices import Choices, read_config
+from modeltests.worker.parent.pool import open_pool
+from modeltests.worker.tasks import MakeReference
 
 
 def runtime_folder() -> Path | None:
@@ -44,6 +49,27 @@ def run_job(suites: Sequence[str], settings: Settings, output: Path | None, runt
     if not output:
         run.results = [replace(result, log=None, evidence=None) for result in run.results]
     return run
+
+
+def draw_job(model: Path, original: Path, settings: Settings, runtime: Path | None) -> str:
+    """Add to a model's data sets the inputs that a run would draw. Return why none can be drawn, or else "".
+
+    The model is a copy of `original`, beside which a config.json may lie.
+    """
+    _use(runtime, settings)
+    given = tuple(model.parent.glob("test_data_set_*"))
+    draws = Choices({}, dict(settings.dims), read_config(original), settings.deep)
+    with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool, pool.folder() as folder:
+        try:
+            with pool.lock.shared():
+                made = pool.call(MakeReference(model, given, folder, draws=draws), folder, settings.timeout_s, [])
+        except TaskFailed as failure:
+            return f"{failure.status.value}: {failure}"
+        drawn = [each for each in made.data_sets if made.drawn and each.name in made.drawn.data_sets]
+        for number, data_set in enumerate(drawn, len(given)):
+            kept = model.with_name(f"test_data_set_{number}_{data_set.name}")
+            shutil.copytree(data_set, kept, ignore=lambda _, names: [n for n in names if not n.startswith("input")])
+    return ""
 
 
 def qualify_job(

@@ -132,7 +132,7 @@ def test_a_check_that_falls_back_is_no_pass(double, tmp_path, monkeypatch):
         ({"inputs": X}, "expected a dict of values by name"),
         ({"inputs": [None]}, "not list of NoneType"),
         ({"inputs": {"x": None}}, "'x' does not fit"),
-        ({"expected": {}}, "the output 'label' has no value"),
+        ({"expected": {}}, "expected has no output"),
         ({"expected": {"lable": [3]}}, "no output 'lable'. Did you mean 'label'"),
         ({"expected": {"label": [3.5]}}, "int64 cannot hold it"),
         ({"expected": []}, "inputs has more dicts than expected"),
