@@ -1,7 +1,9 @@
 """Run every data set of a case on one target, and check every output."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +12,18 @@ import numpy as np
 from modeltests.accuracy.calibration.judging import Bounds, check_calibrated
 from modeltests.accuracy.choices.detectors import for_detections
 from modeltests.accuracy.comparing.outputs import Values, check_outputs, shaped_like
+from modeltests.backends.session import Session
 from modeltests.backends.targets import CPU
 from modeltests.results.evidence import output_file
 from modeltests.results.records import OutputCheck
+from modeltests.suites import model_file
 from modeltests.suites.data.data_sets import DataSet, as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import write_value
+from modeltests.worker.graphs import may_be_random
 from modeltests.worker.opening import inputs_of, open_for, timed
 from modeltests.worker.tasks import Check, Keep, Progress, Start, Validate, Validation
+
+_MOST_REPEATS, _REPEATS_S = 10, 0.5
 
 
 def validate(task: Validate, progress: Progress) -> Validation:
@@ -27,17 +34,36 @@ def validate(task: Validate, progress: Progress) -> Validation:
     data_sets = open_data_sets(reference.data_sets, signature, cast_floats=task.check.cast_floats)
     session, request, warnings, creation_ms = open_for(request, signature, inputs_of(data_sets), trace=True)
     checks, run_times_ms = [], []
+    drawn = {data.name: data for data in data_sets if reference.drawn and data.name in reference.drawn.data_sets}
     for data in data_sets:
         progress(f"running {model} on {data.name}")
         outputs, run_ms = timed(partial(session.run, data.inputs()))
-        others = [other for other in data_sets if reference.drawn and other is not data][:2]
+        others = [other for other in drawn.values() if data.name in drawn and other is not data][:2]
         checks += check_data_set(data, outputs, task.check, others)
         run_times_ms.append(run_ms)
     if request.target.provider != CPU:
         session.run(data_sets[-1].inputs())  # the shares of time come from the last run, which must be a warm one
     warnings += dict.fromkeys(text for data in data_sets for text in data.warnings)
     start, other_floats = Start(creation_ms, run_times_ms[0]), any(data.cast_floats for data in data_sets)
-    return Validation(checks, session.placement(), warnings, request, start, other_floats)
+    placement = session.placement()
+    if task.check.repeats and all(check.passed for check in checks):
+        progress(f"running {model} again and again")
+        varied = _first_to_vary(session, data_sets, task.check)
+        if varied and not may_be_random(model_file.load(model, weights=False).graph.node):
+            checks = [varied.get((check.data_set, check.name), check) for check in checks]
+    return Validation(checks, placement, warnings, request, start, other_floats)
+
+
+def _first_to_vary(session: Session, data_sets: list[DataSet], against: Check) -> dict[tuple[str, str], OutputCheck]:
+    """Run data sets that have passed again, for a short while. Give the checks that fail, by data set and output."""
+    deadline = time.monotonic() + _REPEATS_S
+    for data in data_sets * _MOST_REPEATS:
+        if wrong := [each for each in check_data_set(data, session.run(data.inputs()), against) if not each.passed]:
+            how = "it was right before, on the same inputs, and then"
+            return {(each.data_set, each.name): replace(each, message=f"{how} {each.message}") for each in wrong}
+        if time.monotonic() > deadline:
+            break
+    return {}
 
 
 def check_data_set(

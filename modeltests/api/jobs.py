@@ -60,13 +60,13 @@ def draw_job(model: Path, original: Path, settings: Settings, runtime: Path | No
     given = tuple(model.parent.glob("test_data_set_*"))
     draws = Choices({}, dict(settings.dims), read_config(original), settings.deep)
     with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool, pool.folder() as folder:
+        task = MakeReference(model, given, folder, draws=draws, further=bool(given))
         try:
             with pool.lock.shared():
-                made = pool.call(MakeReference(model, given, folder, draws=draws), folder, settings.timeout_s, [])
+                made = pool.call(task, folder, settings.timeout_s, [])
         except TaskFailed as failure:
             return f"{failure.status.value}: {failure}"
-        drawn = [each for each in made.data_sets if made.drawn and each.name in made.drawn.data_sets]
-        for number, data_set in enumerate(drawn, len(given)):
+        for number, data_set in enumerate(made.data_sets, len(given)):
             kept = model.with_name(f"test_data_set_{number}_{data_set.name}")
             shutil.copytree(data_set, kept, ignore=lambda _, names: [n for n in names if not n.startswith("input")])
     return ""

@@ -22,8 +22,8 @@ def weaker_check(before: Result, after: Result) -> str:
     was, now = before.reference or "", after.reference or ""
     if was in order and now in order and order.index(now) > order.index(was):
         return f"it was checked against {_REFERENCES[was]}, and now only against {_REFERENCES[now]}"
-    if was == now == "stored" and len(after.outputs) < len(before.outputs):
-        return f"{len(before.outputs)} stored outputs were checked, and now only {len(after.outputs)}"
+    if was == now == "stored" and after.stored_checks < before.stored_checks:
+        return f"{before.stored_checks} stored outputs were checked, and now only {after.stored_checks}"
     if not (before.passed and after.passed):
         return ""
     if before.proven and not after.proven:

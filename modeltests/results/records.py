@@ -407,6 +407,7 @@ class Result:
     load: UnderLoad | None = None  # with --concurrency
     answers: list[Answer] = field(default_factory=list)  # if the case came with no outputs
     covered: Covered | None = None  # likewise
+    unstored: int = 0  # how many outputs its stored data sets lack, in all
 
     @cached_property
     def key(self) -> str:
@@ -490,6 +491,13 @@ class Result:
     @property
     def passed(self) -> bool:
         return self.status in (Status.PASS, Status.XPASS) and not self.failed
+
+    @property
+    def stored_checks(self) -> int:
+        """How many of its checks were against a stored output."""
+        drawn = self.drawn.data_sets if self.drawn else {}
+        own = sum(check.data_set not in drawn for check in self.outputs)
+        return own - self.unstored if self.reference == "stored" else 0
 
     @property
     def proven(self) -> bool:

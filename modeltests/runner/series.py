@@ -56,7 +56,7 @@ def next_tests(waiting: deque[tuple[Pair, Result]], pool: Pool, settings: Settin
 def _expected_task(test: RunningTest) -> Validate | None:
     """Give the first task of a test that is plain, and needs nothing to be made for it."""
     pair = test.pair
-    if test.pool.build.image or not is_plain(pair, test.settings) or not pair.case.has_outputs():
+    if test.pool.build.image or pair.draws.deep or not is_plain(pair, test.settings) or not pair.case.has_outputs():
         return None
     check = test.first_check(Reference(pair.case.data_sets, "stored"))
     if is_needed(pair, check):

@@ -16,6 +16,17 @@ OWN = "::own"  # after the name of a node's output, where its readers are given 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
+def may_be_random(nodes: Iterable[onnx.NodeProto]) -> bool:
+    """Say whether these nodes, or those in their subgraphs, may draw random numbers. Any custom operator may."""
+    for node in nodes:
+        is_known = node.domain in ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
+        if is_random(node) or not is_known or node.op_type in ("BiasDropout", "Sampling"):
+            return True
+        if any(may_be_random(each.g.node) for each in node.attribute):
+            return True
+    return False
+
+
 def is_random(node: onnx.NodeProto) -> bool:
     """Say whether a node draws random numbers. A Dropout does only if it can be told to train."""
     return bool(node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and any(node.input[2:])))

@@ -148,6 +148,7 @@ class Reference:
     answers: list[Answer] = field(default_factory=list)  # of the first data sets, unless they were stored
     covered: Covered | None = None
     wrong_on_cpu: NodeCheck | None = None  # if this build's CPU provider disagrees, and has a wrong node
+    unstored: int = 0  # how many outputs its stored data sets lack, in all
 
     @property
     def is_independent(self) -> bool:
@@ -173,6 +174,18 @@ class MakeReference(Task[Reference]):
     folder: Path
     batch: int | None = None
     draws: Choices = field(default_factory=Choices)
+    further: bool = False  # whether to make the further draws of --deep, to go with `data_sets`
+
+
+@dataclass(frozen=True)
+class KeepStored(Task[list[str]]):
+    """Name the outputs that each stored data set lacks, and write those that it has into one that was `made` for it."""
+
+    handler = "modeltests.accuracy.reference.stored:keep_stored"
+    reply = list[str]
+    model: Path
+    data_sets: tuple[Path, ...]
+    made: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -228,6 +241,7 @@ class Check:
     calibration: Calibration | None = None
     role: Role = Role.RECORD_ONLY  # of that calibration, for the outputs whose `calibrate` is "auto"
     model: Path | None = None  # whose graph shows whether the outputs are detections
+    repeats: bool = False  # whether each data set is run many times, to find a race
 
 
 @dataclass(frozen=True)

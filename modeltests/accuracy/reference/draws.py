@@ -35,8 +35,12 @@ class Answered(NamedTuple):
 class Attempts:
     """The draws of one model, with notes on those that were replaced or left out."""
 
-    def __init__(self, drawer: Drawer, run: Run, evaluate: Evaluate = lambda _: None) -> None:
-        """Take a way to run a draw. One that fails or gives NaN is kept, to fail its test, if `evaluate` answers it."""
+    def __init__(self, drawer: Drawer, run: Run, evaluate: Evaluate = lambda _: None, *, deep: bool = False) -> None:
+        """Take a way to run a draw. If `evaluate` answers one that gives NaN, it is kept, to fail its test.
+
+        With `deep`, so is one that the runtime refuses.
+        """
+        self._deep = deep
         self._drawer, self._run, self._evaluate = drawer, run, evaluate
         self._first_error: tuple[Draw, Exception] | None = None
         self._first_unusable: Answered | None = None
@@ -86,7 +90,7 @@ class Attempts:
             except Exception as error:
                 if isinstance(error, CaseError) or kind_of(error) is Failure.OUT_OF_MEMORY:
                     raise
-                if self._may_be_a_fault(error) and (outputs := right()) is not None:
+                if self._deep and self._may_be_a_fault(error) and (outputs := right()) is not None:
                     self.notes.append(f"{name} is a valid input, and the CPU provider fails on it")
                     return Answered(name, draw, outputs)
                 if name == RESIZED:

@@ -8,7 +8,7 @@ from typing import Any
 
 from modeltests.accuracy.choices.finding import outputs_that_jump
 from modeltests.accuracy.reference.answers import summarise_answer
-from modeltests.accuracy.reference.draws import Attempts, Run
+from modeltests.accuracy.reference.draws import Answered, Attempts, Run
 from modeltests.accuracy.reference.evaluator import independent_outputs
 from modeltests.backends.failures import lacks_a_provider
 from modeltests.backends.session import Session
@@ -19,9 +19,10 @@ from modeltests.results.records import Answer, Drawn
 from modeltests.results.run import SELF_CHECKED
 from modeltests.suites import compiled
 from modeltests.suites.data.data_sets import DataSet, Signature, files, open_data_sets, read_signature
+from modeltests.suites.data.layout import DRAWN
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.drawing import Drawer
-from modeltests.suites.inputs.recipes import has_plain_shapes, planned
+from modeltests.suites.inputs.recipes import further, has_plain_shapes, planned
 from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
 from modeltests.worker.parts import open_on_cpu
@@ -40,7 +41,8 @@ def make_reference(task: MakeReference, progress: Progress) -> Reference:
         progress(f"running {task.model} on {name} for the CPU reference")
         return session.run(inputs)
 
-    made = (_reference_for_stored if task.data_sets else _drawn_reference)(task, signature, run)
+    draws = task.further or not task.data_sets
+    made = (_drawn_reference if draws else _reference_for_stored)(task, signature, run)
     made = replace(made, answers=list(_answers(task.model, signature, made)))
     return replace(made, warnings=[*made.warnings, SELF_CHECKED]) if is_ort(task.model) else made
 
@@ -75,9 +77,13 @@ def _reference_for_stored(task: MakeReference, signature: Signature, run: Run) -
 def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Reference:
     drawer = Drawer.of(task.model, task.draws)
     evaluate = partial(independent_outputs, task.model, scratch=task.folder)
-    attempts, described, timed_shapes = Attempts(drawer, run, evaluate), dict[str, dict[str, str]](), None
-    for name, draw, outputs in attempts.answered(planned(drawer, task.batch, deep=task.draws.deep)):
-        if not described and not has_plain_shapes(drawer, draw.inputs, task.batch or 1):
+    attempts, described, timed_shapes = (
+        Attempts(drawer, run, evaluate, deep=task.draws.deep),
+        dict[str, dict[str, str]](),
+        None,
+    )
+    for name, draw, outputs in _answered(task, drawer, attempts):
+        if not (described or task.further) and not has_plain_shapes(drawer, draw.inputs, task.batch or 1):
             timed_shapes = digest([getattr(value, "shape", None) for value in draw.inputs.values()])[:16]
         write_both(task.folder / name, signature, draw.inputs, outputs)
         described[name] = draw.described
@@ -87,6 +93,15 @@ def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Ref
         warnings.append(f"--dim names none of its dimensions, which are {', '.join(known)}")
     drawn = Drawn(described, attempts.notes, dims, timed_shapes)
     return Reference(tuple(task.folder / name for name in described), "cpu", drawn, warnings)
+
+
+def _answered(task: MakeReference, drawer: Drawer, attempts: Attempts) -> Iterator[Answered]:
+    if not task.further:
+        return attempts.answered(planned(drawer, task.batch, deep=task.draws.deep))
+    (task.folder / DRAWN).touch()
+    stored = [data.name for data in task.data_sets]  # a draw may be among them, with its name at the end
+    plan = (each for each in further(drawer, task.batch) if not any(name.endswith(each[0]) for name in stored))
+    return attempts.valid(plan)
 
 
 def write_both(folder: Path, signature: Signature, inputs: dict[str, Any], outputs: list[Any]) -> None:

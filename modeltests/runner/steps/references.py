@@ -9,13 +9,15 @@ from pathlib import Path
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS
 from modeltests.common.scratch import temporary_folder
+from modeltests.results.records import Status
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.independent import IndependentAnswer
+from modeltests.suites.case import Case
 from modeltests.worker.parent import locks
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.parent.process import Answer, Worker
 from modeltests.worker.parent.retries import Retries
-from modeltests.worker.tasks import MakeReference, Reference
+from modeltests.worker.tasks import KeepStored, MakeReference, Reference
 
 OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
 _SMALL_BYTES = 1 << 20  # stored data of a smaller case fits in what every worker is allowed
@@ -51,24 +53,63 @@ class References(ExitStack):
         return reference
 
     def _get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
-        for case in (pair.fp16_case, pair.case):
-            if case and not pair.batch and case.has_outputs():
-                return Reference(case.data_sets, "stored")
-        key = pair.spec, pair.case.id, pair.batch
+        stored = next((case for case in (pair.fp16_case, pair.case) if case and case.has_outputs()), None)
+        if pair.batch:
+            stored = None
+        if stored and not (pair.draws.deep or stored.may_lack_outputs()):
+            return Reference(stored.data_sets, "stored")
+        key = pair.spec, pair.case.id, pair.batch, pair.draws.resize, stored and stored.model
         if failure := self._failed.get((key, timeout_s)):
             raise failure
         if key not in self._made:
             try:
-                made = self._make(pair, timeout_s, log)
-                self._made[key] = replace(made, source="original") if pair.case.original else made
+                self._made[key] = self._whole(pair, stored, timeout_s, log)
             except TaskFailed as failure:
                 self._failed[key, timeout_s] = failure
                 raise
         return self._made[key]
 
-    def _make(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
+    def _whole(self, pair: Pair, stored: Case | None, timeout_s: float, log: list[str]) -> Reference:
+        """Make all that a pair is checked against. `stored` is the case whose outputs count, if there is one."""
+        if stored:
+            made = self._completed(replace(pair, case=stored), timeout_s, log)
+        else:
+            made = self._make(pair, timeout_s, log)
+            made = replace(made, source="original") if pair.case.original else made
+        if not (pair.draws.deep and pair.case.data_sets) or pair.batch:
+            return made
+        try:
+            drawn = self._make(pair, timeout_s, log, further=True)
+        except TaskFailed as failure:
+            if failure.status is Status.CRASH:  # on a draw that is known to be valid
+                raise
+            return replace(made, warnings=[*made.warnings, f"--deep drew no further inputs: {failure}"])
+        if not drawn.data_sets:
+            return made
+        return replace(made, data_sets=made.data_sets + drawn.data_sets, drawn=drawn.drawn)
+
+    def _completed(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
+        """Give the stored outputs, with the usual reference for any that are not stored."""
+        case, stored = pair.case, Reference(pair.case.data_sets, "stored")
+
+        def keep_stored(made: tuple[Path, ...] = ()) -> list[str]:
+            task = KeepStored(case.model, case.data_sets, made)
+            with self._pool.folder() as folder:
+                retries = Retries(self._pool, log)
+                return retries.make(lambda worker: worker.call(task, folder, timeout_s), TARGETS["cpu"], locks.CPU)
+
+        if not (case.may_lack_outputs() and (lacking := keep_stored())):
+            return stored
+        made = self._make(pair, timeout_s, log)
+        keep_stored(made.data_sets)
+        more = f" and {len(set(lacking)) - 1} more" if len(set(lacking)) > 1 else ""
+        against = "the independent answer" if made.is_independent else "the CPU provider"
+        warning = f"nothing is stored for the output '{lacking[0]}'{more}, so {against} stands in"
+        return replace(stored, data_sets=made.data_sets, warnings=[warning, *made.warnings], unstored=len(lacking))
+
+    def _make(self, pair: Pair, timeout_s: float, log: list[str], *, further: bool = False) -> Reference:
         folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
-        task = MakeReference(pair.case.plain_model, pair.case.data_sets, folder, pair.batch, pair.draws)
+        task = MakeReference(pair.case.plain_model, pair.case.data_sets, folder, pair.batch, pair.draws, further)
 
         def attempt(worker: Worker | Answer) -> Reference:
             for left in filter(lambda path: path.is_dir(), folder.iterdir()):

@@ -1,5 +1,6 @@
 """What the steps of one test share."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ class RunningTest(PairSession):
 
     def first_check(self, reference: Reference) -> Check:
         """Say what its outputs are checked against before any calibration, and where wrong ones are kept."""
-        return self.plain_check(reference, Keep(self.wrong_outputs, self.settings.keep_outputs_bytes))
+        check = self.plain_check(reference, Keep(self.wrong_outputs, self.settings.keep_outputs_bytes))
+        return replace(check, repeats=True) if self.settings.deep else check
 
     def call_on_cpu(self, task: Task[Reply]) -> Reply:
         """Run a task that needs no device, with retries."""

@@ -19,6 +19,7 @@ from modeltests.worker.tasks import Check, Reference, Validate, Validation
 def prepare(test: RunningTest, reference: Reference) -> tuple[SessionRequest, Check]:
     """Say which session to open, converting the model to FP16 if need be, and what to check its outputs against."""
     test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers, covered=reference.covered)
+    test.record(unstored=reference.unstored)
     test.warn(reference.warnings)
     request = test.request()
     test.warn(test.warnings)
@@ -112,7 +113,7 @@ def keep_failing_draw(test: RunningTest, reference: Reference, message: str) -> 
     wrong_nodes = result.nodes.wrong if result.nodes else []
     names = {check.data_set for check in result.outputs if not check.passed} | {each.data_set for each in wrong_nodes}
     failed = [folder for folder in reference.data_sets if folder.name in names or f" on {folder.name}" in message]
-    if not (reference.drawn and failed):
+    if not (failed := [folder for folder in failed if reference.drawn and folder.name in reference.drawn.data_sets]):
         return
     files = [sorted(folder.glob("input*" if result.reference_in_doubt else "*")) for folder in failed]
     size, smallest = min((sum(path.stat().st_size for path in each), each) for each in files)
