@@ -51,6 +51,7 @@ def compare_runs(
     timings = timing_pairs(alike, spreads or {})
     first = {key: each.judge(len(timings), least) for key, each in timings.items()}
     changes, unchanged, verdicts = list[Change](), list[Change](), list[list[Effect | None]]()
+    wrong_alike = 0  # pairs whose answers were compared with an independent one, and then with each other
     for old, now in paired(base, new):
         result = next(side.result for side in (now, old) if side)
         known = (statuses or {}).get(result.key) or _unreached(old, now, base.run.complete, cut_short)
@@ -64,6 +65,8 @@ def compare_runs(
         elif strict and now and result.timing and not (old and old.result.timing):
             found.append(change_of(result, LATENCY, Effect.UNDECIDED, "the base has no timing of it"))
         changes += found
+        if result.reference == "independent" and result.outputs and any(each.kind == "still failing" for each in found):
+            wrong_alike += 1
         judged = old and now and result.status is not Status.SKIPPED and all(each.kind != EXCUSED for each in found)
         if judged or any(each.effect != Effect.NOTE for each in found):
             verdicts.append([each.effect for each in found])
@@ -77,7 +80,7 @@ def compare_runs(
     return Comparison(
         base=before,
         new=after,
-        compared=len(both),
+        compared=len(both) + wrong_alike,
         steady=steady,
         changes=gravest_first(changes),
         verdicts=Counts.of(verdicts),

@@ -131,7 +131,7 @@ class Comparison:
 
     base: list[str]  # its environments, in words
     new: list[str]
-    compared: int  # pairs that passed in both
+    compared: int  # pairs that passed in both, or that differ from the independent answer alike
     steady: int  # timings that were compared, and did not change
     changes: list[Change] = field(default_factory=list)
     verdicts: Counts | None = None  # None in a comparison from before they were stored

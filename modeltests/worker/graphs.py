@@ -13,7 +13,7 @@ from modeltests.suites.compiled import require_plain
 
 Values = Mapping[str, Any]
 OWN = "::own"  # after the name of a node's output, where its readers are given the reference's value instead
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Sampling", "BiasDropout", "BitmaskDropout", "BitmaskBiasDropout")
 
 
 def may_be_random(nodes: Iterable[onnx.NodeProto]) -> bool:

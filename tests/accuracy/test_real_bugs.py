@@ -56,8 +56,8 @@ def test_a_model_that_an_optimiser_makes_unloadable_says_so_and_is_reduced(cli, 
 @pytest.mark.slow
 def test_run_explain_and_qualify_agree_on_a_bug_that_the_reference_has_too(cli, suite, old):
     case = write_bug(suite, "cast_int_bool")
-    assert [cli.validate(suite, *flags).code for flags in (["--python", old], ["--deep"])] == [0, 0]
-    assert "node 'to_bool' (Cast)" in cli.validate(suite, "--python", old, "--deep").out
+    assert [cli.validate(suite, *flags).code for flags in ([], ["--deep"])] == [0, 0]
+    assert "node 'to_bool' (Cast)" in cli.validate(suite, "--python", old).out
 
     def qualified(base, new):
         return cli("qualify", suite, "--base", base, "--new", new, "-e", "cpu", "--mode", "validate")
@@ -87,12 +87,12 @@ def test_run_explain_and_qualify_agree_on_a_bug_that_the_reference_has_too(cli, 
 
 
 @pytest.mark.network
-def test_a_wrong_kernel_is_caught_by_the_second_opinion_alone(cli, suite, old):
+def test_a_wrong_kernel_is_caught_by_the_independent_answer(cli, suite, old):
     write_bug(suite, "reduce_empty_axes")
-    assert cli.validate(suite, "--python", old).code == 0
-    result = cli.validate(suite, "--python", old, "--deep").result("reduce_empty_axes")
-    assert "node 'reduce'" in result["message"] and "onnx.reference disagrees" in result["message"]
-    assert reduced_repro(cli, old).returncode == 1 and "python reduced/" in (cli.home / "b/README.txt").read_text()
+    result = cli.validate(suite, "--python", old).result("reduce_empty_axes")
+    assert "node 'reduce'" in result["message"] and "the independent answer differs" in result["message"]
+    assert reduced_repro(cli, old).returncode == 1
+    assert subprocess.run([old, cli.home / "b/repro.py"], capture_output=True).returncode == 1
     for script in ("b/repro.py", "b/reduced/repro.py"):  # a release with the fix passes both
         assert subprocess.run([sys.executable, cli.home / script], capture_output=True).returncode == 0
-    assert "onnx.reference covered 1 of 1 nodes" in cli.validate(suite, "--deep").out
+    assert cli.validate(suite).result("reduce_empty_axes")["covered"]["nodes"] == 1

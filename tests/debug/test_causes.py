@@ -48,7 +48,7 @@ def test_each_cause_is_named_and_no_verdict_changes(cli, suite, tmp_path):
     assert said == {
         "random": "two runs on the same inputs differ, so it is non-deterministic",
         "optimiser": "it passes with graph optimisation off",
-        "kernel": "onnx's reference evaluator gives the stored answer, so suspect ONNX Runtime",
+        "kernel": "the independent evaluator gives the stored answer, so suspect ONNX Runtime",
         "swapped": "its answers are those stored in test_data_set_1, so suspect the stored data",
         "order": "the same rows came in another order",
         "fatal": "",

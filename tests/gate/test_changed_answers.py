@@ -8,11 +8,15 @@ WRONG_KERNEL = """
         def run(self, *arguments):
             return [output * np.float32(0.7) for output in super().run(*arguments)]
 """
+RANDOM = (
+    "g (float[1,4] x) => (float[1,4] y) { n = RandomUniformLike(x) \n y = Add(x, n) }"  # it has no independent answer
+)
 
 
 def test_a_build_that_agrees_only_with_itself_is_worse(cli, suite, tmp_path):
-    models.write_case(suite / "bare")
-    models.good(suite / "stripped")
+    models.write_case(suite / "bare", RANDOM)
+    models.write_case(suite / "stripped", RANDOM)
+    assert cli("record", suite, "-k", "stripped").code == 0
     timed = ["run", suite, "-e", "cpu", "--time-budget", 0.05]
     assert cli(*timed, "-o", "base").code == 0
     assert cli.validate(suite, "--baseline", "base").code == 0

@@ -74,10 +74,10 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
         | {"same": "still failing", "newly": "new failure", "bare": "new failure"},
     )
     assert "the two builds give different outputs" in changes["mirrored"]["text"]
-    assert all("suspect ONNX Runtime" in changes[case]["cause"] for case in ("newly", "bare"))
+    assert all("suspect ONNX Runtime" in changes[case]["cause"] for case in ("newly", "bare")), changes
     assert "NO-GO: 6 worse, 1 not worse, 0 undecided" in done.out
     done, _ = qualify(cli, suite, sys.executable, new, "--mode", "validate", "-kbare", "-knewly", "--diagnose-budget=0")
-    assert "Cause: the base build passes" in done.out and "nothing shows which is right" in done.out
+    assert "Cause: the base build passes" in done.out and "the base build gives the independent answer" in done.out
     done, _ = qualify(cli, suite, sys.executable, sys.executable, "--mode", "validate", "-k", "same", "-k", "newly")
     assert done.code == 0 and "GO: 0 worse, 2 not worse, 0 undecided; 1 still failing" in done.out
 

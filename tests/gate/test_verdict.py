@@ -58,6 +58,8 @@ def test_a_gate_that_could_not_judge_a_slowdown_is_undecided(base, new, code, wo
         (checked(), checked(Status.UNCHECKED, weak=True), "weaker check", 1),
         (checked(), checked(atol=0.1), None, 0),  # it meets the old tolerance too
         (checked(reference="cpu"), checked(), None, 0),
+        (checked(reference="cpu"), checked(reference="independent"), None, 0),
+        (checked(reference="independent"), checked(reference="cpu"), "weaker check", 1),
         (checked(weak=True), checked(Status.UNCHECKED, weak=True), "not checked", 4),
         (checked(Status.UNCHECKED), checked(Status.UNCHECKED), "not checked", 4),
         (checked(Status.MISMATCH), checked(Status.UNCHECKED), "not checked", 4),

@@ -79,7 +79,7 @@ def test_the_real_zoo_models_pass(cli, zoo):
     assert done.code == 0, done.text
     assert done.statuses == dict.fromkeys(["mnist-8", "super-resolution-10", "version-RFB-320"], "pass")
     assert len(done.result("mnist-8")["outputs"]) == 3
-    assert done.result("version-RFB-320")["reference"] == "cpu"
+    assert done.result("version-RFB-320")["reference"] == "independent"
 
 
 def test_every_kind_of_value_passes_when_right_and_fails_when_wrong(cli, suite):
@@ -114,10 +114,10 @@ def test_every_kind_of_value_passes_when_right_and_fails_when_wrong(cli, suite):
         write_case(suite / name / "seeded", model)
         expected |= {f"{name}/right": "pass", f"{name}/wrong": "mismatch", f"{name}/seeded": "pass"}
     models.with_external_weights(suite / "external")
-    assert cli.validate(suite).statuses == expected | {"external": "pass", "map-in/seeded": "unchecked"}
+    assert cli.validate(suite).statuses == expected | {"external": "pass"}
 
 
-def test_the_cpu_reference_catches_a_faulty_optimiser(cli, suite, tmp_path):
+def test_the_reference_catches_a_faulty_optimiser(cli, suite, tmp_path):
     write_case(suite / "seeded")
     write_case(suite / "inputs-only", DOUBLE, ([X], []))
     fault = """
@@ -128,7 +128,9 @@ def test_the_cpu_reference_catches_a_faulty_optimiser(cli, suite, tmp_path):
     """
     assert set(cli.validate(suite).statuses.values()) == {"pass"}
     done = cli.validate(suite, env=plant(tmp_path / "fault", fault))
-    assert [(result["status"], result["reference"]) for result in done.data["results"]] == [("mismatch", "cpu")] * 2
+    assert [(result["status"], result["reference"]) for result in done.data["results"]] == [
+        ("mismatch", "independent")
+    ] * 2
 
 
 def test_an_answer_that_goes_wrong_while_being_timed_has_no_latency(cli, suite, tmp_path):
@@ -144,13 +146,13 @@ def test_an_answer_that_goes_wrong_while_being_timed_has_no_latency(cli, suite, 
 
 def test_weak_checks_are_counted_and_can_fail(cli, suite):
     write_case(suite / "zeros", DOUBLE, ([0 * X], [0 * X]))
-    write_case(suite / "deaf", "g (float[1,4] x) => (int64[2] y) { y = Shape(x) }")
+    write_case(suite / "nan", "g (float[1,4] x) => (float[1,4] y) { z = Sub(x, x) \n y = Div(z, z) }")
     write_case(suite / "half", DOUBLE, ([0 * X], [0 * X]), ([X], [2 * X]))
     done = cli.validate(suite)
-    assert (done.code, done.statuses) == (4, {"deaf": "unchecked", "half": "pass", "zeros": "pass"})
+    assert (done.code, done.statuses) == (4, {"nan": "unchecked", "half": "pass", "zeros": "pass"})
     assert "1 weak check" in done.out
     done = cli.validate(suite, "--fail-weak")
-    assert (done.code, done.statuses) == (1, {"deaf": "error", "half": "pass", "zeros": "error"})
+    assert (done.code, done.statuses) == (1, {"nan": "error", "half": "pass", "zeros": "error"})
 
 
 @pytest.mark.parametrize(

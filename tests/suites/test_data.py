@@ -132,7 +132,7 @@ def test_each_form_passes_when_right_and_fails_when_wrong(sweep, form):
 )
 def test_data_that_cannot_be_trusted_is_an_error(sweep, case, words):
     assert sweep.statuses[case] == "error" and words in sweep.result(case)["message"]
-    assert sweep.result("npz-inputs-only")["reference"] == "cpu"
+    assert sweep.result("npz-inputs-only")["reference"] == "independent"
 
 
 @pytest.mark.slow

@@ -186,7 +186,7 @@ def test_an_output_of_another_type_is_converted_only_along_with_the_inputs(sweep
 @pytest.mark.xdist_group("more-forms")
 def test_every_iteration_of_inputs_alone_is_run_and_nothing_that_was_read_is_called_unused(sweep):
     result = sweep.result("json-inputs-only")
-    assert (result["status"], result["reference"], len(result["outputs"])) == ("pass", "cpu", 2)
+    assert (result["status"], result["reference"], len(result["outputs"])) == ("pass", "independent", 2)
     assert sweep.data["run"]["unused"] == []
 
 

@@ -59,7 +59,7 @@ def test_an_output_that_always_holds_an_infinity_costs_no_draw(cli, suite):
     assert len(cli.validate(models.write_case(suite, text)).result("suite")["drawn"]["data_sets"]) == 3
 
 
-def test_deep_keeps_a_draw_on_which_only_the_runtime_gives_nan(cli, suite, tmp_path):
+def test_a_draw_on_which_only_the_runtime_gives_nan_is_kept(cli, suite, tmp_path):
     fault = """
         class Session(Base):
             def run(self, names, inputs):
@@ -68,8 +68,7 @@ def test_deep_keeps_a_draw_on_which_only_the_runtime_gives_nan(cli, suite, tmp_p
     """
     models.write_case(suite, "g (float[1,9] x) => (float[1,9] y) { y = Tanh(x) }")
     env = plant(tmp_path / "fault", fault)
-    assert cli.validate(suite, env=env).code == 0
-    assert "onnx.reference disagrees" in cli.validate(suite, "--deep", env=env).result("suite")["message"]
+    assert "the independent answer differs" in cli.validate(suite, env=env).result("suite")["message"]
 
 
 def test_a_recording_has_signed_values(cli, suite):

@@ -16,6 +16,7 @@ from modeltests.options.settings import Settings
 from modeltests.results.records import in_words, now
 from modeltests.runner.chosen_pairs import ChosenPairs, open_chosen_pairs
 from modeltests.runner.plan import Pair
+from modeltests.runner.record.independent import require_independent_agreement
 from modeltests.runner.record.tasks import Record
 from modeltests.runner.steps import verdict
 from modeltests.suites.case import Case
@@ -72,9 +73,10 @@ def _record(chosen: ChosenPairs, pair: Pair, seed: int | None, output: Path | No
             (made / str(number) / RECORDED).write_text(json.dumps(origin | source, indent=1))
         for each in seen.drawn.values():
             log.info("%s has drawn inputs: %s", case.id, in_words(each))
+        new = [made / str(number) for number in range(len(sources))]
+        require_independent_agreement(session, new)
         if output:
             _copy_config(case, replace(case, model=copy_model(case.model, home)))
-        new = [made / str(number) for number in range(len(sources))]
         with locked(home):
             if stored := list(dict.fromkeys([*(() if output else case.data_sets), *numbered_sets(home)])):
                 from modeltests.runner.record.contradictions import require_agreement  # imports onnx

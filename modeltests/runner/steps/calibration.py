@@ -64,7 +64,8 @@ def report(test: RunningTest, check: Check) -> None:
     if not check.calibration:
         return
     roles = [(each, role_of(each.name, check.tolerances, check.role)) for each in test.result.outputs]
-    lacking = [each.name for each, role in roles if role in _WITH_A_SAY and not each.rounding and each.total]
+    unbounded = (each for each, role in roles if role in _WITH_A_SAY and not each.rounding and each.total)
+    lacking = [each.name for each in unbounded if not (each.trivial and each.passed)]
     if lacking:
         why = check.calibration.problem or f"the emulated runs gave no bound for '{lacking[0]}'"
         test.record(not_calibrated=why)
