@@ -1,8 +1,9 @@
 """Real exports with no test data: do they pass as they are, and fail once a weight is corrupted after `record`?
 
-    python -m benchmarks.accuracy.exports SUITE... [--corrupt]
+    python -m benchmarks.accuracy.exports SUITE... [--corrupt] [--beside PYTHON] [--no-deep]
 
-It also gives what --deep costs, and how many nodes onnx.reference covered. To make the exports, install optimum-onnx:
+It also gives the coverage, the CPU time and the memory of a run: with a cold cache, a warm one, and --deep. --beside
+names an interpreter with another release of modeltests, to measure alike. To make the exports, install optimum-onnx:
 
     optimum-cli export onnx -m distilbert/distilgpt2 --task text-generation-with-past exports/distilgpt2
     optimum-cli export onnx -m google-t5/t5-small --task text2text-generation-with-past exports/t5-small
@@ -14,13 +15,16 @@ the rows of each model's largest weight, which is mostly its table of words.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import onnx
 from onnx import numpy_helper
 
-from benchmarks.common import COMMAND, run, seconds
+from benchmarks.common import COMMAND, results, run, seconds
 
 FLAGS = ["-e", "cpu", "--mode", "validate"]
 
@@ -45,24 +49,41 @@ def after_corruption(suites):
             print(f"{before['case']}: {before['status']} as recorded, {after['status']} when corrupted")
 
 
+def measured(python, suite, cache, *flags):
+    """One run's results, its seconds of CPU time, and the peak megabytes of its largest process."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [python, *COMMAND[1:], Path(suite).resolve(), *FLAGS, *flags, "--cache", cache, "-o", "out"]
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        usage = os.wait4(process.pid, 0)[2]
+        return results(Path(folder, "out")), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def costs(python, suite, *, deep):
+    with tempfile.TemporaryDirectory() as cache:
+        for what, flags in (("cold", []), ("warm", []), ("deep", ["--deep"]))[: 3 if deep else 2]:
+            found, cpu_s, megabytes = measured(python, suite, cache, *flags)
+            covered = [sum((each.get("covered") or {}).get(key, 0) for each in found) for key in ("nodes", "total")]
+            statuses = " ".join(each["status"] for each in found)
+            print(
+                f"  {what}: {cpu_s:.1f} s, {megabytes:.0f} MB, {covered[0]} of {covered[1]} nodes: {statuses}",
+                flush=True,
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="+")
-    parser.add_argument("--corrupt", action="store_true", help="record and corrupt, in place of running with --deep")
+    parser.add_argument("--corrupt", action="store_true", help="record and corrupt, in place of measuring")
+    parser.add_argument("--beside", metavar="PYTHON")
+    parser.add_argument("--no-deep", action="store_true")
     arguments = parser.parse_args()
     if arguments.corrupt:
-        return after_corruption(arguments.suites)
-    plain, deep = (run(*arguments.suites, *FLAGS, *more) for more in ([], ["--deep"]))
-    for one, other in zip(plain, deep, strict=True):
-        nodes = other["nodes"] or {"second_opinions": 0, "checked": 0, "problem": ""}
-        print(
-            f"{one['case']}: {one['status']} in {one['duration_s']:.1f} s, {other['status']} with --deep in "
-            f"{other['duration_s']:.0f} s, covering {nodes['second_opinions']} of {nodes['checked']} nodes",
-            other["message"],
-            nodes["problem"],
-        )
-    totals = [sum(each["duration_s"] for each in results) for results in (plain, deep)]
-    return print(f"--deep takes {totals[1] / totals[0]:.0f} times as long: {totals[1]:.0f} s against {totals[0]:.0f} s")
+        after_corruption(arguments.suites)
+        return
+    for suite in arguments.suites:
+        for python in filter(None, [sys.executable, arguments.beside]):
+            print(f"{suite}, with {python}:")
+            costs(python, suite, deep=not arguments.no_deep)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,9 @@ from modeltests.runner.steps.state import RunningTest
 from modeltests.worker.parent.retries import Retries
 from modeltests.worker.tasks import Check, CheckNodes
 
+_LARGE_BYTES = 20_000_000
+_OF_A_LARGE_MODEL = 2  # data sets whose nodes are checked: a decoder's first have an empty cache and a filled one
+
 
 def check_nodes(test: RunningTest, request: SessionRequest, check: Check) -> str:
     """Add the check of each node to the result, and describe the first wrong node, if there is one."""
@@ -34,12 +37,22 @@ def _data_sets(test: RunningTest, check: Check) -> tuple[Path, ...]:
     """Choose the data sets to check the nodes on. Without --deep, it is the likeliest to show a wrong one."""
     reference, outputs = check.reference, test.result.outputs
     if test.settings.deep:
-        return reference.data_sets
+        return reference.data_sets[:_OF_A_LARGE_MODEL] if _outputs_will_do(test, check) else reference.data_sets
     names = [each.data_set for each in outputs if not each.passed]
     if reference.wrong_on_cpu:
         names.append(reference.wrong_on_cpu.wrong[0].data_set)
     names += [each.data_set for each in outputs if is_loose(each)]
     return (next((folder for folder in reference.data_sets if folder.name in names[:1]), reference.data_sets[0]),)
+
+
+def _outputs_will_do(test: RunningTest, check: Check) -> bool:
+    """Say whether a model is large, and on every draw gave an independent answer within a narrow bound."""
+    case, covered = test.pair.case, check.reference.covered
+    if not (covered and covered.is_whole) or test.pair.setup.on_gpu or test.pair.arithmetic.reduced:
+        return False
+    if any(is_loose(each) or not each.passed for each in test.result.outputs) or not test.result.proven:
+        return False
+    return sum(path.stat().st_size for path in (case.model, *case.weight_files())) > _LARGE_BYTES
 
 
 def _found_by(test: RunningTest, task: CheckNodes) -> NodeCheck:
