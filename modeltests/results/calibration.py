@@ -6,6 +6,7 @@ from enum import Enum
 from modeltests.results.records import OutputCheck
 from modeltests.results.tolerances import TABLES, Tolerances
 
+VARIES = "no operator in it is random, yet the CPU provider's answer varies between calls by more than rounding"
 WORST_FACTOR = 5.0  # how many times what rounding explains one element's error may be
 RMS_FACTOR = 3.0  # likewise for the root mean square of the errors
 _SMALL = 0.05  # an output with no larger value is too small for a fixed tolerance

@@ -1,5 +1,7 @@
 """What draws find through the command: a dimension that is not free, and a runtime that fails on a valid input."""
 
+import numpy as np
+
 from tests.support import models
 from tests.support.faults import plant
 from tests.support.networks import with_weights
@@ -57,3 +59,20 @@ def test_deep_fails_a_runtime_on_a_valid_rare_input_even_beside_stored_data_and_
     assert done.statuses == expected
     assert done.result("masked")["message"].startswith("masked: y")
     assert "on the same inputs" in done.result("race")["message"]
+
+
+def test_a_model_with_no_random_operator_is_not_excused_for_varying(cli, suite, tmp_path):
+    wobble = """
+        class Session(Base):
+            def run(self, names, inputs):
+                self.calls += 1
+                factor = np.float32(1 if self.is_probe else 1 + self.calls / 100)
+                return [y * factor if y.dtype == np.float32 else y for y in super().run(names, inputs)]
+    """
+    small = models.X * np.float32(1e-5)  # so that the fixed tolerance hides it
+    models.write_case(suite / "output", models.DOUBLE, ([small], [2 * small]))
+    inner = "g (float[1,4] x) => (int64[1,1] y) { [inner] a = Neg(x) \n y = ArgMin <axis = 1> (a) }"
+    models.write_case(suite / "node", inner, ([models.X], [np.array([[3]])]))
+    done = cli.validate(suite, "--deep", env=plant(tmp_path / "fault", wobble))
+    assert done.statuses == {"output": "mismatch", "node": "mismatch"} and "'inner'" in done.result("node")["message"]
+    assert all("varies between calls" in result["message"] for result in done.data["results"])

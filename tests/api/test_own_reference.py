@@ -51,7 +51,7 @@ def test_each_form_is_checked_and_a_gate_sees_fewer_stored_outputs(cli, suite):
     assert later.code == 1 and "2 stored outputs were checked, and now only 1" in later.out
 
 
-def test_a_function_answers_for_drawn_inputs_in_this_process(cli):
+def test_a_function_answers_for_drawn_inputs_in_this_process():
     seen = []
 
     def doubled(inputs):
@@ -62,7 +62,7 @@ def test_a_function_answers_for_drawn_inputs_in_this_process(cli):
     assert seen == [(1, 4), (1, 4), (2, 4)] and len(result.outputs) == 6
 
 
-def test_a_function_may_answer_in_order_or_by_name_and_a_wrong_answer_fails(cli):
+def test_a_function_may_answer_in_order_or_by_name_and_a_wrong_answer_fails():
     with pytest.raises(AssertionError, match=r"test_data_set_0: p: element 0: key \d"):
         modeltests.check(ZIPPED, {"x": X}, lambda inputs: (-inputs["x"], inputs["x"][:, ::-1]))
     for answer, words in [({"q": X}, "no output 'q'"), ([X] * 3, "returned 3 outputs"), ({"p": X.T}, "4 classes")]:

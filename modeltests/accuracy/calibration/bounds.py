@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import Tensor, flat, is_float, pieces
-from modeltests.accuracy.comparing.fills import fills_among_values, without_fills
+from modeltests.accuracy.comparing.fills import fills_among_values, fills_in, without_fills
+from modeltests.accuracy.comparing.values import compare
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound
 from modeltests.results.tolerances import Tolerance
 
@@ -127,3 +128,10 @@ def excess(expected: Tensor, actual: Tensor, bands: Sequence[Band]) -> Excess:
 
 def _rms(values: Tensor) -> float:
     return math.sqrt(np.square(values, dtype=np.float64).mean()) if values.size else 0.0
+
+
+def is_repeated(first: Any, again: Any) -> bool:
+    """Say whether two calls gave one answer, as far as adding in another order allows."""
+    values = without_fills(fills_in(first), first)
+    largest = compare(values, values, EQUAL).largest or 0.0
+    return compare(first, again, Tolerance(STORED_LIMIT * largest, STORED_LIMIT)).passed

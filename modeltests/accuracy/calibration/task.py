@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from modeltests.accuracy.calibration.bounds import ANY_FLOAT, EQUAL, STORED_LIMIT, error_of, excess, floats_of
+from modeltests.accuracy.calibration.bounds import (
+    ANY_FLOAT,
+    EQUAL,
+    STORED_LIMIT,
+    error_of,
+    excess,
+    floats_of,
+    is_repeated,
+)
 from modeltests.accuracy.calibration.draws import Draws
 from modeltests.accuracy.calibration.emulator import Emulator
 from modeltests.accuracy.choices.detectors import for_detections
@@ -17,11 +25,11 @@ from modeltests.accuracy.comparing.outputs import Values, clamped
 from modeltests.accuracy.comparing.values import compare
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
-from modeltests.results.calibration import Bound, Calibration
+from modeltests.results.calibration import VARIES, Bound, Calibration
 from modeltests.results.tolerances import TABLES, Tolerance
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
-from modeltests.worker.graphs import Graph
+from modeltests.worker.graphs import Graph, may_be_random
 from modeltests.worker.tasks import Calibrate, Progress
 
 _LARGE_BYTES = 32 << 20  # of a data set
@@ -36,7 +44,8 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     model, names = with_types(graph.whole(), graph.folder), graph.outputs
     emulator = Emulator(model, graph.folder, task.arithmetic, large=task.reference.largest_bytes() > _LARGE_BYTES)
     stored = _StoredOutputs(allowed=task.reference.source == "stored")
-    bounds = {data.name: _bounds(task, emulator, names, data, stored, first=data is data_sets[0]) for data in data_sets}
+    _require_repeats(emulator, data_sets[0].inputs(), is_random=may_be_random(graph.nodes))
+    bounds = {data.name: _bounds(task, emulator, names, data, stored) for data in data_sets}
     precision = emulator.coarsest.name
     if task.find_overflows:
         limited = Emulator(model, graph.folder, task.arithmetic, overflow=True)
@@ -44,8 +53,18 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     return Calibration(precision, bounds, names, stored.reproduced, chosen=chosen_outputs(model.graph))
 
 
+def _require_repeats(emulator: Emulator, inputs: Values, *, is_random: bool) -> None:
+    """Raise CaseError if the outputs vary between calls, since the bounds would then allow for that."""
+    first = emulator.exact(inputs)
+    if not is_random:
+        if not all(map(is_repeated, first, emulator.exact(inputs))):
+            raise CaseError(VARIES)
+    elif not all(compare(first, emulator.exact(inputs), EQUAL).passed for _ in range(2)):  # seeds 0 and 1 draw alike
+        raise CaseError("its outputs change from run to run")
+
+
 def _bounds(
-    task: Calibrate, emulator: Emulator, names: list[str], data: DataSet, stored: "_StoredOutputs", *, first: bool
+    task: Calibrate, emulator: Emulator, names: list[str], data: DataSet, stored: "_StoredOutputs"
 ) -> list[Bound | None]:
     """Bound each output of one data set."""
     inputs = data.inputs()
@@ -53,8 +72,6 @@ def _bounds(
     tolerances = for_detections(task.tolerances, task.model, data.outputs())
     rules = {name: tolerances.of(name) for name in names}
     draws = Draws(exact, partial(emulator.named_draw, names, inputs), rules)
-    if first and not compare(list(exact.values()), emulator.exact(inputs), EQUAL).passed:
-        raise CaseError("its outputs change from run to run")  # not tried sooner: the seeds 0 and 1 draw alike
     expected = data.outputs()
     if stored.allowed:
         draws.allow_for(expected)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeltests.accuracy.calibration.bounds import ANY_FLOAT, EQUAL, excess, floats_of
+from modeltests.accuracy.calibration.bounds import ANY_FLOAT, EQUAL, excess, floats_of, is_repeated
 from modeltests.accuracy.calibration.draws import FEWEST_DRAWS, MOST_DRAWS, Draws
 from modeltests.accuracy.calibration.emulator import Emulator
 from modeltests.accuracy.calibration.formats import FP16_MAX, FP32
@@ -17,10 +17,10 @@ from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.comparing.values import compare
 from modeltests.accuracy.nodes.tensors import relative_error
 from modeltests.backends.ort.types import with_types
-from modeltests.results.calibration import Arithmetic, Bound
+from modeltests.results.calibration import VARIES, Arithmetic, Bound
 from modeltests.results.records import Rounding
 from modeltests.results.tolerances import Tolerance
-from modeltests.worker.graphs import OWN, Graph
+from modeltests.worker.graphs import OWN, Graph, may_be_random
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
@@ -74,9 +74,8 @@ def judge_nodes(
     opinions = judge.add_opinions(opinions)
     findings = {name: Finding(name) for name in made}
     suspects = [name for name in made if not judge.is_close(name)]
-    random = judge.random_among(suspects)
-    findings |= {name: Finding(name, judged=False) for name in random}
-    suspects = [name for name in suspects if name not in random]
+    findings |= (varying := judge.varying_among(suspects))
+    suspects = [name for name in suspects if name not in varying]
     for most in (FEWEST_DRAWS, MOST_DRAWS):  # more draws only widen a bound, so they are for those that fail
         if not suspects:
             break
@@ -95,6 +94,7 @@ class _Judge:
         self._names = [port.name.removesuffix(OWN) for port in model.graph.output]
         self._formats = dict(zip(self._names, self._emulator.output_formats, strict=True))
         self._operators = {name: graph.nodes[graph.maker[name]].op_type for name in made}
+        self._random = {name for name in made if may_be_random([graph.nodes[graph.maker[name]]])}
         self._exact = self._run_exactly()
         self._disputed: dict[str, Any] = {}  # the second opinions that differ from those
 
@@ -130,10 +130,17 @@ class _Judge:
         integers = isinstance(got, np.ndarray) and got.dtype.kind in "iu"
         return integers and relative_error(exact, got) == 0  # a quantised operator may round a few the other way
 
-    def random_among(self, names: Sequence[str]) -> list[str]:
-        """List those of the tensors that the CPU itself does not give twice."""
+    def varying_among(self, names: Sequence[str]) -> dict[str, Finding]:
+        """Judge those of the tensors that the CPU itself does not give twice. Only a random node has an excuse."""
         runs = [self._run_exactly() for _ in range(2)] if names else []  # the seeds 0 and 1 draw alike
-        return [name for name in names if not all(compare(self._exact[name], run[name], EQUAL).passed for run in runs)]
+        found = {}
+        for name in names:
+            if name in self._random:
+                if not all(compare(self._exact[name], run[name], EQUAL).passed for run in runs):
+                    found[name] = Finding(name, judged=False)
+            elif not all(is_repeated(self._exact[name], run[name]) for run in runs):
+                found[name] = Finding(name, math.inf, VARIES)
+        return found
 
     def against_draws(self, names: Sequence[str], most: int) -> dict[str, Finding]:
         """Hold these tensors to what up to `most` draws explain."""

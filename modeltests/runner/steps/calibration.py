@@ -4,7 +4,8 @@ import shutil
 from dataclasses import replace
 
 from modeltests.backends.failures import TaskFailed
-from modeltests.results.calibration import Role, role_of
+from modeltests.backends.targets import CPU
+from modeltests.results.calibration import VARIES, Role, role_of
 from modeltests.results.records import OutputCheck, Status
 from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.steps import verdict
@@ -60,9 +61,14 @@ def reconsider(test: RunningTest, check: Check, failure: TaskFailed) -> tuple[Ch
 
 
 def report(test: RunningTest, check: Check) -> None:
-    """Warn where a fixed tolerance stood in for a calibrated bound, and where only such a bound let an output pass."""
+    """Warn where a fixed tolerance stood in for a calibrated bound, and where only such a bound let an output pass.
+
+    Raises TaskFailed if calibration caught the target's own provider in a race.
+    """
     if not check.calibration:
         return
+    if check.calibration.problem.endswith(VARIES) and test.pair.setup.target.provider == CPU:
+        raise TaskFailed(Status.MISMATCH, VARIES)
     roles = [(each, role_of(each.name, check.tolerances, check.role)) for each in test.result.outputs]
     unbounded = (each for each, role in roles if role in _WITH_A_SAY and not each.rounding and each.total)
     lacking = [each.name for each in unbounded if not (each.trivial and each.passed)]
