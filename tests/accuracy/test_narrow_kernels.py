@@ -144,14 +144,15 @@ def test_a_gru_with_a_long_memory_may_round_its_state_at_each_step(tmp_path, dty
 
 
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
-def test_a_tiny_loss_has_the_error_of_a_sum_near_one(tmp_path, reduction):
-    x = drawn(0, 64, 5)
-    x[:, 0] += 19
+@pytest.mark.parametrize(("dtype", "lead", "fault"), [(np.float32, 19, 1e-4), (np.float64, 39, 1e-12)])
+def test_a_tiny_loss_has_the_error_of_a_sum_near_one(tmp_path, reduction, dtype, lead, fault):
+    x = drawn(0, 64, 5).astype(dtype)
+    x[:, 0] += lead
     true = np.log1p(np.exp(x[:, 1:].astype(float) - x[:, :1]).sum(axis=1))
-    true = np.asarray({"none": true, "mean": true.mean(), "sum": true.sum()}[reduction], np.float32)
+    true = np.asarray({"none": true, "mean": true.mean(), "sum": true.sum()}[reduction], dtype)
     model = one_node("SoftmaxCrossEntropyLoss", [x, np.zeros(64, np.int64)], reduction=reduction)
     emulated = emulator(model, tmp_path)
-    assert measure(emulated, x, true).share < 1 < measure(emulated, x, true + np.float32(1e-4)).share
+    assert measure(emulated, x, true).share < 1 < measure(emulated, x, true + dtype(fault)).share
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from modeltests.accuracy.calibration.formats import Format
-from modeltests.accuracy.calibration.rounders import Rounders
+from modeltests.accuracy.calibration.rounders import PLAIN, Rounders
 
 _LENGTHS, _FIRST_STATE, _INPUTS = 4, 5, 8  # positions among a node's inputs, and the most that it has
 _STATES = {"RNN": 1, "GRU": 1, "LSTM": 2}
@@ -19,9 +19,9 @@ def can_step(node: onnx.NodeProto, opset: int) -> bool:
     return "hidden_size" in given and not given.get("layout") and not {"activation_alpha", "activation_beta"} & {*given}
 
 
-def in_steps(rounders: Rounders, node: onnx.NodeProto, to: Format, slot: int) -> list[onnx.NodeProto]:
+def in_steps(rounders: Rounders, node: onnx.NodeProto, to: Format) -> list[onnx.NodeProto]:
     """Make the nodes that take the place of a recurrent one: a Scan for each direction."""
-    steps = _Steps(rounders, node, to, slot)
+    steps = _Steps(rounders, node, to)
     directions = [steps.scan(index) for index in range(len(steps.backwards))]
     for position, (name, *parts) in enumerate(zip(node.output, *directions, strict=False)):
         if name:
@@ -30,8 +30,8 @@ def in_steps(rounders: Rounders, node: onnx.NodeProto, to: Format, slot: int) ->
 
 
 class _Steps:
-    def __init__(self, rounders: Rounders, node: onnx.NodeProto, to: Format, slot: int) -> None:
-        self._rounders, self._operator, self._to, self._slot = rounders, node.op_type, to, slot
+    def __init__(self, rounders: Rounders, node: onnx.NodeProto, to: Format) -> None:
+        self._rounders, self._operator, self._to = rounders, node.op_type, to
         self._attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         direction = self._attributes.pop("direction", b"forward")
         self.backwards = [0, 1] if direction == b"bidirectional" else [int(direction == b"reverse")]
@@ -83,7 +83,7 @@ class _Steps:
         inputs = [one_step, *own[1:_FIRST_STATE], *old, *filter(None, own[_FIRST_STATE + 2 :])]
         nodes.append(helper.make_node(self._operator, inputs, ["", *new], **attributes))
         running = rounders.add(nodes, "Less", time, self._lengths)
-        new = [rounders.round(nodes, name, self._to, self._slot) for name in new]
+        new = [rounders.round(nodes, name, self._to, PLAIN) for name in new]  # in every draw, a small update is lost
         outputs = [
             rounders.add(nodes, "Where", running, *pair)
             for pair in zip([*new, new[0]], [*old, self._zeros], strict=True)

@@ -3,6 +3,7 @@
 import math
 from collections import ChainMap
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 
 import onnx
@@ -126,7 +127,7 @@ class Rewrite:
         if can_step(node, self.rounders.opset):
             own = formats.OF_TYPE.get(scope.types.get(max(node.output), 0), EXACT)
             if (state := min(storage, own)) < FP32:
-                return in_steps(self.rounders, node, state, next(self._slots) % SLOTS)
+                return in_steps(self.rounders, node, state)
         return [node]
 
     def _define_outputs(
@@ -150,18 +151,20 @@ class Rewrite:
                 scope.tensors[name] = replace(
                     tensor, name=self.rounders.offset(scope.nodes, tensor.name, node.input[0])
                 )
-            if node.op_type == "SoftmaxCrossEntropyLoss" and tensor.held_in:
-                scale = self._loss_of_a_guess(scope, node) if name == node.output[0] else ""
-                scope.tensors[name] = replace(tensor, name=self.rounders.offset(scope.nodes, tensor.name, scale))
+            if node.op_type == "SoftmaxCrossEntropyLoss" and name == node.output[0]:
+                scope.tensors[name] = replace(tensor, name=self._with_error_of_terms(scope, node, tensor.name))
 
-    def _loss_of_a_guess(self, scope: _Scope, node: onnx.NodeProto) -> str:
-        """Add the loss of equal scores, which is about 1 for each term.
+    def _with_error_of_terms(self, scope: _Scope, node: onnx.NodeProto, loss: str) -> str:
+        """Move a loss by the last bit of 1 for each of its terms, since a tiny one is the log of a sum near 1.
 
-        A small term is the logarithm of a sum just above 1, so its error is that sum's, however small it is itself.
+        The loss of equal scores counts the terms, with their weights.
         """
-        equal = self.rounders.clip(scope.nodes, node.input[0], 0.0, 0.0)
+        add = partial(self.rounders.add, scope.nodes)
+        kind = TensorProto.DOUBLE if scope.types.get(node.output[0]) == TensorProto.DOUBLE else TensorProto.FLOAT
+        equal = add("Cast", add("ConstantOfShape", add("Shape", node.input[0])), to=kind)
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-        return self.rounders.add(scope.nodes, node.op_type, equal, *node.input[1:], **attributes)
+        terms = add(node.op_type, equal, *node.input[1:], **attributes)
+        return add("Add", loss, add("Mul", terms, self.rounders.last_bit(scope.nodes, kind)))
 
     def _define(
         self, scope: _Scope, name: str, slot: int | None = None, *, at_least: Format = EXACT, constant: bool = False

@@ -80,6 +80,11 @@ class Rounders:
         )
         return self.add(nodes, "Add", name, error)
 
+    def last_bit(self, nodes: list[onnx.NodeProto], kind: int) -> str:
+        """Append nodes that give an error of about the last bit of 1, as a FLOAT or a DOUBLE."""
+        share = self._constant(2.0**-29 if kind == onnx.TensorProto.DOUBLE else 1.0)
+        return self.add(nodes, "Cast", self.add(nodes, "Mul", _OFFSET_INPUT, share), to=kind)
+
     def overflow(self, nodes: list[onnx.NodeProto], name: str) -> str:
         """Append nodes that turn what FP16 cannot hold into infinity."""
         return self.add(nodes, "Div", self.add(nodes, "Mul", name, _RANGE), _RANGE)
