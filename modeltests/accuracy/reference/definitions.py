@@ -49,6 +49,7 @@ class Readings(NamedTuple):
 
     usual: Any
     other: Any
+    more: Sequence[Any] = ()
 
 
 def defines(*operators: str, domain: str = "") -> Callable[[Definition], Definition]:
@@ -87,7 +88,8 @@ def by_definition(node: onnx.NodeProto, opset: int, inputs: Sequence[Any]) -> li
         answer = function(*given, **keywords)
         floats = (each.dtype for each in given if isinstance(each, np.ndarray) and is_float(each.dtype))
         dtype = next(floats, np.dtype(np.float32))
-        return [_outputs(node, each, dtype) for each in (answer if isinstance(answer, Readings) else [answer])]
+        readings = [answer.usual, answer.other, *answer.more] if isinstance(answer, Readings) else [answer]
+        return [_outputs(node, each, dtype) for each in readings]
 
 
 def require(holds: bool, otherwise: str) -> None:

@@ -137,7 +137,7 @@ OPEN = [
         LINEAR.but(coefficients=[0.25, 0.5], intercepts=[0.0, 0.0], post_transform="PROBIT"),
         post_transform="SOFTMAX",
     ),
-    unspecified("two classes", FOREST.but(class_weights=[0.5, 1.0]), FOREST),
+    unspecified("two classes", FOREST.but(class_weights=[0.5, 1.0], x0=-ones(9, 1)), FOREST),
     unspecified("score one class", FOREST.but(class_ids=[1, 1]), FOREST),
     unspecified("by zero", Node("Div", 14, i([-7]), i([0])), x1=i([2])),
     unspecified(
@@ -169,6 +169,11 @@ def test_what_is_unclear_has_two_readings_of_which_the_runtimes_comes_first(node
     readings = node.readings()
     assert [outputs[-1].flat[-1] for outputs in readings] == pytest.approx([usual, other])
     assert same(readings[0], node.on_runtime())
+
+
+def test_each_way_of_breaking_ties_between_classes_is_a_reading():
+    readings = FOREST.but(class_weights=[0.5, 1.0], x0=f([[-1], [1], [-1]])).readings()
+    assert [labels.tolist() for labels, _ in readings] == [[0, 1, 0], [0, 1, 1], [1, 1, 0], [1, 1, 1]]
 
 
 def test_erf_is_right_to_twelve_places():

@@ -4,11 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from sklearn import ensemble, svm
 
 from tests.support.nodes import ML, Node
-
-ensemble = pytest.importorskip("sklearn.ensemble")
-svm = pytest.importorskip("sklearn.svm")
 
 X = np.random.RandomState(0).normal(size=(120, 4)).astype(np.float32)
 TRAIN, TEST = X[:90], X[90:]

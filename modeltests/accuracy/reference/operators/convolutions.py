@@ -1,6 +1,7 @@
 """Convolutions, as matrix products."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,7 +30,7 @@ def conv(
     axes = [placed(axis, auto_pad) for axis in as_given(x.shape[2:], weights.shape[2:], strides, dilations, pads)]
     rank, filters = len(axes), len(weights)
     padded = np.pad(x, [(0, 0), (0, 0), *(axis.padding for axis in axes)])
-    windows = sliding_window_view(padded, [axis.span for axis in axes], tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    windows: Any = sliding_window_view(padded, [axis.span for axis in axes], tuple(range(2, 2 + rank)))
     windows = windows[(..., *(axis.tap(0, axis.length) for axis in axes), *(np.s_[:: axis.dilation] for axis in axes))]
     windows = np.moveaxis(windows, range(2, 2 + rank), range(-rank, 0))  # batch, channel, *kernel, *output
     matrices = wide(weights).reshape(group, filters // group, -1)
@@ -59,14 +60,14 @@ def conv_transpose(
     output_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
-) -> Tensor:
+) -> Any:
     """Add each element of the kernel's share to the output, and cut the padding off."""
     rank, filters = x.ndim - 2, group * weights.shape[1]
     given = as_given(x.shape[2:], weights.shape[2:], strides, dilations, pads)
     wishes = zip(given, output_padding or [0] * rank, output_shape[-rank:] or [0] * rank, strict=True)
     axes = [_transposed(axis, extra, length, auto_pad) for axis, extra, length in wishes]
     uncut = [max((axis.size - 1) * axis.stride + axis.span, axis.before + axis.length) for axis in axes]
-    y = np.zeros((len(x), filters, *uncut))
+    y: Any = np.zeros((len(x), filters, *uncut))
     columns = wide(x).reshape(len(x), group, x.shape[1] // group, math.prod(x.shape[2:]))
     for tap in np.ndindex(weights.shape[2:]):
         matrices = wide(weights[(..., *tap)]).reshape(group, -1, filters // group).swapaxes(1, 2)

@@ -104,5 +104,5 @@ def tf_idf_vectorizer(
     if mode != "TF":
         counts = (counts.clip(0, 1) if mode == "IDF" else counts) * wide(weights or 1)
     y = np.zeros((len(rows), max(ngram_indexes) + 1))
-    np.add.at(y, (slice(None), ngram_indexes), counts)
+    np.add.at(y.T, ngram_indexes, counts.T)
     return as_float32(y if x.ndim == 2 else y[0])

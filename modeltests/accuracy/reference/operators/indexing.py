@@ -15,7 +15,8 @@ _REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np
 @defines("Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     """Take entries along one axis."""
-    return np.asarray(x[(*[slice(None)] * (axis % x.ndim), indices)], x.dtype)
+    place: Any = (*[slice(None)] * (axis % x.ndim), indices)  # `take` would first copy all of an unaligned weight
+    return np.asarray(x[place], x.dtype)
 
 
 @defines("GatherElements")
@@ -44,7 +45,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
 
 
 def _along(indices: Tensor, axis: int) -> Places:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Tensor] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 
@@ -116,7 +117,7 @@ def shape(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
 def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Any:
     """Count from `start` towards `limit`."""
     if not is_float(start.dtype):
-        return np.arange(start.item(), limit.item(), delta.item(), start.dtype)
+        return np.arange(start.item(), limit.item(), delta.item(), dtype=start.dtype)
     return wide(start).item() + np.arange(np.ceil(wide(limit - start) / wide(delta)).item()) * wide(delta).item()
 
 

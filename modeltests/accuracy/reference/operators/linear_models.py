@@ -9,7 +9,15 @@ import numpy as np
 from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.accuracy.reference.definitions import Exactly, NoOpinion, defines, wide
 from modeltests.accuracy.reference.operators.activations import sigmoid
-from modeltests.accuracy.reference.operators.scores import ML, as_float32, best_labels, labels_at, rows_of, transformed
+from modeltests.accuracy.reference.operators.scores import (
+    ML,
+    as_float32,
+    classified,
+    is_positive,
+    labels_at,
+    rows_of,
+    transformed,
+)
 
 Floats = Sequence[float]
 _LEAST_CHANCE, _SETTLED, _MOST_ROUNDS = 1e-7, 0.005, 100  # as in LIBSVM, whose probabilities these models store
@@ -35,17 +43,17 @@ def linear_classifier(
     intercepts: Floats = (),
     multi_class: int = 0,
     post_transform: str = "NONE",
-) -> tuple[Tensor, Exactly]:
+) -> Any:
     """Give each row's label and scores."""
     scores = _margins(x, coefficients, intercepts)
     if scores.shape[1] == 1:
         if post_transform != "LOGISTIC":
             raise NoOpinion("the second score of a classifier with one margin is unspecified")
         scores = np.hstack([-scores, scores])
-    return best_labels(scores, classlabels_strings or classlabels_ints), as_float32(transformed(scores, post_transform))
+    return classified(scores, classlabels_strings or classlabels_ints, post_transform)
 
 
-def _margins(x: Tensor, coefficients: Floats, intercepts: Floats) -> Tensor:
+def _margins(x: Tensor, coefficients: Floats, intercepts: Floats) -> Any:
     return rows_of(x) @ wide(coefficients).reshape(-1, x.shape[-1]).T + wide(intercepts or 0)
 
 
@@ -66,7 +74,7 @@ def svm_regressor(
     features = _kernel(x, support_vectors, kernel_type, *kernel_params) if n_supports else rows_of(x)
     scores = features @ wide(coefficients)[:, None] + rho[0]
     if one_class:
-        scores = best_labels(np.hstack([-scores, scores]), [-1, 1])[:, None]
+        scores = np.where(is_positive(scores), 1, -1)
     return as_float32(transformed(scores, post_transform))
 
 
@@ -93,7 +101,7 @@ def svm_classifier(
     margins = (
         kernel @ np.stack([weights[j - 1] * (owners == i) + weights[i] * (owners == j) for i, j in pairs], 1) + rho
     )
-    winners = np.stack([best_labels(np.outer(m, [1, -1]), pair) for m, pair in zip(margins.T, pairs, strict=True)], 1)
+    winners = np.where(is_positive(margins), *np.transpose(pairs))
     votes = (winners[..., None] == np.arange(count)).sum(1)
     if prob_a:
         scores = _coupled(sigmoid(-(margins * prob_a + prob_b)).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE), count)

@@ -118,7 +118,7 @@ def grid_sample(
     images, y = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 2)), np.zeros((*grid.shape[:-1], x.shape[1]))
     for corner in itertools.product(*taps):
         pixels, weights = zip(*corner, strict=True)
-        y += np.moveaxis(x, 1, -1)[(images, *pixels)] * math.prod(weights)[..., None]
+        y += np.moveaxis(x, 1, -1)[(images, *pixels)] * np.prod(weights, 0)[..., None]
     return np.moveaxis(y, -1, 1).astype(x.dtype)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.accuracy.reference.definitions import Exactly, NoOpinion, defines, wide
-from modeltests.accuracy.reference.operators.scores import ML, as_float32, best_labels, rows_of, transformed
+from modeltests.accuracy.reference.operators.scores import ML, as_float32, classified, rows_of, transformed
 
 _MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF"]
 _TESTS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
@@ -109,7 +109,7 @@ def tree_regressor(
 
 
 @defines("TreeEnsembleClassifier", domain=ML)
-def tree_classifier(x: Tensor, *, post_transform: str = "NONE", **given: Any) -> tuple[Tensor, Exactly]:
+def tree_classifier(x: Tensor, *, post_transform: str = "NONE", **given: Any) -> Any:
     """Give each row's label and scores.
 
     Of two classes, the trees may score one only. That is then the second class's probability if no weight is negative
@@ -126,7 +126,7 @@ def tree_classifier(x: Tensor, *, post_transform: str = "NONE", **given: Any) ->
         scores = np.stack([1 - second if is_probability else -second, second], 1)
     else:
         scores += base
-    return best_labels(scores, labels), as_float32(transformed(scores, post_transform))
+    return classified(scores, labels, post_transform)
 
 
 def _forest(given: dict[str, Any], kind: str) -> _Forest:
