@@ -17,6 +17,12 @@ ZIPPED = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17, "ai.
     y = Neg(x) \n p = ai.onnx.ml.ZipMap <classlabels_int64s = [7, 5, 3, 1]> (x) }""")
 
 
+@pytest.fixture(autouse=True)
+def like_the_command(cli, monkeypatch):
+    for name in ("MODELTESTS_CACHE", "MODELTESTS_LOCKS"):
+        monkeypatch.setenv(name, str(cli.home / name))
+
+
 def write(folder, model, files):
     models.write_case(folder, model)
     for name, array in files.items():

@@ -72,9 +72,10 @@ def further(drawer: Drawer, batch: int | None) -> Iterator[tuple[str, list[Recip
     scale = Scale(batch or 1, **_FILLED)
     batch = batch or (1 if _has_given_shapes(drawer) else None)
     shapes = drawer.sizes(scale).shapes
-    elements = sum(math.prod(shape) for name, shape in shapes.items() if drawer.roles[name].kind not in CACHES)
+    elements = sum(map(math.prod, shapes.values()))
+    is_large = sum(math.prod(shapes[name]) for name in shapes if drawer.roles[name].kind not in CACHES) > _MANY_ELEMENTS
     enough = replace(scale, batch=batch or math.ceil(_FEWEST_ELEMENTS / max(elements, 4)))
-    for seed, style in _edge_styles(drawer, is_large=elements > _MANY_ELEMENTS):
+    for seed, style in _edge_styles(drawer, is_large=is_large):
         recipes = [Recipe(seed, style, each, fitted=style is Style.TIES) for each in (enough, scale)]
         yield style.name.lower(), recipes
     seen = [shapes, drawer.sizes(Scale(scale.batch)).shapes]
@@ -82,7 +83,7 @@ def further(drawer: Drawer, batch: int | None) -> Iterator[tuple[str, list[Recip
         other = replace(other, batch=batch or other.batch)
         scales = [each for each in (other, replace(other, side=224)) if drawer.sizes(each).shapes not in seen]
         seen += [drawer.sizes(each).shapes for each in scales]
-        if scales and not (other.batch > scale.batch and elements > _MANY_ELEMENTS):
+        if scales and not (other.batch > scale.batch and is_large):
             styles = (Style.SIGNED, Style.UNIT)
             yield name, [Recipe(seed, style, each, fitted=True) for style in styles for each in scales]
     is_standard = not any(drawer.uses.operators.values())  # no other domain says what becomes of an empty tensor
@@ -97,7 +98,7 @@ def _edge_styles(drawer: Drawer, *, is_large: bool) -> Iterator[tuple[int, Style
     has_data = any(role.kind is Kind.DATA for role in roles.values())
     if has_data and not is_large:
         yield 3, Style.ZEROS
-    if has_data or any(role.kind is Kind.INDEX for role in roles.values()):
+    if has_data or any(use.operator.startswith("Scatter") for role in roles.values() for use in role.uses):
         yield 4, Style.TIES
     if any(role.may_be_huge for role in roles.values()):
         yield 5, Style.HUGE
