@@ -156,8 +156,9 @@ def needs_attention(result: Result) -> bool:
 
 def weak_checks(result: Result) -> list[OutputCheck]:
     """List the checks of a pass that a wrong answer could pass too, unless something else stood in for them all."""
-    weak = [check for check in result.outputs if check.weak]
-    stood_in = result.proven and len(weak) == len(result.outputs)
+    checks = [check for check in result.outputs if not (result.drawn and check.data_set == "empty")]  # only shapes
+    weak = [check for check in checks if check.weak]
+    stood_in = result.proven and len(weak) == len(checks)
     return weak if result.passed and not stood_in else []
 
 

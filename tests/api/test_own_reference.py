@@ -19,8 +19,8 @@ ZIPPED = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17, "ai.
 
 @pytest.fixture(autouse=True)
 def like_the_command(cli, monkeypatch):
-    for name in ("MODELTESTS_CACHE", "MODELTESTS_LOCKS"):
-        monkeypatch.setenv(name, str(cli.home / name))
+    for name, value in cli.env.items():
+        monkeypatch.setenv(name, value)
 
 
 def write(folder, model, files):

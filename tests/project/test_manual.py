@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -16,6 +17,8 @@ LEFT_BY_A_READER = shutil.ignore_patterns("models", "result", "explained", "main
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir()))
 def test_an_example_prints_what_its_page_shows(cli, name, request):
+    if name == "pytorch" and not find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
     if name == "quantised":
         shutil.copy(request.getfixturevalue("zoo") / "mnist-8/model.onnx", cli.home / "mnist-8.onnx")
     shutil.copytree(EXAMPLES / name, cli.home, ignore=LEFT_BY_A_READER, dirs_exist_ok=True)

@@ -116,7 +116,7 @@ def test_rare_draws_are_made_only_for_a_graph_that_defines_them():
 
     plain, softmax, reduced = deep("Neg"), deep("Softmax"), deep("ReduceLogSumExp")
     assert plain["empty"]["x"].shape == (0, 6) and not {"masked", "large_mean"} & plain.keys()
-    assert "empty" not in deep("com.microsoft.Gelu") and softmax["large_mean"]["x"].min() > 990
+    assert "empty" not in deep("com.microsoft.Gelu") and softmax["large_mean"]["x"].min() > 9990
     assert np.isinf(softmax["masked"]["x"]).mean(1).max() == 0.5
     assert np.isinf(reduced["masked"]["x"][-1]).all() and np.isfinite(reduced["masked"]["x"][0]).any()
 

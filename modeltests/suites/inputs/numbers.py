@@ -18,7 +18,7 @@ class Style(Enum):
     ZEROS = "half zeros"
     TIES = "tied"
     HUGE = "past 2^31"
-    LARGE_MEAN = "around 1000"
+    LARGE_MEAN = "around 10,000"
     MASKED = "partly minus infinity"
 
 
@@ -32,7 +32,7 @@ def floats(style: Style, shape: Sequence[int], random: np.random.RandomState) ->
     if style is Style.ZEROS:
         return np.where(random.random_sample(shape) < 0.5, 0, values), style.value
     if style is Style.LARGE_MEAN:
-        return values + 1000, style.value
+        return values + 10_000, style.value
     return values, (style if style is Style.NEGATIVE else Style.SIGNED).value
 
 
