@@ -68,6 +68,11 @@ def test_it_follows_functions(tmp_path):
     assert np.array_equal(ours.run({"x": X})["y"], 2 * X) and ours.covered.nodes == 2
 
 
+def test_an_optional_is_its_value(tmp_path):
+    ours = opened(tmp_path, "g (float[8,64] x) => (optional(float[8,64]) y) { y = Optional(x) }")
+    assert ours.run({"x": X})["y"].shape == X.shape
+
+
 def test_a_node_that_it_cannot_compute_runs_on_the_cpu_and_is_not_covered(tmp_path, monkeypatch):
     ours = opened(tmp_path, model := network(OPEN_CAST))
     assert np.array_equal(ours.run({"x": X})["y"], outputs_of(model, X)[0])

@@ -38,6 +38,8 @@ class OnnxReference:
 
     def compute(self, node: onnx.NodeProto, inputs: Sequence[Any]) -> list[Any]:
         """Compute a node's outputs. Raises NoOpinion where it is not trusted, and anything where it fails."""
+        if node.op_type == "Optional":  # it would wrap the value in a list, as if that were a sequence
+            return [inputs[0] if inputs else None]
         opset = self._opsets[node.domain]
         if fault := known_fault(node, opset, inputs):
             raise NoOpinion(fault)

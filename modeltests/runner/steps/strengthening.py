@@ -78,14 +78,17 @@ def may_name_a_node(test: RunningTest, check: Check) -> bool:
 
 
 def vouch_by_nodes(test: RunningTest, check: Check) -> None:
-    """Count the loose checks as strong, if every node was found right."""
+    """Count the loose and the trivial checks as strong, if every node was found right."""
     nodes = test.result.nodes
     if nodes and nodes.checked and not nodes.unjudged and not _stored_outputs_in_doubt(test, check):
         note = f"its bound is wide, so its {counted(nodes.checked, 'node')} were checked too"
         _vouch_for(test, lambda each: is_loose(each) and _is_ours_to_fit(each, check), note)
-        if nodes.second_opinions == nodes.checked and _is_trivial_but_independent(test, check):
-            note = f"its answer is trivial, so its {counted(nodes.checked, 'node')} were checked too"
-            _vouch_for(test, lambda each: each.weak, note)
+    covered = check.reference.covered
+    all_independent = (
+        covered and covered.is_whole and nodes and nodes.second_opinions == nodes.checked and not nodes.problem
+    )
+    if all_independent and _is_trivial_but_independent(test, check):
+        _vouch_for(test, lambda each: each.weak, "its answer is trivial, so its nodes were checked too")
 
 
 def _is_trivial_but_independent(test: RunningTest, check: Check) -> bool:
