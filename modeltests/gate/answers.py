@@ -55,7 +55,7 @@ def _rounding(result: Result, answer: Answer) -> float:
     """Give the RMS error that the CPU's rounding explains in an output, as far as its calibration shows that."""
     for check in result.outputs:
         if (check.data_set, check.name) == (answer.data_set, answer.name) and check.rounding:
-            if check.rounding.precision == "FP32":
+            if check.rounding.is_of_cpu:
                 return check.rounding.predicted_rms or 0.0
             return math.inf if check.rounding.weak else 0.0
     return 0.0

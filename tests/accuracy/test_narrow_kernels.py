@@ -11,11 +11,13 @@ from modeltests.accuracy.calibration.draws import Draws
 from modeltests.accuracy.calibration.emulator import Emulator
 from modeltests.accuracy.calibration.formats import FP32
 from modeltests.accuracy.calibration.judging import Bounds, check_calibrated
+from modeltests.accuracy.reference.answers import summarise_answer
 from modeltests.backends.ort.types import with_types
+from modeltests.gate.answers import changed_answer
 from modeltests.results.calibration import PRECISIONS, Role
-from modeltests.results.records import Rounding
+from modeltests.results.records import OutputCheck, Rounding
 from modeltests.results.tolerances import Tolerance, Tolerances
-from tests.support import models
+from tests.support import models, runs
 from tests.support.networks import drawn, wrong_weight
 from tests.support.single_nodes import Chance, node_of
 
@@ -172,3 +174,14 @@ def test_no_ratio_is_recorded_for_an_output_that_rounding_cannot_move():
     bounds = Bounds("FP32", {"y": fit(zeros, [zeros] * 4, 2.0**-19, FP32.tiny)}, Role.BOUND_ONLY)
     (check,) = check_calibrated("data", {"y": zeros}, {"y": zeros + 2}, Tolerances(), bounds)
     assert not check.passed and check.rounding.ratio is None and "times" not in check.message
+
+
+@pytest.mark.parametrize(("precision", "changed"), [("INT8", False), ("FP16", True)])
+def test_a_gate_allows_for_an_input_that_a_new_build_rounds_to_int8(precision, changed):
+    rounding = Rounding(precision, explained=True, decided=True, predicted_rms=0.01)
+    check = OutputCheck("seed_0", "y", 0.0, 0.0, 0, 1, 0.0, 0.0, weak=False, rounding=rounding)
+    before, after = (
+        runs.result("net").updated(outputs=[check], answers=[summarise_answer("seed_0", "y", "same", y, jumps=False)])
+        for y in (drawn(0, 64, 64), drawn(0, 64, 64) + drawn(1, 64, 64) / 100)
+    )
+    assert bool(changed_answer(before, after)) is changed

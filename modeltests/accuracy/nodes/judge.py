@@ -23,7 +23,7 @@ from modeltests.results.tolerances import Tolerance
 from modeltests.worker.graphs import OWN, Graph, may_be_random
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
-_MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # these round their state at each step, which is not emulated
+_MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # a kernel may round its gates too, at every step
 _CONTROL_FLOW = ("If", "Loop", "Scan")  # each is a whole model, whose bound may prove nothing
 _OPINION_MARGIN = 4.0  # on top of those, since the evaluator rounds in its own way
 # Below these shares of an element and of the largest one, it is not worth asking whether rounding explains a dispute.
@@ -199,7 +199,7 @@ class _Judge:
 
 
 def _agree(opinion: Any, exact: Any, operator: str) -> bool:
-    if operator.startswith("QLinear") and opinion.shape == exact.shape:  # a tie may go either way
+    if operator.startswith(("QLinear", "QGemm")) and opinion.shape == exact.shape:  # a tie may go either way
         return bool((np.abs(opinion.astype(np.int32) - exact) <= 1).all())
     if isinstance(exact, np.ndarray) and not is_float(exact.dtype):
         return compare(opinion, exact, EQUAL).passed

@@ -35,7 +35,7 @@ def test_ties_fall_as_in_fp32_and_huge_values_saturate():
 
 
 def test_matmul_n_bits(chance):
-    bits, block, depth, width = chance.pick(2, 4, 8), chance.pick(16, 32), chance.pick(40, 96), chance.pick(5, 4000)
+    bits, block, depth, width = chance.pick(2, 4, 8), chance.pick(16, 32), chance.pick(40, 96), chance.pick(5, 12000)
     blocks = -(-depth // block)
     zeros = chance.pick(None, chance.bytes(width, -(-blocks * bits // 8)), chance.floats(width, blocks))
     bits = 4 if zeros is not None and zeros.dtype == np.float32 else bits

@@ -12,7 +12,7 @@ from modeltests.accuracy.reference.operators.fused import plus
 _RANGES = {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (2, 4, 8, 16)}
 _RANGES |= {f"uint{bits}": (0, 2**bits - 1) for bits in (2, 4, 8, 16)}
 _PLAIN = (TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16, TensorProto.INT16)
-_BLOCK = 1 << 17  # weights that are unpacked at a time
+_BLOCK = 1 << 20  # weights that are unpacked at a time
 
 
 def saturated(whole: Tensor, dtype: np.dtype[Any]) -> Tensor:
