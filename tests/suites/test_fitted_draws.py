@@ -13,14 +13,13 @@ from tests.support.networks import with_weights
 HEAD = '<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 3, "com.microsoft" : 1]>'
 
 
-def draws(model, *, deep=False, runs=True, **choices):
+def draws(model, *, deep=False, **choices):
     """The first draw of each data set, by name. Each must run on the CPU provider."""
     drawer = Drawer(onnx.parser.parse_model(HEAD + model) if isinstance(model, str) else model, **choices)
     found = {name: drawer.draw(recipes[0]).inputs for name, recipes in planned(drawer, None, deep=deep)}
-    if runs:
-        session = onnxruntime.InferenceSession(drawer.model.SerializeToString(), providers=["CPUExecutionProvider"])
-        for inputs in found.values():
-            session.run(None, inputs)
+    session = onnxruntime.InferenceSession(drawer.model.SerializeToString(), providers=["CPUExecutionProvider"])
+    for inputs in found.values():
+        session.run(None, inputs)
     return found
 
 
@@ -85,10 +84,15 @@ def test_a_picture_that_the_graph_scales_down_holds_pixels(node, by, pixels):
 
 
 def test_a_search_gets_settings_that_suit_its_prompt():
-    text = """g (int32[b,t] input_ids, int32[1] a, int32[1] b, int32[1] c, int32[1] d, float[1] e, float[1] f)
-        => (int32[] y) { y = com.microsoft.BeamSearch(input_ids, a, b, c, d, e, f) }"""
-    found = draws(text, runs=False)["seed_0"]
-    assert [found[name].item() for name in "abcdef"] == [40, 1, 2, 1, 1, 1]
+    text = """g (int32[n,t] input_ids, int32[1] a, int32[1] b, int32[1] c, int32[1] d, float[1] e, float[1] f)
+        => (int32[n,r,l] y) { y = com.microsoft.BeamSearch <eos_token_id = 1, pad_token_id = 1, model_type = 0,
+        decoder = gpt (int32[n,t] input_ids, int32[n,t] position_ids, int32[n,s] attention_mask,
+            float[2,n,1,p,4] past_0) => (float[n,t,9] logits, float[2,n,1,s,4] present_0) {
+            logits = Gather(table, input_ids) \n present_0 = Identity(past_0) }> (input_ids, a, b, c, d, e, f) }"""
+    model = with_weights(text, table=(9, 9))
+    model.opset_import.add(domain="com.microsoft", version=1)
+    found = draws(model)["seed_0"]
+    assert [found[name].item() for name in "abcdef"] == [40, 1, 2, 1, 1, 1] and found["input_ids"].max() == 8
 
 
 def test_the_size_of_a_caches_heads_follows_from_the_weights():

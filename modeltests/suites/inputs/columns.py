@@ -21,7 +21,7 @@ _CATEGORIES = {  # the attributes that may list them
     "TfIdfVectorizer": ("pool_strings", "pool_int64s"),
 }
 _WORDS_IN_A_TEXT, _WORDS_IN_A_RUN = 12, 3  # neighbours in a vocabulary make up its n-grams
-_FAR_FROM_UNIT = 32  # arithmetic on an input counts as its scale if it expects values of this size
+_FAR_FROM_UNIT = 32  # arithmetic on each column counts as its scale if it expects values of this size
 
 
 @dataclass
@@ -73,7 +73,7 @@ def columns_of(name: str, width: int, uses: Uses, shape_of: ShapeOf, *, strings:
                 seen.add(key)
                 waiting.append(_Trail(use.node.output[0], passed, trail.is_split or use.operator in _SPLITS_TEXT))
     centre, spread = expected_scale(name, uses)
-    if not strings and {centre.size, spread.size} <= {1, width} and np.max(abs(centre) + spread) > _FAR_FROM_UNIT:
+    if max(centre.size, spread.size) == width > 1 and np.max(abs(centre) + spread) > _FAR_FROM_UNIT:
         for column, *scale in zip(columns, np.resize(centre, width), np.resize(spread, width), strict=True):
             column.scale = scale[0], scale[1]
     return columns

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -180,6 +180,8 @@ class _OneDraw:
             is_picture = {1, 3, 4} & {shape[-1], shape[-3]} and takes_pixels(port.name, uses)
             return (self._random.randint(0, 256, shape), "pixels from 0 to 255") if is_picture else (values, text)
         columns = self._columns_of(port)
+        if dtype.kind != "f":  # only floats are rescaled
+            columns = [replace(column, scale=None) for column in columns]
         plain = np.reshape(values, (-1, len(columns))).T
         drawn = [column.draw(each, style, self._random) for column, each in zip(columns, plain, strict=True)]
         if not (followed := sorted({what for _, what in drawn if what})):

@@ -125,7 +125,7 @@ class Sizes:
     def _head_size(self, use: Use) -> int:
         """Work out the size of an attention's heads from its query, which may hold the keys and values too."""
         packed = 0 if use.node.input[1] else 2 * attribute(use.node, "kv_num_heads", 1)
-        return (self._uses.width(use.node.input[0]) or 0) // (attribute(use.node, "num_heads", 1) + packed)
+        return self._uses.width(use.node.input[0]) // (attribute(use.node, "num_heads", 1) + packed)
 
     def _usual(self, port: onnx.ValueInfoProto | None, label: str, axis: int, dims: list[int | None]) -> int:
         scale, kind = self._scale, self._roles[port.name].kind if port else Kind.DATA

@@ -138,15 +138,15 @@ class Uses:
         tensor = self._constants.get(name)
         return None if tensor is None else _values(tensor)
 
-    def width(self, name: str) -> int | None:
-        """Count the outputs of the last matrix product on the way to a tensor."""
+    def width(self, name: str) -> int:
+        """Count the outputs of the last matrix product on the way to a tensor, or return 0."""
         while (node := self._makers.get(name)) and node.input:
             if node.op_type.startswith("MatMul"):
-                return attribute(node, "N", 0) or (self.weight_shape(node.input[1]) or [None])[-1]
+                return attribute(node, "N", 0) or (self.weight_shape(node.input[1]) or [0])[-1]
             if node.op_type in ("Slice", "Split"):
                 break
             name = node.input[0]
-        return None
+        return 0
 
     def weight_shape(self, name: str) -> list[int] | None:
         """Return the shape of a constant, even one that is cast or dequantised first."""
