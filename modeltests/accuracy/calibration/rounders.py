@@ -100,7 +100,7 @@ class Rounders:
         return self._constant(values, np.int64)
 
     def _constant(self, values: Any, dtype: type = np.float32) -> str:
-        array = np.array(values, dtype)
+        array: np.ndarray[Any, Any] = np.array(values, dtype)
         if (key := f"{array.dtype} {array.tolist()}") not in self.constants:
             self.constants[key] = numpy_helper.from_array(array, *self.names(1))
         return str(self.constants[key].name)

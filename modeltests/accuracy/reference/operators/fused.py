@@ -82,13 +82,13 @@ def embed_layer_normalization(
 @defines("Gelu", "BiasGelu", domain=MICROSOFT)
 def bias_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     """Add a bias, and apply the exact GELU."""
-    return gelu(plus(x, bias))
+    return wide(gelu(plus(x, bias)))
 
 
 @defines("FastGelu", domain=MICROSOFT)
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     """Add a bias, and apply the GELU that is made of tanh."""
-    return gelu(plus(x, bias), approximate="tanh")
+    return wide(gelu(plus(x, bias), approximate="tanh"))
 
 
 @defines("QuickGelu", domain=MICROSOFT)
