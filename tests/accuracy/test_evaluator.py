@@ -1,6 +1,5 @@
 """The evaluator: whole models, their bodies, its budget, and its opinion of single nodes."""
 
-import time
 import tracemalloc
 
 import numpy as np
@@ -105,10 +104,11 @@ def test_weights_stay_in_their_file_and_tensors_are_freed(tmp_path):
 
 
 def test_an_operator_that_has_used_its_share_leaves_time_for_the_others():
-    budget = Budget(1)
+    budget = Budget(0.2)
     for operator, most_s, why in (("Resize", 0.01, "takes over"), ("Conv", 9, "budget"), ("Conv", 9, "budget")):
         with pytest.raises(NoOpinion, match=why), budget.spending(operator, most_s):
-            time.sleep(60)
+            while True:
+                pass
     budget = Budget(1000)
     budget._spent["Conv"] = budget._left = 500
     with pytest.raises(NoOpinion), budget.spending("Conv", 9):

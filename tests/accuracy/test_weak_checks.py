@@ -11,9 +11,9 @@ from tests.support.models import X, good, write_case, write_rules
 
 SOFTMAX = "g (float[1,4000] x) => (float[1,4000] y) { y = Softmax(x) }"
 TINY = "g (float[1,4] x) => (float[1,4] y) <float scale = {0.0001}> { y = Mul(x, scale) }"
-ALL_NAN = "g (float[1,4] x) => (float[1,4] y) <float far = {1e9}> { low = Sub(x, far) \n y = Sqrt(low) }"
+ALL_NAN = "g (float[1,4] x) => (float[1,4] y) { zeros = Sub(x, x) \n y = Div(zeros, zeros) }"
 DEAF = """g (string[n] words) => (float[n] y) {
-    y = ai.onnx.ml.LabelEncoder <keys_strings=["qx7"], values_floats=[0.9], default_float=0.3> (words)
+    y = ai.onnx.ml.LabelEncoder <keys_strings=["qx7"], values_floats=[0.3], default_float=0.3> (words)
 }"""
 ZEROS = "g (float[1,4] x) => (float[1,4] y) { y = Sub(x, x) }"
 EMPTY = "g (float[1,4] x) => (int64[2,n] y) { zeros = Sub(x, x) \n y = NonZero(zeros) }"

@@ -1,5 +1,7 @@
 """`run --baseline` on a model that has no stored outputs, or has lost them."""
 
+import onnx.parser
+
 from tests.support import models
 from tests.support.faults import plant
 
@@ -8,14 +10,14 @@ WRONG_KERNEL = """
         def run(self, *arguments):
             return [output * np.float32(0.7) for output in super().run(*arguments)]
 """
-RANDOM = (
-    "g (float[1,4] x) => (float[1,4] y) { n = RandomUniformLike(x) \n y = Add(x, n) }"  # it has no independent answer
-)
+# Nothing but the runtime computes this operator.
+INVERSE = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
+    g (float[4,4] x) => (float[4,4] y) { y = com.microsoft.Inverse(x) }""")
 
 
 def test_a_build_that_agrees_only_with_itself_is_worse(cli, suite, tmp_path):
-    models.write_case(suite / "bare", RANDOM)
-    models.write_case(suite / "stripped", RANDOM)
+    models.write_case(suite / "bare", INVERSE)
+    models.write_case(suite / "stripped", INVERSE)
     assert cli("record", suite, "-k", "stripped").code == 0
     timed = ["run", suite, "-e", "cpu", "--time-budget", 0.05]
     assert cli(*timed, "-o", "base").code == 0
