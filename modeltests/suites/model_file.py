@@ -108,7 +108,9 @@ def load_in_place(path: Path) -> "onnx.ModelProto":
             tensor.external_data.add(key=key, value=str(value))
         return bytes(tensor.SerializeToString())
 
-    return onnx.ModelProto.FromString(_without_weights(path, pointer))
+    model = onnx.ModelProto()
+    model.ParseFromString(_without_weights(path, pointer))
+    return model
 
 
 def _described(path: Path) -> "onnx.ModelProto":

@@ -197,7 +197,7 @@ def _as_declared(value: Any, port: onnx.ValueInfoProto) -> Any:
 
 
 def _laid_out(value: Any) -> Any:
-    return np.require(value, requirements="CA") if isinstance(value, np.ndarray) else value
+    return np.require(value, requirements=("C", "A")) if isinstance(value, np.ndarray) else value
 
 
 def _briefly(error: Exception) -> str:

@@ -27,7 +27,8 @@ def with_weights(node: onnx.NodeProto, folder: Path) -> onnx.NodeProto:
     """Return the node, or a copy that holds the tensors of its attributes and subgraphs if those lie in files."""
     if not _in_files(node):
         return node
-    copy = onnx.NodeProto.FromString(node.SerializeToString())
+    copy = onnx.NodeProto()
+    copy.CopyFrom(node)
     for tensor in _in_files(copy):
         _fill(tensor, folder)
     return copy
