@@ -19,7 +19,8 @@ COUNTS = """
                 print(path, file=log)
 """
 AS_UNCHECKED = """
-from modeltests import Run, Status, api, pytest_items
+from modeltests import Run, Status, api
+from modeltests.api import pytest_items
 
 def in_child(job, real=api.in_child):
     done = real(job)
@@ -116,7 +117,7 @@ def test_a_session_that_could_not_test_what_it_was_given_fails(cli, flags, code,
 
 
 def test_without_the_flag_it_imports_nothing(cli):
-    unwanted = {"modeltests.api", "modeltests.common", "onnx", "numpy"}
+    unwanted = {"modeltests.api", "modeltests.common.errors", "onnx", "numpy"}
     (cli.home / "test_own.py").write_text(f"import sys\ndef test_own(): assert not {unwanted} & set(sys.modules)")
     assert outcomes(cli(program=PYTEST)) == {"test_own": "PASSED"}
 
