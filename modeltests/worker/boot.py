@@ -31,7 +31,7 @@ if __name__ == "__main__":
     else:
         os.close(int(channel))
 
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or numpy's threads spin after each product
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # workers share the cores, and its threads spin as they wait
     gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
     from modeltests.worker.forks import fork_on_request
     from modeltests.worker.serve import serve

@@ -1,5 +1,6 @@
 """`run --baseline` on a model that has no stored outputs, or has lost them."""
 
+import numpy as np
 import onnx.parser
 
 from tests.support import models
@@ -17,8 +18,8 @@ INVERSE = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17, "com
 
 def test_a_build_that_agrees_only_with_itself_is_worse(cli, suite, tmp_path):
     models.write_case(suite / "bare", INVERSE)
-    models.write_case(suite / "stripped", INVERSE)
-    assert cli("record", suite, "-k", "stripped").code == 0
+    identity = np.eye(4, dtype=np.float32)
+    models.write_case(suite / "stripped", INVERSE, ([2 * identity], [identity / 2]))
     timed = ["run", suite, "-e", "cpu", "--time-budget", 0.05]
     assert cli(*timed, "-o", "base").code == 0
     assert cli.validate(suite, "--baseline", "base").code == 0
