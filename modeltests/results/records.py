@@ -230,6 +230,7 @@ class Covered:
     total: int  # that ran, with those in subgraphs and functions, and without Constant nodes
     left: dict[str, str] = field(default_factory=dict)  # why the CPU provider ran nodes of each operator
     problem: str = ""  # why a data set has the CPU provider's answer
+    unexplained: bool = False  # whether that answer contradicts the independent one, and the nodes did not show why
 
     @property
     def is_whole(self) -> bool:

@@ -310,7 +310,7 @@ class CheckNodes(Task[NodeCheck]):
 class Followed:
     """What came of following a target's choices."""
 
-    check: Check | None  # that suits them; None if the CPU provider does not give the expected outputs
+    check: Check | None  # that suits them; None if the CPU provider contradicts the independent answer
     wrong: list[WrongNode] = field(default_factory=list)
     proven: bool = False  # whether a wrong value to choose from would have failed
     loose: bool = False  # whether the bound of some of those values proves too little

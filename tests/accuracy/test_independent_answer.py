@@ -83,3 +83,16 @@ def test_sound_models_pass_and_their_answers_are_cached_within_the_limit(cli, su
     done = cli.validate(models.write_case(suite / "new"), env=broken | {"MODELTESTS_CACHE_LIMIT_GB": 0})
     assert (done.code, done.result("new")["reference"]) == (0, "cpu") and "0 of 1 node computed" in done.out
     assert not list(cli.home.glob("cache/modeltests/answers/*"))
+
+
+def test_a_disagreement_that_the_nodes_had_no_time_to_settle_is_unchecked(cli, suite, tmp_path):
+    fault = """
+    class Session(Base):
+        def run(self, names, feeds):
+            from modeltests.accuracy.nodes import task
+
+            task.BUDGET_S = 0.0
+            return [each if self.is_probe else each * np.float32(1.5) for each in super().run(names, feeds)]
+    """
+    done = cli.validate(models.write_case(suite), env=plant(tmp_path / "fault", fault))
+    assert done.code == 4 and "contradicts the independent answer" in done.out, done.text

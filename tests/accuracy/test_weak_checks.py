@@ -1,8 +1,11 @@
 """A weak check is made strong with no flag, and what no check can judge is no pass."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
+from benchmarks.accuracy.choosing_models import ultraface
+from modeltests.backends.targets import CPU
 from tests.support.choosers import ROUTER, WITH_NMS, WITH_TOP_K, write_chooser
 from tests.support.compiled import write_ort
 from tests.support.fake_gpu import FakeGpu
@@ -108,7 +111,7 @@ def test_a_router_is_held_to_the_rounding_of_the_experts_that_it_chose(cli, suit
     write_chooser(suite / "stored-wrongly", ROUTER, lambda y: [y * np.float32(1.02)])
     gpu = FakeGpu(tmp_path / "gpu")
     done = cli("run", suite, "-e", "cuda-fp16", "--runs", 3, "--diagnose-budget", 0, env=gpu.env)
-    assert done.statuses["right"] == "pass" and done.statuses["stored-wrongly"] in ("mismatch", "unchecked")
+    assert done.statuses == {"right": "pass", "stored-wrongly": "mismatch"}
     (check,) = done.result("right")["outputs"]
     assert not check["weak"] and check["atol"] < 0.03 * check["largest"] and done.result("right")["timing"]
     wrong = cli.validate(suite, "-k", "right", targets="cuda", env=gpu.env | {"FAKE_FAULT": "coarse-tf32"})
@@ -130,3 +133,16 @@ def test_nodes_are_checked_and_models_converted_without_sympy(cli, suite, tmp_pa
     """
     done = cli.validate(write_case(suite, TINY), "--deep", env=plant(tmp_path / "fault", blocked))
     assert done.code == 0 and done.result("suite")["nodes"]["checked"] == 1
+
+
+def test_a_box_that_moved_less_than_a_flipped_choice_would_move_it_fails(cli, suite, tmp_path, zoo):
+    """Rounding can make UltraFace's TopK end in another box, so its first bound lets one move by several percent."""
+    picture = np.random.RandomState(0).uniform(-1, 1, (1, 3, 240, 320)).astype(np.float32)
+    model = ultraface(zoo, "top-k")
+    boxes, scores = onnxruntime.InferenceSession(model.SerializeToString(), providers=[CPU]).run(
+        None, {"input": picture}
+    )
+    boxes[2] += np.float32([0.02, 0, 0.02, 0])
+    write_case(suite, model, ([picture], [boxes, scores]))
+    done = cli.validate(suite, "--diagnose-budget", 0, targets="cuda-fp16", env=FakeGpu(tmp_path / "gpu").env)
+    assert done.statuses == {"suite": "mismatch"} and "detections are missing" in done.out

@@ -93,7 +93,7 @@ def test_device_timing_waits_for_the_gpu(cli, suite):
 
 
 def test_another_process_on_the_gpu_marks_a_timing_unstable(cli, suite):
-    code = "from modeltests.backends.cuda_driver import Stream; Stream(0); print(flush=True); input()"
+    code = "from modeltests.backends.cuda.driver import Stream; Stream(0); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         done = cli("run", models.good(suite), "-e", "cuda", "--time-budget", 1)

@@ -144,6 +144,7 @@ def test_a_baseline_passes_an_unchanged_image_and_fails_a_slowed_one(cli, image,
     built = cli("-p", "Dockerfile.cpu", "--wheel", slowed, "-i", name, *BASE, program=BUILD_IMAGE)
     assert built.code == 0, built.text
     quick = ["-m", zoo, "-k", "mnist-8", "--time-budget", 0.2, "--max-rounds", 4]
+    quick += ["--session", "intra_op_num_threads=1", "--min-effect", 0.5]  # other tests share the cores
     assert run(cli, image, *quick, group="base").code == 0
     quick += ["--baseline", cli.folder]
     done = run(cli, image, *quick)

@@ -40,7 +40,8 @@ def follow_choices(task: FollowChoices, progress: Progress) -> Followed:
     progress(f"following the choices of {task.model}")
     signature, check = read_signature(task.model), task.check
     data_sets = open_data_sets(check.reference.data_sets, signature, cast_floats=check.cast_floats)
-    if not _cpu_gives_the_expected_outputs(task, data_sets):
+    reproduced = _cpu_gives_the_expected_outputs(task, data_sets)
+    if not reproduced and check.reference.source != "stored":  # the CPU provider is wrong, so it is no guide
         return Followed(None)
     follower = _Follower(task, data_sets)
     folders, bounds, tolerances = [], [], check.tolerances
@@ -50,9 +51,11 @@ def follow_choices(task: FollowChoices, progress: Progress) -> Followed:
         write_both(folders[-1], signature, data.inputs(), list(outputs.values()))
         bounds.append(own)
         tolerances = for_detections(tolerances, task.model, outputs, edges=False)
-    names = (data.name for data in open_data_sets(folders, signature))
-    calibration = Calibration(follower.precision, dict(zip(names, bounds, strict=True)), follower.graph.outputs)
-    reference = replace(check.reference, data_sets=tuple(folders))
+    # Stored outputs that the CPU does not give stay the expected ones, under the bounds that allow for no jump.
+    reference = replace(check.reference, data_sets=tuple(folders)) if reproduced else check.reference
+    names = (data.name for data in open_data_sets(reference.data_sets, signature))
+    by_name = dict(zip(names, bounds, strict=True))
+    calibration = Calibration(follower.precision, by_name, follower.graph.outputs, reproduced)
     followed = replace(check, reference=reference, tolerances=tolerances, calibration=calibration, role=Role.BOUND_ONLY)
     # The first draw had no other one to be told from.
     telling = follower.checks[1:] if reference.drawn and len(data_sets) > 1 else follower.checks

@@ -73,7 +73,9 @@ class IndependentAnswer:
             shutil.rmtree(answers / str(cpu.data_sets.index(data)))
         if nodes.problem or nodes.second_opinions < nodes.checked:
             problem = nodes.problem or "the CPU provider gives another answer, and not each node could be told right"
-            covered = Covered(nodes.second_opinions, nodes.checked + nodes.unjudged, covered.left, problem)
+            total = nodes.checked + nodes.unjudged
+            unexplained = total - nodes.second_opinions > covered.total - covered.nodes  # it may lie in those others
+            covered = Covered(nodes.second_opinions, total, covered.left, problem, unexplained)
         self._store(for_this_build, answers, covered)
         return covered, None
 

@@ -108,6 +108,9 @@ def why_unchecked(test: RunningTest, check: Check) -> str:
     result = test.result
     if test.settings.deep and result.nodes and result.nodes.problem and not result.nodes.checked:
         return f"--deep checked no node: {result.nodes.problem}"
+    if (covered := check.reference.covered) and covered.unexplained:
+        why = "the CPU provider contradicts the independent answer, and too few nodes were checked to tell why"
+        return f"{why}. Store its right outputs, or try smaller inputs with --dim."
     if not result.proven and all(each.trivial for each in result.outputs):
         if result.drawn:
             why = "its outputs are the same for every draw of inputs, or are empty, zero or NaN, so no check could fail"
