@@ -6,6 +6,7 @@ Runs the model on inputs that trigger the bug NAME, and compares its output with
 Prints `right` and exits 0, or prints what is wrong and exits 1. Needs only numpy and onnxruntime.
 """
 
+import math
 import multiprocessing
 import sys
 
@@ -56,6 +57,42 @@ def attention(query, key, value, bias=0.0):
 
 def two_classes(share):
     return np.column_stack([1 - share, share])
+
+
+def quantise(x, scale):
+    return np.rint(x / scale).clip(-128, 127) * scale
+
+
+def convolve(x, w):
+    return pool(lambda windows, axis: (windows * w).sum(axis), x, len(w))
+
+
+def double_linearly(x):
+    matrix = np.array([np.interp(np.arange(8) / 2 - 0.25, range(4), row) for row in np.eye(4)])
+    return matrix.T @ x @ matrix
+
+
+def dilated_conv_transpose(x, w):
+    y = np.zeros((1, 1, 11, 11))  # the last row and column are the output padding
+    for i, j in np.ndindex(w.shape):
+        y[:, :, 2 * i : 2 * i + 8, 2 * j : 2 * j + 8] += x * w[i, j]
+    return y[:, :, 3:-3, 3:-3]
+
+
+def clipped_lstm(x):
+    hidden, cell, outputs = 0.0, 0.0, []
+    for step in x[:, 0]:
+        gates = (W @ step + BETA * hidden).clip(-1, 1)
+        enter, leave, forget = 1 / (1 + np.exp(-gates[:3]))
+        cell = forget * cell + enter * np.tanh(gates[3])
+        hidden = leave * np.tanh(cell.clip(-1, 1))
+        outputs.append(hidden)
+    return np.reshape(outputs, (-1, 1, 1, 1))
+
+
+def capped_attention(query, key, value, mask):
+    weights = np.exp(5 * np.tanh(query @ key.swapaxes(-1, -2) / np.sqrt(8) / 5) + mask)
+    return weights / weights.sum(-1, keepdims=True) @ value
 
 
 # NAME: (the inputs in the model's order, the right answer as a function of them)
@@ -119,6 +156,25 @@ BUGS = {
     "scatternd_add_race": (
         [np.zeros((16, 64), np.float32), np.arange(65536)[:, None] % 16, np.ones((65536, 64), np.float32)],
         lambda data, indices, updates: data + 65536 / 16,
+    ),
+    "qdq_conv_bias_scale": (
+        [normal(1, 1, 6, 6)],
+        lambda x: quantise(convolve(quantise(x, 1 / 32), np.array([[32, -16], [8, 40]]) / 64) + 0.75, 1 / 16),
+    ),
+    "qdq_resize_linear": ([normal(1, 2, 4, 4)], lambda x: quantise(double_linearly(quantise(x, 1 / 32)), 1 / 32)),
+    "convtranspose_dilated": ([normal(1, 1, 8, 8)], lambda x: dilated_conv_transpose(x, W[:2, :2])),
+    "reducesum_long": ([np.full((4, 3, 1024, 1024), 0.1, np.float32)], lambda x: x.sum(dtype=np.float64)),
+    "lstm_clip_cell": ([np.tile(np.float32([2, 0, 2]), (8, 1, 1))], clipped_lstm),
+    "attention_softcap_mask": (
+        [*normal(3, 1, 2, 4, 8), np.triu(np.full((4, 4), -np.inf, np.float32), 1)],
+        capped_attention,
+    ),
+    "erf_nan": ([np.float32([[np.nan, 0.5, -0.5, 2, np.nan, 0, 1, -3]])], np.vectorize(math.erf)),
+    "pad_reflect_wide": ([normal(1, 2, 3, 3)], lambda x: np.pad(x, [(0, 0), (0, 0), (3, 3), (3, 3)], "reflect")),
+    "maxpool_ceil_window": ([normal(1, 2, 5, 5)], lambda x: pool(np.max, pad(x, 1, 1, -np.inf), 3, 3)),
+    "reducel2_range": (
+        [normal(2, 4) * np.float32(1e30)],
+        lambda x: np.linalg.norm(np.float64(x), axis=1, keepdims=True),
     ),
 }
 OUTPUT = {"forest_binary": 1, "tree_logistic_leaves": 1}  # which output is checked, if it is not the first
