@@ -8,6 +8,7 @@ output or a tuple. Each float64 array among them is then rounded to the type of 
 import functools
 import importlib
 import inspect
+import math
 import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -23,6 +24,7 @@ Definition = TypeVar("Definition", bound=Callable[..., Any])
 MICROSOFT = "com.microsoft"
 _OPERATORS = "modeltests.accuracy.reference.operators"
 _BLOCK = 1 << 22  # elements of a matrix that are widened at a time
+_SLAB, _FEWEST_ROWS = 1 << 16, 16  # of `by_rows`: a slab of this many elements stays in the cache
 _defined: dict[tuple[str, str], Callable[..., Any]] = {}
 
 
@@ -110,6 +112,15 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     left, step = wide(left), max(1, _BLOCK // len(right))
     blocks = [left @ wide(right[:, start : start + step]) for start in range(0, right.shape[1], step)]
     return np.concatenate(blocks, axis=-1)
+
+
+def by_rows(function: Callable[[Tensor], Tensor], x: Tensor, width: int) -> Tensor:
+    """Turn each row of a tensor into one of `width` elements, a few rows at a time, so that no float64 copy is held."""
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    y, step = np.empty((len(rows), width), x.dtype), max(_FEWEST_ROWS, _SLAB // max(1, width))
+    for start in range(0, len(rows), step):
+        y[start : start + step] = function(rows[start : start + step])
+    return y.reshape(*x.shape[:-1], width)
 
 
 def _outputs(node: onnx.NodeProto, answer: Any, dtype: np.dtype[Any]) -> list[Any]:

@@ -19,7 +19,8 @@ Run = Callable[[str, dict[str, Any]], list[Any]]  # gives the outputs for a data
 Evaluate = Callable[[dict[str, Any]], Values | None]  # gives independent outputs, if they cover every node
 Test = Callable[[Any], Any]
 # NumPy answers these for arguments that their specification forbids, such as a count or an index that is too large.
-_TAKEN_TOO_FREELY = """AveragePool Conv ConvTranspose Div GatherElements GRU LSTM MaxPool Mod Pad Range Resize
+# Attention's says nothing of an empty batch, which ONNX Runtime refuses on purpose.
+_TAKEN_TOO_FREELY = """Attention AveragePool Conv ConvTranspose Div GatherElements GRU LSTM MaxPool Mod Pad Range Resize
     ReverseSequence RNN Split TopK Upsample""".split()  # noqa: SIM905
 _REMEDY = "If these do not suit it, set sizes with --dim or values with `inputs` in a model list, or give it test data."
 

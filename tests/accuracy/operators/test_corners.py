@@ -6,8 +6,9 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 
-from modeltests.accuracy.reference.definitions import NoOpinion
+from modeltests.accuracy.reference.definitions import NoOpinion, by_definition
 from modeltests.accuracy.reference.operators import convolutions
 from modeltests.accuracy.reference.operators import trees as forests
 from tests.support.nodes import ML, Node, ones, same, text
@@ -196,3 +197,12 @@ def test_a_convolution_copies_out_a_band_of_its_windows_at_a_time(monkeypatch):
 def test_rows_go_down_the_trees_in_batches(monkeypatch):
     monkeypatch.setattr(forests, "_PATHS", 2)
     assert FOREST.but(x0=f([[1], [-1], [-1], [1], [1]])).readings()[0][0].tolist() == [1, 0, 0, 1, 1]
+
+
+def test_a_long_attention_is_computed_a_head_and_a_few_rows_at_a_time():
+    a, b = np.random.RandomState(0).standard_normal((2, 2, 3, 300, 300)).astype(np.float32)
+    ((scores,),) = by_definition(helper.make_node("MatMul", ["a", "b"], ["y"]), 17, [a, b])
+    assert np.array_equal(scores, (a.astype(float) @ b).astype(np.float32))
+    ((shares,),) = by_definition(helper.make_node("Softmax", ["x"], ["y"]), 17, [scores])
+    powers = np.exp(scores - scores.max(-1, keepdims=True), dtype=float)
+    assert shares.dtype == np.float32 and np.allclose(shares, powers / powers.sum(-1, keepdims=True), atol=1e-6)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import CHUNK, Tensor
-from modeltests.accuracy.reference.definitions import Call, defines, wide
+from modeltests.accuracy.reference.definitions import Call, by_rows, defines, wide
 from modeltests.accuracy.reference.operators.reductions import refuse_nan
 
 _STEPS, _LIMIT = 4096, 6  # erf's table has this many entries per unit, up to where erf is 1 in float64
@@ -86,8 +86,10 @@ _SHARES = {"Softmax": softmax, "LogSoftmax": log_softmax, "Hardmax": _hardmax}
 @defines(*_SHARES)
 def shares(x: Tensor, *, call: Call, axis: int | None = None) -> Any:
     """Share out along one axis or, before opset 13, along all the axes from that one on."""
-    if call.opset >= 13:
-        return _SHARES[call.operator](x, -1 if axis is None else axis)
-    axis = 1 if axis is None else axis
+    share_out = _SHARES[call.operator]
+    if axis is None:
+        axis = -1 if call.opset >= 13 else 1
+    if call.opset >= 13 and axis not in (-1, x.ndim - 1):
+        return share_out(x, axis)
     rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
-    return _SHARES[call.operator](rows, 1).reshape(x.shape)
+    return by_rows(lambda slab: share_out(slab, 1), rows, rows.shape[1]).reshape(x.shape)

@@ -7,11 +7,20 @@ import numpy as np
 from modeltests.accuracy.comparing.elementwise import Tensor, is_float
 from modeltests.accuracy.reference.definitions import NoOpinion, defines, product, wide
 
+_LONG = 256  # rows
+
 
 @defines("MatMul")
 def matmul(a: Tensor, b: Tensor) -> Any:
     """Multiply matrices. Integers stay exact."""
-    return product(a, b) if is_float(a.dtype) else a @ b
+    if not is_float(a.dtype):
+        return a @ b
+    if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] and a.size and b.size and a.shape[-2] > _LONG:
+        y = np.empty((*a.shape[:-1], b.shape[-1]), a.dtype)
+        for head in np.ndindex(a.shape[:-2]):  # one at a time, since attention's scores are large
+            y[head] = product(a[head], b[head])
+        return y
+    return product(a, b)
 
 
 @defines("Gemm")
