@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from modeltests.accuracy.nodes import checker
-from modeltests.accuracy.reference import evaluator
+from modeltests.accuracy.reference import evaluator, known_faults
 from modeltests.accuracy.reference.budget import Budget
 from modeltests.accuracy.reference.definitions import NoOpinion
 from modeltests.accuracy.reference.evaluator import Evaluator, NoAnswer
@@ -88,6 +88,17 @@ def test_a_random_model_and_an_endless_one_get_no_answer(tmp_path):
         with pytest.raises(NoAnswer, match=why):
             (ours := opened(tmp_path, model, seconds)).run({"x": models.X})
         assert ours.covered.nodes == 0
+
+
+def test_with_an_old_onnx_it_has_no_opinion_on_a_type_that_numpy_lacks(tmp_path, monkeypatch):
+    monkeypatch.setattr(known_faults, "ONNX_VERSION", (1, 16))
+    cast = "g (float[1,4] x) => (float[1,4] y) { narrow = Cast <to = 16> (x) \n y = Cast <to = 1> (narrow) }"
+    weight = network("g (float[1,4] x) => (float[1,4] y) { wide = Cast <to = 1> (narrow) \n y = Mul(x, wide) }")
+    weight.graph.initializer.append(onnx.helper.make_tensor("narrow", onnx.TensorProto.BFLOAT16, [1], [1.5]))
+    for model in (cast, weight):
+        with pytest.raises(NoAnswer, match=r"need onnx 1\.19"):
+            opened(tmp_path, model).run({"x": models.X})
+    assert opened(tmp_path, network()).run({"x": X})
 
 
 def test_weights_stay_in_their_file_and_tensors_are_freed(tmp_path):

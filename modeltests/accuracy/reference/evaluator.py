@@ -19,6 +19,7 @@ from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.reference.budget import Budget
 from modeltests.accuracy.reference.control_flow import CONTROL_FLOW
 from modeltests.accuracy.reference.definitions import NoOpinion, by_definition, is_defined
+from modeltests.accuracy.reference.known_faults import is_misread
 from modeltests.accuracy.reference.onnx_reference import OnnxReference, port_for
 from modeltests.accuracy.reference.weights import read_weight, with_weights
 from modeltests.common.errors import CaseError
@@ -77,6 +78,7 @@ class Evaluator:
             "" if each.domain == "ai.onnx" else each.domain: each.version for each in self._model.opset_import
         }
         self._onnx_reference = OnnxReference(self._opsets)
+        self._is_misread = is_misread(self._model.graph)
         self.budget = Budget(seconds)
         self._ran, self._covered, self._left = set[Step](), set[Step](), dict[str, str]()
 
@@ -101,6 +103,8 @@ class Evaluator:
 
     def readings(self, step: Step, scope: Values) -> list[list[Any]]:
         """Compute a node's outputs independently, under each reading of its specification. Raises NoOpinion."""
+        if self._is_misread:
+            raise NoAnswer(f"bfloat16, float8 and 4-bit tensors need onnx 1.19, and this is {onnx.__version__}")
         node = step.node
         inputs = [self._value(scope, name) if name else None for name in node.input]
         if is_random(node) and (node.op_type != "Dropout" or inputs[2]):

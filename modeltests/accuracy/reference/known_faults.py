@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from modeltests.accuracy.comparing.elementwise import is_float
+from modeltests.common.nodes import with_inner
 
 ONNX_VERSION = tuple(int(part) for part in onnx.__version__.split(".")[:2])
 
@@ -20,6 +21,17 @@ def known_fault(node: onnx.NodeProto, opset: int, inputs: Sequence[Any]) -> str:
     """Say why `onnx.reference` must not be trusted for this node on these inputs, or give ""."""
     faults = _faults_of(node.op_type) if node.domain in ("", "ai.onnx", "ai.onnx.ml") else ()
     return next((fault.reason for fault in faults if fault.applies(_Node(node, opset, inputs))), "")
+
+
+def is_misread(graph: onnx.GraphProto) -> bool:
+    """Say whether a graph has a type that numpy lacks, and that this onnx gives as bits or as another type."""
+    if ONNX_VERSION >= (1, 19):
+        return False
+    attributes = [attribute for node in with_inner(graph.node) for attribute in node.attribute]
+    types = [port.type.tensor_type.elem_type for port in graph.input]
+    types += [tensor.data_type for each in (graph, *(each.g for each in attributes)) for tensor in each.initializer]
+    types += [each.i if each.name in ("to", "dtype", "output_dtype") else each.t.data_type for each in attributes]
+    return any(each >= onnx.TensorProto.BFLOAT16 for each in types)
 
 
 class _Node:
