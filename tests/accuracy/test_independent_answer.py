@@ -96,3 +96,5 @@ def test_a_disagreement_that_the_nodes_had_no_time_to_settle_is_unchecked(cli, s
     """
     done = cli.validate(models.write_case(suite), env=plant(tmp_path / "fault", fault))
     assert done.code == 4 and "contradicts the independent answer" in done.out, done.text
+    later = cli.validate(suite, env=plant(tmp_path / "same", fault.replace("task.BUDGET_S = 0.0", "")))
+    assert later.statuses == {"suite": "mismatch"}, later.text

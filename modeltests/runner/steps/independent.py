@@ -76,7 +76,8 @@ class IndependentAnswer:
             total = nodes.checked + nodes.unjudged
             unexplained = total - nodes.second_opinions > covered.total - covered.nodes  # it may lie in those others
             covered = Covered(nodes.second_opinions, total, covered.left, problem, unexplained)
-        self._store(for_this_build, answers, covered)
+        if not covered.unexplained:  # the next run may have the time to explain it
+            self._store(for_this_build, answers, covered)
         return covered, None
 
     @property
@@ -108,7 +109,7 @@ class IndependentAnswer:
             for pattern in ("input*", "output*")
         )
         for_all = digest([[sha256(path) for path in (case.model, *case.weight_files())], inputs, our_code()])[:32]
-        return for_all, digest([for_all, outputs, self._budget_s])[:32]
+        return for_all, digest([for_all, outputs, self.timeout_s])[:32]
 
     def _cached(self, key: str, answers: Path) -> Covered | None:
         with suppress(OSError, ValueError), Cache(self.cache) as cache:
@@ -125,7 +126,8 @@ class IndependentAnswer:
             (entry := cache.hold(CACHE_KIND, key)).parent.mkdir(exist_ok=True)
             with TemporaryDirectory(dir=entry.parent) as unfinished:
                 copy = shutil.copytree(answers, Path(unfinished, key), copy_function=shutil.copyfile)
-                shutil.rmtree(entry, ignore_errors=True)
+                with suppress(FileNotFoundError):  # in one step, so that no other run reads a part of it
+                    entry.rename(Path(unfinished, "replaced"))
                 copy.rename(entry)
             cache.release(CACHE_KIND, key)
             if not next(_stored) or sum(path.stat().st_size for path in answers.glob("*/*")) > _LARGE_BYTES:
