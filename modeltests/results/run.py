@@ -155,9 +155,14 @@ def needs_attention(result: Result) -> bool:
 
 
 def weak_checks(result: Result) -> list[OutputCheck]:
-    """List the checks of a pass that a wrong answer could pass too, unless something else stood in for them all."""
+    """List the checks of a pass that a wrong answer could pass too, unless something else stood in for them all.
+
+    A draw is left out if another data set checks the same output strongly.
+    """
     checks = [check for check in result.outputs if not (result.drawn and check.data_set == "empty")]  # only shapes
-    weak = [check for check in checks if check.weak]
+    drawn = result.drawn.data_sets if result.drawn else {}
+    strong = {check.name for check in checks if not check.weak}
+    weak = [check for check in checks if check.weak and not (check.data_set in drawn and check.name in strong)]
     stood_in = result.proven and len(weak) == len(checks)
     return weak if result.passed and not stood_in else []
 

@@ -77,6 +77,12 @@ def test_a_label_that_no_draw_changes_is_checked_by_the_values_before_it(cli, su
     assert done.statuses == {"suite": "mismatch"} and "it was given a wrong 'logits'" in done.out
 
 
+def test_a_draw_is_not_called_weak_if_another_checks_that_output(cli, suite):
+    done = cli.validate(write_case(suite, "g (float[1,4] x) => (float[1,4] y) { y = Floor(x) }"))
+    assert {check["weak"] for check in done.result("suite")["outputs"]} == {True, False}
+    assert done.code == 0 and "weak:" not in done.out and "weak check" not in done.out
+
+
 def misplaced(boxes, scores):
     return [boxes + np.float32(0.03), scores]
 

@@ -81,7 +81,8 @@ def vouch_by_nodes(test: RunningTest, check: Check) -> None:
     """Count the loose and the trivial checks as strong, if every node was found right."""
     nodes = test.result.nodes
     if nodes and nodes.checked and not nodes.unjudged and not _stored_outputs_in_doubt(test, check):
-        note = f"its bound is wide, so its {counted(nodes.checked, 'node')} were checked too"
+        verb = "was" if nodes.checked == 1 else "were"
+        note = f"its bound is wide, so its {counted(nodes.checked, 'node')} {verb} checked too"
         _vouch_for(test, lambda each: is_loose(each) and _is_ours_to_fit(each, check), note)
     covered = check.reference.covered
     all_independent = (
