@@ -78,7 +78,8 @@ def test_sound_models_pass_and_their_answers_are_cached_within_the_limit(cli, su
     assert done.code == 0 and {each["case"]: each["reference"] for each in done.data["results"]} == expected
     assert "not calibrated" not in done.out
     cached = cli.validate(suite, "-k", "chaotic", env=broken).result("chaotic")
-    assert (cached["status"], cached["covered"]) == ("pass", {"nodes": 38, "total": 38, "left": {}, "problem": ""})
+    whole = {"nodes": 38, "total": 38, "left": {}, "problem": "", "unexplained": False}
+    assert (cached["status"], cached["covered"]) == ("pass", whole)
 
     done = cli.validate(models.write_case(suite / "new"), env=broken | {"MODELTESTS_CACHE_LIMIT_GB": 0})
     assert (done.code, done.result("new")["reference"]) == (0, "cpu") and "0 of 1 node computed" in done.out
