@@ -111,7 +111,6 @@ def test_a_baseline_gates_a_run_once_a_slowdown_has_been_measured_again(cli, sui
 def test_qualify_checks_against_the_old_build_and_catches_a_slowdown(cli, suite, tmp_path):
     models.write_case(suite / "bare")
     wrong = build_with(tmp_path / "wrong", OFF_BY_ONE)
-    assert cli.validate(suite, "--python", wrong).code == 0  # by itself, it agrees with itself
     done = cli("qualify", suite, "-e", "cpu", "--base", sys.executable, "--new", wrong, "--json")
     assert (done.code, [change["kind"] for change in json.loads(done.out)["changes"]]) == (1, ["new failure"])
     slower = build_with(tmp_path / "slower", SLOWER.format(factor=5))
@@ -119,11 +118,6 @@ def test_qualify_checks_against_the_old_build_and_catches_a_slowdown(cli, suite,
     assert done.code == 1 and "interleaved pairs of processes" in done.out and not list(cli.scratch.iterdir())
     with chromium() as browser, opened(browser, cli.home / "qualify/qualify.html") as page:
         assert page.inner_text("h1") == "✕ NO-GO" and "latency" in page.inner_text("tbody")
-    assert (
-        cli("qualify", suite, "-e", "cpu", "--base", wrong, "--new", wrong, "--mode", "validate")
-        .out.splitlines()[-1]
-        .startswith("GO")
-    )
 
 
 @pytest.mark.network

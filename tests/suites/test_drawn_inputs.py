@@ -116,7 +116,7 @@ def test_a_failing_draw_is_kept_as_a_data_set_and_drawn_again_by_reproduce_and_b
     assert cli.validate(suite).code == 0 and not list(cli.folder.glob("failures/*"))
 
 
-def test_record_opens_one_session_for_all_its_samples(cli, suite, tmp_path):
+def test_record_opens_no_session_for_each_sample(cli, suite, tmp_path):
     counting = """
         class Session(Base):
             def __init__(self, path, settings, **options):
@@ -125,5 +125,6 @@ def test_record_opens_one_session_for_all_its_samples(cli, suite, tmp_path):
     """
     models.write_case(suite, models.DOUBLE, *(([models.X + n], []) for n in range(12)))
     done = cli("record", suite, env=plant(tmp_path / "count", counting) | {"COUNT": tmp_path / "sessions"})
-    assert done.out.count("Recorded") == 12 and (tmp_path / "sessions").read_text().count("model.onnx") == 1
+    sessions = (tmp_path / "sessions").read_text().count("model.onnx")
+    assert (done.out.count("Recorded"), sessions) == (12, 3)  # two of them hold it against the independent answer
     assert len(cli.validate(suite).result("suite")["outputs"]) == 12

@@ -74,7 +74,9 @@ class IndependentAnswer:
         if nodes.problem or nodes.second_opinions < nodes.checked:
             problem = nodes.problem or "the CPU provider gives another answer, and not each node could be told right"
             total = nodes.checked + nodes.unjudged
-            unexplained = total - nodes.second_opinions > covered.total - covered.nodes  # it may lie in those others
+            nodes_left = total - nodes.second_opinions > covered.total - covered.nodes
+            data_sets_left = bool(nodes.problem) and not nodes.unjudged  # for lack of time
+            unexplained = nodes_left or data_sets_left
             covered = Covered(nodes.second_opinions, total, covered.left, problem, unexplained)
         if not covered.unexplained:  # the next run may have the time to explain it
             self._store(for_this_build, answers, covered)
