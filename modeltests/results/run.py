@@ -159,6 +159,8 @@ def weak_checks(result: Result) -> list[OutputCheck]:
 
     A draw is left out if another data set checks the same output strongly.
     """
+    if not any(check.weak for check in result.outputs):
+        return []
     checks = [check for check in result.outputs if not (result.drawn and check.data_set == "empty")]  # only shapes
     drawn = result.drawn.data_sets if result.drawn else {}
     strong = {check.name for check in checks if not check.weak}

@@ -25,6 +25,7 @@ _SMALL_FILE_BYTES, _SMALL_FIELD_BYTES = 1 << 20, 1 << 10  # read whole, which is
 _LFS_POINTER = b"version https://git-lfs"
 _EXTERNAL_DATA_KEY = b"\x0a\x08location"  # how the key of an external tensor's file is serialised
 _CONTEXT_NODE = b"\x22\x09EPContext"  # and how the operator of a node that a provider has compiled is
+_STARTS_AN_OUTPUT = re.compile(rb"\x62(?=[\x80-\xff]*[\x00-\x7f]\x0a)")  # its tag, its length, and the tag of its name
 _VALUES = (4, 5, 6, 7, 9, 10, 11)  # the fields of a TensorProto that hold its elements
 _LEADS_TO_TENSORS = {  # for each kind of message in onnx.proto, by field number
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -160,6 +161,12 @@ def port_names(path: Path) -> tuple[set[str], set[str]]:
                     if field.number == _NAME_FIELDS[part.number]:
                         names[part.number].add(wire.read(file, field.content, field.end).decode())
     return names[_INPUT] - names[_INITIALIZER], names[_OUTPUT]
+
+
+def surely_has_one_output(path: Path) -> bool:
+    """Say whether a small model's bytes show that it has one output at most. It is far quicker than `port_names`."""
+    content = None if is_ort(path) else read_if_small(path)
+    return content is not None and len(_STARTS_AN_OUTPUT.findall(content)) < 2
 
 
 def external_names(path: Path) -> set[str]:

@@ -42,3 +42,10 @@ def test_a_large_model_that_is_cut_short_says_so(heavy):
     heavy.write_bytes(heavy.read_bytes()[: 2 * LARGE.nbytes])
     with pytest.raises(CaseError, match="corrupt or cut short"):
         read_signature(heavy)
+
+
+def test_a_second_output_is_never_overlooked(tmp_path):
+    one, two = (models.write_case(tmp_path / name, getattr(models, name)) for name in ("DOUBLE", "TWO_OUTPUTS"))
+    long_name = models.write_case(tmp_path / "long", models.TWO_OUTPUTS.replace("z", "z" * 200))
+    found = [model_file.surely_has_one_output(case / "model.onnx") for case in (one, two, long_name)]
+    assert found == [True, False, False]

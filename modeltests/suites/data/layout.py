@@ -59,6 +59,8 @@ def holds_outputs(data_set: Path, model: Path) -> bool:
 
 def may_lack_outputs(data_sets: Sequence[Path], model: Path) -> bool:
     """Say whether some data set may hold fewer outputs than the model has. Only reading it shows that for certain."""
+    if model_file.surely_has_one_output(model):
+        return False
     inputs, outputs = model_file.port_names(model)
 
     def fewest(data_set: Path) -> int:
