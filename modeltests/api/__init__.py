@@ -15,7 +15,7 @@ from modeltests.api.jobs import draw_job, run_job, runtime_folder
 from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
 from modeltests.common.files import absolute
 from modeltests.model_pair.files import write_models
-from modeltests.model_pair.options import settings_for
+from modeltests.model_pair.options import is_model, settings_for
 from modeltests.model_pair.records import Metric, ModelQualification
 from modeltests.options.project_file import KEYS, with_project_file
 from modeltests.reports.wording import details
@@ -137,19 +137,22 @@ def qualify(
     require: str | Iterable[str] = (),
     metrics: Mapping[str, Callable[[dict[str, Any], dict[str, Any], dict[str, Any]], Any]] | None = None,
     output: _Path | None = None,
+    *,
+    model: _Path | None = None,
     **options: Any,
 ) -> ModelQualification:
-    """Compare a candidate model with its original, as `modeltests qualify` does. A no-go raises nothing: read `go`.
+    """Compare two models, or one on two builds, as `modeltests qualify` does. A no-go raises nothing: read `go`.
 
     Args:
-        base: The original model's file.
-        new: The candidate's.
+        base: The original model's file. With `model`, the build in use: an interpreter, an image or a plugin.
+        new: Likewise, the model or the build in question.
         samples: An .npz file, a folder of data sets, a dict of arrays as in an .npz file, or any iterable of dicts,
             each with a value for every input and perhaps `labels`. The default is to draw inputs.
         require: One or more requirements, such as "top1_agreement>=0.99".
         metrics: Your own, by name. Each takes the base's outputs, the candidate's and the sample, as three dicts,
             and returns a number or a bool. It runs in this thread, and its mean is the metric.
         output: A folder for the page, the summary and the JSON. Without it, no file is written.
+        model: The one model on which two builds are compared.
         options: The long flags that apply to two models, such as `targets=["cuda", "cuda-fp16"]`.
 
     Raises:
@@ -158,11 +161,16 @@ def qualify(
     """
     from modeltests.api.caller import qualify_in_child  # imports numpy
 
-    for given in (base, new, output or ""):
+    for given in (base, new, model or "", output or ""):
         if not isinstance(given, str | os.PathLike):
-            raise UserError(f"base, new and output are paths, not {type(given).__name__}. Save a loaded model first.")
-    settings = settings_for(options, has_samples=samples is not None)
-    models = absolute(os.fspath(base)), absolute(os.fspath(new))
+            raise UserError(
+                f"base, new, model and output are paths, not {type(given).__name__}. Save a loaded model first."
+            )
+    builds = [os.fspath(base), os.fspath(new)] if model else []
+    if any(map(is_model, builds)):
+        raise UserError("with model, base and new are builds, and not model files. Leave model out to compare those.")
+    settings = settings_for(options, has_samples=samples is not None, builds=builds)
+    models = absolute(os.fspath(model or base)), absolute(os.fspath(model or new))
     folder = absolute(os.fspath(output)) if output else None
     required = list(require) if isinstance(require, Iterable) and not isinstance(require, str) else [require]
     with ExitStack() as stack:
@@ -171,7 +179,7 @@ def qualify(
                 stack.enter_context(qualifying(folder))
         except OSError as error:
             raise machine_error(error) from error
-        found = qualify_in_child(models, samples, required, metrics or {}, settings)
+        found = qualify_in_child(models, builds, samples, required, metrics or {}, settings)
         if folder:
             write_models(found, folder)
     return found

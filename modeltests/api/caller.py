@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ from modeltests.api.child import ask, in_child
 from modeltests.api.jobs import qualify_job, runtime_folder
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
+from modeltests.model_pair.options import OwnMetrics, QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.model_pair.samples.batches import common_length
 from modeltests.options.settings import Settings
@@ -24,18 +25,20 @@ OwnMetric = Callable[[dict[str, Any], dict[str, Any], dict[str, Any]], Any]
 
 def qualify_in_child(
     models: tuple[Path, Path],
+    builds: Sequence[str],
     samples: object,
     require: list[str],
     metrics: Mapping[str, OwnMetric],
     settings: Settings,
 ) -> ModelQualification:
-    """Qualify two models in a child process. Whatever the samples or a metric raise is raised here."""
+    """Compare two sides in a child process. Whatever the samples or a metric raise is raised here."""
     if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
         raise UserError("metrics: expected a dict of functions by name, each of which takes (base, new, sample).")
     path = absolute(os.fspath(samples)) if isinstance(samples, str | os.PathLike) else None
     stream = _one_by_one(samples)
     source = path if path or samples is None else partial(ask, "samples")
-    work = partial(qualify_job, models, source, require, list(metrics), settings, runtime_folder())
+    request = QualifyRequest(models, source, require, OwnMetrics(list(metrics), partial(ask, "metrics")), builds)
+    work = partial(qualify_job, request, settings, runtime_folder())
     return in_child(work, {"samples": lambda most: list(islice(stream, most)), "metrics": partial(_scores, metrics)})
 
 

@@ -3,19 +3,16 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from modeltests.api.child import ask
 from modeltests.backends.failures import TaskFailed
 from modeltests.common.errors import UserError
 from modeltests.common.scratch import scratch_root
 from modeltests.gate.baseline import read_gate
-from modeltests.model_pair.options import OwnMetrics, QualifyRequest
+from modeltests.model_pair.options import QualifyRequest
 from modeltests.model_pair.qualify import qualify_models
 from modeltests.model_pair.records import ModelQualification
 from modeltests.options.settings import RERUN_FOLDER, Settings
@@ -72,19 +69,10 @@ def draw_job(model: Path, original: Path, settings: Settings, runtime: Path | No
     return ""
 
 
-def qualify_job(
-    models: tuple[Path, Path],
-    samples: Path | Callable[[int], list[Mapping[str, Any]]] | None,
-    require: Sequence[str],
-    own_metrics: Sequence[str],
-    settings: Settings,
-    runtime: Path | None,
-) -> ModelQualification:
-    """Qualify a candidate model. The caller is asked for the values of its own metrics."""
+def qualify_job(request: QualifyRequest, settings: Settings, runtime: Path | None) -> ModelQualification:
+    """Qualify a candidate model or build."""
     _use(runtime, settings)
-    return qualify_models(
-        QualifyRequest(models, samples, require, OwnMetrics(own_metrics, partial(ask, "metrics"))), settings
-    )
+    return qualify_models(request, settings)
 
 
 def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) -> list[tuple[str, str, str, str]]:

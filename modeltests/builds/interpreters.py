@@ -9,18 +9,20 @@ import shutil
 import site
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from modeltests.backends import host
 from modeltests.backends.build import IMAGE_VARIABLE, RECORD_VARIABLE, packages_in
+from modeltests.backends.plugins.names import is_plugin
 from modeltests.builds.build import Interpreter
 from modeltests.common.activity import doing
 from modeltests.common.cache import Cache
 from modeltests.common.codec import digest
-from modeltests.common.errors import MachineError
+from modeltests.common.errors import MachineError, UserError
 from modeltests.common.files import sha256
 from modeltests.common.text import without_credentials
 from modeltests.options.settings import Settings
@@ -51,6 +53,15 @@ def open_interpreter(settings: Settings, *, install: bool = True) -> Iterator[In
             forbidden_by = "--offline" if settings.offline else "" if install else "this command"
             python = _with_stock_runtime(cache, forbidden_by)
             yield Interpreter(python, variables={"PYTHONPATH": os.environ.get("PYTHONPATH")})
+
+
+def with_runtime_for(builds: Sequence[str], given: Mapping[str, object], settings: Settings) -> Settings:
+    """Keep --python and --wheel only where a build is a plugin. Any other brings its own ONNX Runtime."""
+    if any(map(is_plugin, builds)):
+        return settings
+    if flag := next((key for key in ("python", "wheel") if given.get(key)), None):
+        raise UserError(f"--{flag} names the ONNX Runtime under two plugins, and neither side is one. Leave it out.")
+    return replace(settings, python=None, wheel=None)
 
 
 def interpreter_with(cache: Cache, build: Path | str, *, install: bool = True) -> str:

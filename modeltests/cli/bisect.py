@@ -8,9 +8,9 @@ from pathlib import Path
 
 from modeltests.backends.plugins.names import is_file, is_plugin
 from modeltests.backends.registry import any_on_gpu
+from modeltests.builds.interpreters import with_runtime_for
 from modeltests.cli import build_image, options
 from modeltests.cli.options import SELECTION, STORES, Command, arg
-from modeltests.cli.qualify import with_runtime_for
 from modeltests.common.codec import digest, encode
 from modeltests.common.errors import ExitCode, NothingShown, UserError
 from modeltests.common.files import absolute, sha256
@@ -50,7 +50,7 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         raise UserError("--good and --bad say what is built. Leave out --branch, --release and --wheel.")
     settings.policy()
     gpu, ends = any_on_gpu(settings.targets), (arguments.good, arguments.bad)
-    settings = with_runtime_for(ends, arguments, settings)
+    settings = with_runtime_for(ends, options.given(arguments), settings)
     with open_workspace(settings) as stores:
         (suite,) = chosen_suites([arguments.suite], settings, stores)
         require_one([case.id for case in suite.cases], "cases")

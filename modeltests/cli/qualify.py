@@ -2,9 +2,9 @@
 
 import argparse
 import logging
-from dataclasses import replace
+from pathlib import Path
 
-from modeltests.backends.plugins.names import is_plugin
+from modeltests.builds.interpreters import with_runtime_for
 from modeltests.cli import options
 from modeltests.cli.options import EXECUTION, SELECTION, STORES, Command, arg
 from modeltests.cli.refusal import named_output
@@ -17,7 +17,6 @@ from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.metrics.requirements import METRICS
 from modeltests.model_pair.options import QualifyRequest, is_model, settings_for
 from modeltests.model_pair.qualify import qualify_models
-from modeltests.options.settings import Settings
 from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
 from modeltests.results.folder import QUALIFICATION_PAGE
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 _BUILD = "MODEL|IMAGE|PYTHON|PLUGIN"
 _RUNTIME = ("python", "wheel")  # the ONNX Runtime on which two plugins are compared
 _REFUSED = ("baseline", "resume", "stream", "runs", "db")
-_REQUIRE_HELP = f"for two models: a limit, with >= or <=, on one of {', '.join(METRICS)} (may be repeated)"
+_REQUIRE_HELP = f"a limit, with >= or <=, on one of {', '.join(METRICS)} (may be repeated)"
 
 
 @Command(
@@ -38,7 +37,12 @@ _REQUIRE_HELP = f"for two models: a limit, with >= or <=, on one of {', '.join(M
         "--base", required=True, metavar=_BUILD, help="the model or build in use; a plugin is a file, or NAME==VERSION"
     ),
     arg("--new", required=True, metavar=_BUILD, help="the model or build in question"),
-    arg("--samples", type=absolute, metavar="FILE|DIR", help="for two models: an .npz file, or a folder of data sets"),
+    arg(
+        "--samples",
+        type=absolute,
+        metavar="FILE|DIR",
+        help="judge two models, or one on two builds, on this .npz file or folder of data sets",
+    ),
     arg("--require", action="append", default=[], metavar="METRIC>=X", help=_REQUIRE_HELP),
     arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
     arg("--json", action="store_true", help="print one object, with every change"),
@@ -50,23 +54,21 @@ _REQUIRE_HELP = f"for two models: a limit, with >= or <=, on one of {', '.join(M
 )
 def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds or both models, print the comparison and return its exit code."""
-    two_models = is_model(arguments.base) or is_model(arguments.new)
+    by_metrics = is_model(arguments.base) or is_model(arguments.new) or arguments.samples or arguments.require
     with qualifying(arguments.output):
-        code, json_text, text = _qualify_models(arguments) if two_models else _qualify_builds(arguments)
+        code, json_text, text = _qualify_by_metrics(arguments) if by_metrics else _qualify_on_suites(arguments)
     page = printable(str(arguments.output / QUALIFICATION_PAGE))
     print(json_text if arguments.json else f"The page is {page}\n\n{text}")
     return code
 
 
-def _qualify_builds(arguments: argparse.Namespace) -> tuple[int, str, str]:
-    """Test two builds and write the verdict. Return its exit code, its JSON and its text."""
-    if arguments.samples or arguments.require:
-        raise UserError("--samples and --require are for two models. Give --base and --new an .onnx file each.")
+def _qualify_on_suites(arguments: argparse.Namespace) -> tuple[int, str, str]:
+    """Run suites on two builds and write the verdict. Return its exit code, its JSON and its text."""
     settings, suites, *_ = options.choices(arguments, "suites")
     if any(getattr(arguments, key) for key in _REFUSED):
         raise UserError("qualify takes none of --baseline, --resume, --stream, --runs and --db. Leave it out.")
     builds = (arguments.base, arguments.new)
-    settings = with_runtime_for(builds, arguments, settings)
+    settings = with_runtime_for(builds, options.given(arguments), settings)
     found = qualify(suites, builds, settings, arguments.output, options.program(), settings.min_effect)
     comparison = found.comparison
     write_verdict(comparison, arguments.output)
@@ -75,23 +77,28 @@ def _qualify_builds(arguments: argparse.Namespace) -> tuple[int, str, str]:
     return comparison.exit_code, as_json(comparison), render(comparison, GO)
 
 
-def _qualify_models(arguments: argparse.Namespace) -> tuple[int, str, str]:
-    """Test two models and write the verdict. Return its exit code, its JSON and its text."""
-    if others := [side for side in (arguments.base, arguments.new) if not is_model(side)]:
-        raise UserError(f"one side is a model, and '{others[0]}' is not. Give two .onnx files, or two builds.")
+def _qualify_by_metrics(arguments: argparse.Namespace) -> tuple[int, str, str]:
+    """Compare two models, or one on two builds, and write the verdict. Return its exit code, its JSON and its text."""
     suites = None if arguments.suites is options.DEFAULT_SUITES else arguments.suites or None
     given = options.given(arguments) | {key: getattr(arguments, key) for key in (*_REFUSED, "config")}
-    settings = settings_for(given | {"suites": suites}, has_samples=bool(arguments.samples))
-    models = (absolute(arguments.base), absolute(arguments.new))
-    found = qualify_models(QualifyRequest(models, arguments.samples, arguments.require), settings)
+    sides = (arguments.base, arguments.new)
+    others = [side for side in sides if not is_model(side)]
+    if len(others) == 1:
+        raise UserError(f"one side is a model, and '{others[0]}' is not. Give two .onnx files, or two builds.")
+    if others:
+        model = _only_model(suites)
+        request = QualifyRequest((model, model), arguments.samples, arguments.require, builds=sides)
+    else:
+        given["suites"] = suites
+        request = QualifyRequest((absolute(sides[0]), absolute(sides[1])), arguments.samples, arguments.require)
+    found = qualify_models(request, settings_for(given, has_samples=bool(arguments.samples), builds=request.builds))
     write_models(found, arguments.output)
     return found.exit_code, models_as_json(found), candidate.render(found)
 
 
-def with_runtime_for(builds: tuple[str, str], arguments: argparse.Namespace, settings: Settings) -> Settings:
-    """Keep --python and --wheel only where a side is a plugin. Any other side brings its own ONNX Runtime."""
-    if any(map(is_plugin, builds)):
-        return settings
-    if flag := next((key for key in _RUNTIME if key in arguments.declared and getattr(arguments, key)), None):
-        raise UserError(f"--{flag} names the ONNX Runtime under two plugins, and neither side is one. Leave it out.")
-    return replace(settings, python=None, wheel=None)
+def _only_model(suites: list[str] | None) -> Path:
+    if not suites or len(suites) > 1 or not is_model(suites[0]):
+        found = f"not {' and '.join(suites)}" if suites else "and none is named"
+        remedy = "Write `qualify MODEL.onnx --base BUILD --new BUILD`, or give --base and --new an .onnx file each."
+        raise UserError(f"--samples and --require judge two builds on one model file, {found}. {remedy}")
+    return absolute(suites[0])

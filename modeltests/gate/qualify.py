@@ -3,16 +3,15 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from modeltests.backends.targets import Target
 from modeltests.builds.build import Build
-from modeltests.builds.finding import open_build
 from modeltests.common.codec import encode
 from modeltests.common.errors import Interrupted, UserError
 from modeltests.common.files import write_atomically
+from modeltests.gate.builds import open_pools, with_its_provider
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure
 from modeltests.gate.interleaved import CPU_MIN_EFFECT, GPU_MIN_EFFECT, Contender, time_in_turns
@@ -31,11 +30,10 @@ from modeltests.runner import machine
 from modeltests.runner.collector import Command
 from modeltests.runner.output import SIDES, publish, record_problem
 from modeltests.runner.plan import Pair
-from modeltests.runner.plugins import targets_of
 from modeltests.runner.runner import Runner
 from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.suite import Suite
-from modeltests.worker.parent.pool import Pool, open_pool
+from modeltests.worker.parent.pool import Pool
 
 log = logging.getLogger(__name__)
 
@@ -76,24 +74,22 @@ def qualify(
     with _without_resume(output), open_workspace(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
         cases = [case for suite in suites for case in suite.cases]
-        opened = [stack.enter_context(open_build(spec, settings, stores, cases)) for spec in builds]
-        base, new = (
-            _BuildRun(stack.enter_context(_open_pool(build, settings, stores.scratch)), ResultFolder(output / name))
-            for build, name in zip(opened, SIDES, strict=True)
-        )
+        pools = open_pools(stack, builds, settings, stores, cases)
+        base, new = (_BuildRun(pool, ResultFolder(output / name)) for pool, name in zip(pools, SIDES, strict=True))
         if base.pool.build.spec == new.pool.build.spec:
             log.warning("--base and --new are both %s, so a go says nothing of any other build", builds[0])
         machine.survey(new.pool, settings.targets)  # a new build that cannot start is refused before the base is run
         for pool in (new.pool, base.pool):
             if pool.build.plugin:
-                settings = replace(settings, targets=_with_its_provider(pool, settings.targets))
-        for side, build in zip((base, new), opened, strict=True):
+                settings = replace(settings, targets=with_its_provider(pool, settings.targets))
+        for side in (base, new):
+            build = side.pool.build
             if not quiet:
                 log.info("Checking %s", build.plugin or build.name)
             # What holds for the base holds for the new build too: one that has lost a target must not go unnoticed.
             targets = settings.targets or list(dict.fromkeys(pair.setup.target for pair in base.pairs.values()))
             untimed = replace(settings, timed=False, targets=targets, resume=False, strict=False)
-            if all(each.plugin for each in opened):
+            if all(pool.build.plugin for pool in pools):
                 untimed = replace(untimed, plugins=[])
             command = _command(program, base.pool.build, build, output)
             runner = Runner(untimed, policy, stores, suites, side.folder, command, quiet)
@@ -106,12 +102,6 @@ def qualify(
     known = {key: change for key, change in judged.items() if change}
     found = compare_runs(base.run, new.run, describe, min_effect, measured, statuses=known, strict=settings.strict)
     return Qualification(base.run, new.run, found)
-
-
-def _open_pool(build: Build, settings: Settings, scratch: Path) -> AbstractContextManager[Pool]:
-    if build.plugin:
-        settings = replace(settings, plugins=[build.plugin])
-    return open_pool(settings, scratch, build)
 
 
 @contextmanager
@@ -138,14 +128,6 @@ def _matches(base: _BuildRun, new: _BuildRun) -> Iterator[_Match]:
 def _with_files(suite: Suite) -> Suite:
     """Obtain all of a suite's files now. Both builds need them, and a container must be told of them to start."""
     return Suite(suite.spec, suite.obtain(suite.cases))
-
-
-def _with_its_provider(pool: Pool, targets: list[Target]) -> list[Target]:
-    """Return the targets for a side that is a plugin. A go on other providers alone would say nothing of it."""
-    offered = targets_of(machine.survey(pool, []).plugins)
-    if targets and {each.provider for each in offered}.isdisjoint(each.provider for each in targets):
-        raise UserError(f"-e names no provider of {pool.build.spec}. Add {offered[0].name}.")
-    return targets or offered
 
 
 def _command(program: list[str], base: Build, own: Build, output: Path) -> Command:

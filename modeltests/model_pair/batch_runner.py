@@ -6,17 +6,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
+from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import UserError
 from modeltests.common.threads import in_background, outcome
-from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, on
+from modeltests.model_pair.models import BASE, NEW, Side
+from modeltests.model_pair.options import Values
+from modeltests.model_pair.records import ModelSide
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Source
 from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
-from modeltests.options.settings import Settings
-from modeltests.runner.pair_session import Call, open_pair_session
+from modeltests.reports.wording import describe
+from modeltests.runner.pair_session import Call
 from modeltests.runner.steps.verdict import require_placement
-from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.pool import Need
 
 _FIRST_SAMPLES, _MOST_SAMPLES = 2, 256  # in a batch
 _MOST_BYTES, _MOST_SECONDS = 2 << 20, 1.0
@@ -34,15 +37,32 @@ class BatchOutputs:
 
 
 class BatchRunner:
-    """Two workers, each of which holds one of the models."""
+    """Two workers, each of which holds one side's model."""
 
-    def __init__(self, stack: ExitStack, sides: Sequence[ModelOnTarget], settings: Settings, pool: Pool) -> None:
+    def __init__(self, stack: ExitStack, sides: Sequence[Side]) -> None:
         """Open a pair session for each side in `stack`. What a provider builds in it serves the timing too."""
         self._sides = sides
-        self._sessions = [stack.enter_context(open_pair_session(pool, side.pair, settings)) for side in sides]
+        self._sessions = [stack.enter_context(side.session()) for side in sides]
         self._workers: list[Call] = []
         self.opened: dict[int, OpenedStream] = {}
+        self.judged: list[SessionRequest] = []  # what gives each side's answers, which may be an emulation
         self.warnings: list[str] = []
+        self.unchecked: list[str] = []  # why its answers cannot make a go
+
+    def shown(self, index: int) -> ModelSide:
+        """Describe a side, with what is known of it so far."""
+        side, seen = self._sides[index], self.opened.get(index)
+        return ModelSide(
+            str(side.pair.case.model),
+            side.pair.setup.target.name,
+            describe(side.pair.setup.environment),
+            seen.placement.counts if seen else {},
+            build=(side.pool.build.plugin or side.pool.build.name) if side.subject == "build" else None,
+        )
+
+    def overflows(self, samples: Sequence[Values]) -> list[str]:
+        """Name the nodes of the new model that overflow in FP16 on these samples."""
+        return []
 
     def run(self, source: Source) -> Generator[BatchOutputs, None, None]:
         """Yield every batch once it is answered. Raises SideFailed."""
@@ -72,10 +92,11 @@ class BatchRunner:
     def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
         for index, (side, session) in enumerate(zip(self._sides, self._sessions, strict=True)):
             pair = session.pair
-            with on(index):
+            with side.blamed():
                 request = session.request()
                 self._workers.append(stack.enter_context(session.own_worker(request, Need.FRESH)))
                 self.opened[index] = seen = self._workers[index](OpenStream(request, side.input_names, first[index]))
+                self.judged.append(seen.session)
                 self.warnings += [f"{pair.case.model.name}: {text}" for text in session.warnings + seen.warnings]
                 require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
 
@@ -85,7 +106,7 @@ class BatchRunner:
         return [RunBatch(batches.span(names), inputs, session.folder / "outputs") for session in self._sessions]
 
     def _call(self, side: int, task: RunBatch) -> None:
-        with on(side):
+        with self._sides[side].blamed():
             self._workers[side](task)
 
     def _answers(self, names: list[str], samples: Batch) -> BatchOutputs:

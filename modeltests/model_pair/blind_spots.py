@@ -2,17 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 
+from modeltests.common.text import counted
+from modeltests.model_pair.metrics.intervals import of_share
 from modeltests.model_pair.metrics.requirements import METRICS, SPEEDUP, TOP_K, limits_of
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.records import Requirement
 from modeltests.model_pair.totals import Totals
 
 
-def reasons(required: Sequence[Requirement], totals: Totals) -> list[str]:
-    """List the reasons, for requirements that have been decided."""
+def reasons(required: Sequence[Requirement], totals: Totals, subject: str = "model") -> list[str]:
+    """List the reasons, for requirements that have been decided. `subject` is what the two sides differ in."""
     held = [each for each in required if each.holds and each.metric != SPEEDUP]
     about_the_samples = _too_alike(held, totals) or list(_met_by_guessing(held, totals.scorer))
-    return about_the_samples + list(_uncovered(required, totals))
+    return about_the_samples + list(_uncovered(required, totals, subject))
+
+
+def what_few_show(required: Sequence[Requirement], totals: Totals, subject: str) -> list[str]:
+    """Say what it proves that no output differed, if the samples are too few to decide a requirement."""
+    wants_more = any(each.needed for each in required if each.metric != SPEEDUP)
+    if not wants_more or totals.unusable or totals.scorer.differing():
+        return []
+    count = totals.inputs.count
+    found = f"the two {subject}s agree within the tolerance on every sample, so nothing speaks against the new one"
+    risk = 1 - of_share(count, count)[0]
+    return [
+        f"{found}. But {counted(count, 'sample')} cannot rule out that they differ on {100 * risk:.2g}% of such inputs"
+    ]
 
 
 def _too_alike(held: Sequence[Requirement], totals: Totals) -> list[str]:
@@ -57,10 +72,10 @@ def _met_by_guessing(held: Sequence[Requirement], scorer: Scorer) -> Iterator[st
                     f"the base is right for {base.value:.1%} of the samples, and the commonest label for {share:.1%}"
                 )
                 remedy = "Check that the labels fit the samples and cover the classes, and how the inputs are scaled"
-                yield f"{found}, so {each} does not tell the new model from a guess. {remedy}"
+                yield f"{found}, so {each} does not tell the new one from a guess. {remedy}"
 
 
-def _uncovered(required: Sequence[Requirement], totals: Totals) -> Iterator[str]:
+def _uncovered(required: Sequence[Requirement], totals: Totals, subject: str) -> Iterator[str]:
     """Yield a reason for each output that differs and that no requirement covers. A caller's metric sees them all."""
     covers = totals.scorer.covers
     if not required or any(each.metric in totals.own.names for each in required):
@@ -77,4 +92,5 @@ def _uncovered(required: Sequence[Requirement], totals: Totals) -> Iterator[str]
             by_remedy.setdefault(remedy, []).append(name)
     for remedy, names in by_remedy.items():
         more = f" and {len(names) - 3} more outputs" if len(names) > 3 else ""
-        yield f"the two models differ in {', '.join(map(repr, names[:3]))}{more}, which no requirement covers. {remedy}"
+        outputs = ", ".join(map(repr, names[:3])) + more
+        yield f"the two {subject}s differ in {outputs}, which no requirement covers. {remedy}"

@@ -1,29 +1,26 @@
-"""Compare a candidate model with its original: stream the samples, time both, decide, and look inside."""
+"""Compare two models, or one on two builds: stream the samples, time both, decide, and look inside."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.common.activity import doing
-from modeltests.common.errors import CaseError, UserError
-from modeltests.model_pair import blind_spots, speed
+from modeltests.common.errors import CaseError, ExitCode, UserError
+from modeltests.model_pair import blind_spots, operators, speed
 from modeltests.model_pair.batch_runner import BatchRunner
 from modeltests.model_pair.metrics import requirements
 from modeltests.model_pair.metrics.requirements import NEED_LABELS, SPEEDUP
 from modeltests.model_pair.metrics.tallies import Tally
-from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, SideFailed, device_of, set_up
+from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim, sameness, set_up
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
-from modeltests.model_pair.records import ModelQualification, ModelSide, Requirement
+from modeltests.model_pair.records import ModelQualification, Requirement
 from modeltests.model_pair.samples import batches, sources
 from modeltests.model_pair.tasks import FindErrorGrowth
 from modeltests.model_pair.totals import Totals
 from modeltests.options.settings import Settings
-from modeltests.reports.wording import describe
-from modeltests.runner.pair_session import open_pair_session
 from modeltests.suites.data.npz import LABELS
 from modeltests.worker.parent.pool import Need, Pool
 
@@ -31,42 +28,51 @@ _LOOKED_INSIDE = 4  # of the samples that differ most
 
 
 def compare_models(
-    stack: ExitStack, request: QualifyRequest, required: list[Requirement], settings: Settings, pool: Pool
+    stack: ExitStack, request: QualifyRequest, required: list[Requirement], settings: Settings, pools: Sequence[Pool]
 ) -> ModelQualification:
-    """Compare the two models. Raises UserError or CaseError for what does not fit them."""
+    """Set up the two sides, each on its pool, and compare them. Raises UserError or CaseError for what does not fit."""
     notes: list[str] = []
-    sides = set_up(request.models, settings, pool, notes)
-    source, runner = _source(stack, request, sides[BASE], pool.scratch), BatchRunner(stack, sides, settings, pool)
-    base, new = map(_shown, sides)
-    found = ModelQualification(base, new, source.place, request.samples is None, requirements=required, notes=notes)
-    if request.models[BASE].samefile(request.models[NEW]) and found.base.target == found.new.target:
-        found.unchecked.append("both sides are the same file on the same target. Give --new another, or -e two targets")
-    try:
-        totals = _gather(found, runner, source, sides, request.own, pool)
-        sessions = [runner.opened[side].session for side in (BASE, NEW)]
-        _judge(found, totals.tallies, totals.scorer.meanings)
-        if not found.failures:
-            found.unchecked += blind_spots.reasons(found.requirements, totals)
-        _look_inside(found, totals, sides, sessions, settings, pool)
-        if settings.timed:
-            _time(found, speed.Speedup(sides, sessions, settings, pool), totals)
-    except SideFailed as failure:
-        (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
-        if found.drawn:
-            notes.append("drawn inputs may not suit these models: give --samples, or set sizes with --dim")
-    placed = {side: seen.placement.counts for side, seen in runner.opened.items()}
-    found.base, found.new = (
-        replace(each, placement=placed.get(n, {})) for n, each in enumerate((found.base, found.new))
-    )
-    notes += source.notes + runner.warnings
+    sides = set_up(request.models, settings, pools, notes)
+    found = compare(stack, sides, _source(stack, request, sides[BASE]), request, required)
+    found.notes[:0] = notes
     return found
 
 
-def _shown(side: ModelOnTarget) -> ModelSide:
-    return ModelSide(str(side.pair.case.model), side.pair.setup.target.name, describe(side.pair.setup.environment))
+def compare(
+    stack: ExitStack, sides: list[Side], source: sources.Source, request: QualifyRequest, required: list[Requirement]
+) -> ModelQualification:
+    """Judge the new side against the base, on these samples."""
+    runner = BatchRunner(stack, sides)
+    base, new = map(runner.shown, (BASE, NEW))
+    found = ModelQualification(base, new, source.place, request.samples is None, requirements=required)
+    found.unchecked += sameness(sides)
+    timing = None
+    try:
+        totals = _gather(found, runner, source, sides, request.own)
+        _judge(found, totals.tallies, totals.scorer.meanings)
+        if not found.failures:
+            found.unchecked += blind_spots.reasons(found.requirements, totals, found.subject)
+            found.notes += blind_spots.what_few_show(found.requirements, totals, found.subject)
+        if found.exit_code is ExitCode.FAILED:
+            found.overflows = runner.overflows([each.inputs for each in totals.worst[:_LOOKED_INSIDE]])
+        found.operators = operators.differing(sides, runner.opened)
+        if not request.builds:  # one worker holds both models
+            _look_inside(found, totals, sides, runner.judged)
+        if sides[NEW].settings.timed:
+            timing = _time(found, speed.Speedup(sides, [seen.session for seen in runner.opened.values()]), totals)
+    except SideFailed as failure:
+        (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
+        if found.drawn:
+            found.notes.append("drawn inputs may not suit these models: give --samples, or set sizes with --dim")
+    found.base, found.new = (
+        replace(runner.shown(side), latency_ms=timing.latency_ms(side) if timing else None) for side in (BASE, NEW)
+    )
+    found.unchecked += runner.unchecked
+    found.notes += source.notes + runner.warnings
+    return found
 
 
-def _source(stack: ExitStack, request: QualifyRequest, base: ModelOnTarget, scratch: Path) -> sources.Source:
+def _source(stack: ExitStack, request: QualifyRequest, base: Side) -> sources.Source:
     samples, model = request.samples, request.models[BASE]
     if samples is None:
         return sources.drawn(model, base.signature, base.pair.draws)
@@ -74,22 +80,17 @@ def _source(stack: ExitStack, request: QualifyRequest, base: ModelOnTarget, scra
         return sources.given(samples, base.signature)
     if samples.is_dir():
         return sources.data_sets(samples, model, base.signature)
-    return sources.Arrays(stack, samples, base.signature, scratch)
+    return sources.Arrays(stack, samples, base.signature, base.pool.scratch)
 
 
 def _gather(
-    found: ModelQualification,
-    runner: BatchRunner,
-    source: sources.Source,
-    sides: list[ModelOnTarget],
-    own: OwnMetrics,
-    pool: Pool,
+    found: ModelQualification, runner: BatchRunner, source: sources.Source, sides: list[Side], own: OwnMetrics
 ) -> Totals:
     """Score every sample. The first batch shows which metrics suit the models."""
     required, answers = [each.metric for each in found.requirements], runner.run(source)
     with (
-        pool.lock.shared(device_of(sides)),
-        doing(lambda: f"comparing the two models, after {found.samples} samples"),
+        claim(sides),
+        doing(lambda: f"comparing the two {found.subject}s, after {found.samples} samples"),
         closing(answers),
     ):
         totals = Totals(first := next(answers), required, sides[NEW].pair.decision.tolerances, own)
@@ -107,7 +108,7 @@ def _gather(
     found.differing = [each.shown for each in totals.worst]
     if totals.ruined:
         where = f"{totals.ruined} of {found.samples} samples"
-        found.failures.append(f"the new model gives no usable answer for {where}: in {totals.first_ruined}")
+        found.failures.append(f"the new {found.subject} gives no usable answer for {where}: in {totals.first_ruined}")
     if totals.unusable:
         text = f"the base gives NaN for {totals.unusable} of {found.samples} samples, such as {totals.first_unusable}"
         is_the_draws_fault = found.drawn and totals.unusable < found.samples
@@ -127,26 +128,18 @@ def _judge(found: ModelQualification, tallies: Mapping[str, Tally], meanings: Ma
     ]
 
 
-def _time(found: ModelQualification, timing: speed.Speedup, totals: Totals) -> None:
-    with doing("timing the two models in turns"):
+def _time(found: ModelQualification, timing: speed.Speedup, totals: Totals) -> speed.Speedup:
+    with doing(f"timing the two {found.subject}s in turns"):
         timing.measure(totals.first_samples, [each for each in found.requirements if each.metric == SPEEDUP])
-    _judge(found, {SPEEDUP: timing}, {SPEEDUP: speed.MEANING})
-    found.base = replace(found.base, latency_ms=timing.latency_ms(BASE))
-    found.new = replace(found.new, latency_ms=timing.latency_ms(NEW))
+    _judge(found, {SPEEDUP: timing}, {SPEEDUP: timing.meaning})
+    return timing
 
 
-def _look_inside(
-    found: ModelQualification,
-    totals: Totals,
-    sides: list[ModelOnTarget],
-    sessions: list[SessionRequest],
-    settings: Settings,
-    pool: Pool,
-) -> None:
+def _look_inside(found: ModelQualification, totals: Totals, sides: list[Side], sessions: list[SessionRequest]) -> None:
     """Find the nodes where the error grows. That only explains the verdict, so a failure here is a note."""
     if not (worst := totals.worst[:_LOOKED_INSIDE]):
         return
-    with open_pair_session(pool, sides[NEW].pair, settings) as new, pool.lock.shared(device_of(sides)):
+    with sides[NEW].session() as new, claim(sides):
         inputs = {name: [each.inputs[name] for each in worst] for name in sides[BASE].input_names}
         batches.write(new.folder / "inputs", inputs)
         names = [side.input_names for side in sides]

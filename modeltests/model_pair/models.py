@@ -1,7 +1,7 @@
-"""Set up the two models: each on its target, and which of its ports stand for which of the other's."""
+"""Set up the two sides: each a model, a build and a target, and which of its ports stand for which of the other's."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,11 +10,13 @@ import onnx
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.provider import HOST
 from modeltests.backends.registry import TARGETS
+from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError
+from modeltests.gate.builds import with_its_provider
 from modeltests.options.settings import Settings
 from modeltests.runner import machine
+from modeltests.runner.pair_session import PairSession, open_pair_session
 from modeltests.runner.plan import Pair, Planner
-from modeltests.runner.plugins import targets_of
 from modeltests.runner.rule_names import with_rule_names
 from modeltests.suites.case import Case
 from modeltests.suites.data.data_sets import Ports, Signature, read_signature
@@ -26,56 +28,99 @@ BASE, NEW = 0, 1
 
 
 @dataclass(frozen=True)
-class ModelOnTarget:
-    """One model on its target."""
+class Side:
+    """One model, on the workers of one build and on one target."""
 
     pair: Pair
+    pool: Pool
+    settings: Settings
     signature: Signature
     input_names: dict[str, str]  # the base's name for each of its inputs
     output_names: dict[str, str]  # its own name for each of the base's outputs
+    is_new: bool
+    subject: str  # what the two sides differ in: "model" or "build"
+
+    @property
+    def name(self) -> str:
+        return f"the new {self.subject}" if self.is_new else "the base"
+
+    def session(self) -> AbstractContextManager[PairSession]:
+        """Open a session with a scratch folder of its own."""
+        return open_pair_session(self.pool, self.pair, self.settings)
+
+    def with_model(self, model: Path) -> "Side":
+        """Return this side with another model, whose ports have the same names."""
+        pair = replace(self.pair, case=replace(self.pair.case, model=model))
+        return replace(self, pair=pair, signature=read_signature(model))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Raise SideFailed for a task that fails in the block."""
+        try:
+            yield
+        except TaskFailed as failure:
+            raise SideFailed(self, failure) from None
 
 
 class SideFailed(Exception):
-    """A model could not be run."""
+    """A side could not be run."""
 
-    def __init__(self, side: int, failure: TaskFailed) -> None:
-        super().__init__(f"{('the base', 'the new model')[side]} could not be run: {failure.status.value}: {failure}")
-        self.side = side
-
-
-@contextmanager
-def on(side: int) -> Iterator[None]:
-    """Blame this side for a task that fails in the block."""
-    try:
-        yield
-    except TaskFailed as failure:
-        raise SideFailed(side, failure) from None
+    def __init__(self, side: Side, failure: TaskFailed) -> None:
+        super().__init__(f"{side.name} could not be run: {failure.status.value}: {failure}")
+        self.side = NEW if side.is_new else BASE
 
 
-def device_of(sides: Sequence[ModelOnTarget]) -> str:
-    """Name the device to claim. A claim on the host keeps timings off every other device too."""
+def claim(sides: Sequence[Side]) -> AbstractContextManager[object]:
+    """Claim the sides' device for work. A claim on the host keeps timings off every other device too."""
     devices = {side.pair.setup.device for side in sides}
-    return devices.pop() if len(devices) == 1 else HOST
+    return sides[BASE].pool.lock.shared(devices.pop() if len(devices) == 1 else HOST)
 
 
-def set_up(models: Sequence[Path], settings: Settings, pool: Pool, notes: list[str]) -> list[ModelOnTarget]:
+def sameness(sides: Sequence[Side]) -> list[str]:
+    """Say whether the two sides are one and the same, which proves nothing. Two paths may lead to one build."""
+    base, new = (side.pair for side in sides)
+    builds = [replace(pair.setup.environment, python=None, numpy=None, onnx=None) for pair in (base, new)]
+    if base.setup.target != new.setup.target or not base.case.model.samefile(new.case.model):
+        return []
+    if sides[NEW].subject == "model":
+        return ["both sides are the same file on the same target. Give --new another, or -e two targets"]
+    return ["both sides have the same build of ONNX Runtime. Give --new another"] if builds[BASE] == builds[NEW] else []
+
+
+def set_up(models: Sequence[Path], settings: Settings, pools: Sequence[Pool], notes: list[str]) -> list[Side]:
     """Match the ports of the two models, and prove that their targets work. Raises UserError or CaseError."""
     base, new = map(read_signature, models)
     inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
     outputs = _matched("outputs", base.outputs, new.outputs, models, notes)
     _check_inputs(base.inputs, {port.name: port for port in new.inputs}, inputs, models)
-    pairs = _pairs(models, settings, pool)
-    names = [({name: name for name in inputs}, {name: name for name in outputs})]
-    names += [({own: name for name, own in inputs.items()}, outputs)]
+    pairs, subject = _pairs(models, settings, pools), "model" if pools[BASE] is pools[NEW] else "build"
+    same_inputs, same_outputs = ({name: name for name in ports} for ports in (inputs, outputs))
+    own_inputs = {own: name for name, own in inputs.items()}
     return [
-        ModelOnTarget(pair, signature, *own) for pair, signature, own in zip(pairs, (base, new), names, strict=True)
+        Side(pairs[BASE], pools[BASE], settings, base, same_inputs, same_outputs, False, subject),
+        Side(pairs[NEW], pools[NEW], settings, new, own_inputs, outputs, True, subject),
     ]
 
 
-def _pairs(models: Sequence[Path], settings: Settings, pool: Pool) -> list[Pair]:
-    targets = settings.targets or (targets_of(machine.survey(pool, []).plugins) if settings.plugins else [])[:1]
-    settings = replace(settings, targets=targets or [TARGETS["cpu"]])
-    setups = machine.set_up_all(pool, machine.survey(pool, settings.targets), settings)
+def _targets(settings: Settings, pools: Sequence[Pool]) -> list[Target]:
+    """Choose each side's target: the one that -e names, or else a plugin's, or else the CPU."""
+    targets = settings.targets
+    for pool in reversed(pools):
+        if not targets and (pool.build.plugin or settings.plugins):
+            targets = with_its_provider(pool, [])[:1]
+    targets = targets or [TARGETS["cpu"]]
+    chosen = [targets[0], targets[-1]]
+    for pool, target in zip(pools, chosen, strict=True):
+        if pool.build.plugin:
+            with_its_provider(pool, [target])
+    return chosen
+
+
+def _pairs(models: Sequence[Path], settings: Settings, pools: Sequence[Pool]) -> list[Pair]:
+    targets = _targets(settings, pools)
+    settings = replace(settings, targets=list(dict.fromkeys(targets)))
+    places = dict.fromkeys(zip(pools, targets, strict=True))
+    setups = [machine.set_up(pool, machine.survey(pool, settings.targets), target, settings) for pool, target in places]
     cases = [Case("qualify", path.parent.name if path.stem == "model" else path.stem, path) for path in models]
     suites = with_rule_names([Suite(str(case.model), [case]) for case in cases], settings)
     base, new = Planner(setups, settings.policy(), settings).plan(suites)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from modeltests.backends.plugins.names import is_plugin
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import CPU
+from modeltests.builds.interpreters import with_runtime_for
 from modeltests.common.errors import UserError
 from modeltests.options.project_file import Choices, with_project_file
 from modeltests.options.settings import FLAGS, Settings
@@ -31,12 +33,13 @@ class OwnMetrics(NamedTuple):
 
 @dataclass(frozen=True)
 class QualifyRequest:
-    """Two models, and what is asked of them."""
+    """Two models, or one on two builds, and what is asked of them."""
 
     models: tuple[Path, Path]
     samples: Path | Callable[[int], list[Mapping[str, Any]]] | None  # a function gives at most so many more
     require: Sequence[str]
     own: OwnMetrics = field(default_factory=OwnMetrics)
+    builds: Sequence[str] = ()  # the base's and the new one, as --base and --new name them; none for two models
 
 
 def is_model(side: str) -> bool:
@@ -44,28 +47,29 @@ def is_model(side: str) -> bool:
     return Path(side).suffix.lower() in _SUFFIXES
 
 
-def settings_for(keywords: Mapping[str, object], *, has_samples: bool) -> Settings:
+def settings_for(keywords: Mapping[str, object], *, has_samples: bool, builds: Sequence[str] = ()) -> Settings:
     """Merge these options with the project file. Raises UserError for one that would change nothing."""
     given = {name.replace("_", "-") for name, value in keywords.items() if value is not None}
     if key := min(given & {*FLAGS, "suites"} - {*_TAKEN}, default=None):
+        what = "two builds" if builds else "two models"
         flag = FLAGS[key].spellings[0] if key in FLAGS else "a suite"
-        raise UserError(f"{flag} does not apply when two models are qualified. Leave it out.")
+        raise UserError(f"{flag} does not apply when {what} are qualified by metrics. Leave it out.")
     if has_samples and "dim" in given:
         raise UserError("--dim sizes the inputs that are drawn, and there are samples. Leave one of them out.")
     chosen = with_project_file(keywords, {*_TAKEN} - {"mode"})
-    _check_targets(chosen, given)
+    _check_targets(chosen, given, has_plugin=bool(chosen.settings.plugins) or any(map(is_plugin, builds)))
     if not chosen.settings.timed and (key := min(given.intersection(_TIMING), default=None)):
         raise UserError(f"--{key} is about timing, and --mode validate times nothing. Leave one of them out.")
-    return chosen.settings
+    return with_runtime_for(builds, keywords, chosen.settings) if builds else chosen.settings
 
 
-def _check_targets(chosen: Choices, given: set[str]) -> None:
+def _check_targets(chosen: Choices, given: set[str], *, has_plugin: bool) -> None:
     targets = chosen.settings.targets
     if len(targets) > (2 if "targets" in given else 1):
         source = "-e" if "targets" in given else chosen.file
-        remedy = "Give -e one target for both models, or the base's and then the new one's."
+        remedy = "Give -e one target for both sides, or the base's and then the new one's."
         raise UserError(f"{source} names {len(targets)} targets. {remedy}")
-    if "option" in given and (targets or not chosen.settings.plugins):
+    if "option" in given and (targets or not has_plugin):
         for option in chosen.settings.options:
             if not any(target.is_named_by(option.target) for target in targets or [TARGETS["cpu"]]):
                 raise UserError(f"--option {option} would not be used, because -e does not name its target. Add that.")

@@ -1,21 +1,26 @@
-"""`modeltests qualify` for two models: check the request, start the workers, and compare the models."""
+"""`modeltests qualify` by metrics: check the request, start the workers, and compare the two sides."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import CaseError, Interrupted, UserError
 from modeltests.common.scratch import scratch_root
 from modeltests.common.signals import uninterrupted
+from modeltests.gate.builds import open_pools
 from modeltests.model_pair.metrics import requirements
 from modeltests.model_pair.metrics.requirements import SPEEDUP
 from modeltests.model_pair.options import QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.options.settings import Settings
-from modeltests.worker.parent.pool import open_pool
+from modeltests.runner.workspace import open_workspace
+from modeltests.suites.case import Case
+from modeltests.worker.parent.pool import Pool, open_pool
 
 
 def qualify_models(request: QualifyRequest, settings: Settings) -> ModelQualification:
-    """Compare the two models. Raises UserError for a bad request, as soon as that can be told."""
+    """Compare two models, or one on two builds. Raises UserError for a bad request, as soon as that can be told."""
     required = requirements.parse(request.require, request.own.names)
     if not settings.timed and any(each.metric == SPEEDUP for each in required):
         raise UserError(f"{SPEEDUP} needs a timing, and --mode validate takes none. Leave one of them out.")
@@ -23,12 +28,24 @@ def qualify_models(request: QualifyRequest, settings: Settings) -> ModelQualific
         if isinstance(path, Path) and not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
     try:
-        with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool, ExitStack() as stack:
+        with ExitStack() as stack:
+            pools = _open_pools(stack, request, settings)
             with uninterrupted():  # it imports onnx, while the workers import the runtime
                 from modeltests.model_pair.comparison import compare_models
-            return compare_models(stack, request, required, settings, pool)
+            return compare_models(stack, request, required, settings, pools)
     except CaseError as error:
         raise UserError(str(error)) from None
     except Interrupted as stop:
         stop.args = ("interrupted; run the same command again",)
         raise
+
+
+def _open_pools(stack: ExitStack, request: QualifyRequest, settings: Settings) -> list[Pool]:
+    """Give each side's pool. Two models share one."""
+    if not request.builds:
+        pool = stack.enter_context(open_pool(settings, stack.enter_context(scratch_root(settings.scratch))))
+        return [pool, pool]
+    if not (settings.targets or settings.plugins):  # or an image would ask for the GPU of its own default targets
+        settings = replace(settings, targets=[TARGETS["cpu"]])
+    model, stores = request.models[0], stack.enter_context(open_workspace(settings))
+    return open_pools(stack, request.builds, settings, stores, [Case("qualify", model.stem, model)])

@@ -17,6 +17,7 @@ class Metric:
     high: float | None
     count: int = 0  # of the samples that it rests on, or of the rounds for a timing
     meaning: str = ""
+    too_few: bool = False  # whether the samples are too few for an interval, so that it spans all that can be
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,25 @@ class Requirement:
 
 @dataclass(frozen=True)
 class ModelSide:
-    """One of the two models, and where it ran."""
+    """One side's model, and where it ran."""
 
     model: str
     target: str
     environment: str
     placement: dict[str, int] = field(default_factory=dict)  # the number of nodes that each provider ran
     latency_ms: float | None = None
+    build: str | None = None  # if two builds are compared
+    emulated: bool = False  # whether its answers came from an emulation of FP16, which its target would not compute in
+    kept_in_fp32: list[str] = field(default_factory=list)  # the nodes that its conversion to FP16 had to leave
+
+
+@dataclass(frozen=True)
+class OperatorCount:
+    """How many nodes of one operator the base has, and then the new side. A list is empty if that is not known."""
+
+    operator: str
+    stored: list[int]  # in the two files
+    ran: list[int]  # after graph optimisation, on the first samples
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,13 @@ class ModelQualification:
     notes: list[str] = field(default_factory=list)
     differing: list[DifferingSample] = field(default_factory=list)  # the worst first
     nodes: list[ErrorGrowth] = field(default_factory=list)  # likewise
+    overflows: list[str] = field(default_factory=list)  # the new model's nodes that overflow in FP16, after a no-go
+    operators: list[OperatorCount] = field(default_factory=list)  # those in which the sides differ
+
+    @property
+    def subject(self) -> str:
+        """What the two sides differ in."""
+        return "build" if self.new.build else "model"
 
     @property
     def verdict(self) -> Verdict:
@@ -128,4 +148,10 @@ class ModelQualification:
         else:
             basis = counted(self.samples, "sample")
         text = f"{counts if shown else 'nothing is required'}, on {basis}"
-        return f"{text}; the new model failed" if self.failures else text
+        if self.base.emulated or self.new.emulated:
+            text += ", with FP16 emulated"
+        if self.failures:
+            text += f"; the new {self.subject} failed"
+        if self.overflows:
+            text += f"; FP16 overflows in the node '{self.overflows[0]}'"
+        return text

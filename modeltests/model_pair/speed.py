@@ -1,4 +1,4 @@
-"""Time two models in turns, for the speed-up of the candidate."""
+"""Time two sides in turns, for the speed-up of the candidate."""
 
 import statistics
 from collections.abc import Sequence
@@ -13,19 +13,16 @@ from modeltests.backends.session import SessionRequest
 from modeltests.gate.latency import checkpoints
 from modeltests.gate.rounds import ROUND_SHARE, TURN_S, WARM_UP_SHARE, BaseFailed, Player, play_round
 from modeltests.model_pair.metrics.intervals import TAIL
-from modeltests.model_pair.models import BASE, NEW, ModelOnTarget, SideFailed
+from modeltests.model_pair.models import BASE, NEW, Side, SideFailed
 from modeltests.model_pair.records import Metric, Requirement
-from modeltests.options.settings import Settings
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
-from modeltests.runner.pair_session import open_pair_session
 from modeltests.suites.data.values import converted, write_data_set
 from modeltests.timing.tasks import Hold
-from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Check, Reference
 
-MEANING = "the base's latency over the new model's, timed in turns"
 _GLANCE_ROUNDS, _FIRST_CHECKPOINT = 4, 6
 _GLANCE_TURN_SHARE = 0.001  # of the time budget
 
@@ -33,10 +30,9 @@ _GLANCE_TURN_SHARE = 0.001  # of the time budget
 class Speedup:
     """Rounds of interleaved timing. Each has a fresh process for either side, and the next of a few samples."""
 
-    def __init__(
-        self, sides: Sequence[ModelOnTarget], requests: Sequence[SessionRequest], settings: Settings, pool: Pool
-    ) -> None:
-        self._sides, self._requests, self._settings, self._pool = sides, requests, settings, pool
+    def __init__(self, sides: Sequence[Side], requests: Sequence[SessionRequest]) -> None:
+        self._sides, self._requests, self._settings = sides, requests, sides[NEW].settings
+        self.meaning = f"the base's latency over {sides[NEW].name}'s, timed in turns"
         self._ratios: list[float] = []
         self._latencies: list[list[float]] = []
         self._looks = 1
@@ -50,7 +46,7 @@ class Speedup:
                 try:
                     self._play(next(inputs), glance=not required)
                 except TaskFailed as failure:
-                    raise SideFailed(BASE if isinstance(failure, BaseFailed) else NEW, failure) from None
+                    raise SideFailed(self._sides[BASE if isinstance(failure, BaseFailed) else NEW], failure) from None
             if all(each.shown_by(self.metric()) is not None for each in required):
                 return
 
@@ -77,7 +73,7 @@ class Speedup:
         with ExitStack() as stack:
             players = []
             for side, request in zip(self._sides, self._requests, strict=True):
-                session = stack.enter_context(open_pair_session(self._pool, side.pair, self._settings))
+                session = stack.enter_context(side.session())
                 values = [converted(sample[side.input_names[p.name]], p, "a sample") for p in side.signature.inputs]
                 write_data_set(session.folder / "sample", "input", side.signature.inputs, values)
                 inputs = Check(Reference((session.folder / "sample",), "stored"), Tolerances())

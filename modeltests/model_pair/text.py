@@ -8,8 +8,10 @@ from modeltests.reports.wording import figure, paragraphs, table
 
 REQUIREMENTS, METRICS = "Requirements", "Metrics"
 SAMPLES, NODES = "Samples that differ most", "Nodes where the error grows most"
+OPERATORS = "Operators that differ"
 _SHOWN = {True: "holds", False: "fails", None: "undecided"}
 _ON_THE_CONSOLE = 3  # rows of the samples and of the nodes
+_OPERATORS_ON_THE_CONSOLE = 10
 
 
 def sides(found: ModelQualification) -> list[str]:
@@ -19,7 +21,8 @@ def sides(found: ModelQualification) -> list[str]:
 
 def problems(found: ModelQualification) -> list[str]:
     """List what rules out a go, whatever the metrics say."""
-    return list(map(_sentence, found.failures + found.unchecked))
+    overflows = [f"these nodes overflow in FP16: {', '.join(found.overflows)}"] if found.overflows else []
+    return list(map(_sentence, found.failures + overflows + found.unchecked))
 
 
 def notes(found: ModelQualification) -> list[str]:
@@ -41,6 +44,7 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
         METRICS: [["Metric", "Value", "95% interval", "Meaning"], *metrics],
         SAMPLES: [["Sample", "Error", "Change"], *samples],
         NODES: [["Node", "Operator", "Error in", "Error out"], *nodes],
+        OPERATORS: _operators(found),
     }
     return {heading: rows for heading, rows in every.items() if rows[1:]}
 
@@ -49,23 +53,39 @@ def render(found: ModelQualification) -> str:
     """Return the text for the console, which ends with the verdict."""
     every = tables(found)
     brief = [f"{name}:\n{table(every[name][: 1 + _ON_THE_CONSOLE])}" for name in (SAMPLES, NODES) if name in every]
+    if rows := every.get(OPERATORS):
+        left_out = len(rows) - 1 - _OPERATORS_ON_THE_CONSOLE
+        more = f"\nThe page has {left_out} more." if left_out > 0 else ""
+        brief.append(f"{OPERATORS}:\n{table(rows[: 1 + _OPERATORS_ON_THE_CONSOLE])}{more}")
     metrics = table([row[:-1] for row in every.get(METRICS, [])])
     remarks, verdict = "\n".join(notes(found) + problems(found)), found.verdict.line
     return paragraphs("\n".join(sides(found)), metrics, *brief, table(every.get(REQUIREMENTS, [])), remarks, verdict)
+
+
+def _operators(found: ModelQualification) -> list[list[str]]:
+    header = ["Operator"]
+    if any(each.stored for each in found.operators):
+        header += ["Base has", "New has"]
+    if any(each.ran for each in found.operators):
+        header += ["Base ran", "New ran"]
+    return [header, *([each.operator, *map(str, each.stored + each.ran)] for each in found.operators)]
 
 
 def _side(side: ModelSide) -> str:
     latency = f", {figure(side.latency_ms)} ms" if side.latency_ms else ""
     counts = ", ".join(f"{counted(count, 'node')} on {name}" for name, count in side.placement.items())
     placement = f" ({counts})" if len(side.placement) > 1 else ""
-    return f"{side.model} on {side.target}{latency}{placement}; {side.environment}"
+    build = f" with {side.build}" if side.build else ""
+    return f"{side.model} on {side.target}{build}{latency}{placement}; {side.environment}"
 
 
 def _why(requirement: Requirement, metric: Metric | None) -> str:
     if not metric or metric.value is None:
         return "it could not be measured" if not metric else "the samples give it no value"
-    interval = _figures(metric, requirement.limit)[1]
+    value, interval = _figures(metric, requirement.limit)
     text = f"it lies {interval}" if metric.low is None else f"it lies from {interval}"
+    if metric.too_few:
+        text = f"it is {value} on {counted(metric.count, 'sample')}, which is too few for an interval"
     if requirement.holds is not None:
         return text
     unit, remedy = ("rounds", " (--max-rounds)") if requirement.metric == "speedup" else ("samples", "")
@@ -83,6 +103,8 @@ def _figures(metric: Metric, *limits: float) -> tuple[str, str]:
     closest = min((abs(one - other) for one in known for other in known - {one}), default=math.inf)
     digits = next((n for n in range(4, 9) if closest >= 2 * abs(metric.value) * 10 ** (1 - n)), 9)
     value, low, high = ("?" if x is None else f"{x:.{digits}g}" for x in (metric.value, metric.low, metric.high))
+    if metric.too_few:
+        return value, "too few samples"
     return value, "anywhere" if metric.low is None and metric.high is None else f"{low} to {high}"
 
 

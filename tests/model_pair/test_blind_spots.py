@@ -102,7 +102,7 @@ def test_the_masks_of_detections_are_judged_by_a_rule_or_rule_out_a_go():
         (np.concatenate([LOGITS[:3], BIASED[3:]]), TOP1, {}, "picks one class for 99."),
         (BIASED, "top5_agreement>=0.99", {}, "picks one of 5 classes"),
         (BIASED, "accuracy>=0.9", {"labels": 0 * PICKED}, "100.0% of the samples have the same label"),
-        (LOGITS, "relative_accuracy>=0.9", {"labels": RANDOM.permutation(PICKED)}, "the new model from a guess"),
+        (LOGITS, "relative_accuracy>=0.9", {"labels": RANDOM.permutation(PICKED)}, "the new one from a guess"),
     ],
 )
 def test_samples_that_any_model_would_pass_give_no_go(outputs, required, samples, said):

@@ -154,7 +154,7 @@ def test_speedup_is_the_bases_time_over_the_new_models(cli, home, slow, code):
         pytest.param("builtin --base base.onnx --new new.onnx", "a suite does not apply", marks=pytest.mark.slow),
         pytest.param("--base base.onnx --new python", "'python' is not", marks=pytest.mark.slow),
         pytest.param("--base base.onnx --new none.onnx", "none.onnx: no such file", marks=pytest.mark.slow),
-        ("--base python --new python --require cosine>=0.9", "are for two models"),
+        ("--base python --new python --require cosine>=0.9", "on one model file, and none is named"),
     ],
 )
 def test_bad_usage(cli, home, words, said):

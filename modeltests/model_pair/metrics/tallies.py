@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -84,7 +85,7 @@ class Mean:
         """
         count, (least, most) = count or self.count, self._bounds
         if count < FEWEST_FOR_A_MEAN or not self.count:
-            return Metric(self._mean if self.count else None, _finite(least), _finite(most), count)
+            return Metric(self._mean if self.count else None, _finite(least), _finite(most), count, too_few=True)
         ends = []
         for sign, extreme in zip((-1, 1), self._extremes, strict=True):
             reach = 2 * abs(extreme - self._mean)
@@ -116,7 +117,8 @@ class Psnr:
         found = {name: each.metric(count, intervals.TAIL / len(self._errors)) for name, each in self._errors.items()}
         rows = [[_decibels(self._peaks[name], mse) for mse in (m.value, m.high, m.low)] for name, m in found.items()]
         value, low, high = map(min, zip(*rows, strict=True))
-        return Metric(value, low, high, min(each.count for each in found.values()))
+        fewest = min(found.values(), key=lambda each: each.count)
+        return replace(fewest, value=value, low=low, high=high)
 
 
 class OwnMean:

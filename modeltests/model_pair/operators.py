@@ -1,0 +1,62 @@
+"""Count the operators in which the two sides differ, so that a fusion that did not happen shows."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+from modeltests.backends.session import Placement, is_compiled
+from modeltests.model_pair.models import Side
+from modeltests.model_pair.records import OperatorCount
+from modeltests.model_pair.tasks import OpenedStream
+
+_COMPILED = "(compiled)"  # a provider names each such node anew
+
+
+def differing(sides: Sequence[Side], opened: Mapping[int, OpenedStream]) -> list[OperatorCount]:
+    """List the operators whose counts differ, in the files or as they ran. Those that one side lacks come first."""
+    models = [side.pair.case.model for side in sides]
+    stored = [_in_file(path) for path in models] if len(set(models)) > 1 else []
+    ran = [_as_run(each.placement) for each in opened.values()]
+    pairs = [pair if pair and all(pair) else None for pair in (stored, ran)]
+    names = {name for pair in pairs if pair for name in pair[0] | pair[1] if pair[0][name] != pair[1][name]}
+    found = [OperatorCount(name, *([side[name] for side in pair or ()] for pair in pairs)) for name in names]
+    return sorted(found, key=_rank)
+
+
+def _rank(count: OperatorCount) -> tuple[bool, bool, int, str]:
+    base, new = count.stored if len(set(count.stored)) > 1 else count.ran
+    return base > 0, new > 0, -abs(new - base), count.operator
+
+
+def _in_file(path: Path) -> Counter[str]:
+    if path.suffix.lower() == ".ort":
+        return Counter()
+    model = onnx.load(path, load_external_data=False)
+    bodies = {(each.domain, each.name): each.node for each in model.functions}
+    return _in_nodes(model.graph.node, bodies)
+
+
+def _in_nodes(
+    nodes: Iterable[onnx.NodeProto], bodies: Mapping[tuple[str, str], Iterable[onnx.NodeProto]]
+) -> Counter[str]:
+    """Count nodes with those of their subgraphs, and a function's at each call. A constant computes nothing."""
+    counts = Counter[str]()
+    for node in nodes:
+        if (key := (node.domain, node.op_type)) in bodies:
+            counts += _in_nodes(bodies[key], {other: body for other, body in bodies.items() if other != key})
+        elif node.op_type != "Constant":
+            counts[node.op_type] += 1
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                counts.update(_in_nodes(graph.node, bodies))
+    return counts
+
+
+def _as_run(placement: Placement) -> Counter[str]:
+    counts = Counter[str]()
+    for operators in placement.nodes.values():
+        for name, count in operators.items():
+            counts[_COMPILED if is_compiled(name) else name] += count
+    return counts
