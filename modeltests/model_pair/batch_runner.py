@@ -90,12 +90,14 @@ class BatchRunner:
                 yield last
 
     def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
+        counts_operators = not any(side.pair.setup.provider.compiles for side in self._sides)
         for index, (side, session) in enumerate(zip(self._sides, self._sessions, strict=True)):
             pair = session.pair
             with side.blamed():
                 request = session.request()
                 self._workers.append(stack.enter_context(session.own_worker(request, Need.FRESH)))
-                self.opened[index] = seen = self._workers[index](OpenStream(request, side.input_names, first[index]))
+                task = OpenStream(request, side.input_names, first[index], counts_operators)
+                self.opened[index] = seen = self._workers[index](task)
                 self.judged.append(seen.session)
                 self.warnings += [f"{pair.case.model.name}: {text}" for text in session.warnings + seen.warnings]
                 require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)

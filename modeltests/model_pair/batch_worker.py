@@ -1,11 +1,13 @@
 """Keep one session open, and run batches of samples through it."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from modeltests.backends.session import Session
+from modeltests.backends.session import Session, SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
@@ -14,6 +16,9 @@ from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.values import converted
 from modeltests.worker.opening import open_for
 from modeltests.worker.tasks import Progress
+
+_PROFILED_RUNS = 4  # a profile leaves out the first three
+Values = dict[str, Any]
 
 _held: list[tuple[Session, Signature, OpenStream]] = []
 
@@ -24,10 +29,19 @@ def open_stream(task: OpenStream, progress: Progress) -> OpenedStream:
     signature = read_signature(task.session.model)
     first = list(feeds(batches.read(task.first.inputs), signature, task.input_names))
     named = [(f"sample {number}", each) for number, each in enumerate(first)]
+    operators = _operators_run(task.session, signature, named[:1]) if task.counts_operators else {}
     session, request, warnings, _ = open_for(task.session, signature, lambda: named, trace=True)
     _held[:] = [(session, signature, task)]
     run_batch(task.first, progress)
-    return OpenedStream(request, session.placement(), warnings)
+    return OpenedStream(request, session.placement(), warnings, operators)
+
+
+def _operators_run(request: SessionRequest, signature: Signature, sample: list[tuple[str, Values]]) -> dict[str, int]:
+    """Count the nodes in a profile. A placement will not do, since it is recorded before most fusions."""
+    session = open_for(replace(request, profiled=True, shares_cores=True), signature, lambda: sample).session
+    for _ in range(_PROFILED_RUNS):
+        session.run(sample[0][1])
+    return dict(Counter(node.operator for node in session.node_times()[0] if not node.compiled))
 
 
 def run_batch(task: RunBatch, progress: Progress) -> None:

@@ -6,19 +6,17 @@ from pathlib import Path
 
 import onnx
 
-from modeltests.backends.session import Placement, is_compiled
 from modeltests.model_pair.models import Side
 from modeltests.model_pair.records import OperatorCount
 from modeltests.model_pair.tasks import OpenedStream
-
-_COMPILED = "(compiled)"  # a provider names each such node anew
+from modeltests.suites import model_file
 
 
 def differing(sides: Sequence[Side], opened: Mapping[int, OpenedStream]) -> list[OperatorCount]:
-    """List the operators whose counts differ, in the files or as they ran. Those that one side lacks come first."""
+    """List the operators whose counts differ, in the files or as they ran. New ones come first."""
     models = [side.pair.case.model for side in sides]
     stored = [_in_file(path) for path in models] if len(set(models)) > 1 else []
-    ran = [_as_run(each.placement) for each in opened.values()]
+    ran = [Counter(each.operators) for each in opened.values()]
     pairs = [pair if pair and all(pair) else None for pair in (stored, ran)]
     names = {name for pair in pairs if pair for name in pair[0] | pair[1] if pair[0][name] != pair[1][name]}
     found = [OperatorCount(name, *([side[name] for side in pair or ()] for pair in pairs)) for name in names]
@@ -31,9 +29,7 @@ def _rank(count: OperatorCount) -> tuple[bool, bool, int, str]:
 
 
 def _in_file(path: Path) -> Counter[str]:
-    if path.suffix.lower() == ".ort":
-        return Counter()
-    model = onnx.load(path, load_external_data=False)
+    model = model_file.load(path, weights=False)
     bodies = {(each.domain, each.name): each.node for each in model.functions}
     return _in_nodes(model.graph.node, bodies)
 
@@ -45,18 +41,10 @@ def _in_nodes(
     counts = Counter[str]()
     for node in nodes:
         if (key := (node.domain, node.op_type)) in bodies:
-            counts += _in_nodes(bodies[key], {other: body for other, body in bodies.items() if other != key})
+            counts.update(_in_nodes(bodies[key], bodies))
         elif node.op_type != "Constant":
             counts[node.op_type] += 1
         for attribute in node.attribute:
             for graph in (attribute.g, *attribute.graphs):
                 counts.update(_in_nodes(graph.node, bodies))
-    return counts
-
-
-def _as_run(placement: Placement) -> Counter[str]:
-    counts = Counter[str]()
-    for operators in placement.nodes.values():
-        for name, count in operators.items():
-            counts[_COMPILED if is_compiled(name) else name] += count
     return counts

@@ -26,6 +26,7 @@ class OpenedStream:
     session: SessionRequest  # as its provider fitted it
     placement: Placement
     warnings: list[str]
+    operators: dict[str, int]  # how many nodes of each ran after graph optimisation, if they were counted
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class OpenStream(Task[OpenedStream]):
     session: SessionRequest
     input_names: dict[str, str]  # the samples' name for each of its inputs
     first: RunBatch
+    counts_operators: bool = False  # which takes a session of its own
 
 
 @dataclass(frozen=True)
