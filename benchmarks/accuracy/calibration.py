@@ -32,12 +32,12 @@ from modeltests.accuracy.calibration.task import calibrate
 from modeltests.accuracy.nodes.checker import NodeChecker
 from modeltests.accuracy.reference.task import make_reference
 from modeltests.accuracy.validation import check_data_set
-from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.registry import TARGETS, load_backend
 from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS, Role
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.worker.fp16 import convert
 from modeltests.worker.tasks import Calibrate, Check, MakeReference, Reference
 
 TARGET_FACTS = {"cpu": ("fp32", 1e-3), "cuda": ("tf32", 0.01), "cuda-fp16": ("fp16", 0.04)}  # with the fixed tolerance

@@ -62,7 +62,7 @@ def open_part(
     options = {key: value for key, value in whole.options.items() if key not in provider.shape_options}
     request = replace(whole, model=path, scratch=scratch, options=options, shares_cores=True)
     if convert_to_fp16:
-        from modeltests.backends.ort.fp16 import convert
+        from modeltests.worker.fp16 import convert
 
         convert(path, scratch / "fp16.onnx")
         request = replace(request, model=scratch / "fp16.onnx")

@@ -11,13 +11,13 @@ from modeltests.accuracy.calibration.bounds import excess
 from modeltests.accuracy.calibration.emulator import Emulator
 from modeltests.accuracy.calibration.task import calibrate
 from modeltests.accuracy.nodes import checker
-from modeltests.backends.ort.fp16 import convert
 from modeltests.backends.ort.types import with_types
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.results.calibration import PRECISIONS
 from modeltests.results.tolerances import Tolerances
+from modeltests.worker.fp16 import convert
 from modeltests.worker.graphs import Graph
 from modeltests.worker.tasks import Calibrate, Reference
 from tests.support import evaluator_provider, models

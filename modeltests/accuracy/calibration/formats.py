@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from modeltests.backends.ort.fp16 import stays_in_fp32
 from modeltests.results.calibration import Arithmetic
+from modeltests.worker.fp16 import stays_in_fp32
 
 
 class Format(NamedTuple):

@@ -122,7 +122,7 @@ def _stored_inputs(
 
 def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> float:
     """Write an FP16 copy of a model, and return the share of its nodes that were converted."""
-    from modeltests.backends.ort.fp16 import convert
+    from modeltests.worker.fp16 import convert
 
     progress(f"converting {task.model} to FP16")
     read_signature(task.model)  # for its clear words about a damaged file

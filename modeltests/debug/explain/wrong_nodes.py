@@ -48,7 +48,7 @@ class WrongNodes:
         session = self._task.session
         if not self._task.convert_to_fp16:
             return session
-        from modeltests.backends.ort.fp16 import convert
+        from modeltests.worker.fp16 import convert
 
         convert(session.model, session.scratch / "fp16.onnx")
         return replace(session, model=session.scratch / "fp16.onnx")

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from modeltests.backends.ort.fp16 import convert
+from modeltests.worker.fp16 import convert
 from tests.support import models
 
 CAPTURING = """g (float[1,4] x) => (float[1,4] y) <float w = {0.5}, bool yes = {1}> {
