@@ -74,6 +74,7 @@ class Provider:
     rounding_measured = False  # whether its errors in TF32 and FP16 have been seen to match the emulated ones
     reopens_device = False  # whether it closes its device with its last session, and is slow to open it again
     lowered_sums = False  # whether it adds up a product of FP16 matrices in FP16 too
+    widens_fp16 = False  # whether it computes an FP16 model in FP32, so that nothing in it overflows
     compiles = False  # whether it times kernels as it loads a model, so that loading needs the device alone
     caches_engines = False  # whether it keeps what it compiles in engine files, and has a timing cache
     library_names: tuple[str, ...] = ()  # those of its plugin's file that do not spell its own name

@@ -8,6 +8,8 @@ import onnx
 
 from modeltests.common.errors import CaseError
 
+CONTROL_FLOW = ("If", "Loop", "Scan")
+
 
 def with_inner(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     """Yield each node, followed by those of its subgraphs."""

@@ -84,6 +84,12 @@ def _outputs_compared(contenders: Sequence[Contender], settings: Settings) -> li
         kept = stack.enter_context(temporary_folder(base.pool.scratch, "outputs-"))
         seen = []
         for session in (base, new):
-            task = Experiment(session.request(), session.check(reference), kept, first=session is base, evaluator=False)
+            task = Experiment(
+                session.request(reference.data_sets),
+                session.check(reference),
+                kept,
+                first=session is base,
+                evaluator=False,
+            )
             seen.append(session.call(task, Need.FRESH))
     return seen

@@ -142,7 +142,7 @@ def _players(
         for side, each in enumerate(contenders):
             session = stack.enter_context(open_pair_session(each.pool, each.pair, settings))
             with blaming(side):
-                request = replace(session.request(), mode=each.pair.mode, takes_turns=True)
+                request = replace(session.request(reference.data_sets), mode=each.pair.mode, takes_turns=True)
             check = session.check(reference)
             if profiled:
                 task = Hold(replace(request, mode=Mode.END_TO_END, profiled=True), check, Sampling(0, runs=1))

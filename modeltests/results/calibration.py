@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 
-from modeltests.results.records import OutputCheck
+from modeltests.results.records import KeptNode, OutputCheck
 from modeltests.results.tolerances import TABLES, Tolerances
 
 VARIES = "no operator in it is random, yet the CPU provider's answer varies between calls by more than rounding"
@@ -21,10 +22,21 @@ class Arithmetic:
     lowered_to: str = ""  # "fp16" or "bf16", if it holds them in that type
     converted: bool = True  # whether our conversion lowers them, which leaves some operators in FP32
     lowered_sums: bool = False  # whether it also adds up a matrix product in that type, and not in FP32
+    kept: tuple[str, ...] = ()  # the outputs of further nodes that our conversion leaves
 
     @property
     def reduced(self) -> bool:
         return self.tf32 or bool(self.lowered_to)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """The model that an FP16 target runs in place of a case's."""
+
+    model: Path  # the case's own, if that computes in FP16 already
+    kept: tuple[str, ...]  # an output of each node that was left as it is, though it has a kernel for FP16
+    at_risk: list[KeptNode] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 PRECISIONS = {

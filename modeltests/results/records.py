@@ -255,6 +255,15 @@ class WrongNode:
 
 
 @dataclass(frozen=True)
+class KeptNode:
+    """A node that the conversion to FP16 left in FP32."""
+
+    node: str
+    operator: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class NodeCheck:
     """What the check of each node found."""
 
@@ -409,6 +418,7 @@ class Result:
     answers: list[Answer] = field(default_factory=list)  # if the case came with no outputs
     covered: Covered | None = None  # likewise
     unstored: int = 0  # how many outputs its stored data sets lack, in all
+    kept_in_fp32: list[KeptNode] = field(default_factory=list)  # on an FP16 target, since FP16 would spoil their values
 
     @cached_property
     def key(self) -> str:

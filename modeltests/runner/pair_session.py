@@ -1,7 +1,7 @@
 """Run tasks on a pair, which is a case on a target. Every command that does so goes through `PairSession`."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -9,7 +9,7 @@ from typing import Protocol
 from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
-from modeltests.results.calibration import Calibration
+from modeltests.results.calibration import Calibration, Conversion
 from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
@@ -49,16 +49,22 @@ class PairSession:
             session_settings=pair.session_settings,
         )
 
-    def request(self) -> SessionRequest:
-        """Describe the session that a run would open, and convert the model to FP16 if the target needs that."""
-        request = self.plain_request()
-        if not self.pair.needs_fp16_model or self.pair.fp16_case:
-            return request
-        converted = self.folder / f"{request.model.stem}-fp16.onnx"
-        share = self.call_on_cpu(ConvertToFp16(request.model, converted))
-        if share < 0.5:
-            self.warnings.append(f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were")
-        return replace(request, model=converted)
+    def request(self, data_sets: Sequence[Path] | None = None) -> SessionRequest:
+        """Describe the session that a run would open, on the model that `convert` gives if the target needs one."""
+        request, conversion = self.plain_request(), self.convert(data_sets)
+        return replace(request, model=conversion.model) if conversion else request
+
+    def convert(self, data_sets: Sequence[Path] | None = None) -> Conversion | None:
+        """Convert the model to FP16 once, if the target needs that, so that it suits these inputs or a run's own."""
+        pair = self.pair
+        if pair.needs_fp16_model and not pair.fp16_case and not pair.conversion:
+            with ExitStack() as stack:
+                if data_sets is None:
+                    data_sets = stack.enter_context(self.reference()).data_sets
+                converted = self.folder / f"{pair.case.model.stem}-fp16.onnx"
+                made = self.call_on_cpu(ConvertToFp16(pair.case.model, converted, tuple(data_sets)))
+            self.pair, self.warnings = replace(pair, conversion=made), self.warnings + made.warnings
+        return self.pair.conversion
 
     @contextmanager
     def reference(self) -> Iterator[Reference]:
@@ -68,6 +74,7 @@ class PairSession:
 
     def calibration(self, reference: Reference) -> Calibration:
         """Return the pair's calibration, making it if need be. It has a `problem` if that could not be done."""
+        self.convert(reference.data_sets)
         return Calibrations(self.pool, self.settings.cache).get(self.pair, reference, self.timeout_s, self.log)
 
     def plain_check(self, reference: Reference, keep: Keep | None = None) -> Check:
@@ -80,6 +87,7 @@ class PairSession:
 
     def check(self, reference: Reference) -> Check:
         """Return the check that a run would make, with the calibration that it needs or that an earlier one left."""
+        self.convert(reference.data_sets)
         check = self.plain_check(reference)
         if is_needed(self.pair, check):
             return replace(check, calibration=self.calibration(reference))

@@ -11,7 +11,7 @@ from modeltests.backends.session import Mode
 from modeltests.backends.session_settings import Setting, merged, read_setting
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.options.settings import Settings
-from modeltests.results.calibration import Arithmetic, Role
+from modeltests.results.calibration import Arithmetic, Conversion, Role
 from modeltests.rules.decide import Decision, Policy
 from modeltests.rules.reading import Rule, read_model_config
 from modeltests.rules.selectors import Scope
@@ -44,6 +44,7 @@ class Pair:
     draws: Choices = field(default_factory=Choices)  # for a case that has no test data
     session_settings: dict[str, str] = field(default_factory=dict)
     concurrency: int | None = None  # how many threads call its session at once
+    conversion: Conversion | None = None  # to FP16, once a session has made it
 
     @property
     def needs_fp16_model(self) -> bool:
@@ -64,9 +65,11 @@ class Pair:
         """How its target rounds."""
         provider = self.setup.provider
         converted = not provider.lowers_precision(self.setup.environment)
-        return Arithmetic(
-            self.tf32, provider.lowered_to(self.setup.target, self.options), converted, provider.lowered_sums
+        lowered_to, kept = (
+            provider.lowered_to(self.setup.target, self.options),
+            self.conversion and self.conversion.kept,
         )
+        return Arithmetic(self.tf32, lowered_to, converted, provider.lowered_sums, kept or ())
 
     def calibration_role(self, stored: bool) -> Role:
         """Say what `calibrate: auto` means here. `stored` says whether the case came with its outputs."""

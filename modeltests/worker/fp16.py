@@ -1,122 +1,147 @@
 """Convert a model to FP16. Its inputs and outputs stay FP32, so its test data still fits."""
 
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import onnx
-from onnxruntime.transformers import float16
+from onnx import TensorProto, helper, numpy_helper
 
 from modeltests.backends.ort import custom_ops
-from modeltests.backends.ort.types import with_types
-from modeltests.common.nodes import in_order, with_inner
+from modeltests.common.nodes import CONTROL_FLOW, reads, with_inner
+from modeltests.common.scratch import temporary_folder
+from modeltests.worker.graphs import Graph
 
-_BUILT_IN = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
-_CONTROL_FLOW = ["If", "Loop", "Scan"]
-_QUANTISED = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQuantizeMatMul MatMulIntegerToFloat QGemm
-    QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMatMul
-    QLinearMul QLinearSigmoid QLinearSoftmax""".split()  # noqa: SIM905
-KEPT_IN_FP32 = frozenset([*float16.DEFAULT_OP_BLOCK_LIST, *_QUANTISED, *_CONTROL_FLOW])
-
-
-def stays_in_fp32(node: onnx.NodeProto, functions: Collection[str] = ()) -> bool:
-    """Say whether a conversion leaves a node as it is. `functions` are the domains of its model's own functions."""
-    return node.op_type in KEPT_IN_FP32 or _is_custom(node, functions)
-
-
-def _is_custom(node: onnx.NodeProto, functions: Collection[str]) -> bool:
-    """Say whether a node's kernel comes from a library of custom operators, which rarely has one for FP16."""
-    return node.domain not in _BUILT_IN and node.domain not in functions and bool(custom_ops.libraries())
+SHAPES = ("Shape", "Size")  # they read no values
+_FP32, _FP16 = TensorProto.FLOAT, TensorProto.FLOAT16
+_BUILT_IN = ("", "ai.onnx", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
+_LACK_FP16 = """Celu CumSum Max Min NonMaxSuppression Range RoiAlign TopK Upsample
+    QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQuantizeMatMul DynamicQuantizeLSTM MatMulIntegerToFloat
+    QAttention QEmbedLayerNormalization QGemm SplitToSequence ConcatFromSequence""".split()  # noqa: SIM905
+_FP32_INPUTS = {"Resize": (1, 2), "GroupNorm": (1, 2), "SkipGroupNorm": (1, 2)}  # whatever the type of the first
+_WITH_STATISTICS = "LayerNormalization"  # ends the names of those whose second and third outputs are always FP32
+_LEAST, _MOST = 2.0**-24, 65504.0
 
 
-def convert(source: Path, destination: Path) -> float:
-    """Convert a model, and return the share of its nodes, quantisation aside, that are not kept in FP32."""
-    model = onnx.load(str(source), load_external_data=False)
-    _stop_listing_weights_as_inputs(model)
-    model = onnx.shape_inference.infer_shapes(model)  # before the weights come, since it stops at 2 GB
-    onnx.load_external_data_for_model(model, str(source.parent))
-    functions = {function.domain for function in model.functions}
-    if custom := {name for node in model.graph.node if _is_custom(node, functions) for name in node.output}:
-        model = with_types(model, destination.parent)  # or the converter would not cast what they give
-    nodes = [node for node in model.graph.node if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
-    total = len(nodes) + sum(1 for node in nodes for _ in _inner_nodes(node))
-    share = sum(not stays_in_fp32(node, functions) for node in nodes) / max(total, 1)
-    captured, scaling = _list_captures_as_inputs(model.graph), integer_scaling(model.graph)
-    sums = {node.output[0] for node in nodes if node.op_type == "Cast"} & scaling
-    spared = scaling | custom
-    for node in nodes:
-        if not spared.isdisjoint(node.output):
-            node.name = f"{node.name}#{node.output[0]}"
-    model = float16.convert_float_to_float16(
-        model,
-        keep_io_types=True,
-        disable_shape_infer=True,
-        op_block_list=sorted(KEPT_IN_FP32),
-        node_block_list=[node.name for node in nodes if not spared.isdisjoint(node.output)],
-    )
-    _remove_round_trips(model.graph, sums)
-    ordered = [onnx.NodeProto.FromString(node.SerializeToString()) for node in in_order(model.graph.node, source)]
-    del model.graph.node[:]
-    model.graph.node.extend(ordered)
-    _restore_captures(model.graph, captured)
-    onnx.save(model, str(destination), save_as_external_data=True, location="fp16-weights.bin")
-    return share
+def stays_in_fp32(node: onnx.NodeProto) -> bool:
+    """Say whether a node is left as it is whatever its values, since it may have no kernel for FP16."""
+    if node.domain == "ai.onnx.ml" or (node.domain not in _BUILT_IN and custom_ops.libraries()):
+        return True
+    if node.op_type.startswith(("QLinear", "Sequence", "Optional", "Random")):
+        return True
+    return node.op_type in (*_LACK_FP16, *CONTROL_FLOW) or any(each.name == "dtype" for each in node.attribute)
 
 
-def integer_scaling(graph: onnx.GraphProto) -> set[str]:
-    """Name the outputs of the nodes that turn an integer product into floats. Its sums are too large for FP16."""
-    sums = {node.output[0] for node in graph.node if node.op_type in ("MatMulInteger", "ConvInteger")}
-    floats = {node.output[0] for node in graph.node if node.op_type == "Cast" and node.input[0] in sums}
-    return floats | {node.output[0] for node in graph.node if node.op_type == "Mul" and floats & {*node.input}}
+def open_graph(source: Path, folder: Path) -> Graph:
+    """Copy a model into a folder, with the types of its tensors as far as they can be found."""
+    graph = Graph(source, folder / "graph", inline=True)
+    with suppress(Exception):  # the target may have a kernel that the CPU lacks, and will say so if the model is bad
+        return graph.find_types()
+    graph.declare(onnx.shape_inference.infer_shapes(graph.whole()).graph.value_info)
+    return graph
 
 
-def _remove_round_trips(graph: onnx.GraphProto, tensors: set[str]) -> None:
-    """Hand these tensors from one FP32 node to the next directly. The converter casts them to FP16 and back."""
-    down = {node.output[0]: node.input[0] for node in graph.node if tensors.intersection(node.output)}
-    up = {
-        node.output[0]: down[node.input[0]] for node in graph.node if node.op_type == "Cast" and node.input[0] in down
-    }
-    for node in graph.node:
-        node.input[:] = [up.get(name, name) for name in node.input]
-    for unused in (up, down):
-        read = {name for node in graph.node for name in node.input} | {port.name for port in graph.output}
-        for index in reversed(range(len(graph.node))):
-            if unused.keys() & graph.node[index].output and read.isdisjoint(graph.node[index].output):
-                del graph.node[index]
+def convert(source: Path, destination: Path, kept: Collection[str] = ()) -> float:
+    """Convert a model's file, as `write_in_fp16` does a graph."""
+    with temporary_folder(destination.parent, "fp16-") as folder:
+        return write_in_fp16(open_graph(source, folder), destination, kept)
 
 
-def _stop_listing_weights_as_inputs(model: onnx.ModelProto) -> None:
-    """Remove weights from the inputs, or the converter would keep the input FP32 and make the weight FP16."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    for port in [port for port in model.graph.input if port.name in weights]:
-        model.graph.input.remove(port)
+def write_in_fp16(graph: Graph, destination: Path, kept: Collection[str]) -> float:
+    """Convert all but the nodes that make the tensors of `kept`. Return the share converted, quantisation aside."""
+    model, spared = graph.typed(), set(kept)
+    onnx.load_external_data_for_model(model, str(graph.folder))
+    converter, converted = _Converter(graph, model.graph), 0
+    for node in model.graph.node:
+        lowered = spared.isdisjoint(node.output) and not stays_in_fp32(node)
+        converter.add(node, lowered=lowered)
+        converted += lowered
+    converter.finish()
     model.ir_version = max(model.ir_version, 4)
+    onnx.save(model, str(destination), save_as_external_data=True, location=f"{destination.stem}-weights.bin")
+    total = sum(node.op_type not in ("QuantizeLinear", "DequantizeLinear") for node in with_inner(graph.nodes))
+    return converted / max(total, 1)
 
 
-def _list_captures_as_inputs(graph: onnx.GraphProto) -> dict[str, list[str]]:
-    """List what a subgraph captures as its node's inputs. The converter cannot cast inside one, so it stays FP32.
+class _Converter:
+    """Gives each node its FP32 tensors in the type that it computes in. A tensor is cast only where types meet."""
 
-    What one reads from the main graph is listed as its node's input for a while, which earns it a cast back.
-    """
-    outer = {port.name for port in (*graph.input, *graph.initializer)}
-    outer |= {name for node in graph.node for name in node.output if name}
-    captured = {}
-    for index, node in enumerate(graph.node):
-        if node.op_type in _CONTROL_FLOW:
-            node.name = f"{node.name}#{index}"
-            captured[node.name] = sorted({name for inner in _inner_nodes(node) for name in inner.input} & outer)
-            node.input.extend(captured[node.name])
-    return captured
+    def __init__(self, graph: Graph, body: onnx.GraphProto) -> None:
+        self._graph, self._body = graph, body
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants = {tensor.name: tensor for tensor in body.initializer}
+        self._forms: dict[str, dict[int, str]] = {}  # of each FP32 tensor, its name in each type that it has so far
+        self._ports = {port.name: port for port in (*body.input, *body.value_info, *body.output)}
+        captured = {name for node in graph.nodes if node.op_type in CONTROL_FLOW for name in reads(node)}
+        self._needed_in_fp32 = {*graph.outputs, *captured}  # under their own names
+
+    def add(self, original: onnx.NodeProto, *, lowered: bool) -> None:
+        """Take the next node."""
+        node, type_of = onnx.NodeProto.FromString(original.SerializeToString()), self._graph.type_of
+        if node.op_type == "Constant" and type_of(node.output[0]) == _FP32:
+            value = helper.get_attribute_value(node.attribute[0])
+            if not isinstance(value, onnx.SparseTensorProto):
+                tensor = value if isinstance(value, TensorProto) else numpy_helper.from_array(np.array(value, "f"))
+                self._constants[node.output[0]] = tensor
+        if lowered and all(type_of(name) not in (0, _FP32) for name in node.input if name):
+            lowered = node.op_type in ("Cast", "ConstantOfShape")  # no input decides the type of its output
+        for position, name in enumerate(node.input):
+            if type_of(name) == _FP32 and node.op_type not in SHAPES:
+                narrow = lowered and position not in _FP32_INPUTS.get(node.op_type, ())
+                node.input[position] = self._in_type(name, _FP16 if narrow else _FP32)
+        self._nodes.append(node)
+        for position, name in enumerate(original.output):
+            if lowered and type_of(name) == _FP32 and not (position in (1, 2) and _WITH_STATISTICS in node.op_type):
+                self._lower_output(node, position)
+
+    def _lower_output(self, node: onnx.NodeProto, position: int) -> None:
+        name = node.output[position]
+        if node.op_type == "Cast":
+            next(each for each in node.attribute if each.name == "to").i = _FP16
+        if node.op_type == "ConstantOfShape":
+            value = node.attribute.pop().t if node.attribute else numpy_helper.from_array(np.zeros(1, np.float32))
+            node.attribute.append(helper.make_attribute("value", _clamped(value, "")))
+        if name in self._needed_in_fp32:
+            node.output[position] = self._declare(name, _FP16)
+            self._nodes.append(helper.make_node("Cast", [node.output[position]], [name], f"{name}_cast", to=_FP32))
+            self._forms[name] = {_FP16: node.output[position], _FP32: name}
+        else:
+            self._ports[name].type.tensor_type.elem_type = _FP16
+            self._forms[name] = {_FP16: name}
+
+    def _in_type(self, name: str, kind: int) -> str:
+        forms = self._forms.setdefault(name, {_FP32: name})
+        if kind not in forms:
+            forms[kind] = new = self._declare(name, kind)
+            if name in self._constants:
+                self._body.initializer.append(_clamped(self._constants[name], new))
+            else:
+                self._nodes.append(helper.make_node("Cast", [name], [new], f"{new}_cast", to=kind))
+        return forms[kind]
+
+    def _declare(self, name: str, kind: int) -> str:
+        """Name a tensor's copy in another type, and give it the same shape."""
+        new = f"{name}::{'fp16' if kind == _FP16 else 'fp32'}"
+        if name in self._ports:
+            self._body.value_info.append(onnx.ValueInfoProto(name=new, type=self._ports[name].type))
+            self._body.value_info[-1].type.tensor_type.elem_type = kind
+        return new
+
+    def finish(self) -> None:
+        """Put the new nodes into the graph, and drop the FP32 constants that nothing reads any more."""
+        body = self._body
+        unread = self._constants.keys() - {*self._graph.outputs, *(name for n in self._nodes for name in reads(n))}
+        del body.node[:]
+        body.node.extend(node for node in self._nodes if unread.isdisjoint(node.output))
+        for entries, gone in ((body.initializer, unread), (body.value_info, unread), (body.input, self._graph.weights)):
+            for index in reversed(range(len(entries))):
+                if entries[index].name in gone:
+                    del entries[index]
 
 
-def _restore_captures(graph: onnx.GraphProto, captured: dict[str, list[str]]) -> None:
-    for node in graph.node:
-        if names := captured.get(node.name):
-            renamed = dict(zip(names, node.input[-len(names) :], strict=True))
-            del node.input[-len(names) :]
-            for inner in _inner_nodes(node):
-                inner.input[:] = [renamed.get(name, name) for name in inner.input]
-
-
-def _inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    return islice(with_inner([node]), 1, None)
+def _clamped(constant: TensorProto, name: str) -> TensorProto:
+    """Round a constant to FP16 so that no finite value becomes infinite, and no other than zero becomes zero."""
+    values = numpy_helper.to_array(constant)
+    inside = np.copysign(np.abs(values).clip(_LEAST, _MOST), values)
+    return numpy_helper.from_array(np.where(np.isfinite(values) & (values != 0), inside, values).astype("e"), name)

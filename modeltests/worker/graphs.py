@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
-from modeltests.common.nodes import in_order, reads
+from modeltests.backends.ort.types import with_types
+from modeltests.common.nodes import in_order, reads, with_inner
 from modeltests.suites.compiled import require_plain
 
 Values = Mapping[str, Any]
@@ -50,6 +51,7 @@ class Graph:
         self.inputs = [port.name for port in self._model.graph.input if port.name not in self.weights]
         self.outputs = [port.name for port in self._model.graph.output]
         self._types = {port.name: port for port in (*self._model.graph.input, *self._model.graph.output)}
+        self._typed: onnx.ModelProto | None = None
         self._weights = {tensor.name: tensor for tensor in self._model.graph.initializer}
         self.opsets = {
             ("" if each.domain == "ai.onnx" else each.domain): each.version for each in self._model.opset_import
@@ -99,6 +101,40 @@ class Graph:
     def declare(self, ports: Iterable[onnx.ValueInfoProto]) -> None:
         """Take these as the types of tensors, for the models that are cut from now on."""
         self._types = {port.name: port for port in ports} | self._types
+
+    def find_types(self) -> "Graph":
+        """Work out the type of every tensor, and return the graph."""
+        self._typed = with_types(self.whole(), self.folder)
+        self.declare(self._typed.graph.value_info)
+        return self
+
+    def type_of(self, name: str) -> int:
+        """Give the type of a tensor's elements, or 0 if that is not known."""
+        if name in self._weights:
+            return int(self._weights[name].data_type)
+        return int(self._types[name].type.tensor_type.elem_type) if name in self._types else 0
+
+    def dims_of(self, weight: str) -> Sequence[int]:
+        """Give the shape of a weight."""
+        return tuple(self._weights[weight].dims)
+
+    def has_fp16(self) -> bool:
+        """Say whether a node, in a subgraph or not, computes in FP16."""
+        inner = (each.g for node in with_inner((self._typed or self._model).graph.node) for each in node.attribute)
+        kinds = {port.type.tensor_type.elem_type for graph in inner for port in graph.value_info}
+        nodes = (node for node in self.nodes if node.op_type not in ("Cast", "CastLike"))
+        return onnx.TensorProto.FLOAT16 in kinds | {self.type_of(name) for node in nodes for name in node.input}
+
+    def typed(self) -> onnx.ModelProto:
+        """Make a model like the original, with the types that are known and the shapes that it declares."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self._typed or self.whole())
+        own = {port.name: port for port in self._model.graph.value_info if port.type.tensor_type.shape.dim}
+        del model.graph.value_info[:]
+        for name in (name for name in self.maker if name in self._types and name not in self.outputs):
+            agrees = name in own and own[name].type.tensor_type.elem_type == self.type_of(name)
+            model.graph.value_info.append(own[name] if agrees else self._types[name])
+        return model
 
     def exposed(self, inputs: Values, like: Values) -> onnx.ModelProto:
         """Make a model with every tensor as an output, the graph's own first. `like` gives the types that are known."""

@@ -11,7 +11,9 @@ import onnx
 
 from modeltests.backends.registry import TARGETS, load_backend, provider_of
 from modeltests.backends.session import Session, SessionRequest
+from modeltests.results.calibration import Conversion
 from modeltests.suites.data.data_sets import read_signature
+from modeltests.worker.fp16 import convert
 from modeltests.worker.opening import open_for
 
 _numbers = count()
@@ -27,7 +29,7 @@ class Part:
         whole: SessionRequest | None,
         samples: Sequence[Mapping[str, Any]],
         *,
-        convert_to_fp16: bool = False,
+        conversion: Conversion | None = None,
     ) -> None:
         """Save it beside its weights in `folder`, and open it for these samples: like `whole`, or else on the CPU."""
         self.path = folder / f"cut-{next(_numbers)}.onnx"
@@ -36,7 +38,7 @@ class Part:
         self._outputs = [port.name for port in model.graph.output]
         if whole:
             fed = [self._own(sample) for sample in samples]
-            self._session = open_part(whole, self.path, fed, convert_to_fp16=convert_to_fp16)
+            self._session = open_part(whole, self.path, fed, conversion=conversion)
         else:
             self._session = open_on_cpu(self.path, folder)
 
@@ -55,16 +57,14 @@ def open_on_cpu(model: Path, scratch: Path, *, shares_cores: bool = False) -> Se
 
 
 def open_part(
-    whole: SessionRequest, path: Path, inputs: Sequence[Mapping[str, Any]], *, convert_to_fp16: bool = False
+    whole: SessionRequest, path: Path, inputs: Sequence[Mapping[str, Any]], *, conversion: Conversion | None = None
 ) -> Session:
     """Open a part for these inputs, in a folder of its own so that it finds no other model's engine."""
     scratch, provider = Path(mkdtemp(prefix="part-", dir=whole.scratch)), provider_of(whole.target)
     options = {key: value for key, value in whole.options.items() if key not in provider.shape_options}
     request = replace(whole, model=path, scratch=scratch, options=options, shares_cores=True)
-    if convert_to_fp16:
-        from modeltests.worker.fp16 import convert
-
-        convert(path, scratch / "fp16.onnx")
+    if conversion:
+        convert(path, scratch / "fp16.onnx", conversion.kept)
         request = replace(request, model=scratch / "fp16.onnx")
     named = [(str(number), each) for number, each in enumerate(inputs)]
     return open_for(request, read_signature(path), lambda: named).session

@@ -11,7 +11,7 @@ from modeltests.backends.plugins.records import Loaded, Source
 from modeltests.backends.provider import Gpu
 from modeltests.backends.session import Placement, Registration, SessionRequest
 from modeltests.backends.targets import Target
-from modeltests.results.calibration import Arithmetic, Calibration, Role
+from modeltests.results.calibration import Arithmetic, Calibration, Conversion, Role
 from modeltests.results.records import (
     Answer,
     Covered,
@@ -213,13 +213,14 @@ class FindDisputes(Task[list[Path]]):
 
 
 @dataclass(frozen=True)
-class ConvertToFp16(Task[float]):
-    """Convert a model, and reply with the share of its nodes that were converted."""
+class ConvertToFp16(Task[Conversion]):
+    """Convert a model, but for the nodes that would overflow or vanish on these data sets."""
 
-    handler = "modeltests.accuracy.reference.task:convert_to_fp16"
-    reply = float
+    handler = "modeltests.accuracy.fp16.task:convert_to_fp16"
+    reply = Conversion
     model: Path
     destination: Path
+    data_sets: tuple[Path, ...]
 
 
 @dataclass(frozen=True)
@@ -324,7 +325,7 @@ class FollowChoices(Task[Followed]):
     reply = Followed
     session: SessionRequest
     model: Path  # before any conversion of ours
-    convert_to_fp16: bool
+    conversion: Conversion | None
     check: Check
     arithmetic: Arithmetic
     folder: Path

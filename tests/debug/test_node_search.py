@@ -36,7 +36,7 @@ def search(tmp_path):
         (scratch := tmp_path / "scratch").mkdir()
         task = Explain(
             session=SessionRequest(case / "model.onnx", TARGETS["cpu"], scratch),
-            convert_to_fp16=False,
+            conversion=None,
             reduced_precision=reduced_precision,
             reference_model=write_case(tmp_path / "reference", reference or model) / "model.onnx",
             data_sets=tuple(sorted(case.glob("test_data_set_*"))),

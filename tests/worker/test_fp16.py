@@ -4,7 +4,8 @@ import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from modeltests.worker.fp16 import convert
+from modeltests.accuracy.fp16.risks import at_risk
+from modeltests.worker.fp16 import convert, open_graph
 from tests.support import models
 
 CAPTURING = """g (float[1,4] x) => (float[1,4] y) <float w = {0.5}, bool yes = {1}> {
@@ -33,7 +34,8 @@ def test_the_sums_of_an_integer_product_are_scaled_before_they_become_fp16(tmp_p
     text = """g (float[1,4] x) => (float[1,1] y) <int8[4,1] w = {127, 127, 127, 127}, float step = {0.01}> {
         q, scale, zero = DynamicQuantizeLinear(x) \n sums = MatMulInteger(q, w, zero)
         large = Cast <to = 1> (sums) \n both = Mul(scale, step) \n scaled = Mul(large, both) \n y = Relu(scaled) }"""
-    convert(models.write_case(tmp_path, text) / "model.onnx", half := tmp_path / "half.onnx")
+    source, half = models.write_case(tmp_path, text) / "model.onnx", tmp_path / "half.onnx"
+    convert(source, half, at_risk(open_graph(source, tmp_path), [{"x": models.X}]))
     onnx.checker.check_model(half, full_check=True)
     (y,) = ReferenceEvaluator(onnx.load(half)).run(None, {"x": models.X})  # the CPU provider would drop the casts
     np.testing.assert_allclose(y, [[12.7]], rtol=0.01)

@@ -15,7 +15,7 @@ from modeltests.accuracy.calibration.int8_inputs import int8_inputs
 from modeltests.accuracy.calibration.recurrence import can_step, in_steps
 from modeltests.accuracy.calibration.rounders import PLAIN, SLOTS, Rounders
 from modeltests.results.calibration import Arithmetic
-from modeltests.worker.fp16 import integer_scaling
+from modeltests.worker.graphs import OWN
 
 _FEW = 8  # a constant of no more elements is a factor or a size, whose one error is known and need not be drawn
 
@@ -44,8 +44,14 @@ class _Scope:
 class Rewrite:
     """Changes a model in place. Its `value_info` must hold the types of its tensors."""
 
-    def __init__(self, model: onnx.ModelProto, arithmetic: Arithmetic, *, overflow: bool = False) -> None:
-        """With `overflow`, a value that FP16 cannot hold becomes infinite."""
+    def __init__(
+        self, model: onnx.ModelProto, arithmetic: Arithmetic, *, overflow: bool = False, as_hardware: bool = False
+    ) -> None:
+        """With `overflow`, a value that FP16 cannot hold becomes infinite.
+
+        `as_hardware` leaves out all that only other draws than the first need, and all rounding but that to 16 bits.
+        """
+        self._as_hardware = as_hardware
         self._arithmetic, self._overflow, self._slots = arithmetic, overflow, count()
         if not (opsets := [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]):
             model.opset_import.append(helper.make_opsetid("", 11))
@@ -54,7 +60,8 @@ class Rewrite:
         ports = (*model.graph.input, *model.graph.value_info) if arithmetic.lowered_sums else ()
         self._inferred = {port.name: tuple(dim.dim_value for dim in port.type.tensor_type.shape.dim) for port in ports}
         self._inferred |= self._shapes
-        self._scaling = integer_scaling(model.graph)
+        self._kept = {name + end for name in arithmetic.kept for end in ("", OWN)}
+        self._unclamped = {name for node in model.graph.node if self._kept & {*node.output} for name in node.input}
         self._int8 = int8_inputs(model.graph, optimised=not arithmetic.tf32)  # CUDA's kernel keeps its input as it is
         self.coarsest = FP32  # of the formats that the model meets
         self.coarsest_for: dict[str, Format] = {}  # by each node's outputs, of those that its own inputs meet
@@ -70,7 +77,9 @@ class Rewrite:
         types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
         scope = _Scope(outer.tensors.new_child() if outer else ChainMap(), outer is not None, types)
         for tensor in graph.initializer:
-            self._define(scope, tensor.name, None if _is_drawn(tensor) else PLAIN, constant=True)
+            made = self._define(scope, tensor.name, None if _is_drawn(tensor) else PLAIN, constant=True)
+            if self._as_hardware and made.held_in:  # it is stored as it is rounded
+                scope.rounded[made.name, made.held_in] = made.name
         for port in graph.input:
             if port.name not in scope.tensors.maps[0]:
                 self._define(scope, port.name, at_least=FP32 if outer else EXACT)
@@ -93,7 +102,7 @@ class Rewrite:
         node = onnx.NodeProto()
         node.CopyFrom(original)
         inputs = {position: self._tensor(scope, name) for position, name in enumerate(node.input) if name}
-        storage = formats.storage(node, self._arithmetic, scope.nested or not self._scaling.isdisjoint(node.output))
+        storage = formats.storage(node, self._arithmetic, scope.nested or not self._kept.isdisjoint(node.output))
         between_floats = node.op_type == "Cast" and scope.types.get(node.output[0]) in formats.OF_TYPE
         moves = between_floats or node.op_type in formats.MOVES
         if node.op_type == "CastLike":
@@ -103,7 +112,7 @@ class Rewrite:
         for position, tensor in inputs.items():
             own = None if moves else formats.reading(node, position, products, tensor.constant)
             node.input[position] = self._read(scope, tensor, min(own, storage)) if own else tensor.name
-        if blocks := self._int8.get(node.output[0]):
+        if not self._as_hardware and (blocks := self._int8.get(node.output[0])):
             node.input[0] = self.rounders.round_to_int8(scope.nodes, node.input[0], blocks, inputs[0].slot)
             self.coarsest = min(self.coarsest, INT8)
         subgraphs = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
@@ -112,7 +121,7 @@ class Rewrite:
         for attribute in node.attribute:
             if between_floats and attribute.name == "to":
                 attribute.i = TensorProto.FLOAT
-            if node.op_type == "MatMulNBits" and attribute.name == "accuracy_level":
+            if node.op_type == "MatMulNBits" and attribute.name == "accuracy_level" and not self._as_hardware:
                 attribute.i = 0  # or the CPU would round in the exact run too
         scope.nodes += self._in_place_of(scope, node, storage)
         self.coarsest_for |= dict.fromkeys(node.output, self.coarsest)
@@ -145,6 +154,8 @@ class Rewrite:
         constant = known and all(tensor.constant for tensor in inputs)
         for name in filter(None, node.output):
             tensor = self._define(scope, name, slot, at_least=held, constant=constant or literal)
+            if self._as_hardware:
+                continue
             if node.op_type in formats.SATURATING and tensor.held_in:
                 scope.tensors[name] = replace(tensor, name=self.rounders.offset(scope.nodes, tensor.name))
             if node.op_type == "LogSoftmax" and tensor.held_in:  # CUDA's keeps the last bit of even an exact input
@@ -172,9 +183,10 @@ class Rewrite:
         own, wide = formats.OF_TYPE.get(scope.types.get(name, 0)), name
         if own and own != EXACT:
             wide = self.rounders.add(scope.nodes, "Cast", name, to=TensorProto.FLOAT)
-        if own and constant and self._overflow:  # a conversion clamps them
-            wide = self.rounders.clip(scope.nodes, wide, -FP16_MAX, FP16_MAX)
+        if own and constant and self._overflow and self._arithmetic.lowered_to and name not in self._unclamped:
+            wide = self.rounders.clip(scope.nodes, wide, -FP16_MAX, FP16_MAX)  # as a conversion does
         slot = next(self._slots) % SLOTS if slot is None else slot
+        slot = PLAIN if self._as_hardware else slot
         scope.tensors[name] = _Tensor(wide, slot, own and min(own, at_least), constant)
         return scope.tensors[name]
 

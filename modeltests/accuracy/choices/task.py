@@ -91,7 +91,7 @@ class _Follower:
             range(len(graph.nodes)), inputs, dict.fromkeys([*graph.outputs, *self._before, *self._choices])
         )
         samples = [data.inputs() for data in data_sets]
-        self._target = Part(shown, graph.folder, task.session, samples, convert_to_fp16=task.convert_to_fp16)
+        self._target = Part(shown, graph.folder, task.session, samples, conversion=task.conversion)
         told = graph.each_alone(inputs, dict.fromkeys(self._choices), also=[*graph.outputs, *read])
         self._told_inputs = [port.name for port in told.graph.input]
         self._names = [port.name for port in told.graph.output]

@@ -17,6 +17,7 @@ from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.comparing.values import compare
 from modeltests.accuracy.nodes.tensors import relative_error
 from modeltests.backends.ort.types import with_types
+from modeltests.common.nodes import CONTROL_FLOW
 from modeltests.results.calibration import VARIES, Arithmetic, Bound
 from modeltests.results.records import Rounding
 from modeltests.results.tolerances import Tolerance
@@ -24,7 +25,6 @@ from modeltests.worker.graphs import OWN, Graph, may_be_random
 
 MARGIN = 2.0  # on top of a whole model's factors: a kernel may round in many steps, and there are thousands of nodes
 _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # a kernel may round its gates too, at every step
-_CONTROL_FLOW = ("If", "Loop", "Scan")  # each is a whole model, whose bound may prove nothing
 _OPINION_MARGIN = 4.0  # on top of those, since the evaluator rounds in its own way
 # Below these shares of an element and of the largest one, it is not worth asking whether rounding explains a dispute.
 _OF_ELEMENT, _OF_LARGEST = 2e-3, 1e-4
@@ -162,7 +162,9 @@ class _Judge:
         bounds = {name: draws.bound(name, self._formats[name]) for name in names}
         return {  # a size that rounding can change, such as that of a list of boxes, allows no verdict
             name: self._verdict(name, bound, masks[name])
-            if bound and name not in reshaped and not (bound.weak and self._operators[name] in _CONTROL_FLOW)
+            if bound
+            and name not in reshaped
+            and not (bound.weak and self._operators[name] in CONTROL_FLOW)  # a whole model
             else Finding(name, judged=False)
             for name, bound in bounds.items()
         }

@@ -8,6 +8,7 @@ import onnx
 from modeltests.backends.registry import provider_of
 from modeltests.backends.session import SessionRequest
 from modeltests.common.nodes import reads
+from modeltests.results.calibration import Conversion
 from modeltests.worker.graphs import OWN, Graph, Values
 from modeltests.worker.parts import Part
 
@@ -26,13 +27,22 @@ class Stretch(NamedTuple):
 class Walk:
     """A graph on a target. With no session, it runs as a reference does: on the CPU, with optimisation off."""
 
-    def __init__(self, graph: Graph, session: SessionRequest | None = None, *, convert_to_fp16: bool = False) -> None:
-        self.graph, self._session, self._convert_to_fp16 = graph, session, convert_to_fp16
+    def __init__(
+        self,
+        graph: Graph,
+        session: SessionRequest | None = None,
+        *,
+        conversion: Conversion | None = None,
+        reuse: bool = False,
+    ) -> None:
+        """Convert each part as the whole was by `conversion`. With `reuse`, stretches stay open for other inputs."""
+        self.graph, self._session, self._conversion = graph, session, conversion
+        self._open: dict[tuple[str, ...], Part] | None = {} if reuse else None
         self.last_reader = {name: index for index, node in enumerate(graph.nodes) for name in reads(node)}
 
     def open(self, model: onnx.ModelProto, samples: Sequence[Values]) -> Part:
         """Open a model that was cut from the graph, for several runs."""
-        return Part(model, self.graph.folder, self._session, samples, convert_to_fp16=self._convert_to_fp16)
+        return Part(model, self.graph.folder, self._session, samples, conversion=self._conversion)
 
     def run(self, model: onnx.ModelProto, values: Values) -> dict[str, Any]:
         """Run a model that was cut from the graph, once."""
@@ -54,7 +64,11 @@ class Walk:
         """Run only these nodes, and give only these tensors, so that the target may still fuse the rest."""
         needs_shapes = self._session and provider_of(self._session.target).shape_options
         ports = known if needs_shapes else dict.fromkeys(known)  # other providers get the shapes that the model has
-        return self.run(self.graph.stretch(indices, ports, dict.fromkeys(names)), known)
+        if self._open is None:
+            return self.run(self.graph.stretch(indices, ports, dict.fromkeys(names)), known)
+        if (key := tuple(names)) not in self._open:
+            self._open[key] = self.open(self.graph.stretch(indices, ports, dict.fromkeys(names)), [known])
+        return self._open[key].run(known)
 
     def stretches(self, inputs: Values) -> Iterator[Stretch]:
         """Yield each tensor that depends on the inputs and is used, a stretch at a time, in bounded memory.

@@ -1,4 +1,4 @@
-"""Make what a pair lacks: answers for a model that has no stored outputs, or the model in FP16."""
+"""Make the answers for a model that has no stored outputs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,10 +26,9 @@ from modeltests.suites.inputs.recipes import further, has_plain_shapes, planned
 from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
 from modeltests.worker.parts import open_on_cpu
-from modeltests.worker.tasks import ConvertToFp16, MakeReference, Progress, Reference
+from modeltests.worker.tasks import MakeReference, Progress, Reference
 
 _ANSWERS_KEPT = 3  # data sets
-_NO_FP16 = "Name one in FP16 with model_path_fp16 in a model list, or skip it on this target with a rule"
 
 
 def make_reference(task: MakeReference, progress: Progress) -> Reference:
@@ -118,13 +117,3 @@ def _stored_inputs(
         yield f"batch_{batch}", with_batch([data.inputs() for data in stored], batched_inputs(signature), batch)
     else:
         yield from ((data.name, data.inputs()) for data in stored)
-
-
-def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> float:
-    """Write an FP16 copy of a model, and return the share of its nodes that were converted."""
-    from modeltests.worker.fp16 import convert
-
-    progress(f"converting {task.model} to FP16")
-    read_signature(task.model)  # for its clear words about a damaged file
-    compiled.require_plain(task.model, "converted to FP16", _NO_FP16)
-    return convert(task.model, task.destination)

@@ -10,6 +10,7 @@ _OPTIONS: dict[str, Reader] = {}
 
 class _Cpu(Provider):
     fallbacks = ()
+    widens_fp16 = True
     option_readers = _OPTIONS
 
     def is_default(self, has_gpu: bool, installed: bool) -> bool:

@@ -95,8 +95,7 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
         try:
             if content_of(pair.case, pair.fp16_case).hash != result.content and spec not in GENERATED:
                 raise CaseError(f"{pair.case.model}: the model or its data has changed since it failed. Run it again.")
-            request = replace(session.request(), allow_tf32=result.variant.get("tf32", True))
-            _write(session, request, result, environment, folder)
+            _write(session, result, environment, folder)
         except (CaseError, TaskFailed) as error:
             raise UserError(f"{result.case} cannot be packed: {error}") from None
 
@@ -107,20 +106,20 @@ def _as_on(pair: Pair, target: Target, result: Result) -> Pair:
     return replace(pair, setup=replace(pair.setup, target=target), options=options, optimisation=level)
 
 
-def _write(
-    session: PairSession, request: SessionRequest, result: Result, environment: Environment, folder: Path
-) -> None:
-    signature, notes = read_signature(copy_model(request.model, folder)), []
-    pair = session.pair
+def _write(session: PairSession, result: Result, environment: Environment, folder: Path) -> None:
+    pair, notes = session.pair, []
+    signature = read_signature(session.plain_request().model)
     with ExitStack() as stack:
         try:
             sources = stack.enter_context(session.reference()).data_sets
         except TaskFailed as failure:  # that may be the very fault, and inputs alone can show it
             notes.append(f"There are no expected outputs, since the CPU reference failed too: {failure}")
-            sources = pair.case.data_sets or (request.scratch / "drawn",)
+            sources = pair.case.data_sets or (session.folder / "drawn",)
             if not pair.case.data_sets:
                 drawn = Drawer.of(pair.case.model, pair.draws).draw(usual(0)[0]).inputs
                 write_data_set(sources[0], "input", signature.inputs, list(drawn.values()))
+        request = replace(session.request(sources), allow_tf32=result.variant.get("tf32", True))
+        signature = read_signature(copy_model(request.model, folder))
         data_sets = open_data_sets(sources, signature, cast_floats=pair.casts_floats)
         if result.reference_in_doubt:
             notes.append("The whole model has no expected outputs, since the CPU reference may have the fault too.")

@@ -66,7 +66,7 @@ class _Search:
     def __init__(self, task: Explain, progress: Progress) -> None:
         self._task, self._progress = task, progress
         self._graph = Graph(task.session.model, task.session.scratch / "target")
-        self._walk = Walk(self._graph, task.session, convert_to_fp16=task.convert_to_fp16)
+        self._walk = Walk(self._graph, task.session, conversion=task.conversion)
         self._noise = _ROUNDING[task.reduced_precision]
         self._nodes, self._outputs_pass = WrongNodes(task, progress), False
         self._breaks = False  # whether the target gives an error, where the reference runs
@@ -142,7 +142,7 @@ class _Search:
 
     def _open_whole(self, data_sets: list[DataSet]) -> Session:
         request, inputs = self._task.session, [each.inputs() for each in data_sets]
-        return open_part(request, request.model, inputs, convert_to_fp16=self._task.convert_to_fp16)
+        return open_part(request, request.model, inputs, conversion=self._task.conversion)
 
     def _beyond_the_reference(self, agreeing: list[tuple[DataSet, Values, str | None]]) -> Explanation:
         """Check the nodes where the target agrees with the reference, which may be wrong too.

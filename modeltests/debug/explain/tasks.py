@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeltests.backends.session import SessionRequest
-from modeltests.results.calibration import Arithmetic, Calibration, Role
+from modeltests.results.calibration import Arithmetic, Calibration, Conversion, Role
 from modeltests.results.tolerances import Tolerances
 from modeltests.worker.tasks import Task
 
@@ -59,7 +59,7 @@ class Explain(Task[Explanation]):
     handler = "modeltests.debug.explain.search:explain"
     reply = Explanation
     session: SessionRequest
-    convert_to_fp16: bool
+    conversion: Conversion | None
     reduced_precision: bool
     reference_model: Path
     data_sets: tuple[Path, ...]

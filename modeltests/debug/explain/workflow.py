@@ -79,12 +79,12 @@ def search(session: PairSession, against: Path | None = None, base: Build | None
             data, base_tensors = _from_the_base(session, PairSession(pool, pair, settings, session.folder))
         if not base_tensors:  # two builds that agree may both be wrong
             data = stack.enter_context(session.reference())
-        calibration = None
+        conversion, calibration = session.convert(data.data_sets), None
         if not against and pair.decision.tolerances.may_calibrate("on", "auto"):
             calibration = _calibration(session, data)
         task = Explain(
             session=session.plain_request(),
-            convert_to_fp16=pair.needs_fp16_model and not pair.fp16_case,
+            conversion=conversion,
             reduced_precision=pair.setup.target.fp16 or pair.tf32,
             reference_model=against or pair.case.model,
             data_sets=data.data_sets,
@@ -93,7 +93,7 @@ def search(session: PairSession, against: Path | None = None, base: Build | None
             folder=session.folder / "smallest",
             calibration=calibration,
             role=pair.calibration_role(stored=data.source == "stored"),
-            arithmetic=pair.arithmetic if not against and (calibration or settings.deep) else None,
+            arithmetic=session.pair.arithmetic if not against and (calibration or settings.deep) else None,
             deep=settings.deep,
             base_tensors=base_tensors,
         )
@@ -106,7 +106,7 @@ def _from_the_base(new: PairSession, base: PairSession) -> tuple[Reference, tupl
     data = base.call_on_cpu(
         MakeReference(case.model, case.data_sets, base.folder / "base-data", pair.batch, pair.draws)
     )
-    seen = new.call(Validate(new.request(), new.check(data)))
+    seen = new.call(Validate(new.request(data.data_sets), new.check(data)))
     if not (failed := [each.data_set for each in seen.outputs if not each.passed]):
         return data, None
     first = next(path for path in data.data_sets if path.as_posix().endswith(f"/{failed[0]}"))

@@ -45,10 +45,5 @@ class WrongNodes:
         return self.is_hidden
 
     def _as_run(self) -> SessionRequest:
-        session = self._task.session
-        if not self._task.convert_to_fp16:
-            return session
-        from modeltests.worker.fp16 import convert
-
-        convert(session.model, session.scratch / "fp16.onnx")
-        return replace(session, model=session.scratch / "fp16.onnx")
+        session, conversion = self._task.session, self._task.conversion
+        return replace(session, model=conversion.model) if conversion else session

@@ -14,7 +14,7 @@ from modeltests.results.calibration import Arithmetic, Bound, Calibration
 from modeltests.results.tolerances import Tolerances
 from modeltests.runner.chosen_pairs import ChosenPairs, open_chosen_pairs
 from modeltests.runner.plan import Pair
-from modeltests.worker.tasks import Calibrate
+from modeltests.worker.tasks import Calibrate, ConvertToFp16
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +58,9 @@ def _calibrate(runner: ChosenPairs, pair: Pair, arithmetic: Arithmetic) -> Calib
         raise CaseError(pair.case.problem)
     with runner.open(pair) as session, session.reference() as reference:
         overflows = arithmetic.lowered_to == "fp16"
+        if overflows:
+            convert = ConvertToFp16(pair.case.plain_model, session.folder / "fp16.onnx", reference.data_sets)
+            arithmetic = replace(arithmetic, kept=session.call_on_cpu(convert).kept)
         task = Calibrate(pair.case.plain_model, reference, Tolerances(), arithmetic, session.folder, overflows)
         return session.call_on_cpu(task)
 

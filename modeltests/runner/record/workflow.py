@@ -60,7 +60,7 @@ def _record(chosen: ChosenPairs, pair: Pair, seed: int | None, output: Path | No
     draws = Choices(case.hints, dict(chosen.settings.dims), read_config(case.model))
     with chosen.open(pair) as session:
         made = session.folder / "data"
-        seen = session.call(Record(session.request(), inputs, seed, draws, made))
+        seen = session.call(Record(session.request(inputs or None), inputs, seed, draws, made))
         verdict.require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
         for warning in seen.warnings:
             log.warning("%s: %s", case.id, warning)

@@ -169,9 +169,8 @@ def _choices_matter(test: RunningTest, check: Check, outcome: Outcome) -> bool:
 def _follow(test: RunningTest, check: Check) -> Followed | None:
     pair, session = test.pair, test.judged
     assert session
-    model, convert = (pair.fp16_case or pair.case).model, pair.needs_fp16_model and not pair.fp16_case
     (folder := session.scratch / "following").mkdir()
-    task = FollowChoices(session, model, convert, check, pair.arithmetic, folder)
+    task = FollowChoices(session, (pair.fp16_case or pair.case).model, pair.conversion, check, pair.arithmetic, folder)
     try:
         with test.claim():
             return test.pool.call(task, folder, test.timeout_s, test.log, session.target)

@@ -21,7 +21,9 @@ def prepare(test: RunningTest, reference: Reference) -> tuple[SessionRequest, Ch
     test.record(drawn=reference.drawn, reference=reference.source, answers=reference.answers, covered=reference.covered)
     test.record(unstored=reference.unstored)
     test.warn(reference.warnings)
-    request = test.request()
+    request = test.request(reference.data_sets)
+    if test.pair.conversion:
+        test.record(kept_in_fp32=test.pair.conversion.at_risk)
     test.warn(test.warnings)
     return request, test.first_check(reference)
 
@@ -69,6 +71,7 @@ def _build_alone(test: RunningTest, request: SessionRequest, check: Check) -> Va
     # Shape profiles are derived from the test data, which the content covers, or else from the draws.
     more: list[object] = [check.reference.drawn.data_sets] if check.reference.drawn else []
     more += [pair.session_settings] if pair.session_settings else []  # they may change the graph
+    more += [pair.arithmetic.kept] if pair.arithmetic.kept else []
     key = digest([test.result.content or "", setup.target, pair.options, pair.batch, pair.tf32, *more])[:16]
     with test.pool.lock.alone(setup.device), Cache(settings.cache) as cache:  # entries are held for this pair only
         where, keep = setup.environment, settings.keep_engines

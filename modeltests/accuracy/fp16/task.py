@@ -1,0 +1,35 @@
+"""Convert a case's model to FP16, but for the nodes that its data puts at risk."""
+
+from modeltests.accuracy.fp16.risks import at_risk
+from modeltests.backends.failures import Failure, kind_of
+from modeltests.common.errors import CaseError
+from modeltests.common.scratch import temporary_folder
+from modeltests.results.calibration import Conversion
+from modeltests.suites.compiled import require_plain
+from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.worker.fp16 import open_graph, write_in_fp16
+from modeltests.worker.tasks import ConvertToFp16, Progress
+
+_NO_FP16 = "Name one in FP16 with model_path_fp16 in a model list, or skip it on this target with a rule"
+
+
+def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> Conversion:
+    """Write an FP16 copy of a model, unless it computes in FP16 already."""
+    progress(f"converting {task.model} to FP16")
+    signature, warnings = read_signature(task.model), []
+    require_plain(task.model, "converted to FP16", _NO_FP16)
+    with temporary_folder(task.destination.parent, "fp16-") as folder:
+        graph = open_graph(task.model, folder)
+        if graph.has_fp16():
+            return Conversion(task.model, tuple(graph.maker))
+        data_sets = open_data_sets(task.data_sets, signature, cast_floats=True) if task.data_sets else []
+        try:
+            kept = at_risk(graph, (data.inputs() for data in data_sets))
+        except Exception as error:  # the target may have a kernel that the CPU lacks
+            if isinstance(error, CaseError) or kind_of(error) is Failure.OUT_OF_MEMORY:
+                raise
+            warnings.append(f"the CPU could not run it to see which nodes would overflow in FP16: {error}")
+            kept = at_risk(graph, [])
+        if (share := write_in_fp16(graph, task.destination, kept)) < 0.5:
+            warnings.append(f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were")
+    return Conversion(task.destination, tuple(kept), list(kept.values()), warnings)
