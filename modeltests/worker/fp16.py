@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
@@ -10,7 +11,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 from modeltests.backends.ort import custom_ops
 from modeltests.common.nodes import CONTROL_FLOW, reads, with_inner
-from modeltests.common.scratch import temporary_folder
 from modeltests.worker.graphs import Graph
 
 SHAPES = ("Shape", "Size")  # they read no values
@@ -44,8 +44,8 @@ def open_graph(source: Path, folder: Path) -> Graph:
 
 def convert(source: Path, destination: Path, kept: Collection[str] = ()) -> float:
     """Convert a model's file, as `write_in_fp16` does a graph."""
-    with temporary_folder(destination.parent, "fp16-") as folder:
-        return write_in_fp16(open_graph(source, folder), destination, kept)
+    with TemporaryDirectory(dir=destination.parent) as folder:
+        return write_in_fp16(open_graph(source, Path(folder)), destination, kept)
 
 
 def write_in_fp16(graph: Graph, destination: Path, kept: Collection[str]) -> float:

@@ -1,9 +1,11 @@
 """Convert a case's model to FP16, but for the nodes that its data puts at risk."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from modeltests.accuracy.fp16.risks import at_risk
 from modeltests.backends.failures import Failure, kind_of
 from modeltests.common.errors import CaseError
-from modeltests.common.scratch import temporary_folder
 from modeltests.results.calibration import Conversion
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -18,8 +20,8 @@ def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> Conversion:
     progress(f"converting {task.model} to FP16")
     signature, warnings = read_signature(task.model), []
     require_plain(task.model, "converted to FP16", _NO_FP16)
-    with temporary_folder(task.destination.parent, "fp16-") as folder:
-        graph = open_graph(task.model, folder)
+    with TemporaryDirectory(dir=task.destination.parent) as folder:
+        graph = open_graph(task.model, Path(folder))
         if graph.has_fp16():
             return Conversion(task.model, tuple(graph.maker))
         data_sets = open_data_sets(task.data_sets, signature, cast_floats=True) if task.data_sets else []
