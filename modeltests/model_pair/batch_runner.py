@@ -5,9 +5,12 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import UserError
+from modeltests.common.text import counted
 from modeltests.common.threads import in_background, outcome
 from modeltests.model_pair.models import BASE, NEW, Side
 from modeltests.model_pair.options import Values
@@ -15,7 +18,8 @@ from modeltests.model_pair.records import ModelSide
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Source
-from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
+from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch
+from modeltests.model_pair.true_fp16 import uses_fp16
 from modeltests.reports.wording import describe
 from modeltests.runner.pair_session import Call
 from modeltests.runner.steps.verdict import require_placement
@@ -24,6 +28,8 @@ from modeltests.worker.parent.pool import Need
 _FIRST_SAMPLES, _MOST_SAMPLES = 2, 256  # in a batch
 _MOST_BYTES, _MOST_SECONDS = 2 << 20, 1.0
 _GROWTH = 8  # of one batch over the last
+_CONVERTED_ON = 16  # samples, which show what a conversion to FP16 must leave in FP32
+_MOST_NAMED = 3  # nodes
 
 
 @dataclass(frozen=True)
@@ -52,17 +58,30 @@ class BatchRunner:
     def shown(self, index: int) -> ModelSide:
         """Describe a side, with what is known of it so far."""
         side, seen = self._sides[index], self.opened.get(index)
+        conversion = self._sessions[index].pair.conversion
         return ModelSide(
             str(side.pair.case.model),
             side.pair.setup.target.name,
             describe(side.pair.setup.environment),
             seen.placement.counts if seen else {},
             build=(side.pool.build.plugin or side.pool.build.name) if side.subject == "build" else None,
+            emulated=bool(seen and seen.emulation),
+            kept_in_fp32=[each.node for each in conversion.at_risk] if conversion else [],
         )
 
     def overflows(self, samples: Sequence[Values]) -> list[str]:
-        """Name the nodes of the new model that overflow in FP16 on these samples."""
-        return []
+        """Describe the new model's first node that overflows in FP16. That only explains a no-go, so it never fails."""
+        side, session, seen = self._sides[NEW], self._sessions[NEW], self.opened[NEW]
+        if not samples or side.subject == "build" or seen.not_emulated or not uses_fp16(seen.session.model):
+            return []
+        inputs = session.folder / "differing"
+        batches.write(inputs, {name: [each[name] for each in samples] for name in self._sides[BASE].input_names})
+        try:
+            found = session.call_on_cpu(FindOverflow(seen.session.model, inputs, side.input_names, session.folder))
+        except TaskFailed as failure:
+            self.warnings.append(f"the new model could not be searched for an overflow in FP16: {failure}")
+            return []
+        return [found] if found else []
 
     def run(self, source: Source) -> Generator[BatchOutputs, None, None]:
         """Yield every batch once it is answered. Raises SideFailed."""
@@ -70,18 +89,20 @@ class BatchRunner:
         if not names:
             remedy = "Give an .npz file, or a folder with a data set such as test_data_set_0 for each sample."
             raise UserError(f"{source.place}: there is no sample in it. {remedy}")
+        ahead = self._read_ahead(source)
         with ExitStack() as stack:
+            self._convert([samples, *(batch for _, batch in ahead)])
             self._open(stack, self._tasks(names, samples))
             yield (done := self._answers(names, samples))
             most = _next_size(done, 0)
-            waiting, last = source.take(most), None
+            waiting, last = ahead.pop(0) if ahead else source.take(most), None
             while waiting[0]:
                 names, samples = waiting
                 started, tasks = time.monotonic(), self._tasks(names, samples)
                 running = [in_background(partial(self._call, side, task)) for side, task in enumerate(tasks)]
                 if last:
                     yield last
-                waiting = source.take(most)
+                waiting = ahead.pop(0) if ahead else source.take(most)
                 for call in running:
                     outcome(call)
                 last = self._answers(names, samples)
@@ -89,18 +110,47 @@ class BatchRunner:
             if last:
                 yield last
 
-    def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
-        counts_operators = not any(side.pair.setup.provider.compiles for side in self._sides)
-        for index, (side, session) in enumerate(zip(self._sides, self._sessions, strict=True)):
-            pair = session.pair
+    def _read_ahead(self, source: Source) -> list[tuple[list[str], Batch]]:
+        """Take more small batches before the first is run, if a model must be converted to FP16."""
+        if not any(side.pair.needs_fp16_model for side in self._sides):
+            return []
+        taken = (source.take(_FIRST_SAMPLES) for _ in range(_CONVERTED_ON // _FIRST_SAMPLES - 1))
+        return list(takewhile(lambda batch: batch[0], taken))
+
+    def _convert(self, first: list[Batch]) -> None:
+        """Convert each model whose target needs one in FP16, so that nothing overflows on these batches."""
+        samples = [batches.sample(batch, index) for batch in first for index in range(batches.size(batch))]
+        for side, session in zip(self._sides, self._sessions, strict=True):
+            if not side.pair.needs_fp16_model:
+                continue
+            data_sets = [side.write_sample(session.folder / f"sample-{n}", each) for n, each in enumerate(samples)]
             with side.blamed():
-                request = session.request()
+                conversion = session.convert(data_sets)
+            if conversion and conversion.at_risk:
+                named = ", ".join(each.node for each in conversion.at_risk[:_MOST_NAMED])
+                kept = f"its conversion to FP16 leaves {counted(len(conversion.at_risk), 'node')} in FP32"
+                session.warnings.append(f"{kept}, starting with {named}")
+
+    def _open(self, stack: ExitStack, first: list[RunBatch]) -> None:
+        for index, (side, session) in enumerate(zip(self._sides, self._sessions, strict=True)):
+            pair, request = session.pair, session.request()
+            task = OpenStream(
+                request,
+                side.input_names,
+                first[index],
+                counts_operators=not pair.setup.provider.compiles,
+                emulates_fp16=side.subject == "model",  # an emulation would hide the kernels that two builds differ in
+            )
+            with side.blamed():
                 self._workers.append(stack.enter_context(session.own_worker(request, Need.FRESH)))
-                task = OpenStream(request, side.input_names, first[index], counts_operators)
                 self.opened[index] = seen = self._workers[index](task)
-                self.judged.append(seen.session)
+                self.judged.append(seen.emulation or seen.session)
                 self.warnings += [f"{pair.case.model.name}: {text}" for text in session.warnings + seen.warnings]
                 require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
+            if seen.not_emulated:
+                found = f"{side.name} is in FP16, which {pair.setup.target.name} computes in FP32, so no overflow shows"
+                remedy = "Qualify it on a GPU, with -e"
+                self.unchecked.append(f"{found}. {remedy}. It could not be emulated: {seen.not_emulated}")
 
     def _tasks(self, names: list[str], samples: Batch) -> list[RunBatch]:
         inputs = self._sessions[BASE].folder / "inputs"

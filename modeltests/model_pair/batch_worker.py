@@ -3,15 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from modeltests.backends.session import Session, SessionRequest
+from modeltests.accuracy.fp16.emulation import first_overflow
+from modeltests.backends.session import Placement, Session, SessionRequest
 from modeltests.common.errors import CaseError
+from modeltests.model_pair import true_fp16
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
-from modeltests.model_pair.tasks import OpenedStream, OpenStream, RunBatch
+from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.values import converted
 from modeltests.worker.opening import open_for
@@ -30,10 +34,20 @@ def open_stream(task: OpenStream, progress: Progress) -> OpenedStream:
     first = list(feeds(batches.read(task.first.inputs), signature, task.input_names))
     named = [(f"sample {number}", each) for number, each in enumerate(first)]
     operators = _operators_run(task.session, signature, named[:1]) if task.counts_operators else {}
+    not_emulated = ""
+    try:
+        folder = task.first.outputs.with_suffix(".emulation")
+        if task.emulates_fp16 and (emulation := true_fp16.emulation_of(task.session, folder)):
+            _held[:] = [(open_for(emulation, signature, lambda: named).session, signature, task)]
+            run_batch(task.first, progress)
+            placement = Placement({task.session.target.provider: operators})
+            return OpenedStream(task.session, placement, [], operators, emulation)
+    except Exception as error:  # no fault of the model's, whose own session is tried next
+        not_emulated = str(error) or type(error).__name__
     session, request, warnings, _ = open_for(task.session, signature, lambda: named, trace=True)
     _held[:] = [(session, signature, task)]
     run_batch(task.first, progress)
-    return OpenedStream(request, session.placement(), warnings, operators)
+    return OpenedStream(request, session.placement(), warnings, operators, not_emulated=not_emulated)
 
 
 def _operators_run(request: SessionRequest, signature: Signature, sample: list[tuple[str, Values]]) -> dict[str, int]:
@@ -54,6 +68,16 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
         for port, values in zip(signature.outputs, zip(*answers, strict=True), strict=True)
     }
     batches.write(task.outputs, columns)
+
+
+def find_overflow(task: FindOverflow, progress: Progress) -> str:
+    """Try the samples in turn, until a node overflows."""
+    progress(f"looking for a node of {task.model} that overflows in FP16")
+    for inputs in feeds(batches.read(task.inputs), read_signature(task.model), task.input_names):
+        with TemporaryDirectory(dir=task.folder) as folder:
+            if found := first_overflow(task.model, Path(folder, "graph"), inputs):
+                return found
+    return ""
 
 
 def feeds(batch: Batch, signature: Signature, names: dict[str, str]) -> Iterator[dict[str, Any]]:

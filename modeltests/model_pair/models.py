@@ -1,9 +1,10 @@
 """Set up the two sides: each a model, a build and a target, and which of its ports stand for which of the other's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -20,7 +21,7 @@ from modeltests.runner.plan import Pair, Planner
 from modeltests.runner.rule_names import with_rule_names
 from modeltests.suites.case import Case
 from modeltests.suites.data.data_sets import Ports, Signature, read_signature
-from modeltests.suites.data.values import described, dims_of, dtype_of
+from modeltests.suites.data.values import converted, described, dims_of, dtype_of, write_data_set
 from modeltests.suites.suite import Suite
 from modeltests.worker.parent.pool import Pool
 
@@ -52,6 +53,13 @@ class Side:
         """Return this side with another model, whose ports have the same names."""
         pair = replace(self.pair, case=replace(self.pair.case, model=model))
         return replace(self, pair=pair, signature=read_signature(model))
+
+    def write_sample(self, folder: Path, sample: Mapping[str, Any]) -> Path:
+        """Write a sample as a data set of this side's model, and return the folder."""
+        ports = self.signature.inputs
+        values = [converted(sample[self.input_names[port.name]], port, "a sample") for port in ports]
+        write_data_set(folder, "input", ports, values)
+        return folder
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

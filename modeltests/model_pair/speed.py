@@ -18,7 +18,6 @@ from modeltests.model_pair.records import Metric, Requirement
 from modeltests.results.ratios import from_rounds
 from modeltests.results.records import Sampling
 from modeltests.results.tolerances import Tolerances
-from modeltests.suites.data.values import converted, write_data_set
 from modeltests.timing.tasks import Hold
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Check, Reference
@@ -74,9 +73,8 @@ class Speedup:
             players = []
             for side, request in zip(self._sides, self._requests, strict=True):
                 session = stack.enter_context(side.session())
-                values = [converted(sample[side.input_names[p.name]], p, "a sample") for p in side.signature.inputs]
-                write_data_set(session.folder / "sample", "input", side.signature.inputs, values)
-                inputs = Check(Reference((session.folder / "sample",), "stored"), Tolerances())
+                data_set = side.write_sample(session.folder / "sample", sample)
+                inputs = Check(Reference((data_set,), "stored"), Tolerances())
                 task = Hold(replace(request, takes_turns=True), inputs, warm_up)
                 players.append(Player(session, task, checked=False))  # the stream has judged its answers
             played = play_round(players, len(self._ratios), round_s, turn_s, Need.FRESH)

@@ -27,6 +27,8 @@ class OpenedStream:
     placement: Placement
     warnings: list[str]
     operators: dict[str, int]  # how many nodes of each ran after graph optimisation, if they were counted
+    emulation: SessionRequest | None = None  # of true FP16, if that gives the answers
+    not_emulated: str = ""  # why it does not, although the target computes this FP16 model in FP32
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,19 @@ class OpenStream(Task[OpenedStream]):
     input_names: dict[str, str]  # the samples' name for each of its inputs
     first: RunBatch
     counts_operators: bool = False  # which takes a session of its own
+    emulates_fp16: bool = True  # where the target would compute an FP16 model in FP32
+
+
+@dataclass(frozen=True)
+class FindOverflow(Task[str]):
+    """Describe the first node that overflows in true FP16 on one of these samples, if any does."""
+
+    handler = "modeltests.model_pair.batch_worker:find_overflow"
+    reply = str
+    model: Path
+    inputs: Path
+    input_names: dict[str, str]
+    folder: Path
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,8 @@ def qualify(cli, *more, samples=("--samples", "samples.npz"), **options):
 def test_an_fp16_port_with_other_names_is_a_go(cli, home):
     save(home / "new.onnx", x="half_in", y="half_out", dtype=np.float16)
     required = ("--require", "cosine>=0.999", "--require=relative_accuracy>=95%")
-    done, found = with_fault(cli, "slow", "base.onnx", *required, "--json")
-    assert found["metrics"]["speedup"]["value"] > 2
+    done, found = with_fault(cli, "slow", "new.onnx", *required, "--json")
+    assert found["new"]["emulated"] and found["metrics"]["speedup"]["value"] < 0.5  # so the real file was timed
     assert (done.code, found["samples"], json.loads(done.out)) == (0, 400, found), done.text
     assert {"top1_agreement", "accuracy", "psnr", "speedup"} < found["metrics"].keys()
     assert all(each["low"] <= each["value"] <= each["high"] for each in found["metrics"].values())
