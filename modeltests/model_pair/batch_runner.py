@@ -19,7 +19,6 @@ from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Source
 from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch
-from modeltests.model_pair.true_fp16 import uses_fp16
 from modeltests.reports.wording import describe
 from modeltests.runner.pair_session import Call
 from modeltests.runner.steps.verdict import require_placement
@@ -72,7 +71,7 @@ class BatchRunner:
     def overflows(self, samples: Sequence[Values]) -> list[str]:
         """Describe the new model's first node that overflows in FP16. That only explains a no-go, so it never fails."""
         side, session, seen = self._sides[NEW], self._sessions[NEW], self.opened[NEW]
-        if not samples or side.subject == "build" or seen.not_emulated or not uses_fp16(seen.session.model):
+        if not samples or side.subject == "build" or seen.not_emulated:
             return []
         inputs = session.folder / "differing"
         batches.write(inputs, {name: [each[name] for each in samples] for name in self._sides[BASE].input_names})

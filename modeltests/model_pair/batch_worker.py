@@ -72,6 +72,8 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
 
 def find_overflow(task: FindOverflow, progress: Progress) -> str:
     """Try the samples in turn, until a node overflows."""
+    if not true_fp16.uses_fp16(task.model):
+        return ""
     progress(f"looking for a node of {task.model} that overflows in FP16")
     for inputs in feeds(batches.read(task.inputs), read_signature(task.model), task.input_names):
         with TemporaryDirectory(dir=task.folder) as folder:
