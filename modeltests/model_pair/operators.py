@@ -6,10 +6,13 @@ from pathlib import Path
 
 import onnx
 
+from modeltests.common.text import counted
 from modeltests.model_pair.models import Side
 from modeltests.model_pair.records import OperatorCount
 from modeltests.model_pair.tasks import OpenedStream
 from modeltests.suites import model_file
+
+_FUSED_IN_TRANSFORMERS = ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "EmbedLayerNormalization")
 
 
 def differing(sides: Sequence[Side], opened: Mapping[int, OpenedStream]) -> list[OperatorCount]:
@@ -21,6 +24,16 @@ def differing(sides: Sequence[Side], opened: Mapping[int, OpenedStream]) -> list
     names = {name for pair in pairs if pair for name in pair[0] | pair[1] if pair[0][name] != pair[1][name]}
     found = [OperatorCount(name, *([side[name] for side in pair or ()] for pair in pairs)) for name in names]
     return sorted(found, key=_rank)
+
+
+def unfused(sides: Sequence[Side]) -> list[str]:
+    """Say whether an optimiser of transformers has left the attention unfused, which no difference in counts shows."""
+    base, new = (_in_file(side.pair.case.model) for side in sides)
+    was_optimised = any(new[name] > base[name] for name in _FUSED_IN_TRANSFORMERS)
+    if not was_optimised or not new["Softmax"] or any("Attention" in name for name in new):
+        return []
+    left = counted(new["Softmax"], "Softmax node")
+    return [f"the new model has fused operators, but no attention was fused: it still has {left} and no Attention"]
 
 
 def _rank(count: OperatorCount) -> tuple[bool, bool, int, str]:

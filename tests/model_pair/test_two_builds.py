@@ -9,7 +9,9 @@ import pytest
 import modeltests
 from modeltests.cli.main import dispatch
 from tests.model_pair.test_candidate import X, save
+from tests.support import webgpu
 from tests.support.builds import build_with
+from tests.support.command import PROGRAM
 
 UNFUSED_AND_WRONG = """
     class Session(Base):
@@ -58,6 +60,17 @@ def test_two_paths_to_one_build_are_no_check(cli, model):
 def test_two_releases_that_agree_are_a_go(model, oldest_python):
     found = modeltests.qualify(oldest_python, sys.executable, "samples.npz", COSINE, model=model)
     assert found.go and "1.17" in found.base.environment and "1.17" not in found.new.environment
+
+
+@pytest.mark.slow
+@pytest.mark.network
+@pytest.mark.no_gpu
+def test_two_releases_of_a_plugin_run_on_its_provider(cli, model, tmp_path):
+    cli.env |= webgpu.software_driver()
+    sides = ("--base", webgpu.wheel(tmp_path, "0.3.0"), "--new", webgpu.wheel(tmp_path, "0.4.0"))
+    flags = ("--samples", "samples.npz", "--require", COSINE, "--mode", "validate")
+    done = cli("qualify", model, *sides, *flags, program=webgpu.with_a_fake_card(PROGRAM))
+    assert done.code == 0 and done.out.count(f"on {webgpu.PROVIDER} with") == 2, done.text
 
 
 @pytest.mark.parametrize(

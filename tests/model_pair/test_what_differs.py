@@ -33,6 +33,18 @@ def test_subgraphs_count_and_so_does_a_function_at_each_call(tmp_path):
     assert counts == [("Add", [0, 1]), ("Mul", [2, 0]), ("If", [1, 0])]
 
 
+def test_attention_that_an_optimiser_left_alone_is_pointed_out(tmp_path):
+    def model(name, first, second):
+        graph = f"g (float[2] x) => (float[2] y) {{ a = {first}(x) \n y = {second}(a) }}"
+        return side(tmp_path / f"{name}.onnx", models.parse(graph))
+
+    base = model("base", "LayerNormalization", "Softmax")
+    (note,) = operators.unfused([base, model("partly", "SkipLayerNormalization", "Softmax")])
+    assert "still has 1 Softmax node and no Attention" in note
+    assert not operators.unfused([base, model("fused", "SkipLayerNormalization", "Attention")])
+    assert not operators.unfused([base, base])
+
+
 def test_six_samples_that_agree_are_explained_and_are_no_go(cli, monkeypatch):
     monkeypatch.setenv("MODELTESTS_LOCKS", cli.env["MODELTESTS_LOCKS"])
     body = "a = Gemm({x}, w1) \n b = Relu(a) \n c = MatMul(b, w2) \n {y} = MatMul(c, w3)"
