@@ -6,8 +6,7 @@ Each FOLDER holds models, such as those of calibration_models.py. In the order o
 the tuning half. Sound models go through the real command. A fault is planted in the sessions under test and not in the
 file, as a fault of a runtime would be, and is judged by the workers' own functions. One that the calibrated bound alone
 misses goes through the real command too, as does each fault of a model that chooses. A fault counts if it moves an
-output by over 1% of its largest value on the CPU. A model that is predicted to overflow in FP16 is not sound there, and
-is listed apart. Polygraphy must be installed.
+output by over 1% of its largest value on the CPU. Polygraphy must be installed.
 """
 
 import argparse
@@ -29,6 +28,7 @@ from benchmarks.accuracy.mutations import polygraphy_objects, weights_of
 from benchmarks.accuracy.weight_faults import KINDS, FaultySession, dropped_bias, variables_for
 from benchmarks.common import run
 from modeltests.accuracy.calibration.task import calibrate
+from modeltests.accuracy.fp16.task import convert_to_fp16
 from modeltests.accuracy.nodes.checker import NodeChecker
 from modeltests.accuracy.reference.task import make_reference
 from modeltests.accuracy.validation import check_data_set
@@ -37,8 +37,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.results.calibration import PRECISIONS, Role
 from modeltests.results.tolerances import Override, Tolerances
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
-from modeltests.worker.fp16 import convert
-from modeltests.worker.tasks import Calibrate, Check, MakeReference, Reference
+from modeltests.worker.tasks import Calibrate, Check, ConvertToFp16, MakeReference, Reference
 
 TARGET_FACTS = {"cpu": ("fp32", 1e-3), "cuda": ("tf32", 0.01), "cuda-fp16": ("fp16", 0.04)}  # with the fixed tolerance
 CHECKS = ("default", "--deep", "bound alone", "fixed", "Polygraphy")
@@ -125,11 +124,10 @@ def try_faults(folder, target_name, cache, deep):
         request, arithmetic = SessionRequest(model, target, home, shares_cores=True), PRECISIONS[precision]
         tolerances = Tolerances((Override({"atol": fixed, "rtol": fixed, "unless_calibrated": True}),))
         (scratch := home / "scratch").mkdir()
-        calibration = calibrate(Calibrate(model, reference, tolerances, arithmetic, scratch, target.fp16), len)
-        if any(bound.overflows for bounds in calibration.bounds.values() for bound in bounds):
-            return []
         if target.fp16:
-            convert(model, (request := replace(request, model=scratch / "fp16.onnx")).model)
+            made = convert_to_fp16(ConvertToFp16(model, scratch / "fp16.onnx", reference.data_sets), len)
+            request, arithmetic = replace(request, model=made.model), replace(arithmetic, kept=made.kept)
+        calibration = calibrate(Calibrate(model, reference, tolerances, arithmetic, scratch), len)
         check = Check(reference, tolerances, calibration=calibration, role=Role.BOUND_ONLY, model=model)
         for fault, size in [(None, 0), *faults]:
             what = {"model": folder.name, "target": target.name, "moved": size}
@@ -176,10 +174,6 @@ def report(sound, tried, halves, targets, deep):
         figures = f"{each['used']:.2f}{' weak' * each['weak']} | {each['real over predicted']:.2f} | {most} {operator}"
         figures = f"{each['slack']:.3f}{' nodes' * each['needed nodes']} | {figures}"
         print(f"| {each['model']} | {halves[each['model']]} | {each['target']} | {figures} | {each['said'][:400]}")
-    ran = {(each["model"], each["target"]) for each in tried}
-    for each in (each for each in sound if (each["model"], each["target"]) not in ran):
-        print(f"{each['model']} is predicted to overflow on {each['target']}, so it is left out there")
-    sound = [each for each in sound if (each["model"], each["target"]) in ran]
     for target in targets:
         for half in [*sorted(set(halves.values()), reverse=True), "all"]:
             own, rows = (

@@ -3,12 +3,15 @@
     python benchmarks/accuracy/fp16_models.py KIND HUGGING_FACE_FOLDER OUTPUT
 
 KIND is `encoder` for T5's encoder, `decoder` for a plain export of a language model, or `builder` for the FP32 model of
-onnxruntime-genai's builder. It needs torch and transformers, and not modeltests.
+onnxruntime-genai's builder. The encoder also gets samples for `qualify`, beside OUTPUT. This needs torch and
+transformers, and not modeltests.
 """
 
+import re
 import subprocess
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import onnx
@@ -51,6 +54,15 @@ def export(kind, source, output, example):
     )
 
 
+def write_samples(tokenizer, folder):
+    """Write two sets of 64 samples for qualify, from the English text of Python's own help."""
+    sentences = re.split(r"(?<=\.) ", " ".join(" ".join(topics.values()).split()))
+    texts = list(dict.fromkeys(each for each in sentences if re.fullmatch(r"[A-Z][a-z ,]{40,150}\.", each)))
+    for name, chosen in (("tuning", texts[:128:2]), ("fresh", texts[1:128:2])):
+        encoded = tokenizer(chosen, padding="max_length", truncation=True, max_length=32, return_tensors="np")
+        np.savez(folder / f"{name}.npz", **{key: encoded[key] for key in ("input_ids", "attention_mask")})
+
+
 def main(kind, source, output):
     output.mkdir(parents=True, exist_ok=True)
     tokenizer, config = (each.from_pretrained(source) for each in (transformers.AutoTokenizer, transformers.AutoConfig))
@@ -67,6 +79,8 @@ def main(kind, source, output):
     for number, inputs in enumerate(data_sets):
         (folder := output / f"test_data_set_{number}").mkdir(exist_ok=True)
         np.savez(folder / "inputs.npz", **inputs)
+    if kind == "encoder":
+        write_samples(tokenizer, output.parent)
 
 
 if __name__ == "__main__":

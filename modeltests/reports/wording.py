@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from modeltests.common.text import printable
+from modeltests.common.text import counted, printable
 from modeltests.results.records import Environment, Result, in_words
 from modeltests.results.run import Run
 
@@ -52,6 +52,15 @@ def draws(result: Result) -> list[str]:
     return [f"{name} (1 of {len(sets)}): {in_words(sets[name])}", *result.drawn.notes]
 
 
+def kept_in_fp32(result: Result, most: int = 3) -> list[str]:
+    """Say which nodes the conversion to FP16 left in FP32, and why. There is no line if it left none."""
+    if not (kept := result.kept_in_fp32):
+        return []
+    named = "; ".join(f"'{each.node}' ({each.operator}), since {each.reason}" for each in kept[:most])
+    more = f"; and {len(kept) - most} more in results.json" if len(kept) > most else ""
+    return [f"kept {counted(len(kept), 'node')} in FP32: {named}{more}"]
+
+
 def details(result: Result) -> str:
     """Describe a result in full: its message, notes and rules, and how to reproduce it."""
     lines = [result.message]
@@ -59,6 +68,7 @@ def details(result: Result) -> str:
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
     lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
     lines += [f"warning: {warning}" for warning in result.warnings]
+    lines += [f"note: {line}" for line in kept_in_fp32(result)]
     lines += [f"drawn: {line}" for line in draws(result)]
     lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.effective_rules]
     if result.reproduce:

@@ -129,15 +129,20 @@ class _Converter:
         return new
 
     def finish(self) -> None:
-        """Put the new nodes into the graph, and drop the FP32 constants that nothing reads any more."""
+        """Put the new nodes into the graph, where an FP16 constant takes the place of an FP32 one that is not read."""
         body = self._body
         unread = self._constants.keys() - {*self._graph.outputs, *(name for n in self._nodes for name in reads(n))}
-        del body.node[:]
-        body.node.extend(node for node in self._nodes if unread.isdisjoint(node.output))
         for entries, gone in ((body.initializer, unread), (body.value_info, unread), (body.input, self._graph.weights)):
             for index in reversed(range(len(entries))):
                 if entries[index].name in gone:
                     del entries[index]
+        freed = {self._forms[name][_FP16]: name for name in unread if _FP16 in self._forms.get(name, ())}
+        for entry in (*body.initializer, *body.value_info):
+            entry.name = freed.get(entry.name, entry.name)
+        for node in self._nodes:
+            node.input[:] = [freed.get(name, name) for name in node.input]
+        del body.node[:]
+        body.node.extend(node for node in self._nodes if unread.isdisjoint(node.output))
 
 
 def _clamped(constant: TensorProto, name: str) -> TensorProto:

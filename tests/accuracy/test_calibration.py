@@ -6,8 +6,10 @@ import sys
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 
+from modeltests.worker.fp16 import convert
 from tests.support import models
 from tests.support.fake_gpu import FakeGpu
 from tests.support.faults import plant
@@ -156,7 +158,10 @@ def test_a_calibration_is_cached_by_content_and_a_damaged_one_is_made_again(cli,
 
 def test_predict_gives_each_outputs_error_and_names_those_that_overflow(cli, suite):
     write_network(suite / "small")
+    kept = write_network(suite / "kept", CANCELLING.replace("0.05", "50"))
+    convert(kept / "model.onnx", cli.home / "port.onnx")
     write_network(suite / "large", CANCELLING.replace("0.05", "50"))
+    onnx.save(onnx.load(cli.home / "port.onnx"), suite / "large/model.onnx")
     rows = {
         precision: {
             row["case"]: row

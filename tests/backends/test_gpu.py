@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 from modeltests.backends.cuda.driver import Buffer, Stream
+from modeltests.worker.fp16 import convert
 from tests.support import models
 
 pytestmark = pytest.mark.gpu
@@ -54,14 +56,16 @@ def test_tf32_is_recorded_as_measured(cli, suite):
     assert done.result("suite")["variant"]["tf32"] == (int(environment["compute_capability"][2:]) >= 80)
 
 
-def test_fp16_passes_builtin_and_an_overflow_fails_with_its_count(cli, suite):
+def test_fp16_passes_builtin_and_what_it_converts_and_a_port_that_overflows_fails_with_its_count(cli, suite):
     square = "g (float[1,4] x) => (float[1,4] y) { s = Mul(x, x) \n y = Sqrt(s) }"
     big = models.X * 100
-    models.write_case(suite / "overflow", square, ([models.X], [models.X]), ([big], [big]), ([models.X], [models.X]))
+    data = ([models.X], [models.X]), ([big], [big]), ([models.X], [models.X])
+    convert(models.write_case(suite / "converted", square, *data) / "model.onnx", cli.home / "port.onnx")
+    models.write_case(suite / "overflow", onnx.load(cli.home / "port.onnx"), *data)
     rules = models.write_rules(cli.home / "rules.json", {"case": "overflow", "atol": 1e6})
     done = cli.validate("builtin", suite, "--tolerances", rules, targets="cuda,cuda-fp16")
     failed = [(result["case"], result["target"]) for result in done.data["results"] if result["status"] != "pass"]
-    assert failed == [("overflow", "cuda-fp16")], done.text
+    assert sorted(failed) == [("overflow", "cuda"), ("overflow", "cuda-fp16")], done.text
     assert "2 of 4 differ, 2 non-finite" in done.result("overflow", "cuda-fp16")["message"]
 
 

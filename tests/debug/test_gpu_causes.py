@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 from benchmarks.accuracy.choosing_models import write_all
 from modeltests.backends import host
+from modeltests.worker.fp16 import convert
 from tests.debug.test_reproduction import repro, unpacked
 from tests.suites.test_data import narrow
 from tests.support.models import X, write_case
@@ -44,9 +45,11 @@ def test_a_tf32_mismatch_is_diagnosed_and_gets_a_rule_for_this_generation_only(c
 
 
 def test_an_fp16_overflow_is_diagnosed_and_traced_to_its_node(cli, suite):
-    write_case(suite, OVERFLOW, ([X], [X / 10]))
-    assert "Cause: FP16 overflowed" in cli.validate(suite, targets="cuda-fp16").result("suite")["message"]
-    found = json.loads(cli("explain", suite, "-e", "cuda-fp16", "--json").out)
+    convert(write_case(suite, OVERFLOW, ([X], [X / 10])) / "model.onnx", suite / "port.onnx")
+    entry = {"model_name": "port", "model_path": "model.onnx", "model_path_fp16": "port.onnx", "test_data_path": "."}
+    (listed := suite / "list.json").write_text(json.dumps([entry]))
+    assert "Cause: FP16 overflowed" in cli.validate(listed, targets="cuda-fp16").result("port")["message"]
+    found = json.loads(cli("explain", listed, "-e", "cuda-fp16", "--json").out)
     assert (found["cause"], found["node"], found["op_type"], found["sub_model_nodes"]) == (
         "overflow",
         "square",

@@ -15,7 +15,7 @@ from modeltests.results.records import KeptNode
 from modeltests.worker.fp16 import SHAPES, stays_in_fp32
 from modeltests.worker.graphs import Graph, Values
 
-LIMIT = FP16_MAX / 2  # the headroom is for the target's own rounding, and for its partial sums
+LIMIT = FP16_MAX / 4  # the headroom is for a kernel's partial sums, and for inputs that were not seen
 _TINY = 2.0**-14  # below this FP16 loses a bit with each halving, and it has none left at 2**-25
 _FILL = -65000.0  # a mask's fill is no higher
 _TABLE = 64  # a weight of more elements holds what was learned, and no factors or sizes

@@ -17,7 +17,7 @@ from modeltests.common.files import sha256
 from modeltests.common.text import counted, printable
 from modeltests.reports.changes import cost_rows, listed, remarks
 from modeltests.reports.speed import TIE
-from modeltests.reports.wording import draws, figure
+from modeltests.reports.wording import draws, figure, kept_in_fp32
 
 _SHARED = Path(__file__).with_name("templates")
 # A status is never told by its colour alone.
@@ -52,6 +52,7 @@ def _engine(templates: Path) -> jinja2.Environment:
     )
     engine.filters |= {
         "draws": draws,
+        "kept_in_fp32": kept_in_fp32,
         "figure": figure,
         "counted": counted,
         "percent": lambda share: f"{share:.1%}" if share < 0.0995 else f"{share:.0%}",
