@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, inliner, numpy_helper
+from onnx import helper, inliner, numpy_helper, version_converter
 
 from modeltests.backends.ort.types import with_types
+from modeltests.common.errors import CaseError
 from modeltests.common.nodes import in_order, reads, with_inner
 from modeltests.suites.compiled import require_plain
 
@@ -33,11 +34,21 @@ def is_random(node: onnx.NodeProto) -> bool:
     return bool(node.op_type.startswith(_RANDOM) or (node.op_type == "Dropout" and any(node.input[2:])))
 
 
+def _in_opset(model: onnx.ModelProto, opset: int, path: Path) -> onnx.ModelProto:
+    try:
+        return version_converter.convert_version(model, opset)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise CaseError(f"{path}: cannot be converted to opset {opset}: {error}. Export it in that opset.") from error
+
+
 class Graph:
     """A model whose weights lie in one file in `folder`, which all the models that are cut from it share."""
 
-    def __init__(self, path: Path, folder: Path, *, inline: bool = False) -> None:
-        """Copy the model. With `inline`, each call of one of its functions is replaced by that function's nodes."""
+    def __init__(self, path: Path, folder: Path, *, inline: bool = False, opset: int = 0) -> None:
+        """Copy the model, and convert it to `opset` if its own is older.
+
+        With `inline`, each call of one of its functions is replaced by that function's nodes.
+        """
         require_plain(path, "taken apart into its nodes")
         self.folder, self.path = folder, folder / "whole.onnx"
         folder.mkdir()
@@ -45,6 +56,8 @@ class Graph:
         self._model = onnx.load(str(self.path), load_external_data=False)
         if inline and self._model.functions:
             self._model = inliner.inline_local_functions(self._model)
+        if any(each.version < opset for each in self._model.opset_import if each.domain in ("", "ai.onnx")):
+            self._model = _in_opset(self._model, opset, path)
         self.nodes = in_order(self._model.graph.node, path)
         self.maker = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
         self.weights = {tensor.name for tensor in self._model.graph.initializer}

@@ -1,0 +1,107 @@
+"""Restore parts of a low-precision candidate from its base.
+
+restorer = Restorer(base, candidate, scratch / "restoring")
+chosen = [unit for unit in restorer.units if not unit.has_weights]
+session = open_it(restorer.trial(chosen))
+restorer.save(chosen, Path("repaired.onnx"))
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import onnx
+from onnx import external_data_helper
+
+from modeltests.accuracy.restoring.matching import Match
+from modeltests.accuracy.restoring.splicing import Parts, Splice, weights_of
+from modeltests.accuracy.restoring.units import Unit, find_units
+from modeltests.common.errors import UserError
+from modeltests.common.files import replacing, write_atomically
+from modeltests.suites.model_file import external_files, opset
+from modeltests.worker.graphs import Graph
+
+_MOST_BYTES = 2**31 - 2**20  # of a model in one file
+_ALIGNMENT = 4096  # of a weight in a data file, so that it can be mapped into memory
+
+
+class Restorer:
+    """A base and its candidate, matched. `units` lists what the candidate holds in low precision, in the base's order.
+
+    A unit that stays reads its inputs as the candidate does, with the candidate's scales. A restored one reads them in
+    the best precision that leaves their maker its kernel: unrounded from a restored unit, and from an integer MatMul or
+    Gemm too.
+    """
+
+    def __init__(self, base: Path, candidate: Path, folder: Path) -> None:
+        """Copy the weights once into `folder`, which is made. Raises CaseError if the graphs cannot be matched."""
+        self._inputs, self.folder = (base, candidate), folder
+        folder.mkdir(parents=True, exist_ok=True)
+        newest = max(opset(base) or 0, opset(candidate) or 0)
+        match = Match(
+            Graph(base, folder / "base", inline=True, opset=newest),
+            Graph(candidate, folder / "new", inline=True, opset=newest),
+        )
+        self.units, self._followers = find_units(match)
+        self._parts = Parts(match)
+
+    def model(self, restored: Iterable[Unit]) -> onnx.ModelProto:
+        """Make the candidate with these units restored. It finds its weights only when it is saved in `folder`."""
+        chosen = list(restored)
+        touched = {name for unit in chosen for name in (*unit.inputs, *unit.outputs)}
+        chosen += [unit for unit in self._followers if not touched.isdisjoint(unit.inputs)]
+        return Splice(self._parts, chosen, self.units).model()
+
+    def trial(self, restored: Iterable[Unit], name: str = "trial.onnx") -> Path:
+        """Write that model in `folder`, without its weights, in place of the last trial of this name."""
+        write_atomically(self.folder / name, self.model(restored).SerializeToString(), durable=False)
+        return self.folder / name
+
+    def save(self, restored: Iterable[Unit], path: Path) -> list[Path]:
+        """Write that model so that it stands alone, and list its files.
+
+        Its weights go to PATH.data if either input has external ones, or if they are too large for one file.
+        """
+        require_no_input(path, self._inputs)
+        model = self.model(restored)
+        weights = [tensor for tensor in weights_of(model) if external_data_helper.uses_external_data(tensor)]
+        size = model.ByteSize() + sum(external_data_helper.ExternalDataInfo(each).length for each in weights)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if size < _MOST_BYTES and not any(map(external_files, self._inputs)):
+            external_data_helper.load_external_data_for_model(model, str(self.folder))
+            write_atomically(path, model.SerializeToString())
+            return [path]
+        data = data_file(path)
+        with replacing(path) as graph_file, replacing(data) as file:
+            for tensor in weights:
+                place = external_data_helper.ExternalDataInfo(tensor)
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                del tensor.external_data[:]
+                for key, value in (("location", data.name), ("offset", file.tell()), ("length", place.length)):
+                    tensor.external_data.add(key=key, value=str(value))
+                with (self.folder / place.location).open("rb") as source:
+                    source.seek(place.offset or 0)
+                    file.write(source.read(place.length))
+            graph_file.write(model.SerializeToString())
+            path.unlink(missing_ok=True)  # an earlier model must never be left with these weights
+        return [path, data]
+
+
+def data_file(path: Path) -> Path:
+    """Name the file for a saved model's external weights."""
+    return path.with_name(f"{path.name}.data")
+
+
+def require_no_input(path: Path, models: Iterable[Path]) -> None:
+    """Raise UserError if saving a model at `path` could overwrite one of these models or a file of its weights."""
+    inputs = [file for model in models for file in (model, *external_files(model)) if file.exists()]
+    for written in (path, data_file(path)):
+        if written.exists() and any(map(written.samefile, inputs)):
+            raise UserError(f"{written}: this is one of the input files. Choose another name for the repaired model.")
+
+
+def node_names(restored: Iterable[Unit]) -> list[str]:
+    """List the names for a quantiser's `nodes_to_exclude`, or for the FP16 converter's `node_block_list`.
+
+    A node without a name cannot be given to them. A unit that has one has "" among its `nodes`.
+    """
+    return list(dict.fromkeys(name for unit in restored for name in (*unit.nodes, *unit.aliases) if name))
