@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import SessionRequest
 from modeltests.options.settings import Settings
@@ -61,10 +62,21 @@ class PairSession:
             with ExitStack() as stack:
                 if data_sets is None:
                     data_sets = stack.enter_context(self.reference()).data_sets
-                converted = self.folder / f"{pair.case.model.stem}-fp16.onnx"
-                made = self.call_on_cpu(ConvertToFp16(pair.case.model, converted, tuple(data_sets)))
+                made = self._converted(tuple(data_sets))
             self.pair, self.warnings = replace(pair, conversion=made), self.warnings + made.warnings
         return self.pair.conversion
+
+    def _converted(self, data_sets: tuple[Path, ...]) -> Conversion:
+        model = self.pair.case.model
+        task = ConvertToFp16(model, self.folder / f"{model.stem}-fp16.onnx", data_sets)
+        try:
+            return self.call_on_cpu(task)
+        except TaskFailed as failure:  # a fault or a gap of the CPU provider is not the target's
+            if failure.starved or not data_sets:
+                raise
+            made = self.call_on_cpu(replace(task, data_sets=()))
+            warning = f"the CPU could not run it to see which nodes would overflow in FP16: {failure}"
+            return replace(made, warnings=[warning, *made.warnings])
 
     @contextmanager
     def reference(self) -> Iterator[Reference]:

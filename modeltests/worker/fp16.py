@@ -16,7 +16,7 @@ from modeltests.worker.graphs import Graph
 SHAPES = ("Shape", "Size")  # they read no values
 _FP32, _FP16 = TensorProto.FLOAT, TensorProto.FLOAT16
 _BUILT_IN = ("", "ai.onnx", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
-_LACK_FP16 = """Celu CumSum Max Min NonMaxSuppression Range RoiAlign TopK Upsample
+_LACK_FP16 = """BitCast Celu CumSum Max MelWeightMatrix Min NonMaxSuppression Range RoiAlign TopK Upsample
     QuantizeLinear DequantizeLinear DynamicQuantizeLinear DynamicQuantizeMatMul DynamicQuantizeLSTM MatMulIntegerToFloat
     QAttention QEmbedLayerNormalization QGemm SplitToSequence ConcatFromSequence""".split()  # noqa: SIM905
 _FP32_INPUTS = {"Resize": (1, 2), "GroupNorm": (1, 2), "SkipGroupNorm": (1, 2)}  # whatever the type of the first

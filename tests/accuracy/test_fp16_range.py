@@ -102,3 +102,13 @@ def test_a_run_lists_what_it_kept_bounds_the_mixed_model_and_leaves_an_fp16_mode
     assert words in done.out and (cli.folder / "report.html").read_text().count(words) == 2
     assert not done.result("supplied")["kept_in_fp32"]
     assert str(suite / "supplied/model.onnx") in json.dumps(gpu.sessions())
+
+
+def test_a_cpu_provider_that_cannot_run_the_model_does_not_fail_the_target(cli, suite, tmp_path):
+    gpu = FakeGpu(tmp_path / "gpu")
+    site = gpu.folder / "sitecustomize.py"
+    site.write_text(
+        site.read_text().replace("self.is_probe = probe", "self.is_probe = probe; assert 'cut-' not in path")
+    )
+    result = cli.validate(models.good(suite), targets="cuda-fp16", env=gpu.env).result("suite")
+    assert result["status"] == "pass" and "which nodes would overflow" in result["warnings"][0]

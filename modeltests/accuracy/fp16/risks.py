@@ -11,6 +11,8 @@ import onnx
 
 from modeltests.accuracy.calibration.formats import FP16_MAX, MOVES
 from modeltests.accuracy.nodes.walk import Walk
+from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import SessionRequest
 from modeltests.results.records import KeptNode
 from modeltests.worker.fp16 import SHAPES, stays_in_fp32
 from modeltests.worker.graphs import Graph, Values
@@ -47,7 +49,11 @@ class _Sizes:
     """How large and how small each FP32 tensor gets."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._walk = graph, Walk(graph, reuse=True)
+        no_arena = {"enable_cpu_mem_arena": "0"}  # or each open stretch would hold on to the memory of its tensors
+        cpu = SessionRequest(
+            graph.path, TARGETS["cpu"], graph.folder, optimisation="disable", session_settings=no_arena
+        )
+        self._graph, self._walk = graph, Walk(graph, cpu, reuse=True)
         graph.vary(graph.maker)  # so that the constants are seen too
         self._readers = defaultdict[str, list[tuple[onnx.NodeProto, int]]](list)
         for node in graph.nodes:

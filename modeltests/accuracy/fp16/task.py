@@ -4,8 +4,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modeltests.accuracy.fp16.risks import at_risk
-from modeltests.backends.failures import Failure, kind_of
-from modeltests.common.errors import CaseError
 from modeltests.results.calibration import Conversion
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -25,13 +23,7 @@ def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> Conversion:
         if graph.has_fp16():
             return Conversion(task.model, tuple(graph.maker))
         data_sets = open_data_sets(task.data_sets, signature, cast_floats=True) if task.data_sets else []
-        try:
-            kept = at_risk(graph, (data.inputs() for data in data_sets))
-        except Exception as error:  # the target may have a kernel that the CPU lacks
-            if isinstance(error, CaseError) or kind_of(error) is Failure.OUT_OF_MEMORY:
-                raise
-            warnings.append(f"the CPU could not run it to see which nodes would overflow in FP16: {error}")
-            kept = at_risk(graph, [])
+        kept = at_risk(graph, (data.inputs() for data in data_sets))
         if (share := write_in_fp16(graph, task.destination, kept)) < 0.5:
             warnings.append(f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were")
     return Conversion(task.destination, tuple(kept), list(kept.values()), warnings)

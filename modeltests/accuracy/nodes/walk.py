@@ -67,6 +67,7 @@ class Walk:
         if self._open is None:
             return self.run(self.graph.stretch(indices, ports, dict.fromkeys(names)), known)
         if (key := tuple(names)) not in self._open:
+            self._open = {other: part for other, part in self._open.items() if set(names).isdisjoint(other)}
             self._open[key] = self.open(self.graph.stretch(indices, ports, dict.fromkeys(names)), [known])
         return self._open[key].run(known)
 
