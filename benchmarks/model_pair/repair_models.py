@@ -1,0 +1,109 @@
+"""Ruin real models with an ordinary quantisation, and write real samples for them.
+
+    python -m benchmarks.model_pair.repair_models FOLDER EXPORTS ZOO [NAME ...]
+
+EXPORTS holds minilm/, resnet50/ and distilbert-sst2/, each with its model.onnx from Hugging Face, and the last with its
+tokenizer.json, which MiniLM shares. Needs tokenizers, scikit-image and Pillow. Each FOLDER/NAME gets base.onnx,
+new.onnx, and three sets that share no sample: calibration.npz, samples.npz and fresh.npz.
+"""
+
+import re
+import shutil
+import sys
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from benchmarks.accuracy.choosing_models import ultraface
+
+TOKENS = 32
+PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
+SETS = {"calibration": 16, "samples": 200, "fresh": 200}
+
+
+def sentences(exports, count, inputs):
+    """Distinct sentences of the licences that Debian ships, cut or padded to one length."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(exports / "distilbert-sst2/tokenizer.json"))
+    tokenizer.enable_truncation(TOKENS)
+    tokenizer.enable_padding(length=TOKENS)
+    text = " ".join(path.read_text() for path in sorted(Path("/usr/share/common-licenses").iterdir()))
+    found = [each for each in re.split(r"(?<=[.;:]) ", " ".join(text.split())) if len(each.split()) >= 8]
+    distinct = {tuple(each.ids): each for each in tokenizer.encode_batch(found)}
+    chosen = [distinct[key] for key in distinct]
+    chosen = [chosen[index] for index in np.random.default_rng(0).choice(len(chosen), count, replace=False)]
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    return {name: np.array([getattr(each, fields[name]) for each in chosen], np.int64) for name in inputs}
+
+
+def photograph(name):
+    from PIL import Image
+
+    return Image.open(files("skimage") / "data" / name).convert("RGB")
+
+
+def crops(_exports, count, inputs):
+    """Square crops of five photographs, normalised as for ImageNet."""
+    random, photographs, made = np.random.default_rng(0), [photograph(name) for name in PHOTOGRAPHS], []
+    for index in range(count):
+        whole = photographs[index % len(photographs)]
+        side = int(random.uniform(0.6, 1) * min(whole.size))
+        left, top = (random.integers(size - side + 1) for size in whole.size)
+        made.append(np.float32(whole.crop((left, top, left + side, top + side)).resize((224, 224))) / 255)
+    normalised = (np.stack(made) - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])
+    return {inputs[0]: normalised.transpose(0, 3, 1, 2)}
+
+
+def faces(_exports, count, inputs):
+    """Pictures of four crops of the astronaut's portrait, each of another size and place."""
+    random, portrait, made = np.random.default_rng(0), photograph("astronaut.png"), []
+    for _ in range(count):
+        picture = portrait.resize((320, 240))
+        for place in range(4):
+            width, left, top = random.integers(260, 440), random.integers(30, 70), random.integers(40)
+            part = portrait.crop((left, top, left + width, top + width * 3 // 4)).resize((160, 120))
+            picture.paste(part, (place % 2 * 160, place // 2 * 120))
+        made.append((np.float32(picture) - 127) / 128)
+    return {inputs[0]: np.stack(made).transpose(0, 3, 1, 2)}
+
+
+SAMPLES = {"minilm": sentences, "resnet50": crops, "ultraface": faces, "distilbert-sst2": sentences}
+
+
+def each_sample(path):
+    arrays = dict(np.load(path))
+    count = len(next(iter(arrays.values())))
+    return [{name: array[index : index + 1] for name, array in arrays.items()} for index in range(count)]
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, folder):
+        self._next = partial(next, iter(each_sample(folder / "calibration.npz")), None)
+
+    def get_next(self):
+        return self._next()
+
+
+def write(name, folder, exports, zoo):
+    folder.mkdir(parents=True, exist_ok=True)
+    if name == "ultraface":
+        onnx.save(ultraface(zoo, "nms"), folder / "base.onnx")
+    else:
+        shutil.copyfile(exports / name / "model.onnx", folder / "base.onnx")
+    inputs = [port.name for port in onnx.load(folder / "base.onnx").graph.input]
+    arrays, start = SAMPLES[name](exports, sum(SETS.values()), inputs), 0
+    for part, count in SETS.items():
+        np.savez(folder / f"{part}.npz", **{key: array[start : start + count] for key, array in arrays.items()})
+        start += count
+    quantization.quantize_static(folder / "base.onnx", folder / "new.onnx", Calibration(folder))
+
+
+if __name__ == "__main__":
+    parent, exports, zoo = map(Path, sys.argv[1:4])
+    for name in sys.argv[4:] or SAMPLES:
+        write(name, parent / name, exports, zoo)
