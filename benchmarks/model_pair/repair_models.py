@@ -35,8 +35,8 @@ def sentences(exports, count, inputs):
     text = " ".join(path.read_text() for path in sorted(Path("/usr/share/common-licenses").iterdir()))
     found = [each for each in re.split(r"(?<=[.;:]) ", " ".join(text.split())) if len(each.split()) >= 8]
     distinct = {tuple(each.ids): each for each in tokenizer.encode_batch(found)}
-    chosen = [distinct[key] for key in distinct]
-    chosen = [chosen[index] for index in np.random.default_rng(0).choice(len(chosen), count, replace=False)]
+    encoded = list(distinct.values())
+    chosen = [encoded[index] for index in np.random.default_rng(0).choice(len(encoded), count, replace=False)]
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {name: np.array([getattr(each, fields[name]) for each in chosen], np.int64) for name in inputs}
 

@@ -251,7 +251,7 @@ def test_graphs_that_share_no_tensors_are_refused_with_the_missing_names(tmp_pat
     pair = Pair(tmp_path, "operators", net(NET.replace(", float[N,32] hidden", "")))
     renamed = onnx.compose.add_prefix(onnx.load(pair.new), "other/", rename_inputs=False, rename_outputs=False)
     onnx.save(renamed, pair.new)
-    with pytest.raises(CaseError, match="lacks these tensors: c1, c2, c3, m1, m2. Give as the base"):
+    with pytest.raises(CaseError, match=r"lacks these tensors: c1, c2, c3, m1, m2\. Give as the base"):
         Restorer(pair.base, pair.new, tmp_path / "again")
     onnx.save(net(), pair.new)
     with pytest.raises(CaseError, match="only one of them has these outputs: hidden"):
@@ -277,3 +277,11 @@ def test_external_weights_are_saved_beside_the_model_and_never_over_an_input(tmp
         files = restorer.save(chosen, tmp_path / "out/model.onnx")
         assert files == sorted((tmp_path / "out").iterdir()) and len(files) == 2
         np.testing.assert_array_equal(answers(files[0]), answers(restorer.trial(chosen)))
+
+
+def test_signed_products_that_read_one_restored_tensor_all_get_integer_kernels(tmp_path):
+    twice = "[query] q = MatMul(t, w5) [key] k = MatMul(t, w4) [both] m2 = Mul(q, k)"
+    pair = Pair(tmp_path, "qdq-signed-per-channel", net(NET.replace("[matmul2] m2 = MatMul(t, w5)", twice)))
+    trial = pair.restorer.trial([unit for unit in pair.units if unit.name not in ("query", "key")])
+    assert integer_kernels(trial, tmp_path) == 2
+    assert np.abs(answers(trial) - answers(pair.base)).max() < pair.error([])

@@ -1,19 +1,22 @@
 """Find the cut points of a base and its candidate: the values that both compute.
 
-The candidate may hold a value in several forms. Its *root* is the form that is computed, and conversions make the others.
+The candidate may hold a value in several forms. Its root is the one that is computed, and conversions make the rest.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import onnx
+from onnx import TensorProto
 
-from modeltests.accuracy.restoring.element_types import FLOATS, LOW, element_types
 from modeltests.common.errors import CaseError
 from modeltests.common.nodes import reads
 from modeltests.worker.graphs import Graph
 
+FLOATS = frozenset({TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16})
+LOW = frozenset(kind for name, kind in TensorProto.DataType.items() if re.search(r"(INT|FLOAT)(2|4|8|16)", name))
 ACTIVATIONS = ("Relu", "Clip")  # which a quantiser drops, since the range of the tensor before does their work
 
 
@@ -31,7 +34,7 @@ class Match:
 
     def __init__(self, base: Graph, new: Graph) -> None:
         self.base, self.new = base, new
-        self.base_types, self.types = element_types(base), element_types(new)
+        self.base_types, self.types = _types(base), _types(new)
         self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self.source: dict[str, str] = {}  # of each conversion's output
         self.forms = {name: [name] for name in new.inputs}  # by root, which comes first
@@ -100,9 +103,7 @@ class Match:
         return roots
 
     def _past_dropped_activations(self) -> None:
-        count: dict[str, int] = defaultdict(int)
-        for name in (*self.base.outputs, *(name for node in self.base.nodes for name in reads(node))):
-            count[name] += 1
+        count = Counter([*self.base.outputs, *(name for node in self.base.nodes for name in reads(node))])
         for node in self.base.nodes:
             if node.op_type in ACTIVATIONS and node.output[0] not in self.roots and count[node.input[0]] == 1:
                 root = self.roots.get(node.input[0], "")
@@ -174,6 +175,10 @@ def unmatched(what: str, names: Sequence[str]) -> CaseError:
     listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
     remedy = "Give as the base the very model that the candidate was made from."
     return CaseError(f"The two graphs cannot be matched: {what}: {listed}. {remedy}")
+
+
+def _types(graph: Graph) -> dict[str, int]:
+    return {name: graph.type_of(name) for name in (*graph.inputs, *graph.weights, *graph.maker)}
 
 
 def _paired(base: list[str], new: list[str], what: str) -> list[tuple[str, str]]:

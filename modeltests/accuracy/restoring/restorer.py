@@ -12,10 +12,10 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper
 
+from modeltests.accuracy.restoring.destination import data_file, require_no_input
 from modeltests.accuracy.restoring.matching import Match
 from modeltests.accuracy.restoring.splicing import Parts, Splice, weights_of
 from modeltests.accuracy.restoring.units import Unit, find_units
-from modeltests.common.errors import UserError
 from modeltests.common.files import replacing, write_atomically
 from modeltests.suites.model_file import external_files, opset
 from modeltests.worker.graphs import Graph
@@ -37,10 +37,7 @@ class Restorer:
         self._inputs, self.folder = (base, candidate), folder
         folder.mkdir(parents=True, exist_ok=True)
         newest = max(opset(base) or 0, opset(candidate) or 0)
-        match = Match(
-            Graph(base, folder / "base", inline=True, opset=newest),
-            Graph(candidate, folder / "new", inline=True, opset=newest),
-        )
+        match = Match(_typed(base, folder / "base", newest), _typed(candidate, folder / "new", newest))
         self.units, self._followers = find_units(match)
         self._parts = Parts(match)
 
@@ -86,17 +83,13 @@ class Restorer:
         return [path, data]
 
 
-def data_file(path: Path) -> Path:
-    """Name the file for a saved model's external weights."""
-    return path.with_name(f"{path.name}.data")
-
-
-def require_no_input(path: Path, models: Iterable[Path]) -> None:
-    """Raise UserError if saving a model at `path` could overwrite one of these models or a file of its weights."""
-    inputs = [file for model in models for file in (model, *external_files(model)) if file.exists()]
-    for written in (path, data_file(path)):
-        if written.exists() and any(map(written.samefile, inputs)):
-            raise UserError(f"{written}: this is one of the input files. Choose another name for the repaired model.")
+def _typed(path: Path, folder: Path, version: int) -> Graph:
+    graph = Graph(path, folder, inline=True, opset=version)
+    try:
+        return graph.find_types()
+    except Exception:  # it may need a kernel that the CPU lacks. A tensor of unknown type is no cut point.
+        graph.declare(onnx.shape_inference.infer_shapes(graph.whole()).graph.value_info)
+        return graph
 
 
 def node_names(restored: Iterable[Unit]) -> list[str]:

@@ -10,13 +10,12 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from modeltests.accuracy.restoring.element_types import FLOATS, LOW
-from modeltests.accuracy.restoring.matching import Match, maker
+from modeltests.accuracy.restoring.matching import FLOATS, LOW, Match, maker
 from modeltests.accuracy.restoring.units import Unit, can_give_floats
 from modeltests.common.nodes import in_order, reads, with_inner
 
 BASE = "base::"
-_REQUANTISED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVERS = ("Cast", "Dropout", "Flatten", "Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
 
@@ -54,7 +53,7 @@ class Splice:
 
     def __init__(self, parts: Parts, restored: Collection[Unit], low: Collection[Unit]) -> None:
         self._parts, self._match = parts, parts.match
-        self._makers = dict(parts.makers)
+        self._makers, self._weights = dict(parts.makers), dict(parts.weights)
         self._same: dict[str, str] = {}  # tensors whose readers read another
         made = {name for unit in restored for name in unit.outputs}
         read = {name for unit in restored for name in unit.inputs}
@@ -76,6 +75,7 @@ class Splice:
     def model(self) -> onnx.ModelProto:
         """Make the model, with only the nodes and weights that its outputs need."""
         self._guard_weights()
+        self._quantise_apart()
         nodes, tensors = self._needed()
         model = _copy(self._parts.shell)
         names = {port.name: port.name for port in model.graph.input}
@@ -97,8 +97,8 @@ class Splice:
             if node.name:
                 made.name = _unused(node.name, labels)
         model.graph.node.extend(in_order([*nodes, *copies], self._match.new.path))
-        for tensor in filter(self._parts.weights.__contains__, tensors):
-            weight = self._parts.weights[tensor]
+        for tensor in filter(self._weights.__contains__, tensors):
+            weight = self._weights[tensor]
             if isinstance(weight, onnx.TensorProto):
                 model.graph.initializer.append(weight)
                 model.graph.initializer[-1].name = names[tensor]
@@ -156,7 +156,7 @@ class Splice:
         ONNX Runtime would otherwise quantise that product's weights again as it opens the model.
         """
         for node in self._parts.restorable:
-            if node.op_type in _REQUANTISED and self._makers[node.output[0]] is node:
+            if node.op_type in _PRODUCTS and self._makers[node.output[0]] is node:
                 before = self._makers.get(self._resolve(node.input[0]))
                 while before and before.op_type in _MOVERS:
                     before = self._makers.get(self._resolve(before.input[0]))
@@ -164,6 +164,30 @@ class Splice:
                     guarded = self._makers[node.output[0]] = _copy(node)
                     guarded.input[0] = f"{node.output[0]}_input"
                     self._add("Sum", node.input[:1], guarded.input[0])
+
+    def _quantise_apart(self) -> None:
+        """Give each product that stays its own signed quantisation of a restored tensor that several nodes read.
+
+        On x86, ONNX Runtime has no kernel for products that share one. It merges those with the same zero point tensor.
+        """
+        match = self._match
+        for name, node in list(self._makers.items()):
+            if node.op_type not in _PRODUCTS:
+                continue
+            back = maker(match.new, node.input[0])
+            if back.op_type != "DequantizeLinear" or len(match.readers[node.input[0]]) < 2:
+                continue
+            there = maker(match.new, back.input[0])
+            is_signed = there.op_type == "QuantizeLinear" and match.types[back.input[0]] == onnx.TensorProto.INT8
+            if not is_signed or there.input[0] not in self._same or there.input[-1] not in self._weights:
+                continue
+            zero, rounded, own = (f"{name}_{word}" for word in ("zero", "rounded", "dequantised"))
+            self._weights[zero] = self._weights[there.input[-1]]
+            for original, source, output in ((there, there.input[0], rounded), (back, rounded, own)):
+                self._add(original.op_type, [source, there.input[1], zero], output)
+                self._makers[output].attribute.extend(original.attribute)
+            self._makers[name] = _copy(node)
+            self._makers[name].input[0] = own
 
     def _add(self, operator: str, inputs: Sequence[str], output: str, **attributes: int) -> None:
         label = f"{output.removeprefix(BASE)}_{operator}"
@@ -178,7 +202,7 @@ class Splice:
         waiting = list(self._outputs.values())
         while waiting:
             name = self._resolve(waiting.pop())
-            if name not in tensors and (name in self._makers or name in self._parts.weights):
+            if name not in tensors and (name in self._makers or name in self._weights):
                 tensors[name] = None
                 if node := self._makers.get(name):
                     nodes[id(node)] = node

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import onnx
 from onnx import TensorProto, helper
 
-from modeltests.accuracy.restoring.element_types import LOW
-from modeltests.accuracy.restoring.matching import ACTIVATIONS, Cone, Match, cone, maker, unmatched
+from modeltests.accuracy.restoring.matching import ACTIVATIONS, LOW, Cone, Match, cone, maker, unmatched
 from modeltests.common.nodes import reads, with_inner
+from modeltests.worker.fp16 import SHAPES
+from modeltests.worker.graphs import Graph
 
 PRODUCTS = ("MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "RNN", "MoE")  # within an operator's name
-SHAPES = ("Shape", "Size")  # whose answer does not depend on precision
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,12 @@ class Unit:
 def find_units(match: Match) -> tuple[list[Unit], list[Unit]]:
     """List the units in the base's order, and apart from them those that only read a low-precision tensor's shape."""
     cut_of = match.cut_of()
-    sizes = [_sizes(graph.whole()) for graph in (match.base, match.new)]
     units, followers = [], []
     for names in _groups(match):
         ours = cone(match.base, names, match.roots)
         theirs = cone(match.new, [match.roots[name] for name in names], cut_of)
         _require_cut_points(match, ours)
-        added = sum(sizes[0][name] for name in ours.weights) - sum(sizes[1][name] for name in theirs.weights)
+        added = _bytes(match.base, ours) - _bytes(match.new, theirs)
         if _is_low(match, names, ours, theirs):
             units.append(_unit(match, names, ours, theirs, added))
         elif any(node.op_type in SHAPES for node in theirs.nodes):
@@ -52,9 +51,9 @@ def find_units(match: Match) -> tuple[list[Unit], list[Unit]]:
         name = cut_of.get(output)
         if name and match.types[output] == match.base_types[name]:
             forms = [*match.chain(output), match.roots[name]]
-            if any(match.types[form] in LOW for form in forms) and forms[1:]:
-                if name not in low or can_give_floats(match, name):
-                    units.append(Unit(output, "Output", (), (), (name,), (), False, False, 0))
+            is_rounded = any(match.types[form] in LOW for form in forms[1:])
+            if is_rounded and (name not in low or can_give_floats(match, name)):
+                units.append(Unit(output, "Output", (), (), (name,), (), False, False, 0))
     return units, followers
 
 
@@ -146,8 +145,6 @@ def _before_quantising(name: str) -> str:
     return name.removesuffix("_quant").removesuffix("_Q4").removesuffix("_Q8")
 
 
-def _sizes(model: onnx.ModelProto) -> dict[str, int]:
-    return {
-        tensor.name: math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-        for tensor in model.graph.initializer
-    }
+def _bytes(graph: Graph, part: Cone) -> int:
+    kinds = {name: helper.tensor_dtype_to_np_dtype(graph.type_of(name)) for name in part.weights}
+    return sum(math.prod(graph.dims_of(name)) * kind.itemsize for name, kind in kinds.items())
