@@ -2,11 +2,11 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -24,12 +24,7 @@ OwnMetric = Callable[[dict[str, Any], dict[str, Any], dict[str, Any]], Any]
 
 
 def qualify_in_child(
-    models: tuple[Path, Path],
-    builds: Sequence[str],
-    samples: object,
-    require: list[str],
-    metrics: Mapping[str, OwnMetric],
-    settings: Settings,
+    request: QualifyRequest, samples: object, metrics: Mapping[str, OwnMetric], settings: Settings
 ) -> ModelQualification:
     """Compare two sides in a child process. Whatever the samples or a metric raise is raised here."""
     if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
@@ -37,7 +32,7 @@ def qualify_in_child(
     path = absolute(os.fspath(samples)) if isinstance(samples, str | os.PathLike) else None
     stream = _one_by_one(samples)
     source = path if path or samples is None else partial(ask, "samples")
-    request = QualifyRequest(models, source, require, OwnMetrics(list(metrics), partial(ask, "metrics")), builds)
+    request = replace(request, samples=source, own=OwnMetrics(list(metrics), partial(ask, "metrics")))
     work = partial(qualify_job, request, settings, runtime_folder())
     return in_child(work, {"samples": lambda most: list(islice(stream, most)), "metrics": partial(_scores, metrics)})
 

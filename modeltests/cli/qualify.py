@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from modeltests.builds.interpreters import with_runtime_for
@@ -15,7 +16,7 @@ from modeltests.gate.qualify import as_json, qualify, write_verdict
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.metrics.requirements import METRICS
-from modeltests.model_pair.options import QualifyRequest, is_model, settings_for
+from modeltests.model_pair.options import REPAIR_BUDGET_S, REPAIRS_NO_BUILD, QualifyRequest, is_model, settings_for
 from modeltests.model_pair.qualify import qualify_models
 from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
@@ -44,6 +45,13 @@ _REQUIRE_HELP = f"a limit, with >= or <=, on one of {', '.join(METRICS)} (may be
         help="judge two models, or one on two builds, on this .npz file or folder of data sets",
     ),
     arg("--require", action="append", default=[], metavar="METRIC>=X", help=_REQUIRE_HELP),
+    arg(
+        "--repair",
+        type=absolute,
+        metavar="OUT.onnx",
+        help="for two models: restore as little of the base as meets every --require, and write that model here",
+    ),
+    arg("--repair-budget", type=float, metavar="SECONDS", help=f"for that search (default: {REPAIR_BUDGET_S:.0f})"),
     arg("-o", "--output", default="qualify", type=absolute, metavar="DIR", help="write here (default: qualify)"),
     arg("--json", action="store_true", help="print one object, with every change"),
     shared=[*SELECTION, *EXECUTION, *_RUNTIME, *STORES],
@@ -56,6 +64,8 @@ def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds or both models, print the comparison and return its exit code."""
     by_metrics = is_model(arguments.base) or is_model(arguments.new) or arguments.samples or arguments.require
     with qualifying(arguments.output):
+        if not by_metrics and (arguments.repair or arguments.repair_budget is not None):
+            raise UserError(REPAIRS_NO_BUILD)
         code, json_text, text = _qualify_by_metrics(arguments) if by_metrics else _qualify_on_suites(arguments)
     page = printable(str(arguments.output / QUALIFICATION_PAGE))
     print(json_text if arguments.json else f"The page is {page}\n\n{text}")
@@ -91,6 +101,7 @@ def _qualify_by_metrics(arguments: argparse.Namespace) -> tuple[int, str, str]:
     else:
         given["suites"] = suites
         request = QualifyRequest((absolute(sides[0]), absolute(sides[1])), arguments.samples, arguments.require)
+    request = replace(request, repair=arguments.repair, repair_budget_s=arguments.repair_budget)
     found = qualify_models(request, settings_for(given, has_samples=bool(arguments.samples), builds=request.builds))
     write_models(found, arguments.output)
     return found.exit_code, models_as_json(found), candidate.render(found)

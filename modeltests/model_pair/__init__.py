@@ -1,5 +1,5 @@
 """`modeltests qualify` for two models: whether a candidate is as good as its original.
 
 Start at `comparison.py`. It sets up the `models`, has `batch_runner` put the `samples` through both, and keeps the
-`totals` of the `metrics`. Then it looks for `blind_spots` and for `error_growth`, and measures the `speed`.
+`totals` of the `metrics`. Then it looks for `blind_spots` and measures the `speed`. A no-go leads to `repair`.
 """

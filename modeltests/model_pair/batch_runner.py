@@ -12,7 +12,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import UserError
 from modeltests.common.text import counted
 from modeltests.common.threads import in_background, outcome
-from modeltests.model_pair.models import BASE, NEW, Side
+from modeltests.model_pair.models import BASE, Side
 from modeltests.model_pair.options import Values
 from modeltests.model_pair.records import ModelSide
 from modeltests.model_pair.samples import batches
@@ -42,7 +42,7 @@ class BatchOutputs:
 
 
 class BatchRunner:
-    """Two workers, each of which holds one side's model."""
+    """A worker for each side, which holds its model. A side that runs alone is both the base and the new one."""
 
     def __init__(self, stack: ExitStack, sides: Sequence[Side]) -> None:
         """Open a pair session for each side in `stack`. What a provider builds in it serves the timing too."""
@@ -153,7 +153,7 @@ class BatchRunner:
 
     def _tasks(self, names: list[str], samples: Batch) -> list[RunBatch]:
         inputs = self._sessions[BASE].folder / "inputs"
-        batches.write(inputs, {key: samples[key] for key in self._sides[BASE].input_names})
+        batches.write(inputs, {key: samples[key] for key in self._sides[BASE].input_names.values()})
         return [RunBatch(batches.span(names), inputs, session.folder / "outputs") for session in self._sessions]
 
     def _call(self, side: int, task: RunBatch) -> None:
@@ -161,10 +161,9 @@ class BatchRunner:
             self._workers[side](task)
 
     def _answers(self, names: list[str], samples: Batch) -> BatchOutputs:
-        base, new = (batches.read(session.folder / "outputs") for session in self._sessions)
-        return BatchOutputs(
-            names, samples, base, {name: new[own] for name, own in self._sides[NEW].output_names.items()}
-        )
+        outputs = [batches.read(session.folder / "outputs") for session in self._sessions]
+        new = {name: outputs[-1][own] for name, own in self._sides[-1].output_names.items()}
+        return BatchOutputs(names, samples, outputs[0], new)
 
 
 def _next_size(last: BatchOutputs, seconds: float) -> int:

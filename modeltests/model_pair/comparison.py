@@ -1,12 +1,11 @@
-"""Compare two models, or one on two builds: stream the samples, time both, decide, and look inside."""
+"""Compare two models, or one on two builds: stream the samples, time both, and decide."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
-from modeltests.backends.failures import TaskFailed
-from modeltests.backends.session import SessionRequest
 from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError, ExitCode, UserError
 from modeltests.model_pair import blind_spots, operators, speed
@@ -17,12 +16,13 @@ from modeltests.model_pair.metrics.tallies import Tally
 from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim, sameness, set_up
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
 from modeltests.model_pair.records import ModelQualification, Requirement
-from modeltests.model_pair.samples import batches, sources
-from modeltests.model_pair.tasks import FindErrorGrowth
+from modeltests.model_pair.repair.advice import advise
+from modeltests.model_pair.repair.workflow import Repairing
+from modeltests.model_pair.samples import sources
 from modeltests.model_pair.totals import Totals
 from modeltests.options.settings import Settings
 from modeltests.suites.data.npz import LABELS
-from modeltests.worker.parent.pool import Need, Pool
+from modeltests.worker.parent.pool import Pool
 
 _LOOKED_INSIDE = 4  # of the samples that differ most
 
@@ -33,7 +33,13 @@ def compare_models(
     """Set up the two sides, each on its pool, and compare them. Raises UserError or CaseError for what does not fit."""
     notes: list[str] = []
     sides = set_up(request.models, settings, pools, notes)
-    found = compare(stack, sides, _source(stack, request, sides[BASE]), request, required)
+    open_source = partial(_source, request=request, base=sides[BASE])
+
+    def judge(sides: list[Side], source: sources.Source) -> ModelQualification:
+        with ExitStack() as sessions:
+            return compare(sessions, sides, source, request, required)
+
+    found = Repairing(sides, request, judge, open_source).run() if request.repair else judge(sides, open_source(stack))
     found.notes[:0] = notes
     return found
 
@@ -56,10 +62,10 @@ def compare(
         if found.exit_code is ExitCode.FAILED:
             found.overflows = runner.overflows([each.inputs for each in totals.worst[:_LOOKED_INSIDE]])
         found.operators = operators.differing(sides, runner.opened)
-        if not request.builds:  # one worker holds both models
-            _look_inside(found, totals, sides, runner.judged)
         if sides[NEW].settings.timed:
             timing = _time(found, speed.Speedup(sides, [seen.session for seen in runner.opened.values()]), totals)
+        if found.exit_code is ExitCode.FAILED and not request.repair:
+            advise(found, sides, totals, request)
     except SideFailed as failure:
         (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
         if found.drawn:
@@ -133,18 +139,3 @@ def _time(found: ModelQualification, timing: speed.Speedup, totals: Totals) -> s
         timing.measure(totals.first_samples, [each for each in found.requirements if each.metric == SPEEDUP])
     _judge(found, {SPEEDUP: timing}, {SPEEDUP: timing.meaning})
     return timing
-
-
-def _look_inside(found: ModelQualification, totals: Totals, sides: list[Side], sessions: list[SessionRequest]) -> None:
-    """Find the nodes where the error grows. That only explains the verdict, so a failure here is a note."""
-    if not (worst := totals.worst[:_LOOKED_INSIDE]):
-        return
-    with sides[NEW].session() as new, claim(sides):
-        inputs = {name: [each.inputs[name] for each in worst] for name in sides[BASE].input_names}
-        batches.write(new.folder / "inputs", inputs)
-        names = [side.input_names for side in sides]
-        task = FindErrorGrowth(sessions, names, sides[NEW].output_names, new.folder / "inputs", new.folder)
-        try:
-            found.nodes = new.call(task, Need.FRESH)
-        except TaskFailed as failure:
-            found.notes.append(f"the nodes where the error grows were not found: {failure}")

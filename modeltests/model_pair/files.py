@@ -7,6 +7,7 @@ from modeltests.common.codec import encode
 from modeltests.common.files import write_atomically
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.records import ModelQualification
+from modeltests.model_pair.repair import text as repairs
 from modeltests.reports import markdown
 from modeltests.reports.html.pages import page
 from modeltests.results.folder import QUALIFICATION, SUMMARY
@@ -23,7 +24,15 @@ def models_as_json(found: ModelQualification) -> str:
 def write_models(found: ModelQualification, folder: Path) -> None:
     """Write the page, the summary and the JSON for two models."""
     lines = candidate.problems(found) + candidate.notes(found) + candidate.sides(found)
-    html = page(PAGE, Path(__file__).with_name("templates"), found=found, words=candidate, verdict=found.verdict)
+    lines += [f"{words}: {text}" for words, text in repairs.to_paste(found).items()]
+    html = page(
+        PAGE,
+        Path(__file__).with_name("templates"),
+        found=found,
+        words=candidate,
+        repairs=repairs,
+        verdict=found.verdict,
+    )
     write_atomically(folder / PAGE, html)
     write_atomically(folder / SUMMARY, markdown.render_tables(found.verdict.line, lines, candidate.tables(found)))
     write_atomically(folder / QUALIFICATION, models_as_json(found).encode())

@@ -13,6 +13,8 @@ from modeltests.common.errors import UserError
 from modeltests.options.project_file import Choices, with_project_file
 from modeltests.options.settings import FLAGS, Settings
 
+REPAIR_BUDGET_S = 300.0
+REPAIRS_NO_BUILD = "--repair mends a model, and these are two builds. Give --base and --new an .onnx file each."
 _SUFFIXES = (".onnx", ".ort")
 _TIMING = ("time-budget", "max-rounds")
 _TAKEN = (
@@ -40,6 +42,8 @@ class QualifyRequest:
     require: Sequence[str]
     own: OwnMetrics = field(default_factory=OwnMetrics)
     builds: Sequence[str] = ()  # the base's and the new one, as --base and --new name them; none for two models
+    repair: Path | None = None  # where a model that passes is written
+    repair_budget_s: float | None = None
 
 
 def is_model(side: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from modeltests.common.errors import ExitCode
 from modeltests.common.text import counted
+from modeltests.model_pair.repair.records import Repair, Search
 from modeltests.results.verdict import GO, Outcome, Reason, Verdict
 
 
@@ -77,16 +78,6 @@ class DifferingSample:
     what: str = ""
 
 
-@dataclass(frozen=True)
-class ErrorGrowth:
-    """A node of the base, with the candidate's relative error in its inputs and in its output."""
-
-    node: str
-    operator: str
-    before: float
-    after: float
-
-
 @dataclass
 class ModelQualification:
     """All that a comparison of two models found."""
@@ -102,14 +93,21 @@ class ModelQualification:
     unchecked: list[str] = field(default_factory=list)  # what could not be judged; each rules out a go
     notes: list[str] = field(default_factory=list)
     differing: list[DifferingSample] = field(default_factory=list)  # the worst first
-    nodes: list[ErrorGrowth] = field(default_factory=list)  # likewise
     overflows: list[str] = field(default_factory=list)  # the new model's nodes that overflow in FP16, after a no-go
     operators: list[OperatorCount] = field(default_factory=list)  # those in which the sides differ
+    search: Search | None = None  # for the repair, or else for advice after a no-go
+    repair: Repair | None = None
+    repair_command: str = ""  # after a no-go that nobody asked to repair
 
     @property
     def subject(self) -> str:
         """What the two sides differ in."""
         return "build" if self.new.build else "model"
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether the new side's answers, and not only its speed, stand in the way of a go."""
+        return bool(self.failures) or not all(each.holds for each in self.requirements if each.metric != "speedup")
 
     @property
     def verdict(self) -> Verdict:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modeltests.backends.session import Placement, SessionRequest
-from modeltests.model_pair.records import ErrorGrowth
 from modeltests.worker.tasks import Task
 
 
@@ -53,17 +52,4 @@ class FindOverflow(Task[str]):
     model: Path
     inputs: Path
     input_names: dict[str, str]
-    folder: Path
-
-
-@dataclass(frozen=True)
-class FindErrorGrowth(Task[list[ErrorGrowth]]):
-    """Compare the tensors inside a model and its candidate, on a file of samples."""
-
-    handler = "modeltests.model_pair.error_growth:find_error_growth"
-    reply = list[ErrorGrowth]
-    sessions: list[SessionRequest]
-    input_names: list[dict[str, str]]
-    output_names: dict[str, str]  # the candidate's name for each of the base's outputs
-    inputs: Path
     folder: Path

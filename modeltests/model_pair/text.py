@@ -4,13 +4,13 @@ import math
 
 from modeltests.common.text import counted
 from modeltests.model_pair.records import Metric, ModelQualification, ModelSide, Requirement
-from modeltests.reports.wording import figure, paragraphs, table
+from modeltests.model_pair.repair import text as repairs
+from modeltests.reports.wording import figure, paragraphs, percent_error, table
 
 REQUIREMENTS, METRICS = "Requirements", "Metrics"
-SAMPLES, NODES = "Samples that differ most", "Nodes where the error grows most"
-OPERATORS = "Operators that differ"
+SAMPLES, OPERATORS = "Samples that differ most", "Operators that differ"
 _SHOWN = {True: "holds", False: "fails", None: "undecided"}
-_ON_THE_CONSOLE = 3  # rows of the samples and of the nodes
+_ON_THE_CONSOLE = 3  # rows of the samples
 _OPERATORS_ON_THE_CONSOLE = 10
 
 
@@ -28,7 +28,7 @@ def problems(found: ModelQualification) -> list[str]:
 def notes(found: ModelQualification) -> list[str]:
     """List what else a reader must know."""
     advice = [] if found.requirements else ['set a gate with --require, as in --require "cosine>=0.99"']
-    return list(map(_sentence, found.notes + advice))
+    return list(map(_sentence, found.notes + advice + repairs.lines(found)))
 
 
 def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
@@ -37,13 +37,12 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
         [str(each), _SHOWN[each.holds], _why(each, found.metrics.get(each.metric))] for each in found.requirements
     ]
     metrics = [[name, *_figures(each), each.meaning] for name, each in found.metrics.items()]
-    samples = [[each.name, _percent(each.error), each.what] for each in found.differing]
-    nodes = [[each.node, each.operator, _percent(each.before), _percent(each.after)] for each in found.nodes]
+    samples = [[each.name, percent_error(each.error), each.what] for each in found.differing]
     every = {
         REQUIREMENTS: [["Requirement", "Verdict", "Why"], *decided],
         METRICS: [["Metric", "Value", "95% interval", "Meaning"], *metrics],
         SAMPLES: [["Sample", "Error", "Change"], *samples],
-        NODES: [["Node", "Operator", "Error in", "Error out"], *nodes],
+        **repairs.tables(found),
         OPERATORS: _operators(found),
     }
     return {heading: rows for heading, rows in every.items() if rows[1:]}
@@ -52,11 +51,13 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
 def render(found: ModelQualification) -> str:
     """Return the text for the console, which ends with the verdict."""
     every = tables(found)
-    brief = [f"{name}:\n{table(every[name][: 1 + _ON_THE_CONSOLE])}" for name in (SAMPLES, NODES) if name in every]
+    brief = [f"{SAMPLES}:\n{table(every[SAMPLES][: 1 + _ON_THE_CONSOLE])}"] if SAMPLES in every else []
     if rows := every.get(OPERATORS):
         left_out = len(rows) - 1 - _OPERATORS_ON_THE_CONSOLE
         more = f"\nThe page has {left_out} more." if left_out > 0 else ""
         brief.append(f"{OPERATORS}:\n{table(rows[: 1 + _OPERATORS_ON_THE_CONSOLE])}{more}")
+    brief += [f"{heading}:\n{table(rows)}" for heading, rows in repairs.tables(found).items()]
+    brief += [f"{heading}:\n{text}" for heading, text in repairs.to_paste(found).items()]
     metrics = table([row[:-1] for row in every.get(METRICS, [])])
     remarks, verdict = "\n".join(notes(found) + problems(found)), found.verdict.line
     return paragraphs("\n".join(sides(found)), metrics, *brief, table(every.get(REQUIREMENTS, [])), remarks, verdict)
@@ -106,12 +107,6 @@ def _figures(metric: Metric, *limits: float) -> tuple[str, str]:
     if metric.too_few:
         return value, "too few samples"
     return value, "anywhere" if metric.low is None and metric.high is None else f"{low} to {high}"
-
-
-def _percent(error: float) -> str:
-    if error > 10:
-        return "over 1000%"
-    return f"{100 * error:.0f}%" if error >= 1 else f"{100 * error:.3g}%"
 
 
 def _sentence(text: str) -> str:

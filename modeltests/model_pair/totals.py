@@ -39,6 +39,7 @@ class Totals:
         self._own_tallies = {name: OwnMean() for name in own.names}
         self.tallies = self.scorer.tallies | self._own_tallies
         self.count, self.ruined, self.unusable = 0, 0, 0
+        self.squared_errors = 0.0  # the sum over the samples, of their relative errors
         self.first_ruined, self.first_unusable = "", ""
         self.inputs, self.answers = Distinct(), Distinct()  # the latter are the base's
         self.worst: list[Worst] = []
@@ -69,6 +70,7 @@ class Totals:
 
     def _count(self, names: list[str], scores: Scores) -> None:
         self.count, self.ruined = self.count + len(names), self.ruined + len(scores.ruined)
+        self.squared_errors += float(np.square(scores.errors[scores.usable]).sum())
         if scores.ruined and not self.first_ruined:
             self.first_ruined = f"{names[min(scores.ruined)]}, {scores.ruined[min(scores.ruined)]}"
         if (unusable := np.flatnonzero(~scores.usable)).size:

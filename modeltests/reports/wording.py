@@ -83,6 +83,13 @@ def figure(value: float | None) -> str:
     return f"{value:.0f}" if 99.95 <= value < 1e9 else f"{value:#.3g}"
 
 
+def percent_error(error: float) -> str:
+    """Format a relative error as a percentage."""
+    if error > 10:
+        return "over 1000%"
+    return f"{100 * error:.0f}%" if error >= 1 else f"{100 * error:.3g}%"
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Lay out rows of plain text in aligned columns."""
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]

@@ -37,13 +37,13 @@ class Recording(Source):
         """Take the next samples, and write them."""
         names, samples = self._source.take(most)
         if names:
-            save(self._folder / str(self._files), names, samples)
+            save(self._folder / f"taken-{self._files}", names, samples)
             self._files += 1
         return names, samples
 
     def again(self) -> Source:
         """Give the samples that were taken."""
-        return Replay(self.place, load(self._folder / str(number) for number in range(self._files)))
+        return Replay(self.place, load(self._folder / f"taken-{number}" for number in range(self._files)))
 
 
 def stacked(samples: list[Batch]) -> Batch:
@@ -71,12 +71,12 @@ def one_by_one(source: Source) -> Iterator[Named]:
 
 
 def set_aside(source: Source, numbers: list[int], folder: Path) -> Iterator[Named]:
-    """Yield the samples with these numbers, in this order. They wait in the folder."""
+    """Give the samples with these numbers, in this order. They wait in the folder."""
     wanted = set(numbers)
     for number, (name, values) in enumerate(one_by_one(source)):
         if number in wanted:
-            save(folder / str(number), [name], stacked([dict(values)]))
-    return load(folder / str(number) for number in numbers)
+            save(folder / f"aside-{number}", [name], stacked([dict(values)]))
+    return load(folder / f"aside-{number}" for number in numbers)
 
 
 def all_but(source: Source, numbers: Container[int]) -> Source:

@@ -67,7 +67,7 @@ def ranked(trials: Trials, units: Sequence[int], start: Units) -> list[int]:
 
 
 def fewest(trials: Trials, units: Sequence[int], start: Units) -> dict[Units, Score]:
-    """Search for the fewest units to restore beside `start`, and never all. Return the trials that there was time for."""
+    """Search for the fewest units to restore beside `start`, and never all. Return the trials that were made."""
     tried: dict[Units, Score] = {}
 
     def is_safe(more: Sequence[int]) -> bool:

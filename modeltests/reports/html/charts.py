@@ -24,9 +24,11 @@ class Frame:
     high: float
 
     def x(self, index: float) -> float:
+        """Place a step, in percent."""
         return round(2 + 96 * (index / (self.count - 1) if self.count > 1 else 0.5), 1)
 
     def y(self, value: float) -> int:
+        """Place a value, in pixels from the top."""
         share = (min(value, self.high) - self.low) / (self.high - self.low)
         return round(self.height - BOTTOM - (self.height - BOTTOM - self.top) * share)
 

@@ -1,0 +1,82 @@
+"""Put advice and repairs into words, tables and a chart."""
+
+from markupsafe import Markup, escape
+
+from modeltests.common.text import counted
+from modeltests.model_pair.records import ModelQualification
+from modeltests.model_pair.repair.records import Search, Trial
+from modeltests.reports.html.charts import frame_for, text_at
+from modeltests.reports.wording import figure, percent_error
+
+_MOST_NAMED = 4  # nodes in a row; the setting has them all
+
+
+def lines(found: ModelQualification) -> list[str]:
+    """Say what was restored, and what that cost in size and speed."""
+    search, repair, said = found.search, found.repair, []
+    if repair and search and (chosen := search.chosen):
+        kept = f"{chosen.kept} of {counted(search.products, 'product')} in low precision"
+        said.append(f"the repair restores {counted(len(chosen.nodes), 'node')}, and keeps {kept}")
+        said.append("size: " + ", ".join(f"{name} {figure(size / 1e6)} MB" for name, size in repair.bytes.items()))
+        if repair.speedups:
+            said.append("speed-up: " + ", ".join(f"{name} {each:.2f}" for name, each in repair.speedups.items()))
+    return [*said, repair.outcome] if repair else said
+
+
+def to_paste(found: ModelQualification) -> dict[str, str]:
+    """Give each text that is to be copied as it is, under the words that introduce it."""
+    texts = {
+        "To make the same choice when you quantise or convert": found.search.setting if found.search else "",
+        "To search further, and write a model that passes": found.repair_command,
+    }
+    return {words: text for words, text in texts.items() if text}
+
+
+def heading(found: ModelQualification) -> str:
+    """Name the table of trials. It is empty if there is none."""
+    what = "Trials" if found.repair else "Nodes that it helped to restore"
+    return f"{what}, on {counted(found.search.samples, 'sample')}" if found.search else ""
+
+
+def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
+    """Give the trials under their heading. Each row of advice names what it restores beyond the row above."""
+    if not (search := found.search):
+        return {}
+    metrics, before = list(search.trials[0].values), list[str]()
+    rows = [["Restored", "Products kept", "Error", *metrics]]
+    for trial in search.trials:
+        if found.repair:
+            restored = counted(len(trial.nodes), "node") + (" (chosen)" if trial == search.chosen else "")
+        else:
+            restored = _some([name for name in trial.nodes if name not in before])
+        values = ["-" if (value := trial.values.get(name)) is None else f"{value:.4g}" for name in metrics]
+        rows.append([restored if trial.nodes else "nothing", str(trial.kept), percent_error(trial.error), *values])
+        before = trial.nodes
+    return {heading(found): rows}
+
+
+def chart(found: ModelQualification, search: Search) -> Markup:
+    """Plot the first required metric against the share of products that stay in low precision."""
+    requirement = next((each for each in found.requirements if each.metric in search.trials[0].values), None)
+    if not requirement:
+        return Markup()
+    known = [(each, value) for each in search.trials if (value := each.values.get(requirement.metric)) is not None]
+    frame = frame_for([requirement.limit, *(value for _, value in known)], 101, 28, 226)
+    spots = [(frame.x(100 * each.kept / max(1, search.products)), frame.y(value)) for each, value in known]
+    limit = frame.y(requirement.limit)
+    parts = [frame.line(spots), f'<line class="limit" x2="100%" y1="{limit}" y2="{limit}"/>']
+    parts.append(text_at(1, limit + 14, str(requirement), "start"))
+    for (trial, value), (x, y) in zip(known, spots, strict=True):
+        title = escape(f"{_kept(trial, search)}: {value:.4g}")
+        radius = 6 if trial == search.chosen else 3
+        parts.append(f'<circle cx="{x}%" cy="{y}" r="{radius}"><title>{title}</title></circle>')
+    return frame.svg(f"{requirement.metric} by the share of products in low precision", ("0%", "100%"), parts)
+
+
+def _kept(trial: Trial, search: Search) -> str:
+    return f"{trial.kept} of {counted(search.products, 'product')}, {counted(len(trial.nodes), 'node')} restored"
+
+
+def _some(nodes: list[str]) -> str:
+    more = f" and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else ""
+    return ", ".join(nodes[:_MOST_NAMED]) + more
