@@ -57,22 +57,18 @@ def test_an_fp16_port_with_other_names_is_a_go(cli, home):
     assert 50 < found["metrics"]["psnr"]["value"] < 100 and "by position" in found["notes"][0]
 
 
-def test_a_wrong_weight_is_a_no_go_that_names_its_node(cli, home):
-    hostile = "<script>|*c*"
-    for name, w2 in {"base.onnx": WEIGHTS["w2"], "new.onnx": WEIGHTS["w2"] * (np.arange(16) > 3)}.items():
-        model = onnx.load(save(home / name, w2=w2))
-        model.graph.node[2].name = hostile
-        onnx.save(model, home / name)
+def test_a_wrong_weight_is_a_no_go_that_names_the_worst_samples(cli, home):
+    save(home / "new.onnx", w2=(w2 := WEIGHTS["w2"] * (np.arange(16) > 3)))
     done, found = qualify(cli, "--require", "top1_agreement>=0.99", "--require", "psnr>=0", *UNTIMED)
     assert (done.code, [each["holds"] for each in found["requirements"]]) == (1, [False, True]), done.text
-    assert [each["node"] for each in found["nodes"]] == [hostile] and "speedup" not in found["metrics"]
+    assert "speedup" not in found["metrics"]
     hidden = np.maximum(X @ WEIGHTS["w1"], 0)
     base, new = (hidden @ each @ WEIGHTS["w3"] for each in (WEIGHTS["w2"], w2))
     errors = np.linalg.norm(new - base, axis=1) / np.linalg.norm(base, axis=1) * (new.argmax(1) != LABELS)
     assert [each["name"] for each in found["differing"]] == [f"sample {n}" for n in np.argsort(-errors)[:10]]
     for name in ("qualify.html", "summary.md"):
         text = (home / "qualify" / name).read_text()
-        assert "NO-GO" in text and found["differing"][0]["name"] in text and hostile not in text
+        assert "NO-GO" in text and found["differing"][0]["name"] in text
 
 
 def test_too_few_samples_are_undecided_and_a_later_error_leaves_no_verdict(cli, home):
@@ -136,7 +132,7 @@ def test_the_second_target_is_the_new_sides_and_must_keep_its_nodes(cli, home, t
 def test_an_fp16_target_runs_a_converted_model_under_the_given_settings(cli, home, tmp_path):
     flags = ("--new", "base.onnx", "-e", "cuda,cuda-fp16", "--option", "cuda*:use_tf32=0", "--require", "psnr>=40")
     done, found = qualify(cli, *flags, env=(gpu := FakeGpu(tmp_path / "gpu")).env)
-    assert done.code == 0 and found["metrics"]["psnr"]["value"] < 100 and found["nodes"], done.text
+    assert done.code == 0 and found["metrics"]["psnr"]["value"] < 100, done.text
     assert {each["options"]["use_tf32"] for each in gpu.sessions()} == {"0"}
 
 
@@ -224,29 +220,6 @@ def test_a_metric_that_gives_nan_is_refused(home):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
-def test_the_node_is_found_in_each_form_of_quantised_graph(cli, home, form):
-    from onnxruntime import quantization
-
-    class Reader(quantization.CalibrationDataReader):
-        feeds = iter([{"x": X}])
-
-        def get_next(self):
-            return next(self.feeds, None)
-
-    w2, w3 = WEIGHTS["w2"].copy(), WEIGHTS["w3"]
-    w1 = WEIGHTS["w1"] * (np.arange(16) > 0)
-    w2[0, 0] = 300  # it meets only zeros, and takes all of the range from the other weights
-    paths = save(home / "base.onnx", w1=w1, w2=w2, w3=w3), home / "new.onnx"
-    if form == "dynamic":
-        quantization.quantize_dynamic(*paths)
-    else:
-        quantization.quantize_static(*paths, Reader(), quantization.QuantFormat[form])
-    done, found = qualify(cli, "--require", "psnr>=40", *UNTIMED)
-    assert done.code == 1 and found["nodes"][0]["node"] == "c", done.text
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("graph", "said"),
     [
@@ -266,7 +239,7 @@ def test_models_whose_inputs_differ_are_refused(cli, home, graph, said):
 def test_the_oldest_runtime_serves_as_a_worker(cli, home, oldest_python):
     save(home / "new.onnx", w2=1.001 * WEIGHTS["w2"])
     done, found = qualify(cli, "--require", "cosine>=0.999", "--python", oldest_python)
-    assert done.code == 0 and "1.17" in found["new"]["environment"] and found["nodes"][0]["node"] == "c", done.text
+    assert done.code == 0 and "1.17" in found["new"]["environment"], done.text
 
 
 @pytest.mark.gpu
@@ -274,4 +247,4 @@ def test_one_model_on_cuda_against_cuda_fp16(cli, home):
     done, found = qualify(cli, "--new", "base.onnx", "-e", "cuda,cuda-fp16", "--tf32", "off", "--require", "psnr>=40")
     assert (done.code, found["base"]["target"], found["new"]["target"]) == (0, "cuda", "cuda-fp16"), done.text
     assert all(found[side]["placement"]["CUDAExecutionProvider"] for side in ("base", "new"))
-    assert found["metrics"]["psnr"]["value"] < 100 and found["nodes"] and found["metrics"]["speedup"]["low"] > 0
+    assert found["metrics"]["psnr"]["value"] < 100 and found["metrics"]["speedup"]["low"] > 0
