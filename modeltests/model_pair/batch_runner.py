@@ -8,11 +8,10 @@ from functools import partial
 from itertools import takewhile
 
 from modeltests.backends.failures import TaskFailed
-from modeltests.backends.session import SessionRequest
 from modeltests.common.errors import UserError
 from modeltests.common.text import counted
 from modeltests.common.threads import in_background, outcome
-from modeltests.model_pair.models import BASE, Side
+from modeltests.model_pair.models import BASE, NEW, Side
 from modeltests.model_pair.options import Values
 from modeltests.model_pair.records import ModelSide
 from modeltests.model_pair.samples import batches
@@ -50,7 +49,6 @@ class BatchRunner:
         self._sessions = [stack.enter_context(side.session()) for side in sides]
         self._workers: list[Call] = []
         self.opened: dict[int, OpenedStream] = {}
-        self.judged: list[SessionRequest] = []  # what gives each side's answers, which may be an emulation
         self.warnings: list[str] = []
         self.unchecked: list[str] = []  # why its answers cannot make a go
 
@@ -137,13 +135,12 @@ class BatchRunner:
                 request,
                 side.input_names,
                 first[index],
-                counts_operators=not pair.setup.provider.compiles,
+                counts_operators=len(self._sides) > 1 and not pair.setup.provider.compiles,
                 emulates_fp16=side.subject == "model",  # an emulation would hide the kernels that two builds differ in
             )
             with side.blamed():
                 self._workers.append(stack.enter_context(session.own_worker(request, Need.FRESH)))
                 self.opened[index] = seen = self._workers[index](task)
-                self.judged.append(seen.emulation or seen.session)
                 self.warnings += [f"{pair.case.model.name}: {text}" for text in session.warnings + seen.warnings]
                 require_placement(seen.placement.counts, pair.setup.target.provider, pair.decision.min_share)
             if seen.not_emulated:

@@ -61,6 +61,10 @@ class Side:
         write_data_set(folder, "input", ports, values)
         return folder
 
+    def limited_to(self, seconds: float) -> "Side":
+        """Return this side with no more time than this for a task."""
+        return replace(self, settings=replace(self.settings, timeout_s=min(self.settings.timeout_s, max(seconds, 0.1))))
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Raise SideFailed for a task that fails in the block."""

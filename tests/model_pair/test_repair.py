@@ -14,7 +14,7 @@ from onnxruntime import quantization
 import modeltests
 from modeltests.model_pair.metrics.requirements import parse
 from modeltests.model_pair.options import QualifyRequest
-from modeltests.model_pair.repair.output import check_request
+from modeltests.model_pair.repair.refusals import check_request
 from modeltests.worker.fp16 import convert
 from tests.support import models
 
@@ -50,7 +50,9 @@ def quantise(home, form="QDQ", **options):
     if form == "dynamic":
         quantization.quantize_dynamic(*paths, reduce_range=True, **options)
     else:
-        quantization.quantize_static(*paths, Calibration(), quantization.QuantFormat[form], reduce_range=True, **options)
+        quantization.quantize_static(
+            *paths, Calibration(), quantization.QuantFormat[form], reduce_range=True, **options
+        )
 
 
 def psnr(home, name):
@@ -127,7 +129,9 @@ def test_a_repair_that_fails_on_the_other_samples_is_not_written_or_tried_again(
 
 
 def test_an_overflow_in_fp16_is_repaired_on_the_cpu(home):
-    body = "a = MatMul(x, w1) \n b = Mul(a, big) \n c = Mul(b, b) \n d = Sqrt(c) \n e = Div(d, big) \n y = MatMul(e, w3)"
+    body = (
+        "a = MatMul(x, w1) \n b = Mul(a, big) \n c = Mul(b, b) \n d = Sqrt(c) \n e = Div(d, big) \n y = MatMul(e, w3)"
+    )
     convert(save(home / "base.onnx", body, big=1000), home / "new.onnx")
     found = repaired(home)
     assert found.go and found.new.emulated and found.search.chosen.kept == 2, found.verdict.line
@@ -179,10 +183,10 @@ def test_graphs_that_do_not_match_are_refused(home):
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"repair": "new.onnx"}, "would overwrite"),
-        ({"repair": "link.onnx"}, "would overwrite"),
-        ({"repair": "hard.onnx"}, "would overwrite"),
-        ({"repair": "weights.onnx"}, "would overwrite"),
+        ({"repair": "new.onnx"}, "one of the input files"),
+        ({"repair": "link.onnx"}, "one of the input files"),
+        ({"repair": "hard.onnx"}, "one of the input files"),
+        ({"repair": "weights.onnx"}, "one of the input files"),
         ({"repair": "none/out.onnx"}, "Choose a folder that exists"),
         ({"repair": "out.ort"}, "ends in .onnx"),
         ({"require": []}, "needs a limit on quality"),

@@ -3,8 +3,7 @@
 import shlex
 
 from modeltests.common.activity import doing
-from modeltests.common.errors import CaseError
-from modeltests.model_pair.models import NEW, Side, SideFailed
+from modeltests.model_pair.models import BASE, NEW, Side
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.model_pair.repair import search
@@ -14,12 +13,16 @@ from modeltests.model_pair.totals import Totals
 from modeltests.suites.compiled import form_of
 
 _BUDGET_S = 15.0
+_MOST_BYTES = 2 << 30  # of a base; a larger one would spend the budget on loading
 _WORST_SAMPLES = 2  # so that a fault which few samples show is among them
 
 
 def advise(found: ModelQualification, sides: list[Side], totals: Totals, request: QualifyRequest) -> None:
     """Add the trials that helped, and the command that repairs. A failure here is only a note."""
     if request.builds or any(map(form_of, request.models)) or not found.falls_short:
+        return
+    if (sides[BASE].pair.case.size() or 0) > _MOST_BYTES:
+        found.repair_command = _command(request, sides[NEW])
         return
     inputs = [*totals.first_samples[: QUICK_SAMPLES - _WORST_SAMPLES], *(each.inputs for each in totals.worst)]
     chosen = [(f"sample {number}", each) for number, each in enumerate(inputs[:QUICK_SAMPLES])]
@@ -31,9 +34,10 @@ def advise(found: ModelQualification, sides: list[Side], totals: Totals, request
             found.repair_command = _command(request, sides[NEW])
             trials = Trials(sides, candidate, found.requirements, OwnMetrics(), folder)
             trials.start(chosen, len(chosen), _BUDGET_S)
-            start, others = candidate.split([values for _, values in chosen])
+            start, others = trials.split()
             steps = dict(search.helpful_steps(trials, others, start))
-        except (CaseError, SideFailed) as failure:
+            steps = {restored: score for restored, score in steps.items() if candidate.keeps_enough(restored)}
+        except Exception as failure:  # whatever goes wrong here, the verdict stands
             found.notes.append(f"no nodes were tried in higher precision: {failure}")
             return
     if len(steps) > 1:
@@ -41,7 +45,7 @@ def advise(found: ModelQualification, sides: list[Side], totals: Totals, request
     elif trials.failure:
         found.notes.append(f"no nodes were tried in higher precision: {trials.failure}")
     else:
-        found.notes.append(f"in {_BUDGET_S:.0f} s at most, no few nodes were found that it helps to restore")
+        found.notes.append("a short search found no nodes that it helps to restore")
 
 
 def _command(request: QualifyRequest, new: Side) -> str:

@@ -50,7 +50,9 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
         else:
             restored = _some([name for name in trial.nodes if name not in before])
         values = ["-" if (value := trial.values.get(name)) is None else f"{value:.4g}" for name in metrics]
-        rows.append([restored if trial.nodes else "nothing", str(trial.kept), percent_error(trial.error), *values])
+        if not trial.nodes:
+            restored = "nothing" if trial is search.trials[0] else "the output's precision"
+        rows.append([restored, str(trial.kept), percent_error(trial.error), *values])
         before = trial.nodes
     return {heading(found): rows}
 

@@ -61,13 +61,10 @@ class Trials:
         """Score the candidate with these units restored. Raises OutOfTime."""
         self._require_time()
         self.count += 1
-        inputs, expected = (self.stored(kind, QUICK_SAMPLES if quick else None) for kind in ("samples", "answers"))
-        totals, side = None, self._sides[NEW]
+        inputs, expected = (self._stored(kind, QUICK_SAMPLES if quick else None) for kind in ("samples", "answers"))
+        model, totals = self._candidate.trial(restored, f"trial-{self.count}.onnx"), None  # engines are kept by name
         try:
-            with (
-                self._candidate.trial(restored) as model,
-                closing(self._run(side.with_model(model), inputs)) as answers,
-            ):
+            with closing(self._run(self._sides[NEW].with_model(model), inputs)) as answers:
                 for batch in answers:
                     base = samples.stacked([dict(values) for _, values in islice(expected, len(batch.names))])
                     batch = replace(batch, base=base)
@@ -78,10 +75,17 @@ class Trials:
             self._require_time()
             self.failure = self.failure or str(failure)
             return Score(MOST_ERROR, {})
+        finally:
+            model.unlink()
         assert totals
         return self._judged(totals)
 
-    def stored(self, kind: str, most: int | None) -> Iterator[Named]:
+    def split(self) -> tuple[Units, list[int]]:
+        """Give the units that every trial of the search restores, and the others. Raises SideFailed."""
+        inputs = samples.stacked([dict(values) for _, values in self._stored("samples", QUICK_SAMPLES)])
+        return self._candidate.split(inputs, self.seconds_left())
+
+    def _stored(self, kind: str, most: int | None) -> Iterator[Named]:
         """Yield the choosing "samples", or the base's "answers" to them."""
         return islice(samples.load(self._folder / f"{kind}-{number}" for number in range(self._batches)), most)
 
@@ -90,9 +94,8 @@ class Trials:
             raise OutOfTime
 
     def _run(self, side: Side, inputs: Iterable[Named]) -> Generator[BatchOutputs, None, None]:
-        settings = replace(side.settings, timeout_s=max(0.1, min(side.settings.timeout_s, self.seconds_left())))
         with ExitStack() as stack, claim(self._sides):
-            yield from BatchRunner(stack, [replace(side, settings=settings)]).run(samples.Replay("", inputs))
+            yield from BatchRunner(stack, [side.limited_to(self.seconds_left())]).run(samples.Replay("", inputs))
 
     def _totals(self, first: BatchOutputs, own: OwnMetrics) -> Totals:
         return Totals(first, [each.metric for each in self._required], self._sides[NEW].pair.decision.tolerances, own)

@@ -17,9 +17,8 @@ from modeltests.model_pair.options import REPAIR_BUDGET_S, QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.model_pair.repair import samples, search
 from modeltests.model_pair.repair.candidate import Candidate
-from modeltests.model_pair.repair.output import publish
 from modeltests.model_pair.repair.records import Repair
-from modeltests.model_pair.repair.trials import QUICK_SAMPLES, Trials
+from modeltests.model_pair.repair.trials import Trials
 from modeltests.model_pair.samples.sources import Source
 
 Judge = Callable[[list[Side], Source], ModelQualification]
@@ -53,14 +52,15 @@ class Repairing:
                 raise UserError(f"{self._request.models[NEW]}: no node is in lower precision than the base's. {remedy}")
             found = self._judge_candidate(folder)
             try:
+                chosen = search.Units()
                 if found.go:
-                    model = candidate.final(search.Units(), self._output.name)
                     self._record.outcome = f"the candidate needs no repair, so {self._output} is the same model"
                 else:
-                    model = candidate.final(self._choose(found, candidate, folder), self._output.name)
+                    chosen = self._choose(found, candidate, folder)
+                    candidate.save(chosen, model := folder / self._output.name)
                     found = self._judge_repaired(found, model)
                 if found.go:
-                    publish(model, self._output, self._request)
+                    candidate.save(chosen, self._output)
                     self._record.written = True
             except _NoRepair as reason:
                 self._record.outcome = f"nothing was written, because {reason}"
@@ -91,11 +91,12 @@ class Repairing:
                 trials.start(choosing, found.samples, self._request.repair_budget_s or REPAIR_BUDGET_S)
                 _require_enough(found, trials)
                 tried = {search.Units(): trials.score(search.Units())}
-                start, others = candidate.split([values for _, values in trials.stored("samples", QUICK_SAMPLES)])
+                start, others = trials.split()
             except (search.OutOfTime, SideFailed) as failure:
                 raise _NoRepair(_OUT_OF_TIME if trials.seconds_left() <= 0 else failure) from None
             repairs = search.fewest(trials, others, start)
-        out_of_time, chosen = trials.seconds_left() <= 0, search.best(repairs)
+        out_of_time = trials.seconds_left() <= 0
+        chosen = search.best({each: score for each, score in repairs.items() if candidate.keeps_enough(each)})
         self._set_aside = set(numbers[: trials.samples])
         found.search = candidate.searched(trials.samples, tried | repairs, chosen)
         if trials.failure:
