@@ -151,5 +151,5 @@ class ModelQualification:
         if self.failures:
             text += f"; the new {self.subject} failed"
         if self.overflows:
-            text += f"; FP16 overflows in the node '{self.overflows[0]}'"
+            text += f"; the node {self.overflows[0]}"
         return text

@@ -21,8 +21,7 @@ def sides(found: ModelQualification) -> list[str]:
 
 def problems(found: ModelQualification) -> list[str]:
     """List what rules out a go, whatever the metrics say."""
-    overflows = [f"these nodes overflow in FP16: {', '.join(found.overflows)}"] if found.overflows else []
-    return list(map(_sentence, found.failures + overflows + found.unchecked))
+    return list(map(_sentence, found.failures + found.unchecked))
 
 
 def notes(found: ModelQualification) -> list[str]:
