@@ -40,5 +40,6 @@ np.savez_compressed("digits.npz", Input3=held_out, labels=digits.target[100:])
 
 options = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QInt8, "reduce_range": True}
 quantize_static("fp32.onnx", "int8.onnx", Calibration(calibration), **options)
-# A common mistake: calibrating on pixels from 0 to 1, for a model that is then fed 0 to 255.
-quantize_static("fp32.onnx", "miscalibrated.onnx", Calibration(calibration / 255), **options)
+# A common mistake: calibrating on random pixels, which give the later layers other ranges than digits do.
+noise = np.random.default_rng(0).uniform(0, 255, calibration.shape).astype(np.float32)
+quantize_static("fp32.onnx", "miscalibrated.onnx", Calibration(noise), **options)

@@ -62,6 +62,7 @@ def compare(
         if found.exit_code is ExitCode.FAILED:
             found.overflows = runner.overflows([each.inputs for each in totals.worst[:_LOOKED_INSIDE]])
         found.operators = operators.differing(sides, runner.opened)
+        found.notes += operators.unfused(sides)
         if sides[NEW].settings.timed:
             timing = _time(found, speed.Speedup(sides, [seen.session for seen in runner.opened.values()]), totals)
         if found.exit_code is ExitCode.FAILED and not request.repair:

@@ -10,6 +10,7 @@ Units = frozenset[int]
 _RANKING_SHARE = 0.6  # of the time that is left
 _MOST_ADVISED = 8
 _LEAST_GAIN = 0.1  # the share of the error that a step of advice must take away
+_LITTLE_LEFT = 0.2  # of the error; it ends the advice if the few samples are too kind to the candidate to fail it
 
 
 class OutOfTime(Exception):
@@ -116,5 +117,5 @@ def helpful_steps(trials: Trials, units: Sequence[int], start: Units) -> Iterato
         for restored in steps():
             if (score := trials.score(restored)).error < last.error * (1 - _LEAST_GAIN):
                 yield restored, (last := score)
-                if not score.error or (score.meets and not first.meets):
+                if score.meets and (not first.meets or score.error < first.error * _LITTLE_LEFT):
                     return

@@ -17,9 +17,11 @@ def lines(found: ModelQualification) -> list[str]:
     if repair and search and (chosen := search.chosen):
         kept = f"{chosen.kept} of {counted(search.products, 'product')} in low precision"
         said.append(f"the repair restores {counted(len(chosen.nodes), 'node')}, and keeps {kept}")
-        said.append("size: " + ", ".join(f"{name} {figure(size / 1e6)} MB" for name, size in repair.bytes.items()))
+        sizes = (f"{figure(size / 1e6)} MB for the {name} model" for name, size in repair.bytes.items())
+        said.append(f"the size is {', '.join(sizes)}")
         if repair.speedups:
-            said.append("speed-up: " + ", ".join(f"{name} {each:.2f}" for name, each in repair.speedups.items()))
+            speedups = (f"{each:.2f} for the {name} model" for name, each in repair.speedups.items())
+            said.append(f"the speed-up is {', '.join(speedups)}")
     return [*said, repair.outcome] if repair else said
 
 
