@@ -51,8 +51,9 @@ class Candidate:
             copy_file(self._model, path, durable=True)
 
     def searched(self, samples: int, tried: dict[Units, Score], chosen: Units | None) -> Search:
-        """Make the record of these trials."""
-        trials = {restored: self._record(restored, tried[restored]) for restored in sorted(tried, key=len)}
+        """Make the record of these trials. Of those that restore as many units, it keeps the chosen or the best."""
+        by_size = {len(each): each for each in sorted(tried, key=lambda each: (each == chosen, -tried[each].error))}
+        trials = {restored: self._record(restored, tried[restored]) for restored in sorted(by_size.values(), key=len)}
         search = Search(samples, list(trials.values()))
         return search if chosen is None else replace(search, chosen=trials[chosen], setting=self._setting(chosen))
 
