@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.fp16.emulation import first_overflow
-from modeltests.accuracy.fp16.risks import at_risk
 from modeltests.backends.session import Placement, Session, SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.model_pair import true_fp16
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
-from modeltests.model_pair.tasks import FindOverflow, FindRisks, OpenedStream, OpenStream, RunBatch
+from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.values import converted
-from modeltests.worker.fp16 import open_graph
 from modeltests.worker.opening import open_for
 from modeltests.worker.tasks import Progress
 
@@ -82,13 +80,6 @@ def find_overflow(task: FindOverflow, progress: Progress) -> str:
             if found := first_overflow(task.model, Path(folder, "graph"), inputs):
                 return found
     return ""
-
-
-def find_risks(task: FindRisks, progress: Progress) -> list[str]:
-    """Run the model on the CPU, and measure its tensors."""
-    progress(f"looking for the nodes of {task.model} that FP16 would put at risk")
-    samples = feeds(batches.read(task.inputs), read_signature(task.model), task.input_names)
-    return list(at_risk(open_graph(task.model, task.folder), samples))
 
 
 def feeds(batch: Batch, signature: Signature, names: dict[str, str]) -> Iterator[dict[str, Any]]:

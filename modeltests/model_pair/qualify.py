@@ -13,6 +13,7 @@ from modeltests.model_pair.metrics import requirements
 from modeltests.model_pair.metrics.requirements import SPEEDUP
 from modeltests.model_pair.options import QualifyRequest
 from modeltests.model_pair.records import ModelQualification
+from modeltests.model_pair.repair.output import check_request
 from modeltests.options.settings import Settings
 from modeltests.runner.workspace import open_workspace
 from modeltests.suites.case import Case
@@ -28,10 +29,7 @@ def qualify_models(request: QualifyRequest, settings: Settings) -> ModelQualific
         if isinstance(path, Path) and not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
     try:
-        if request.repair or request.repair_budget_s is not None:
-            with uninterrupted():  # it imports onnx
-                from modeltests.model_pair.repair.refusals import check_request
-            check_request(request, required)
+        check_request(request, required)
         with ExitStack() as stack:
             pools = _open_pools(stack, request, settings)
             with uninterrupted():  # it imports onnx, while the workers import the runtime

@@ -53,15 +53,3 @@ class FindOverflow(Task[str]):
     inputs: Path
     input_names: dict[str, str]
     folder: Path
-
-
-@dataclass(frozen=True)
-class FindRisks(Task[list[str]]):
-    """Name the first output of each node of an FP32 model that FP16 would put at risk, on a file of samples."""
-
-    handler = "modeltests.model_pair.batch_worker:find_risks"
-    reply = list[str]
-    model: Path
-    inputs: Path
-    input_names: dict[str, str]
-    folder: Path

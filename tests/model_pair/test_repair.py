@@ -14,7 +14,7 @@ from onnxruntime import quantization
 import modeltests
 from modeltests.model_pair.metrics.requirements import parse
 from modeltests.model_pair.options import QualifyRequest
-from modeltests.model_pair.repair.refusals import check_request
+from modeltests.model_pair.repair.output import check_request
 from modeltests.worker.fp16 import convert
 from tests.support import models
 
@@ -148,10 +148,12 @@ def test_each_form_is_repaired_on_drawn_inputs_and_timed(home, form):
 
 
 @pytest.mark.slow
-def test_a_candidate_that_passes_is_written_as_it_is(home):
+@pytest.mark.parametrize("external", [False, True])
+def test_a_candidate_that_passes_is_written_as_it_is(home, external):
+    onnx.save(onnx.load(home / "new.onnx"), home / "new.onnx", save_as_external_data=external, size_threshold=200)
     found = repaired(home, "psnr>=1")
     assert found.go and found.samples == 200 and "needs no repair" in found.repair.outcome
-    assert psnr(home, "out.onnx") == psnr(home, "new.onnx")
+    assert psnr(home, "out.onnx") == psnr(home, "new.onnx") and (home / "out.onnx.data").exists() == external
 
 
 @pytest.mark.slow
@@ -171,22 +173,26 @@ def test_what_no_search_can_cure_is_said(home, options, said):
 
 @pytest.mark.slow
 def test_graphs_that_do_not_match_are_refused(home):
-    save(home / "base.onnx", "p = MatMul(x, v) \n q = Tanh(p) \n y = MatMul(q, w3)", v=W1)
+    save(
+        home / "base.onnx",
+        "p = MatMul(x, v) \n q = MatMul(p, w2) \n r = Tanh(q) \n s = MatMul(r, w3) \n y = Neg(s)",
+        v=W1,
+    )
     model = onnx.load(home / "base.onnx")
     for node in model.graph.node:
         node.name = f"other_{node.name}"
     onnx.save(model, home / "base.onnx")
-    with pytest.raises(modeltests.UserError, match="'c'"):
+    with pytest.raises(modeltests.UserError, match="cannot be matched.*p, q, s"):
         repaired(home)
 
 
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"repair": "new.onnx"}, "one of the input files"),
-        ({"repair": "link.onnx"}, "one of the input files"),
-        ({"repair": "hard.onnx"}, "one of the input files"),
-        ({"repair": "weights.onnx"}, "one of the input files"),
+        ({"repair": "new.onnx"}, "would overwrite"),
+        ({"repair": "link.onnx"}, "would overwrite"),
+        ({"repair": "hard.onnx"}, "would overwrite"),
+        ({"repair": "weights.onnx"}, "would overwrite"),
         ({"repair": "none/out.onnx"}, "Choose a folder that exists"),
         ({"repair": "out.ort"}, "ends in .onnx"),
         ({"require": []}, "needs a limit on quality"),

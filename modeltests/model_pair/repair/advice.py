@@ -1,9 +1,12 @@
 """After a no-go, try for a few seconds which nodes it helps to restore."""
 
 import shlex
+from contextlib import ExitStack
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
-from modeltests.model_pair.models import BASE, NEW, Side
+from modeltests.common.errors import CaseError
+from modeltests.model_pair.models import NEW, Side, SideFailed
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.model_pair.repair import search
@@ -11,9 +14,9 @@ from modeltests.model_pair.repair.candidate import Candidate
 from modeltests.model_pair.repair.trials import QUICK_SAMPLES, Trials
 from modeltests.model_pair.totals import Totals
 from modeltests.suites.compiled import form_of
+from modeltests.worker.parent.locks import DeviceLock
 
 _BUDGET_S = 15.0
-_MOST_BYTES = 2 << 30  # of a base; a larger one would spend the budget on loading
 _WORST_SAMPLES = 2  # so that a fault which few samples show is among them
 
 
@@ -21,23 +24,21 @@ def advise(found: ModelQualification, sides: list[Side], totals: Totals, request
     """Add the trials that helped, and the command that repairs. A failure here is only a note."""
     if request.builds or any(map(form_of, request.models)) or not found.falls_short:
         return
-    if (sides[BASE].pair.case.size() or 0) > _MOST_BYTES:
-        found.repair_command = _command(request, sides[NEW])
-        return
     inputs = [*totals.first_samples[: QUICK_SAMPLES - _WORST_SAMPLES], *(each.inputs for each in totals.worst)]
     chosen = [(f"sample {number}", each) for number, each in enumerate(inputs[:QUICK_SAMPLES])]
-    with sides[NEW].pool.folder() as folder, doing("trying which nodes it helps to restore"):
+    with ExitStack() as stack, doing("trying which nodes it helps to restore"):
         try:
-            candidate = Candidate(sides, folder)
+            end = DeviceLock.unwaited_s() + _BUDGET_S
+            candidate = Candidate(stack, sides, _BUDGET_S)
             if not candidate.units:
                 return
             found.repair_command = _command(request, sides[NEW])
-            trials = Trials(sides, candidate, found.requirements, OwnMetrics(), folder)
-            trials.start(chosen, len(chosen), _BUDGET_S)
+            trials = Trials(sides, candidate, found.requirements, OwnMetrics())
+            trials.start(chosen, len(chosen), end - DeviceLock.unwaited_s())
             start, others = trials.split()
             steps = dict(search.helpful_steps(trials, others, start))
             steps = {restored: score for restored, score in steps.items() if candidate.keeps_enough(restored)}
-        except Exception as failure:  # whatever goes wrong here, the verdict stands
+        except (TaskFailed, SideFailed, CaseError) as failure:
             found.notes.append(f"no nodes were tried in higher precision: {failure}")
             return
     if len(steps) > 1:

@@ -1,8 +1,9 @@
 """Read samples more than once, and split them into those that choose a repair and those that judge it."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Recording(Source):
         return Replay(self.place, load(self._folder / f"taken-{number}" for number in range(self._files)))
 
 
-def stacked(samples: list[Batch]) -> Batch:
+def stacked(samples: Sequence[Mapping[str, Any]]) -> Batch:
     """Make a batch of single samples."""
     return {key: batches.column([each[key] for each in samples]) for key in samples[0]} if samples else {}
 
@@ -75,7 +76,7 @@ def set_aside(source: Source, numbers: list[int], folder: Path) -> Iterator[Name
     wanted = set(numbers)
     for number, (name, values) in enumerate(one_by_one(source)):
         if number in wanted:
-            save(folder / f"aside-{number}", [name], stacked([dict(values)]))
+            save(folder / f"aside-{number}", [name], stacked([values]))
     return load(folder / f"aside-{number}" for number in numbers)
 
 

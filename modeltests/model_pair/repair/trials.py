@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
 
 from modeltests.model_pair.batch_runner import BatchOutputs, BatchRunner
 from modeltests.model_pair.metrics.group import MOST_ERROR
@@ -28,10 +27,8 @@ _MARGIN = 1.28 / 1.96  # the normal quantile for nine times in ten, over that of
 class Trials:
     """Scores trials on the choosing samples, which wait in a folder with the base's answers."""
 
-    def __init__(
-        self, sides: list[Side], candidate: Candidate, required: list[Requirement], own: OwnMetrics, folder: Path
-    ) -> None:
-        self._sides, self._candidate, self._own, self._folder = sides, candidate, own, folder
+    def __init__(self, sides: list[Side], candidate: Candidate, required: list[Requirement], own: OwnMetrics) -> None:
+        self._sides, self._candidate, self._own, self._folder = sides, candidate, own, candidate.folder
         self._required = [each for each in required if each.metric != SPEEDUP]
         self._end, self._batches = math.inf, 0
         self.samples, self.held_out, self.count = 0, 0, 0
@@ -62,11 +59,11 @@ class Trials:
         self._require_time()
         self.count += 1
         inputs, expected = (self._stored(kind, QUICK_SAMPLES if quick else None) for kind in ("samples", "answers"))
-        model, totals = self._candidate.trial(restored, f"trial-{self.count}.onnx"), None  # engines are kept by name
+        model, totals = self._candidate.write(restored, f"trial-{self.count}.onnx"), None  # engines are kept by name
         try:
             with closing(self._run(self._sides[NEW].with_model(model), inputs)) as answers:
                 for batch in answers:
-                    base = samples.stacked([dict(values) for _, values in islice(expected, len(batch.names))])
+                    base = samples.stacked([values for _, values in islice(expected, len(batch.names))])
                     batch = replace(batch, base=base)
                     totals = totals or self._totals(batch, OwnMetrics() if quick else self._own)
                     totals.add(batch)
@@ -81,8 +78,8 @@ class Trials:
         return self._judged(totals)
 
     def split(self) -> tuple[Units, list[int]]:
-        """Give the units that every trial of the search restores, and the others. Raises SideFailed."""
-        inputs = samples.stacked([dict(values) for _, values in self._stored("samples", QUICK_SAMPLES)])
+        """Give the units that every trial of the search restores, and the others."""
+        inputs = samples.stacked([values for _, values in self._stored("samples", QUICK_SAMPLES)])
         return self._candidate.split(inputs, self.seconds_left())
 
     def _stored(self, kind: str, most: int | None) -> Iterator[Named]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.common.activity import doing
 from modeltests.common.errors import UserError
 from modeltests.common.text import counted
@@ -17,9 +18,11 @@ from modeltests.model_pair.options import REPAIR_BUDGET_S, QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.model_pair.repair import samples, search
 from modeltests.model_pair.repair.candidate import Candidate
+from modeltests.model_pair.repair.output import publish
 from modeltests.model_pair.repair.records import Repair
 from modeltests.model_pair.repair.trials import Trials
 from modeltests.model_pair.samples.sources import Source
+from modeltests.suites.model_file import external_files
 
 Judge = Callable[[list[Side], Source], ModelQualification]
 _CHOOSING_SHARE, _MOST_CHOOSING = 1 / 4, 512
@@ -44,30 +47,36 @@ class Repairing:
 
     def run(self) -> ModelQualification:
         """Give the verdict on the repaired model, or on the candidate if there is none. Only a go is written."""
-        with self._sides[NEW].pool.folder() as folder:
-            with doing("matching the two graphs"):
-                candidate = Candidate(self._sides, folder)
-            if not candidate.units:
-                remedy = "Give --new a quantised or FP16 file that was made from it."
-                raise UserError(f"{self._request.models[NEW]}: no node is in lower precision than the base's. {remedy}")
-            found = self._judge_candidate(folder)
-            try:
-                chosen = search.Units()
-                if found.go:
-                    self._record.outcome = f"the candidate needs no repair, so {self._output} is the same model"
-                else:
-                    chosen = self._choose(found, candidate, folder)
-                    candidate.save(chosen, model := folder / self._output.name)
-                    found = self._judge_repaired(found, model)
-                if found.go:
-                    candidate.save(chosen, self._output)
-                    self._record.written = True
-            except _NoRepair as reason:
-                self._record.outcome = f"nothing was written, because {reason}"
+        try:
+            with ExitStack() as stack:
+                found = self._repair(Candidate(stack, self._sides))
+        except TaskFailed as failure:
+            raise UserError(f"{self._request.models[NEW]} cannot be repaired. {failure}") from None
         if not self._record.written and self._output.exists():
             found.notes.append(f"{self._output} is left from before, and this verdict is not about it")
         found.notes += self._notes
         found.repair = self._record
+        return found
+
+    def _repair(self, candidate: Candidate) -> ModelQualification:
+        model = self._request.models[NEW]
+        if not candidate.units:
+            remedy = "Give --new a quantised or FP16 file that was made from it."
+            raise UserError(f"{model}: no node is in lower precision than the base's. {remedy}")
+        found = self._judge_candidate(candidate.folder)
+        if found.go:
+            self._record.outcome = f"the candidate needs no repair, so {self._output} is the same model"
+            if external_files(model):  # they must take its new name
+                model = candidate.write(search.Units(), self._output.name, stands_alone=True)
+        else:
+            try:
+                model = candidate.write(self._choose(found, candidate), self._output.name, stands_alone=True)
+                found = self._judge_repaired(found, model)
+            except _NoRepair as reason:
+                self._record.outcome = f"nothing was written, because {reason}"
+        if found.go:
+            publish(model, self._output)
+            self._record.written = True
         return found
 
     def _judge_candidate(self, folder: Path) -> ModelQualification:
@@ -78,21 +87,21 @@ class Repairing:
                 self._open_source = lambda _: recording.again()
             return self._judge(self._sides, source)
 
-    def _choose(self, found: ModelQualification, candidate: Candidate, folder: Path) -> search.Units:
+    def _choose(self, found: ModelQualification, candidate: Candidate) -> search.Units:
         """Search on a part of the samples, which is taken from all over them. Raises _NoRepair."""
         _require_cure(found)
         count = min(_MOST_CHOOSING, math.ceil(found.samples * _CHOOSING_SHARE))
         numbers = random.Random(0).sample(range(found.samples), count)
         with ExitStack() as stack:
-            choosing = samples.set_aside(self._open_source(stack), numbers, folder)
-        trials = Trials(self._sides, candidate, found.requirements, self._request.own, folder)
+            choosing = samples.set_aside(self._open_source(stack), numbers, candidate.folder)
+        trials = Trials(self._sides, candidate, found.requirements, self._request.own)
         with doing(lambda: f"repairing, in trial {trials.count}, with {max(0, trials.seconds_left()):.0f} s left"):
             try:
                 trials.start(choosing, found.samples, self._request.repair_budget_s or REPAIR_BUDGET_S)
                 _require_enough(found, trials)
                 tried = {search.Units(): trials.score(search.Units())}
                 start, others = trials.split()
-            except (search.OutOfTime, SideFailed) as failure:
+            except (search.OutOfTime, SideFailed, TaskFailed) as failure:
                 raise _NoRepair(_OUT_OF_TIME if trials.seconds_left() <= 0 else failure) from None
             repairs = search.fewest(trials, others, start)
         out_of_time = trials.seconds_left() <= 0
