@@ -14,7 +14,7 @@ from onnxruntime import quantization
 import modeltests
 from modeltests.model_pair.metrics.requirements import parse
 from modeltests.model_pair.options import QualifyRequest
-from modeltests.model_pair.repair.output import check_request
+from modeltests.model_pair.repair.output import check_request, publish
 from modeltests.worker.fp16 import convert
 from tests.support import models
 
@@ -153,7 +153,7 @@ def test_a_candidate_that_passes_is_written_as_it_is(home, external):
     onnx.save(onnx.load(home / "new.onnx"), home / "new.onnx", save_as_external_data=external, size_threshold=200)
     found = repaired(home, "psnr>=1")
     assert found.go and found.samples == 200 and "needs no repair" in found.repair.outcome
-    assert psnr(home, "out.onnx") == psnr(home, "new.onnx") and (home / "out.onnx.data").exists() == external
+    assert psnr(home, "out.onnx") == psnr(home, "new.onnx")
 
 
 @pytest.mark.slow
@@ -182,7 +182,7 @@ def test_graphs_that_do_not_match_are_refused(home):
     for node in model.graph.node:
         node.name = f"other_{node.name}"
     onnx.save(model, home / "base.onnx")
-    with pytest.raises(modeltests.UserError, match="cannot be matched.*p, q, s"):
+    with pytest.raises(modeltests.UserError, match=r"cannot be matched.*p, q, s"):
         repaired(home)
 
 
@@ -210,3 +210,13 @@ def test_a_repair_that_could_not_be_made_or_written_is_refused(tmp_path, changes
     request = replace(QualifyRequest((base, new), None, ["psnr>=35"], repair="out.onnx"), **changes)
     with pytest.raises(modeltests.UserError, match=said):
         check_request(replace(request, repair=request.repair and tmp_path / request.repair), parse(request.require))
+
+
+def test_a_model_is_published_with_its_weights(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    model = save(scratch / "out.onnx")
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="out.onnx.data", size_threshold=0)
+    (tmp_path / "out.onnx").write_bytes(b"earlier")
+    publish(model, tmp_path / "out.onnx")
+    assert onnx.load(tmp_path / "out.onnx") == onnx.load(model)
+    assert {each.name for each in tmp_path.iterdir()} == {"scratch", "out.onnx", "out.onnx.data"}
