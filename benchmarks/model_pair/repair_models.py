@@ -21,6 +21,7 @@ from onnxruntime import quantization
 from benchmarks.accuracy.choosing_models import ultraface
 
 TOKENS = 32
+CROWD = 7  # faces along each side of a picture
 PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 SETS = {"calibration": 16, "samples": 200, "fresh": 200}
 
@@ -60,14 +61,14 @@ def crops(_exports, count, inputs):
 
 
 def faces(_exports, count, inputs):
-    """Pictures of four crops of the astronaut's portrait, each of another size and place."""
+    """Crowds of small faces, each a crop of the astronaut's portrait. Large faces survive any quantisation."""
     random, portrait, made = np.random.default_rng(0), photograph("astronaut.png"), []
     for _ in range(count):
         picture = portrait.resize((320, 240))
-        for place in range(4):
+        for place in range(CROWD**2):
             width, left, top = random.integers(260, 440), random.integers(30, 70), random.integers(40)
-            part = portrait.crop((left, top, left + width, top + width * 3 // 4)).resize((160, 120))
-            picture.paste(part, (place % 2 * 160, place // 2 * 120))
+            part = portrait.crop((left, top, left + width, top + width * 3 // 4)).resize((320 // CROWD, 240 // CROWD))
+            picture.paste(part, (place % CROWD * part.width, place // CROWD * part.height))
         made.append((np.float32(picture) - 127) / 128)
     return {inputs[0]: np.stack(made).transpose(0, 3, 1, 2)}
 

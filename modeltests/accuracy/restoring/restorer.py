@@ -3,7 +3,7 @@
 restorer = Restorer(base, candidate, scratch / "restoring")
 chosen = [unit for unit in restorer.units if not unit.has_weights]
 session = open_it(restorer.trial(chosen))
-restorer.save(chosen, Path("repaired.onnx"))
+restorer.save(chosen, scratch / "final/model.onnx")
 """
 
 from collections.abc import Iterable
@@ -12,11 +12,10 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper
 
-from modeltests.accuracy.restoring.destination import data_file, require_no_input
 from modeltests.accuracy.restoring.matching import Match
 from modeltests.accuracy.restoring.splicing import Parts, Splice, weights_of
 from modeltests.accuracy.restoring.units import Unit, find_units
-from modeltests.common.files import replacing, write_atomically
+from modeltests.common.files import write_atomically
 from modeltests.suites.model_file import external_files, opset
 from modeltests.worker.graphs import Graph
 
@@ -54,21 +53,20 @@ class Restorer:
         return self.folder / name
 
     def save(self, restored: Iterable[Unit], path: Path) -> list[Path]:
-        """Write that model so that it stands alone, and list its files.
+        """Write that model in a scratch folder so that it stands alone, and list its files.
 
         Its weights go to PATH.data if either input has external ones, or if they are too large for one file.
         """
-        require_no_input(path, self._inputs)
         model = self.model(restored)
         weights = [tensor for tensor in weights_of(model) if external_data_helper.uses_external_data(tensor)]
         size = model.ByteSize() + sum(external_data_helper.ExternalDataInfo(each).length for each in weights)
         path.parent.mkdir(parents=True, exist_ok=True)
         if size < _MOST_BYTES and not any(map(external_files, self._inputs)):
             external_data_helper.load_external_data_for_model(model, str(self.folder))
-            write_atomically(path, model.SerializeToString())
+            path.write_bytes(model.SerializeToString())
             return [path]
-        data = data_file(path)
-        with replacing(path) as graph_file, replacing(data) as file:
+        data = path.with_name(f"{path.name}.data")
+        with data.open("wb") as file:
             for tensor in weights:
                 place = external_data_helper.ExternalDataInfo(tensor)
                 file.write(bytes(-file.tell() % _ALIGNMENT))
@@ -78,8 +76,7 @@ class Restorer:
                 with (self.folder / place.location).open("rb") as source:
                     source.seek(place.offset or 0)
                     file.write(source.read(place.length))
-            graph_file.write(model.SerializeToString())
-            path.unlink(missing_ok=True)  # an earlier model must never be left with these weights
+        path.write_bytes(model.SerializeToString())
         return [path, data]
 
 
