@@ -74,6 +74,7 @@ class Splice:
 
     def model(self) -> onnx.ModelProto:
         """Make the model, with only the nodes and weights that its outputs need."""
+        self._skip_idle_casts()
         self._guard_weights()
         self._quantise_apart()
         nodes, tensors = self._needed()
@@ -150,6 +151,13 @@ class Splice:
             self._add("Sum", node.output, BASE + name)
         self._makers[node.output[0]] = node
 
+    def _skip_idle_casts(self) -> None:
+        """Leave out each Cast from FP16 to FP16. ONNX Runtime's optimiser can break the graph as it removes one."""
+        for name, node in self._makers.items():
+            kinds = {self._match.types.get(each) for each in (*node.input, name)}
+            if node.op_type == "Cast" and kinds == {onnx.TensorProto.FLOAT16}:
+                self._same.setdefault(name, node.input[0])
+
     def _guard_weights(self) -> None:
         """Put a Sum of one input before each restored product that follows a DequantizeLinear.
 
@@ -194,7 +202,7 @@ class Splice:
         self._makers[output] = helper.make_node(operator, inputs, [output], label, **attributes)
 
     def _resolve(self, name: str) -> str:
-        return self._same.get(name, name)
+        return self._resolve(self._same[name]) if name in self._same else name
 
     def _needed(self) -> tuple[list[onnx.NodeProto], dict[str, None]]:
         nodes: dict[int, onnx.NodeProto] = {}
