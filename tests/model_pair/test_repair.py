@@ -91,7 +91,7 @@ def test_the_advice_helps_and_its_command_repairs(cli, home):
     assert found["search"]["chosen"]["nodes"] == [HOSTILE] and "keeps 2 of 3 products" in done.out
     assert found["repair"]["written"] and found["new"]["model"] == str(home / "new-repaired.onnx")
     assert psnr(home, "new.onnx") < 35 < psnr(home, "new-repaired.onnx")
-    quantise(home, nodes_to_exclude=advice["chosen"]["nodes"])
+    quantise(home, **eval(f"dict({advice['setting']})"))
     assert psnr(home, "new.onnx") > 35
 
 

@@ -69,6 +69,9 @@ class Candidate:
         if not (names := list(dict.fromkeys(name for unit in units for name in unit.setting))):
             return ""
         text = f"{'node_block_list' if self._is_fp16 else 'nodes_to_exclude'}={names!r}"
+        unrounded = sorted({self.units[number].operator for number in self._products - restored} & {"Gemm", "MatMul"})
+        if unrounded and not (self._is_fp16 or all(unit.gains for unit in units)):  # as the trials hand them on
+            text += f", extra_options={{'OpTypesToExcludeOutputQuantization': {unrounded!r}}}"
         if unnamed := sum(unit.unnamed for unit in units):
             text += f"  # and {counted(unnamed, 'node')} that you must first give a name"
         return text

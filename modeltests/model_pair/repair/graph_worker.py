@@ -25,6 +25,7 @@ def match_graphs(task: MatchGraphs, progress: Progress) -> Matched:
     gaining = _gaining(restorer.units)
     units = [
         Restorable(
+            unit.operator,
             [name or unit.name for name in unit.nodes],
             node_names([unit]),
             unit.nodes.count(""),

@@ -10,6 +10,7 @@ from modeltests.worker.tasks import Task
 class Restorable:
     """One unit of the candidate."""
 
+    operator: str  # of its main node
     nodes: list[str]  # of the base; one that has no name goes by the unit's
     setting: list[str]  # the names by which a quantiser or a converter would leave it out
     unnamed: int  # how many of its nodes that misses

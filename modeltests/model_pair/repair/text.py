@@ -28,7 +28,9 @@ def lines(found: ModelQualification) -> list[str]:
 def to_paste(found: ModelQualification) -> dict[str, str]:
     """Give each text that is to be copied as it is, under the words that introduce it."""
     texts = {
-        "To make the same choice when you quantise or convert": found.search.setting if found.search else "",
+        "To make this choice in the quantiser or converter, whose result you must qualify again": found.search.setting
+        if found.search
+        else "",
         "To search further, and write a model that passes": found.repair_command,
     }
     return {words: text for words, text in texts.items() if text}

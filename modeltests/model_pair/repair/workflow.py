@@ -111,8 +111,11 @@ class Repairing:
         if trials.failure:
             self._notes.append(f"a trial failed: {trials.failure}")
         if chosen is None:
-            only_base = "only the base itself would pass. Quantise it another way, or require less"
-            raise _NoRepair(_OUT_OF_TIME if out_of_time else only_base)
+            if out_of_time:
+                raise _NoRepair(_OUT_OF_TIME)
+            if trials.failure:
+                raise _NoRepair("no trial passed, and not all could be run")
+            raise _NoRepair("only the base itself would pass. Quantise it another way, or require less")
         if out_of_time:
             self._notes.append("the time ran out, so a larger --repair-budget may find a repair that restores less")
         return chosen
@@ -130,7 +133,7 @@ class Repairing:
         for name, each in {"candidate": before, "repaired": found}.items():
             if (speedup := each.metrics.get(SPEEDUP)) and speedup.value:
                 record.speedups[name] = speedup.value
-        basis = f"was chosen on {counted(len(self._set_aside), 'sample')} and judged on the {found.samples} others"
+        basis = f"was chosen on {counted(len(self._set_aside), 'sample')} and judged on the others"
         if found.go:
             record.outcome = f"the repair {basis}, and is in {self._output}"
         else:
