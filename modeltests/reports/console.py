@@ -4,7 +4,17 @@ import textwrap
 from pathlib import Path
 
 from modeltests.reports import changes, speed
-from modeltests.reports.wording import UNUSED, describe, details, draws, kept_in_fp32, paragraphs, table, unused_files
+from modeltests.reports.wording import (
+    UNUSED,
+    describe,
+    details,
+    draws,
+    kept_in_fp32,
+    output_notes,
+    paragraphs,
+    table,
+    unused_files,
+)
 from modeltests.results.records import Covered, Result, Status
 from modeltests.results.run import Run, needs_attention, weak_checks
 
@@ -67,7 +77,7 @@ def _notes(result: Result) -> list[str]:
         notes.append(f"note: {pair}: {Covered(result.nodes.second_opinions, result.nodes.checked)}")
     notes += [f"note: {pair}: {line}" for line in kept_in_fp32(result, 1)]
     notes += [f"warning: {pair}: {warning}" for warning in result.warnings]
-    notes += dict.fromkeys(f"note: {pair}: {check.name}: {check.note}" for check in result.outputs if check.note)
+    notes += [f"note: {pair}: {line}" for line in output_notes(result)]
     if weak := dict.fromkeys(check.name for check in weak_checks(result)):
         notes.append(f"weak: {pair}: a wrong answer could pass too for {', '.join(weak)}")
     return notes

@@ -6,7 +6,7 @@ from modeltests.common.text import counted, printable
 from modeltests.results.records import Environment, Result, in_words
 from modeltests.results.run import Run
 
-_MOST_OUTPUTS, _MOST_UNUSED = 10, 30
+_MOST_OUTPUTS, _MOST_UNUSED, _MOST_NAMED = 10, 30, 3
 UNUSED = "These files look like a model, an archive or test data, and were not used:"
 _REMEDIES = {
     (".tar.gz", ".tgz", ".tar", ".zip"): " (unpack it, or give it as a suite of its own)",
@@ -61,12 +61,24 @@ def kept_in_fp32(result: Result, most: int = 3) -> list[str]:
     return [f"kept {counted(len(kept), 'node')} in FP32: {named}{more}"]
 
 
+def output_notes(result: Result) -> list[str]:
+    """Give each note about a result's outputs once, after the names of the first that it is about."""
+    by_note: dict[str, list[str]] = {}
+    for note, name in dict.fromkeys((check.note, check.name) for check in result.outputs if check.note):
+        by_note.setdefault(note, []).append(name)
+    lines = []
+    for note, names in by_note.items():
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        lines.append(f"{', '.join(names[:_MOST_NAMED])}{more}: {note}")
+    return lines
+
+
 def details(result: Result) -> str:
     """Describe a result in full: its message, notes and rules, and how to reproduce it."""
     lines = [result.message]
     wrong = [check for check in result.outputs if not check.passed]
     lines += [f"{check.data_set}: {check.name}: {check.message}" for check in wrong[1:_MOST_OUTPUTS]]
-    lines += dict.fromkeys(f"note: {check.name}: {check.note}" for check in result.outputs if check.note)
+    lines += [f"note: {line}" for line in output_notes(result)]
     lines += [f"warning: {warning}" for warning in result.warnings]
     lines += [f"note: {line}" for line in kept_in_fp32(result)]
     lines += [f"drawn: {line}" for line in draws(result)]

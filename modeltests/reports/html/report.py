@@ -10,7 +10,7 @@ from pathlib import Path
 from modeltests.common.codec import encode
 from modeltests.reports.html.pages import page
 from modeltests.reports.speed import SpeedUp, speed_up, why_unlike
-from modeltests.reports.wording import describe, kept_in_fp32
+from modeltests.reports.wording import describe, kept_in_fp32, output_notes
 from modeltests.results import noise
 from modeltests.results.records import HISTOGRAM_EDGES, Result, Status, Timing
 from modeltests.results.run import Run, severity, weak_checks, without_secrets
@@ -123,7 +123,7 @@ def _remarks(result: Result) -> list[str]:
     return [
         *filter(None, [result.message, *result.warnings]),
         *kept_in_fp32(result),
-        *dict.fromkeys(f"{check.name}: {check.note}" for check in result.outputs if check.note),
+        *output_notes(result),
         *([f"weak: a wrong answer could pass too for output {', '.join(weak)}"] if weak else []),
     ]
 
