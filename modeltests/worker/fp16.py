@@ -1,7 +1,6 @@
 """Convert a model to FP16. Its inputs and outputs stay FP32, so its test data still fits."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from modeltests.backends.ort import custom_ops
-from modeltests.common.nodes import CONTROL_FLOW, reads, with_inner
+from modeltests.common.nodes import CONTROL_FLOW, reads
 from modeltests.worker.graphs import Graph
 
 SHAPES = ("Shape", "Size")  # they read no values
@@ -35,33 +34,26 @@ def stays_in_fp32(node: onnx.NodeProto) -> bool:
 
 def open_graph(source: Path, folder: Path) -> Graph:
     """Copy a model into a folder, with the types of its tensors as far as they can be found."""
-    graph = Graph(source, folder / "graph", inline=True)
-    with suppress(Exception):  # the target may have a kernel that the CPU lacks, and will say so if the model is bad
-        return graph.find_types()
-    graph.declare(onnx.shape_inference.infer_shapes(graph.whole()).graph.value_info)
-    return graph
+    return Graph(source, folder / "graph", inline=True).guess_types()
 
 
-def convert(source: Path, destination: Path, kept: Collection[str] = ()) -> float:
+def convert(source: Path, destination: Path, kept: Collection[str] = ()) -> None:
     """Convert a model's file, as `write_in_fp16` does a graph."""
     with TemporaryDirectory(dir=destination.parent) as folder:
-        return write_in_fp16(open_graph(source, Path(folder)), destination, kept)
+        write_in_fp16(open_graph(source, Path(folder)), destination, kept)
 
 
-def write_in_fp16(graph: Graph, destination: Path, kept: Collection[str]) -> float:
-    """Convert all but the nodes that make the tensors of `kept`. Return the share converted, quantisation aside."""
+def write_in_fp16(graph: Graph, destination: Path, kept: Collection[str]) -> onnx.ModelProto:
+    """Convert all but the nodes that make the tensors of `kept`. Return the model that was written."""
     model, spared = graph.typed(), set(kept)
     onnx.load_external_data_for_model(model, str(graph.folder))
-    converter, converted = _Converter(graph, model.graph), 0
+    converter = _Converter(graph, model.graph)
     for node in model.graph.node:
-        lowered = spared.isdisjoint(node.output) and not stays_in_fp32(node)
-        converter.add(node, lowered=lowered)
-        converted += lowered
+        converter.add(node, lowered=spared.isdisjoint(node.output) and not stays_in_fp32(node))
     converter.finish()
     model.ir_version = max(model.ir_version, 4)
     onnx.save(model, str(destination), save_as_external_data=True, location=f"{destination.stem}-weights.bin")
-    total = sum(node.op_type not in ("QuantizeLinear", "DequantizeLinear") for node in with_inner(graph.nodes))
-    return converted / max(total, 1)
+    return model
 
 
 class _Converter:

@@ -10,7 +10,7 @@ from onnx import helper, inliner, numpy_helper, version_converter
 
 from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
-from modeltests.common.nodes import in_order, reads, with_inner
+from modeltests.common.nodes import in_order, reads
 from modeltests.suites.compiled import require_plain
 
 Values = Mapping[str, Any]
@@ -121,6 +121,14 @@ class Graph:
         self.declare(self._typed.graph.value_info)
         return self
 
+    def guess_types(self) -> "Graph":
+        """Work out as many types as can be, and return the graph."""
+        try:
+            return self.find_types()
+        except Exception:  # the target may have a kernel that the CPU lacks, and will say so if the model is bad
+            self.declare(onnx.shape_inference.infer_shapes(self.whole()).graph.value_info)
+            return self
+
     def type_of(self, name: str) -> int:
         """Give the type of a tensor's elements, or 0 if that is not known."""
         if name in self._weights:
@@ -130,13 +138,6 @@ class Graph:
     def dims_of(self, weight: str) -> Sequence[int]:
         """Give the shape of a weight."""
         return tuple(self._weights[weight].dims)
-
-    def has_fp16(self) -> bool:
-        """Say whether a node, in a subgraph or not, computes in FP16."""
-        inner = (each.g for node in with_inner((self._typed or self._model).graph.node) for each in node.attribute)
-        kinds = {port.type.tensor_type.elem_type for graph in inner for port in graph.value_info}
-        nodes = (node for node in self.nodes if node.op_type not in ("Cast", "CastLike"))
-        return onnx.TensorProto.FLOAT16 in kinds | {self.type_of(name) for node in nodes for name in node.input}
 
     def typed(self) -> onnx.ModelProto:
         """Make a model like the original, with the types that are known and the shapes that it declares."""

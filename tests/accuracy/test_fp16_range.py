@@ -10,7 +10,9 @@ from onnx.reference import ReferenceEvaluator
 
 from modeltests.accuracy.fp16.emulation import emulate, first_overflow
 from modeltests.accuracy.fp16.risks import at_risk
+from modeltests.accuracy.fp16.task import convert_to_fp16
 from modeltests.worker.fp16 import convert, open_graph
+from modeltests.worker.tasks import ConvertToFp16
 from tests.support import models
 from tests.support.fake_gpu import FakeGpu
 
@@ -18,7 +20,7 @@ X = np.float32([[1, 2, 3, 4]])
 SQUARE = "s = Mul(x, x) \n r = Sqrt(s) \n y = Tanh(r)"
 MASKED = "on = Greater(x, limit) \n off = Cast <to = 1> (on) \n mask = Mul(off, fill) \n"
 ATTENDS = f"{MASKED} a = Add(x, mask) \n b = Add(a, mask) \n y = Softmax(b)"
-SQUARES = "p = Pow(x, two) \n m = ReduceMean(p) \n v = Add(m, eps) \n r = Sqrt(v) \n"
+SQUARES = "p = Pow(x, two) \n m = ReduceMean <axes = [-1]> (p) \n v = Add(m, eps) \n r = Sqrt(v) \n"
 FUSED, UNFUSED = f"{SQUARES} n = Div(x, r) \n y = Mul(n, two)", f"{SQUARES} n = Div(two, r) \n y = Mul(x, n)"
 CONSTANTS = "float two = {2}, float eps = {1e-12}, float fill = {-1e30}, float limit = {2.5}, float huge = {1e6}"
 
@@ -86,6 +88,54 @@ def test_the_emulation_spoils_an_answer_only_where_a_gpu_would_and_names_the_nod
     assert np.allclose(run(emulate(half, tmp_path / "emulated"), x), run(source, x), rtol=5e-3) != bool(named)
     found = first_overflow(half, tmp_path / "walked", {"x": x})
     assert found.startswith(named) and bool(found) == bool(named)
+
+
+NORMS = {
+    "a plain one": FUSED,
+    "a positive axis": FUSED.replace("[-1]", "[1]"),
+    "the first axis": FUSED.replace("[-1]", "[0]"),
+    "no scale": FUSED.replace("Mul(n, two)", "Tanh(n)"),
+    "a root that is read again": FUSED.replace("y = Mul(n, two)", "z = Mul(n, two) \n y = Add(z, r)"),
+    "a reciprocal": UNFUSED,
+}
+
+
+@pytest.mark.parametrize("body", NORMS.values(), ids=list(NORMS))
+def test_the_emulation_spares_the_squares_of_a_norm_only_if_the_runtime_fuses_it(tmp_path, body):
+    source, settings = write(tmp_path, body.replace("n, two", "n, ones")), onnxruntime.SessionOptions()
+    settings.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(source, settings, providers=["CPUExecutionProvider"])
+    is_fused = any("LayerNorm" in node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
+    convert(source, half := tmp_path / "half.onnx")
+    assert np.allclose(run(emulate(half, tmp_path / "emulated"), 100 * X), run(source, 100 * X), 5e-3) == is_fused
+
+
+HALF = "h = Cast <to = 10> (x) \n {} \n f = Cast <to = 1> (i) \n"
+PRODUCT = "p = MatMul(f, ones) \n y = Mul(x, p)"
+SUPPLIED = {
+    "a lookup in FP16": (HALF.format("i = Identity(h)") + "y = Tanh(f)", True, []),
+    "a sum in FP16": (HALF.format("i = Add(h, h)") + PRODUCT, True, []),
+    "all in FP16": (HALF.format("i = Add(h, h)") + "y = Identity(f)", False, []),
+    "one product in FP16": (
+        HALF.format("t = Transpose(h) \n i = MatMul(t, h)") + "g = MatMul(x, f) \n y = MatMul(g, f)",
+        False,
+        ["as it is supplied, FP16 is used for only 1 of its 3 products"],
+    ),
+    "no product that can be": (
+        "a = Tanh(x) \n b = Tanh(a) \n c = Tanh(b) \n d = Tanh(c) \n f = Mul(d, huge) \n" + PRODUCT,
+        True,
+        ["once it is converted, FP16 is used for only 0 of its 1 product"],
+    ),
+}
+
+
+@pytest.mark.parametrize("body, is_converted, warnings", SUPPLIED.values(), ids=list(SUPPLIED))
+def test_a_little_fp16_does_not_let_a_model_run_in_fp32_unsaid(tmp_path, body, is_converted, warnings):
+    source, half = write(tmp_path, body), tmp_path / "half.onnx"
+    np.savez(data := tmp_path / "test_data_0.npz", x=X)
+    made = convert_to_fp16(ConvertToFp16(source, half, (data,)), print)
+    assert (made.model, made.warnings) == (half if is_converted else source, warnings)
+    np.testing.assert_allclose(run(made.model, X), run(source, X), rtol=5e-3)
 
 
 def test_a_run_lists_what_it_kept_bounds_the_mixed_model_and_leaves_an_fp16_model_alone(cli, suite, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from modeltests.accuracy.fp16.risks import at_risk
+from modeltests.accuracy.fp16.share import share_in_fp16
 from modeltests.worker.fp16 import convert, open_graph
 from tests.support import models
 
@@ -23,7 +24,8 @@ WEIGHT_AS_INPUT = "g (float[1,4] x, float[1] w) => (float[1,4] y) <float[1] w = 
 def test_a_converted_model_is_valid_computes_in_fp16_and_keeps_fp32_ports(tmp_path, text):
     source = (models.write_case(tmp_path, text) if text else models.with_external_weights(tmp_path)) / "model.onnx"
     half = tmp_path / "half.onnx"
-    assert convert(source, half) == (0.4 if text == CAPTURING else 1)
+    convert(source, half)
+    assert share_in_fp16(onnx.load(half))[:2] == ((2, 3) if text == CAPTURING else (1, 1))
     onnx.checker.check_model(half, full_check=True)
     assert any(port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for port in onnx.load(half).graph.value_info)
     sessions = (onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]) for path in (source, half))

@@ -49,7 +49,7 @@ MOVES = frozenset(
     Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
 )
 SATURATING = ("Sigmoid", "Tanh", "Erf")  # the CPU's have a small absolute error, even where the result is near zero
-_PRODUCTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
+PRODUCTS = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
 _SUMS = re.compile("Reduce|Norm|Pool|Sum|Mean|Softmax|Loss|DFT|STFT|LRN|Det|Resize|GridSample|RoiAlign|Linear[CR]|SVM")
 _FIRST_INPUT_ONLY = re.compile("Resize|Upsample|[Qq]uantize|QLinear|QGemm|Integer")  # the rest are sizes or scales
 
@@ -98,6 +98,6 @@ def reading(node: onnx.NodeProto, position: int, products: Format, constant: boo
         return None
     if "Quantize" in operator and not position and not constant:
         return QUANTISED
-    if _PRODUCTS.search(operator):
+    if PRODUCTS.search(operator):
         return products
     return FP32 if _SUMS.search(operator) else EXACT

@@ -15,6 +15,7 @@ from modeltests.accuracy.calibration.int8_inputs import int8_inputs
 from modeltests.accuracy.calibration.recurrence import can_step, in_steps
 from modeltests.accuracy.calibration.rounders import PLAIN, SLOTS, Rounders
 from modeltests.results.calibration import Arithmetic
+from modeltests.worker.fp16 import SHAPES
 from modeltests.worker.graphs import OWN
 
 _FEW = 8  # a constant of no more elements is a factor or a size, whose one error is known and need not be drawn
@@ -146,7 +147,7 @@ class Rewrite:
         literal = node.op_type in ("Constant", "ConstantOfShape")
         drawn = [tensor for tensor in inputs if tensor.slot != PLAIN]
         large = literal and any(_is_drawn(attribute.t) for attribute in node.attribute)
-        plain = node.op_type in ("Shape", "Size") or (known and not drawn and not large)
+        plain = node.op_type in SHAPES or (known and not drawn and not large)
         slot, held = PLAIN if plain else None, EXACT if literal else min(storage, FP32)
         if moves:
             held = min([storage, *(tensor.held_in for tensor in inputs if tensor.held_in)])

@@ -9,6 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from modeltests.accuracy.calibration.formats import FP16_MAX
 from modeltests.accuracy.calibration.rewrite import Rewrite
+from modeltests.accuracy.fp16.fused_norms import inside_norms
+from modeltests.accuracy.fp16.share import has_fp16
 from modeltests.accuracy.nodes.walk import Walk
 from modeltests.common.nodes import with_inner
 from modeltests.results.calibration import Arithmetic
@@ -20,7 +22,7 @@ _WIDE = "::wide"  # after the name of a graph's output, for its value before it 
 def emulate(source: Path, folder: Path) -> Path | None:
     """Write into a new folder a model that has the same ports and true FP16, or return None if there is no FP16."""
     graph = Graph(source, folder, inline=True)
-    return _write(graph)[0] if graph.find_types().has_fp16() else None
+    return _write(graph)[0] if has_fp16(graph.find_types().typed()) else None
 
 
 def first_overflow(source: Path, folder: Path, inputs: Values) -> str:
@@ -57,7 +59,7 @@ def _has_fill(value: Any) -> bool:
 def _write(graph: Graph) -> tuple[Path, set[str]]:
     """Write the emulation beside a graph's weights. Return it with the names of the nodes' outputs that it rounds."""
     model = graph.typed()
-    fused = _inside_norms(graph)
+    fused = inside_norms(graph, model)
     for port in model.graph.value_info:
         if port.name in fused and port.type.tensor_type.elem_type == TensorProto.FLOAT16:
             port.type.tensor_type.elem_type = TensorProto.FLOAT
@@ -82,27 +84,3 @@ def _restore_outputs(graph: onnx.GraphProto, ports: list[onnx.ValueInfoProto]) -
         if port.name in renamed:
             graph.node.append(helper.make_node("Cast", [own.name], [port.name], to=port.type.tensor_type.elem_type))
         own.CopyFrom(port)
-
-
-def _inside_norms(graph: Graph) -> set[str]:
-    """Name the tensors between the square and the root of each layer norm that ONNX Runtime fuses on a GPU.
-
-    Its kernel holds them in FP32. It fuses `x / sqrt(mean(x ** 2) + epsilon)`, and not `x * (1 / sqrt(...))`.
-    """
-
-    def maker(name: str) -> onnx.NodeProto:
-        node = graph.nodes[graph.maker[name]] if name in graph.maker else onnx.NodeProto(output=[name])
-        return maker(node.input[0]) if node.op_type == "Cast" else node
-
-    found = set[str]()
-    for divide in (node for node in graph.nodes if node.op_type == "Div"):
-        chain, names = list[onnx.NodeProto](), divide.input[1:]
-        for operator in ("Sqrt", "Add", "ReduceMean", "Pow"):
-            if node := next((each for each in map(maker, names) if each.op_type == operator), None):
-                chain.append(node)
-                names = node.input
-        if len(chain) == 4:
-            top, squared = maker(divide.input[0]), maker(names[0])
-            if top == squared or (top.op_type == squared.op_type == "Sub" and top.input == squared.input):
-                found.update(node.output[0] for node in chain)
-    return found

@@ -4,6 +4,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modeltests.accuracy.fp16.risks import at_risk
+from modeltests.accuracy.fp16.share import Share, share_in_fp16
+from modeltests.common.text import counted
 from modeltests.results.calibration import Conversion
 from modeltests.suites.compiled import require_plain
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
@@ -16,14 +18,20 @@ _NO_FP16 = "Name one in FP16 with model_path_fp16 in a model list, or skip it on
 def convert_to_fp16(task: ConvertToFp16, progress: Progress) -> Conversion:
     """Write an FP16 copy of a model, unless it computes in FP16 already."""
     progress(f"converting {task.model} to FP16")
-    signature, warnings = read_signature(task.model), []
+    signature = read_signature(task.model)
     require_plain(task.model, "converted to FP16", _NO_FP16)
     with TemporaryDirectory(dir=task.destination.parent) as folder:
         graph = open_graph(task.model, Path(folder))
-        if graph.has_fp16():
-            return Conversion(task.model, tuple(graph.maker))
+        if (share := share_in_fp16(graph.typed())).in_fp16:
+            return Conversion(task.model, tuple(graph.maker), warnings=_if_small(share, "as it is supplied"))
         data_sets = open_data_sets(task.data_sets, signature, cast_floats=True) if task.data_sets else []
         kept = at_risk(graph, (data.inputs() for data in data_sets))
-        if (share := write_in_fp16(graph, task.destination, kept)) < 0.5:
-            warnings.append(f"only {share:.0%} of its nodes could be converted to FP16; the rest run as they were")
-    return Conversion(task.destination, tuple(kept), list(kept.values()), warnings)
+        share = share_in_fp16(write_in_fp16(graph, task.destination, kept))
+    return Conversion(task.destination, tuple(kept), list(kept.values()), _if_small(share, "once it is converted"))
+
+
+def _if_small(share: Share, when: str) -> list[str]:
+    """Warn if most of a model's work is not done in FP16."""
+    if 2 * share.in_fp16 >= share.total:
+        return []
+    return [f"{when}, FP16 is used for only {share.in_fp16} of its {counted(share.total, share.kind)}"]
