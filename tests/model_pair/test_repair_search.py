@@ -2,10 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 
+from modeltests.model_pair.metrics.tallies import Mean
+from modeltests.model_pair.records import Requirement
 from modeltests.model_pair.repair import search
 from modeltests.model_pair.repair.search import OutOfTime, Score, Units
+from modeltests.model_pair.repair.trials import has_margin
 
 
 class Trials:
@@ -69,3 +73,16 @@ def test_when_the_time_runs_out_the_best_so_far_is_used():
 def test_advice_holds_only_steps_that_helped(harms, start, steps):
     others = [unit for unit in range(len(harms)) if unit not in start]
     assert list(dict(search.helpful_steps(Trials(harms), others, Units(start)))) == steps
+
+
+def test_the_tightest_limit_that_has_a_margin_usually_holds_on_the_other_samples():
+    random, with_margin, without = np.random.default_rng(0), [], []
+    for _ in range(200):
+        choosing, others = Mean(-1, 1), Mean(-1, 1)
+        choosing.add(1 - random.lognormal(-5, 0.5, 50))
+        others.add(1 - random.lognormal(-5, 0.5, 150))
+        expected, found = choosing.metric(150), others.metric()
+        limits = (Requirement("cosine", ">=", expected.low - step * 2e-5) for step in range(1000))
+        with_margin.append(next(each for each in limits if has_margin(each, expected, None, 50)).is_met_by(found.low))
+        without.append(found.low >= expected.low)
+    assert np.mean(without) < 0.6 and np.mean(with_margin) > 0.8

@@ -110,16 +110,21 @@ class Trials:
         return Score(error, {each.metric: metric.value for each, metric in shown.items()}, meets, likely, safe)
 
     def _has_margin(self, requirement: Requirement, metric: Metric) -> bool:
-        """Say whether a requirement would be shown even if chance had favoured the choosing samples over the others.
+        tally = self.exact.tallies.get(requirement.metric)
+        return has_margin(requirement, metric, tally.metric(self.held_out or None) if tally else None, self.samples)
 
-        The interval's width measures that chance, less the width that it keeps for a model with no error at all.
-        """
-        reach = chance = _reach(requirement, metric)
-        if tally := self.exact.tallies.get(requirement.metric):
-            exact = tally.metric(self.held_out or None)
-            chance -= _reach(requirement, exact) if exact.value == 1 else 0
-        room = abs((metric.value or 0) - requirement.limit)
-        return room >= reach + chance * _MARGIN * math.sqrt(1 + self.held_out / self.samples)
+
+def has_margin(requirement: Requirement, metric: Metric, exact: Metric | None, choosing: int) -> bool:
+    """Say whether a requirement would be shown even if chance had favoured the choosing samples over the others.
+
+    `metric` is what the others would show if they were alike, and `exact` is the same for the base. The width of its
+    interval measures that chance, less the width that a share keeps for a model with no error at all.
+    """
+    reach = chance = _reach(requirement, metric)
+    if exact and exact.value == 1:
+        chance -= _reach(requirement, exact)
+    room = abs((metric.value or 0) - requirement.limit)
+    return room >= reach + chance * _MARGIN * math.sqrt(1 + metric.count / choosing)
 
 
 def _reach(requirement: Requirement, metric: Metric) -> float:
