@@ -36,7 +36,10 @@ class Restorer:
         self._inputs, self.folder = (base, candidate), folder
         folder.mkdir(parents=True, exist_ok=True)
         newest = max(opset(base) or 0, opset(candidate) or 0)
-        match = Match(_typed(base, folder / "base", newest), _typed(candidate, folder / "new", newest))
+        match = Match(  # a tensor of unknown type is no cut point
+            Graph(base, folder / "base", inline=True, opset=newest).guess_types(),
+            Graph(candidate, folder / "new", inline=True, opset=newest).guess_types(),
+        )
         self.units, self._followers = find_units(match)
         self._parts = Parts(match)
 
@@ -78,15 +81,6 @@ class Restorer:
                     file.write(source.read(place.length))
         path.write_bytes(model.SerializeToString())
         return [path, data]
-
-
-def _typed(path: Path, folder: Path, version: int) -> Graph:
-    graph = Graph(path, folder, inline=True, opset=version)
-    try:
-        return graph.find_types()
-    except Exception:  # it may need a kernel that the CPU lacks. A tensor of unknown type is no cut point.
-        graph.declare(onnx.shape_inference.infer_shapes(graph.whole()).graph.value_info)
-        return graph
 
 
 def node_names(restored: Iterable[Unit]) -> list[str]:
