@@ -89,6 +89,7 @@ class BatchRunner:
         ahead = self._read_ahead(source)
         with ExitStack() as stack:
             self._convert([samples, *(batch for _, batch in ahead)])
+            self._note_sameness()
             self._open(stack, self._tasks(names, samples))
             yield (done := self._answers(names, samples))
             most = _next_size(done, 0)
@@ -147,6 +148,16 @@ class BatchRunner:
                 found = f"{side.name} is in FP16, which {pair.setup.target.name} computes in FP32, so no overflow shows"
                 remedy = "Qualify it on a GPU, with -e"
                 self.unchecked.append(f"{found}. {remedy}. It could not be emulated: {seen.not_emulated}")
+
+    def _note_sameness(self) -> None:
+        """Rule out a go if the only difference between the sides is a conversion that was not needed."""
+        base, new = (self._sessions[index] for index in (0, -1))
+        if base.pair.needs_fp16_model == new.pair.needs_fp16_model:
+            return
+        one, other = base.request(), new.request()
+        if one.target.provider == other.target.provider and one.model.samefile(other.model):
+            found = f"{one.model.name} is in FP16 already, so {one.target.name} and {other.target.name} run it alike"
+            self.unchecked.append(f"{found}. Give --base the FP32 model")
 
     def _tasks(self, names: list[str], samples: Batch) -> list[RunBatch]:
         inputs = self._sessions[BASE].folder / "inputs"

@@ -111,7 +111,7 @@ def _gather(
                 totals.add(batch)
             except CaseError as error:
                 raise UserError(f"{found.source}: {error}") from None
-            found.samples = totals.count
+            found.samples, found.distinct_samples = totals.count, totals.inputs.count
     found.differing = [each.shown for each in totals.worst]
     if totals.ruined:
         where = f"{totals.ruined} of {found.samples} samples"

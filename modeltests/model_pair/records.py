@@ -87,6 +87,7 @@ class ModelQualification:
     source: str  # of the samples
     drawn: bool = False
     samples: int = 0
+    distinct_samples: int = 0
     metrics: dict[str, Metric] = field(default_factory=dict)
     requirements: list[Requirement] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # of the candidate; each is a no-go

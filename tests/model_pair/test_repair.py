@@ -12,6 +12,7 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 
 import modeltests
+from modeltests.common.files import partial_name
 from modeltests.model_pair.metrics.requirements import parse
 from modeltests.model_pair.options import QualifyRequest
 from modeltests.model_pair.repair.output import check_request, publish
@@ -95,16 +96,16 @@ def test_the_advice_helps_and_its_command_repairs(cli, home):
     assert psnr(home, "new.onnx") > 35
 
 
-def test_no_sample_that_chose_judges_although_a_generator_gives_each_once(home):
+def test_no_sample_that_chose_judges_although_a_generator_repeats_them(home):
     seen = []
 
     def close(base, new, sample):
         seen.append(sample["x"].tobytes())
         return np.linalg.norm(new["y"] - base["y"]) / np.linalg.norm(base["y"])
 
-    found = repaired(home, "close<=0.1", ({"x": row[None]} for row in X), metrics={"close": close})
+    found = repaired(home, "close<=0.1", ({"x": row[None]} for row in [*X[:60], *X]), metrics={"close": close})
     assert found.go and found.search.chosen.nodes == [HOSTILE] and (home / "out.onnx").exists()
-    choosing, judging = set(seen[len(X) : -found.samples]), set(seen[-found.samples :])
+    choosing, judging = set(seen[60 + len(X) : -found.samples]), set(seen[-found.samples :])
     assert (len(choosing), len(judging), len(choosing | judging)) == (50, 150, 200)
 
 
@@ -199,6 +200,7 @@ def test_graphs_that_do_not_match_are_refused(home):
         ({"require": ["speedup>=2"]}, "needs a limit on quality"),
         ({"builds": ["a", "b"]}, "two builds"),
         ({"repair_budget_s": 0}, "above 0"),
+        ({"repair_budget_s": float("inf")}, "above 0"),
         ({"repair": None, "repair_budget_s": 5}, "needs --repair"),
     ],
 )
@@ -220,3 +222,14 @@ def test_a_model_is_published_with_its_weights(tmp_path):
     publish(model, tmp_path / "out.onnx")
     assert onnx.load(tmp_path / "out.onnx") == onnx.load(model)
     assert {each.name for each in tmp_path.iterdir()} == {"scratch", "out.onnx", "out.onnx.data"}
+
+
+def test_a_full_disk_loses_no_earlier_model(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    model = save(scratch / "out.onnx")
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="out.onnx.data", size_threshold=0)
+    (tmp_path / "out.onnx").write_bytes(b"earlier")
+    (tmp_path / partial_name("out.onnx")).symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space"):
+        publish(model, tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").read_bytes() == b"earlier" and not (tmp_path / "out.onnx.data").exists()

@@ -46,3 +46,11 @@ def test_an_fp16_target_leaves_in_fp32_what_a_later_sample_would_overflow(cli, h
     found = json.loads(done.out)
     assert (done.code, found["samples"], found["new"]["emulated"]) == (0, 40, False), done.text
     assert "c" in found["new"]["kept_in_fp32"] and "a" not in found["new"]["kept_in_fp32"]
+
+
+def test_an_fp16_model_is_not_qualified_against_itself_by_an_fp16_target(cli, home, tmp_path):
+    np.savez(home / "samples.npz", **SAMPLES)
+    sides = ("--base", save(home / "half.onnx", dtype=np.float16), "--new", "half.onnx", "-e", "cuda,cuda-fp16")
+    flags = ("--samples", "samples.npz", "--require", COSINE, "--mode", "validate")
+    done = cli("qualify", *sides, *flags, env=FakeGpu(tmp_path / "gpu").env)
+    assert done.code == 4 and "half.onnx is in FP16 already" in done.out, done.text

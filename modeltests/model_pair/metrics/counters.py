@@ -61,14 +61,16 @@ class Distinct:
         self._hashes: set[bytes] = set()
         self.count = 0
 
-    def add(self, arrays: Iterable[Tensor]) -> None:
-        """Count one sample."""
+    def add(self, arrays: Iterable[Tensor]) -> bool:
+        """Count one sample, and say whether it is new."""
         digest = blake2b(digest_size=8)
         for array in arrays:
             digest.update(repr(array.shape).encode())
             plain = array + 0 if array.dtype.kind == "f" else array  # adding turns -0.0 into 0.0
-            digest.update(repr(plain.tolist()).encode() if plain.dtype.kind == "O" else plain.tobytes())
-        if (key := digest.digest()) not in self._hashes:
-            self.count += 1
-            if len(self._hashes) < _MOST_KEPT:
-                self._hashes.add(key)
+            digest.update(repr(plain.tolist()).encode() if plain.dtype.kind in "OSU" else plain.tobytes())
+        if (key := digest.digest()) in self._hashes:
+            return False
+        self.count += 1
+        if len(self._hashes) < _MOST_KEPT:
+            self._hashes.add(key)
+        return True

@@ -1,5 +1,6 @@
 """The file that --repair names. It appears whole or not at all, and never takes the place of an input."""
 
+import math
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -18,7 +19,7 @@ from modeltests.suites.model_file import external_files
 def check_request(request: QualifyRequest, required: list[Requirement]) -> None:
     """Raise UserError for a repair that could not be made or written."""
     budget_s, output = request.repair_budget_s, request.repair
-    if budget_s is not None and not (output and isinstance(budget_s, int | float) and budget_s > 0):
+    if budget_s is not None and not (output and isinstance(budget_s, int | float) and 0 < budget_s < math.inf):
         raise UserError(
             "--repair-budget takes a number of seconds above 0, and needs --repair. Change it, or add that."
         )
@@ -53,6 +54,7 @@ def publish(model: Path, output: Path) -> None:
         copies = {model: output} | {file: output.with_name(file.name) for file in external_files(model)}
         for source, destination in copies.items():
             with source.open("rb") as original:
-                shutil.copyfileobj(original, stack.enter_context(replacing(destination)))
+                shutil.copyfileobj(original, copy := stack.enter_context(replacing(destination)))
+            copy.flush()
         if len(copies) > 1:  # an earlier model must never be found with these weights
             output.unlink(missing_ok=True)

@@ -1,15 +1,17 @@
 """Read samples more than once, and split them into those that choose a repair and those that judge it."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from modeltests.model_pair.metrics.counters import Distinct
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.samples.sources import Named, Source
+from modeltests.suites.data.npz import LABELS
 
 _NAMES = ""  # the key of the samples' names in a file, which no input can have
 _AT_A_TIME = 8
@@ -64,24 +66,27 @@ def load(paths: Iterable[Path]) -> Iterator[Named]:
             yield str(name), batches.sample(batch, index)
 
 
-def one_by_one(source: Source) -> Iterator[Named]:
-    """Yield every sample of a source."""
+def _distinct(source: Source) -> Iterator[Named]:
+    """Yield each sample that repeats no earlier one, since a copy of one that chose a repair must not judge it."""
+    seen = Distinct()
     while (taken := source.take(_AT_A_TIME))[0]:
         for index, name in enumerate(taken[0]):
-            yield name, batches.sample(taken[1], index)
+            values = batches.sample(taken[1], index)
+            if seen.add(value for key, value in values.items() if key != LABELS):
+                yield name, values
 
 
 def set_aside(source: Source, numbers: list[int], folder: Path) -> Iterator[Named]:
-    """Give the samples with these numbers, in this order. They wait in the folder."""
+    """Give the distinct samples with these numbers, in this order. They wait in the folder."""
     wanted = set(numbers)
-    for number, (name, values) in enumerate(one_by_one(source)):
+    for number, (name, values) in enumerate(_distinct(source)):
         if number in wanted:
             save(folder / f"aside-{number}", [name], stacked([values]))
     return load(folder / f"aside-{number}" for number in numbers)
 
 
 def all_but(source: Source, numbers: Container[int]) -> Source:
-    """Give a source without the samples that have these numbers."""
-    rest = Replay(source.place, (each for number, each in zip(count(), one_by_one(source)) if number not in numbers))
+    """Give the distinct samples that have other numbers."""
+    rest = Replay(source.place, (each for number, each in enumerate(_distinct(source)) if number not in numbers))
     rest.notes = source.notes
     return rest

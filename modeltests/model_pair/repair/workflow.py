@@ -90,14 +90,16 @@ class Repairing:
     def _choose(self, found: ModelQualification, candidate: Candidate) -> search.Units:
         """Search on a part of the samples, which is taken from all over them. Raises _NoRepair."""
         _require_cure(found)
-        count = min(_MOST_CHOOSING, math.ceil(found.samples * _CHOOSING_SHARE))
-        numbers = random.Random(0).sample(range(found.samples), count)
+        total = found.distinct_samples
+        if total < found.samples:
+            self._notes.append(f"a repair counts each sample once, and only {total} of {found.samples} differ")
+        numbers = random.Random(0).sample(range(total), min(_MOST_CHOOSING, math.ceil(total * _CHOOSING_SHARE)))
         with ExitStack() as stack:
             choosing = samples.set_aside(self._open_source(stack), numbers, candidate.folder)
         trials = Trials(self._sides, candidate, found.requirements, self._request.own)
         with doing(lambda: f"repairing, in trial {trials.count}, with {max(0, trials.seconds_left()):.0f} s left"):
             try:
-                trials.start(choosing, found.samples, self._request.repair_budget_s or REPAIR_BUDGET_S)
+                trials.start(choosing, total, self._request.repair_budget_s or REPAIR_BUDGET_S)
                 _require_enough(found, trials)
                 tried = {search.Units(): trials.score(search.Units())}
                 start, others = trials.split()
