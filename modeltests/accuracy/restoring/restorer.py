@@ -62,7 +62,7 @@ class Restorer:
         """
         model = self.model(restored)
         weights = [tensor for tensor in weights_of(model) if external_data_helper.uses_external_data(tensor)]
-        size = model.ByteSize() + sum(external_data_helper.ExternalDataInfo(each).length for each in weights)
+        size = model.ByteSize() + sum(external_data_helper.ExternalDataInfo(each).length or 0 for each in weights)
         path.parent.mkdir(parents=True, exist_ok=True)
         if size < _MOST_BYTES and not any(map(external_files, self._inputs)):
             external_data_helper.load_external_data_for_model(model, str(self.folder))

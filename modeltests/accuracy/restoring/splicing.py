@@ -78,7 +78,7 @@ class Splice:
         self._guard_weights()
         self._quantise_apart()
         nodes, tensors = self._needed()
-        model = _copy(self._parts.shell)
+        model: onnx.ModelProto = _copy(self._parts.shell)
         names = {port.name: port.name for port in model.graph.input}
         copies = []
         for output, tensor in self._outputs.items():
@@ -197,7 +197,7 @@ class Splice:
             self._makers[name] = _copy(node)
             self._makers[name].input[0] = own
 
-    def _add(self, operator: str, inputs: Sequence[str], output: str, **attributes: int) -> None:
+    def _add(self, operator: str, inputs: Sequence[str], output: str, **attributes: Any) -> None:
         label = f"{output.removeprefix(BASE)}_{operator}"
         self._makers[output] = helper.make_node(operator, inputs, [output], label, **attributes)
 
@@ -227,7 +227,7 @@ def weights_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def _renamed(node: onnx.NodeProto, rename: Callable[[str], str]) -> onnx.NodeProto:
-    renamed = _copy(node)
+    renamed: onnx.NodeProto = _copy(node)
     for each in with_inner([renamed]):
         each.input[:] = map(rename, list(each.input))
         for port in (port for attribute in each.attribute for port in attribute.g.output):

@@ -139,7 +139,7 @@ class Repairing:
         if found.go:
             record.outcome = f"the repair {basis}, and is in {self._output}"
         else:
-            record.outcome = f"nothing was written, because the repair, which {basis}, is no go"
+            record.outcome = f"nothing was written, because the repair, which {basis}, did not pass"
         return found
 
 
