@@ -2,7 +2,8 @@
 
     python -m benchmarks.model_pair.repair FOLDER [NAME ...] [--nncf PYTHON]
 
-Commands are timed as whole processes. The check shares no code with `qualify`. It counts a product as int8 if ONNX
+Commands are timed as whole processes, and on MiniLM so is a plain `qualify`.
+The check shares no code with `qualify`. It counts a product as int8 if ONNX
 Runtime's optimised graph has an integer kernel with constant weights for it. With --nncf, an interpreter that has NNCF
 quantises MiniLM from the same samples. The exit code is 1 if a repair fails its check.
 """
@@ -78,7 +79,9 @@ def measure(folder, nncf):
     command += ["--new", folder / "new.onnx", "--samples", folder / "samples.npz"]
     command += ["--require", f"{metric.__name__}>={least}"]
     print(f"{folder.name}: {metric.__name__}>={least}", flush=True)
-    for label, more in (("qualify", []), ("repair", ["--repair", models["repaired"]])):
+    repair = ["--repair", models["repaired"]]
+    runs = {"qualify": [], "repair": repair} if folder.name == "minilm" else {"repair": [*repair, "--mode", "validate"]}
+    for label, more in runs.items():
         took, done = seconds([*command, *more, "-o", folder / label])
         (folder / f"{label}.txt").write_text(done.stdout)
         print(f"  {label}: {took:.0f} s, exit code {done.returncode}", flush=True)
@@ -86,7 +89,7 @@ def measure(folder, nncf):
         models["nncf"] = folder / "nncf.onnx"
         took, _ = seconds([nncf, "-m", "benchmarks.model_pair.repair_nncf", folder, models["nncf"]], codes=(0,))
         print(f"  nncf: {took:.0f} s", flush=True)
-    samples, values = each_sample(folder / "fresh.npz"), {}
+    samples, values = each_sample(folder / "fresh.npz")[:100], {}
     expected, latency, _ = examine(folder / "base.onnx", samples)
     for label, model in models.items():
         if model.exists():

@@ -97,8 +97,9 @@ def write(name, folder, exports, zoo):
     else:
         shutil.copyfile(exports / name / "model.onnx", folder / "base.onnx")
     inputs = [port.name for port in onnx.load(folder / "base.onnx").graph.input]
-    arrays, start = SAMPLES[name](exports, sum(SETS.values()), inputs), 0
-    for part, count in SETS.items():
+    sets = SETS | {"samples": 450} if name == "distilbert-sst2" else SETS  # 200 leave its repair undecided
+    arrays, start = SAMPLES[name](exports, sum(sets.values()), inputs), 0
+    for part, count in sets.items():
         np.savez(folder / f"{part}.npz", **{key: array[start : start + count] for key, array in arrays.items()})
         start += count
     quantization.quantize_static(folder / "base.onnx", folder / "new.onnx", Calibration(folder))

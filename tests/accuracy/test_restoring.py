@@ -281,3 +281,11 @@ def test_signed_products_that_read_one_restored_tensor_all_get_integer_kernels(t
     trial = pair.restorer.trial([unit for unit in pair.units if unit.name not in ("query", "key")])
     assert integer_kernels(trial, tmp_path) == 2
     assert np.abs(answers(trial) - answers(pair.base)).max() < pair.error([])
+
+
+def test_a_cast_from_half_to_half_is_left_out(tmp_path):
+    idle = "[cast] same = Cast<to=1>(hidden) [tanh] t = Tanh(same)"
+    pair = Pair(tmp_path, "half-inside", net(NET.replace("[tanh] t = Tanh(hidden)", idle)))
+    assert "cast" in {node.name for node in onnx.load(pair.new).graph.node}
+    assert "cast" not in {node.name for node in pair.restorer.model(pair.named("tanh")).graph.node}
+    assert pair.error(pair.named("tanh")) < 0.01
