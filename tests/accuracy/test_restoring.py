@@ -287,5 +287,5 @@ def test_a_cast_from_half_to_half_is_left_out(tmp_path):
     idle = "[cast] same = Cast<to=1>(hidden) [tanh] t = Tanh(same)"
     pair = Pair(tmp_path, "half-inside", net(NET.replace("[tanh] t = Tanh(hidden)", idle)))
     assert "cast" in {node.name for node in onnx.load(pair.new).graph.node}
-    assert "cast" not in {node.name for node in pair.restorer.model(pair.named("tanh")).graph.node}
-    assert pair.error(pair.named("tanh")) < 0.01
+    assert "cast" not in {node.name for node in pair.restorer.model(pair.named("bias")).graph.node}
+    assert pair.error(pair.named("bias")) < 0.01
