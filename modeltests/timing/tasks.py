@@ -30,7 +30,7 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Measure(Task[Measurement]):
-    """Time the first data set."""
+    """Time the first data set, or one phase of a decoder that takes it for its prompt."""
 
     handler = "modeltests.timing.measure:measure"
     reply = Measurement
@@ -38,6 +38,8 @@ class Measure(Task[Measurement]):
     check: Check
     sampling: Sampling
     threads: int | None = None  # that call the session at once
+    phase: str | None = None  # "prefill" or "decode"
+    prompt: int | None = None  # how many tokens, if not as many as the data set has
 
 
 @dataclass(frozen=True)
