@@ -1,7 +1,7 @@
 """A few lines of shorthand for writing ONNX graphs with seeded weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ class Generated:
 
     model: onnx.ModelProto
     inputs: list[dict[str, Any]]  # one entry a data set
+    files: dict[str, str] = field(default_factory=dict)  # the text of each file that lies beside the model
 
 
 class Graph:
@@ -31,11 +32,13 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
-    def op(self, op_type: str, *inputs: Any, out: str | None = None, **attributes: Any) -> str:
-        """Add a node and return its output's name. An input that is not a name becomes a constant."""
+    def op(
+        self, op_type: str, *inputs: Any, out: str | None = None, more: Sequence[str] = (), **attributes: Any
+    ) -> str:
+        """Add a node and return its first output's name. An input that is not a name becomes a constant."""
         name = f"{op_type}_{len(self._nodes)}"
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        self._nodes.append(helper.make_node(op_type, names, [out or f"{name}_out"], name, **attributes))
+        self._nodes.append(helper.make_node(op_type, names, [out or f"{name}_out", *more], name, **attributes))
         return out or f"{name}_out"
 
     def normal(self, *shape: int, scale: float = 1.0) -> Any:
@@ -64,7 +67,9 @@ class Graph:
             return [helper.make_tensor_value_info(port, *kind) for port, kind in described.items()]
 
         graph = helper.make_graph(self._nodes, name, ports(inputs), ports(outputs), self._constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+        opsets = {"": OPSET} | {node.domain: 1 for node in self._nodes if node.domain}
+        imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+        return helper.make_model(graph, opset_imports=imports, ir_version=IR_VERSION)
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
