@@ -15,7 +15,7 @@ from modeltests.common.errors import UserError
 from modeltests.common.text import printable, shown_url
 from modeltests.history import tables
 from modeltests.history.database import writing
-from modeltests.results.records import Environment, Result
+from modeltests.results.records import LABELLED, Environment, Result
 from modeltests.results.run import Run, severity, without_secrets
 
 log = logging.getLogger(__name__)
@@ -212,7 +212,7 @@ def _add_missing(connection: Connection, table: Table, rows: Iterable[dict[str, 
 
 def series_row(result: Result, environment: Environment, branch: str) -> dict[str, Any]:
     """Describe the series that a result belongs to."""
-    variant = {key: value for key, value in result.variant.items() if key not in ("batch", "concurrency")}
+    variant = {key: value for key, value in result.variant.items() if key not in LABELLED}
     if result.timing and result.timing.mode != "end-to-end":
         variant["timing_mode"] = result.timing.mode
     cores = f", {environment.cpu_count} CPUs" if environment.cpu_count else ""

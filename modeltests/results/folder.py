@@ -264,6 +264,9 @@ class _Variant:
 
     batch: int = 1
     concurrency: int = 1
+    dims: dict[str, int] = field(default_factory=dict)
+    data_set: str = ""
+    phase: str = ""
     options: dict[str, str] = field(default_factory=dict)
     session: dict[str, str] = field(default_factory=dict)
 

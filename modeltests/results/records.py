@@ -51,6 +51,19 @@ class Status(str, Enum):
 
 FAILURES = (Status.MISMATCH, Status.FALLBACK, Status.ERROR, Status.CRASH, Status.TIMEOUT)
 
+PREFILL, DECODE = PHASES = ("prefill", "decode")  # of a decoder: its prompt, and then each later token
+LABELLED = ("batch", "dims", "data_set", "phase", "concurrency")  # the keys of a variant that a label shows
+
+
+def label_of(case: str, variant: Mapping[str, Any]) -> str:
+    """Name a case with whatever tells its results on one target apart: sizes, a phase or a number of threads."""
+    notes = [f"batch {variant['batch']}"] if "batch" in variant else []
+    notes += [f"{name}={size}" for name, size in sorted(variant.get("dims", {}).items())]
+    notes += [variant[key] for key in ("data_set", "phase") if key in variant]
+    if "concurrency" in variant:
+        notes.append(counted(variant["concurrency"], "thread"))
+    return f"{case} [{', '.join(notes)}]" if notes else case
+
 
 def now() -> str:
     """Return the time in UTC, in the form that the records store."""
@@ -443,13 +456,12 @@ class Result:
 
     @property
     def label(self) -> str:
-        """The case, with its batch size in a sweep, and the number of threads that called it."""
-        notes = []
-        if "batch" in self.variant:
-            notes.append(f"batch {self.variant['batch']}")
-        if "concurrency" in self.variant:
-            notes.append(counted(self.variant["concurrency"], "thread"))
-        return f"{self.case} [{', '.join(notes)}]" if notes else self.case
+        return label_of(self.case, self.variant)
+
+    @property
+    def phase(self) -> str | None:
+        """PREFILL or DECODE, if it is the timing of that part of a decoder's work."""
+        return self.variant.get("phase")
 
     @property
     def former_label(self) -> str:

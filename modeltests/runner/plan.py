@@ -12,6 +12,7 @@ from modeltests.backends.session_settings import Setting, merged, read_setting
 from modeltests.common.errors import CaseError, UserError, suggestion
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Arithmetic, Conversion, Role
+from modeltests.results.records import label_of
 from modeltests.rules.decide import Decision, Policy
 from modeltests.rules.reading import Rule, read_model_config
 from modeltests.rules.selectors import Scope
@@ -45,6 +46,14 @@ class Pair:
     session_settings: dict[str, str] = field(default_factory=dict)
     concurrency: int | None = None  # how many threads call its session at once
     conversion: Conversion | None = None  # to FP16, once a session has made it
+    dims: dict[str, int] = field(default_factory=dict)  # those that its result is named by; `draws` has them too
+    data_set: str | None = None  # the stored one that it times, if that is not the first
+    phase: str | None = None  # PREFILL or DECODE
+    prompt_length: int | None = None  # in tokens, if it has a phase
+
+    @property
+    def label(self) -> str:
+        return label_of(self.case.id, self.variant)
 
     @property
     def needs_fp16_model(self) -> bool:
@@ -91,6 +100,9 @@ class Pair:
         level = None if self.optimisation == "all" else self.optimisation
         chosen = {
             "batch": self.batch,
+            "dims": self.dims,
+            "data_set": self.data_set,
+            "phase": self.phase,
             "concurrency": self.concurrency,
             "timing_mode": mode,
             "optimisation": level,
