@@ -128,6 +128,14 @@ class Bound:
     outputs: Callable[[], list[Any]]  # what one more such call gives, into buffers that were wiped first
 
 
+@dataclass(frozen=True)
+class Cache:
+    """What a decoder's session keeps on its device from call to call, which is every output but the logits."""
+
+    logits: str
+    shared: dict[str, tuple[str, Any]]  # for each output that may be written into its input: that input, and zeros
+
+
 class Session(Protocol):
     """One model, loaded on one target."""
 
@@ -136,6 +144,9 @@ class Session(Protocol):
 
     def bind(self, inputs: dict[str, Any], like: list[Any]) -> Bound:
         """Make ready to time these inputs in the request's mode. The outputs will be shaped `like` these."""
+
+    def keeping(self, cache: Cache) -> Callable[[dict[str, Any]], list[Any]]:
+        """Give a function like `run`, whose outputs are for later calls. Of the logits, it gives the last position."""
 
     def placement(self) -> Placement:
         """Report where the nodes ran. Asked once, after the runs, of a session that was opened with `trace`."""

@@ -11,11 +11,13 @@ import onnxruntime
 
 from modeltests.backends.options import level_name, providers_of
 from modeltests.backends.ort import custom_ops, narrow, placement
+from modeltests.backends.ort.binding import BoundDecoder
 from modeltests.backends.ort.node_times import end_profile, node_times, start_profile
 from modeltests.backends.plugins import devices
 from modeltests.backends.registry import provider_named, provider_of
 from modeltests.backends.session import (
     Bound,
+    Cache,
     Mode,
     NodeTime,
     Placement,
@@ -26,7 +28,7 @@ from modeltests.backends.session import (
     SessionRequest,
 )
 from modeltests.backends.session_settings import attributes_of, entries_of
-from modeltests.backends.targets import Target
+from modeltests.backends.targets import CPU, Target
 from modeltests.common.errors import CaseError
 
 _SEED = 1
@@ -129,6 +131,14 @@ class OrtSession:
             return list(binding.copy_outputs_to_cpu())
 
         return Bound(call, outputs)
+
+    def keeping(self, cache: Cache) -> Callable[[dict[str, Any]], list[Any]]:
+        """Give a function like `run` that keeps a decoder's cache on the device, if Python can address its memory."""
+        target = self._request.target
+        memory = "cpu" if target.provider == CPU else provider_of(target).device_memory
+        if not memory or self._narrow_inputs or self._narrow_outputs:
+            return self.run
+        return BoundDecoder(self._session, cache, memory, self._request.device_id)
 
     def placement(self) -> Placement:
         """Report where the nodes ran."""

@@ -1,0 +1,56 @@
+"""Call a decoder through I/O binding, so that its cache stays where it is computed."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from modeltests.backends.session import Cache
+
+
+class BoundDecoder:
+    """Runs a session, and gives its outputs as handles that a later call can take. Only the logits reach the host."""
+
+    def __init__(self, session: Any, cache: Cache, memory: str, device_id: int) -> None:
+        self._session, self._logits, self._device = session, cache.logits, (memory, device_id)
+        self._binding, self._window = session.io_binding(), session.io_binding()
+        self._outputs = dict.fromkeys(port.name for port in session.get_outputs())
+        self._fresh = [name for name in self._outputs if name not in cache.shared]  # which each call allocates
+        self._pasts = {}
+        for name in self._fresh:  # first, since a binding gives its outputs in this order
+            self._binding.bind_output(name, *self._device)
+        for present, (past, zeros) in cache.shared.items():
+            buffer = onnxruntime.OrtValue.ortvalue_from_numpy(zeros.copy(), *self._device)  # the CPU takes no copy
+            self._pasts[past] = self._outputs[present] = buffer
+            self._binding.bind_ortvalue_output(present, buffer)
+
+    def __call__(self, inputs: dict[str, Any]) -> list[Any]:
+        binding = self._binding
+        for name, value in (inputs | self._pasts).items():  # each time, since a node on another device gets a copy
+            if isinstance(value, np.ndarray):
+                binding.bind_cpu_input(name, value)
+            else:
+                binding.bind_ortvalue_input(name, value)
+        for name in self._fresh:
+            binding.bind_output(name, *self._device)
+        self._session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        made, outputs = binding.get_outputs_as_ortvaluevector(), dict(self._outputs)
+        for number, name in enumerate(self._fresh):
+            outputs[name] = onnxruntime.OrtValue(made[number])
+        if self._logits in outputs:
+            outputs[self._logits] = self._last_position(outputs[self._logits])
+        return list(outputs.values())
+
+    def _last_position(self, logits: Any) -> Any:
+        """Copy the end of each row to the host. A binding can copy from any address, and needs no run for that."""
+        rows, *positions, vocabulary = logits.shape()
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(logits.element_type())
+        size, length = vocabulary * dtype.itemsize, int(np.prod(positions))
+        last = np.empty((rows, *[1] * len(positions), vocabulary), dtype)
+        for row in range(rows):
+            address = logits.data_ptr() + ((row + 1) * length - 1) * size
+            self._window.bind_output(self._logits, *self._device, dtype.type, [vocabulary], address)
+            (last[row],) = self._window.copy_outputs_to_cpu()
+        return last
