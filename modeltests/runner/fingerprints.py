@@ -29,7 +29,8 @@ def content_of(case: Case, fp16: Case | None, while_busy: Guard = nullcontext) -
     """Hash the model, its weights, its data and its original, wherever they lie. Raises CaseError."""
     downloaded = case.pinned and case.original and case.original.parent == case.model.parent
     parts = [_content(each, while_busy) for each in (case, fp16, None if downloaded else case.original_case) if each]
-    return Content(digest([[hashes for hashes, _ in parts], case.hints])[:32], max(size for _, size in parts))
+    named = [] if case.state is None else [case.state]
+    return Content(digest([[hashes for hashes, _ in parts], case.hints, *named])[:32], max(size for _, size in parts))
 
 
 def content_if_small(case: Case) -> Content | None:

@@ -200,7 +200,7 @@ class Planner:
             pair = replace(pair, session_settings=merged(given))
         if not case.data_sets or self.settings.deep:
             dims, resize = dict(self.settings.dims), not setup.provider.compiles
-            draws = Choices(case.hints, dims, read_config(case.model), self.settings.deep, resize)
+            draws = Choices(case.hints, dims, read_config(case.model), self.settings.deep, resize, case.state)
             pair = replace(pair, draws=draws)
         return pair.timed_as(self.settings.timing_mode) if self.settings.timed else pair
 

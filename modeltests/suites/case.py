@@ -64,6 +64,7 @@ class Case:
     reduced: bool = False  # whether its name says that it is less precise than the variant that its data is from
     session_settings: tuple[tuple[str, str, str], ...] = ()  # each key and value, with the place where it was written
     original: Path | None = None  # the ONNX model that it was compiled from
+    state: dict[str, str] | None = field(default=None, hash=False)  # a model list's output for each input; {} is none
 
     @property
     def plain_model(self) -> Path:

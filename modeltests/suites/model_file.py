@@ -20,6 +20,7 @@ _Instead = Callable[[BinaryIO, wire.Field], bytes]  # gives what takes the place
 _OPSET_IMPORT = 8  # its field in ModelProto, whose own are 1 for the domain and 2 for the version
 _GRAPH, _INITIALIZER, _INPUT, _OUTPUT = 7, 5, 11, 12  # the first in ModelProto, and the others in the graph
 _NAME_FIELDS = {_INITIALIZER: 8, _INPUT: 1, _OUTPUT: 1}
+_OPERATOR = 4  # its field in NodeProto
 _MOST_BYTES = 2**31
 _SMALL_FILE_BYTES, _SMALL_FIELD_BYTES = 1 << 20, 1 << 10  # read whole, which is quicker than looking inside
 _LFS_POINTER = b"version https://git-lfs"
@@ -185,6 +186,14 @@ def has_context(path: Path) -> bool:
     with suppress(OSError, ValueError, CaseError):
         if not is_ort(path) and _CONTEXT_NODE in _without_weights(path):
             return any(node.op_type == "EPContext" for node in load(path, weights=False).graph.node)
+    return False
+
+
+def may_have_operator(path: Path, operators: tuple[str, ...]) -> bool:
+    """Say whether a model's bytes hold a node of one of these operators, without importing onnx."""
+    with suppress(OSError, ValueError):
+        content = b"" if is_ort(path) else _without_weights(path)
+        return any(wire.delimited(_OPERATOR, name.encode()) in content for name in operators)
     return False
 
 

@@ -175,6 +175,7 @@ class MakeReference(Task[Reference]):
     batch: int | None = None
     draws: Choices = field(default_factory=Choices)
     further: bool = False  # whether to make the further draws of --deep, to go with `data_sets`
+    free_bytes: int | None = None  # of memory, for a decoder's cache
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,10 @@ _TAKEN_TOO_FREELY = """Attention AveragePool Conv ConvTranspose Div GatherElemen
 _REMEDY = "If these do not suit it, set sizes with --dim or values with `inputs` in a model list, or give it test data."
 
 
+class EarlierCallFailed(Exception):
+    """A call that was to make a draw's state failed."""
+
+
 class Answered(NamedTuple):
     """One draw, with its outputs."""
 
@@ -79,7 +83,13 @@ class Attempts:
     ) -> Answered | None:
         tried, why = list[dict[str, str]](), ""
         for recipe in recipes:
-            if (draw := self._drawer.draw(recipe)).described in tried:
+            try:
+                draw = self._drawer.draw(recipe)
+            except EarlierCallFailed as failure:
+                self._first_error = self._first_error or (Draw({}, {"the calls before": name}), failure)
+                why = why or f"failed in an earlier call ({' '.join(str(failure).split())[-200:]})"
+                continue
+            if draw.described in tried:
                 continue
             tried.append(draw.described)
             test = np.isnan if recipe.is_rare else is_bad

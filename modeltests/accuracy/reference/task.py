@@ -8,9 +8,9 @@ from typing import Any
 
 from modeltests.accuracy.choices.finding import outputs_that_jump
 from modeltests.accuracy.reference.answers import summarise_answer
-from modeltests.accuracy.reference.draws import Answered, Attempts, Run
+from modeltests.accuracy.reference.draws import Answered, Attempts, EarlierCallFailed, Run
 from modeltests.accuracy.reference.evaluator import independent_outputs
-from modeltests.backends.failures import lacks_a_provider
+from modeltests.backends.failures import Failure, kind_of, lacks_a_provider
 from modeltests.backends.session import Session
 from modeltests.common.codec import digest
 from modeltests.common.errors import CaseError
@@ -25,6 +25,8 @@ from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import further, has_plain_shapes, planned
 from modeltests.suites.inputs.sizes import batched_inputs, with_batch
 from modeltests.suites.ort_format import is_ort
+from modeltests.suites.state.draws import StateDrawer
+from modeltests.suites.state.finding import find_state
 from modeltests.worker.parts import open_on_cpu
 from modeltests.worker.tasks import MakeReference, Progress, Reference
 
@@ -74,7 +76,7 @@ def _reference_for_stored(task: MakeReference, signature: Signature, run: Run) -
 
 
 def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Reference:
-    drawer = Drawer.of(task.model, task.draws)
+    drawer = _drawer(task, signature, run)
     evaluate = partial(independent_outputs, task.model, scratch=task.folder)
     attempts, described, timed_shapes = (
         Attempts(drawer, run, evaluate, deep=task.draws.deep),
@@ -94,9 +96,29 @@ def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Ref
     return Reference(tuple(task.folder / name for name in described), "cpu", drawn, warnings)
 
 
+def _drawer(task: MakeReference, signature: Signature, run: Run) -> Drawer:
+    if not (stateful := find_state(task.model, task.draws.state)):
+        return Drawer.of(task.model, task.draws)
+    runs = {task.model: (signature, partial(run, "an earlier call"))}
+    if stateful.first != task.model:
+        runs[stateful.first] = read_signature(stateful.first), open_on_cpu(stateful.first, task.folder).run
+
+    def earlier_call(file: Path, inputs: dict[str, Any]) -> dict[str, Any]:
+        ports, call = runs[file]
+        try:
+            return {port.name: value for port, value in zip(ports.outputs, call(inputs), strict=True)}
+        except Exception as error:
+            if kind_of(error) is Failure.OUT_OF_MEMORY:
+                raise
+            raise EarlierCallFailed(error) from error
+
+    return StateDrawer(stateful, task.draws, earlier_call, task.free_bytes)
+
+
 def _answered(task: MakeReference, drawer: Drawer, attempts: Attempts) -> Iterator[Answered]:
     if not task.further:
-        return attempts.answered(planned(drawer, task.batch, deep=task.draws.deep))
+        plans = drawer.planned if isinstance(drawer, StateDrawer) else partial(planned, drawer)
+        return attempts.answered(plans(task.batch, deep=task.draws.deep))
     (task.folder / DRAWN).touch()
     stored = [data.name for data in task.data_sets]  # a draw may be among them, with its name at the end
     plan = (each for each in further(drawer, task.batch) if not any(name.endswith(each[0]) for name in stored))

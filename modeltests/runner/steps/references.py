@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modeltests.backends.failures import TaskFailed
+from modeltests.backends.host import free_memory
 from modeltests.backends.registry import TARGETS
 from modeltests.common.scratch import temporary_folder
 from modeltests.results.records import Status
@@ -109,7 +110,8 @@ class References(ExitStack):
 
     def _make(self, pair: Pair, timeout_s: float, log: list[str], *, further: bool = False) -> Reference:
         folder = self.enter_context(temporary_folder(self._pool.scratch, "reference-"))
-        task = MakeReference(pair.case.plain_model, pair.case.data_sets, folder, pair.batch, pair.draws, further)
+        case = pair.case
+        task = MakeReference(case.plain_model, case.data_sets, folder, pair.batch, pair.draws, further, free_memory())
 
         def attempt(worker: Worker | Answer) -> Reference:
             for left in filter(lambda path: path.is_dir(), folder.iterdir()):

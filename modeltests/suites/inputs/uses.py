@@ -88,6 +88,11 @@ class Uses:
         """Yield the nodes that get this tensor's values, however they were moved, cast or shifted on the way."""
         return self._followed(name, _KEEPS_VALUES)
 
+    def copies(self, name: str) -> set[str]:
+        """Name the tensors that hold this one's values, however they were moved."""
+        moves = [use for use in self.of_values(name) if use.position in _KEEPS_VALUES.get(use.operator, ())]
+        return {name, *(output for use in moves for output in use.node.output)}
+
     def lookups(self, name: str) -> list[Use]:
         """List the nodes that take this tensor's values as indices, even if they were clipped or rounded first."""
         return [use for use in self._followed(name, _KEEPS_INDICES) if use.is_lookup]

@@ -32,6 +32,7 @@ _KEYS = [
     "sha256",
     "bytes",
     "inputs",
+    "state",
     "options",
     "session",
     "tags",
@@ -87,6 +88,7 @@ def _case(named: Case, folders: list[Path], fields: Fields, workspace: Workspace
         options=tuple(_options(fields["options"])) if "options" in fields else (),
         session_settings=tuple(_session_settings(fields["session"])) if "session" in fields else (),
         hints={name: _hint(node) for name, node in fields["inputs"].entries().items()} if "inputs" in fields else {},
+        state=_state(fields["state"]) if "state" in fields else None,
         tags=tuple(tag.name() for tag in fields["tags"].one_or_more()) if "tags" in fields else case.tags,
     )
 
@@ -155,6 +157,13 @@ def _hint(node: Node) -> InputHint:
         raise fields["range"].error("expected the least and the greatest value, such as [0, 255].")
     shape = [size.whole_number() for size in fields["shape"].items()] if "shape" in fields else None
     return InputHint(shape, span, _numbers(fields["value"]) if "value" in fields else None)
+
+
+def _state(node: Node) -> dict[str, str] | None:
+    """Read `{"INPUT": "OUTPUT"}`, or false for no state. True leaves it to be derived."""
+    if isinstance(node.value, bool | str):
+        return None if node.flag() else {}
+    return {name.strip(): output.name() for name, output in node.entries().items()}
 
 
 def _numbers(node: Node) -> Any:

@@ -1,0 +1,42 @@
+"""Find a model's state. A model that plainly has none costs only a look at its bytes."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modeltests.suites import model_file
+from modeltests.suites.state.configs import Config, config_of
+from modeltests.suites.state.names import paired_by_name
+
+if TYPE_CHECKING:
+    from modeltests.suites.state.stateful import Stateful
+
+RECURRENT = ("GRU", "LSTM", "RNN")
+
+
+def find_state(model: Path, named: Mapping[str, str] | None = None) -> "Stateful | None":
+    """Describe a model's state, if it has one that we can drive. Raises CaseError.
+
+    `named` has a model list's output for each input, in place of those that are derived. If empty, there is no state.
+    """
+    if named == {} or not model.is_file() or (named is None and model_file.surely_has_one_output(model)):
+        return None
+    first = model.with_name(model.name.replace("_with_past", ""))
+    pairs, status = tuple((named or {}).items()), model.stat()
+    version = status.st_mtime_ns, status.st_size
+    return _found(model, first if first.is_file() else model, pairs, config_of(model), version)
+
+
+@lru_cache(maxsize=16)  # a run asks once for each target, size and step
+def _found(
+    model: Path, first: Path, named: tuple[tuple[str, str], ...], config: Config, _version: object
+) -> "Stateful | None":
+    inputs, outputs = model_file.port_names(model)
+    pairs = paired_by_name(inputs, outputs | model_file.port_names(first)[1] if first != model else outputs)
+    pairs |= {name: output for name, output in config.pairs if name in inputs and output in outputs}
+    if not (named or pairs or model_file.may_have_operator(model, RECURRENT)):
+        return None
+    from modeltests.suites.state.reading import read_state  # it imports onnx, and most planning does without
+
+    return read_state(model, first, dict(named) or pairs, config, is_named=bool(named))
