@@ -148,6 +148,7 @@ def _players(
                 task = Hold(replace(request, mode=Mode.END_TO_END, profiled=True), check, Sampling(0, runs=1))
             else:
                 task = Hold(request, check, Sampling(settings.sampling.budget_s * WARM_UP_SHARE), each.pair.concurrency)
+            task = replace(task, phase=each.pair.phase, prompt=each.pair.prompt_length, state=each.pair.draws.state)
             players.append(Player(session, task))
         yield players
 

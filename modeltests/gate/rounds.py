@@ -65,11 +65,14 @@ def play_round(
         latencies = [turns.call(side, SummariseTurns()) for side in (0, 1)]
     timings = []
     for side, latency in enumerate(latencies):
-        pair = players[side].session.pair
+        pair, start = players[side].session.pair, turns.starts[side]
+        at_once: float = (pair.batch or 1) * (pair.concurrency or 1)
+        if players[side].task.phase and start.throughput_per_s:  # it counts tokens
+            at_once = start.throughput_per_s * start.latency_ms.median / 1000
         timing = replace(
-            turns.starts[side],
+            start,
             latency_ms=latency,
-            throughput_per_s=1000 * (pair.batch or 1) * (pair.concurrency or 1) / latency.median,
+            throughput_per_s=1000 * at_once / latency.median,
             others_cpu_share=None,
             unstable=[_IN_TURNS],
             virtual_cpu=host.is_virtual() and not pair.setup.on_gpu,
@@ -113,7 +116,8 @@ class _Turns:
 
     def count_in(self, seconds: float) -> int:
         """Count the turns that each side can take in this time."""
-        slowest_s = max(TURN_S, *(timing.latency_ms.median / 1000 for timing in self.starts.values()))
+        slowest_ms = max(timing.latency_ms.median for timing in self.starts.values())
+        slowest_s = max(TURN_S, slowest_ms * self._players[0].task.steps / 1000)
         return max(_LEAST_TURNS, int(seconds / slowest_s / 2))
 
     def take(self, count: int, turn_s: float) -> list[float]:

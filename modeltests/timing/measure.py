@@ -4,6 +4,7 @@ import gc
 import hashlib
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,14 @@ import numpy as np
 from modeltests.accuracy.validation import check_data_set
 from modeltests.backends import usage
 from modeltests.backends.registry import load_backend, provider_of
-from modeltests.backends.session import Bound, Mode, NodeTimes, Session
+from modeltests.backends.session import Mode, NodeTimes, Session
 from modeltests.common.codec import digest
 from modeltests.common.text import counted
 from modeltests.results.records import Latency, Sampling, Timing, UnderLoad
 from modeltests.suites import model_file
-from modeltests.suites.data.data_sets import open_data_sets, read_signature
+from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
 from modeltests.timing.load import Load, empty_calls_per_second
+from modeltests.timing.phases import Phase
 from modeltests.timing.sampling import sample, summarise, time_calls, warm_up
 from modeltests.timing.tasks import Hold, Measure, Measurement, ReadProfile, SummariseTurns, TakeTurn
 from modeltests.worker.opening import inputs_of, open_for, timed
@@ -34,7 +36,8 @@ _PYTHON_LIMITS = 0.5  # from this share of an empty model's calls a second
 class _Open:
     model: Path
     session: Session
-    bound: Bound
+    call: Callable[[], object]
+    steps: int  # in one call
     load: Load | None = None
     samples: list[float] = field(default_factory=list)  # of its turns, in seconds
 
@@ -71,15 +74,15 @@ def take_turn(task: TakeTurn, progress: Progress) -> float:
         calls = held.load.threads.time(each := held.load.calls, task.seconds, runs=2)
         held.samples.extend(calls.seconds)
         return 1000 * len(each) / calls.per_second  # the mean, since the median hides a thread that starves
-    first = time_calls(held.bound.call).seconds
-    samples = first if first[0] > _LONG_CALL_S else time_calls(held.bound.call, task.seconds).seconds
+    first = time_calls(held.call).seconds
+    samples = first if first[0] > _LONG_CALL_S else time_calls(held.call, task.seconds).seconds
     held.samples.extend(samples)
-    return 1000 * float(np.median(samples))
+    return 1000 * float(np.median(samples)) / held.steps
 
 
 def summarise_turns(task: SummariseTurns, progress: Progress) -> Latency:
     """Summarise the samples of all the turns."""
-    return summarise(_held[0].samples)
+    return summarise(_held[0].samples, _held[0].steps)
 
 
 def read_profile(task: ReadProfile, progress: Progress) -> NodeTimes:
@@ -103,15 +106,21 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     progress(f"timing {request.model} ({request.mode.value})")
     expected = {} if request.mode is Mode.END_TO_END else data.outputs()
     bound = session.bind(inputs, [expected.get(port.name) for port in signature.outputs])
-    _, first_ms = timed(bound.call)
+    phase = Phase(task, session, inputs) if task.phase else None
+    call = phase.call if phase else bound.call
+    _, first_ms = timed(phase.start if phase else call)
     load = None
     if task.threads:
         load = Load(session, data_sets, task.check, task.threads)
         progress(f"calling {request.model} from {counted(task.threads, 'thread')}")
         load.check_for(task.sampling.budget_s * _CHECKED_SHARE)
-    warm_up_runs = load.checked if load else warm_up(bound.call, task.sampling)
+    warm_up_runs = load.checked if load else warm_up(call, task.sampling)
     start, others = time.monotonic(), usage.OthersLoad()
-    latency, per_second = _sample_threads(load, task.sampling) if load else (sample(bound.call, task.sampling), None)
+    if load:
+        latency, per_second = _sample_threads(load, task.sampling)
+    else:
+        latency = sample(call, task.sampling, steps=task.steps)
+        per_second = 1000 * phase.tokens_at_once / latency.median if phase else None
     end = time.monotonic()
     timing = Timing(
         session_creation_ms=creation_ms,
@@ -126,10 +135,23 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     )
     checks = check_data_set(data, bound.outputs(), task.check)
     seen = Measurement(timing, checks, start, end, digest(_described(inputs)))
-    return _with_load(seen, load, task) if load else seen, _Open(request.model, session, bound, load)
+    if phase:
+        return _with_phase(seen, phase, data), _Open(request.model, phase.session, call, task.steps)
+    return _with_load(seen, load, task) if load else seen, _Open(request.model, session, call, task.steps, load)
 
 
-def _sample_threads(load: Load, plan: Sampling) -> tuple[Latency, float]:
+def _with_phase(seen: Measurement, phase: Phase, data: DataSet) -> Measurement:
+    """Check the logits that the timed calls gave, and put the prompt in place of the data set's inputs."""
+    return replace(
+        seen,
+        timing=replace(seen.timing, input_shapes=phase.input_shapes),
+        outputs=seen.outputs + phase.checks(data),
+        inputs_hash=digest([seen.inputs_hash, _described(phase.prompt)]),
+        warnings=phase.warnings,
+    )
+
+
+def _sample_threads(load: Load, plan: Sampling) -> tuple[Latency, float | None]:
     """Time the threads, and give the latency and the calls a second. A fixed number of runs is each thread's."""
     gc.collect()
     gc.freeze()

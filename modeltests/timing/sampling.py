@@ -65,20 +65,20 @@ def warm_up(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf
     return runs
 
 
-def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter) -> Latency:
+def sample(call: Callable[[], object], plan: Sampling, clock: Clock = time.perf_counter, steps: int = 1) -> Latency:
     """Time a call for a fixed number of runs, or until its median is tight or the budget is spent."""
     if plan.runs:
-        return summarise(time_calls(call, runs=plan.runs, clock=clock).seconds)
+        return summarise(time_calls(call, runs=plan.runs, clock=clock).seconds, steps)
     started = clock()
     seconds = time_calls(call, plan.budget_s * _LEAST_SHARE, _LEAST_SAMPLES, clock).seconds
     while clock() - started < plan.budget_s and not _is_tight(seconds):
         seconds += time_calls(call, plan.budget_s / 20, clock=clock).seconds
-    return summarise(seconds)
+    return summarise(seconds, steps)
 
 
-def summarise(seconds: list[float]) -> Latency:
-    """Turn the seconds of each call into statistics in milliseconds."""
-    times = 1000 * np.array(seconds)
+def summarise(seconds: list[float], steps: int = 1) -> Latency:
+    """Turn the seconds of each call into statistics in milliseconds, for one of the `steps` that a call takes."""
+    times = 1000 * np.array(seconds) / steps
     median, p90, p95, p99 = map(float, np.percentile(times, [50, 90, 95, 99]))
     if len(times) < _BATCHES:
         low, high = float(times.min()), float(times.max())

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from modeltests.backends.session import NodeTimes, SessionRequest
 from modeltests.results.records import (
+    DECODE,
     Cause,
     Latency,
     OutputCheck,
@@ -12,6 +13,8 @@ from modeltests.results.records import (
     UnderLoad,
 )
 from modeltests.worker.tasks import Check, Task
+
+DECODED_TOKENS = 8  # in each sample of the decode phase
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ class Measure(Task[Measurement]):
     threads: int | None = None  # that call the session at once
     phase: str | None = None  # "prefill" or "decode"
     prompt: int | None = None  # how many tokens, if not as many as the data set has
+    state: dict[str, str] | None = None  # the pairs that a model list names
+
+    @property
+    def steps(self) -> int:
+        """How many calls of the session make one sample. The latency is their mean."""
+        return DECODED_TOKENS if self.phase == DECODE else 1
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
     pair, pool, setup, provider = test.pair, test.pool, test.pair.setup, test.pair.setup.provider
     request = replace(validation.session, mode=pair.mode)
     sampling = test.settings.sampling if test.settings.timed else replace(test.settings.sampling, runs=1)
-    built, task = provider.built(request), Measure(request, check, sampling, pair.concurrency)
+    task = Measure(request, check, sampling, pair.concurrency, pair.phase, pair.prompt_length, pair.draws.state)
+    built = provider.built(request)
     with (pool.lock.alone if test.settings.timed else pool.lock.shared)(setup.device):  # a load is checked untimed too
         if setup.on_gpu:
             pool.retire_idle_gpu_workers()
@@ -50,9 +51,10 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
     if provider.compiles:  # validation built it, so that start was the cold one and this the warm
         timing = replace(timing, warm_session_creation_ms=timing.session_creation_ms, **vars(validation.start))
     rebuilt = built is None or provider.built(request) != built
+    rows = 1 if pair.phase else pair.batch or 1  # a phase has counted the tokens of all its rows
     timing = replace(
         timing,
-        throughput_per_s=(pair.batch or 1) * (timing.throughput_per_s or 1000 / timing.latency_ms.median),
+        throughput_per_s=rows * (timing.throughput_per_s or 1000 / timing.latency_ms.median),
         unstable=disturbances(timing, on_gpu=setup.on_gpu, rebuilt=rebuilt),
         workload=work,
         virtual_cpu=host.is_virtual() and not setup.on_gpu,
