@@ -27,6 +27,7 @@ from modeltests.results.ratios import Ratio, from_rounds
 from modeltests.results.records import Sampling, Status, Timing
 from modeltests.runner.pair_session import open_pair_session
 from modeltests.runner.plan import Pair
+from modeltests.runner.steps.timing import in_phase
 from modeltests.timing.tasks import Hold
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.tasks import Reference
@@ -148,8 +149,7 @@ def _players(
                 task = Hold(replace(request, mode=Mode.END_TO_END, profiled=True), check, Sampling(0, runs=1))
             else:
                 task = Hold(request, check, Sampling(settings.sampling.budget_s * WARM_UP_SHARE), each.pair.concurrency)
-            task = replace(task, phase=each.pair.phase, prompt=each.pair.prompt_length, state=each.pair.draws.state)
-            players.append(Player(session, task))
+            players.append(Player(session, in_phase(task, each.pair)))
         yield players
 
 

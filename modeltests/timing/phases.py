@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.validation import judge
-from modeltests.backends import host
-from modeltests.backends.cuda import driver
-from modeltests.backends.registry import load_backend, provider_of
-from modeltests.backends.session import Cache, Session, SessionRequest
+from modeltests.backends.registry import load_backend
+from modeltests.backends.session import Cache, Session
 from modeltests.common.errors import CaseError
 from modeltests.results.records import DECODE, OutputCheck
 from modeltests.suites.data.data_sets import DataSet, read_signature
@@ -32,7 +30,7 @@ class Phase:
         self._task, self._stateful, self._decodes = task, stateful, task.phase == DECODE
         rows, length = len(inputs[stateful.tokens]), task.prompt or _prompt_length(stateful, inputs)
         total = length + task.steps if self._decodes else length
-        stateful.require_room(rows, total, _memory(request), at_once=length)
+        stateful.require_room(rows, total, task.free_bytes, at_once=length)
         self.prompt, self._later = np.split(_tokens(stateful, inputs[stateful.tokens], total), [length], axis=1)
         self.input_shapes = {stateful.tokens: [rows, length]}
         self.tokens_at_once = rows if self._decodes else rows * length  # that one latency stands for
@@ -114,13 +112,6 @@ def _tokens(stateful: Stateful, given: Any, length: int) -> Any:
     if given.dtype.kind in "iu":  # and not embeddings
         tokens[:, : given.shape[1]] = given[:, :length]
     return tokens
-
-
-def _memory(request: SessionRequest) -> int:
-    """Give the most bytes that a cache could have. The check of a timing on a GPU needs as many on the host."""
-    if provider_of(request.target).uses_gpu:
-        return min(host.free_memory(), driver.describe_gpu(request.device_id).memory_bytes)
-    return host.free_memory()
 
 
 def _by_name(calls: dict[Path, Callable[[Values], list[Any]]]) -> Run:

@@ -44,6 +44,7 @@ class Measure(Task[Measurement]):
     phase: str | None = None  # "prefill" or "decode"
     prompt: int | None = None  # how many tokens, if not as many as the data set has
     state: dict[str, str] | None = None  # the pairs that a model list names
+    free_bytes: int | None = None  # for the cache
 
     @property
     def steps(self) -> int:

@@ -26,6 +26,7 @@ class BoundDecoder:
             self._binding.bind_ortvalue_output(present, buffer)
 
     def __call__(self, inputs: dict[str, Any]) -> list[Any]:
+        """Run once, and give the outputs in the graph's order."""
         binding = self._binding
         for name, value in (inputs | self._pasts).items():  # each time, since a node on another device gets a copy
             if isinstance(value, np.ndarray):

@@ -1,17 +1,21 @@
 """Time a model that has passed, with its device to itself, or call it from several threads at once."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 from modeltests.backends import host
 from modeltests.backends.failures import TaskFailed
 from modeltests.results import noise
 from modeltests.results.records import Cause, Status, Timing
 from modeltests.runner.fingerprints import workload
+from modeltests.runner.plan import Pair
 from modeltests.runner.steps import verdict
 from modeltests.runner.steps.state import RunningTest
 from modeltests.timing.tasks import Measure
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Check, Validation
+
+Timed = TypeVar("Timed", bound=Measure)
 
 _BROKE = Cause("concurrency", "it passes when it is called once at a time")
 
@@ -34,7 +38,7 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
     pair, pool, setup, provider = test.pair, test.pool, test.pair.setup, test.pair.setup.provider
     request = replace(validation.session, mode=pair.mode)
     sampling = test.settings.sampling if test.settings.timed else replace(test.settings.sampling, runs=1)
-    task = Measure(request, check, sampling, pair.concurrency, pair.phase, pair.prompt_length, pair.draws.state)
+    task = in_phase(Measure(request, check, sampling, pair.concurrency), pair)
     built = provider.built(request)
     with (pool.lock.alone if test.settings.timed else pool.lock.shared)(setup.device):  # a load is checked untimed too
         if setup.on_gpu:
@@ -60,6 +64,16 @@ def time_model(test: RunningTest, validation: Validation, check: Check) -> None:
         virtual_cpu=host.is_virtual() and not setup.on_gpu,
     )
     test.record(timing=timing)
+
+
+def in_phase(task: Timed, pair: Pair) -> Timed:
+    """Make a task time the pair's phase, if it has one. The cache must fit the device, and for its check the host."""
+    if not pair.phase:
+        return task
+    free, gpu = host.free_memory(), pair.setup.gpu
+    if gpu and gpu.memory_bytes:
+        free = min(free, gpu.memory_bytes)
+    return replace(task, phase=pair.phase, prompt=pair.prompt_length, state=pair.case.state, free_bytes=free)
 
 
 def disturbances(timing: Timing, *, on_gpu: bool, rebuilt: bool = False) -> list[str]:
