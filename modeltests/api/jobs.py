@@ -55,17 +55,21 @@ def draw_job(model: Path, original: Path, settings: Settings, runtime: Path | No
     """
     _use(runtime, settings)
     given = tuple(model.parent.glob("test_data_set_*"))
-    draws = Choices({}, dict(settings.dims), read_config(original), settings.deep)
-    with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool, pool.folder() as folder:
-        task = MakeReference(model, given, folder, draws=draws, further=bool(given))
-        try:
-            with pool.lock.shared():
-                made = pool.call(task, folder, settings.timeout_s, [])
-        except TaskFailed as failure:
-            return f"{failure.status.value}: {failure}"
-        for number, data_set in enumerate(made.data_sets, len(given)):
-            kept = model.with_name(f"test_data_set_{number}_{data_set.name}")
-            shutil.copytree(data_set, kept, ignore=lambda _, names: [n for n in names if not n.startswith("input")])
+    number = len(given)
+    with scratch_root(settings.scratch) as scratch, open_pool(settings, scratch) as pool:
+        for dims in settings.combinations(settings.sizes):
+            draws = Choices({}, dims, read_config(original), settings.deep)
+            with pool.folder() as folder:
+                task = MakeReference(model, given, folder, draws=draws, further=bool(given))
+                try:
+                    with pool.lock.shared():
+                        made = pool.call(task, folder, settings.timeout_s, [])
+                except TaskFailed as failure:
+                    return f"{failure.status.value}: {failure}"
+                for data_set in made.data_sets:
+                    kept = model.with_name(f"test_data_set_{number}_{data_set.name}")
+                    shutil.copytree(data_set, kept, ignore=lambda _, names: [n for n in names if not n.startswith("input")])
+                    number += 1
     return ""
 
 
@@ -84,7 +88,7 @@ def list_job(suites: Sequence[str], settings: Settings, runtime: Path | None) ->
             raise UserError(pair.case.problem)
     if not pairs:
         raise UserError(f"{', '.join(suites)}: no case was found or matched. Check the suite and its options.")
-    return [(pair.spec, pair.case.suite, pair.case.id, pair.setup.target.name) for pair in pairs]
+    return list(dict.fromkeys((pair.spec, pair.case.suite, pair.case.id, pair.setup.target.name) for pair in pairs))
 
 
 def _use(runtime: Path | None, settings: Settings) -> list[str]:

@@ -96,7 +96,7 @@ class Suites:
             terminalreporter.write_line("modeltests: no case passed, so this session does not pass", red=True)
 
     def results_of(self, test: "CaseTest") -> list[Result]:
-        """Return a test's results, of which a sweep of batch sizes gives several. Fail the test if there are none."""
+        """Return a test's results, of which a sweep of sizes gives several. Fail the test if there are none."""
         self._batches = self._batches or dict(_batches(test.session.items))
         batch = self._batches[test]
         if batch not in self._outcomes:

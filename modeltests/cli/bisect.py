@@ -18,6 +18,7 @@ from modeltests.common.text import printable
 from modeltests.containers.recipe import CPU_DOCKERFILE, GPU_DOCKERFILE, Recipe
 from modeltests.debug.bisect import ranges as bisect_ranges
 from modeltests.debug.bisect.workflow import BuildRange, bisect
+from modeltests.results.records import PHASES
 from modeltests.runner.chosen_pairs import require_one
 from modeltests.runner.fingerprints import content_of
 from modeltests.runner.workspace import chosen_suites, open_workspace
@@ -33,6 +34,7 @@ from modeltests.runner.workspace import chosen_suites, open_workspace
     ),
     arg("--bad", required=True, metavar="POINT", help="a later point of the same kind, which fails or is slow"),
     arg("--slowdown", action="store_true", help="look for a slowdown, and not for a failure"),
+    arg("--phase", choices=PHASES, help="look for a slowdown of a decoder's first token, or of its later ones"),
     arg("-o", "--output", default="bisect", type=absolute, metavar="DIR", help="keep progress here (default: bisect)"),
     arg("--json", action="store_true", help="print one object, with every point that was tried"),
     build_image.add_skip_check,
@@ -42,7 +44,10 @@ from modeltests.runner.workspace import chosen_suites, open_workspace
 )
 def bisect_command(arguments: argparse.Namespace) -> int:
     """Search from the good point to the bad one, and print the first that is bad."""
-    settings = replace(options.settings(arguments), timed=arguments.slowdown, diagnose_budget_s=0)
+    settings = replace(
+        options.settings(arguments), timed=arguments.slowdown or bool(arguments.phase), diagnose_budget_s=0
+    )
+    settings.one_size()
     given = build_image.given_recipe(arguments)
     if len(settings.targets) != 1:
         raise UserError("a bisection follows one target. Name it with -e.")
@@ -69,8 +74,9 @@ def bisect_command(arguments: argparse.Namespace) -> int:
         files = [path.read_bytes().hex() for path in settings.tolerances + settings.skips]
         files += [sha256(Path(plugin)) for plugin in settings.plugins if is_file(plugin)]
         content = content_of(case, case.fp16).hash
-        question = digest([builds.points[0], builds.points[-1], content, settings.arguments(), files, recipe.stored()])
-        state = bisect(suite.spec, builds, settings, arguments.output, question, settings.min_effect)
+        asked = settings.arguments() + (["--phase", arguments.phase] if arguments.phase else [])
+        question = digest([builds.points[0], builds.points[-1], content, asked, files, recipe.stored()])
+        state = bisect(suite.spec, builds, settings, arguments.output, question, arguments.phase)
     if arguments.json:
         print(json.dumps(encode(state), indent=1))
     if not state.first_bad:

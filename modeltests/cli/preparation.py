@@ -58,7 +58,8 @@ def list_command(arguments: argparse.Namespace) -> int:
     elif rows:
         columns = ["case", "target", "action", "tolerance", "atol", "rtol", "reason"]
         shown = (row | {"atol": "-", "rtol": "-"} if row["tolerance"] == "calibrated" else row for row in rows)
-        print(table([columns, *([str(row[column]) for column in columns] for row in shown)]))
+        named = (row | {"case": pair.label} for row, pair in zip(shown, pairs, strict=True))
+        print(table([columns, *([str(row[column]) for column in columns] for row in named)]))
     if not rows:
         log.error("no case was found or matched. Check the suite, -k and --shard.")
     return ExitCode.OK if rows else ExitCode.NOTHING_SHOWN
@@ -71,6 +72,7 @@ def _row(pair: Pair) -> dict[str, Any]:
     return {
         "suite": pair.case.suite,
         "case": pair.case.id,
+        "dims": pair.dims,
         "target": pair.setup.target.name,
         "action": pair.decision.action,
         "tolerance": _TOLERANCE_KINDS.get(role, "fixed"),

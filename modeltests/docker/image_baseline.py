@@ -73,15 +73,11 @@ def judge_on_host(
         planner = Planner(setups, settings.policy(), settings)
         plan = planner.plan([replace(suite, cases=list(cases))])
         pairs = {
-            (pair.case.id, pair.setup.target.name, pair.batch, pair.concurrency): pair
+            (pair.label, pair.setup.target.name): pair
             for listed in plan
             for pair in planner.with_files(listed, listed[0].case)
         }
-        by_key = {
-            r.key: pairs[r.case, r.target, r.variant.get("batch"), r.variant.get("concurrency")]
-            for r in run.results
-            if r.timing
-        }
+        by_key = {each.key: pairs[each.label, each.target] for each in run.results if each.timing}
         base = expected_results(base, settings.targets, settings.part_of([suite]), job.settings)
         gate = stack.enter_context(BaselineGate(base, settings, spreads, base_build))
         run.baseline = gate.finish(run, by_key, [LocalExecutor(pool, setups, settings)])

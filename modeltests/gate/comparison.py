@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from modeltests.builds.variables import environment_changes
 from modeltests.gate.latency import LatencyVerdict, incomparable, means, timing_pairs
-from modeltests.gate.pairing import RecordedResult, change_of, paired, passed_in_both
+from modeltests.gate.pairing import RecordedResult, change_of, judged_pairs, passed_in_both
 from modeltests.gate.statuses import same_answers, status_changes
 from modeltests.results.changes import (
     ENVIRONMENT_CHANGED,
@@ -52,7 +52,7 @@ def compare_runs(
     first = {key: each.judge(len(timings), least) for key, each in timings.items()}
     changes, unchanged, verdicts = list[Change](), list[Change](), list[list[Effect | None]]()
     wrong_alike = 0  # pairs whose answers were compared with an independent one, and then with each other
-    for old, now in paired(base, new):
+    for old, now in judged_pairs(base, new):
         result = next(side.result for side in (now, old) if side)
         known = (statuses or {}).get(result.key) or _unreached(old, now, base.run.complete, cut_short)
         found = [known] if known else list(status_changes(old.result if old else None, now.result if now else None))

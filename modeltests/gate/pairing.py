@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from modeltests.results.changes import Change, Effect
-from modeltests.results.records import Environment, Result
+from modeltests.results.records import Environment, Result, Status
 from modeltests.results.run import Run
 
 
@@ -58,6 +58,19 @@ def _renamed(base: Run, new: Run, one_suite: bool) -> dict[tuple[str, str], str]
             if result.former_case and (suite, result.label) not in labels:
                 renamed[suite, result.former_label] = result.label
     return renamed
+
+
+def judged_pairs(base: Run, new: Run) -> Iterator[tuple[RecordedResult | None, RecordedResult | None]]:
+    """Pair the results, less the further timings that were not made. The result with their check says why not."""
+    timed = {(result.case, result.target) for result in new.results if result.timing}
+    for old, now in paired(base, new):
+        if old and old.result.only_times and old.result.status is Status.SKIPPED:
+            old = None
+        if now:
+            if not (now.result.only_times and now.result.status is Status.SKIPPED):
+                yield old, now
+        elif old and (not old.result.only_times or (old.result.case, old.result.target) in timed):
+            yield old, None
 
 
 def passed_in_both(base: Run, new: Run) -> list[tuple[RecordedResult, RecordedResult]]:

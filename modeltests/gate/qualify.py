@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -68,8 +68,12 @@ def qualify(
     min_effect: float | None,
     *,
     quiet: bool = False,
+    wanted: Callable[[Result], bool] = lambda _: True,
 ) -> Qualification:
-    """Run and compare both builds. The runs go to `base` and `new` in `output`. A `quiet` one profiles nothing."""
+    """Run and compare both builds. The runs go to `base` and `new` in `output`. A `quiet` one profiles nothing.
+
+    Only the results that are `wanted` are timed.
+    """
     policy = settings.policy()
     with _without_resume(output), open_workspace(settings) as stores, ExitStack() as stack:
         suites = [_with_files(suite) for suite in chosen_suites(specs, settings, stores)]
@@ -89,6 +93,7 @@ def qualify(
             # What holds for the base holds for the new build too: one that has lost a target must not go unnoticed.
             targets = settings.targets or list(dict.fromkeys(pair.setup.target for pair in base.pairs.values()))
             untimed = replace(settings, timed=False, targets=targets, resume=False, strict=False)
+            untimed = replace(untimed, timed_later=settings.timed)
             if all(pool.build.plugin for pool in pools):
                 untimed = replace(untimed, plugins=[])
             command = _command(program, base.pool.build, build, output)
@@ -96,6 +101,7 @@ def qualify(
             side.pairs = runner.run(side.run, side.pool, base.pool)
         matches = list(_matches(base, new))
         judged = {after.key: judge_failure(before, after, both, settings) for (before, after), both in matches}
+        matches = [(results, both) for results, both in matches if wanted(results[1])]
         measured = _time([base.run, new.run], matches, settings, min_effect, quiet=quiet) if settings.timed else {}
         for side in (base, new):
             publish(side.run, side.folder)

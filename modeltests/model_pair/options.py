@@ -61,6 +61,8 @@ def settings_for(keywords: Mapping[str, object], *, has_samples: bool, builds: S
     if has_samples and "dim" in given:
         raise UserError("--dim sizes the inputs that are drawn, and there are samples. Leave one of them out.")
     chosen = with_project_file(keywords, {*_TAKEN} - {"mode"})
+    if not has_samples:
+        chosen.settings.one_size()
     _check_targets(chosen, given, has_plugin=bool(chosen.settings.plugins) or any(map(is_plugin, builds)))
     if not chosen.settings.timed and (key := min(given.intersection(_TIMING), default=None)):
         raise UserError(f"--{key} is about timing, and --mode validate times nothing. Leave one of them out.")

@@ -94,7 +94,7 @@ class Flag:
         if isinstance(self.read, Mapping):
             return next(text for text, choice in self.read.items() if choice == value)
         if self.separator:
-            return self.separator.join(map(_text, _as_list(value)))
+            return self.separator.join(",".join(map(_text, _as_list(part))) for part in _as_list(value))
         return _text(value)
 
     def words(self, value: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """Turn options that are given by name into Settings, and check that they go together."""
 
+import math
 import os
 import re
 from argparse import ArgumentTypeError
@@ -15,6 +16,8 @@ from modeltests.common.errors import MachineError, UserError, suggestion
 from modeltests.common.files import absolute
 from modeltests.old_harness.names import gtest_name, split_gtest_name
 from modeltests.options.settings import FLAGS, MIRROR_VARIABLE, Settings
+
+MOST_COMBINATIONS = 64  # of the sizes in --dim
 
 
 def settings_from(keywords: Mapping[str, object], *, downloads: bool = True) -> Settings:
@@ -66,6 +69,8 @@ def check_timing_mode(settings: Settings, targets: list[Target]) -> None:
 
 def _check(settings: Settings) -> None:
     check_options(settings.options)
+    if (combinations := math.prod(map(len, settings.sizes.values()))) > MOST_COMBINATIONS:
+        raise UserError(f"--dim gives {combinations} combinations of sizes. Give at most {MOST_COMBINATIONS}.")
     targets = settings.targets
     if settings.measure_timing_cache and targets and not any(provider_of(target).compiles for target in targets):
         raise UserError("--measure-timing-cache needs a TensorRT target. Add one to -e.")

@@ -7,7 +7,8 @@ pass `rerun=False` unless it bears on a result. To store it in results.json, add
 """
 
 import glob
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date
@@ -21,6 +22,7 @@ from modeltests.backends.registry import SHORT_NAMES, provider_of
 from modeltests.backends.session import Mode
 from modeltests.backends.session_settings import WHOLE_PROCESS, Setting
 from modeltests.backends.targets import CPU, Target
+from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import shown_url
 from modeltests.options import values
@@ -217,8 +219,8 @@ class Settings:
     )
     dims: list[tuple[str, int]] = CASES.option(
         [],
-        "--dim NAME=SIZE",
-        "draw inputs with this size for a named dimension",
+        "--dim NAME=SIZE,...",
+        "draw inputs with each of these sizes for a named dimension",
         values.dimension,
         separator="=",
         shards=True,
@@ -256,7 +258,26 @@ class Settings:
         repeats=False,
         shards=True,
     )
-    rule_names_checked: bool = False  # no option: set by a caller that has held the rules against all its suites
+    rule_names_checked: bool = False  # no option: set by a caller that has held rules and --dim against all its suites
+    timed_later: bool = False  # no option: set by a caller that times the results of an untimed run itself
+
+    @property
+    def sizes(self) -> dict[str, list[int]]:
+        """The sizes that --dim gives to each name, from the smallest."""
+        return {name: sorted({size for other, size in self.dims if other == name}) for name, _ in self.dims}
+
+    def combinations(self, names: Iterable[str]) -> list[dict[str, int]]:
+        """List every combination of sizes for those of these names that --dim has. With none, there is an empty one."""
+        sizes = {name: self.sizes[name] for name in sorted(self.sizes.keys() & set(names))}
+        return [dict(zip(sizes, each, strict=True)) for each in itertools.product(*sizes.values())]
+
+    def one_size(self) -> dict[str, int]:
+        """Return --dim for a command that cannot sweep. Raises UserError if a name has several sizes."""
+        for name, sizes in self.sizes.items():
+            if len(sizes) > 1:
+                listed = ",".join(map(str, sizes))
+                raise UserError(f"--dim {name}={listed}: this command takes one size. Give --dim {name}={sizes[0]}.")
+        return dict(self.dims)
 
     @property
     def filtered(self) -> bool:
@@ -306,17 +327,16 @@ class Settings:
         flags = [flag for flag in self._changed() if not flag.secret]
         return [word for flag in flags for word in flag.words(self._value(flag))]
 
-    def narrowed(
-        self, case: str, target: Target, batch: int | None, rules: str, threads: int | None = None
-    ) -> "Settings":
-        """Return the settings that run one case on one target again, under these frozen rules."""
+    def narrowed(self, case: str, target: Target, variant: Mapping[str, Any], rules: str) -> "Settings":
+        """Return the settings that run one variant of a case on one target again, under these frozen rules."""
         return replace(
             self.with_values((flag, flag.default) for flag in self._changed() if not flag.rerun),
             targets=[target],
             patterns=[glob.escape(case)],
             options=[option for option in self.options if target.is_named_by(option.target)],
-            batch_sizes=[batch] if batch else [],
-            concurrency=[threads] if threads else [],
+            batch_sizes=[variant["batch"]] if "batch" in variant else [],
+            dims=list(variant.get("dims", {}).items()),
+            concurrency=[variant["concurrency"]] if "concurrency" in variant else [],
             measure_timing_cache=self.measure_timing_cache and provider_of(target).compiles,
             frozen_rules=rules,
             plugins=[] if target.provider == CPU else self.plugins,

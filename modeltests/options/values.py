@@ -118,10 +118,13 @@ def whole_number(text: str) -> int:
     return int(matching(text, r"\d{1,9}", "a whole number of up to nine digits")[0])
 
 
-def dimension(text: str) -> tuple[str, int]:
-    """Read NAME=SIZE."""
-    found = matching(text, r"\s*(.*\S)\s*=\s*(\d{1,9})\s*", "NAME=SIZE, such as sequence_length=128")
-    return found[1], int(found[2])
+def dimension(text: str) -> list[tuple[str, int]]:
+    """Read NAME=SIZE,... as the name with each size."""
+    expected = "NAME=SIZE or NAME=SIZE,SIZE, such as sequence_length=16,128"
+    found = matching(text, r"\s*(.*\S)\s*=(\s*\d{1,9}\s*(?:,\s*\d{1,9}\s*)*)", expected)
+    if "=" in found[1]:
+        raise ArgumentTypeError(f"expected one name, not '{text}'. Repeat --dim for another")
+    return [(found[1], int(size)) for size in found[2].split(",")]
 
 
 def count(text: str) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from modeltests.common.text import counted, printable
 from modeltests.reports import changes
+from modeltests.reports.speed import in_a_users_terms
 from modeltests.reports.wording import UNUSED, describe, unused_files
 from modeltests.results.changes import LATENCY, Change, Comparison
 from modeltests.results.records import Result, Status
@@ -82,7 +83,8 @@ def _cell(result: Result) -> str:
     if needs_attention(result):
         return result.status.value.upper()
     if timing := result.timing:
-        return f"{timing.latency_ms.median:.3g} ms{' (unstable)' if timing.unstable else ''}"
+        speed = in_a_users_terms(result) if result.phase else f"{timing.latency_ms.median:.3g} ms"
+        return f"{speed} (unstable)" if timing.unstable else speed
     return result.status.value
 
 

@@ -1,12 +1,13 @@
 """Compare the speed of one model's targets, and lay out the console's tables about speed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from modeltests.reports.wording import figure, table
 from modeltests.results import noise
 from modeltests.results.ratios import Ratio
-from modeltests.results.records import Result, Timing
+from modeltests.results.records import DECODE, PREFILL, Result, Timing, in_words, label_of
 
 Named = Sequence[tuple[str, Result]]
 
@@ -14,6 +15,7 @@ _MOST_MODELS = 60  # beyond this, the figures are left to results.json
 _MOST_OPERATORS = 5
 _BASELINES = {"tensorrt": ("cuda", "trt-native"), "tensorrt-fp16": ("cuda-fp16", "trt-native-fp16")}
 TIE = "too close to call"
+PHASE_UNITS = {PREFILL: "ms to the first token", DECODE: "tokens a second"}
 
 
 class SpeedUp(Ratio):
@@ -50,7 +52,24 @@ def sections(results: Named) -> list[str]:
     """Return the tables of timings, node placement, TensorRT's gains and build times. Any may be empty."""
     if len({name for name, result in results if result.timing}) > _MOST_MODELS:
         return ["The timings are in results.json.", _gains(results), _build_times(results)]
-    return [_timings(results), _placement(results), _gains(results), _build_times(results), _round_trips(results)]
+    tables = (_timings, _phases, _placement, _gains, _build_times, _round_trips)
+    return [tabulate(results) for tabulate in tables]
+
+
+def headline_figure(result: Result) -> float:
+    """Give the figure that a timed result is known by: tokens a second in decoding, and else its median in ms."""
+    assert result.timing
+    return result.timing.throughput_per_s or 0 if result.phase == DECODE else result.timing.latency_ms.median
+
+
+def in_a_users_terms(result: Result) -> str:
+    """Word that figure."""
+    return f"{figure(headline_figure(result))} {PHASE_UNITS.get(result.phase or '', 'ms')}"
+
+
+def renamed(name: str, result: Result, variant: Mapping[str, Any]) -> str:
+    """Give a result's name in its run as it would be with another variant."""
+    return name.replace(result.label, label_of(result.case, variant), 1)
 
 
 def gain(result: Result, baseline: Result, *, any_precision: bool = False) -> float | None:
@@ -62,6 +81,7 @@ def gain(result: Result, baseline: Result, *, any_precision: bool = False) -> fl
 
 def _timings(results: Named) -> str:
     rows, notes = [], []
+    of_many_shapes = {result.case for _, result in results if "data_set" in result.variant}
     for name, result in results:
         if timing := result.timing:
             latency, memory = timing.latency_ms, timing.gpu.peak_memory_mib if timing.gpu else None
@@ -71,10 +91,27 @@ def _timings(results: Named) -> str:
             rows.append([name, result.target, *map(figure, starts), median, *map(figure, rest)])
             if timing.unstable:
                 notes.append(f"~ {name} on {result.target}: {'; '.join(timing.unstable)}")
+            if result.case in of_many_shapes:
+                notes.append(f"{name} was timed on {_shapes(timing)}")
     modes = sorted({result.timing.mode for _, result in results if result.timing})
     header = [f"ms, {' and '.join(modes)}", "target", "session", "warm", "first run", "median", "p90", "p99"]
     header += ["per second", "host MiB", "GPU MiB"]
-    return "\n".join([table([header, *rows]), *notes]) if rows else ""
+    return "\n".join([table([header, *rows]), *dict.fromkeys(notes)]) if rows else ""
+
+
+def _shapes(timing: Timing) -> str:
+    return in_words({name: str(shape) for name, shape in timing.input_shapes.items()})
+
+
+def _phases(results: Named) -> str:
+    """Tabulate each decoder's two phases side by side."""
+    found: dict[tuple[str, str, str], dict[str, float]] = {}
+    for name, result in results:
+        if result.phase and result.timing:
+            whole = renamed(name, result, {key: value for key, value in result.variant.items() if key != "phase"})
+            found.setdefault((whole, result.target, _shapes(result.timing)), {})[result.phase] = headline_figure(result)
+    rows = [[*names, *(figure(figures.get(phase)) for phase in PHASE_UNITS)] for names, figures in found.items()]
+    return table([["decoder", "target", "prompt", *PHASE_UNITS.values()], *rows]) if rows else ""
 
 
 def _placement(results: Named) -> str:

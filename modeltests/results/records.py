@@ -464,6 +464,11 @@ class Result:
         return self.variant.get("phase")
 
     @property
+    def only_times(self) -> bool:
+        """Whether it only adds a timing to another result, which holds the check. It is skipped unless that passed."""
+        return "phase" in self.variant or "data_set" in self.variant
+
+    @property
     def former_label(self) -> str:
         """The label that earlier releases gave it."""
         return (self.former_case or self.case) + self.label.removeprefix(self.case)
@@ -526,4 +531,4 @@ class Result:
     def proven(self) -> bool:
         """Whether one of its checks would have failed a wrong answer. A stored answer may rightly be trivial."""
         stored = self.reference == "stored"
-        return any(not check.weak or (stored and check.trivial) for check in self.outputs)
+        return self.only_times or any(not check.weak or (stored and check.trivial) for check in self.outputs)

@@ -29,13 +29,14 @@ class ChosenPairs:
         """Yield each pair, once its files are there."""
         suites = {suite.spec: suite for suite in self.suites}
         for pairs in self.planner.plan(self.suites):
-            yield from self.planner.with_files(pairs, suites[pairs[0].spec].obtain([pairs[0].case])[0])
+            planned = self.planner.with_files(pairs, suites[pairs[0].spec].obtain([pairs[0].case])[0])
+            yield from (pair for pair in planned if not pair.only_times)
 
     def only_pair(self) -> Pair:
         """Return the one chosen pair. Raises UserError if there are more or none."""
         listed = [pair for pairs in self.planner.plan(self.suites) for pair in pairs]
         require_one([f"{pair.case.id} on {pair.setup.target.name}" for pair in listed], "cases")
-        return list(self.pairs())[-1]  # the last is the one at a batch size, if one was asked for
+        return list(self.pairs())[-1]  # the last is the one at another size, if one was asked for
 
     def open(self, pair: Pair) -> AbstractContextManager[PairSession]:
         """Open a session for one of the pairs."""
@@ -45,6 +46,7 @@ class ChosenPairs:
 @contextmanager
 def open_chosen_pairs(specs: Sequence[str], settings: Settings) -> Iterator[ChosenPairs]:
     """Open the suites, start workers and set up the targets."""
+    settings.one_size()
     policy = settings.policy()
     with open_workspace(settings) as workspace:
         suites = settings.part_of(chosen_suites(specs, settings, workspace)).suites

@@ -15,7 +15,7 @@ from modeltests.reports.wording import details
 from modeltests.results import journal
 from modeltests.results.evidence import Evidence
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result
+from modeltests.results.records import PHASES, Result
 from modeltests.results.run import needs_attention
 from modeltests.runner.machine import Setup
 from modeltests.runner.outcomes import Finished
@@ -68,13 +68,16 @@ class Collector:
         cases = {name: position for position, name in enumerate(listed)}
         targets, batches = [setup.target.name for setup in setups], [None, *self._settings.batch_sizes]
 
-        def position(each: Result) -> tuple[int, int, int, int, str]:
+        def position(each: Result) -> tuple[object, ...]:
             pair = self.pairs[each.key]
             gpu = pair.setup.environment.gpu or ""
             return (
                 cases[pair.spec, each.case],
                 batches.index(pair.batch),
+                sorted(pair.draws.dims.items()),
                 pair.concurrency or 0,
+                pair.data_set_place,
+                (None, *PHASES).index(pair.phase),
                 targets.index(each.target),
                 gpu,
             )
@@ -86,9 +89,8 @@ class Collector:
         if pair.case.former_id:
             result = result.updated(former_case=pair.case.former_id)
         if needs_attention(result):
-            alone = self._settings.narrowed(
-                result.case, pair.setup.target, pair.batch, result.frozen_rules, pair.concurrency
-            )
+            variant = result.variant | {"dims": pair.draws.dims}
+            alone = self._settings.narrowed(result.case, pair.setup.target, variant, result.frozen_rules)
             if RERUN_VARIABLE in os.environ:  # the host names these
                 alone = replace(alone, cache=None, mirror=None)
             command = [*self._command(pair.spec), "--no-config", *alone.arguments()]

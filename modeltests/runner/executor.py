@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,9 @@ from modeltests.runner.outcomes import Finished
 from modeltests.runner.plan import Pair
 from modeltests.runner.protocol import run_test
 from modeltests.runner.series import next_tests
+from modeltests.runner.steps.further_timings import time_further
 from modeltests.runner.steps.references import References
+from modeltests.runner.steps.state import RunningTest
 from modeltests.worker.parent import memory
 from modeltests.worker.parent.pool import Pool, open_pool
 
@@ -90,12 +92,21 @@ class LocalExecutor:
             while waiting:
                 with next_tests(waiting, self.pool, self._settings) as tests:
                     for test in tests:
-                        yield run_test(test, references)
+                        results = _with_its_timings(test, run_test(test, references), waiting)
+                        # A check and its timings are stored together, so that --resume finds all of them or none.
+                        yield from results if test.pair.only_times else list(results)
 
     def stop(self) -> None:
         """Kill its workers."""
         self.pool.stop()
         self._references.stop()
+
+
+def _with_its_timings(test: RunningTest, finished: Finished, waiting: deque[Job]) -> Iterator[Finished]:
+    """Yield a test's result, and then take from `waiting` the pairs that share its check."""
+    yield finished
+    while waiting and waiting[0][0].shares_check_of(finished.pair):
+        yield time_further(test, finished.result, *waiting.popleft())
 
 
 def local_executors(

@@ -43,9 +43,17 @@ def list_pairs(specs: Sequence[str], settings: Settings, assumed: Gpu | None, *,
         environment = Environment(onnxruntime=facts.onnxruntime if facts else None)
         setups = [_expected(each, assumed or _device(each, facts, settings), environment, settings) for each in targets]
         planner = Planner(setups, policy, settings)
-        pairs = [pair for pairs in planner.plan(suites) for pair in pairs]
+        pairs = [pair for listed in planner.plan(suites) for pair in _at_each_size(listed, planner, suites)]
         _check_profiles(pairs, suites)
         return pairs
+
+
+def _at_each_size(pairs: list[Pair], planner: Planner, suites: list[Suite]) -> list[Pair]:
+    """Give a case's pairs for each size of --dim, unless its model is not downloaded."""
+    if not planner.settings.dims:
+        return pairs
+    (case,) = next(suite for suite in suites if suite.spec == pairs[0].spec).obtain([pairs[0].case])
+    return pairs if case.problem else planner.at_each_size([replace(pair, case=case) for pair in pairs])
 
 
 def _device(target: Target, facts: Facts | None, settings: Settings) -> Gpu | None:
@@ -69,7 +77,7 @@ def _check_profiles(pairs: list[Pair], suites: list[Suite]) -> None:
     for pair in pairs:
         if pair.decision.action == "skip" or not pair.options.keys() & pair.setup.provider.shape_options:
             continue
-        (case,) = obtain[pair.spec]([pair.case])
+        (case,) = [pair.case] if pair.dims else obtain[pair.spec]([pair.case])
         try:
             if case.problem:
                 log.warning("%s: its shape profiles were not checked", case.id)

@@ -11,6 +11,7 @@ from modeltests.results.records import Environment, Result, Status, now
 from modeltests.runner.fingerprints import fingerprint
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps import verdict
+from modeltests.suites.case import Case
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,14 @@ class ResumeCache:
     def __init__(self, results: Mapping[str, Result], environments: Iterable[Environment]) -> None:
         """Take the results by their keys. Only those count that come from one of these environments."""
         self._results, self._environments = results, {each.id: each.gpu for each in environments}
+        self._timed_further = {(each.suite, each.case) for each in results.values() if each.only_times}
 
     def __bool__(self) -> bool:
         return bool(self._results)
+
+    def has_further_timings(self, case: Case) -> bool:
+        """Say whether a case had results that can be planned only from its files."""
+        return (case.suite, case.id) in self._timed_further
 
     def still_valid(self, pair: Pair, blank: Result) -> Result | None:
         """Return the earlier result of this pair, if it still holds."""

@@ -94,7 +94,13 @@ class PairSession:
         pair = self.pair
         role = pair.calibration_role(stored=reference.source == "stored")
         return Check(
-            reference, pair.decision.tolerances, pair.casts_floats, keep, role=role, model=pair.case.plain_model
+            reference,
+            pair.decision.tolerances,
+            pair.casts_floats,
+            keep,
+            role=role,
+            model=pair.case.plain_model,
+            timed=pair.data_set_place,
         )
 
     def check(self, reference: Reference) -> Check:

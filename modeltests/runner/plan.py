@@ -9,16 +9,18 @@ from modeltests.backends.options import Option, check_options, options_for, pars
 from modeltests.backends.registry import PROVIDERS
 from modeltests.backends.session import Mode
 from modeltests.backends.session_settings import Setting, merged, read_setting
-from modeltests.common.errors import CaseError, UserError, suggestion
+from modeltests.common.errors import UserError, suggestion
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Arithmetic, Conversion, Role
-from modeltests.results.records import label_of
+from modeltests.results.records import PHASES, label_of
 from modeltests.rules.decide import Decision, Policy
 from modeltests.rules.reading import Rule, read_model_config
 from modeltests.rules.selectors import Scope
+from modeltests.runner import sweeps
 from modeltests.runner.machine import Setup
 from modeltests.suites import model_file
 from modeltests.suites.case import Case
+from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.inputs.choices import Choices, read_config
 from modeltests.suites.selection import require_targets
 from modeltests.suites.suite import Suite
@@ -48,12 +50,23 @@ class Pair:
     conversion: Conversion | None = None  # to FP16, once a session has made it
     dims: dict[str, int] = field(default_factory=dict)  # those that its result is named by; `draws` has them too
     data_set: str | None = None  # the stored one that it times, if that is not the first
+    data_set_place: int = 0  # of that one among them
     phase: str | None = None  # PREFILL or DECODE
     prompt_length: int | None = None  # in tokens, if it has a phase
 
     @property
     def label(self) -> str:
         return label_of(self.case.id, self.variant)
+
+    @property
+    def only_times(self) -> bool:
+        """Whether it adds a timing to the pair before it in the plan, whose check it shares."""
+        return bool(self.phase or self.data_set)
+
+    def shares_check_of(self, other: "Pair") -> bool:
+        """Say whether this pair needs no check once the other has had one."""
+        mine, its = ((each.case, each.setup.target, each.batch, each.draws, each.concurrency) for each in (self, other))
+        return self.only_times and mine == its
 
     @property
     def needs_fp16_model(self) -> bool:
@@ -89,7 +102,7 @@ class Pair:
 
     def timed_as(self, mode: Mode) -> "Pair":
         """Return the pair in this timing mode, as far as its provider and its options allow."""
-        if self.concurrency:  # threads cannot share tensors that stay on the device
+        if self.concurrency or self.phase:  # threads cannot share tensors on the device, and tokens go by the host
             return replace(self, mode=Mode.END_TO_END)
         return replace(self, mode=self.setup.provider.timing_mode(mode, self.options))
 
@@ -159,10 +172,35 @@ class Planner:
     def with_files(self, pairs: list[Pair], case: Case) -> list[Pair]:
         """Make a case's pairs again, now that its files are downloaded or generated."""
         pairs = pairs if case == pairs[0].case else self._pairs(pairs[0].spec, case)
-        pairs = pairs + [replace(pair, batch=batch) for batch in self._batch_sizes(case) for pair in pairs]
-        shared = [pair for pair in pairs if pair.setup.provider.thread_safe and not case.problem]
-        counts = self.settings.concurrency
+        if case.problem or not pairs:
+            return pairs
+        pairs = self.at_each_size(pairs)
+        shared, counts = [pair for pair in pairs if pair.setup.provider.thread_safe], self.settings.concurrency
+        if self.settings.timed or self.settings.timed_later:
+            pairs = _with_further_timings(pairs)
         return pairs + [replace(pair, concurrency=count, mode=Mode.END_TO_END) for count in counts for pair in shared]
+
+    def at_each_size(self, pairs: list[Pair]) -> list[Pair]:
+        """Give a case's pairs at each size of --dim and of --batch-sizes. Stored data keeps its own pairs too.
+
+        A result is named by its sizes, unless it is the only one of a case with no data.
+        """
+        spec, case, settings = pairs[0].spec, pairs[0].case, self.settings
+        if settings.dims:
+            combinations = settings.combinations(sweeps.dimensions(case) or ())
+            if not case.data_sets:
+                drawn, pairs = pairs, []
+            else:
+                drawn = self._pairs(spec, sweeps.without_data(case)) if any(combinations) else []
+            named = bool(pairs) or len(combinations) > 1
+            pairs = pairs + [
+                replace(pair, dims=dims if named else {}, draws=replace(pair.draws, dims=dims))
+                for dims in combinations
+                for pair in drawn
+            ]
+        if settings.batch_sizes and sweeps.takes_batches(case, pairs[-1].draws.dims):
+            pairs = pairs + [replace(pair, batch=batch) for batch in settings.batch_sizes for pair in pairs]
+        return pairs
 
     def _pairs(self, spec: str, case: Case) -> list[Pair]:
         own: list[Rule] = []
@@ -199,24 +237,29 @@ class Planner:
         if (given := [*_own_settings(case), *self.settings.session_settings]) and setup.provider.uses_onnxruntime:
             pair = replace(pair, session_settings=merged(given))
         if not case.data_sets or self.settings.deep:
-            dims, resize = dict(self.settings.dims), not setup.provider.compiles
+            dims, resize = {} if case.data_sets else dict(self.settings.dims), not setup.provider.compiles
             draws = Choices(case.hints, dims, read_config(case.model), self.settings.deep, resize, case.state)
             pair = replace(pair, draws=draws)
         return pair.timed_as(self.settings.timing_mode) if self.settings.timed else pair
 
-    def _batch_sizes(self, case: Case) -> list[int]:
-        if not self.settings.batch_sizes or case.problem:
-            return []
-        from modeltests.suites.data.data_sets import read_signature
-        from modeltests.suites.inputs.sizes import batched_inputs  # these import onnx
 
-        try:
-            if batched_inputs(read_signature(case.model)):
-                return self.settings.batch_sizes
-            log.warning("%s has a fixed batch size, so it is not swept", case.id)
-        except (CaseError, OSError):
-            pass  # the case's own pairs report it
-        return []
+def _with_further_timings(pairs: list[Pair]) -> list[Pair]:
+    """Put after each of a case's pairs those that only time it: a decoder's phases, or else other stored shapes."""
+    if all(pair.decision.action == "skip" for pair in pairs):
+        return pairs
+    case, planned = pairs[0].case, dict[tuple[str, str], Pair]()
+    decoder = sweeps.decoder_of(case)
+    shapes = {} if decoder or pairs[0].spec in GENERATED else sweeps.other_shapes(case)
+    for pair in pairs:
+        provider, further = pair.setup.provider, []
+        if decoder and provider.uses_onnxruntime and not provider.compiles:
+            dims, length = sweeps.prompt_sizes(decoder, pair.draws.dims)
+            further = [replace(pair, dims=dims, prompt_length=length, phase=each, mode=Mode.END_TO_END) for each in PHASES]
+        elif not (pair.dims or pair.batch or (pair.fp16_case and pair.fp16_case.data_sets)):
+            further = [replace(pair, data_set=name, data_set_place=place) for place, name in shapes.items()]
+        for each in [pair] if pair.decision.action == "skip" else [pair, *further]:
+            planned.setdefault((each.label, each.setup.target.name), each)
+    return list(planned.values())
 
 
 def _with_outputs_of(rule: Rule, case: Case) -> Case:

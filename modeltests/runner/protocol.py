@@ -29,6 +29,7 @@ def run_test(test: RunningTest, references: References) -> Finished:
         except TaskFailed as failure:
             keep_failing_draw(test, reference, str(failure))
             raise
+        test.passed = validation, check
         if pair.setup.writes_context and not pair.concurrency:
             check_round_trip(test, validation.session, check)
         if pair.concurrency:

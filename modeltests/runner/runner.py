@@ -1,6 +1,5 @@
 """`modeltests run`: plan, validate, time and report."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -11,7 +10,7 @@ from modeltests.backends.targets import Target
 from modeltests.builds.build import Build, Interpreter
 from modeltests.builds.variables import search_paths
 from modeltests.common.codec import digest
-from modeltests.common.errors import CaseError, UserError
+from modeltests.common.errors import UserError
 from modeltests.common.files import sha256
 from modeltests.options.settings import Settings
 from modeltests.results import journal
@@ -27,14 +26,13 @@ from modeltests.runner.outcomes import Finished, ResumeCache
 from modeltests.runner.output import recording, withdrawing_verdict
 from modeltests.runner.plan import Pair
 from modeltests.runner.scheduler import Scheduler
+from modeltests.runner.sweeps import warn_of_unused
 from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.shards import Part
 from modeltests.suites.suite import Suite
 from modeltests.suites.workspace import Workspace
 from modeltests.worker.parent.locks import DeviceLock
 from modeltests.worker.parent.pool import Pool, open_janitor, open_pool
-
-log = logging.getLogger(__name__)
 
 
 class Judge(Protocol):
@@ -142,7 +140,7 @@ class Runner:
                 run.run.planned, run.run.reused = scheduler.planned, collector.reused
                 run.results = collector.in_order(self.suites, setups)
                 run.run.unused = _unused(self.suites, collector.pairs.values())
-            _warn_of_unused_dims(run, settings, collector.pairs)
+            warn_of_unused(settings, (pair.draws.dims for pair in collector.pairs.values()))
             run.baseline = judge.finish(run, collector.pairs, executors) if judge else None
             run.run.complete, run.run.problem = True, None
         return collector.pairs
@@ -168,27 +166,6 @@ def _unused(suites: Sequence[Suite], pairs: Iterable[Pair]) -> list[str]:
         if path.parent in case.data_sets or used.isdisjoint((path, path.parent))
     ]
     return list(dict.fromkeys(map(str, [*(path for suite in suites for path in suite.unused), *own])))
-
-
-def _warn_of_unused_dims(run: Run, settings: Settings, pairs: Mapping[str, Pair]) -> None:
-    unused = set(dict(settings.dims))
-    for result in run.results:
-        if result.drawn:
-            unused -= result.drawn.dims.keys()
-        elif unused and result.failure and (pair := pairs.get(result.key)) and not pair.case.data_sets:
-            unused -= _dimensions_of(pair)  # it failed before its draws were recorded, perhaps because of --dim
-    for name in sorted(unused):
-        log.warning("--dim %s changed nothing: no model that lacks test data has that dimension.", name)
-
-
-def _dimensions_of(pair: Pair) -> set[str]:
-    """Name the dimensions of a model's inputs. One that cannot be read may have any of those in --dim."""
-    from modeltests.suites.inputs.drawing import Drawer  # imports onnx
-
-    try:
-        return set(Drawer.of(pair.case.plain_model, pair.draws).dimensions())
-    except CaseError:
-        return set(pair.draws.dims)
 
 
 def _shard(settings: Settings, part: Part, setups: Sequence[Setup]) -> Shard:

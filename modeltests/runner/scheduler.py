@@ -63,7 +63,7 @@ class Scheduler:
 
     @property
     def planned(self) -> int:
-        """How many results there will be. Streaming may add batch sizes as it goes."""
+        """How many results there will be. Streaming may add sizes and phases as it goes."""
         return sum(cases.planned for cases in self._groups)
 
     def run(self, record: Record, before_deleting: LastUse | None = None) -> None:
@@ -141,7 +141,7 @@ class Scheduler:
 
     def _results(self, pairs: list[Pair], executor: Executor) -> Iterator[Finished]:
         """Yield a result for each pair. The executor gets only those that have to be run."""
-        jobs: list[Job] = []
+        groups: list[list[Job]] = []  # each a pair, with those that share its check
         size = 0
         for pair in (placed(pair, executor) for pair in pairs):
             if not self._runs(pair):
@@ -150,13 +150,19 @@ class Scheduler:
             try:
                 content = self._content(pair)
             except CaseError as error:
-                yield self._not_run(pair, Status.ERROR, str(error))
+                yield self._not_run(pair, Status.SKIPPED if pair.only_times else Status.ERROR, str(error))
                 continue
             blank, size = blank_result(pair, content.hash, self._settings), max(size, content.size)
-            if earlier := self._earlier.still_valid(pair, blank):
-                yield Finished(pair, earlier, reused=True)
+            if not (groups and pair.only_times):
+                groups.append([])
+            groups[-1].append((pair, blank))
+        jobs: list[Job] = []
+        for group in groups:
+            kept = [Finished(job[0], old, reused=True) for job in group if (old := self._earlier.still_valid(*job))]
+            if len(kept) == len(group):
+                yield from kept
             else:
-                jobs.append((pair, blank))
+                jobs += group
         if jobs:
             yield from executor.run(jobs, size)
 
@@ -198,6 +204,8 @@ class Scheduler:
         running, settings = list(filter(self._runs, pairs)), self._settings
         if (
             not (pairs[0].case.pinned and self._earlier)
+            or self._earlier.has_further_timings(pairs[0].case)
+            or settings.dims
             or settings.batch_sizes
             or settings.concurrency
             or (settings.baseline and settings.timed)
@@ -213,11 +221,12 @@ class Scheduler:
         return pair.decision.action != "skip" or self._settings.run_skipped
 
     def _content(self, pair: Pair) -> Content:
-        return self._small.get(key_of([pair])) or content_of(pair.case, pair.fp16_case, self._lock.shared)
+        known = None if pair.dims else self._small.get(key_of([pair]))  # a sweep leaves the stored data out
+        return known or content_of(pair.case, pair.fp16_case, self._lock.shared)
 
     def _not_run(self, pair: Pair, status: Status, message: str) -> Finished:
         return Finished(pair, concluded(pair, blank_result(pair, "", self._settings), status, message, ran=False))
 
 
 def _name(pair: Pair) -> object:
-    return pair.spec, pair.case.id, pair.setup.target.name, pair.batch, pair.concurrency
+    return pair.spec, pair.label, pair.setup.target.name

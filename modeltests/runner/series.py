@@ -23,7 +23,8 @@ def is_plain(pair: Pair, settings: Settings) -> bool:
     setup = pair.setup
     if setup.gpu or setup.plugin or setup.provider.compiles or setup.target.fp16:
         return False
-    return not (settings.timed or settings.isolates or settings.concurrency or pair.batch or pair.decision.timeout)
+    timed = settings.timed or settings.timed_later
+    return not (timed or settings.isolates or settings.concurrency or pair.batch or pair.decision.timeout)
 
 
 @contextmanager

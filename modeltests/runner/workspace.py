@@ -8,6 +8,7 @@ from modeltests.common.scratch import scratch_root
 from modeltests.options.settings import Settings
 from modeltests.runner.plan import check_suite_options
 from modeltests.runner.rule_names import with_rule_names
+from modeltests.runner.sweeps import require_dimensions
 from modeltests.suites.catalogue import open_suites
 from modeltests.suites.copying import sweep
 from modeltests.suites.selection import require_targets
@@ -29,6 +30,8 @@ def chosen_suites(specs: Sequence[str], settings: Settings, stores: Workspace) -
     """
     suites = open_suites(specs, settings.patterns, stores, settings.filters)
     check_suite_options(suites)
+    if not settings.rule_names_checked:
+        require_dimensions(suites, settings)
     sweep({path.parent for suite in suites for case in suite.cases for path in (case.model, *case.data_sets[:1])})
     if settings.targets:
         cases = [case for suite in suites for case in suite.cases]

@@ -98,7 +98,8 @@ def _measure(task: Measure, progress: Progress) -> tuple[Measurement, _Open]:
     progress(f"loading {request.model} to time it")
     signature = read_signature(request.model)
     data_sets = open_data_sets(task.check.reference.data_sets, signature, cast_floats=task.check.cast_floats)
-    data, inputs = data_sets[0], data_sets[0].inputs()
+    data = data_sets[task.check.timed]
+    inputs = data.inputs()
     load_backend(request.target, request.plugin)  # before the peak is reset
     usage.reset_peak_memory()
     session, request, _, creation_ms = open_for(request, signature, inputs_of(data_sets))

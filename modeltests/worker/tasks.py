@@ -244,6 +244,7 @@ class Check:
     role: Role = Role.RECORD_ONLY  # of that calibration, for the outputs whose `calibrate` is "auto"
     model: Path | None = None  # whose graph shows whether the outputs are detections
     repeats: bool = False  # whether each data set is run many times, to find a race
+    timed: int = 0  # the place of the data set that a timing takes
 
 
 @dataclass(frozen=True)

@@ -72,13 +72,13 @@ def test_each_kind_of_command_line_carries_its_own_options(tmp_path):
     settings, kept = settings_from(given), ["--runs", "3"]
     assert settings.arguments() == ["-k=-a", *kept, "--jobs", "2", "--mirror", str(tmp_path), "--tag", "text"]
     assert settings.for_container().arguments() == ["-k=-a", *kept, "--jobs", "2", "--tag", "text"]
-    rerun = settings.narrowed("net", TARGETS["cpu"], None, "[]")
+    rerun = settings.narrowed("net", TARGETS["cpu"], {}, "[]")
     assert rerun.arguments() == ["-e", "cpu", "-k", "net", *kept, "--mirror", str(tmp_path), "--rules", "[]"]
 
 
 def test_a_rerun_names_the_mirror_and_leaves_its_password_to_the_variable(monkeypatch):
     monkeypatch.setenv("MODELTESTS_MIRROR", whole := "https://me:hunter2@mirror.invalid/zoo")
-    named = settings_from({}).narrowed("net", TARGETS["cpu"], None, "[]").mirror
+    named = settings_from({}).narrowed("net", TARGETS["cpu"], {}, "[]").mirror
     assert named == "https://mirror.invalid/zoo" and settings_from({"mirror": named}).mirror == whole
     assert settings_from({"mirror": "https://other.invalid/zoo"}).mirror == "https://other.invalid/zoo"
 

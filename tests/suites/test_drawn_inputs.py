@@ -95,10 +95,7 @@ def test_dim_is_rerun_is_not_resumed_over_and_starts_a_series_only_if_it_changes
 
     cli("run", suite, "-e", "cpu", "-t", 3)
     shutil.copytree(cli.folder, cli.home / "base")
-    done, text = compared("--dim", "m=5")
-    assert "--dim names none of its dimensions, which are n" in done.out and "{'x': [1, 32]}, then" not in text
-    done, text = compared("--dim", "n=2", "--dim", "m=5")
-    assert "--dim m changed nothing" in done.err and "--dim n" not in done.err
+    done, text = compared("--dim", "n=2")
     assert done.result("suite")["timing"]["input_shapes"] == {"x": [1, 2]} and "{'x': [1, 32]}, then" in text
 
 

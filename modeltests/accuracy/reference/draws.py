@@ -135,6 +135,8 @@ class Attempts:
         assert self._first_error
         draw, error = self._first_error
         said = " ".join(str(error).split()).rstrip(".")
+        if sizes := ", ".join(f"{name}={size}" for name, size in self._drawer.dims.items()):
+            return CaseError(f"it cannot take {sizes}: {said}. Drawn: {in_words(draw.described)}. Try another --dim.")
         return CaseError(f"it failed on every draw of inputs: {said}. Drawn: {in_words(draw.described)}. {_REMEDY}")
 
 

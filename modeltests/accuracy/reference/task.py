@@ -88,12 +88,8 @@ def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Ref
             timed_shapes = digest([getattr(value, "shape", None) for value in draw.inputs.values()])[:16]
         write_both(task.folder / name, signature, draw.inputs, outputs)
         described[name] = draw.described
-    known = drawer.dimensions()
-    dims, warnings = {name: size for name, size in task.draws.dims.items() if name in known}, []
-    if task.draws.dims and not dims and known:
-        warnings.append(f"--dim names none of its dimensions, which are {', '.join(known)}")
-    drawn = Drawn(described, attempts.notes, dims, timed_shapes)
-    return Reference(tuple(task.folder / name for name in described), "cpu", drawn, warnings)
+    drawn = Drawn(described, attempts.notes, task.draws.dims, timed_shapes)
+    return Reference(tuple(task.folder / name for name in described), "cpu", drawn)
 
 
 def _drawer(task: MakeReference, signature: Signature, run: Run) -> Drawer:

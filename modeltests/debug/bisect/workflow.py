@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,7 +17,7 @@ from modeltests.gate.qualify import Qualification, qualify
 from modeltests.options.settings import Settings
 from modeltests.results.changes import LATENCY, NOT_CHECKED, Effect
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Status
+from modeltests.results.records import Result, Status
 from modeltests.runner.chosen_pairs import require_one
 
 log = logging.getLogger(__name__)
@@ -74,12 +75,14 @@ def search(points: list[str], judge: Callable[[str], str]) -> tuple[int, int]:
 
 
 def bisect(
-    spec: str, builds: BuildRange, settings: Settings, output: Path, question: str, min_effect: float | None
+    spec: str, builds: BuildRange, settings: Settings, output: Path, question: str, phase: str | None = None
 ) -> State:
     """Find the first bad build, going on from any earlier search for the same `question`.
 
-    It looks for a slowdown if the settings time. The state has no first bad point if the bad end was not bad.
+    It looks for a slowdown if the settings time, and in a decoder's `phase` if there is one. The state has no first
+    bad point if the bad end was not bad.
     """
+    wanted = partial(_is_followed, phase)
     good, bad, path = builds.points[0], builds.points[-1], output / STATE
     with ResultFolder(output).claimed(), scratch_root(settings.scratch) as scratch:
         state = _earlier(path, question)
@@ -90,11 +93,12 @@ def bisect(
             def judge(point: str) -> str:
                 if point not in state.tried or state.tried[point].verdict == SKIPPED:  # the cause may have passed
                     known = state.tried.get(bad) if point != bad else None
-                    least = (known.ratio - 1) / 2 if known and known.ratio else min_effect
+                    least = (known.ratio - 1) / 2 if known and known.ratio else settings.min_effect
                     try:
                         with builds.built(point) as build:
-                            found = qualify([spec], (base, build), settings, scratch / "runs", [], least, quiet=True)
-                        state.tried[point] = _judged(found, good, known, slowdown=settings.timed)
+                            sides, runs = (base, build), scratch / "runs"
+                            found = qualify([spec], sides, settings, runs, [], least, quiet=True, wanted=wanted)
+                        state.tried[point] = _judged(found, good, known, slowdown=settings.timed, phase=phase)
                     except MachineError as error:
                         if point == bad:
                             raise
@@ -114,17 +118,26 @@ def bisect(
     return state
 
 
-def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: bool) -> Tried:
+def _is_followed(phase: str | None, result: Result) -> bool:
+    return result.phase == phase and "data_set" not in result.variant
+
+
+def _judged(found: Qualification, good: str, known: Tried | None, *, slowdown: bool, phase: str | None = None) -> Tried:
     """Judge one point. If it goes wrong in another way than the `known` bad end, it is skipped."""
-    require_one([f"{result.label} on {result.target}" for result in found.new.results], "cases")
-    (before,), (result,) = found.base.results, found.new.results
+    require_one(list(dict.fromkeys(f"{each.case} on {each.target}" for each in found.new.results)), "cases")
+    wanted = partial(_is_followed, phase)
+    if not any(map(wanted, found.new.results)):
+        raise UserError("--phase follows a decoder, and this case has no phases on this target. Leave it out.")
+    # With --dim, the result at that size comes after the one on stored data.
+    before, result = (list(filter(wanted, run.results))[-1] for run in (found.base, found.new))
     if not before.passed:
         raise UserError(f"the good point {good} does not pass ({before.status.value}: {before.message}). Pick another.")
     if not result.passed:
         status = result.status.value
         other = slowdown or result.status is Status.UNCHECKED or (known and known.symptom != status)
         return Tried(SKIPPED if other else BAD, f"{status}: {result.message}" if result.message else status, status)
-    doubts = (each for each in found.comparison.changes if each.effect in (Effect.WORSE, Effect.UNDECIDED))
+    own = (each for each in found.comparison.changes if each.case == result.label)
+    doubts = (each for each in own if each.effect in (Effect.WORSE, Effect.UNDECIDED))
     ignored = ("memory", "placement") if slowdown else ("memory", "placement", NOT_CHECKED)
     change = next((each for each in doubts if each.kind not in ignored), None)
     if not change:

@@ -69,7 +69,9 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
 def _is_meant(result: Result, settings: Settings) -> bool:
     names = (result.case, result.label, result.former_label, result.test_name or "")
     named = any(matches(name, settings.patterns or ["*"]) for name in names)
-    return named and (not settings.targets or find_target(result.target) in settings.targets)
+    sizes = result.drawn.dims if result.drawn else result.variant.get("dims", {})
+    sized = all(sizes.get(name) in each for name, each in settings.sizes.items())
+    return named and sized and (not settings.targets or find_target(result.target) in settings.targets)
 
 
 def _gather(result: Result, environment: Environment, suite: str | None, settings: Settings, folder: Path) -> None:
@@ -82,7 +84,8 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
     if environment.custom_ops and not settings.custom_ops and (result.reference != "stored" or target.fp16):
         names = " and ".join(each.name for each in environment.custom_ops)  # results are data, and load no code
         raise UserError(f"packing {result.case} needs its custom operators. Name {names} with --custom-ops.")
-    alone = settings.narrowed(result.case, TARGETS["cpu"], result.variant.get("batch"), result.frozen_rules)
+    variant = {key: result.variant[key] for key in ("batch", "dims") if key in result.variant}
+    alone = settings.narrowed(result.case, TARGETS["cpu"], variant, result.frozen_rules)
     chosen = replace(alone, options=[], mirror=settings.mirror, offline=settings.offline, scratch=settings.scratch)
     if result.drawn:  # the same draws again
         deep = any(not name.startswith("seed_") for name in result.drawn.data_sets)

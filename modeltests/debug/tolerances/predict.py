@@ -50,7 +50,7 @@ def predict(specs: Sequence[str], settings: Settings, arithmetic: Arithmetic) ->
                 yield None
             else:
                 by_output = zip(found.outputs, zip(*found.bounds.values(), strict=True), strict=True)
-                yield [_at_worst(pair.case.id, name, found.precision, bounds) for name, bounds in by_output]
+                yield [_at_worst(pair.label, name, found.precision, bounds) for name, bounds in by_output]
 
 
 def _calibrate(runner: ChosenPairs, pair: Pair, arithmetic: Arithmetic) -> Calibration:

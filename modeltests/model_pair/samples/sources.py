@@ -19,6 +19,7 @@ from modeltests.suites.data.data_sets import Signature, open_data_sets
 from modeltests.suites.data.npz import LABELS
 from modeltests.suites.data.values import dims_of, dtype_of, fitted, read_value
 from modeltests.suites.inputs.choices import Choices
+from modeltests.suites.inputs.sizes import dimension_names
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
 
@@ -138,7 +139,7 @@ def _in_data_set(path: Path, signature: Signature, notes: list[str]) -> Iterator
 def drawn(model: Path, signature: Signature, choices: Choices) -> Source:
     """Draw inputs as for a model with no test data, each with a seed of its own."""
     drawer = Drawer.of(model, choices)
-    known = drawer.dimensions()
+    known = dimension_names(drawer.ports)
     if name := next((name for name in choices.dims if name not in known), None):
         raise UserError(f"--dim {name}: {model} has no such dimension. It has: {', '.join(known) or 'none'}.")
     recipes = (replace(usual(seed)[0], fitted=True) for seed in range(DRAWS))

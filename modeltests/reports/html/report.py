@@ -9,7 +9,8 @@ from pathlib import Path
 
 from modeltests.common.codec import encode
 from modeltests.reports.html.pages import page
-from modeltests.reports.speed import SpeedUp, speed_up, why_unlike
+from modeltests.reports.html.sweeps import MARKS, sweeps
+from modeltests.reports.speed import SpeedUp, in_a_users_terms, speed_up, why_unlike
 from modeltests.reports.wording import describe, kept_in_fp32, output_notes
 from modeltests.results import noise
 from modeltests.results.records import HISTOGRAM_EDGES, Result, Status, Timing
@@ -26,6 +27,7 @@ class TimingRow:
 
     target: str
     timing: Timing
+    felt: str = ""  # a decoder's phase, in its users' terms
     against: str = ""  # the target that `speed_up` is relative to
     speed_up: SpeedUp | None = None
     left_out: str = ""  # why no other target is compared with it
@@ -44,6 +46,7 @@ def _timing_rows(results: Sequence[Result]) -> list[TimingRow]:
     """Compare each timed result with the first that was timed alike."""
     timed = [(result, TimingRow(result.target, result.timing)) for result in results if result.timing]
     for index, (result, row) in enumerate(timed):
+        row.felt = in_a_users_terms(result) if result.phase else ""
         if base := next((earlier for other, earlier in timed[:index] if not why_unlike(result, other)), None):
             row.against, row.speed_up = base.target, speed_up(row.timing, base.timing)
         elif (reasons := [why_unlike(result, other) for other, _ in timed if other is not result]) and all(reasons):
@@ -86,6 +89,7 @@ def render(run: Run, folder: Path) -> bytes:
     log_bytes = max(_LOG_BYTES[0], min(_LOG_BYTES[1], _ALL_LOGS_BYTES // max(1, len(failures))))
     timed = sorted((row for row in rows if row.slowest), key=lambda row: -row.slowest)
     placed = [row for row in rows if any(result.fell_back for result in row.results)]
+    swept = sweeps(run.named())
     counts = Counter(result.status for result in run.results)
     return page(
         "report.html",
@@ -104,9 +108,13 @@ def render(run: Run, folder: Path) -> bytes:
         log_of=lambda result: _log_end(folder, result, log_bytes),
         edges=HISTOGRAM_EDGES,
         timed=timed[:_MOST_CHARTED],
+        swept=swept[:_MOST_CHARTED],
+        marks=MARKS,
         placed=placed[:_MOST_CHARTED],
         unplaced=[f"{row.name} on {each.target}" for row in rows for each in row.results if not each.placement],
-        left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
+        left_out={
+            name: len(each[_MOST_CHARTED:]) for name, each in dict(timed=timed, placed=placed, swept=swept).items()
+        },
         facts_of=lambda environment: encode(without_secrets(environment)) | {"plugin": str(environment.plugin or "")},
     )
 

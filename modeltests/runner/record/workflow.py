@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 def record(specs: Sequence[str], settings: Settings, output: Path | None, seed: int | None) -> Iterator[Path | None]:
     """Record each case, and yield each data set as it is written, or None for a model that could not be recorded."""
     with open_chosen_pairs(specs, settings) as chosen:
-        for pair in chosen.pairs():
+        for pair in (pair for pair in chosen.pairs() if not pair.dims):
             try:
                 if pair.decision.action == "skip":
                     log.info("%s is skipped: %s", pair.case.id, pair.decision.reason)

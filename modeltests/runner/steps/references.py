@@ -59,7 +59,7 @@ class References(ExitStack):
             stored = None
         if stored and not (pair.draws.deep or stored.may_lack_outputs()):
             return Reference(stored.data_sets, "stored")
-        key = pair.spec, pair.case.id, pair.batch, pair.draws.resize, stored and stored.model
+        key = pair.spec, pair.case.id, pair.batch, str(pair.draws.dims), pair.draws.resize, stored and stored.model
         if failure := self._failed.get((key, timeout_s)):
             raise failure
         if key not in self._made:

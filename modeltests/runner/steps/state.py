@@ -13,7 +13,7 @@ from modeltests.runner.pair_session import PairSession
 from modeltests.runner.plan import Pair
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.parent.retries import Retries
-from modeltests.worker.tasks import Check, Keep, Reference, Reply, Task
+from modeltests.worker.tasks import Check, Keep, Reference, Reply, Task, Validation
 
 
 class RunningTest(PairSession):
@@ -24,6 +24,7 @@ class RunningTest(PairSession):
         self.result, self.retries = result, Retries(pool, self.log)
         self.spent_s = 0.0  # on it, before its steps began
         self.wrong_outputs = pool.scratch / f"wrong-{result.key[:12]}"  # it outlives the test, if there are any
+        self.passed: tuple[Validation, Check] | None = None  # once it has, for the timings that share its check
         self.judged: SessionRequest | None = None  # the session whose outputs were checked
         self.other_floats = False  # whether those were stored in another float type than the model's
         self.loose_choices = False  # whether the values that it chose from were held to a bound that proves too little

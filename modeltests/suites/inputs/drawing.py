@@ -84,11 +84,6 @@ class Drawer:
             model_file.load(path, weights=False), choices.hints, choices.dims, choices.config, resize=choices.resize
         )
 
-    def dimensions(self) -> list[str]:
-        """List the names that the inputs' dimensions have or use."""
-        every = [label for port in self.ports for label in labels(port.type) if label]
-        return list(dict.fromkeys([*every, *re.findall(r"[A-Za-z_]\w*", " ".join(every))]))
-
     def free_sizes(self, inputs: Mapping[str, Any]) -> dict[str, int]:
         """Give the size that each free dimension has in a draw. One with no name is called `INPUT[AXIS]`."""
         sizes = {}

@@ -165,6 +165,12 @@ def labels(kind: onnx.TypeProto) -> list[str]:
     return ["" if dim.dim_param.isdecimal() else str(dim.dim_param) for dim in kind.tensor_type.shape.dim]
 
 
+def dimension_names(ports: Sequence[onnx.ValueInfoProto]) -> list[str]:
+    """List the names that the dimensions of these ports have or use."""
+    every = [label for port in ports for label in labels(port.type) if label]
+    return list(dict.fromkeys([*every, *re.findall(r"[A-Za-z_]\w*", " ".join(every))]))
+
+
 def batched_inputs(signature: Signature) -> list[str]:
     """Name the inputs whose first axis is free."""
     return [port.name for port in signature.inputs if (dims_of(port.type) or [0])[0] is None]
