@@ -68,7 +68,9 @@ def draw_job(model: Path, original: Path, settings: Settings, runtime: Path | No
                     return f"{failure.status.value}: {failure}"
                 for data_set in made.data_sets:
                     kept = model.with_name(f"test_data_set_{number}_{data_set.name}")
-                    shutil.copytree(data_set, kept, ignore=lambda _, names: [n for n in names if not n.startswith("input")])
+                    shutil.copytree(
+                        data_set, kept, ignore=lambda _, names: [n for n in names if not n.startswith("input")]
+                    )
                     number += 1
     return ""
 

@@ -254,7 +254,9 @@ def _with_further_timings(pairs: list[Pair]) -> list[Pair]:
         provider, further = pair.setup.provider, []
         if decoder and provider.uses_onnxruntime and not provider.compiles:
             dims, length = sweeps.prompt_sizes(decoder, pair.draws.dims)
-            further = [replace(pair, dims=dims, prompt_length=length, phase=each, mode=Mode.END_TO_END) for each in PHASES]
+            further = [
+                replace(pair, dims=dims, prompt_length=length, phase=each, mode=Mode.END_TO_END) for each in PHASES
+            ]
         elif not (pair.dims or pair.batch or (pair.fp16_case and pair.fp16_case.data_sets)):
             further = [replace(pair, data_set=name, data_set_place=place) for place, name in shapes.items()]
         for each in [pair] if pair.decision.action == "skip" else [pair, *further]:

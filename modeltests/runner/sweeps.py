@@ -92,7 +92,9 @@ def prompt_sizes(decoder: "Stateful", dims: Mapping[str, int]) -> tuple[dict[str
     from modeltests.suites.inputs.sizes import Scale
 
     usual = None if decoder.first == decoder.model else Scale().length  # a file for later steps is given no prompt
-    own = {name: size for name, size in dims.items() if name == decoder.prompt_dimension or not _OF_A_CACHE.search(name)}
+    own = {
+        name: size for name, size in dims.items() if name == decoder.prompt_dimension or not _OF_A_CACHE.search(name)
+    }
     return own, dims.get(decoder.prompt_dimension, usual)
 
 

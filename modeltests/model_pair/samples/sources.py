@@ -19,9 +19,9 @@ from modeltests.suites.data.data_sets import Signature, open_data_sets
 from modeltests.suites.data.npz import LABELS
 from modeltests.suites.data.values import dims_of, dtype_of, fitted, read_value
 from modeltests.suites.inputs.choices import Choices
-from modeltests.suites.inputs.sizes import dimension_names
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
+from modeltests.suites.inputs.sizes import dimension_names
 
 DRAWS = 500  # enough to show an agreement of 99%
 Named = tuple[str, Mapping[str, Any]]  # one sample, after its name

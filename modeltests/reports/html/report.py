@@ -112,9 +112,8 @@ def render(run: Run, folder: Path) -> bytes:
         marks=MARKS,
         placed=placed[:_MOST_CHARTED],
         unplaced=[f"{row.name} on {each.target}" for row in rows for each in row.results if not each.placement],
-        left_out={
-            name: len(each[_MOST_CHARTED:]) for name, each in dict(timed=timed, placed=placed, swept=swept).items()
-        },
+        left_out={"timed": len(timed[_MOST_CHARTED:]), "placed": len(placed[_MOST_CHARTED:])},
+        unswept=len(swept[_MOST_CHARTED:]),
         facts_of=lambda environment: encode(without_secrets(environment)) | {"plugin": str(environment.plugin or "")},
     )
 

@@ -1,6 +1,5 @@
 """Draw inputs for a model that has no test data. docs/inputs.md describes the draws."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
