@@ -32,13 +32,24 @@ class StateDrawer(Drawer):
         self._stateful, self._run, self._free_bytes = stateful, run, free_bytes
         self._prompt: int | None = None
         if stateful.is_decoder:
-            self.roles |= {each.input: Role(Kind.CACHE) for each in stateful.carried if each.grows is not None}
-            self.has_cache = True
-            caches = {each.input: each.grows for each in stateful.carried if each.grows is not None}
-            if not any(labels(port.type)[caches[port.name]] in self.dims for port in self.ports if port.name in caches):
-                self.dims = dict(self.dims)  # the prompt is in the cache at a later step, which takes one token
-                self._prompt = self.dims.pop(stateful.prompt_dimension, None)
-            stateful.require_room(1, self._prompt or 1)
+            self._fit_to_decoder()
+
+    def _fit_to_decoder(self) -> None:
+        """Tell the plain draws what is known of the decoder, and take the prompt's length out of the user's sizes.
+
+        At a later step the prompt is in the cache. A user who sizes the cache too describes one call, which stands.
+        """
+        stateful = self._stateful
+        caches = {each.input: each.grows for each in stateful.carried if each.grows is not None}
+        self.roles |= dict.fromkeys(caches, Role(Kind.CACHE))
+        self.has_cache = True
+        if stateful.vocabulary:
+            self.config = {**self.config, "vocab_size": stateful.vocabulary}
+        lengths = {labels(port.type)[caches[port.name]] for port in self.ports if port.name in caches}
+        if stateful.prompt_dimension in self.dims and lengths.isdisjoint(self.dims):
+            self.dims = dict(self.dims)
+            self._prompt = self.dims.pop(stateful.prompt_dimension)
+            stateful.require_room(1, self._prompt)
 
     def planned(self, batch: int | None, *, deep: bool) -> Iterator[tuple[str, list[Recipe]]]:
         """Yield the name of each data set, with the recipes to try for it. The first is the one that is timed."""

@@ -41,9 +41,9 @@ class Loop:
         """Give a decoder's inputs for the next tokens of each row. `mask` has 0 for those that are padding."""
         stateful, tokens = self.stateful, np.asarray(tokens)
         mask = np.ones(tokens.shape, np.int64) if mask is None else np.asarray(mask, np.int64)
-        self._next_mask = np.concatenate([self._mask, mask], axis=1) if self.length else mask
-        if not self.calls:
+        if self._next_mask is None:
             self._start(len(tokens))
+        self._next_mask = np.concatenate([self._mask, mask], axis=1) if self.length else mask
         ports = stateful.ports if self.calls else stateful.first_ports
         feeds = {port.name: self._value(port, tokens) for port in ports}
         return feeds | self.state if self.file == stateful.model else feeds
