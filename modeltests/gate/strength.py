@@ -26,6 +26,8 @@ def weaker_check(before: Result, after: Result) -> str:
         return f"{before.stored_checks} stored outputs were checked, and now only {after.stored_checks}"
     if not (before.passed and after.passed):
         return ""
+    if before.stepped and not after.stepped and not after.phase:
+        return "it was stepped through its state, and now is not"
     if before.proven and not after.proven:
         return "a wrong answer would have failed it, and now could pass"
     for old, new in _loosened(before, after):

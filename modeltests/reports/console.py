@@ -71,6 +71,8 @@ def _notes(result: Result) -> list[str]:
     pair = f"{result.label} on {result.target}"
     notes = [f"{result.status.value}: {pair}: {result.message}"] if result.message else []
     notes += [f"drawn: {result.label}: {line}" for line in draws(result)]
+    if result.stepped:
+        notes.append(f"stepped: {pair}: {result.stepped}")
     if result.covered and not result.covered.is_whole:
         notes.append(f"note: {result.label}: {result.covered}")
     elif result.nodes and result.nodes.second_opinions < result.nodes.checked:

@@ -81,6 +81,8 @@ def details(result: Result) -> str:
     lines += [f"note: {line}" for line in output_notes(result)]
     lines += [f"warning: {warning}" for warning in result.warnings]
     lines += [f"note: {line}" for line in kept_in_fp32(result)]
+    if result.stepped:
+        lines.append(f"stepped: {result.stepped}")
     lines += [f"drawn: {line}" for line in draws(result)]
     lines += [f"rule: {rule.source}: {rule.reason}" for rule in result.effective_rules]
     if result.reproduce:

@@ -289,6 +289,25 @@ class NodeCheck:
 
 
 @dataclass(frozen=True)
+class Stepped:
+    """How a model was driven through its state."""
+
+    prompt: int  # tokens in the first call; 0 for a streaming model
+    steps: int  # calls after the first
+    ways: list[str]  # that were tried, such as "in a padded batch"
+    reference: str  # "independent" or "cpu"
+    in_one_call: bool  # whether the reference took all the tokens at once
+    tolerance_used: float | None = None  # the highest share
+    wrong_step: int | None = None  # the first, in the last of the ways; 0 is the first call
+
+    def __str__(self) -> str:
+        first = f"a prompt of {counted(self.prompt, 'token')}" if self.prompt else "a first chunk"
+        source = "the independent answer" if self.reference == "independent" else "the CPU provider"
+        at_once = " for all tokens at once" if self.in_one_call else ""
+        return f"{first} and {counted(self.steps, 'step')} ({', '.join(self.ways)}), against {source}{at_once}"
+
+
+@dataclass(frozen=True)
 class Sampling:
     """How long a timing lasts."""
 
@@ -432,6 +451,7 @@ class Result:
     covered: Covered | None = None  # likewise
     unstored: int = 0  # how many outputs its stored data sets lack, in all
     kept_in_fp32: list[KeptNode] = field(default_factory=list)  # on an FP16 target, since FP16 would spoil their values
+    stepped: Stepped | None = None  # if the model has state
 
     @cached_property
     def key(self) -> str:

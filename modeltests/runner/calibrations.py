@@ -1,6 +1,7 @@
 """Make the calibration of a pair, or take it from the cache, where it lies under a hash of all that it depends on."""
 
 import functools
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from modeltests.runner.plan import Pair
 from modeltests.worker.parent.pool import Pool
 from modeltests.worker.parent.process import Answer, Worker
 from modeltests.worker.parent.retries import Retries
-from modeltests.worker.tasks import Calibrate, Check, Reference
+from modeltests.worker.tasks import Calibrate, Check, Reference, Task
 
 CACHE_KIND = "calibrations"
 
@@ -46,9 +47,18 @@ class Calibrations:
         return None
 
     def get(
-        self, pair: Pair, reference: Reference, timeout_s: float, log: list[str], content: str | None = None
+        self,
+        pair: Pair,
+        reference: Reference,
+        timeout_s: float,
+        log: list[str],
+        content: str | None = None,
+        task_in: Callable[[Path], Task[Calibration]] | None = None,
     ) -> Calibration:
-        """Return the pair's calibration, making it if need be. It has a `problem` if that could not be done."""
+        """Return the pair's calibration, making it if need be. It has a `problem` if that could not be done.
+
+        `task_in` gives another task than the one for the reference's data sets, given a scratch folder.
+        """
         if found := self.cached(pair, reference, content):
             return found
 
@@ -58,7 +68,7 @@ class Calibrations:
         def attempt(worker: Worker | Answer) -> Calibration:
             with self.pool.folder() as folder:
                 task = Calibrate(pair.case.plain_model, expected, pair.decision.tolerances, pair.arithmetic, folder)
-                return worker.call(task, folder, timeout_s)
+                return worker.call(task_in(folder) if task_in else task, folder, timeout_s)
 
         try:
             made = Retries(self.pool, log).make(attempt, TARGETS["cpu"], HOST)

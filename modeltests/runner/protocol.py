@@ -4,7 +4,7 @@ from modeltests.backends.failures import Failure, TaskFailed
 from modeltests.backends.session import SessionRequest
 from modeltests.results.records import Status
 from modeltests.runner.outcomes import Finished, concluded
-from modeltests.runner.steps import calibration, strengthening, verdict
+from modeltests.runner.steps import calibration, stepping, strengthening, verdict
 from modeltests.runner.steps.diagnosis import diagnose
 from modeltests.runner.steps.ep_context import check_round_trip
 from modeltests.runner.steps.nodes import check_nodes
@@ -16,7 +16,7 @@ from modeltests.worker.tasks import Check, Validation
 
 
 def run_test(test: RunningTest, references: References) -> Finished:
-    """Get the reference, calibrate, validate, diagnose a failure and time, and return the result.
+    """Get the reference, calibrate, validate, diagnose a failure, step through any state, time, and give the result.
 
     A step that fails raises TaskFailed, which ends the test. The result keeps what the steps before it found.
     """
@@ -28,7 +28,8 @@ def run_test(test: RunningTest, references: References) -> Finished:
             check, validation = _checked(test, *prepare(test, reference))
         except TaskFailed as failure:
             keep_failing_draw(test, reference, str(failure))
-            raise
+            raise stepping.with_wrong_step(test, references, failure) from None
+        steps_unchecked = stepping.check_steps(test, references, check)
         test.passed = validation, check
         if pair.setup.writes_context and not pair.concurrency:
             check_round_trip(test, validation.session, check)
@@ -36,7 +37,7 @@ def run_test(test: RunningTest, references: References) -> Finished:
             put_under_load(test, validation, check)
         elif test.settings.timed and pair.decision.action != "skip":
             time_model(test, validation, check)
-        if message := strengthening.why_unchecked(test, check):
+        if message := strengthening.why_unchecked(test, check) or steps_unchecked:
             status = Status.UNCHECKED
     except TaskFailed as failure:
         status, message, ran = failure.status, str(failure), failure.kind is not Failure.DAMAGED_FILE

@@ -43,7 +43,7 @@ def calibrate(task: Calibrate, progress: Progress) -> Calibration:
     graph = Graph(task.model, task.folder / "graph", inline=True)
     model, names = with_types(graph.whole(), graph.folder), graph.outputs
     emulator = Emulator(model, graph.folder, task.arithmetic, large=task.reference.largest_bytes() > _LARGE_BYTES)
-    stored = _StoredOutputs(allowed=task.reference.source == "stored")
+    stored = StoredOutputs(allowed=task.reference.source == "stored")
     _require_repeats(emulator, data_sets[0].inputs(), is_random=may_be_random(graph.nodes))
     bounds = {data.name: _bounds(task, emulator, names, data, stored) for data in data_sets}
     precision = emulator.coarsest.name
@@ -64,7 +64,7 @@ def _require_repeats(emulator: Emulator, inputs: Values, *, is_random: bool) -> 
 
 
 def _bounds(
-    task: Calibrate, emulator: Emulator, names: list[str], data: DataSet, stored: "_StoredOutputs"
+    task: Calibrate, emulator: Emulator, names: list[str], data: DataSet, stored: "StoredOutputs"
 ) -> list[Bound | None]:
     """Bound each output of one data set."""
     inputs = data.inputs()
@@ -97,7 +97,7 @@ def _with_overflows(
     return [replace(each[0] or Bound(), overflows=True) if is_spoilt(*each) else each[0] for each in outputs]
 
 
-class _StoredOutputs:
+class StoredOutputs:
     """How far the expected outputs lie from the CPU's. Another framework or another machine may have made them."""
 
     def __init__(self, allowed: bool) -> None:

@@ -16,7 +16,7 @@ from modeltests.backends.session import SessionRequest
 from modeltests.backends.session_settings import attributes_of, entries_of
 from modeltests.common.codec import encode
 from modeltests.reports.wording import describe, details
-from modeltests.results.records import Environment, Result, Status
+from modeltests.results.records import Environment, OutputCheck, Result, Status
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.data_sets import DataSet
 from modeltests.suites.data.values import write_data_set
@@ -66,10 +66,16 @@ def add_bounds(data: list[dict[str, Any]], data_sets: Sequence[DataSet], result:
     entries = {data_set.name: entry for data_set, entry in zip(data_sets, data, strict=True)}
     for check in result.outputs:
         if check.rounding and check.rounding.decided and check.data_set in entries:
-            limits = {"atol": check.atol, "rtol": check.rtol}
-            if not check.passed and not check.differing and check.rounding.rms_error and check.tolerance_used:
-                limits["rms"] = check.rounding.rms_error / check.tolerance_used  # only the overall bound has failed
-            entries[check.data_set].setdefault("bounds", {})[check.name] = limits
+            entries[check.data_set].setdefault("bounds", {})[check.name] = limits_of(check)
+
+
+def limits_of(check: OutputCheck) -> dict[str, float]:
+    """Give what an output was held to, as plain limits."""
+    limits = {"atol": check.atol, "rtol": check.rtol}
+    rms_error = check.rounding and check.rounding.rms_error
+    if not check.passed and not check.differing and rms_error and check.tolerance_used:
+        limits["rms"] = rms_error / check.tolerance_used  # only the overall bound has failed
+    return limits
 
 
 def write_script(

@@ -4,8 +4,10 @@ import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from modeltests.accuracy.steps.tasks import WriteSteps
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.registry import TARGETS, find_target, provider_of
 from modeltests.backends.session import SessionRequest
@@ -27,6 +29,7 @@ from modeltests.runner.fingerprints import content_of
 from modeltests.runner.pair_session import PairSession, open_pair_session
 from modeltests.runner.plan import Pair
 from modeltests.runner.runner import run_suites
+from modeltests.runner.steps.stepping import answer_of, step_name
 from modeltests.suites.catalogue import GENERATED
 from modeltests.suites.compiled import form_of
 from modeltests.suites.copying import copy_model
@@ -34,6 +37,7 @@ from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.data.values import write_data_set
 from modeltests.suites.inputs.drawing import Drawer
 from modeltests.suites.inputs.recipes import usual
+from modeltests.suites.state.finding import find_state
 
 
 def bundle(spec: str, settings: Settings, destination: Path, suite: str | None = None) -> Result | None:
@@ -128,10 +132,27 @@ def _write(session: PairSession, result: Result, environment: Environment, folde
             notes.append("The whole model has no expected outputs, since the CPU reference may have the fault too.")
         data = contents.write_data(folder, data_sets, inputs_only=result.reference_in_doubt)
         contents.add_bounds(data, data_sets, result)
+    if result.stepped and result.stepped.wrong_step is not None:
+        data += _add_steps(session, result, result.stepped.ways[-1], result.stepped.wrong_step, folder)
+        notes.append(
+            "After the data sets, repro.py makes the calls up to the wrong step, and carries the state itself."
+        )
     contents.write_script(folder, request, environment, pair.decision.tolerances, data, result.optimisers)
     if result.optimisers or (result.nodes and result.nodes.wrong):
         notes.append(_add_reduced(session, request, result, environment, folder / "reduced"))
     contents.write_notes(folder, result, environment, notes)
+
+
+def _add_steps(session: PairSession, result: Result, way: str, step: int, folder: Path) -> list[dict[str, Any]]:
+    """Add the calls that lead to the first wrong step, and return their index."""
+    wrong = [check for check in result.outputs if not check.passed and check.data_set == step_name(way, step)]
+    answer = answer_of(session, session.folder)
+    calls = session.call_on_cpu(WriteSteps(answer, way, step, [check.name for check in wrong], folder))
+    calls[-1] |= {"name": wrong[0].data_set, "bounds": {check.name: contents.limits_of(check) for check in wrong}}
+    if "model" in calls[0] and (stateful := find_state(answer.inputs.model, answer.inputs.draws.state)):
+        (folder / "first").mkdir()
+        copy_model(stateful.first, folder / "first")
+    return calls
 
 
 def _add_reduced(

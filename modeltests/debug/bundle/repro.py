@@ -46,6 +46,36 @@ def run(session: Any, inputs: "dict[str, Any]", raw_outputs: bool) -> Any:
     return session.run_with_ort_values(None, {n: wrap(v) if isinstance(v, np.ndarray) else v for n, v in feeds.items()})
 
 
+def step(session: Any, call: Any, inputs: Any, state: Any, expected: Any) -> "dict[str, Any]":
+    """Make one call of a model that has state, and update that. Return the parts of its outputs that are expected."""
+    names = [port.name for port in session.get_outputs()]
+    inputs |= {name: state[output] for name, output in call["carried"].items()}
+    if "shared" in call:  # each cache is written into the buffer that it is read from
+        binding, device = session.io_binding(), "cuda" if "CUDA" in session.get_providers()[0] else "cpu"
+        for name, value in inputs.items():
+            if isinstance(value, np.ndarray):
+                inputs[name] = onnxruntime.OrtValue.ortvalue_from_numpy(
+                    value, device if name in call["shared"] else "cpu"
+                )
+            binding.bind_ortvalue_input(name, inputs[name])
+        buffers = {output: inputs[name] for name, output in call["shared"].items()}
+        for name in names:
+            if name in buffers:
+                binding.bind_ortvalue_output(name, buffers[name])
+            else:
+                binding.bind_output(name)
+        session.run_with_iobinding(binding)
+        outputs = {name: binding.copy_outputs_to_cpu()[names.index(name)] for name in expected}
+        state |= buffers
+    else:
+        made = session.run(None, inputs)
+        outputs = {name: made[index] for index, name in enumerate(names)}
+        state |= {name: outputs[name] for name in call["keeps"] if name in outputs}
+    if "places" in call:  # those that are no padding
+        return {name: outputs[name][load(call["places"])] for name in expected}
+    return {name: outputs[name][tuple(map(slice, value.shape))] for name, value in expected.items()}
+
+
 def difference(expected: Any, actual: Any, limits: "dict[str, Any]") -> str:
     """Say how two values differ. The text is empty if they agree."""
     if isinstance(expected, onnxruntime.OrtValue):
@@ -146,19 +176,25 @@ def compare(providers: Any, operators: list[str], more: dict[str, Any]) -> int:
     _, options, *device = providers[0]
     if device:
         settings.add_provider_for_devices(device, options)
-    session = onnxruntime.InferenceSession(
-        str(HERE / CASE["model"]), settings, providers=None if device else providers, enable_fallback=0, **more
-    )
-    if providers[0][0] not in session.get_providers():
+    more = {"providers": None if device else providers, "enable_fallback": 0, **more}
+    files = {data.get("model", CASE["model"]) for data in CASE["data_sets"]}
+    sessions = {file: onnxruntime.InferenceSession(str(HERE / file), settings, **more) for file in files}
+    if any(providers[0][0] not in each.get_providers() for each in sessions.values()):
         print(f"{providers[0][0]} did not load, so this shows nothing about it")
         return 3
     failed = False
+    state: dict[str, Any] = {}
     for data in CASE["data_sets"]:
+        session = sessions[data.get("model", CASE["model"])]
         expected = {name: load(value) for name, value in data["outputs"].items()}
         raw_outputs = any(isinstance(value, onnxruntime.OrtValue) for value in expected.values())
-        outputs = run(session, {name: load(value) for name, value in data["inputs"].items()}, raw_outputs)
-        actual = {port.name: outputs[index] for index, port in enumerate(session.get_outputs())}
-        if not any(each["outputs"] for each in CASE["data_sets"]):
+        inputs = {name: load(value) for name, value in data["inputs"].items()}
+        if "carried" in data:
+            actual = step(session, data, inputs, state, expected)
+        else:
+            outputs = run(session, inputs, raw_outputs)
+            actual = {port.name: outputs[index] for index, port in enumerate(session.get_outputs())}
+        if not expected:
             continue
         for name in {**actual, **expected}:
             found = "only one side has it"

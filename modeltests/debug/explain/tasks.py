@@ -24,7 +24,7 @@ class Step:
 class Explanation:
     """Where a mismatch starts, of what kind it is, and how the error grows from there."""
 
-    cause: str = ""  # node, overflow, rounding, fusion, error, data, base, none or unknown
+    cause: str = ""  # node, overflow, rounding, fusion, error, data, base, steps, none or unknown
     node: str | None = None
     op_type: str | None = None
     tensor: str | None = None

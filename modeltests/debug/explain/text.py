@@ -19,6 +19,7 @@ _CONCLUSIONS = {
     "base": "The base build is the wrong one. To cut out its fault, explain that build with --python.",
     "data": "No node goes wrong: the target agrees with the reference, and both differ from the stored outputs. "
     "Suspect the stored data, or name the model that they came from with --against.",
+    "steps": "No node goes wrong on a data set. The fault shows only as the model carries its state from step to step.",
     "none": "Nothing to explain: the target agrees with the reference on every data set.",
     "unknown": "No node was found: the tensors that both models have agree, or the fault did not come again.",
 }
@@ -31,7 +32,7 @@ def render(found: Explanation) -> str:
         conclusion = f"The first node that goes wrong is {found.node} ({found.op_type}): {found.finding}."
     if found.also:
         conclusion += f"\nWrong by themselves too: {', '.join(found.also)}."
-    parts = [f"{found.data_set}: {found.mismatch}" if found.mismatch else "", _growth(found)]
+    parts = [": ".join(filter(None, [found.data_set, found.mismatch])) if found.mismatch else "", _growth(found)]
     if 0 < (shared := len(found.growth)) < found.tensors:
         parts.append(f"Only {shared} of {found.tensors} tensors are in both models, so the fault may lie just before.")
     parts.append(conclusion)

@@ -22,6 +22,8 @@ from modeltests.results.folder import EXPLANATION, ResultFolder, is_ours
 from modeltests.runner.chosen_pairs import open_chosen_pairs
 from modeltests.runner.pair_session import PairSession
 from modeltests.runner.plan import Pair
+from modeltests.runner.steps.references import References
+from modeltests.runner.steps.stepping import has_state, step_through
 from modeltests.suites.compiled import require_plain
 from modeltests.worker.parent.pool import open_pool
 from modeltests.worker.tasks import MakeReference, Reference, Validate
@@ -58,6 +60,8 @@ def _explain_into(
             raise UserError(f"{output}: the model itself lies here. Choose another folder with -o.")
         try:
             found = search(session, against, find_build(base, settings, runner.stores, [pair.case]) if base else None)
+            if found.cause == "none" and not against and has_state(pair):
+                found = _by_steps(session) or found
         except TaskFailed as failure:
             raise CaseError(f"{pair.case.id} cannot be explained: {failure}") from None
         if found.node or found.sub_model_nodes:
@@ -98,6 +102,13 @@ def search(session: PairSession, against: Path | None = None, base: Build | None
             base_tensors=base_tensors,
         )
         return session.call(task)
+
+
+def _by_steps(session: PairSession) -> Explanation | None:
+    """Look for a fault that shows only as a model carries its state."""
+    with References(session.pool, session.settings.cache) as references:
+        found = step_through(session, references)
+    return Explanation("steps", mismatch=found.message()) if found.wrong else None
 
 
 def _from_the_base(new: PairSession, base: PairSession) -> tuple[Reference, tuple[Path, list[str]] | None]:

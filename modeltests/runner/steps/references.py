@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from modeltests.accuracy.steps.tasks import StepAnswer
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.host import free_memory
 from modeltests.backends.registry import TARGETS
@@ -44,6 +45,7 @@ class References(ExitStack):
         self._cache = cache
         self._make_room, self._is_small = make_room, 0 < files_bytes < _SMALL_BYTES
         self._made: dict[object, Reference] = {}
+        self._steps: dict[object, StepAnswer] = {}
         self._failed: dict[tuple[object, float], TaskFailed] = {}
 
     def get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
@@ -52,6 +54,12 @@ class References(ExitStack):
         if not (self._is_small and reference.source == "stored"):
             self._make_room(reference.largest_bytes())
         return reference
+
+    def steps_of(self, pair: Pair, make: Callable[[Path], StepAnswer]) -> StepAnswer:
+        """Return the answer for the steps of a pair's model, which `make` writes into a folder if need be."""
+        if (key := (pair.spec, pair.case.id, str(pair.draws))) not in self._steps:
+            self._steps[key] = make(self.enter_context(temporary_folder(self._pool.scratch, "reference-")))
+        return self._steps[key]
 
     def _get(self, pair: Pair, timeout_s: float, log: list[str]) -> Reference:
         stored = next((case for case in (pair.fp16_case, pair.case) if case and case.has_outputs()), None)
