@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from modeltests.backends.ort import custom_ops
 from modeltests.common.nodes import CONTROL_FLOW, reads
 from modeltests.worker.graphs import Graph
 
@@ -25,6 +24,8 @@ _LEAST, _MOST = 2.0**-24, 65504.0
 
 def stays_in_fp32(node: onnx.NodeProto) -> bool:
     """Say whether a node is left as it is whatever its values, since it may have no kernel for FP16."""
+    from modeltests.backends.ort import custom_ops  # loads ONNX Runtime, which trt-native does without
+
     if node.domain == "ai.onnx.ml" or (node.domain not in _BUILT_IN and custom_ops.libraries()):
         return True
     if node.op_type.startswith(("QLinear", "Sequence", "Optional", "Random")):

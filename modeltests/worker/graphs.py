@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper, version_converter
 
-from modeltests.backends.ort.types import with_types
 from modeltests.common.errors import CaseError
 from modeltests.common.nodes import in_order, reads
 from modeltests.suites.compiled import require_plain
@@ -117,6 +116,8 @@ class Graph:
 
     def find_types(self) -> "Graph":
         """Work out the type of every tensor, and return the graph."""
+        from modeltests.backends.ort.types import with_types  # loads ONNX Runtime, which trt-native does without
+
         self._typed = with_types(self.whole(), self.folder)
         self.declare(self._typed.graph.value_info)
         return self
