@@ -79,6 +79,7 @@ class Provider:
     caches_engines = False  # whether it keeps what it compiles in engine files, and has a timing cache
     library_names: tuple[str, ...] = ()  # those of its plugin's file that do not spell its own name
     device_memory: str | None = None  # ONNX Runtime's name for where its tensors can stay between runs
+    opaque_memory: str | None = None  # likewise, if only its own outputs can: Python cannot fill or address it
     option_readers: Mapping[str, Reader] | None = None  # its table of options; None takes any option unchecked
     probe_options: tuple[str, ...] = ()  # those of the known options that hold for the probe's model too
     device_options: tuple[str, ...] = ("device_id",)  # those that choose its device

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from modeltests.accuracy.validation import judge
-from modeltests.backends.registry import load_backend
+from modeltests.backends.registry import load_backend, provider_of
 from modeltests.backends.session import Cache, Session
 from modeltests.common.errors import CaseError
 from modeltests.results.records import DECODE, OutputCheck
@@ -92,7 +92,9 @@ class Phase:
 
 def _decoder(task: Measure) -> Stateful:
     """Describe the decoder as it is stored, since our copy in FP16 has none of its files beside it."""
-    may_be_a_copy = task.session.target.fp16 and not task.check.cast_floats
+    if provider_of(target := task.session.target).compiles:
+        raise CaseError(f"{target.name} would build again as the cache grows, so it has no phases. Use cuda or cpu")
+    may_be_a_copy = target.fp16 and not task.check.cast_floats
     model = task.check.model if may_be_a_copy and task.check.model else task.session.model
     stateful = find_state(model, task.state)
     if not stateful or not stateful.is_decoder:

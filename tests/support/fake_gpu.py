@@ -21,6 +21,10 @@ _PROVIDERS = """
     NAMES = [TENSORRT, "CUDAExecutionProvider", "CPUExecutionProvider"]
     onnxruntime.get_available_providers = lambda: NAMES
     onnxruntime.preload_dlls = lambda: None
+    HOST = onnxruntime.OrtDevice.make("cpu", 0)
+    onnxruntime.OrtDevice.make = lambda *_: HOST  # its memory is the host's
+    from_numpy = onnxruntime.OrtValue.ortvalue_from_numpy
+    onnxruntime.OrtValue.ortvalue_from_numpy = lambda array, *_: from_numpy(array.copy())
 
     class Session(Base):
         def __init__(self, path, settings, providers, **_):

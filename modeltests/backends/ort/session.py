@@ -133,12 +133,14 @@ class OrtSession:
         return Bound(call, outputs)
 
     def keeping(self, cache: Cache) -> Callable[[dict[str, Any]], list[Any]]:
-        """Give a function like `run` that keeps a decoder's cache on the device, if Python can address its memory."""
-        target = self._request.target
-        memory = "cpu" if target.provider == CPU else provider_of(target).device_memory
+        """Give a function like `run` that keeps a decoder's cache on the device, if its memory has a name."""
+        provider = provider_of(self._request.target)
+        memory = "cpu" if provider.name == CPU else provider.device_memory or provider.opaque_memory
         if not memory or self._narrow_inputs or self._narrow_outputs:
             return self.run
-        return BoundDecoder(self._session, cache, memory, self._request.device_id)
+        return BoundDecoder(
+            self._session, cache, (memory, self._request.device_id), opaque=bool(provider.opaque_memory)
+        )
 
     def placement(self) -> Placement:
         """Report where the nodes ran."""

@@ -29,6 +29,7 @@ _PREFERRED = {  # as Dawn ranks them; of two that rank alike, it takes the first
 
 class _WebGpu(Provider):
     rounding_measured = lowered_sums = reopens_device = True
+    opaque_memory = "webgpu"
     option_readers = _OPTIONS
     probe_options = device_options = ("powerPreference", "dawnBackendType")
     no_device_remedy = (
