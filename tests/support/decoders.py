@@ -29,6 +29,22 @@ def genai_decoder(folder, *, int4=False, accuracy_level=0, open_head_size=True):
     return _write(folder, made.model, made.files)
 
 
+def shift_positions(path):
+    """Make a model with GroupQueryAttention a wrong export: after the prompt, it turns each token one place too far."""
+    model = onnx.load(path, load_external_data=False)
+    graph, node = model.graph, onnx.helper.make_node
+    attentions = [each for each in graph.node if each.op_type == "GroupQueryAttention"]
+    added = [node("Constant", [], [name], value_ints=[value]) for name, value in (("one", 1), ("end", 1 << 30))]
+    added += [node("Shape", ["past_key_values.0.key"], ["past"], start=2, end=3), node("Min", ["past", "one"], ["shift"])]
+    for table in {name for each in attentions for name in each.input[7:9]}:
+        added.append(node("Slice", [table, "shift", "end"], [f"{table}_shifted"]))
+    for each in attentions:
+        each.input[7:9] = [f"{name}_shifted" for name in each.input[7:9]]
+    for each in reversed(added):
+        graph.node.insert(0, each)
+    onnx.save(model, path)
+
+
 def optimum_decoder(folder, *, fault=None):
     """Write a decoder in plain operators, with position_ids. A fault makes it a wrong export.
 

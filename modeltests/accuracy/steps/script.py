@@ -188,6 +188,8 @@ class Script:
             times = [label for label in own if label and label not in of_state and "batch" not in label.lower()]
             if len(times) == 1:
                 joined[name] = np.concatenate([chunk[name] for chunk in self._chunks], own.index(times[0]))
+            elif np.asarray(joined[name]).dtype.kind != "f":
+                raise ValueError(f"'{name}' may count the frames of a chunk")
             elif not all(np.array_equal(chunk[name], joined[name]) for chunk in self._chunks):
                 raise ValueError(f"'{name}' has no time axis")
         return joined

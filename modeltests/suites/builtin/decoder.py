@@ -24,7 +24,7 @@ def decoder(*, int4: bool = True, accuracy_level: int = 0) -> Generated:
         return g.op("MatMulNBits", x, *_in_four_bits(weights), out=out, domain=_MICROSOFT, **sizes)
 
     def normalise(x: str) -> str:
-        return g.op("LayerNormalization", x, 1 + g.normal(_WIDTH, scale=0.1))
+        return g.op("LayerNormalization", x, 1 + g.normal(_WIDTH, scale=0.1), np.zeros(_WIDTH))
 
     last = g.op("Cast", g.op("Sub", g.op("ReduceSum", "attention_mask", [1], keepdims=0), [1]), to=TensorProto.INT32)
     total = g.op("Cast", g.op("Gather", g.op("Shape", "attention_mask"), 1), to=TensorProto.INT32)
