@@ -15,7 +15,7 @@ from modeltests.api.jobs import draw_job, run_job, runtime_folder
 from modeltests.common.errors import ExitCode, MachineError, UserError, machine_error
 from modeltests.common.files import absolute
 from modeltests.model_pair.files import write_models
-from modeltests.model_pair.options import QualifyRequest, is_model, settings_for
+from modeltests.model_pair.options import QualifyRequest, is_model, model_at, settings_for
 from modeltests.model_pair.records import Metric, ModelQualification
 from modeltests.options.project_file import KEYS, with_project_file
 from modeltests.reports.wording import details
@@ -139,6 +139,7 @@ def qualify(
     output: _Path | None = None,
     *,
     model: _Path | None = None,
+    text: _Path | None = None,
     repair: _Path | None = None,
     repair_budget: float | None = None,
     **options: Any,
@@ -155,6 +156,7 @@ def qualify(
             and returns a number or a bool. It runs in this thread, and its mean is the metric.
         output: A folder for the page, the summary and the JSON. Without it, no file is written.
         model: The one model on which two builds are compared.
+        text: For decoders, a file of UTF-8 text in the place of `samples`.
         repair: Where to write the model nearest to the candidate that meets every requirement. The verdict is its.
         repair_budget: The seconds that the search for it may take. The default is 300.
         options: The long flags that apply to two models, such as `targets=["cuda", "cuda-fp16"]`.
@@ -165,20 +167,20 @@ def qualify(
     """
     from modeltests.api.caller import qualify_in_child  # imports numpy
 
-    for given in (base, new, model or "", output or "", repair or ""):
+    for given in (base, new, model or "", text or "", output or "", repair or ""):
         if not isinstance(given, str | os.PathLike):
-            raise UserError(
-                f"base, new, model, output and repair are paths, not {type(given).__name__}. Save a loaded model first."
-            )
+            wrong = f"base, new, model, text, output and repair are paths, not {type(given).__name__}"
+            raise UserError(f"{wrong}. Save a loaded model first.")
     builds = [os.fspath(base), os.fspath(new)] if model else []
     if any(map(is_model, builds)):
         raise UserError("with model, base and new are builds, and not model files. Leave model out to compare those.")
     settings = settings_for(options, has_samples=samples is not None, builds=builds)
-    models = absolute(os.fspath(model or base)), absolute(os.fspath(model or new))
+    models = model_at(os.fspath(model or base)), model_at(os.fspath(model or new))
     folder = absolute(os.fspath(output)) if output else None
     required = list(require) if isinstance(require, Iterable) and not isinstance(require, str) else [require]
     repaired = absolute(os.fspath(repair)) if repair else None
     request = QualifyRequest(models, None, required, builds=builds, repair=repaired, repair_budget_s=repair_budget)
+    request = replace(request, text=absolute(os.fspath(text)) if text else None)
     with ExitStack() as stack:
         try:
             if folder:

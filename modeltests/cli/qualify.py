@@ -16,7 +16,14 @@ from modeltests.gate.qualify import as_json, qualify, write_verdict
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.metrics.requirements import METRICS
-from modeltests.model_pair.options import REPAIR_BUDGET_S, REPAIRS_NO_BUILD, QualifyRequest, is_model, settings_for
+from modeltests.model_pair.options import (
+    REPAIR_BUDGET_S,
+    REPAIRS_NO_BUILD,
+    QualifyRequest,
+    is_model,
+    model_at,
+    settings_for,
+)
 from modeltests.model_pair.qualify import qualify_models
 from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
@@ -44,6 +51,7 @@ _REQUIRE_HELP = f"a limit, with >= or <=, on one of {', '.join(METRICS)} (may be
         metavar="FILE|DIR",
         help="judge two models, or one on two builds, on this .npz file or folder of data sets",
     ),
+    arg("--text", type=absolute, metavar="FILE", help="judge two decoders, or one on two builds, on this UTF-8 text"),
     arg("--require", action="append", default=[], metavar="METRIC>=X", help=_REQUIRE_HELP),
     arg(
         "--repair",
@@ -62,7 +70,8 @@ _REQUIRE_HELP = f"a limit, with >= or <=, on one of {', '.join(METRICS)} (may be
 )
 def qualify_command(arguments: argparse.Namespace) -> int:
     """Test both builds or both models, print the comparison and return its exit code."""
-    by_metrics = is_model(arguments.base) or is_model(arguments.new) or arguments.samples or arguments.require
+    has_models = is_model(arguments.base) or is_model(arguments.new)
+    by_metrics = has_models or arguments.samples or arguments.text or arguments.require
     with qualifying(arguments.output):
         if not by_metrics and (arguments.repair or arguments.repair_budget is not None):
             raise UserError(REPAIRS_NO_BUILD)
@@ -100,8 +109,8 @@ def _qualify_by_metrics(arguments: argparse.Namespace) -> tuple[int, str, str]:
         request = QualifyRequest((model, model), arguments.samples, arguments.require, builds=sides)
     else:
         given["suites"] = suites
-        request = QualifyRequest((absolute(sides[0]), absolute(sides[1])), arguments.samples, arguments.require)
-    request = replace(request, repair=arguments.repair, repair_budget_s=arguments.repair_budget)
+        request = QualifyRequest((model_at(sides[0]), model_at(sides[1])), arguments.samples, arguments.require)
+    request = replace(request, repair=arguments.repair, repair_budget_s=arguments.repair_budget, text=arguments.text)
     found = qualify_models(request, settings_for(given, has_samples=bool(arguments.samples), builds=request.builds))
     write_models(found, arguments.output)
     return found.exit_code, models_as_json(found), candidate.render(found)
@@ -111,5 +120,5 @@ def _only_model(suites: list[str] | None) -> Path:
     if not suites or len(suites) > 1 or not is_model(suites[0]):
         found = f"not {' and '.join(suites)}" if suites else "and none is named"
         remedy = "Write `qualify MODEL.onnx --base BUILD --new BUILD`, or give --base and --new an .onnx file each."
-        raise UserError(f"--samples and --require judge two builds on one model file, {found}. {remedy}")
-    return absolute(suites[0])
+        raise UserError(f"--text, --samples and --require judge two builds on one model file, {found}. {remedy}")
+    return model_at(suites[0])

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
@@ -38,6 +38,7 @@ class BatchOutputs:
     samples: Batch
     base: Batch
     new: Batch
+    windows: bool = False  # whether the samples are a decoder's tokens, and the one output its logits
 
 
 class BatchRunner:
@@ -73,8 +74,9 @@ class BatchRunner:
             return []
         inputs = session.folder / "differing"
         batches.write(inputs, {name: [each[name] for each in samples] for name in self._sides[BASE].input_names})
+        task = FindOverflow(seen.session.model, inputs, side.input_names, session.folder, side.decoder_file)
         try:
-            found = session.call_on_cpu(FindOverflow(seen.session.model, inputs, side.input_names, session.folder))
+            found = session.call_on_cpu(task)
         except TaskFailed as failure:
             self.warnings.append(f"the new model could not be searched for an overflow in FP16: {failure}")
             return []
@@ -108,6 +110,12 @@ class BatchRunner:
             if last:
                 yield last
 
+    def in_steps(self, first: BatchOutputs) -> BatchOutputs:
+        """Run two decoders token by token on the first batch, before `run` is asked for the next. Raises SideFailed."""
+        for side, task in enumerate(self._tasks(first.names, first.samples)):
+            self._call(side, replace(task, in_steps=True))
+        return self._answers(first.names, first.samples)
+
     def _read_ahead(self, source: Source) -> list[tuple[list[str], Batch]]:
         """Take more small batches before the first is run, if a model must be converted to FP16."""
         if not any(side.pair.needs_fp16_model for side in self._sides):
@@ -136,6 +144,7 @@ class BatchRunner:
                 request,
                 side.input_names,
                 first[index],
+                side.decoder_file,
                 counts_operators=len(self._sides) > 1 and not pair.setup.provider.compiles,
                 emulates_fp16=side.subject == "model",  # an emulation would hide the kernels that two builds differ in
             )
@@ -171,7 +180,7 @@ class BatchRunner:
     def _answers(self, names: list[str], samples: Batch) -> BatchOutputs:
         outputs = [batches.read(session.folder / "outputs") for session in self._sessions]
         new = {name: outputs[-1][own] for name, own in self._sides[-1].output_names.items()}
-        return BatchOutputs(names, samples, outputs[0], new)
+        return BatchOutputs(names, samples, outputs[0], new, windows=bool(self._sides[BASE].decoder))
 
 
 def _next_size(last: BatchOutputs, seconds: float) -> int:

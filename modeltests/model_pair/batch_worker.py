@@ -1,5 +1,6 @@
 """Keep one session open, and run batches of samples through it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,10 +19,14 @@ from modeltests.model_pair.samples.batches import Batch
 from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.values import converted
+from modeltests.suites.state.finding import find_state
+from modeltests.suites.state.loop import Loop
+from modeltests.suites.state.stateful import Stateful
 from modeltests.worker.opening import open_for
 from modeltests.worker.tasks import Progress
 
 _PROFILED_RUNS = 4  # a profile leaves out the first three
+_STEPS = 32
 Values = dict[str, Any]
 
 _held: list[tuple[Session, Signature, OpenStream]] = []
@@ -31,7 +36,7 @@ def open_stream(task: OpenStream, progress: Progress) -> OpenedStream:
     """Open the session, run the first batch, and report where the nodes ran. That ends the tracing, which is slow."""
     progress(f"loading {task.session.model}")
     signature = read_signature(task.session.model)
-    first = list(feeds(batches.read(task.first.inputs), signature, task.input_names))
+    first = list(feeds(batches.read(task.first.inputs), signature, task.input_names, task.decoder))
     named = [(f"sample {number}", each) for number, each in enumerate(first)]
     operators = _operators_run(task.session, signature, named[:1]) if task.counts_operators else {}
     not_emulated = ""
@@ -62,7 +67,12 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
     """Run each sample on its own, since a quantised model's answer may depend on the others in its batch."""
     ((session, signature, opened),) = _held
     progress(f"running {opened.session.model} on {task.name}")
-    answers = [session.run(each) for each in feeds(batches.read(task.inputs), signature, opened.input_names)]
+    samples = feeds(batches.read(task.inputs), signature, opened.input_names, opened.decoder)
+    if opened.decoder and (decoder := find_state(opened.decoder)):
+        logits = [_logits(session, signature, decoder, each[decoder.tokens], task.in_steps) for each in samples]
+        batches.write(task.outputs, {decoder.logits: batches.column(logits)})
+        return
+    answers = [session.run(each) for each in samples]
     columns = {
         port.name: batches.column([_as_tensor(value, port.name) for value in values])
         for port, values in zip(signature.outputs, zip(*answers, strict=True), strict=True)
@@ -70,20 +80,42 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
     batches.write(task.outputs, columns)
 
 
+def _logits(session: Session, signature: Signature, decoder: Stateful, tokens: Any, in_steps: bool) -> Any:
+    """Give the logits at each position that has a next token, or in steps at the last of them. The cache stays here."""
+    loop, length = Loop(decoder), tokens.shape[1]
+
+    def run(_: Path, inputs: Values) -> Values:
+        return dict(zip((port.name for port in signature.outputs), session.run(inputs), strict=True))
+
+    def step(part: Any) -> Any:
+        logits = _as_tensor(loop.step(run, part)[decoder.logits], decoder.logits)
+        if logits.shape[:-1] != part.shape:
+            raise CaseError(f"'{decoder.logits}' is {list(logits.shape)}. Export it with logits for every token")
+        return logits
+
+    if not in_steps:
+        return step(tokens)[:, :-1]
+    prompt = max(length - 1 - _STEPS, math.ceil(length / 4))
+    step(tokens[:, :prompt])
+    return np.concatenate([step(tokens[:, at : at + 1]) for at in range(prompt, length - 1)], axis=1)
+
+
 def find_overflow(task: FindOverflow, progress: Progress) -> str:
     """Try the samples in turn, until a node overflows."""
     if not true_fp16.uses_fp16(task.model):
         return ""
     progress(f"looking for a node of {task.model} that overflows in FP16")
-    for inputs in feeds(batches.read(task.inputs), read_signature(task.model), task.input_names):
+    for inputs in feeds(batches.read(task.inputs), read_signature(task.model), task.input_names, task.decoder):
         with TemporaryDirectory(dir=task.folder) as folder:
             if found := first_overflow(task.model, Path(folder, "graph"), inputs):
                 return found
     return ""
 
 
-def feeds(batch: Batch, signature: Signature, names: dict[str, str]) -> Iterator[dict[str, Any]]:
+def feeds(batch: Batch, signature: Signature, names: dict[str, str], decoder: Path | None) -> Iterator[Values]:
     """Yield each sample's inputs in the model's own types. `names` has the batch's name for each of its inputs."""
+    if decoder and (state := find_state(decoder)):
+        return (Loop(state).feeds(tokens) for tokens in batch[names[state.tokens]])
     typed = {}
     for port in signature.inputs:
         values = batch[names[port.name]]

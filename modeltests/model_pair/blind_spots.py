@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from modeltests.common.text import counted
 from modeltests.model_pair.metrics.intervals import of_share
-from modeltests.model_pair.metrics.requirements import METRICS, SPEEDUP, TOP_K, limits_of
+from modeltests.model_pair.metrics.requirements import METRICS, TOP_K, limits_of
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.records import Requirement
 from modeltests.model_pair.totals import Totals
@@ -12,14 +12,14 @@ from modeltests.model_pair.totals import Totals
 
 def reasons(required: Sequence[Requirement], totals: Totals, subject: str = "model") -> list[str]:
     """List the reasons, for requirements that have been decided. `subject` is what the two sides differ in."""
-    held = [each for each in required if each.holds and each.metric != SPEEDUP]
+    held = [each for each in required if each.holds and not each.is_on_speed]
     about_the_samples = _too_alike(held, totals) or list(_met_by_guessing(held, totals.scorer))
     return about_the_samples + list(_uncovered(required, totals, subject))
 
 
 def what_few_show(required: Sequence[Requirement], totals: Totals, subject: str) -> list[str]:
     """Say what it proves that no output differed, if the samples are too few to decide a requirement."""
-    wants_more = any(each.needed for each in required if each.metric != SPEEDUP)
+    wants_more = any(each.needed for each in required if not each.is_on_speed)
     if not wants_more or totals.unusable or totals.scorer.differing():
         return []
     count = totals.inputs.count

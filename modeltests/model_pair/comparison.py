@@ -10,21 +10,26 @@ from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError, ExitCode, UserError
 from modeltests.model_pair import blind_spots, operators, speed
 from modeltests.model_pair.batch_runner import BatchRunner
+from modeltests.model_pair.language import steps, windows
+from modeltests.model_pair.language.vocabulary import NoTokenizer, Vocabulary
 from modeltests.model_pair.metrics import requirements
-from modeltests.model_pair.metrics.requirements import NEED_LABELS, SPEEDUP
+from modeltests.model_pair.metrics.requirements import NEED_LABELS
 from modeltests.model_pair.metrics.tallies import Tally
-from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim, sameness, set_up
+from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim, find_decoders, sameness, set_up
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
-from modeltests.model_pair.records import ModelQualification, Requirement
+from modeltests.model_pair.records import SPEEDUP, DifferingSample, ModelQualification, Requirement
 from modeltests.model_pair.repair.advice import advise
 from modeltests.model_pair.repair.workflow import Repairing
 from modeltests.model_pair.samples import sources
-from modeltests.model_pair.totals import Totals
+from modeltests.model_pair.totals import Totals, Worst
 from modeltests.options.settings import Settings
+from modeltests.reports.wording import figure
+from modeltests.suites.data.data_sets import Signature
 from modeltests.suites.data.npz import LABELS
 from modeltests.worker.parent.pool import Pool
 
 _LOOKED_INSIDE = 4  # of the samples that differ most
+_PASSAGE = 64  # tokens
 
 
 def compare_models(
@@ -32,12 +37,14 @@ def compare_models(
 ) -> ModelQualification:
     """Set up the two sides, each on its pool, and compare them. Raises UserError or CaseError for what does not fit."""
     notes: list[str] = []
-    sides = set_up(request.models, settings, pools, notes)
-    open_source = partial(_source, request=request, base=sides[BASE])
+    decoders = find_decoders(request.models, required=bool(request.text))
+    vocabulary = _vocabulary(request) if all(decoders) else None
+    sides = set_up(request.models, decoders, settings, pools, notes)
+    open_source = partial(_source, request=request, sides=sides, vocabulary=vocabulary)
 
     def judge(sides: list[Side], source: sources.Source) -> ModelQualification:
         with ExitStack() as sessions:
-            return compare(sessions, sides, source, request, required)
+            return compare(sessions, sides, source, request, required, vocabulary)
 
     found = Repairing(sides, request, judge, open_source).run() if request.repair else judge(sides, open_source(stack))
     found.notes[:0] = notes
@@ -45,16 +52,22 @@ def compare_models(
 
 
 def compare(
-    stack: ExitStack, sides: list[Side], source: sources.Source, request: QualifyRequest, required: list[Requirement]
+    stack: ExitStack,
+    sides: list[Side],
+    source: sources.Source,
+    request: QualifyRequest,
+    required: list[Requirement],
+    vocabulary: Vocabulary | None,
 ) -> ModelQualification:
     """Judge the new side against the base, on these samples."""
-    runner = BatchRunner(stack, sides)
+    speedups, runner = speed.names_for(sides, required), BatchRunner(stack, sides)
     base, new = map(runner.shown, (BASE, NEW))
-    found = ModelQualification(base, new, source.place, request.samples is None, requirements=required)
+    found = ModelQualification(base, new, source.place, not (request.samples or request.text), requirements=required)
     found.unchecked += sameness(sides)
-    timing = None
+    latencies: Sequence[float | None] = (None, None)
     try:
         totals = _gather(found, runner, source, sides, request.own)
+        found.differing = [_with_passage(each, vocabulary) if vocabulary else each.shown for each in totals.worst]
         _judge(found, totals.tallies, totals.scorer.meanings)
         if not found.failures:
             found.unchecked += blind_spots.reasons(found.requirements, totals, found.subject)
@@ -64,30 +77,64 @@ def compare(
         found.operators = operators.differing(sides, runner.opened)
         found.notes += operators.unfused(sides)
         if sides[NEW].settings.timed:
-            timing = _time(found, speed.Speedup(sides, [seen.session for seen in runner.opened.values()]), totals)
+            requests = [seen.session for seen in runner.opened.values()]
+            for name in speedups:
+                timing = speed.Speedup(sides, requests, name)
+                before, after = _time(found, name, timing, totals)
+                if name == SPEEDUP:
+                    latencies = before, after
+                else:
+                    found.notes.append(f"the {timing.what} goes from {figure(before)} to {figure(after)} ms")
         if found.exit_code is ExitCode.FAILED and not request.repair:
             advise(found, sides, totals, request)
     except SideFailed as failure:
         (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
         if found.drawn:
             found.notes.append("drawn inputs may not suit these models: give --samples, or set sizes with --dim")
-    found.base, found.new = (
-        replace(runner.shown(side), latency_ms=timing.latency_ms(side) if timing else None) for side in (BASE, NEW)
-    )
+    found.base, found.new = (replace(runner.shown(side), latency_ms=latencies[side]) for side in (BASE, NEW))
     found.unchecked += runner.unchecked
     found.notes += source.notes + runner.warnings
     return found
 
 
-def _source(stack: ExitStack, request: QualifyRequest, base: Side) -> sources.Source:
-    samples, model = request.samples, request.models[BASE]
-    if samples is None:
-        return sources.drawn(model, base.signature, base.pair.draws)
-    if callable(samples):
-        return sources.given(samples, base.signature)
-    if samples.is_dir():
-        return sources.data_sets(samples, model, base.signature)
-    return sources.Arrays(stack, samples, base.signature, base.pool.scratch)
+def _vocabulary(request: QualifyRequest) -> Vocabulary | None:
+    """Read the tokenizer. Samples that are tokens already need it only to be shown."""
+    try:
+        return Vocabulary(request.models)
+    except NoTokenizer:
+        if request.text:
+            raise
+        return None
+
+
+def _source(
+    stack: ExitStack, request: QualifyRequest, sides: list[Side], vocabulary: Vocabulary | None
+) -> sources.Source:
+    samples, model, base = request.samples, request.models[BASE], sides[BASE]
+
+    def stored(signature: Signature, spare: Sequence[str] = ()) -> sources.Source:
+        if samples is None:
+            return sources.drawn(model, signature, base.pair.draws, spare)
+        if callable(samples):
+            return sources.given(samples, signature, spare)
+        if samples.is_dir():
+            return sources.data_sets(samples, model, signature, spare)
+        return sources.Arrays(stack, samples, signature, base.pool.scratch, spare)
+
+    if request.text and vocabulary:
+        return windows.of_text(request.text, vocabulary, sides)
+    return windows.of_samples(stored, sides) if base.decoder else stored(base.signature)
+
+
+def _with_passage(window: Worst, vocabulary: Vocabulary) -> DifferingSample:
+    """Add the text around the position that diverges most."""
+    if not window.tokens:
+        return window.shown
+    changed, divergence = window.tokens
+    (tokens,) = (value[0].tolist() for name, value in window.inputs.items() if name != LABELS)
+    start = max(0, min(int(divergence.argmax()) - _PASSAGE // 2, len(tokens) - _PASSAGE))
+    shown = slice(start, start + _PASSAGE)
+    return replace(window.shown, passage=vocabulary.passage(tokens[shown], [False, *changed.tolist()][shown]))
 
 
 def _gather(
@@ -106,13 +153,14 @@ def _gather(
             raise UserError(f"{name} cannot be computed for {found.base.model} on {found.source}: {lacking[name]}.")
         if LABELS in first.samples and NEED_LABELS[0] in lacking and not own.names:
             found.notes.append(f"the labels are not used: {lacking[NEED_LABELS[0]]}")
+        if first.windows:
+            steps.judge(found, sides, first, runner.in_steps(first))
         for batch in chain([first], answers):
             try:
                 totals.add(batch)
             except CaseError as error:
                 raise UserError(f"{found.source}: {error}") from None
             found.samples, found.distinct_samples = totals.count, totals.inputs.count
-    found.differing = [each.shown for each in totals.worst]
     if totals.ruined:
         where = f"{totals.ruined} of {found.samples} samples"
         found.failures.append(f"the new {found.subject} gives no usable answer for {where}: in {totals.first_ruined}")
@@ -135,8 +183,9 @@ def _judge(found: ModelQualification, tallies: Mapping[str, Tally], meanings: Ma
     ]
 
 
-def _time(found: ModelQualification, timing: speed.Speedup, totals: Totals) -> speed.Speedup:
+def _time(found: ModelQualification, name: str, timing: speed.Speedup, totals: Totals) -> tuple[float, float]:
+    """Measure and judge one speed-up. Return the two latencies."""
     with doing(f"timing the two {found.subject}s in turns"):
-        timing.measure(totals.first_samples, [each for each in found.requirements if each.metric == SPEEDUP])
-    _judge(found, {SPEEDUP: timing}, {SPEEDUP: timing.meaning})
-    return timing
+        timing.measure(totals.first_samples, [each for each in found.requirements if each.metric == name])
+    _judge(found, {name: timing}, {name: timing.meaning})
+    return timing.latency_ms(BASE), timing.latency_ms(NEW)

@@ -22,6 +22,9 @@ from modeltests.runner.rule_names import with_rule_names
 from modeltests.suites.case import Case
 from modeltests.suites.data.data_sets import Ports, Signature, read_signature
 from modeltests.suites.data.values import converted, described, dims_of, dtype_of, write_data_set
+from modeltests.suites.state.finding import find_state
+from modeltests.suites.state.loop import Loop
+from modeltests.suites.state.stateful import Feed, Stateful
 from modeltests.suites.suite import Suite
 from modeltests.worker.parent.pool import Pool
 
@@ -40,10 +43,16 @@ class Side:
     output_names: dict[str, str]  # its own name for each of the base's outputs
     is_new: bool
     subject: str  # what the two sides differ in: "model" or "build"
+    decoder: Stateful | None = None  # if its samples are only tokens, and its one answer is its logits
 
     @property
     def name(self) -> str:
         return f"the new {self.subject}" if self.is_new else "the base"
+
+    @property
+    def decoder_file(self) -> Path | None:
+        """The file from which a worker learns the same. A trial or a conversion has no configuration beside it."""
+        return self.decoder.model if self.decoder else None
 
     def session(self) -> AbstractContextManager[PairSession]:
         """Open a session with a scratch folder of its own."""
@@ -57,7 +66,10 @@ class Side:
     def write_sample(self, folder: Path, sample: Mapping[str, Any]) -> Path:
         """Write a sample as a data set of this side's model, and return the folder."""
         ports = self.signature.inputs
-        values = [converted(sample[self.input_names[port.name]], port, "a sample") for port in ports]
+        inputs = {own: sample[name] for own, name in self.input_names.items()}
+        if self.decoder:
+            inputs = Loop(self.decoder).feeds(inputs[self.decoder.tokens])
+        values = [converted(inputs[port.name], port, "a sample") for port in ports]
         write_data_set(folder, "input", ports, values)
         return folder
 
@@ -99,18 +111,50 @@ def sameness(sides: Sequence[Side]) -> list[str]:
     return ["both sides have the same build of ONNX Runtime. Give --new another"] if builds[BASE] == builds[NEW] else []
 
 
-def set_up(models: Sequence[Path], settings: Settings, pools: Sequence[Pool], notes: list[str]) -> list[Side]:
+def find_decoders(models: Sequence[Path], *, required: bool) -> Sequence[Stateful | None]:
+    """Describe both models as decoders of text, or neither. Raises UserError if they must be, or differ in tokens."""
+    found = []
+    for model in models:
+        state = find_state(model)
+        if not (state and any(port.feed is Feed.TOKENS for port in state.ports)):
+            why = "it is no decoder that takes tokens and a cache. Export it with its cache, or give --samples"
+        elif state.after_encoder or state.first != state.model or state.one_token or (state.fixed_batch or 1) > 1:
+            why = "it cannot take a prompt on its own. Give a merged decoder that has no encoder, or --samples"
+        else:
+            found.append(state)
+            continue
+        if required:
+            raise UserError(f"{model}: --text does not apply, because {why}.")
+        return [None, None]
+    base, new = (each.vocabulary for each in found)
+    if base and new and base != new:
+        sizes = f"{models[BASE]} has {base} tokens, and {models[NEW]} has {new}"
+        raise UserError(f"the two models have different vocabularies: {sizes}. Compare two forms of one model.")
+    return found
+
+
+def set_up(
+    models: Sequence[Path],
+    decoders: Sequence[Stateful | None],
+    settings: Settings,
+    pools: Sequence[Pool],
+    notes: list[str],
+) -> list[Side]:
     """Match the ports of the two models, and prove that their targets work. Raises UserError or CaseError."""
     base, new = map(read_signature, models)
-    inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
-    outputs = _matched("outputs", base.outputs, new.outputs, models, notes)
-    _check_inputs(base.inputs, {port.name: port for port in new.inputs}, inputs, models)
+    ours, theirs = decoders
+    if ours and theirs:
+        inputs, outputs = {ours.tokens: theirs.tokens}, {ours.logits: theirs.logits}
+    else:
+        inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
+        outputs = _matched("outputs", base.outputs, new.outputs, models, notes)
+        _check_inputs(base.inputs, {port.name: port for port in new.inputs}, inputs, models)
     pairs, subject = _pairs(models, settings, pools), "model" if pools[BASE] is pools[NEW] else "build"
     same_inputs, same_outputs = ({name: name for name in ports} for ports in (inputs, outputs))
     own_inputs = {own: name for name, own in inputs.items()}
     return [
-        Side(pairs[BASE], pools[BASE], settings, base, same_inputs, same_outputs, False, subject),
-        Side(pairs[NEW], pools[NEW], settings, new, own_inputs, outputs, True, subject),
+        Side(pairs[BASE], pools[BASE], settings, base, same_inputs, same_outputs, False, subject, ours),
+        Side(pairs[NEW], pools[NEW], settings, new, own_inputs, outputs, True, subject, theirs),
     ]
 
 

@@ -36,6 +36,11 @@ def unfused(sides: Sequence[Side]) -> list[str]:
     return [f"the new model has fused operators, but no attention was fused: it still has {left} and no Attention"]
 
 
+def is_quantised(model: Path) -> bool:
+    """Say whether a model has an operator that may round its input to integers."""
+    return any(word in name for name in _in_file(model) for word in ("Quant", "NBits", "QLinear"))
+
+
 def _rank(count: OperatorCount) -> tuple[bool, bool, int, str]:
     base, new = count.stored if len(set(count.stored)) > 1 else count.ran
     return base > 0, new > 0, -abs(new - base), count.operator

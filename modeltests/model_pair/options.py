@@ -1,6 +1,7 @@
 """What a user asks of two models, and which options apply to them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +11,15 @@ from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import CPU
 from modeltests.builds.interpreters import with_runtime_for
 from modeltests.common.errors import UserError
+from modeltests.common.files import absolute
+from modeltests.common.text import counted
 from modeltests.options.project_file import Choices, with_project_file
 from modeltests.options.settings import FLAGS, Settings
 
 REPAIR_BUDGET_S = 300.0
 REPAIRS_NO_BUILD = "--repair mends a model, and these are two builds. Give --base and --new an .onnx file each."
 _SUFFIXES = (".onnx", ".ort")
+_GENAI_CONFIG = "genai_config.json"
 _TIMING = ("time-budget", "max-rounds")
 _TAKEN = (
     *("targets", "option", "tf32", "optimisation", "plugin", "session", "custom-ops", "python", "wheel"),
@@ -44,11 +48,29 @@ class QualifyRequest:
     builds: Sequence[str] = ()  # the base's and the new one, as --base and --new name them; none for two models
     repair: Path | None = None  # where a model that passes is written
     repair_budget_s: float | None = None
+    text: Path | None = None  # in the place of samples, for two decoders
 
 
 def is_model(side: str) -> bool:
     """Say whether --base or --new names a model."""
-    return Path(side).suffix.lower() in _SUFFIXES
+    return Path(side).suffix.lower() in _SUFFIXES or _is_genai_folder(Path(side))
+
+
+def model_at(side: str) -> Path:
+    """Give the model file that --base or --new names: itself, or the one in a folder of the GenAI model builder."""
+    path = absolute(side)
+    if not _is_genai_folder(path):
+        return path
+    models = [each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and not each.name.startswith(".")]
+    if len(models) != 1:
+        raise UserError(f"{path}: it holds {counted(len(models), 'model file')}. Name the decoder's own.")
+    return models[0]
+
+
+def _is_genai_folder(path: Path) -> bool:
+    with suppress(OSError):  # a build's name need not be a path that can be looked at
+        return (path / _GENAI_CONFIG).is_file()
+    return False
 
 
 def settings_for(keywords: Mapping[str, object], *, has_samples: bool, builds: Sequence[str] = ()) -> Settings:

@@ -10,7 +10,6 @@ from modeltests.common.scratch import scratch_root
 from modeltests.common.signals import uninterrupted
 from modeltests.gate.builds import open_pools
 from modeltests.model_pair.metrics import requirements
-from modeltests.model_pair.metrics.requirements import SPEEDUP
 from modeltests.model_pair.options import QualifyRequest
 from modeltests.model_pair.records import ModelQualification
 from modeltests.model_pair.repair.output import check_request
@@ -23,9 +22,11 @@ from modeltests.worker.parent.pool import Pool, open_pool
 def qualify_models(request: QualifyRequest, settings: Settings) -> ModelQualification:
     """Compare two models, or one on two builds. Raises UserError for a bad request, as soon as that can be told."""
     required = requirements.parse(request.require, request.own.names)
-    if not settings.timed and any(each.metric == SPEEDUP for each in required):
-        raise UserError(f"{SPEEDUP} needs a timing, and --mode validate takes none. Leave one of them out.")
-    for path in (*request.models, request.samples):
+    if not settings.timed and (timed := [each.metric for each in required if each.is_on_speed]):
+        raise UserError(f"{timed[0]} needs a timing, and --mode validate takes none. Leave one of them out.")
+    if request.text and request.samples:
+        raise UserError("--text and --samples each give the samples. Leave one of them out.")
+    for path in (*request.models, request.samples, request.text):
         if isinstance(path, Path) and not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
     try:

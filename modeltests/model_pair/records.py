@@ -8,6 +8,8 @@ from modeltests.common.text import counted
 from modeltests.model_pair.repair.records import Repair, Search
 from modeltests.results.verdict import GO, Outcome, Reason, Verdict
 
+SPEEDUPS = SPEEDUP, PREFILL_SPEEDUP, DECODE_SPEEDUP = "speedup", "prefill_speedup", "decode_speedup"
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -33,6 +35,10 @@ class Requirement:
 
     def __str__(self) -> str:
         return f"{self.metric}{self.operator}{self.limit:.12g}"
+
+    @property
+    def is_on_speed(self) -> bool:
+        return self.metric in SPEEDUPS
 
     def shown_by(self, metric: Metric) -> bool | None:
         """Say whether the whole interval meets the limit, or none of it does. Otherwise return None."""
@@ -70,12 +76,21 @@ class OperatorCount:
 
 
 @dataclass(frozen=True)
+class Span:
+    """A piece of a passage."""
+
+    text: str
+    differs: bool  # whether the two models predicted different tokens for these places
+
+
+@dataclass(frozen=True)
 class DifferingSample:
     """A sample on which the two models differ."""
 
     name: str
     error: float  # the norm of the difference of the outputs, over the norm of the base's
     what: str = ""
+    passage: list[Span] = field(default_factory=list)  # of a decoder's window, around its largest divergence
 
 
 @dataclass
@@ -108,7 +123,7 @@ class ModelQualification:
     @property
     def falls_short(self) -> bool:
         """Whether the new side's answers, and not only its speed, stand in the way of a go."""
-        return bool(self.failures) or not all(each.holds for each in self.requirements if each.metric != "speedup")
+        return bool(self.failures) or not all(each.holds for each in self.requirements if not each.is_on_speed)
 
     @property
     def verdict(self) -> Verdict:
@@ -128,7 +143,7 @@ class ModelQualification:
         for text in self.unchecked:
             yield Reason(Outcome.UNDECIDED, text)
         undecided = [each for each in self.requirements if each.holds is None]
-        needed = [each.needed for each in undecided if each.needed and each.metric != "speedup"]
+        needed = [each.needed for each in undecided if each.needed and not each.is_on_speed]
         for requirement in self.requirements:
             if requirement.holds is False:
                 yield Reason(Outcome.FAILED, f"{requirement} fails")

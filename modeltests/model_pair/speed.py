@@ -10,28 +10,54 @@ from typing import Any
 
 from modeltests.backends.failures import TaskFailed
 from modeltests.backends.session import SessionRequest
+from modeltests.common.errors import UserError
 from modeltests.gate.latency import checkpoints
 from modeltests.gate.rounds import ROUND_SHARE, TURN_S, WARM_UP_SHARE, BaseFailed, Player, play_round
 from modeltests.model_pair.metrics.intervals import TAIL
 from modeltests.model_pair.models import BASE, NEW, Side, SideFailed
-from modeltests.model_pair.records import Metric, Requirement
+from modeltests.model_pair.records import DECODE_SPEEDUP, PREFILL_SPEEDUP, SPEEDUP, Metric, Requirement
 from modeltests.results.ratios import from_rounds
-from modeltests.results.records import Sampling
+from modeltests.results.records import DECODE, PREFILL, Sampling
 from modeltests.results.tolerances import Tolerances
-from modeltests.timing.tasks import Hold
+from modeltests.timing.tasks import DECODED_TOKENS, Hold
 from modeltests.worker.parent.pool import Need
 from modeltests.worker.tasks import Check, Reference
 
 _GLANCE_ROUNDS, _FIRST_CHECKPOINT = 4, 6
 _GLANCE_TURN_SHARE = 0.001  # of the time budget
+_TIMED = {
+    SPEEDUP: (None, "latency"),
+    PREFILL_SPEEDUP: (PREFILL, "time to the first token"),
+    DECODE_SPEEDUP: (DECODE, "time for each later token"),
+}
+
+
+def names_for(sides: Sequence[Side], required: Sequence[Requirement]) -> list[str]:
+    """Name the speed-ups that these models have. Raises UserError if another is required."""
+    names = [PREFILL_SPEEDUP, DECODE_SPEEDUP] if sides[NEW].decoder else [SPEEDUP]
+    if other := next((each.metric for each in required if each.is_on_speed and each.metric not in names), None):
+        why = (
+            "a decoder's prompt and its later tokens gain differently" if sides[NEW].decoder else "they decode no text"
+        )
+        raise UserError(f"{other} does not apply to these models, since {why}. Require {' or '.join(names)}.")
+    return names
+
+
+def _prompt(sides: Sequence[Side], sample: dict[str, Any]) -> int | None:
+    """Give the length of two decoders' prompt: the window's, if the later tokens still fit in both contexts."""
+    if not (base := sides[BASE].decoder):
+        return None
+    room = [side.decoder.context - DECODED_TOKENS for side in sides if side.decoder and side.decoder.context]
+    return max(1, min([int(sample[base.tokens].size), *room]))
 
 
 class Speedup:
     """Rounds of interleaved timing. Each has a fresh process for either side, and the next of a few samples."""
 
-    def __init__(self, sides: Sequence[Side], requests: Sequence[SessionRequest]) -> None:
+    def __init__(self, sides: Sequence[Side], requests: Sequence[SessionRequest], name: str = SPEEDUP) -> None:
         self._sides, self._requests, self._settings = sides, requests, sides[NEW].settings
-        self.meaning = f"the base's latency over {sides[NEW].name}'s, timed in turns"
+        self._phase, self.what = _TIMED[name]
+        self.meaning = f"the base's {self.what} over {sides[NEW].name}'s, timed in turns"
         self._ratios: list[float] = []
         self._latencies: list[list[float]] = []
         self._looks = 1
@@ -74,8 +100,14 @@ class Speedup:
             for side, request in zip(self._sides, self._requests, strict=True):
                 session = stack.enter_context(side.session())
                 data_set = side.write_sample(session.folder / "sample", sample)
-                inputs = Check(Reference((data_set,), "stored"), Tolerances())
-                task = Hold(replace(request, takes_turns=True), inputs, warm_up)
+                inputs = Check(Reference((data_set,), "stored"), Tolerances(), model=side.decoder_file)
+                task = Hold(
+                    replace(request, takes_turns=True),
+                    inputs,
+                    warm_up,
+                    phase=self._phase,
+                    prompt=_prompt(self._sides, sample),
+                )
                 players.append(Player(session, task, checked=False))  # the stream has judged its answers
             played = play_round(players, len(self._ratios), round_s, turn_s, Need.FRESH)
         self._ratios.append(played.ratio)

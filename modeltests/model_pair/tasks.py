@@ -16,6 +16,7 @@ class RunBatch(Task[None]):
     name: str
     inputs: Path
     outputs: Path
+    in_steps: bool = False  # whether a decoder gives only the logits of its last tokens, which it takes one by one
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class OpenStream(Task[OpenedStream]):
     session: SessionRequest
     input_names: dict[str, str]  # the samples' name for each of its inputs
     first: RunBatch
+    decoder: Path | None = None  # the model as the user has it, if the samples are only its tokens
     counts_operators: bool = False  # which takes a session of its own
     emulates_fp16: bool = True  # where the target would compute an FP16 model in FP32
 
@@ -53,3 +55,4 @@ class FindOverflow(Task[str]):
     inputs: Path
     input_names: dict[str, str]
     folder: Path
+    decoder: Path | None = None

@@ -19,6 +19,11 @@ def sides(found: ModelQualification) -> list[str]:
     return [f"Base: {_side(found.base)}", f"New: {_side(found.new)}", f"Samples: {found.source}"]
 
 
+def is_of_decoders(found: ModelQualification) -> bool:
+    """Say whether the samples were windows of tokens."""
+    return "base_perplexity" in found.metrics
+
+
 def problems(found: ModelQualification) -> list[str]:
     """List what rules out a go, whatever the metrics say."""
     return list(map(_sentence, found.failures + found.unchecked))
@@ -26,7 +31,8 @@ def problems(found: ModelQualification) -> list[str]:
 
 def notes(found: ModelQualification) -> list[str]:
     """List what else a reader must know."""
-    advice = [] if found.requirements else ['set a gate with --require, as in --require "cosine>=0.99"']
+    example = "kl_divergence<=0.1" if is_of_decoders(found) else "cosine>=0.99"
+    advice = [] if found.requirements else [f'set a gate with --require, as in --require "{example}"']
     return list(map(_sentence, found.notes + advice + repairs.lines(found)))
 
 
@@ -88,7 +94,7 @@ def _why(requirement: Requirement, metric: Metric | None) -> str:
         text = f"it is {value} on {counted(metric.count, 'sample')}, which is too few for an interval"
     if requirement.holds is not None:
         return text
-    unit, remedy = ("rounds", " (--max-rounds)") if requirement.metric == "speedup" else ("samples", "")
+    unit, remedy = ("rounds", " (--max-rounds)") if requirement.is_on_speed else ("samples", "")
     if not requirement.needed:
         return f"{text}; no number of {unit} like these would decide a limit this close"
     outcome = "holds" if requirement.is_met_by(metric.value) else "fails"

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.common.errors import CaseError
 from modeltests.model_pair.batch_runner import BatchOutputs
-from modeltests.model_pair.metrics.counters import Distinct
+from modeltests.model_pair.metrics.counters import Distinct, DistinctWindows
 from modeltests.model_pair.metrics.group import Scores
 from modeltests.model_pair.metrics.scoring import Scorer
 from modeltests.model_pair.metrics.tallies import OwnMean
@@ -27,6 +28,7 @@ class Worst(NamedTuple):
     rank: tuple[bool, float]
     shown: DifferingSample
     inputs: Values
+    tokens: tuple[Tensor, Tensor] | None  # as in `Scores`
 
 
 class Totals:
@@ -35,13 +37,14 @@ class Totals:
     def __init__(self, first: BatchOutputs, required: Sequence[str], rules: Tolerances, own: OwnMetrics) -> None:
         """Choose the metrics that suit the first batch."""
         samples, base, _ = next(_stacks(first, singly=True)).parts
-        self.scorer, self.own = Scorer(base, samples.get(LABELS), required, rules), own
+        self.scorer, self.own = Scorer(base, samples.get(LABELS), required, rules, windows=first.windows), own
         self._own_tallies = {name: OwnMean() for name in own.names}
         self.tallies = self.scorer.tallies | self._own_tallies
         self.count, self.ruined, self.unusable = 0, 0, 0
         self.squared_errors = 0.0  # the sum over the samples, of their relative errors
         self.first_ruined, self.first_unusable = "", ""
-        self.inputs, self.answers = Distinct(), Distinct()  # the latter are the base's
+        self.inputs = DistinctWindows() if first.windows else Distinct()
+        self.answers = Distinct()  # the base's
         self.worst: list[Worst] = []
         self.first_samples: list[Values] = []
 
@@ -84,9 +87,14 @@ class Totals:
         floor = self.worst[-1].rank if len(self.worst) == _MOST_DIFFERING else (False, 0.0)
         for index in map(int, np.lexsort((-scores.errors, ~changed))[:_MOST_DIFFERING]):
             if (rank := (bool(changed[index]), float(scores.errors[index]))) > floor:
-                shown = DifferingSample(names[index], rank[1], words.get(index, ""))
-                self.worst.append(Worst(rank, shown, _copy(samples, index)))
+                tokens = scores.tokens.get(index)
+                shown = DifferingSample(names[index], rank[1], words.get(index, _change(*tokens) if tokens else ""))
+                self.worst.append(Worst(rank, shown, _copy(samples, index), tokens))
         self.worst = sorted(self.worst, key=lambda each: each.rank, reverse=True)[:_MOST_DIFFERING]
+
+
+def _change(changed: Tensor, divergence: Tensor) -> str:
+    return f"{changed.sum()} of {len(changed)} predictions differ, and the KL divergence is {divergence.mean():.3g}"
 
 
 class _Stack(NamedTuple):

@@ -9,7 +9,7 @@ import pytest
 
 from modeltests.common.errors import UserError
 from modeltests.model_pair.metrics import intervals, requirements
-from modeltests.model_pair.metrics.tallies import Mean, OwnMean, Psnr, Share
+from modeltests.model_pair.metrics.tallies import GeometricMean, Mean, OwnMean, PairedRatio, Psnr, Share
 from modeltests.model_pair.records import Metric, Requirement
 from modeltests.model_pair.speed import Speedup
 from modeltests.options.settings import Settings
@@ -28,6 +28,12 @@ def tallied(tally, values):
     return tally
 
 
+def ends_of(tally, *values):
+    tally.add(*values)
+    found = tally.metric()
+    return found.low, found.high
+
+
 def test_a_share_has_the_published_exact_interval():
     assert intervals.of_share(5, 20) == pytest.approx((0.08657, 0.49105), abs=1e-5)
     assert intervals.of_share(100, 100) == pytest.approx((0.025 ** (1 / 100), 1))
@@ -43,8 +49,45 @@ def test_a_share_is_covered(share, count):
 
 def test_rows_that_fail_together_do_not_count_as_independent():
     samples = np.random.default_rng(2).choice([1, 0.9, 0], (300, 40), p=[0.75, 0.2, 0.05])
-    found = [tallied(Share(), each).metric() for each in samples]
-    assert_covers([(each.low, each.high) for each in found], 0.93)
+    assert_covers([ends_of(Share(), each, 10) for each in samples], 0.93)
+
+
+@pytest.mark.parametrize(("a", "b"), [(32, 18), (4, 1), (20, 0.5), (100, 0.3)])
+def test_the_share_of_a_window_is_covered_as_a_mean(a, b, monkeypatch):
+    of = cache(intervals.of_share)
+    monkeypatch.setattr(intervals, "of_share", lambda hits, count: of(round(hits), count))
+    random = np.random.default_rng(8)
+    samples = random.binomial(63, random.beta(a, b, (TRIALS, 40))) / 63
+    assert_covers([ends_of(Share(windows=True), each, 63) for each in samples], a / (a + b))
+
+
+def test_samples_with_many_rows_decide_more_than_as_many_coins():
+    shares = np.random.default_rng(9).binomial(63, 0.64, 40) / 63
+    assert ends_of(Share(), shares, 63) == pytest.approx(shares.mean() + np.array([-0.025, 0.025]), abs=0.005)
+    assert ends_of(Share(), np.ones(40), 63) == intervals.of_share(40, 40)
+    assert ends_of(Share(windows=True), np.ones(40), 63) == intervals.of_share(40 * 63, 40 * 63)
+
+
+def test_a_paired_ratio_of_many_rows_is_covered_and_narrow():
+    random, ends = np.random.default_rng(10), []
+    for _ in range(100):
+        before = random.random((40, 63)) < random.beta(6, 9, (40, 1))
+        after = before & (random.random((40, 63)) > random.beta(1, 9, (40, 1)))
+        (base := Share()).add(before.mean(axis=1), 63)
+        ends.append(ends_of(PairedRatio(base), before, after))
+    assert_covers(ends, 0.9)
+    assert np.median(np.diff(ends)) < 0.15
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_a_perplexity_is_covered_although_tokens_and_windows_are_skewed(ragged):
+    random, ends = np.random.default_rng(11), []
+    for _ in range(300):
+        tally = GeometricMean(least=0)
+        for length in random.choice([4, 16, 200], 40) if ragged else [63] * 40:
+            tally.add(random.lognormal(0, 0.7) * random.lognormal(-1, 1.5, length).mean(keepdims=True), int(length))
+        ends.append((tally.metric().low, tally.metric().high))
+    assert_covers(ends, math.exp(math.exp(0.7**2 / 2 - 1 + 1.5**2 / 2)))
 
 
 @pytest.mark.parametrize(
@@ -94,14 +137,14 @@ def test_psnr_is_covered():
 
 
 def test_a_speedup_is_covered_although_the_rounds_stop_once_it_is_decided():
-    random, pool, ends = np.random.default_rng(7), Mock(), []
+    random, side, ends = np.random.default_rng(7), Mock(settings=Settings()), []
 
     class Simulated(Speedup):
         def _play(self, sample, *, glance):
             self._ratios.append(0.5 * math.exp(0.05 * random.standard_t(4)))
 
     for _ in range(400):
-        (timing := Simulated([], [], Settings(), pool)).measure([{}], [Requirement("speedup", ">=", 2)])
+        (timing := Simulated([side, side], [])).measure([{}], [Requirement("speedup", ">=", 2)])
         ends.append((timing.metric().low, timing.metric().high))
     assert_covers(ends, 2)
 
@@ -114,8 +157,8 @@ def test_a_mean_is_the_same_in_any_batches():
 
 
 def test_a_few_samples_bound_no_mean():
-    assert tallied(Mean(-1, 1), [1] * 29).metric() == Metric(1, -1, 1, 29)
-    assert tallied(OwnMean(), [0] * 3).metric() == Metric(0, None, None, 3)
+    assert tallied(Mean(-1, 1), [1] * 29).metric() == Metric(1, -1, 1, 29, too_few=True)
+    assert tallied(OwnMean(), [0] * 3).metric() == Metric(0, None, None, 3, too_few=True)
 
 
 def test_an_own_metric_that_is_always_true_is_not_certain():

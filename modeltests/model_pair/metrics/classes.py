@@ -55,11 +55,18 @@ class ClassMetrics(MetricGroup):
     """For the output that holds a sample's classes, if there is one."""
 
     def __init__(
-        self, classes: Classes | None, base: Stacks, labels: Tensor | None, required: Collection[str], *, named: bool
+        self,
+        classes: Classes | None,
+        base: Stacks,
+        labels: Tensor | None,
+        required: Collection[str],
+        *,
+        named: bool,
+        windows: bool,
     ) -> None:
         """Take a stack of one sample. With `named`, a sample's changed class is put into words."""
         super().__init__()
-        self._classes, self._named = classes, named
+        self._classes, self._named, self._windows = classes, named, windows
         self._top: dict[int, Share] = {}
         self.picks, self.labels = Guess(), Guess()  # of the base's classes, and of the right ones
         ks = sorted({1, 5, *(int(found[1]) for name in required if (found := TOP_K.fullmatch(name)))})
@@ -81,15 +88,16 @@ class ClassMetrics(MetricGroup):
         if k == 1 or k < classes.count:
             where = "the new model's first" if k == 1 else f"in the new model's top {k}"
             meaning = f"how often the base's class is {where}, in '{classes.output}'"
-            self._top[k] = self.offer(name, Share(), meaning, [classes.output])
+            self._top[k] = self.offer(name, Share(windows=self._windows), meaning, [classes.output])
         else:
             self.lacking[name] = f"'{classes.output}' has scores for only {classes.count} classes. Use a smaller k"
 
     def _offer_accuracy(self, judged: list[str]) -> None:
-        self._accuracy = self.offer("accuracy", Share(), "how often the new model picks the label", judged)
-        self._base_accuracy = self.offer("base_accuracy", Share(), "how often the base does", [])
+        new, base = Share(windows=self._windows), Share(windows=self._windows)
+        self._accuracy = self.offer("accuracy", new, "how often the new model picks the label", judged)
+        self._base_accuracy = self.offer("base_accuracy", base, "how often the base does", [])
         meaning = "the new model's accuracy over the base's"
-        self._relative = self.offer("relative_accuracy", PairedRatio(), meaning, judged)
+        self._relative = self.offer("relative_accuracy", PairedRatio(base), meaning, judged)
 
     def add(self, base: Stacks, new: Stacks, labels: Tensor | None, scores: Scores) -> None:
         """Count the classes that each model picks. Raises CaseError for labels that do not fit."""
@@ -101,7 +109,7 @@ class ClassMetrics(MetricGroup):
         self.picks.add(want[usable])
         places = classes.places(new[classes.output], want) if len(self._top) > 1 else want != got
         for k, tally in self._top.items():
-            tally.add(((places < k) & sound).mean(axis=1)[usable])
+            tally.add(((places < k) & sound).mean(axis=1)[usable], want.shape[1])
         right = None
         if "accuracy" in self.tallies:
             assert labels is not None
@@ -110,8 +118,8 @@ class ClassMetrics(MetricGroup):
             right = labels.reshape(want.shape)
             before, after = (want == right)[usable], ((got == right) & sound)[usable]
             self.labels.add(right[usable])
-            self._base_accuracy.add(before.mean(axis=1))
-            self._accuracy.add(after.mean(axis=1))
+            self._base_accuracy.add(before.mean(axis=1), want.shape[1])
+            self._accuracy.add(after.mean(axis=1), want.shape[1])
             self._relative.add(before, after)
         if self._named:
             for index in map(int, np.flatnonzero((want != got).any(axis=1) & usable)):

@@ -10,6 +10,7 @@ from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.results.tolerances import Tolerance
 
 _MOST_KEPT = 100_000  # hashes or classes, so that memory stays bounded
+_PHRASE = 8  # tokens
 
 
 class Difference:
@@ -20,6 +21,8 @@ class Difference:
 
     def add(self, base: Tensor, new: Tensor) -> None:
         """Count values of the same shape."""
+        if self._excess > self._tolerance.atol:  # no later value can take that back
+            return
         if "f" not in (base.dtype.kind, new.dtype.kind):
             if (base != new).any():
                 self._excess = np.inf
@@ -74,3 +77,22 @@ class Distinct:
         if len(self._hashes) < _MOST_KEPT:
             self._hashes.add(key)
         return True
+
+
+class DistinctWindows(Distinct):
+    """Counts the windows of tokens whose phrases are mostly new. A repeated line starts at another place in each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._phrases: set[int] = set()
+
+    def add(self, arrays: Iterable[Tensor]) -> bool:
+        """Count one window, and say whether it is new."""
+        (tokens,) = (array.ravel().tolist() for array in arrays)
+        starts = range(max(1, len(tokens) - _PHRASE + 1))
+        fresh = {hash(tuple(tokens[start : start + _PHRASE])) for start in starts} - self._phrases
+        if len(self._phrases) < _MOST_KEPT:
+            self._phrases |= fresh
+        is_new = not self.count or 2 * len(fresh) > len(starts)
+        self.count += is_new
+        return is_new

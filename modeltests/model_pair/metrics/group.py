@@ -24,6 +24,8 @@ class Scores:
     errors: Tensor  # the norm of the difference over that of the base, in the worst output
     ruined: dict[int, str] = field(default_factory=dict)  # how the candidate's output is no answer at all
     changed: dict[int, str] = field(default_factory=dict)  # how its classes or its detections differ
+    # At each position of a decoder's window: whether the top token changed, and the divergence
+    tokens: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     @property
     def sound(self) -> Tensor:

@@ -25,7 +25,7 @@ class ExactMetrics(MetricGroup):
         equal = [base[name] == new[name] for name in self._outputs if base[name].size]
         if equal:
             shares = [each.reshape(len(each), -1).mean(axis=1) for each in equal]
-            self._equal.add((np.min(shares, axis=0) * scores.sound)[scores.usable])
+            self._equal.add((np.min(shares, axis=0) * scores.sound)[scores.usable], min(each[0].size for each in equal))
 
 
 class NumberMetrics(MetricGroup):

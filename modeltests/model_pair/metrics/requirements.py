@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from modeltests.common.errors import UserError, suggestion
-from modeltests.model_pair.records import Metric, Requirement
+from modeltests.model_pair.records import SPEEDUPS, Metric, Requirement
 
-SPEEDUP = "speedup"
 TOP_K = re.compile(r"top([1-9][0-9]{0,5})_agreement")
 NEED_LABELS = ("accuracy", "base_accuracy", "relative_accuracy")
+NEED_TOKENS = ("perplexity", "base_perplexity", "relative_perplexity", "kl_divergence")
 
 
 class Limits(NamedTuple):
@@ -35,7 +35,11 @@ METRICS = {
     "relative_accuracy": Limits(0, 10),  # a higher limit can only be a percentage without its sign
     "exact_agreement": Limits(0, 1, usual=0.99),
     "detection_agreement": Limits(0, 1, usual=0.95),
-    SPEEDUP: Limits(0),
+    "perplexity": Limits(1, operator="<="),
+    "base_perplexity": Limits(1, operator="<="),
+    "relative_perplexity": Limits(0, 10, operator="<="),
+    "kl_divergence": Limits(0, operator="<="),
+    **dict.fromkeys(SPEEDUPS, Limits(0)),
 }
 _FORM = re.compile(r"\s*(\w+)\s*([<>]=)\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*(%?)\s*")
 _MOST_NEEDED = 10**9

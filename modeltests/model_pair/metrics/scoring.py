@@ -6,12 +6,13 @@ import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import Tensor
 from modeltests.accuracy.comparing.layouts import Layout, find_layout
-from modeltests.model_pair.metrics.classes import ClassMetrics, find_classes
+from modeltests.model_pair.metrics.classes import Classes, ClassMetrics, find_classes
 from modeltests.model_pair.metrics.counters import Difference
 from modeltests.model_pair.metrics.detections import DETECTIONS, DetectionMetrics
 from modeltests.model_pair.metrics.group import MOST_ERROR, Scores, Stacks, is_discrete, is_mask
 from modeltests.model_pair.metrics.numbers import ExactMetrics, NumberMetrics
 from modeltests.model_pair.metrics.requirements import NEED_LABELS, TOP_K, limits_of
+from modeltests.model_pair.metrics.tokens import TokenMetrics
 from modeltests.results.tolerances import Tolerances
 
 _NEW_MASK = 1e4  # the least size of the candidate's value where the base has a mask
@@ -20,12 +21,21 @@ _NEW_MASK = 1e4  # the least size of the candidate's value where the base has a 
 class Scorer:
     """Keeps a tally for each metric that suits the two models, as their first sample shows them."""
 
-    def __init__(self, base: Stacks, labels: Tensor | None, required: Collection[str], rules: Tolerances) -> None:
-        """Take the base's outputs and the labels, for a stack of one sample."""
+    def __init__(
+        self,
+        base: Stacks,
+        labels: Tensor | None,
+        required: Collection[str],
+        rules: Tolerances,
+        *,
+        windows: bool = False,
+    ) -> None:
+        """Take the base's outputs and the labels, for a stack of one sample. Of `windows`, the one output is logits."""
         first = {name: stack[0, ...] for name, stack in base.items()}
         wants_classes = any(TOP_K.fullmatch(name) or name in NEED_LABELS for name in required)
         wants_numbers = any(limits_of(name).reads_numbers for name in required)
-        layout = find_layout(first)
+        logits = next(iter(first)) if windows else None
+        layout = None if windows else find_layout(first)
         if layout and DETECTIONS not in required and (wants_classes or wants_numbers or _is_one_row(layout, first)):
             layout = None
         self._unordered = set(layout.names) - set(layout.indexed) if layout else set()
@@ -34,10 +44,13 @@ class Scorer:
 
         classes = find_classes(ordered, rules) if wants_classes or not layout else None
         named = wants_classes or not wants_numbers  # the top class of an embedding means nothing
-        self.classes = ClassMetrics(classes, base, labels, required, named=named)
+        if logits is not None:
+            classes, named = Classes(logits, 2, first[logits].shape[2]), False
+        self.classes = ClassMetrics(classes, base, labels, required, named=named, windows=windows)
         self._detections = DetectionMetrics(layout, first, rules)
         exact = ExactMetrics([name for name, each in ordered.items() if is_discrete(each)])
-        self._groups = [self.classes, exact, NumberMetrics(first, self._unordered), self._detections]
+        numbers = NumberMetrics(first if wants_numbers or not windows else {}, self._unordered)  # dear on logits
+        self._groups = [self.classes, exact, numbers, self._detections, TokenMetrics(logits)]
 
         self.tallies = {name: each for group in self._groups for name, each in group.tallies.items()}
         self.meanings = {name: each for group in self._groups for name, each in group.meanings.items()}

@@ -58,6 +58,8 @@ def _command(request: QualifyRequest, new: Side) -> str:
     words = ["modeltests", "qualify", "--base", str(base), "--new", str(model)]
     if request.samples:
         words += ["--samples", str(request.samples)]
+    if request.text:
+        words += ["--text", str(request.text)]
     for text in request.require:
         words += ["--require", text]
     return shlex.join([*words, *new.settings.arguments(), "--repair", output])

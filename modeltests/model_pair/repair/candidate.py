@@ -23,6 +23,7 @@ class Candidate:
     def __init__(self, stack: ExitStack, sides: list[Side], seconds: float = math.inf) -> None:
         """Match the graphs in so much time, with a worker and a folder that last as long as `stack`."""
         self._side, self._base = sides[NEW], sides[BASE].pair.case.model
+        self._decoder = sides[BASE].decoder_file
         self.folder = stack.enter_context(self._side.pool.folder())
         self._worker = stack.enter_context(self._side.pool.worker(TARGETS["cpu"], Need.FRESH))
         matched = self._call(MatchGraphs(self._base, self._side.pair.case.model, self.folder / "graphs"), seconds)
@@ -36,7 +37,7 @@ class Candidate:
         """
         if self._is_fp16:
             batches.write(inputs := self.folder / "inputs", samples)
-            start = Units(self._call(FindRisks(self._base, inputs, self.folder), seconds))
+            start = Units(self._call(FindRisks(self._base, inputs, self.folder, self._decoder), seconds))
         else:
             start = Units(number for number, unit in enumerate(self.units) if not unit.gains)
         return start, [number for number in range(len(self.units)) if number not in start]

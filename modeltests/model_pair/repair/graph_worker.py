@@ -41,7 +41,7 @@ def find_risks(task: FindRisks, progress: Progress) -> list[int]:
     """Run the base on the CPU, and measure its tensors."""
     progress(f"looking for the nodes of {task.base} that FP16 would put at risk")
     batch = batches.read(task.inputs)
-    samples = feeds(batch, read_signature(task.base), {name: name for name in batch})
+    samples = feeds(batch, read_signature(task.base), {name: name for name in batch}, task.decoder)
     risks = at_risk(open_graph(task.base, task.folder), samples)
     return [number for number, unit in enumerate(_held[0].units) if not risks.keys().isdisjoint(unit.outputs)]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from modeltests.common.errors import UserError
 from modeltests.common.files import replacing
 from modeltests.common.signals import uninterrupted
-from modeltests.model_pair.metrics.requirements import SPEEDUP
 from modeltests.model_pair.options import REPAIRS_NO_BUILD, QualifyRequest
 from modeltests.model_pair.records import Requirement
 from modeltests.suites.compiled import form_of
@@ -27,7 +26,7 @@ def check_request(request: QualifyRequest, required: list[Requirement]) -> None:
         return
     if request.builds:
         raise UserError(REPAIRS_NO_BUILD)
-    if all(each.metric == SPEEDUP for each in required):
+    if all(each.is_on_speed for each in required):
         raise UserError('--repair needs a limit on quality to aim at. Add one, such as --require "cosine>=0.99".')
     for model in request.models:
         if form := form_of(model):

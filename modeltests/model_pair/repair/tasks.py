@@ -46,6 +46,7 @@ class FindRisks(Task[list[int]]):
     base: Path
     inputs: Path
     folder: Path
+    decoder: Path | None = None  # the base, if the samples are only its tokens
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from markupsafe import Markup, escape
 
 from modeltests.common.text import counted
-from modeltests.model_pair.records import ModelQualification
+from modeltests.model_pair.records import DECODE_SPEEDUP, ModelQualification
 from modeltests.model_pair.repair.records import Search, Trial
 from modeltests.reports.html.charts import frame_for, text_at
 from modeltests.reports.wording import figure, percent_error
@@ -21,7 +21,9 @@ def lines(found: ModelQualification) -> list[str]:
         said.append(f"the size is {', '.join(sizes)}")
         if repair.speedups:
             speedups = (f"{each:.2f} for the {name} model" for name, each in repair.speedups.items())
-            said.append(f"the speed-up is {', '.join(speedups)}")
+            said.append(
+                f"the speed-up{' of decoding' if DECODE_SPEEDUP in found.metrics else ''} is {', '.join(speedups)}"
+            )
     return [*said, repair.outcome] if repair else said
 
 

@@ -8,7 +8,6 @@ from itertools import chain, islice
 
 from modeltests.model_pair.batch_runner import BatchOutputs, BatchRunner
 from modeltests.model_pair.metrics.group import MOST_ERROR
-from modeltests.model_pair.metrics.requirements import SPEEDUP
 from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim
 from modeltests.model_pair.options import OwnMetrics
 from modeltests.model_pair.records import Metric, Requirement
@@ -29,7 +28,7 @@ class Trials:
 
     def __init__(self, sides: list[Side], candidate: Candidate, required: list[Requirement], own: OwnMetrics) -> None:
         self._sides, self._candidate, self._own, self._folder = sides, candidate, own, candidate.folder
-        self._required = [each for each in required if each.metric != SPEEDUP]
+        self._required = [each for each in required if not each.is_on_speed]
         self._end, self._batches = math.inf, 0
         self.samples, self.held_out, self.count = 0, 0, 0
         self.failure = ""  # of the first trial that could not be run
@@ -122,7 +121,7 @@ def has_margin(requirement: Requirement, metric: Metric, exact: Metric | None, c
     """
     reach = chance = _reach(requirement, metric)
     if exact and exact.value == 1:
-        chance -= _reach(requirement, exact)
+        chance = max(0.0, chance - _reach(requirement, exact))
     room = abs((metric.value or 0) - requirement.limit)
     return room >= reach + chance * _MARGIN * math.sqrt(1 + metric.count / choosing)
 

@@ -12,10 +12,9 @@ from modeltests.common.activity import doing
 from modeltests.common.errors import UserError
 from modeltests.common.text import counted
 from modeltests.model_pair.metrics import requirements
-from modeltests.model_pair.metrics.requirements import SPEEDUP
 from modeltests.model_pair.models import BASE, NEW, Side, SideFailed
 from modeltests.model_pair.options import REPAIR_BUDGET_S, QualifyRequest
-from modeltests.model_pair.records import ModelQualification
+from modeltests.model_pair.records import DECODE_SPEEDUP, SPEEDUP, ModelQualification
 from modeltests.model_pair.repair import samples, search
 from modeltests.model_pair.repair.candidate import Candidate
 from modeltests.model_pair.repair.output import publish
@@ -133,7 +132,7 @@ class Repairing:
         record, sides = self._record, {"base": self._sides[BASE], "candidate": self._sides[NEW], "repaired": repaired}
         record.bytes = {name: side.pair.case.size() or 0 for name, side in sides.items()}
         for name, each in {"candidate": before, "repaired": found}.items():
-            if (speedup := each.metrics.get(SPEEDUP)) and speedup.value:
+            if (speedup := each.metrics.get(SPEEDUP) or each.metrics.get(DECODE_SPEEDUP)) and speedup.value:
                 record.speedups[name] = speedup.value
         basis = f"was chosen on {counted(len(self._set_aside), 'sample')} and judged on the others"
         if found.go:

@@ -1,6 +1,6 @@
 """The places that samples come from. Each gives batches that are keyed by the base's inputs, and perhaps `labels`."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count, islice
@@ -30,28 +30,33 @@ Named = tuple[str, Mapping[str, Any]]  # one sample, after its name
 class Source:
     """Samples for one model. Whatever does not fit it raises UserError or CaseError."""
 
-    def __init__(self, place: str, signature: Signature) -> None:
-        self.place, self.notes, self._signature = place, list[str](), signature
+    def __init__(self, place: str, signature: Signature, spare: Sequence[str] = ()) -> None:
+        """`spare` names the arrays that are passed on if they are there, as the labels are."""
+        self.place, self.notes, self._signature, self._spare = place, list[str](), signature, (*spare, LABELS)
 
     def take(self, most: int) -> tuple[list[str], Batch]:
         """Give the names and the values of the next samples. At the end there are no names."""
         raise NotImplementedError
 
-    def _note(self, text: str) -> None:
+    def note(self, text: str) -> None:
+        """Add a note once."""
         if text not in self.notes:
             self.notes.append(text)
 
     def _keys(self, stored: Collection[str], place: str) -> dict[str, str]:
         """Find the key for each input, and for the labels. A model's only input takes the only array."""
-        inputs, arrays = [port.name for port in self._signature.inputs], [key for key in stored if key != LABELS]
-        keys = {name: name for name in (*inputs, LABELS) if name in stored}
+        inputs, arrays = (
+            [port.name for port in self._signature.inputs],
+            [key for key in stored if key not in self._spare],
+        )
+        keys = {name: name for name in (*inputs, *self._spare) if name in stored}
         if len(inputs) == len(arrays) == 1 and inputs[0] not in keys:
             keys[inputs[0]] = arrays[0]
         if lacking := [name for name in inputs if name not in keys]:
             found = f"it has {list(stored)}, and nothing for the input '{lacking[0]}'"
             raise UserError(f"{place}: {found}. Name an array after each of {inputs}, and the labels '{LABELS}'.")
         if unused := [key for key in stored if key not in keys.values()]:
-            self._note(f"these are neither inputs nor '{LABELS}', and are not used: {', '.join(map(str, unused))}")
+            self.note(f"these are neither inputs nor '{LABELS}', and are not used: {', '.join(map(str, unused))}")
         return keys
 
     def _fitted(self, stacks: Batch, place: str) -> Batch:
@@ -67,8 +72,10 @@ class Source:
 class Arrays(Source):
     """An .npz file, with one array for each input and the samples along the first axis."""
 
-    def __init__(self, stack: ExitStack, path: Path, signature: Signature, scratch: Path) -> None:
-        super().__init__(str(path), signature)
+    def __init__(
+        self, stack: ExitStack, path: Path, signature: Signature, scratch: Path, spare: Sequence[str] = ()
+    ) -> None:
+        super().__init__(str(path), signature, spare)
         stored = npz.open_arrays(stack, path, scratch)
         keys = self._keys(stored, self.place)
         self._arrays, self._taken = {name: stored[key] for name, key in keys.items()}, 0
@@ -86,8 +93,10 @@ class Arrays(Source):
 class OneByOne(Source):
     """Samples that come singly, and may differ in shape."""
 
-    def __init__(self, place: str, signature: Signature, take: Callable[[int], list[Named]]) -> None:
-        super().__init__(place, signature)
+    def __init__(
+        self, place: str, signature: Signature, take: Callable[[int], list[Named]], spare: Sequence[str]
+    ) -> None:
+        super().__init__(place, signature, spare)
         self._take, self._has_labels = take, dict[bool, str]()
 
     def take(self, most: int) -> tuple[list[str], Batch]:
@@ -106,7 +115,7 @@ class OneByOne(Source):
         return batches.sample(self._fitted(stacks, place), 0)
 
 
-def data_sets(folder: Path, model: Path, signature: Signature) -> Source:
+def data_sets(folder: Path, model: Path, signature: Signature, spare: Sequence[str] = ()) -> Source:
     """Open a folder in which each folder of inputs, or each .npz file, is one sample."""
     found, others = folders.list_samples(folder, model, signature)
 
@@ -117,7 +126,7 @@ def data_sets(folder: Path, model: Path, signature: Signature) -> Source:
             source.notes.append(f"{len(others)} of its files and folders are no samples, such as {others[0].name}")
 
     stream = samples()
-    source = OneByOne(str(folder), signature, lambda most: list(islice(stream, most)))
+    source = OneByOne(str(folder), signature, lambda most: list(islice(stream, most)), spare)
     return source
 
 
@@ -136,7 +145,7 @@ def _in_data_set(path: Path, signature: Signature, notes: list[str]) -> Iterator
             notes += data.warnings
 
 
-def drawn(model: Path, signature: Signature, choices: Choices) -> Source:
+def drawn(model: Path, signature: Signature, choices: Choices, spare: Sequence[str] = ()) -> Source:
     """Draw inputs as for a model with no test data, each with a seed of its own."""
     drawer = Drawer.of(model, choices)
     known = dimension_names(drawer.ports)
@@ -144,13 +153,13 @@ def drawn(model: Path, signature: Signature, choices: Choices) -> Source:
         raise UserError(f"--dim {name}: {model} has no such dimension. It has: {', '.join(known) or 'none'}.")
     recipes = (replace(usual(seed)[0], fitted=True) for seed in range(DRAWS))
     stream = ((f"seed {recipe.seed}", drawer.draw(recipe).inputs) for recipe in recipes)
-    return OneByOne("drawn inputs", signature, lambda most: list(islice(stream, most)))
+    return OneByOne("drawn inputs", signature, lambda most: list(islice(stream, most)), spare)
 
 
-def given(take: Callable[[int], list[Mapping[str, Any]]], signature: Signature) -> Source:
+def given(take: Callable[[int], list[Mapping[str, Any]]], signature: Signature, spare: Sequence[str] = ()) -> Source:
     """Take samples from a caller, who gives at most as many as are asked for."""
     names = (f"sample {number}" for number in count())
-    return OneByOne("the caller's samples", signature, lambda most: [(next(names), each) for each in take(most)])
+    return OneByOne("the caller's samples", signature, lambda most: [(next(names), each) for each in take(most)], spare)
 
 
 def _as_array(value: Any, port: onnx.ValueInfoProto | None, place: str) -> Any:
