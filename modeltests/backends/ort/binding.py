@@ -44,7 +44,8 @@ class BoundDecoder:
         made, outputs = binding.get_outputs_as_ortvaluevector(), dict(self._outputs)
         for number, name in enumerate(self._fresh):
             outputs[name] = onnxruntime.OrtValue(made[number])
-        outputs[self._logits] = self._last_position(outputs[self._logits])
+        if self._logits:  # or else the caller wants them whole
+            outputs[self._logits] = self._last_position(outputs[self._logits])
         return list(outputs.values())
 
     def _bind_fresh(self) -> None:
