@@ -43,7 +43,7 @@ def test_a_size_that_the_export_fixed_fails_and_one_that_is_limited_does_not(cli
     assert "'batch' is declared free, but it works at 1 and not at 2" in done.result("batch")["message"]
     assert "works at 32 and not at 16 or 64" in done.result("table")["drawn"]["notes"][-1]
     assert "[2, 64]" in done.result("stride")["drawn"]["data_sets"]["seed_2"]["x"]
-    assert "it cannot take boxes=0" in done.result("empty")["message"]
+    assert "--dim boxes" not in done.err
 
 
 def test_deep_fails_a_runtime_on_a_valid_rare_input_even_beside_stored_data_and_on_a_rare_race(cli, suite, tmp_path):

@@ -88,7 +88,7 @@ def _gather(result: Result, environment: Environment, suite: str | None, setting
     if environment.custom_ops and not settings.custom_ops and (result.reference != "stored" or target.fp16):
         names = " and ".join(each.name for each in environment.custom_ops)  # results are data, and load no code
         raise UserError(f"packing {result.case} needs its custom operators. Name {names} with --custom-ops.")
-    variant = {key: result.variant[key] for key in ("batch", "dims") if key in result.variant}
+    variant = {key: value for key, value in result.variant.items() if key in ("batch", "dims")}
     alone = settings.narrowed(result.case, TARGETS["cpu"], variant, result.frozen_rules)
     chosen = replace(alone, options=[], mirror=settings.mirror, offline=settings.offline, scratch=settings.scratch)
     if result.drawn:  # the same draws again
