@@ -59,7 +59,8 @@ def test_the_oldest_runtime_runs_builtin_and_reports_itself(cli, oldest_python):
     )
     assert done.code == 0, done.text
     assert [environment["onnxruntime"] for environment in done.data["environments"].values()] == ["1.17.3"]
-    assert all(result["placement"]["CPUExecutionProvider"] > 3 for result in done.data["results"])
+    ran = [result for result in done.data["results"] if result["case"] != "text-decoder"]  # which 1.17 cannot run
+    assert len(ran) == 4 and all(result["placement"]["CPUExecutionProvider"] > 3 for result in ran)
 
 
 @pytest.mark.network

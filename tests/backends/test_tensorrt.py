@@ -304,7 +304,10 @@ def test_trt_native_builds_and_runs_builtin_with_no_onnx_runtime(cli, native, su
     write_case(suite / "fp8", models.parse(fp8, opset=19), ([X.astype(ml_dtypes.float8_e4m3fn)], [2 * X]))
     done = cli("run", "builtin", suite, *native, "-k", "[!n]*")  # TensorRT-RTX cannot build the detector on a CPU
     failed = {case: status for case, status in done.statuses.items() if status != "pass"}
-    assert (failed, len(done.statuses)) == ({"unparsable": "error", "wrong": "mismatch"}, 9), done.text
+    assert (failed, len(done.statuses)) == (
+        {"text-decoder": "skipped", "unparsable": "error", "wrong": "mismatch"},
+        10,
+    ), done.text
     assert "TensorRT cannot parse" in done.result("unparsable")["message"]
 
 

@@ -64,9 +64,10 @@ def test_a_planted_fault_gives_its_status_and_costs_one_result(sweep, name):
 def test_builtin_passes_with_no_weak_check(cli):
     done = cli("run", "-e", "cpu", "-t", 5)
     assert done.code == 0, done.text
-    assert len(done.statuses) == 4
+    assert len(done.statuses) == 5
     for result in done.data["results"]:
-        assert result["reference"] == "stored" and not any(check["weak"] for check in result["outputs"])
+        assert result["reference"] == ("independent" if result["case"] == "text-decoder" else "stored")
+        assert not any(check["weak"] for check in result["outputs"])
         assert list(result["placement"]) == ["CPUExecutionProvider"]
         timing = result["timing"]
         assert timing["session_creation_ms"] > 0 and timing["first_inference_ms"] > 0

@@ -10,7 +10,7 @@ from modeltests.results.tolerances import Tolerance
 from modeltests.suites.builtin.models import MODELS
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "text-decoder"])
 def test_each_model_is_valid_repeatable_and_answers_each_input_differently(name):
     generated = MODELS[name]()
     onnx.checker.check_model(generated.model, full_check=True)

@@ -35,7 +35,10 @@ def shift_positions(path):
     graph, node = model.graph, onnx.helper.make_node
     attentions = [each for each in graph.node if each.op_type == "GroupQueryAttention"]
     added = [node("Constant", [], [name], value_ints=[value]) for name, value in (("one", 1), ("end", 1 << 30))]
-    added += [node("Shape", ["past_key_values.0.key"], ["past"], start=2, end=3), node("Min", ["past", "one"], ["shift"])]
+    added += [
+        node("Shape", ["past_key_values.0.key"], ["past"], start=2, end=3),
+        node("Min", ["past", "one"], ["shift"]),
+    ]
     for table in {name for each in attentions for name in each.input[7:9]}:
         added.append(node("Slice", [table, "shift", "end"], [f"{table}_shifted"]))
     for each in attentions:

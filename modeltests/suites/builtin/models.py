@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from modeltests.suites.builtin.decoder import decoder
 from modeltests.suites.builtin.graph import Generated, Graph
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
@@ -142,5 +143,6 @@ MODELS: dict[str, Callable[[], Generated]] = {
     "cnn-classifier": cnn_classifier,
     "nms-detector": nms_detector,
     "quantised-classifier": quantised_classifier,
+    "text-decoder": decoder,
     "transformer-encoder": transformer_encoder,
 }

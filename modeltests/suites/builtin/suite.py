@@ -26,12 +26,19 @@ def open_builtin(workspace: Workspace) -> Suite:
 
 
 def write_case(generated: Generated, path: Path) -> tuple[Path, ...]:
-    """Write a model and its data sets in the zoo's layout, and return the data sets."""
+    """Write a model and its data sets in the zoo's layout, and return the data sets.
+
+    One with ONNX Runtime's own operators gets no outputs, so a run computes its independent answer.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(generated.model.SerializeToString())
-    graph, reference = generated.model.graph, ReferenceEvaluator(generated.model)
+    for name, text in generated.files.items():
+        path.with_name(name).write_text(text)
+    graph = generated.model.graph
+    reference = None if any(node.domain for node in graph.node) else ReferenceEvaluator(generated.model)
     folders = tuple(path.parent / f"test_data_set_{number}" for number in range(len(generated.inputs)))
     for folder, inputs in zip(folders, generated.inputs, strict=True):
         write_data_set(folder, "input", list(graph.input), [inputs[port.name] for port in graph.input])
-        write_data_set(folder, "output", list(graph.output), list(reference.run(None, inputs)))
+        if reference:
+            write_data_set(folder, "output", list(graph.output), list(reference.run(None, inputs)))
     return folders
