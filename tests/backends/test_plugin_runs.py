@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import models, webgpu
 from tests.support.command import PROGRAM, read_results
+from tests.support.decoders import optimum_decoder
 from tests.support.faults import plant
 from tests.support.models import X, write_case
 from tests.support.webgpu import MODULE, PACKAGE, PROVIDER
@@ -76,6 +77,14 @@ def test_a_real_model_is_validated_and_timed_on_the_plugin_and_faults_are_caught
     assert "suspect the stored data" in done.result("wrong")["message"]
     assert cli(program=shlex.split(done.result("fallback")["reproduce"])).code == 1
     assert [each["status"] for each in read_results(cli.folder / "rerun")["results"]] == ["fallback"]
+
+
+@pytest.mark.slow
+def test_both_phases_of_a_decoder_are_timed_on_the_plugin(cli, suite, wheel):
+    optimum_decoder(suite)
+    done = cli("run", suite, "--plugin", wheel, "-t", 1)
+    timed = [each["variant"].get("phase") for each in done.data["results"] if each["timing"]]
+    assert done.code == 0 and timed == [None, "prefill", "decode"], done.text
 
 
 def test_a_fault_of_the_plugin_is_blamed_on_it_explained_and_bundled(cli, suite, site, tmp_path):

@@ -26,14 +26,18 @@ class BoundDecoder:
         self._pasts = {}
         for present, (past, zeros) in shared.items():
             buffer = onnxruntime.OrtValue.ortvalue_from_numpy(zeros.copy(), *device)  # the CPU takes no copy
-            self._pasts[past] = self._outputs[present] = buffer
+            self._pasts[past], self._outputs[present] = buffer._ortvalue, buffer
+            self._binding.bind_ortvalue_input(past, buffer)
             self._binding.bind_ortvalue_output(present, buffer)
 
     def __call__(self, inputs: dict[str, Any]) -> list[Any]:
         """Run once, and give the outputs in the graph's order."""
         binding = self._binding
-        for name, value in (inputs | self._pasts).items():
-            if not isinstance(value, np.ndarray):  # a shared buffer too, since a node on another device gets a copy
+        rebind = binding._iobinding.bind_ortvalue_input  # Python's wrapper would cost a GPU much of a token's time
+        for name, buffer in self._pasts.items():  # each time, since a node that fell back to the CPU gets a copy
+            rebind(name, buffer)
+        for name in inputs.keys() - self._pasts.keys():
+            if not isinstance(value := inputs[name], np.ndarray):
                 binding.bind_ortvalue_input(name, value)
             elif value is not self._inputs.get(name):  # an encoder's output goes to the device only once
                 binding.bind_cpu_input(name, value)
