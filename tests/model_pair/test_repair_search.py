@@ -1,15 +1,17 @@
 """The search for what to restore, on trials whose errors and times are made up."""
 
 import math
+from functools import cache
 
 import numpy as np
 import pytest
 
+from modeltests.model_pair.metrics.intervals import of_share
 from modeltests.model_pair.metrics.tallies import Mean
-from modeltests.model_pair.records import Requirement
+from modeltests.model_pair.records import Metric, Requirement
 from modeltests.model_pair.repair import search
 from modeltests.model_pair.repair.search import OutOfTime, Score, Units
-from modeltests.model_pair.repair.trials import has_margin
+from modeltests.model_pair.repair.trials import has_margin, magnified, with_near_misses
 
 
 class Trials:
@@ -86,3 +88,30 @@ def test_the_tightest_limit_that_has_a_margin_usually_holds_on_the_other_samples
         with_margin.append(next(each for each in limits if has_margin(each, expected, None, 50)).is_met_by(found.low))
         without.append(found.low >= expected.low)
     assert np.mean(without) < 0.6 and np.mean(with_margin) > 0.8
+
+
+@pytest.mark.parametrize("classes", [2, 10])
+def test_near_misses_keep_a_lucky_count_from_being_chosen(classes):
+    random, required = np.random.default_rng(1), Requirement("top1_agreement", ">=", 0.9)
+    metric = cache(lambda share: Metric(share, *of_share(share * 150, 150), 150))
+    lower = cache(with_near_misses)
+
+    def agreement(base, new):
+        return metric((base.argmax(axis=1) == new.argmax(axis=1)).mean())
+
+    def is_safe(expected):
+        return required.shown_by(expected) and has_margin(required, expected, metric(1), 50)
+
+    plain, smoothed = [], []
+    for _ in range(200):
+        base = random.normal(size=(200, classes))
+        trials = base + np.cumsum(
+            np.geomspace(0.002, 0.2, 12)[:, None, None] * random.normal(size=(12, *base.shape)), 0
+        )
+        counted = [agreement(base[:50], each[:50]) for each in trials]
+        near = [agreement(base[:50], magnified(base, each)[:50]) for each in trials]
+        lowered = [lower(own, more) for own, more in zip(counted, near, strict=True)]
+        for passed, expected in ((plain, counted), (smoothed, lowered)):
+            boldest = max((number for number, each in enumerate(expected) if is_safe(each)), default=0)
+            passed.append(bool(required.shown_by(agreement(base[50:], trials[boldest, 50:]))))
+    assert np.mean(plain) < 0.8 and np.mean(smoothed) > 0.87

@@ -6,14 +6,20 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
+
 from modeltests.model_pair.batch_runner import BatchOutputs, BatchRunner
 from modeltests.model_pair.metrics.group import MOST_ERROR
+from modeltests.model_pair.metrics.intervals import of_share
+from modeltests.model_pair.metrics.requirements import TOP_K
+from modeltests.model_pair.metrics.tallies import Share
 from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim
 from modeltests.model_pair.options import OwnMetrics
 from modeltests.model_pair.records import Metric, Requirement
 from modeltests.model_pair.repair import samples
 from modeltests.model_pair.repair.candidate import Candidate
 from modeltests.model_pair.repair.search import OutOfTime, Score, Units
+from modeltests.model_pair.samples.batches import Column
 from modeltests.model_pair.samples.sources import Named
 from modeltests.model_pair.totals import Totals
 from modeltests.worker.parent.locks import DeviceLock
@@ -21,6 +27,7 @@ from modeltests.worker.parent.locks import DeviceLock
 QUICK_SAMPLES = 8
 _TRIAL_SHARE = 1 / 30  # of the budget, beyond which a trial takes no more samples
 _MARGIN = 1.28 / 1.96  # the normal quantile for nine times in ten, over that of an interval's end
+_MAGNIFIED = 3  # times its errors, at which a trial's near misses are counted
 
 
 class Trials:
@@ -59,6 +66,7 @@ class Trials:
         self.count += 1
         inputs, expected = (self._stored(kind, QUICK_SAMPLES if quick else None) for kind in ("samples", "answers"))
         model, totals = self._candidate.write(restored, f"trial-{self.count}.onnx"), None  # engines are kept by name
+        near, wants_near = None, not quick and any(TOP_K.fullmatch(each.metric) for each in self._required)
         try:
             with closing(self._run(self._sides[NEW].with_model(model), inputs)) as answers:
                 for batch in answers:
@@ -66,6 +74,9 @@ class Trials:
                     batch = replace(batch, base=base)
                     totals = totals or self._totals(batch, OwnMetrics() if quick else self._own)
                     totals.add(batch)
+                    if wants_near and not batch.windows:  # a window has positions enough to count
+                        near = near or self._totals(batch, OwnMetrics())
+                        near.add(replace(batch, new={name: magnified(base[name], batch.new[name]) for name in base}))
                     self._require_time()
         except SideFailed as failure:
             self._require_time()
@@ -74,7 +85,7 @@ class Trials:
         finally:
             model.unlink()
         assert totals
-        return self._judged(totals)
+        return self._judged(totals, near)
 
     def split(self) -> tuple[Units, list[int]]:
         """Give the units that every trial of the search restores, and the others."""
@@ -96,7 +107,7 @@ class Trials:
     def _totals(self, first: BatchOutputs, own: OwnMetrics) -> Totals:
         return Totals(first, [each.metric for each in self._required], self._sides[NEW].pair.decision.tolerances, own)
 
-    def _judged(self, totals: Totals) -> Score:
+    def _judged(self, totals: Totals, near: Totals | None) -> Score:
         error = math.sqrt(totals.squared_errors / totals.count)
         shown = {
             each: totals.tallies[each.metric].metric(self.held_out or None)
@@ -105,12 +116,34 @@ class Trials:
         }
         meets = not totals.ruined and all(m.value is not None and each.is_met_by(m.value) for each, m in shown.items())
         likely = meets and all(each.shown_by(metric) for each, metric in shown.items())
-        safe = likely and all(self._has_margin(each, metric) for each, metric in shown.items())
+        safe = likely and all(self._has_margin(each, metric, near) for each, metric in shown.items())
         return Score(error, {each.metric: metric.value for each, metric in shown.items()}, meets, likely, safe)
 
-    def _has_margin(self, requirement: Requirement, metric: Metric) -> bool:
+    def _has_margin(self, requirement: Requirement, metric: Metric, near: Totals | None) -> bool:
         tally = self.exact.tallies.get(requirement.metric)
-        return has_margin(requirement, metric, tally.metric(self.held_out or None) if tally else None, self.samples)
+        exact = tally.metric(self.held_out or None) if tally else None
+        share = near.tallies[requirement.metric] if near and TOP_K.fullmatch(requirement.metric) else None
+        if isinstance(share, Share) and not share.is_a_mean(metric.count):
+            metric = with_near_misses(metric, share.metric())
+        return bool(requirement.shown_by(metric)) and has_margin(requirement, metric, exact, self.samples)
+
+
+def magnified(base: Column, new: Column) -> Column:
+    """Give a trial's scores with their errors magnified. Any other output stays as it is."""
+    if isinstance(base, list) or isinstance(new, list) or base.shape != new.shape or new.dtype.kind != "f":
+        return new
+    with np.errstate(all="ignore"):
+        further = new + (_MAGNIFIED - 1) * (new - base)
+    return np.where(np.isfinite(further), further, new)
+
+
+def with_near_misses(agreement: Metric, near: Metric) -> Metric:
+    """Lower an agreement to what its near misses predict. `near` is that agreement with the errors magnified.
+
+    A few samples may have no miss by luck. Misses grow about as the errors do, so magnified errors show more of them.
+    """
+    share = min(agreement.value or 0, 1 - (1 - (near.value or 0)) / _MAGNIFIED)
+    return Metric(share, *of_share(share * agreement.count, agreement.count), agreement.count)
 
 
 def has_margin(requirement: Requirement, metric: Metric, exact: Metric | None, choosing: int) -> bool:
