@@ -149,6 +149,10 @@ def set_up(
         inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
         outputs = _matched("outputs", base.outputs, new.outputs, models, notes)
         _check_inputs(base.inputs, {port.name: port for port in new.inputs}, inputs, models)
+        if find_state(models[NEW]):
+            notes.append(
+                "the model has state, and each sample is one call: `modeltests run` checks and times its steps"
+            )
     pairs, subject = _pairs(models, settings, pools), "model" if pools[BASE] is pools[NEW] else "build"
     same_inputs, same_outputs = ({name: name for name in ports} for ports in (inputs, outputs))
     own_inputs = {own: name for name, own in inputs.items()}

@@ -27,6 +27,9 @@ def judge(found: ModelQualification, sides: list[Side], at_once: BatchOutputs, i
         found.failures.append(f"{sides[NEW].name} gives logits of another shape than the base's")
         return
     base, new, base_steps, new_steps = rows
+    if np.isnan(base).any() or np.isnan(new).any():
+        found.unchecked.append("the later steps are not judged, since the logits of the first samples have NaN")
+        return
     drift, before, after = _distance(base, base_steps), _distance(base, new), _distance(base_steps, new_steps)
     remedy = "`modeltests run` on that model names the first wrong step"
     is_coarse = operators.is_quantised(sides[BASE].pair.case.model)

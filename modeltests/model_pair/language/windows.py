@@ -114,3 +114,5 @@ def _require_room(sides: Sequence[Side], length: int) -> None:
     for side in sides:
         assert side.decoder
         side.decoder.require_room(1, length, host.free_memory() // len(sides), at_once=_COPIES * length)
+        if (gpu := side.pair.setup.gpu) and gpu.memory_bytes:
+            side.decoder.require_room(1, length, gpu.memory_bytes // len(sides), at_once=length)
