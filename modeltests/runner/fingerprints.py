@@ -12,6 +12,7 @@ from modeltests.common.files import sha256, version_of
 from modeltests.options.settings import Settings
 from modeltests.runner.plan import Pair
 from modeltests.suites.case import Case
+from modeltests.suites.state.finding import companions
 
 _UNNOTICED_BYTES = 1 << 20  # hashing less than this cannot disturb a timing
 
@@ -51,7 +52,14 @@ def fingerprint(pair: Pair, content: str, settings: Settings) -> str:
     timing = (settings.sampling, settings.timed) if settings.timed or pair.concurrency else None
     extra_builds = settings.measure_timing_cache and pair.setup.provider.compiles, pair.setup.writes_context
     strictness = settings.fail_weak, settings.deep, pair.draws.dims, {} if pair.case.pinned else pair.draws.config
-    return digest([content, pair.variant, rules, timing, strictness, extra_builds, our_code()])[:32]
+    return digest([content, _beside(pair.case), pair.variant, rules, timing, strictness, extra_builds, our_code()])[:32]
+
+
+def _beside(case: Case) -> list[str]:
+    """Hash the other files that drive a decoder. They are no part of its content, by which runs are compared."""
+    with suppress(OSError, CaseError):
+        return [] if case.pinned or case.problem else [sha256(path) for path in companions(case.model)]
+    return []
 
 
 def workload(pair: Pair, inputs_hash: str) -> str:

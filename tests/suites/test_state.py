@@ -8,6 +8,8 @@ import pytest
 
 from modeltests.accuracy.reference.task import make_reference
 from modeltests.common.errors import CaseError, UserError
+from modeltests.runner.ray.transfer import pack
+from modeltests.suites.case import Case
 from modeltests.suites.data.data_sets import open_data_sets, read_signature
 from modeltests.suites.inputs.choices import Choices
 from modeltests.suites.inputs.drawing import Drawer
@@ -118,6 +120,13 @@ def test_the_first_call_makes_the_cross_attention_cache_for_all_later_ones(tmp_p
     assert cache.shape == (2, 1, 5, 1) and cache.any() and set(cache.flat) <= {0, 1}  # tokens, and no drawn floats
     if name.endswith("merged"):
         assert [each["use_cache_branch"].item() for each in found.values()] == [False, True, False]
+
+
+def test_only_a_file_that_makes_the_cache_takes_the_first_call(tmp_path):
+    later = write(tmp_path / "decoder_with_past_model.onnx", EXPORT["decoder_with_past_model"])
+    first = write(tmp_path / "decoder_model.onnx", SUMS.format("a", "b"))
+    assert find_state(later).first == later
+    assert first in [path for parcel in pack([Case("suite", "later", later)]) for path, _ in parcel]
 
 
 def test_a_decoders_draws_follow_the_prompts_length_and_stay_within_its_limits(tmp_path):

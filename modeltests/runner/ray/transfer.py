@@ -6,6 +6,7 @@ from pathlib import Path
 
 from modeltests.common.files import absolute
 from modeltests.suites.case import Case
+from modeltests.suites.state.finding import companions
 
 _PARCEL_BYTES = 32 << 20
 
@@ -17,7 +18,7 @@ def pack(cases: Iterable[Case]) -> Iterator[Parcel]:
     links: dict[Path, Path] = {}
     paths = []
     for case in (part for each in cases for part in (each, each.original_case) if part):
-        paths += [_followed(path, links) for path in (case.model, *case.weight_files())]
+        paths += [_followed(path, links) for path in (case.model, *case.weight_files(), *companions(case.model))]
         paths += [*case.data_sets, *case.data_files()]
     parcel, size = Parcel(links.items()), 0
     for path in dict.fromkeys(path for path in paths if path not in links):

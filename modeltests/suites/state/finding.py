@@ -22,10 +22,23 @@ def find_state(model: Path, named: Mapping[str, str] | None = None) -> "Stateful
     """
     if named == {} or not model.is_file() or (named is None and model_file.surely_has_one_output(model)):
         return None
-    first = model.with_name(model.name.replace("_with_past", ""))
     pairs, status = tuple((named or {}).items()), model.stat()
     version = status.st_mtime_ns, status.st_size
-    return _found(model, first if first.is_file() else model, pairs, config_of(model), version)
+    return _found(model, _sibling(model), pairs, config_of(model), version)
+
+
+def companions(model: Path) -> list[Path]:
+    """List the other files that decide how a decoder is driven."""
+    configs = [path for name in ("genai_config.json", "config.json") if (path := model.with_name(name)).is_file()]
+    if (first := _sibling(model)) == model:
+        return configs
+    return [*configs, first, *(path for path in model_file.external_files(first) if path.is_file())]
+
+
+def _sibling(model: Path) -> Path:
+    """Give the file that may take the first call of a split export, or else the model itself."""
+    first = model.with_name(model.name.replace("_with_past", ""))
+    return first if first != model and first.is_file() else model
 
 
 @lru_cache(maxsize=16)  # a run asks once for each target, size and step
@@ -33,7 +46,13 @@ def _found(
     model: Path, first: Path, named: tuple[tuple[str, str], ...], config: Config, _version: object
 ) -> "Stateful | None":
     inputs, outputs = model_file.port_names(model)
-    pairs = paired_by_name(inputs, outputs | model_file.port_names(first)[1] if first != model else outputs)
+    pairs = paired_by_name(inputs, outputs)
+    if first != model:
+        taken, made = model_file.port_names(first)
+        if pairs and taken.isdisjoint(pairs) and made.issuperset(pairs.values()):
+            pairs = paired_by_name(inputs, outputs | made)
+        else:  # it is another export of the model, and makes no cache for this one
+            first = model
     pairs |= {name: output for name, output in config.pairs if name in inputs and output in outputs}
     if not (named or pairs or model_file.may_have_operator(model, RECURRENT)):
         return None
