@@ -10,13 +10,14 @@ from modeltests.common.errors import CaseError, UserError
 from modeltests.common.files import absolute
 from modeltests.suites.case import Case
 from modeltests.suites.model_file import external_files
+from modeltests.suites.state.finding import companions
 
 
 def folders_of(case: Case) -> set[Path]:
     """Find the folders that hold a case's files, and those that links among them lead to."""
     paths = [case.model, *case.data_sets]
     with suppress(OSError, CaseError):  # the run inside reports it
-        paths += [case.config, *case.data_files(), *external_files(case.model)]
+        paths += [case.config, *case.data_files(), *external_files(case.model), *companions(case.model)]
     folders = {place.parent for path in paths if path.exists() for place in _through_links(path)}
     return folders.union(*(folders_of(other) for other in (case.fp16, case.original_case) if other))
 

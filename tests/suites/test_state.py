@@ -45,7 +45,8 @@ EXPORT = {
             else_branch = first () => (l, c, d) {{ {FIRST.format("l", "c")} \n d = Identity(c) }}>
         {LOGITS.format("used")} }}""",
 }
-SUMS = "g (float[?,4] x, float[2,?,4] {0}) => (float[?,4] y, float[2,?,4] {1}) {{ y = Neg(x) \n {1} = Add({0}, x) }}"
+SUMS = """g (float[?,4] x, float[2,?,4] {0}) => (float[?,4] y, float[2,?,4] {1}) <float[4] w = {{1, 2, 3, 4}}> {{
+    y = Mul(x, w) \n {1} = Add({0}, x) }}"""
 
 
 def write(path, text):
@@ -85,6 +86,12 @@ def test_names_pair_state(pairs):
 )
 def test_what_merely_passes_through_is_no_state(tmp_path, names):
     assert find_state(write(tmp_path / "m.onnx", SUMS.format(*names.split()))) is None
+
+
+def test_an_operators_own_test_is_no_streaming_model(tmp_path):
+    text = SUMS.format("past_state", "present_state")
+    assert find_state(write(tmp_path / "model.onnx", text))
+    assert not find_state(write(tmp_path / "operator.onnx", text.replace("[4] w = {1, 2, 3, 4}", " w = {1}")))
 
 
 def test_a_recurrent_layers_state_is_found_whatever_its_names(tmp_path):

@@ -1,5 +1,6 @@
 """Follow each input of a model through the graph, to the nodes that say which values it may hold."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
@@ -79,6 +80,12 @@ class Uses:
                     self._constants[node.output[0]] = attribute.t
                 elif attribute.HasField("g"):
                     self._note(attribute.g)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether any constant holds several numbers that are no indices or sizes."""
+        whole = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+        return any(math.prod(each.dims) > 1 and each.data_type not in whole for each in self._constants.values())
 
     def readers(self, name: str) -> list[Use]:
         """List the nodes that read this very tensor."""

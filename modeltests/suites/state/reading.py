@@ -57,12 +57,12 @@ def read_state(path: Path, first: Path, pairs: dict[str, str], config: Config, *
         if name in pairs or name in crossed
     ]
     streaming = Stateful(path, path, tuple(replace(each, once=False) for each in carried if each.output))
-    if all(each.grows is None for each in carried):
-        return streaming
-    if decoder := _decoder(Stateful(path, first, tuple(carried)), model, opener, config):
+    grows = any(each.grows is not None for each in carried)
+    if grows and (decoder := _decoder(Stateful(path, first, tuple(carried)), model, opener, config)):
         return decoder
-    if not (tied := [port.name for port in others if model.roles[port.name].kind in _FOLLOW_THE_CACHE]):
-        return streaming
+    tied = [port.name for port in others if model.roles[port.name].kind in _FOLLOW_THE_CACHE]
+    if not (grows and tied):  # one with no weights is the test of an operator, whose inputs are no stream
+        return streaming if is_named or model.uses.has_weights else None
     if is_named:
         cause = f"its state grows, and it is no decoder for which '{tied[0]}' can be made to follow"
         raise CaseError(f"its list entry has a `state`, but {cause}. Remove the key.")
