@@ -117,7 +117,8 @@ def the_old_rule_objects(right, given):
 def originals(zoo, folder):
     shutil.copytree(zoo, folder, ignore=shutil.ignore_patterns("*.json", "*.md"), copy_function=shutil.copyfile)
     for name, generate in MODELS.items():
-        write_case(generate(), folder / name / "model.onnx")
+        if name != "text-decoder":  # it has no stored outputs to mutate
+            write_case(generate(), folder / name / "model.onnx")
     for model in folder.iterdir():
         model.chmod(0o755)
         if not any(model.glob("test_data*")):

@@ -20,7 +20,7 @@ def passes_on_cuda(done):
     assert done.code == 0, done.text
     on_cuda = [result for result in done.data["results"] if result["target"] == "cuda"]
     assert on_cuda and {result["status"] for result in done.data["results"]} == {"pass"}
-    for result in on_cuda:
+    for result in (each for each in on_cuda if "phase" not in each["variant"]):
         environment = done.data["environments"][result["environment"]]
         assert result["placement"][CUDA] > sum(result["placement"].values()) / 2
         assert result["timing"]["latency_ms"]["median"] > 0

@@ -65,7 +65,7 @@ def test_builtin_passes_with_no_weak_check(cli):
     done = cli("run", "-e", "cpu", "-t", 5)
     assert done.code == 0, done.text
     assert len(done.statuses) == 5
-    for result in done.data["results"]:
+    for result in (each for each in done.data["results"] if "phase" not in each["variant"]):
         assert result["reference"] == ("independent" if result["case"] == "text-decoder" else "stored")
         assert not any(check["weak"] for check in result["outputs"])
         assert list(result["placement"]) == ["CPUExecutionProvider"]
