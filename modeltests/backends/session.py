@@ -132,7 +132,7 @@ class Bound:
 class Cache:
     """What a decoder's session keeps on its device from call to call, which is every output but the logits."""
 
-    logits: str
+    logits: str  # or "", to keep them whole on the device too
     shared: dict[str, tuple[str, Any]]  # for each output that may be written into its input: that input, and zeros
 
 
