@@ -20,7 +20,13 @@ def decoder(*, int4: bool = True, accuracy_level: int = 0) -> Generated:
         weights = g.normal(_WIDTH, after, scale=_WIDTH**-0.5)
         if not int4:
             return g.op("MatMul", x, weights, out=out)
-        sizes = {"K": _WIDTH, "N": after, "bits": 4, "block_size": _BLOCK, "accuracy_level": accuracy_level}
+        sizes: dict[str, Any] = {
+            "K": _WIDTH,
+            "N": after,
+            "bits": 4,
+            "block_size": _BLOCK,
+            "accuracy_level": accuracy_level,
+        }
         return g.op("MatMulNBits", x, *_in_four_bits(weights), out=out, domain=_MICROSOFT, **sizes)
 
     def normalise(x: str) -> str:
