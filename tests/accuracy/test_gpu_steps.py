@@ -28,14 +28,15 @@ def test_the_built_in_decoder_passes_until_its_positions_are_off_by_one(cli, sui
     assert "GroupQueryAttention" not in str(done.result("text-decoder", "cuda-fp16")["fell_back"])
 
 
+@pytest.mark.parametrize("layers", [pytest.param(3, id="short"), pytest.param(30, id="whole", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("precision", ["fp16", "int4"])
-def test_the_builders_model_for_cuda_passes_with_no_flag(cli, tmp_path, precision):
+def test_the_builders_model_for_cuda_passes_with_no_flag(cli, tmp_path, precision, layers):
     source = Path(os.environ.get("MODELTESTS_TEST_MODELS", "/nonexistent"), "SmolLM2-135M-Instruct")
     if not source.is_dir():
         pytest.skip(f"MODELTESTS_TEST_MODELS does not name a folder with {source.name}")
     builder = [os.environ.get("MODELTESTS_TEST_TORCH", sys.executable), "-m", "onnxruntime_genai.models.builder"]
     flags = ["-i", source, "-o", tmp_path / precision, "-p", precision, "-e", "cuda", "-c", tmp_path / "cache"]
-    subprocess.run([*builder, *flags], check=True)
+    subprocess.run([*builder, *flags, "--extra_options", f"num_hidden_layers={layers}"], check=True)
     done = cli.validate(tmp_path / precision, targets="cuda")
     result = done.result(precision)
     assert (done.code, result["status"]) == (0, "pass"), done.text
