@@ -145,7 +145,8 @@ def test_a_decoder_whose_tokens_share_a_scale_gets_a_stepped_reference(tmp_path)
 
 def test_stored_data_is_stepped_too_and_is_unchecked_if_no_step_differs_from_the_last(cli, tmp_path):
     graph = """<ir_version: 8, opset_import: ["": 17]>
-        g (float[1, 4] x, float[1, 4] state_in) => (float[1, 4] y, float[1, 4] state_out) <float[4] one = {1, 1, 1, 1}> {
+        g (float[1, 4] x, float[1, 4] state_in) => (float[1, 4] y, float[1, 4] state_out)
+        <float[4] one = {1, 1, 1, 1}> {
             scaled = Mul(x, one)
             y = Add(scaled, state_in)
             state_out = %s(x, state_in)
