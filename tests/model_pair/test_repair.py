@@ -233,3 +233,8 @@ def test_a_full_disk_loses_no_earlier_model(tmp_path):
     with pytest.raises(OSError, match="No space"):
         publish(model, tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").read_bytes() == b"earlier" and not (tmp_path / "out.onnx.data").exists()
+
+
+def test_a_repair_meets_a_limit_on_the_agreement(home):
+    found = repaired(home, "top1_agreement>=0.85")
+    assert found.go and found.search.trials[0].values["top1_agreement"] < 0.85 and found.search.chosen.kept
