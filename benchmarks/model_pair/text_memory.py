@@ -22,7 +22,7 @@ from tests.support.texts import made_up_text, write_tokenizer
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--vocabulary", type=int, default=49_152)
-    parser.add_argument("--length", type=int, default=64)
+    parser.add_argument("--length", type=int, default=16)
     given, peaks = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as name:
         folder, text = Path(name), Path(name, "text.txt")
