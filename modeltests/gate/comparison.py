@@ -148,15 +148,32 @@ def _own_share(result: Result) -> tuple[float, int]:
 
 
 def _drift(before: Result, after: Result) -> Iterator[Change]:
+    """Yield one note if the errors of any outputs grew. It names the output whose error is largest for its size."""
     if (before.reference, bool(before.covered)) != (after.reference, bool(after.covered)):
         return  # the errors were measured from different answers
-    for name in dict.fromkeys(check.name for check in after.outputs):
-        earlier, checks = ([check for check in each.outputs if check.name == name] for each in (before, after))
-        old, error = (max((check.max_abs_error or 0.0 for check in each), default=0.0) for each in (earlier, checks))
-        floor = _LEAST_DRIFT * max(check.largest or 1.0 for check in checks)
-        if earlier and error >= _DRIFT * old * (1 - 1e-9) and error > floor:
-            text = f"the error of {name} grew from {old:.2g} to {error:.2g}, and still passes"
-            yield change_of(after, "drift", Effect.NOTE, text, error / old if old else None)
+    earlier, now = _largest_errors(before), _largest_errors(after)
+    grown = {
+        name: error / size
+        for name, (error, size) in now.items()
+        if name in earlier and error >= _DRIFT * earlier[name][0] * (1 - 1e-9) and error > _LEAST_DRIFT * size
+    }
+    if not grown:
+        return
+    name = max(grown, key=grown.__getitem__)
+    old, error = earlier[name][0], now[name][0]
+    text = f"the error of {name} grew from {old:.2g} to {error:.2g}, and still passes"
+    if len(grown) > 1:
+        text += f" (the worst of {len(grown)} outputs that drifted)"
+    yield change_of(after, "drift", Effect.NOTE, text, error / old if old else None)
+
+
+def _largest_errors(result: Result) -> dict[str, tuple[float, float]]:
+    """Give each output's largest error and largest value, over all data sets."""
+    found: dict[str, tuple[float, float]] = {}
+    for check in result.outputs:
+        error, size = found.get(check.name, (0.0, 0.0))
+        found[check.name] = max(error, check.max_abs_error or 0.0), max(size, check.largest or 1.0)
+    return found
 
 
 def _start_and_memory(old: RecordedResult, now: RecordedResult) -> Iterator[Change]:

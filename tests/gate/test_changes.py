@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -43,6 +45,15 @@ def changes(base, new):
 )
 def test_each_kind_of_change(new, expected):
     assert changes(run(SAME), run(new)) == expected
+
+
+def test_many_outputs_that_drift_are_one_note_that_names_the_worst():
+    def with_errors(errors):
+        checks = [replace(SAME.outputs[0], name=f"out{n}", max_abs_error=each) for n, each in enumerate(errors)]
+        return run(replace(SAME, outputs=checks))
+
+    (change,) = compare_runs(with_errors([1e-7] * 58), with_errors([1e-7, 1e-3] + [1e-4] * 56), str).changes
+    assert "out1 grew from 1e-07 to 0.001" in change.text and "worst of 57 outputs" in change.text
 
 
 def test_a_releases_status_code_and_a_cause_do_not_make_an_error_another():
