@@ -31,6 +31,7 @@ from modeltests.runner.collector import Command
 from modeltests.runner.output import SIDES, publish, record_problem
 from modeltests.runner.plan import Pair
 from modeltests.runner.runner import Runner
+from modeltests.runner.steps.references import OWN_REFERENCE
 from modeltests.runner.workspace import chosen_suites, open_workspace
 from modeltests.suites.suite import Suite
 from modeltests.worker.parent.pool import Pool
@@ -99,6 +100,7 @@ def qualify(
             command = _command(program, base.pool.build, build, output)
             runner = Runner(untimed, policy, stores, suites, side.folder, command, quiet)
             side.pairs = runner.run(side.run, side.pool, base.pool)
+        new.run.results = [replace(each, reference_from_base=_is_from_base(each)) for each in new.run.results]
         matches = list(_matches(base, new))
         judged = {after.key: judge_failure(before, after, both, settings) for (before, after), both in matches}
         matches = [(results, both) for results, both in matches if wanted(results[1])]
@@ -122,6 +124,10 @@ def _without_resume(output: Path) -> Iterator[None]:
                 if (run := folder.read()).run.problem == usual:
                     record_problem(run, folder, stop)
         raise
+
+
+def _is_from_base(result: Result) -> bool:
+    return result.reference not in (None, "stored") and OWN_REFERENCE not in result.warnings
 
 
 def _matches(base: _BuildRun, new: _BuildRun) -> Iterator[_Match]:

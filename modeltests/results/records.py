@@ -452,6 +452,7 @@ class Result:
     unstored: int = 0  # how many outputs its stored data sets lack, in all
     kept_in_fp32: list[KeptNode] = field(default_factory=list)  # on an FP16 target, since FP16 would spoil their values
     stepped: Stepped | None = None  # if the model has state
+    reference_from_base: bool = False  # whether the base build of a qualification made its reference
 
     @cached_property
     def key(self) -> str:
