@@ -1,6 +1,6 @@
 """Make the answers for a model that has no stored outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -95,6 +95,7 @@ def _drawn_reference(task: MakeReference, signature: Signature, run: Run) -> Ref
 def _drawer(task: MakeReference, signature: Signature, run: Run) -> Drawer:
     if not (stateful := find_state(task.model, task.draws.state)):
         return Drawer.of(task.model, task.draws)
+    runs: dict[Path, tuple[Signature, Callable[[dict[str, Any]], list[Any]]]]
     runs = {task.model: (signature, partial(run, "an earlier call"))}
     if stateful.first != task.model:
         runs[stateful.first] = read_signature(stateful.first), open_on_cpu(stateful.first, task.folder).run

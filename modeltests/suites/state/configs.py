@@ -15,6 +15,7 @@ _CACHES = {
     "past_names": "present_names",
 }
 _MOST_LAYERS = 10_000
+_KINDS: dict[type, str] = {int: "a whole number", bool: "true or false", dict: "an object in { }"}
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,6 @@ def _at(value: Any, place: str, kind: type) -> Any:
         if (value := value.get(key)) is None:
             return None
     if type(value) is not kind or (kind is int and value < 0):
-        wanted = {int: "a whole number", bool: "true or false"}.get(kind, "an object in { }")
+        wanted = _KINDS[kind]
         raise ValueError(f"{place} must be {wanted}, and is {json.dumps(value)[:80]}")
     return value
