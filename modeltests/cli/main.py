@@ -25,7 +25,7 @@ COMMANDS = {
     "doctor": ("preparation", "show which targets work here, and why the others do not"),
     "fetch": ("preparation", "download a suite's models"),
     "explain": ("failure", "find the first node that goes wrong"),
-    "tolerances": ("failure", "propose rules from results, or audit the rules against them"),
+    "tolerances": ("failure", "propose or audit rules, or predict a model's rounding error"),
     "merge": ("results", "join the results of shards, or of several machines"),
     "compare": ("results", "list what changed between two runs"),
     "qualify": ("qualify", "test two builds or two models side by side, for a go or no-go"),
