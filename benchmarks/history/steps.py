@@ -1,9 +1,8 @@
-"""Step detection on seeded series with 1% noise, beside asv's on the same data. asv must be installed."""
+"""Step detection on seeded series with 1% noise, beside asv's on the same data. Only that needs asv."""
 
 import argparse
 
 import numpy as np
-from asv.step_detect import detect_regressions, detect_steps
 
 from modeltests.history.steps import find_steps
 
@@ -23,6 +22,8 @@ def ours(values):
 
 
 def theirs(values):
+    from asv.step_detect import detect_regressions, detect_steps
+
     steps = detect_steps(values.tolist())
     regressions = detect_regressions(steps, threshold=0.02)[2] or []
     return [regression[1] for regression in regressions]

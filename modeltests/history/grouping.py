@@ -1,8 +1,8 @@
 """Group the shifts that share a range of commits, and the concerns that share a commit."""
 
-import statistics
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from modeltests.common.codec import digest
 from modeltests.history.records import CONCERNS, Concern, ConcernGroup, Shift, ShiftGroup
@@ -15,24 +15,29 @@ def group_shifts(shifts: Iterable[Shift]) -> list[ShiftGroup]:
     kinds: dict[tuple[str, str], list[Shift]] = defaultdict(list)
     for shift in shifts:
         kinds[shift.subject.branch, shift.state].append(shift)
-    groups = []
-    for rest in kinds.values():
-        while rest:  # the range that most of them name takes every shift that could lie in it
-            commits, date = statistics.mode((_range(each), each.first_after.commit_date) for each in rest)
-            first = next(each for each in rest if _range(each) == commits)
-            groups.append(_shift_group(first, [each for each in rest if _fits(each, commits, date)]))
-            rest = [each for each in rest if not _fits(each, commits, date)]
+    groups = [group for alike in kinds.values() for group in _by_range(alike)]
     groups.sort(key=lambda group: (group.first_after.commit_date, group.first_after.number), reverse=True)
     return sorted(groups, key=lambda group: STATES.index(group.state))
 
 
-def _range(shift: Shift) -> tuple[str, str]:
-    return shift.last_before.commit, shift.first_after.commit
-
-
-def _fits(shift: Shift, commits: tuple[str, str], date: str) -> bool:
-    earliest, latest = (run.commit_date for run in shift.span)
-    return _range(shift) == commits or (earliest < latest and earliest <= date <= latest)
+def _by_range(shifts: list[Shift]) -> Iterator[ShiftGroup]:
+    """Let each range of commits take every shift that could lie in it. The range that most of them name goes first."""
+    naming: dict[tuple[str, str], list[int]] = defaultdict(list)
+    fitting: dict[str, list[int]] = defaultdict(list)  # by the date of a range's last commit
+    dates = sorted({shift.first_after.commit_date for shift in shifts})
+    for number, shift in enumerate(shifts):
+        naming[shift.last_before.commit, shift.first_after.commit].append(number)
+        earliest, latest = (run.commit_date for run in shift.span)
+        if earliest < latest:
+            for date in dates[bisect_left(dates, earliest) : bisect_right(dates, latest)]:
+                fitting[date].append(number)
+    rest = set(range(len(shifts)))
+    for numbers in sorted(naming.values(), key=len, reverse=True):
+        if own := rest.intersection(numbers):
+            first = shifts[min(own)]
+            taken = own | rest.intersection(fitting[first.first_after.commit_date])
+            rest -= taken
+            yield _shift_group(first, [shifts[number] for number in sorted(taken)])
 
 
 def _shift_group(first: Shift, shifts: list[Shift]) -> ShiftGroup:

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from modeltests.builds.variables import environment_changes
 from modeltests.history.acceptance import Accepted, id_of_mean
@@ -115,8 +115,8 @@ class Judge:
         return Shift(
             series=keys[0],
             subject=series.subject,
-            last_before=timed[step.index - 1].run,
-            first_after=timed[step.index].run,
+            last_before=timed[step.left - 1].run,
+            first_after=timed[step.arrived].run,
             span=(timed[step.earliest].run, timed[step.latest].run),
             before_ms=step.before,
             after_ms=step.after,
@@ -149,10 +149,11 @@ def sudden_step(values: Sequence[float], steps: Sequence[Step], *, disturbed: bo
         return []
     steady = len(values) > LEAST_POINTS and not disturbed and night_spread(values[:-1], steps) < _STEADY
     least = _DOUBLING if steady else MOST_EXPLAINED
+    lowest_from = list(accumulate(reversed(values), min))[::-1]
     for index in range(start + 1, len(values)):
         level = statistics.median(values[max(start, index - _LEVEL) : index])
-        if min(values[index:]) > least * level:
-            return [Step(index, index, index, level, statistics.geometric_mean(values[index:]))]
+        if lowest_from[index] > least * level:
+            return [Step(index, index, index, level, statistics.geometric_mean(values[index:]), index, index)]
     return []
 
 

@@ -7,7 +7,6 @@ explains the series much better than correlated noise alone could.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ _LEAST_LEVEL, _LEAST_NEWEST = 5, 3  # points that it takes to make a level; the 
 LEAST_POINTS = _LEAST_LEVEL + _LEAST_NEWEST
 RECENT = 40  # points from which the noise of today is estimated
 _WINDOW = 7
-_SPIKE = 4.5  # standard deviations
+_SPIKE, _APART = 4.5, 2.5  # standard deviations
 _QUIETEST = 1e-3  # no series is taken to be steadier than this
 _CANDIDATE, _EVIDENCE = 9.0, 16.0  # twice the log of a likelihood ratio
 _SHORT_LIST = 10
@@ -38,6 +37,8 @@ class Step:
     latest: int
     before: float
     after: float
+    left: int  # the first point that is not of the old level
+    arrived: int  # the first that is of the new one; it is later if the change came in parts
 
 
 def find_steps(values: Sequence[float], min_effect: float = MIN_EFFECT) -> list[Step]:
@@ -48,13 +49,40 @@ def find_steps(values: Sequence[float], min_effect: float = MIN_EFFECT) -> list[
     noise = max(_QUIETEST, 1.0483 * float(np.median(np.abs(np.diff(logs)))))  # the deviation, were the noise normal
     kept, series = _without_spikes(logs, noise)
     bounds = _pruned(series, [0, *_candidates(series, 0, len(series), noise), len(series)], math.log1p(min_effect))
+    places = [0, *kept[bounds[1:-1]].tolist(), len(logs)]
+    far = max(_APART * noise, math.log1p(min_effect))
+    changes = [_change(logs, *three, far) for three in zip(places, places[1:], places[2:], strict=False)]
+    parts = np.split(series, np.searchsorted(kept, [index for _, index, _ in changes]))
+    levels = [math.exp(float(part.mean())) for part in parts]
     steps = []
-    for start, index, end in zip(bounds, bounds[1:-1], bounds[2:], strict=False):
+    for number, (left, index, arrived) in enumerate(changes):
+        start, bound, end = bounds[number : number + 3]
         gains = _gains(series, start, end)
-        near = start + 1 + np.flatnonzero(gains >= gains[index - start - 1] - _PLAUSIBLE * noise**2)
-        levels = (math.exp(float(np.mean(part))) for part in (series[start:index], series[index:end]))
-        steps.append(Step(int(kept[index]), int(kept[near[0] - 1]) + 1, int(kept[near[-1]]), *levels))
+        near = start + 1 + np.flatnonzero(gains >= gains[bound - start - 1] - _PLAUSIBLE * noise**2)
+        earliest, latest = min(left, int(kept[near[0] - 1]) + 1), max(arrived, int(kept[near[-1]]))
+        steps.append(Step(index, earliest, latest, levels[number], levels[number + 1], left, arrived))
     return steps
+
+
+def _change(logs: Series, start: int, index: int, end: int, far: float) -> tuple[int, int, int]:
+    """Give a step's `left`, `index` and `arrived`, from the points beside its boundary that are `far` off their level.
+
+    Two steps that are too close to have a level between them leave such points.
+    """
+    settled = min(index + _LEAST_LEVEL, end - _LEAST_NEWEST) if end == len(logs) else index
+    before, after = np.median(logs[start:index]), np.median(logs[settled:end])
+    sign = np.sign(after - before)
+
+    def count(distances: Series) -> int:
+        """Count the first points that are mostly far, leaving enough to make the level."""
+        votes = np.minimum(distances[: min(_WINDOW, len(distances) - _LEAST_NEWEST)], 2 * far) - far
+        return int(np.cumsum([0, *votes]).argmax())
+
+    left = index - count(sign * (logs[start:index][::-1] - before))
+    arrived = index + count(sign * (after - logs[index:end]))
+    if abs(after - before) > 2 * far and np.all(np.abs(logs[left:arrived] - after) <= far):
+        return left, left, left
+    return left, index, arrived
 
 
 def night_spread(values: Sequence[float], steps: Sequence[Step] | None = None) -> float:
@@ -114,39 +142,78 @@ def _candidates(series: Series, start: int, end: int, noise: float) -> list[int]
     return [*_candidates(series, start, index, noise), index, *_candidates(series, index, end, noise)]
 
 
-def _pruned(series: Series, bounds: list[int], least: float) -> list[int]:
+class _Fit:
+    """How well levels explain a series whose noise follows from point to point.
+
+    It works from running sums, so trying a boundary costs the same however long the series is.
+    """
+
+    def __init__(self, series: Series) -> None:
+        self.series = series = series - series.mean()
+        padded = np.pad(series, 1)
+        self._sums = np.cumsum(padded[:-1])
+        self._neighbours = np.cumsum(np.pad(padded[:-2] + padded[2:], (1, 0)))
+        self._squares = float(series @ series) + len(series) * _QUIETEST**2
+        self._products = float(series[1:] @ series[:-1])
+
+    def means(self, bounds: Series) -> Series:
+        """Give the level between each two bounds, or zero where they are equal."""
+        sums, lengths = self._sums[bounds], bounds[..., 1:] - bounds[..., :-1]
+        return np.asarray((sums[..., 1:] - sums[..., :-1]) / np.maximum(lengths, 1))
+
+    def misfits(self, bounds: Series, old: Series, new: Series) -> Series:
+        """Return minus twice the log-likelihood of the bounds, with each row of `new` in place of the stretch `old`."""
+        squares, products = self._explained(bounds[None]) - self._explained(old) + self._explained(new)
+        squares, products = self._squares - squares, self._products - products
+        follows = np.minimum(_MOST_CORRELATION, np.maximum(0.0, products / squares))
+        return np.asarray(len(self.series) * np.log(squares * (1 + follows**2) - 2 * follows * products))
+
+    def _explained(self, rows: Series) -> Series:
+        """Give what each row's levels take from the sum of squares, and from that of the products of neighbours."""
+        means, lengths, neighbours = self.means(rows), rows[:, 1:] - rows[:, :-1], self._neighbours[rows]
+        within = means * (neighbours[:, 1:] - neighbours[:, :-1] - (lengths - 1) * means)
+        across = means[:, 1:] * means[:, :-1]
+        return np.array([(lengths * means**2).sum(axis=1), within.sum(axis=1) - across.sum(axis=1)])
+
+
+def _around(bounds: Series, places: Series) -> Series:
+    """Give a row for each place, of its boundary and the two on either side. Those are all that a change there bears on."""
+    return bounds.take(places[:, None] + np.arange(-2, 3), mode="clip")
+
+
+def _pruned(series: Series, candidates: list[int], least: float) -> list[int]:
+    fit, bounds = _Fit(series), np.array(candidates)
+    unsettled = np.ones(len(bounds), bool)  # whether a neighbour has moved or gone since the boundary was placed
     while len(bounds) > 2:
-        for place in range(1, len(bounds) - 1):  # each moves to where it fits best between its neighbours
-            bounds[place] = _best_place(series, bounds, place)
-        sizes = np.abs(np.diff([series[start:end].mean() for start, end in pairwise(bounds)]))
-        if sizes.min() < least / 2:
-            del bounds[1 + int(sizes.argmin())]
-            continue
-        fit = _misfit(series, bounds)
-        evidence = np.array([_misfit(series, bounds[:n] + bounds[n + 1 :]) - fit for n in range(1, len(bounds) - 1)])
-        doubtful = (evidence < _EVIDENCE) | (sizes < least)
-        if not doubtful.any():
-            break
-        del bounds[1 + int(np.where(doubtful, evidence, np.inf).argmin())]
-    return bounds
+        for place in 1 + np.flatnonzero(unsettled[1:-1]):
+            if (best := _best_place(fit, bounds, int(place))) != bounds[place]:
+                bounds[place], unsettled[place - 1 : place + 2] = best, True
+            unsettled[place] = False
+        sizes = np.abs(np.diff(fit.means(bounds)))
+        weakest = sizes.argmin()
+        if sizes[weakest] >= least / 2:
+            rows = _around(bounds, np.arange(1, len(bounds) - 1))
+            evidence = fit.misfits(bounds, rows, rows[:, [0, 1, 3, 4]]) - fit.misfits(bounds, rows[:1], rows[:1])
+            doubtful = (evidence < _EVIDENCE) | (sizes < least)
+            if not doubtful.any():
+                break
+            weakest = np.where(doubtful, evidence, np.inf).argmin()
+        unsettled[weakest : weakest + 3] = True
+        bounds, unsettled = np.delete(bounds, weakest + 1), np.delete(unsettled, weakest + 1)
+    return [int(each) for each in bounds]
 
 
-def _best_place(series: Series, bounds: list[int], place: int) -> int:
-    """Choose where one boundary fits best. The sums of squares give a short list, and `_misfit` picks from it.
+def _best_place(fit: _Fit, bounds: Series, place: int) -> int:
+    """Choose where one boundary fits best. The sums of squares give a short list, and the misfit picks from it.
 
     Where noise is correlated, the jump itself tells more than the sums do.
     """
-    start, gains = bounds[place - 1], _gains(series, bounds[place - 1], bounds[place + 1])
-    likely = sorted(start + 1 + int(index) for index in np.argsort(-gains)[:_SHORT_LIST] if gains[index] >= 0)
-    misfits = np.array([_misfit(series, [*bounds[:place], index, *bounds[place + 1 :]]) for index in likely])
+    start, gains = bounds[place - 1], _gains(fit.series, bounds[place - 1], bounds[place + 1])
+    best = np.argsort(-gains)[:_SHORT_LIST]
+    likely = np.sort(start + 1 + best[gains[best] >= 0])
+    old = _around(bounds, np.array([place]))
+    new = old.repeat(len(likely), axis=0)
+    new[:, 2] = likely
+    misfits = fit.misfits(bounds, old, new)
     chances = np.cumsum(np.exp((misfits.min() - misfits) / 2))
-    return likely[int(np.searchsorted(chances, chances[-1] / 2))]  # the median is nearer on average than the mode
-
-
-def _misfit(series: Series, bounds: list[int]) -> float:
-    """Return minus twice the log-likelihood of these levels, with noise in which each point follows the last."""
-    lengths = np.diff(bounds)
-    rest = series - np.repeat(np.add.reduceat(series, bounds[:-1]) / lengths, lengths)
-    squares, products = float(rest @ rest) + len(rest) * _QUIETEST**2, float(rest[1:] @ rest[:-1])
-    follows = min(_MOST_CORRELATION, max(0.0, products / squares))
-    return len(rest) * math.log(squares * (1 + follows**2) - 2 * follows * products)
+    return int(likely[np.searchsorted(chances, chances[-1] / 2)])  # the median is nearer on average than the mode
