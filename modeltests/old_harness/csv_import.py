@@ -40,6 +40,9 @@ _STATUSES = {
 _FAIL_COLUMNS = ("model", "ep", "error type", "error message")
 _NO_FIGURE = ("n/a", "nan", "inf")
 _NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|average):?", re.IGNORECASE)
+_REMARKS = re.compile(r"remark|comment|note", re.IGNORECASE)
+_LIKE_A_LABEL = re.compile(r"^ort|fp\d|provider|cpu|cuda|trt|tensorrt", re.IGNORECASE)
 
 Cells = dict[tuple[str, str], dict[str, str]]  # by model and target, then by what the cell holds
 _Row = tuple[str, dict[str, str]]  # its place in the file, and its cells by their titles
@@ -65,12 +68,15 @@ def read_csv_folder(folder: Path) -> Run:
         cells.setdefault((model, target), {})[what] = text
     for place, row in (row for path in files["fail"] for row in _rows(path, *_FAIL_COLUMNS)):
         model, label, kind, message = (row[title] for title in _FAIL_COLUMNS)
+        if _TOTAL.fullmatch(model) and not _target(label):
+            continue
         if model or label:
             found = cells.setdefault((_name(place, model), _known_target(place, label)), {})
             unchecked = kind.lower() == "unchecked" and found.get("status") != "fail"
             found.update(status="unchecked" if unchecked else "fail", kind=kind.lower(), message=message)
         else:
             problem = message or kind
+    cells = _without_totals(folder, cells)
     for (model, target), found in cells.items():
         if files["status"] and "mean" in found and "status" not in found:
             raise UserError(
@@ -88,6 +94,15 @@ def read_csv_folder(folder: Path) -> Run:
     ]
     info = RunInfo(written.isoformat(), complete=not problem, problem=problem)
     return Run(info, {each.id: each for each in (host, gpu)}, results)
+
+
+def _without_totals(folder: Path, cells: Cells) -> Cells:
+    """Leave out the rows that sum up the others. One that failed may be a model of that name, and is kept."""
+    failed = {model for (model, _), found in cells.items() if found.get("status", "pass") != "pass"}
+    totals = {model for model, _ in cells if _TOTAL.fullmatch(model)} - failed
+    for name in sorted(totals):
+        log.warning("%s: the row '%s' is taken for a summary, so it is not read", folder, name)
+    return {key: found for key, found in cells.items() if key[0] not in totals}
 
 
 def _agreed(cells: Iterable[_Cell]) -> dict[tuple[str, ...], str]:
@@ -137,10 +152,24 @@ def _by_title(place: str, titles: list[str], row: list[str]) -> dict[str, str]:
 
 
 def _statuses(path: Path) -> Iterator[_Cell]:
-    for place, row in _rows(path, "model"):
-        model = _name(place, row.pop("model"))
-        for label, text in row.items():
+    if not (rows := _rows(path, "model")):
+        return
+    labels = []
+    for title in rows[0][1]:
+        if title in ("model", ""):
+            continue
+        has_statuses = any(row[title].lower() in _STATUSES for _, row in rows)
+        if _target(title) or (not _REMARKS.search(title) and (has_statuses or _LIKE_A_LABEL.search(title))):
+            labels.append(title)
+        else:
+            _warn_of_column(path, title)
+    for place, row in rows:
+        model = _name(place, row["model"])
+        for label in labels:
+            text = row[label]
             if text and text.lower() not in _STATUSES:
+                if _TOTAL.fullmatch(model):
+                    continue
                 raise UserError(f"{place}: '{text}' under {label} is no status. Write Pass or Fail, or clear the cell.")
             if text:
                 yield place, (model, _known_target(place, label), "status"), _STATUSES[text.lower()]
@@ -155,14 +184,20 @@ def _figures(path: Path) -> Iterator[_Cell]:
         if about and "gain" not in title.lower() and (target := _target(title[: about.start()].strip())):
             columns[title] = target, _FIGURES[about[0].removeprefix("peak ")]
         elif title not in ("model", "") and "gain" not in title.lower():
-            log.warning("%s: the column '%s' is not known, so it is not read", path, " ".join(title.split()))
+            _warn_of_column(path, title)
     for place, row in rows:
         model = _name(place, row["model"])
         for title, (target, what) in columns.items():
             if (text := row[title]) and text.lower() not in _NO_FIGURE:
                 if not (re.fullmatch(_NUMBER, text) and float(text) < math.inf):
+                    if _TOTAL.fullmatch(model):
+                        continue
                     raise UserError(f"{place}: '{text}' is not a number. Write it like 1234.5, or clear the cell.")
                 yield place, (model, target, what), repr(float(text))
+
+
+def _warn_of_column(path: Path, title: str) -> None:
+    log.warning("%s: the column '%s' is not known, so it is not read", path, " ".join(title.split()))
 
 
 def _name(place: str, cell: str) -> str:

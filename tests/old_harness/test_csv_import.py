@@ -43,6 +43,7 @@ def test_a_file_that_was_saved_again_reads_alike(tmp_path, status):
     [
         ({"status": STATUS.replace("Fail", "Crashed")}, "line 2: 'Crashed' under ORT-CUDAFp32"),
         ({"status": STATUS.replace("CUDA", "CUDO")}, "'ORT-CUDOFp32' is no provider"),
+        ({"status": STATUS.replace("CUDA", "CUDO").replace("Fail", "Crashed")}, "'Crashed' under ORT-CUDOFp32"),
         ({"status": STATUS.replace(",", "|")}, "no header"),
         ({"status": STATUS.replace("net,", "my,net,")}, "no column"),
         ({"status": STATUS.replace("CUDA", "CPU")}, "no column"),
@@ -56,6 +57,19 @@ def test_a_file_that_was_saved_again_reads_alike(tmp_path, status):
 def test_nothing_unknown_becomes_a_pass(tmp_path, files, words):
     with pytest.raises(UserError, match=rf"{next(iter(files))}\.csv: .*{words}"):
         read(tmp_path, **{"status": STATUS, "latency": LATENCY} | files)
+
+
+@pytest.mark.parametrize("total", ["Total,1,0,", "TOTAL:,1/1,0%,all", "Total,Pass,Pass,"])
+@pytest.mark.parametrize(("title", "remark"), [("Remarks", "failed"), ("Owner", "the vision team")])
+def test_a_row_of_totals_and_a_column_of_remarks_are_passed_over(tmp_path, total, title, remark):
+    status = f"Model,ORT-CPUFp32,ORT-CUDAFp32,{title}\nnet,Pass,Fail,{remark}\n{total}\n"
+    fail = "model,ep,error type,error message\nTotal,1,,\n"
+    found = read(tmp_path, status=status, latency=LATENCY + "Total,99,=SUM(C2)\n", fail=fail)
+    assert found == {"cpu": ("pass", 2.5), "cuda": ("error", None)} and len(read_csv_folder(tmp_path).results) == 2
+
+
+def test_a_model_named_total_keeps_its_failure(tmp_path):
+    assert read(tmp_path, status=STATUS.replace("net", "total"))["cuda"] == ("error", None)
 
 
 def test_the_parts_of_a_file_are_joined(tmp_path):
