@@ -46,6 +46,12 @@ def without_credentials(text: str) -> str:
     return _URL.sub(lambda found: shown_url(found[0]), text)
 
 
+def gist(message: str) -> list[str]:
+    """Keep the plain words of a failure's message. Its paths, numbers, codes and C++ signatures vary between builds."""
+    words = re.sub(r"\([^()]*\)| : \d+ : \w+ : ", " ", message.partition(" [expected: ")[0]).split()
+    return [word for word in (word.strip(".,:;") for word in words) if word.isalpha()]
+
+
 def counted(number: int, noun: str) -> str:
     """Write a number with its noun, such as "1 model" or "2 models"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

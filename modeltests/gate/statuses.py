@@ -1,9 +1,9 @@
 """Judge how a pair's status, its check and its answer changed between two runs."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from modeltests.common.text import gist
 from modeltests.gate.answers import changed_answer, is_wrong_as_before
 from modeltests.gate.pairing import RecordedResult, change_of
 from modeltests.gate.strength import other_tolerance, paired_checks, weaker_check
@@ -102,7 +102,7 @@ def how_it_differs(before: Result, after: Result) -> str:
     if before.status is not after.status:
         return f"it was {before.status.value}"
     if not (before.outputs and after.outputs):
-        same = _gist(before) == _gist(after) and not (before.outputs or after.outputs)
+        same = gist(before.symptom) == gist(after.symptom) and not (before.outputs or after.outputs)
         return "" if same else f"it was {before.status.value} in another way ({before.symptom})"
     if before.content != after.content:
         return ""
@@ -122,9 +122,3 @@ def _draw(result: Result, data_set: str) -> dict[str, str] | None:
 
 def _non_finite(result: Result) -> int:
     return sum(check.non_finite for check in result.outputs)
-
-
-def _gist(result: Result) -> list[str]:
-    """Keep the plain words of a message. Its paths, numbers, codes and C++ signatures vary between builds."""
-    words = re.sub(r"\([^()]*\)| : \d+ : \w+ : ", " ", result.symptom.partition(" [expected: ")[0]).split()
-    return [word for word in (word.strip(".,:;") for word in words) if word.isalpha()]

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 
 from modeltests.builds.variables import environment_changes
+from modeltests.common.text import gist
 from modeltests.history.acceptance import Accepted, id_of_mean
 from modeltests.history.means import mean_of
-from modeltests.history.records import Concern, Nights, Point, Series, Shift
+from modeltests.history.records import Concern, Nights, Point, Posted, Series, Shift
 from modeltests.history.steps import LEAST_POINTS, Step, find_steps, night_spread
 from modeltests.results import ratios
 from modeltests.results.changes import LARGE_SLOWDOWN, Effect
@@ -39,8 +40,8 @@ class Judge:
     min_effect: float
     comparisons: int
 
-    def judged(self, series: Series, keys: Sequence[int], message: str = "") -> Series:
-        """Add the shifts and concerns to a series. `keys` are its ids, and `message` is that of its last result."""
+    def judged(self, series: Series, keys: Sequence[int]) -> Series:
+        """Add the shifts and concerns to a series. `keys` are its ids."""
         timed = timed_points(series.points)
         values = [point.latency_ms or 0.0 for point in timed]
         steps = find_steps(values, self.min_effect)
@@ -48,7 +49,7 @@ class Judge:
         shifts = [self._shift(series, keys, steps[number:], timed) for number in range(len(steps))]
         if series.replaced:
             return replace(series, shifts=shifts)
-        concerns = self._gaps(series, keys[0], values, message)
+        concerns = self._gaps(series, keys[0], values)
         if not concerns and timed and (found := _doubt(values, steps, self.min_effect, self.comparisons)):
             kind, count, ratio = found
             text = str(ratio)
@@ -68,25 +69,25 @@ class Judge:
         concerns = [replace(each, reason=reasons[each.kind]) for each in concerns]
         return replace(series, shifts=shifts, concerns=concerns)
 
-    def _gaps(self, series: Series, key: int, timings: Sequence[float], message: str) -> list[Concern]:
+    def _gaps(self, series: Series, key: int, timings: Sequence[float]) -> list[Concern]:
         points, last, found = series.points, series.points[-1], []
 
         def streak(kind: str, holds: Callable[[Point], bool], text: str) -> Concern:
             first = len(points) - len(list(takewhile(holds, reversed(points))))
             before, since = points[first - 1].run if first else None, points[first].run
-            return Concern(key, series.subject, kind, before, since, (last.run if last.failed else since).number, text)
+            return Concern(key, series.subject, kind, before, since, since.number, text)
 
         def latest(kind: str, text: str) -> Concern:
             return Concern(key, series.subject, kind, None, last.run, last.run.number, text)
 
         if last.failed:
-            text = f"{last.status}: {message}" if message else last.status
-            found.append(streak("failing", lambda each: each.failed, text))
+            text = f"{last.status}: {last.message}" if last.message else last.status
+            found.append(Concern(key, series.subject, "failing", *_onset(points), last.run.number, text))
         elif last.status == Status.UNCHECKED:
-            found.append(streak("unchecked", lambda each: each.status == Status.UNCHECKED, message or last.status))
+            found.append(streak("unchecked", lambda each: each.status == Status.UNCHECKED, last.message or last.status))
         if self.nights.is_stale(last.run):
             return [*found, latest("stale", f"last result: {last.status}")]
-        if found or not timings:
+        if found or not (timings or series.earlier_ms):
             return found
         if not last.latency_ms:
             return [streak("untimed", lambda each: not each.latency_ms, f"last result: {last.status}")]
@@ -137,6 +138,34 @@ class Judge:
             if same and step.after <= level * (1 + 2 * self.min_effect):
                 return reason
         return None
+
+
+def _onset(points: Sequence[Point]) -> tuple[Posted | None, Posted]:
+    """Give the last run that did not have the last point's failure, and the first that had it.
+
+    A run that could not have shown it is neither.
+    """
+    last = first = points[-1]
+    for point in reversed(points):
+        if point.status == Status.SKIPPED or (point.status, last.status) == (Status.UNCHECKED, Status.MISMATCH):
+            continue
+        if not _fails_alike(point, last):
+            return point.run, first.run
+        first = point
+    return None, first.run
+
+
+def _fails_alike(earlier: Point, last: Point) -> bool:
+    """Say whether an earlier point has the same failure. An expected one does not store its kind, but its message."""
+    if earlier.status == Status.XFAIL:
+        if last.status == Status.MISMATCH and (earlier.tolerance_used or 0) > 1:
+            return True
+    elif earlier.status != last.status:
+        return False
+    elif last.status != Status.ERROR:
+        return True
+    before, after = (gist(each.message.partition(". Cause: ")[0]) for each in (earlier, last))
+    return before == after and last.status != Status.XPASS
 
 
 def sudden_step(values: Sequence[float], steps: Sequence[Step], *, disturbed: bool = True) -> list[Step]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -17,7 +17,7 @@ from modeltests.history.judging import Judge, timed_points
 from modeltests.history.means import Means
 from modeltests.history.records import Concern, Nights, Point, Posted, Review, Series, Shift, Subject
 from modeltests.history.steps import LEAST_POINTS
-from modeltests.results.records import Environment, Status
+from modeltests.results.records import Environment
 
 
 class History:
@@ -76,7 +76,7 @@ class History:
         for model in sorted(by_model, key=lambda model: (model[0], natural_order(model[1]))):
             points = self._points(by_model[model])
             found = [
-                judge.judged(series, keys, self._message(keys, series.points[-1]))
+                judge.judged(series, keys)
                 for alike in _joined(self._subjects, self._workloads, points)
                 for series, keys in self._series(alike, points)
             ]
@@ -92,8 +92,7 @@ class History:
             found.append((Series(self._subjects[keys[0]], merged), keys))
         for series, keys in found:
             last = night[series.points[-1].run.number]
-            later = [each for each, _ in found if night[each.points[-1].run.number] > last]
-            replaced = any(each.has_timings or not series.has_timings for each in later)
+            replaced = any(night[each.points[-1].run.number] > last for each, _ in found)
             yield replace(series, replaced=replaced, earlier_ms=self._timing_before(series, found)), keys
 
     def _timing_before(self, series: Series, alike: list[tuple[Series, list[int]]]) -> float | None:
@@ -107,7 +106,7 @@ class History:
         row, rounding, points = tables.results.c, tables.roundings.c, defaultdict(list)
         memory = func.coalesce(row.gpu_mib, row.host_mib)
         outcome = row["series", "run", "environment", "status", "failed"]
-        query = select(*outcome, row.median_ms, memory, row.tolerance_used, row.unstable, rounding.ratio)
+        query = select(*outcome, row.median_ms, memory, row.tolerance_used, row.unstable, rounding.ratio, row.message)
         query = query.outerjoin(tables.roundings, (rounding.series == row.series) & (rounding.run == row.run))
         for key, run, *rest in self._connection.execute(query.where(row.series.in_(keys))):
             points[key].append(Point(self._by_number[run], *rest))
@@ -115,14 +114,6 @@ class History:
 
     def _place(self, point: Point) -> int:
         return self.order[point.run.number]
-
-    def _message(self, keys: Sequence[int], point: Point) -> str:
-        if not point.failed and point.status != Status.UNCHECKED:
-            return ""
-        row = tables.results.c
-        query = select(row.message).where(row.series.in_(keys), row.run == point.run.number)
-        query = query.where(row.status == point.status)
-        return self._connection.scalar(query) or ""
 
 
 def _joined(

@@ -65,6 +65,7 @@ class Point(NamedTuple):
     tolerance_used: float | None
     unstable: bool
     rounding_ratio: float | None = None  # the error over what rounding explains
+    message: str = ""
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,7 @@ class _Fit:
 
 
 def _around(bounds: Series, places: Series) -> Series:
-    """Give a row for each place, of its boundary and the two on either side. Those are all that a change there bears on."""
+    """Give a row for each place, of its boundary and the two on either side: all that a change there bears on."""
     return bounds.take(places[:, None] + np.arange(-2, 3), mode="clip")
 
 

@@ -113,11 +113,14 @@ def _concern_group_text(group: ConcernGroup) -> str:
         [_model(each.subject), target_text(each.subject), each.text.partition("\n")[0][:_LONGEST_TEXT]]
         for each in group.concerns
     ]
-    return _section([title + _place(group.since)], rows)
+    lines = [title + _place(group.since)]
+    if group.kind == "failing" and group.last_before:
+        lines.append(f"  it began in {short(group.last_before)}..{short(group.since)}")
+    return _section(lines, rows)
 
 
 def _section(lines: list[str], rows: list[list[str]]) -> str:
-    more = [f"  and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
+    more = [f"  and {len(rows) - _MOST_ROWS} more, which `dashboard` lists"] if len(rows) > _MOST_ROWS else []
     return "\n".join([*lines, table([["", *row] for row in rows[:_MOST_ROWS]]), *more])
 
 

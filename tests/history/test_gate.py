@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from modeltests.common.errors import UserError
+from modeltests.history.text import render_review
 from modeltests.history.workflow import clear, review
 from modeltests.results.changes import MEAN
 from modeltests.results.records import Status
@@ -156,6 +157,60 @@ def test_a_failing_series_is_named_and_not_cleared(cli, db):
     post(db, run(result("a", 10), day=12, onnxruntime_branch="next"))
     clear(db, found := judged(db), [found.concern_groups[0].id], "the branch is closed")
     assert judged(db).counts == {"undecided": 1} and review(db, 0.02, "main").verdict(strict=True).exit_code == 5
+
+
+OUTCOMES = {
+    "pass": result("a", 10),
+    "skip": result("a", status=Status.SKIPPED),
+    "unchecked": result("a", status=Status.UNCHECKED),
+    "wrong": result("a", status=Status.MISMATCH, error=1, message="y differs"),
+    "xwrong": result("a", status=Status.XFAIL, error=1, message="z differs [expected: known]"),
+    "error": result("a", status=Status.ERROR, message="no kernel at 12"),
+    "xerror": result("a", status=Status.XFAIL, message="no kernel at 34 [expected: known]"),
+    "memory": result("a", status=Status.ERROR, message="out of memory"),
+    "xpass": result("a", status=Status.XPASS),
+}
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "before", "since"),
+    [
+        ("pass skip skip wrong", 0, 3),
+        ("pass wrong skip wrong", 0, 1),
+        ("pass unchecked wrong", 0, 2),
+        ("pass unchecked error", 1, 2),
+        ("pass xwrong xwrong wrong", 0, 1),
+        ("pass xerror error", 0, 1),
+        ("pass xerror wrong", 1, 2),
+        ("pass error wrong wrong", 1, 2),
+        ("pass memory error error", 1, 2),
+        ("pass xwrong xpass", 1, 2),
+    ],
+)
+def test_a_failure_is_dated_from_where_that_failure_began(db, outcomes, before, since):
+    post(db, *(run(OUTCOMES[word], day=day) for day, word in enumerate(outcomes.split())))
+    found = judged(db)
+    assert f"began in {commit(before)[:12]}..{commit(since)[:12]}" in render_review(found, found.verdict())
+
+
+@pytest.mark.parametrize(
+    ("gap", "after", "ranges"),
+    [(4, 16, [(23, 24), (19, 20)]), (4, 3, [(19, 24)]), (1, 16, [(19, 21)])],
+)
+def test_two_close_steps_are_two_findings_or_one_that_holds_both(db, gap, after, ranges):
+    levels = [10] * 20 + [11] * gap + [12.1] * after
+    nights(db, range(len(levels)), lambda day: {"a": levels[day]})
+    found = [(each.last_before.commit, each.first_after.commit) for each in judged(db).slowdowns]
+    assert found == [(commit(first), commit(last)) for first, last in ranges]
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(Status.MISMATCH, "failing"), (Status.UNCHECKED, "unchecked"), (Status.PASS, "untimed")]
+)
+def test_a_model_that_was_exported_again_is_replaced_even_if_it_has_no_timing(db, status, kind):
+    post(db, *(run(result("a", 10, content="old"), day=day) for day in range(10)))
+    post(db, run(result("a", status=status, content="new"), day=10))
+    assert kinds(judged(db)) == {(kind, "a")}
 
 
 def test_a_replaced_model_is_left_out_and_its_successor_is_judged_in_time(db):
