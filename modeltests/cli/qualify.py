@@ -12,7 +12,8 @@ from modeltests.cli.refusal import named_output
 from modeltests.common.errors import UserError
 from modeltests.common.files import absolute
 from modeltests.common.text import printable
-from modeltests.gate.qualify import as_json, qualify, write_verdict
+from modeltests.gate.files import as_json, as_text, write_verdict
+from modeltests.gate.qualify import qualify
 from modeltests.model_pair import text as candidate
 from modeltests.model_pair.files import models_as_json, write_models
 from modeltests.model_pair.metrics.requirements import METRICS
@@ -25,10 +26,8 @@ from modeltests.model_pair.options import (
     settings_for,
 )
 from modeltests.model_pair.qualify import qualify_models
-from modeltests.reports.changes import render
 from modeltests.reports.wording import UNUSED, unused_files
 from modeltests.results.folder import QUALIFICATION_PAGE
-from modeltests.results.verdict import GO
 from modeltests.runner.output import qualifying
 
 log = logging.getLogger(__name__)
@@ -89,11 +88,10 @@ def _qualify_on_suites(arguments: argparse.Namespace) -> tuple[int, str, str]:
     builds = (arguments.base, arguments.new)
     settings = with_runtime_for(builds, options.given(arguments), settings)
     found = qualify(suites, builds, settings, arguments.output, options.program(), settings.min_effect)
-    comparison = found.comparison
-    write_verdict(comparison, arguments.output)
+    write_verdict(found, arguments.output)
     if found.new.run.unused:
         log.warning("%s", "\n  ".join([UNUSED, *unused_files(found.new)]))
-    return comparison.exit_code, as_json(comparison), render(comparison, GO)
+    return found.comparison.exit_code, as_json(found.comparison), as_text(found)
 
 
 def _qualify_by_metrics(arguments: argparse.Namespace) -> tuple[int, str, str]:

@@ -1,6 +1,5 @@
 """`modeltests qualify`: run a suite on two builds, and say go or no-go."""
 
-import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,9 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modeltests.builds.build import Build
-from modeltests.common.codec import encode
 from modeltests.common.errors import Interrupted, UserError
-from modeltests.common.files import write_atomically
 from modeltests.gate.builds import open_pools, with_its_provider
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure
@@ -18,14 +15,11 @@ from modeltests.gate.interleaved import CPU_MIN_EFFECT, GPU_MIN_EFFECT, Contende
 from modeltests.gate.latency import LatencyVerdict
 from modeltests.gate.pairing import paired
 from modeltests.options.settings import RERUN_FOLDER, Settings
-from modeltests.reports import markdown
-from modeltests.reports.html.pages import page
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
-from modeltests.results.folder import QUALIFICATION, QUALIFICATION_PAGE, SUMMARY, ResultFolder
+from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Result, Timing
-from modeltests.results.run import FORMAT, Run
-from modeltests.results.verdict import GO
+from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.collector import Command
 from modeltests.runner.output import SIDES, publish, record_problem
@@ -166,17 +160,3 @@ def _time(
     for run, own in zip(runs, timings, strict=True):
         run.results = [replace(result, timing=own.get(result.key)) for result in run.results]
     return measured
-
-
-def as_json(comparison: Comparison) -> str:
-    """Return the text of qualify.json."""
-    return json.dumps({"format": FORMAT, "go": not comparison.exit_code, **encode(comparison)}, indent=1)
-
-
-def write_verdict(comparison: Comparison, folder: Path) -> None:
-    """Write the page, the summary and the JSON."""
-    verdict = replace(comparison.verdict, headlines=GO)
-    html = page(QUALIFICATION_PAGE, Path(__file__).with_name("templates"), comparison=comparison, verdict=verdict)
-    write_atomically(folder / QUALIFICATION_PAGE, html)
-    write_atomically(folder / SUMMARY, markdown.render_comparison(comparison, verdict))
-    write_atomically(folder / QUALIFICATION, as_json(comparison).encode())

@@ -17,13 +17,12 @@ from modeltests.model_pair.metrics.requirements import NEED_LABELS
 from modeltests.model_pair.metrics.tallies import Tally
 from modeltests.model_pair.models import BASE, NEW, Side, SideFailed, claim, find_decoders, sameness, set_up
 from modeltests.model_pair.options import OwnMetrics, QualifyRequest
-from modeltests.model_pair.records import SPEEDUP, DifferingSample, ModelQualification, Requirement
+from modeltests.model_pair.records import DifferingSample, ModelQualification, ModelSide, Requirement
 from modeltests.model_pair.repair.advice import advise
 from modeltests.model_pair.repair.workflow import Repairing
 from modeltests.model_pair.samples import sources
 from modeltests.model_pair.totals import Totals, Worst
 from modeltests.options.settings import Settings
-from modeltests.reports.wording import figure
 from modeltests.suites.data.data_sets import Signature
 from modeltests.suites.data.npz import LABELS
 from modeltests.worker.parent.pool import Pool
@@ -64,7 +63,7 @@ def compare(
     base, new = map(runner.shown, (BASE, NEW))
     found = ModelQualification(base, new, source.place, not (request.samples or request.text), requirements=required)
     found.unchecked += sameness(sides)
-    latencies: Sequence[float | None] = (None, None)
+    latencies: dict[str | None, tuple[float, float]] = {}  # by the phase, if the models are decoders
     try:
         totals = _gather(found, runner, source, sides, request.own)
         found.differing = [_with_passage(each, vocabulary) if vocabulary else each.shown for each in totals.worst]
@@ -80,21 +79,22 @@ def compare(
             requests = [seen.session for seen in runner.opened.values()]
             for name in speedups:
                 timing = speed.Speedup(sides, requests, name)
-                before, after = _time(found, name, timing, totals)
-                if name == SPEEDUP:
-                    latencies = before, after
-                else:
-                    found.notes.append(f"the {timing.what} goes from {figure(before)} to {figure(after)} ms")
+                latencies[timing.phase] = _time(found, name, timing, totals)
         if found.exit_code is ExitCode.FAILED and not request.repair:
             advise(found, sides, totals, request)
     except SideFailed as failure:
         (found.failures if failure.side == NEW else found.unchecked).append(str(failure))
         if found.drawn:
             found.notes.append("drawn inputs may not suit these models: give --samples, or set sizes with --dim")
-    found.base, found.new = (replace(runner.shown(side), latency_ms=latencies[side]) for side in (BASE, NEW))
+    found.base, found.new = (_with_times(runner.shown(side), side, latencies) for side in (BASE, NEW))
     found.unchecked += runner.unchecked
     found.notes += source.notes + runner.warnings
     return found
+
+
+def _with_times(shown: ModelSide, side: int, latencies: Mapping[str | None, tuple[float, float]]) -> ModelSide:
+    own = {phase: both[side] for phase, both in latencies.items()}
+    return replace(shown, latency_ms=own.get(None), phases_ms={phase: ms for phase, ms in own.items() if phase})
 
 
 def _vocabulary(request: QualifyRequest) -> Vocabulary | None:

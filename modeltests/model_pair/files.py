@@ -24,7 +24,6 @@ def models_as_json(found: ModelQualification) -> str:
 def write_models(found: ModelQualification, folder: Path) -> None:
     """Write the page, the summary and the JSON for two models."""
     lines = candidate.problems(found) + candidate.notes(found) + candidate.sides(found)
-    lines += [f"{words}: {text}" for words, text in repairs.to_paste(found).items()]
     html = page(
         PAGE,
         Path(__file__).with_name("templates"),
@@ -34,5 +33,6 @@ def write_models(found: ModelQualification, folder: Path) -> None:
         verdict=found.verdict,
     )
     write_atomically(folder / PAGE, html)
-    write_atomically(folder / SUMMARY, markdown.render_tables(found.verdict.line, lines, candidate.tables(found)))
+    summary = markdown.render_tables(found.verdict.line, lines, candidate.tables(found), candidate.next_steps(found))
+    write_atomically(folder / SUMMARY, summary)
     write_atomically(folder / QUALIFICATION, models_as_json(found).encode())

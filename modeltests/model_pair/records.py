@@ -64,6 +64,7 @@ class ModelSide:
     build: str | None = None  # if two builds are compared
     emulated: bool = False  # whether its answers came from an emulation of FP16, which its target would not compute in
     kept_in_fp32: list[str] = field(default_factory=list)  # the nodes that its conversion to FP16 had to leave
+    phases_ms: dict[str, float] = field(default_factory=dict)  # of a decoder: its prefill, and each step of decoding
 
 
 @dataclass(frozen=True)

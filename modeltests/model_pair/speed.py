@@ -56,8 +56,8 @@ class Speedup:
 
     def __init__(self, sides: Sequence[Side], requests: Sequence[SessionRequest], name: str = SPEEDUP) -> None:
         self._sides, self._requests, self._settings = sides, requests, sides[NEW].settings
-        self._phase, self.what = _TIMED[name]
-        self.meaning = f"the base's {self.what} over {sides[NEW].name}'s, timed in turns"
+        self.phase, what = _TIMED[name]
+        self.meaning = f"the base's {what} over {sides[NEW].name}'s, timed in turns"
         self._ratios: list[float] = []
         self._latencies: list[list[float]] = []
         self._looks = 1
@@ -105,7 +105,7 @@ class Speedup:
                     replace(request, takes_turns=True),
                     inputs,
                     warm_up,
-                    phase=self._phase,
+                    phase=self.phase,
                     prompt=_prompt(self._sides, sample),
                 )
                 players.append(Player(session, task, checked=False))  # the stream has judged its answers

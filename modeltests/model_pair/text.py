@@ -5,7 +5,10 @@ import math
 from modeltests.common.text import counted
 from modeltests.model_pair.records import Metric, ModelQualification, ModelSide, Requirement
 from modeltests.model_pair.repair import text as repairs
+from modeltests.reports.changes import steps_in_words
+from modeltests.reports.speed import PHASE_UNITS
 from modeltests.reports.wording import figure, paragraphs, percent_error, table
+from modeltests.results.records import DECODE
 
 REQUIREMENTS, METRICS = "Requirements", "Metrics"
 SAMPLES, OPERATORS = "Samples that differ most", "Operators that differ"
@@ -36,6 +39,28 @@ def notes(found: ModelQualification) -> list[str]:
     return list(map(_sentence, found.notes + advice + repairs.lines(found)))
 
 
+def next_steps(found: ModelQualification) -> dict[str, str]:
+    """Say what to do about a no-go, and how to keep a repair. A step may come with a text to paste."""
+    steps, failed = [], [each for each in found.requirements if each.holds is False]
+    if found.failures or not all(each.is_on_speed for each in failed):
+        steps.append(_for_wrong_answers(found))
+    if any(each.is_on_speed for each in failed):
+        where = f'Look for added or unfused nodes under "{OPERATORS}", or try' if found.operators else "Try"
+        steps.append(f"The new {found.subject} is too slow. {where} another target with -e.")
+    return dict.fromkeys(steps, "") | repairs.to_paste(found)
+
+
+def speeds(found: ModelQualification) -> list[tuple[str, str, float, float]]:
+    """List what was timed, each with its unit and the figures of the two sides."""
+    base, new = found.base, found.new
+    if base.latency_ms and new.latency_ms:
+        return [("Latency", "ms", base.latency_ms, new.latency_ms)]
+    return [
+        (phase.capitalize(), PHASE_UNITS[phase], _felt(phase, ms), _felt(phase, new.phases_ms[phase]))
+        for phase, ms in base.phases_ms.items()
+    ]
+
+
 def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
     """Give each table that has any rows under its heading, with its header first."""
     decided = [
@@ -45,9 +70,9 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
     samples = [[each.name, percent_error(each.error), each.what] for each in found.differing]
     every = {
         REQUIREMENTS: [["Requirement", "Verdict", "Why"], *decided],
+        **repairs.tables(found),
         METRICS: [["Metric", "Value", "95% interval", "Meaning"], *metrics],
         SAMPLES: [["Sample", "Error", "Change"], *samples],
-        **repairs.tables(found),
         OPERATORS: _operators(found),
     }
     return {heading: rows for heading, rows in every.items() if rows[1:]}
@@ -62,10 +87,25 @@ def render(found: ModelQualification) -> str:
         more = f"\nThe page has {left_out} more." if left_out > 0 else ""
         brief.append(f"{OPERATORS}:\n{table(rows[: 1 + _OPERATORS_ON_THE_CONSOLE])}{more}")
     brief += [f"{heading}:\n{table(rows)}" for heading, rows in repairs.tables(found).items()]
-    brief += [f"{heading}:\n{text}" for heading, text in repairs.to_paste(found).items()]
+    brief.append(steps_in_words(next_steps(found)))
     metrics = table([row[:-1] for row in every.get(METRICS, [])])
     remarks, verdict = "\n".join(notes(found) + problems(found)), found.verdict.line
     return paragraphs("\n".join(sides(found)), metrics, *brief, table(every.get(REQUIREMENTS, [])), remarks, verdict)
+
+
+def _for_wrong_answers(found: ModelQualification) -> str:
+    if found.new.build:
+        return "Keep the base build. To learn which build is right, qualify without --samples, --text and --require."
+    if found.repair:
+        return "Quantise or convert less of the model, or require less."
+    if found.repair_command:
+        return "Keep more of the new model in higher precision."
+    return "Find where the two models part: modeltests explain NEW.onnx --against BASE.onnx names the first wrong node."
+
+
+def _felt(phase: str, ms: float) -> float:
+    """Give a phase's time in its unit of PHASE_UNITS."""
+    return 1000 / ms if phase == DECODE else ms
 
 
 def _operators(found: ModelQualification) -> list[list[str]]:
@@ -79,6 +119,7 @@ def _operators(found: ModelQualification) -> list[list[str]]:
 
 def _side(side: ModelSide) -> str:
     latency = f", {figure(side.latency_ms)} ms" if side.latency_ms else ""
+    latency += "".join(f", {figure(_felt(phase, ms))} {PHASE_UNITS[phase]}" for phase, ms in side.phases_ms.items())
     counts = ", ".join(f"{counted(count, 'node')} on {name}" for name, count in side.placement.items())
     placement = f" ({counts})" if len(side.placement) > 1 else ""
     build = f" with {side.build}" if side.build else ""

@@ -2,12 +2,10 @@
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import replace
 
 from modeltests.common.text import counted
 from modeltests.reports.wording import figure, paragraphs, table
 from modeltests.results.changes import MEAN, Change, Comparison, NodeGroup, Profile
-from modeltests.results.verdict import GATE, Outcome
 
 _MOST_CHANGES, _LONGEST = 100, 400
 PROFILE_HEADER = ["Slower", "Name", "Base, ms", "New, ms", "Added, ms"]
@@ -28,13 +26,18 @@ def listed(comparison: Comparison) -> list[tuple[str, str, Change]]:
     return rows + [("not worse", each.case, each) for each in comparison.unchanged if each.kind == MEAN]
 
 
-def render(comparison: Comparison, headlines: Mapping[Outcome, str] = GATE) -> str:
+def render(comparison: Comparison) -> str:
     """Return the whole text of a comparison, which ends with its verdict."""
-    return paragraphs(details(comparison), replace(comparison.verdict, headlines=headlines).line)
+    return paragraphs(details(comparison, "the output of --json"), comparison.verdict.line)
 
 
-def details(comparison: Comparison) -> str:
-    """Write all but the verdict: the two builds, the changes, and what is known of each one's cause."""
+def steps_in_words(steps: Mapping[str, str]) -> str:
+    """Write what to do next. A text to paste has a line of its own."""
+    return "\n".join(f"{words}:\n{text}" if text else words for words, text in steps.items())
+
+
+def details(comparison: Comparison, whole: str = "report.html") -> str:
+    """Write all but the verdict: the two builds, the changes, and each one's cause. `whole` has every change."""
     every = listed(comparison)
     shown = every[:_MOST_CHANGES]
     rows = [
@@ -43,7 +46,7 @@ def details(comparison: Comparison) -> str:
     ]
     changed = table(rows)
     if more := len(every) - len(shown):
-        changed += f"\n{more} more are in the JSON."
+        changed += f"\n{more} more are in {whole}."
     return paragraphs(
         "\n".join([*(f"base: {each}" for each in comparison.base), *(f"new:  {each}" for each in comparison.new)]),
         changed,

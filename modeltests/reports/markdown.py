@@ -37,15 +37,20 @@ def render(run: Run) -> bytes:
     return _document(run.verdict.line, sections)
 
 
-def render_comparison(comparison: Comparison, verdict: Verdict) -> bytes:
+def render_comparison(comparison: Comparison, verdict: Verdict, steps: dict[str, str]) -> bytes:
     """Return the summary of two builds."""
-    return _document(verdict.line, _against(comparison))
+    return _document(verdict.line, [*_against(comparison, "qualify.html"), *_next_steps(steps)])
 
 
-def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]]) -> bytes:
+def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]], steps: dict[str, str]) -> bytes:
     """Return a summary of a list and of tables under their headings. The first row of each is its header."""
     sections = [f"### {_escaped(heading)}\n\n{_table(rows[0], rows[1:])}" for heading, rows in tables.items()]
-    return _document(title, [_bullets(lines), *sections])
+    return _document(title, [_bullets(lines), *_next_steps(steps), *sections])
+
+
+def _next_steps(steps: dict[str, str]) -> list[str]:
+    lines = [f"{words}: {text}" if text else words for words, text in steps.items()]
+    return ["### What to do next", _bullets(lines)] if steps else []
 
 
 def _document(title: str, sections: list[str]) -> bytes:
@@ -88,7 +93,7 @@ def _cell(result: Result) -> str:
     return result.status.value
 
 
-def _against(comparison: Comparison) -> list[str]:
+def _against(comparison: Comparison, page: str = "report.html") -> list[str]:
     """Write the sections that say what changed, and what got slower."""
     builds = [*(f"Base: {each}" for each in comparison.base), *(f"New: {each}" for each in comparison.new)]
     every = changes.listed(comparison)
@@ -99,7 +104,7 @@ def _against(comparison: Comparison) -> list[str]:
     ]
     sections = [_bullets(builds), _table(["Verdict", "Model", "Target", "Change"], rows) or "Nothing changed."]
     if more := len(every) - len(shown):
-        sections.append(f"{more} more are in the JSON.")
+        sections.append(f"{more} more are in {page}.")
     slower = [(name, each.target, each.profile) for _, name, each in shown if each.profile]
     for name, target, profile in slower[:_MOST_PROFILES]:
         sections += [
@@ -109,7 +114,10 @@ def _against(comparison: Comparison) -> list[str]:
         ]
     steady = [[each.case, each.target, each.text] for each in comparison.unchanged if each.kind == LATENCY]
     title = f"{counted(len(steady), 'timing')} not worse"
-    return [*sections, _folded(title, _table(["Model", "Target", "Latency"], steady[:_MOST_ROWS]))]
+    table = _table(["Model", "Target", "Latency"], steady[:_MOST_ROWS])
+    if more := len(steady[_MOST_ROWS:]):
+        table += f"\n\n{more} more are in {page}."
+    return [*sections, _folded(title, table)]
 
 
 def _folded(title: str, content: str) -> str:

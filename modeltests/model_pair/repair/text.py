@@ -8,7 +8,7 @@ from modeltests.model_pair.repair.records import Search, Trial
 from modeltests.reports.html.charts import frame_for, text_at
 from modeltests.reports.wording import figure, percent_error
 
-_MOST_NAMED = 4  # nodes in a row; the setting has them all
+_MOST_NAMED = 4  # nodes in a row; qualify.json has them all
 
 
 def lines(found: ModelQualification) -> list[str]:
@@ -64,21 +64,25 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
 
 
 def chart(found: ModelQualification, search: Search) -> Markup:
-    """Plot the first required metric against the share of products that stay in low precision."""
-    requirement = next((each for each in found.requirements if each.metric in search.trials[0].values), None)
-    if not requirement:
+    """Plot a required metric against the number of restored nodes. It is the first that the candidate misses."""
+    first = search.trials[0].values
+    aims = [each for each in found.requirements if each.metric in first]
+    if not aims:
         return Markup()
+    requirement = min(aims, key=lambda each: (value := first[each.metric]) is not None and each.is_met_by(value))
     known = [(each, value) for each in search.trials if (value := each.values.get(requirement.metric)) is not None]
-    frame = frame_for([requirement.limit, *(value for _, value in known)], 101, 28, 226)
-    spots = [(frame.x(100 * each.kept / max(1, search.products)), frame.y(value)) for each, value in known]
+    most = max(len(each.nodes) for each in search.trials)
+    frame = frame_for([requirement.limit, *(value for _, value in known)], most + 1, 40, 226)
+    spots = [(frame.x(len(each.nodes)), frame.y(value)) for each, value in known]
     limit = frame.y(requirement.limit)
     parts = [frame.line(spots), f'<line class="limit" x2="100%" y1="{limit}" y2="{limit}"/>']
-    parts.append(text_at(1, limit + 14, str(requirement), "start"))
+    parts.append(text_at(5, limit - 5, f"required: {requirement}", "start"))
     for (trial, value), (x, y) in zip(known, spots, strict=True):
-        title = escape(f"{_kept(trial, search)}: {value:.4g}")
-        radius = 6 if trial == search.chosen else 3
-        parts.append(f'<circle cx="{x}%" cy="{y}" r="{radius}"><title>{title}</title></circle>')
-    return frame.svg(f"{requirement.metric} by the share of products in low precision", ("0%", "100%"), parts)
+        title, is_chosen = escape(f"{_kept(trial, search)}: {value:.4g}"), found.repair and trial == search.chosen
+        parts.append(f'<circle cx="{x}%" cy="{y}" r="{6 if is_chosen else 4}"><title>{title}</title></circle>')
+        if is_chosen:
+            parts.append(text_at(x, y - 11, "chosen", "end" if x > 50 else "start"))
+    return frame.svg(requirement.metric, ("the candidate", f"{counted(most, 'node')} restored"), parts)
 
 
 def _kept(trial: Trial, search: Search) -> str:
@@ -86,5 +90,5 @@ def _kept(trial: Trial, search: Search) -> str:
 
 
 def _some(nodes: list[str]) -> str:
-    more = f" and {len(nodes) - _MOST_NAMED} more" if len(nodes) > _MOST_NAMED else ""
+    more = f" and {len(nodes) - _MOST_NAMED} more in qualify.json" if len(nodes) > _MOST_NAMED else ""
     return ", ".join(nodes[:_MOST_NAMED]) + more
