@@ -98,8 +98,10 @@ def _for_wrong_answers(found: ModelQualification) -> str:
         return "Keep the base build. To learn which build is right, qualify without --samples, --text and --require."
     if found.repair:
         return "Quantise or convert less of the model, or require less."
+    if found.search:
+        return "Keep the nodes that it helped to restore in the base's precision."
     if found.repair_command:
-        return "Keep more of the new model in higher precision."
+        return "Keep more of the new model in the base's precision."
     return "Find where the two models part: modeltests explain NEW.onnx --against BASE.onnx names the first wrong node."
 
 

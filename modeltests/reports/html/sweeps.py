@@ -37,7 +37,7 @@ class Sweep:
         parts, labelled = [], -math.inf
         for size, x in places.items():
             if size == sizes[-1] or min(x - labelled, places[sizes[-1]] - x) >= 70 / _MOST_LABELS:
-                parts.append(text_at(x, frame.height - 4, str(size)))
+                parts.append(text_at(x, frame.height - 4, str(size), "end" if size == sizes[-1] else "middle"))
                 labelled = x
         for target, line in self.lines.items():
             number, points = targets.index(target) % len(MARKS), sorted(line.items())
