@@ -50,12 +50,8 @@ def test_an_fp16_overflow_is_diagnosed_and_traced_to_its_node(cli, suite):
     (listed := suite / "list.json").write_text(json.dumps([entry]))
     assert "Cause: FP16 overflowed" in cli.validate(listed, targets="cuda-fp16").result("port")["message"]
     found = json.loads(cli("explain", listed, "-e", "cuda-fp16", "--json").out)
-    assert (found["cause"], found["node"], found["op_type"], found["sub_model_nodes"]) == (
-        "overflow",
-        "square",
-        "Mul",
-        1,
-    )
+    assert (found["cause"], found["node"], found["op_type"]) == ("overflow", "square", "Mul")
+    assert found["sub_model_nodes"] == 2  # alone, the node's FP16 output is infinite on the CPU too
     assert "non-finite" in cli(program=shlex.split(found["reproduce"])).out
 
 

@@ -42,7 +42,7 @@ def selftest(
         run_suites([str(suite)], chosen, ResultFolder(folder / "result"), lambda _: [], done := Run(), quiet=True)
         for result in done.results:
             note(result, (folder / "result" / result.log).read_text(errors="replace") if result.log else "")
-        return done.results
+        return [result for result in done.results if not result.only_times]
 
     def classifier(most_batch: int = 4, case: str = "right", *, timed: bool = False, keep: bool = True) -> list[Result]:
         shapes = zip(provider.shape_options, (1, 1, most_batch), strict=False)
