@@ -20,6 +20,7 @@ import pytest
 from modeltests.containers import checks
 from modeltests.containers.recipe import PARSER_REPOSITORY
 from tests.old_harness.test_old_interface import HEADERS, old_list, tables
+from tests.runner.test_full_disk import passes_in
 from tests.support import custom_ops, models, readme
 from tests.support.apt import write_index
 from tests.support.builds import slower_wheel
@@ -567,6 +568,23 @@ def test_a_build_that_fails_or_is_interrupted_cleans_up(cli, image, suite, tmp_p
     assert not docker("images", "-q", name) and ("BUILD_JOBS=N" in done.err) == (code == 3)
     with tarfile.open(next(cli.home.glob("cache/**/ccache.tar"))) as kept:
         assert any(re.fullmatch(r"ccache/./.+R", entry) for entry in kept.getnames())
+
+
+def test_a_failed_build_keeps_the_earlier_results_and_publishes_none_of_them(cli, image, wheel, suite):
+    quick = ["-m", models.good(suite), "--mode", "validate"]
+    good = run(cli, image, *quick).data
+    folders = [cli.folder, cli.home / "Artifact/result/group"]
+    text = (ROOT / "dockerfiles/Dockerfile.cpu").read_text()
+    (broken := cli.home / "Dockerfile.broken").write_text(re.sub(r"(?m)^FROM .*", r"\g<0>\nRUN exit 1", text))
+    failed_build = ["modeltests-test-broken", *quick, "--dockerfile", broken, "--wheel", wheel, *BASE]
+    for words, code in ((failed_build, 3), ([image, "-m", suite / "typo"], 2)):
+        done = run(cli, *words)
+        assert (done.code, done.data["results"], artifacts(cli)["results"]) == (code, [], []), done.text
+        assert all(not passes_in(folder) and read_results(folder / ".earlier") == good for folder in folders)
+        assert not (folders[1] / "journal.jsonl").exists()
+    done = run(cli, image, *quick, "--resume")
+    assert (done.code, done.data["run"]["reused"], artifacts(cli)) == (0, 1, done.data)
+    assert (folders[1] / "journal.jsonl").exists() and not any((folder / ".earlier").exists() for folder in folders)
 
 
 @pytest.fixture
