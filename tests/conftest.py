@@ -21,6 +21,18 @@ settings.load_profile("seeded")
 
 SLOW_FIXTURES = {"browser", "cli", "python_with", "server", "site"}
 QUICK_END_TO_END = ("test_a_planted_fault_gives_its_status", "test_an_example_prints_what_its_page_shows[tutorial]")
+# These run many short commands, and fork them. In all other tests each command is a new process, as a user's is.
+FORKING = (
+    "debug/test_reproduction.py",
+    "debug/test_tolerances.py",
+    "docker/test_pipelines.py",
+    "history/",
+    "options/test_project_file.py",
+    "runner/test_output_folders.py",
+    "runner/test_sharded_runs.py",
+    "runner/test_variants.py",
+    "runner/test_verdicts.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
@@ -49,8 +61,8 @@ def same_locale():
 
 
 @pytest.fixture
-def cli(tmp_path):
-    command = Command(tmp_path / "home")
+def cli(tmp_path, request):
+    command = Command(tmp_path / "home", forks=request.node.nodeid.removeprefix("tests/").startswith(FORKING))
     yield command
     for process in command.started:
         if process.poll() is None:

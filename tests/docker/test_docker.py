@@ -418,7 +418,9 @@ def test_the_azure_job_fans_out_merges_and_misses_no_shard(cli, image, suite, tm
     assert failed == {"Merge partner-models": 2} and "Post to the dashboard" not in ran
 
 
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("number", "code"), [pytest.param(signal.SIGINT, 130, marks=pytest.mark.slow), (signal.SIGTERM, 143)]
+)
 def test_a_signal_stops_this_container_only_and_keeps_partial_results(cli, image, suite, number, code):
     models.good(suite / "a")
     models.endless(suite / "b")
@@ -666,9 +668,9 @@ def test_bisect_finds_a_planted_commit_through_images_past_one_that_does_not_bui
 
 
 def test_a_release_stands_in_for_the_source_build(cli, image, suite, name):
-    done = run(cli, name, "-m", models.good(suite), "--release", "1.22.1", "--dockerfile", "Dockerfile.cpu", *BASE)
+    done = run(cli, name, "-m", models.good(suite), "--release", "1.26.0", "--dockerfile", "Dockerfile.cpu", *BASE)
     assert done.code == 0, done.text
-    assert [environment["onnxruntime"] for environment in done.data["environments"].values()] == ["1.22.1"]
+    assert [environment["onnxruntime"] for environment in done.data["environments"].values()] == ["1.26.0"]
     other = run(cli, name, "-m", suite, "--release", "1.23.2")
     assert other.code == 2 and "--rebuild" in other.err and other.statuses == {}
     assert [each["status"] for each in read_results(other.folder / ".earlier")["results"]] == ["pass"]

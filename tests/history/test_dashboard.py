@@ -107,7 +107,9 @@ def test_a_models_page_marks_what_is_unstable_and_draws_no_speed_up_in_red(brows
     assert red[0] > red[1] and green[1] > green[0]
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark"), (390, "light")])
+@pytest.mark.parametrize(
+    ("width", "scheme"), [(1280, "light"), (390, "dark"), pytest.param(390, "light", marks=pytest.mark.slow)]
+)
 def test_every_page_fits_and_is_legible(browser, site, width, scheme):
     for path in site.parent.rglob("*.html"):
         with opened(browser, path, viewport={"width": width, "height": 800}, color_scheme=scheme) as page:

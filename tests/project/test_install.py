@@ -63,7 +63,7 @@ def bare(tmp_path_factory):
 
 def test_with_no_runtime_the_cpu_wheel_is_set_up_once_and_always_named(cli, bare, suite):
     program = [bare / "bin/modeltests"]
-    done = cli("run", "-t", 3, "-o", "first", program=program)
+    done = cli("run", "-k", "cnn*", "-t", 3, "-o", "first", program=program)
     assert done.code == 0 and "being set up in the cache" in done.err and "Collecting" not in done.text, done.text
     assert (runtimes(bare), runtimes(cli.home / "cache")) == ([], ["onnxruntime"])
 

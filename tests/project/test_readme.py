@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.network, pytest.mark.no_gpu]
 
 
 def test_the_first_command_validates_and_times_the_built_in_models(cli):
-    done = readme.execute(cli, readme.RUN)
+    done = readme.execute(cli, readme.RUN, "-k cnn-classifier")  # test_verdicts.py times them all, but briefly
     assert done.code == 0 and all(result["timing"] for result in done.data["results"]), done.text
     assert "cpu works" in readme.execute(cli, readme.DOCTOR).out
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.forked import can_fork, run_forked
+
 ROOT = Path(__file__).parents[2]
 _SCRIPT = Path(sys.executable).with_name("modeltests")
 PROGRAM = [str(_SCRIPT)] if _SCRIPT.exists() else [sys.executable, "-m", "modeltests"]
@@ -49,9 +51,10 @@ class Outcome:
 
 
 class Command:
-    """Runs in its own folder, with its own temporary folder and cache."""
+    """Runs in its own folder, with its own temporary folder and cache. One that `forks` does so where it can."""
 
-    def __init__(self, home):
+    def __init__(self, home, forks=False):
+        self.forks = forks
         self.home, self.scratch, self.folder = home, home / "tmp", home / "result"
         self.scratch.mkdir(parents=True, exist_ok=True)
         self.env = {**os.environ, "TMPDIR": str(self.scratch), "XDG_CACHE_HOME": str(home / "cache")}
@@ -63,7 +66,7 @@ class Command:
         process = subprocess.Popen(
             [*map(str, program), *map(str, arguments)],
             cwd=self.home,
-            env=self.env | {name: str(value) for name, value in (env or {}).items()},
+            env=self._variables(env),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -74,11 +77,12 @@ class Command:
 
     def finish(self, process):
         out, err = process.communicate(timeout=900)
-        assert "Traceback" not in out + err, out + err
-        return Outcome(process.returncode, out, err, self.folder)
+        return self._outcome(process.returncode, out, err)
 
-    def __call__(self, *arguments, **options):
-        return self.finish(self.start(*arguments, **options))
+    def __call__(self, *arguments, env=None, **options):
+        if self.forks and not options and can_fork(variables := self._variables(env)):
+            return self._outcome(*run_forked([PROGRAM[0], *map(str, arguments)], self.home, variables))
+        return self.finish(self.start(*arguments, env=env, **options))
 
     def validate(self, *arguments, targets="cpu", **options):
         return self("run", *arguments, "-e", targets, "--mode", "validate", **options)
@@ -86,6 +90,13 @@ class Command:
     def journalled(self):
         journal = self.folder / "journal.jsonl"
         return journal.read_bytes().count(b"\n") if journal.exists() else 0
+
+    def _variables(self, more):
+        return self.env | {name: str(value) for name, value in (more or {}).items()}
+
+    def _outcome(self, code, out, err):
+        assert "Traceback" not in out + err, out + err
+        return Outcome(code, out, err, self.folder)
 
 
 def wait_for(condition, seconds=120):
