@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from markupsafe import Markup, escape
 
 from modeltests.history.records import Point, Series
+from modeltests.history.sizes import speed, unit
 from modeltests.history.text import change_text, short
 from modeltests.reports.html.charts import BOTTOM, frame_for, text_at
 
@@ -12,7 +13,8 @@ from modeltests.reports.html.charts import BOTTOM, frame_for, text_at
 def latency_chart(series: Series, link: str) -> Markup:
     """Draw the timings, failures and steps. Each point leads to `link` plus its run's number."""
     points, places = series.points, {point.run.number: index for index, point in enumerate(series.points)}
-    timed = [(index, point, point.latency_ms) for index, point in enumerate(points) if point.latency_ms]
+    subject, units = series.subject, unit(series.subject)
+    timed = [(index, point, speed(subject, point.latency_ms)) for index, point in enumerate(points) if point.latency_ms]
     frame = frame_for([value for _, _, value in timed], len(points), 46, 226)
     spots = [(frame.x(index), frame.y(value)) for index, _, value in timed]
     parts, bottom = [frame.line(spots)], frame.height - BOTTOM
@@ -28,7 +30,7 @@ def latency_chart(series: Series, link: str) -> Markup:
     radius = 3 if len(points) < 120 else 2
     for (_, point, value), (x, y) in zip(timed, spots, strict=True):
         kind, note = (' class="unstable"', ", unstable") if point.unstable else ("", "")
-        parts.append(linked(point, f'<circle{kind} cx="{x}%" cy="{y}" r="{radius}"/>', f"{value:.4g} ms{note}"))
+        parts.append(linked(point, f'<circle{kind} cx="{x}%" cy="{y}" r="{radius}"/>', f"{value:.4g} {units}{note}"))
     for index, point in enumerate(points):
         if point.status != "pass":
             sign, kind = ("✕", "bad") if point.failed else ("–", "other")  # noqa: RUF001
@@ -36,7 +38,8 @@ def latency_chart(series: Series, link: str) -> Markup:
                 sign = "?"
             mark = text_at(frame.x(index), bottom - 2, sign, kind=kind)
             parts.append(linked(point, mark, point.status))
-    return frame.svg("Median latency, ms" if timed else "Never timed", _dates(points), parts, role="group")
+    label = "Median latency, ms" if units == "ms" else f"Median, {units}"
+    return frame.svg(label if timed else "Never timed", _dates(points), parts, role="group")
 
 
 def small_chart(series: Series, label: str, value_of: Callable[[Point], float | None]) -> Markup:

@@ -6,13 +6,15 @@ from operator import attrgetter
 from pathlib import Path
 from urllib.parse import quote
 
+from modeltests.common.ci_commands import shell_line
 from modeltests.common.codec import digest
 from modeltests.common.files import write_atomically
 from modeltests.common.text import shown_url
-from modeltests.history import charts
+from modeltests.history import charts, sizes
 from modeltests.history import text as words
 from modeltests.history.records import Posted, Review, Series, Subject
 from modeltests.reports.html.pages import page
+from modeltests.reports.html.sweeps import MARKS
 from modeltests.results.folder import is_ours, refuse_foreign
 
 COMMIT_URL = "https://github.com/microsoft/onnxruntime/commit/{commit}"
@@ -48,8 +50,9 @@ class Dashboard:
         self._latest: dict[tuple[str, ...], _Latest] = {}
         self._means = ""  # the page of the geometric means, if there is one
         worded = (words.short, words.target_text, words.stored_variant, words.change_text, words.reasons)
+        worded_speeds = (words.levels_text, sizes.speed, sizes.unit)
         self._shared = {
-            **{function.__name__: function for function in worded},
+            **{function.__name__: function for function in (*worded, *worded_speeds)},
             "titles": words.TITLES,
             "concern_words": words.CONCERN_WORDS,
             "page_of": _file,
@@ -85,18 +88,24 @@ class Dashboard:
             row = self._latest.setdefault(key, _Latest(subject, {}))
             row.by_device[subject.device] = replace(series, points=series.points[-1:])
 
-    def write_index(self, review: Review) -> int:
-        """Write the index and the list of runs, and return the number of models."""
+    def write_index(self, review: Review, flags: Sequence[str]) -> int:
+        """Write the index and the list of runs, and return the number of models. `history` needs `flags` to agree."""
         rows = sorted(self._latest.values(), key=attrgetter("urgency"), reverse=True)
         devices = sorted({device for row in rows for device in row.by_device})
         write_atomically(self._folder / "runs.html", self._page("runs.html", runs=self._runs[::-1]))
-        top = {"verdict": review.verdict(), "means": self._means}
+        top = {"verdict": review.verdict(), "means": self._means, "flags": shell_line(flags), **self._sweeps()}
         index = self._page("index.html", review=review, **top, rows=rows, devices=devices, runs=self._runs)
         write_atomically(self._folder / "index.html", index)
         for path in set(self._folder.glob(f"{_MODELS}/{'[0-9a-f]' * 12}.html")) - self._written:
             if is_ours(path):
                 path.unlink()
         return len(self._written) - bool(self._means)
+
+    def _sweeps(self) -> dict[str, object]:
+        latest = (series for row in self._latest.values() for series in row.by_device.values())
+        sweeps = sizes.latest_sweeps(latest, words.target_text)
+        lines = sorted({line for sweep in sweeps for line in sweep.lines})
+        return {"sweeps": sweeps, "lines": lines, "marks": MARKS}
 
     def _page(self, template: str, **values: object) -> bytes:
         return page(template, _TEMPLATES, **values, **self._shared)

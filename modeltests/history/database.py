@@ -18,6 +18,7 @@ from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE, address
 _PATIENCE_S = 300  # for another post to finish
 # A scheme, USER:PASSWORD@, or USER@HOST/. Such text is no file's name, and is never shown.
 _MISTYPED_URL = re.compile(r"^(mysql|mariadb|sqlite)(\+\w+)?(:|//)|:.*@|^[^/]*@.*/", re.IGNORECASE)
+_HARMLESS_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")  # each names a file
 _FORMS = (
     f"--db and {URL_VARIABLE} take a file, sqlite:///FILE, or mysql://USER@HOST/DATABASE. Write it as one of these."
 )
@@ -54,6 +55,15 @@ def writing(engine: Engine) -> Iterator[Connection]:
     with engine.begin() as connection:
         connection.execute(tables.version.update().values(version=tables.version.c.version))
         yield connection
+
+
+def shown_address(address: str) -> str:
+    """Write a database's address as --db takes it, with no password."""
+    url = _url(address)
+    if url.drivername == "sqlite":
+        return str(url.database)
+    options = {key: value for key, value in url.query.items() if key in _HARMLESS_OPTIONS}
+    return URL.create("mysql", url.username, None, url.host, url.port, url.database, options).render_as_string()
 
 
 def _url(address: str) -> URL:

@@ -7,7 +7,9 @@ from typing import Any
 
 from modeltests.common.text import counted
 from modeltests.history.records import ConcernGroup, Posted, Review, Shift, ShiftGroup, Subject
+from modeltests.history.sizes import phase_of, speed, unit
 from modeltests.reports.wording import paragraphs, table
+from modeltests.results.records import DECODE
 from modeltests.results.verdict import Verdict
 
 _MOST_ROWS, _LONGEST_TEXT = 10, 160
@@ -67,7 +69,16 @@ def target_text(subject: Subject) -> str:
 
 def change_text(shift: Shift) -> str:
     """Give the size of a shift in percent, or from a doubling on in times."""
-    return f"{shift.change + 1:.3g} times" if 1 <= shift.change < 998 else f"{shift.change:+.1%}"
+    size = f"{shift.change + 1:.3g} times" if 1 <= shift.change < 998 else f"{shift.change:+.1%}"
+    if phase_of(shift.subject) == DECODE:  # its speed is shown as a rate, which goes the other way
+        return f"{size} in time"
+    return size
+
+
+def levels_text(shift: Shift) -> str:
+    """Give the speeds before and after a shift."""
+    before, after = (speed(shift.subject, ms) for ms in (shift.before_ms, shift.after_ms))
+    return f"{_digits(before)} to {_digits(after)} {unit(shift.subject)}"
 
 
 def reasons(group: ShiftGroup) -> str:
@@ -97,7 +108,7 @@ def shift_group_text(group: ShiftGroup) -> str:
     rows = [
         [
             f"{each.change:+.1%}",
-            f"{each.before_ms:.4g} to {each.after_ms:.4g} ms",
+            levels_text(each),
             f"{_model(each.subject)} of {each.models} models" if each.models else _model(each.subject),
             target_text(each.subject),
         ]
@@ -122,6 +133,10 @@ def _concern_group_text(group: ConcernGroup) -> str:
 def _section(lines: list[str], rows: list[list[str]]) -> str:
     more = [f"  and {len(rows) - _MOST_ROWS} more, which `dashboard` lists"] if len(rows) > _MOST_ROWS else []
     return "\n".join([*lines, table([["", *row] for row in rows[:_MOST_ROWS]]), *more])
+
+
+def _digits(value: float) -> str:
+    return f"{value:.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def _place(run: Posted) -> str:

@@ -7,10 +7,12 @@ from pathlib import Path
 from modeltests.common.errors import UserError
 from modeltests.history import acceptance, posting
 from modeltests.history.dashboard import Dashboard
-from modeltests.history.database import open_history, writing
+from modeltests.history.database import open_history, shown_address, writing
+from modeltests.history.location import address_of
 from modeltests.history.posting import Origin
 from modeltests.history.reading import History
 from modeltests.history.records import ConcernGroup, Review, ShiftGroup
+from modeltests.history.steps import MIN_EFFECT
 from modeltests.old_harness.csv_import import csv_files, read_csv_folder
 from modeltests.options.settings import RERUN_FOLDER
 from modeltests.results.folder import QUALIFICATION, RESULTS, ResultFolder
@@ -99,4 +101,11 @@ def write_dashboard(
     with open_history(database) as engine, engine.connect() as connection, ResultFolder(folder).claimed():
         history = History(connection, min_effect, stale_after)
         site = Dashboard(folder, [run for run in history.runs if branch in (None, run.branch)], commit_url)
-        return site.write_index(history.review(branch, site.add_model))
+        flags = ["--db", shown_address(address_of(database))]
+        if branch is not None:
+            flags += ["--branch", branch]
+        if min_effect != MIN_EFFECT:
+            flags += ["--min-effect", f"{100 * min_effect:g}%"]
+        if stale_after:
+            flags += ["--stale-after", f"{stale_after:g}"]
+        return site.write_index(history.review(branch, site.add_model), flags)

@@ -1,6 +1,7 @@
 """The dashboard, in Chromium, at the widths of a desktop and of a phone."""
 
 import re
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,7 @@ from modeltests.history.workflow import clear, review, write_dashboard
 from modeltests.results.folder import ResultFolder
 from modeltests.results.records import Status
 from tests.history.test_database import NASTY, post
-from tests.support.browser import chromium, contrast, opened
+from tests.support.browser import PHONE, assert_legible, chromium, contrast, opened
 from tests.support.command import ROOT
 from tests.support.runs import commit, result, run
 
@@ -119,6 +120,38 @@ def test_every_page_fits_and_is_legible(browser, site, width, scheme):
             assert min(heights, default=12) >= 12 and '{"' not in page.inner_text("body")
             if path == site:
                 assert min(contrast(page, f".status{kind}") for kind in (".bad", ".good", ".plain")) >= 4.5
+
+
+def test_phases_sizes_unchecked_answers_and_long_findings_can_be_read_and_acted_on(browser, cli):
+    def night(day):
+        slower = 1.25 if day >= 6 else 1
+        phases = [
+            replace(result("llm", ms * size * slower), variant={"dims": {"length": size}, "phase": phase})
+            for size in (1, 2)
+            for phase, ms in (("prefill", 100), ("decode", 20))
+        ]
+        vague = [result(f"vague{n}", status=Status.UNCHECKED) for n in range(52 if day == 9 else 0)]
+        return run(*phases, *vague, day=day)
+
+    post(db := str(cli.home / "my history.db"), *map(night, range(10)))
+    write_dashboard(db, 0.1, cli.home / "site", COMMIT_URL)
+    with opened(browser, cli.home / "site/index.html", viewport=PHONE, color_scheme="dark") as page:
+        assert "50 to 40 tokens a second" in page.inner_text("[id$=open]")
+        assert "250 ms to the first token" in page.inner_text("#latest")
+        assert page.locator("#sizes tbody td").all_inner_texts() == ["40.0", "20.0", "125", "250"]
+        colour = page.eval_on_selector("#latest [data-name^=vague] .status", "each => getComputedStyle(each).color")
+        red, green, blue = map(int, re.findall(r"\d+", colour))
+        assert red > green > 1.5 * blue
+
+        for summary in page.locator("[id$=unchecked] summary").all():
+            assert not page.is_visible("#findings a:text-is('vague51')")
+            summary.press("Enter")
+        assert page.is_visible("#findings a:text-is('vague51')")
+        assert_legible(page)
+        command = shlex.split(page.inner_text("[id$=open] pre"))
+        page.press("#latest a:text-is('llm [length=1, decode]')", "Enter")
+        page.wait_for_selector("svg[aria-label='Median, tokens a second']")
+    assert cli(*command[1:]).out == "Accepted 1 finding\n" and not review(db, 0.1, None).slowdowns
 
 
 @pytest.mark.parametrize("width", [1280, 390])

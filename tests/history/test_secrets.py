@@ -8,7 +8,7 @@ import pytest
 from modeltests.common.errors import UserError
 from modeltests.gate.comparison import compare_runs
 from modeltests.history.dashboard import COMMIT_URL
-from modeltests.history.database import open_history
+from modeltests.history.database import PASSWORD_VARIABLE, open_history, shown_address
 from modeltests.history.workflow import review, write_dashboard
 from modeltests.reports import changes
 from modeltests.reports.wording import describe
@@ -36,6 +36,13 @@ def test_a_post_and_its_dashboard_keep_only_what_is_harmless(cli):
     site, database = content(cli.home / "site"), content(cli.home / "h.db")
     assert SECRET not in site + database and '"OMP_NUM_THREADS": "16"' in database
     assert f'href="{build}"' in site and f'href="https://example.com/{commit(0)}"' in site
+
+
+def test_the_address_in_a_pages_command_has_no_password(monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, SECRET)
+    for user in ("ci", f"ci:{SECRET}"):
+        address = f"mariadb://{user}@db.invalid:3307/perf?password={SECRET}&ssl_ca=ca.pem"
+        assert shown_address(address) == "mysql://ci@db.invalid:3307/perf?ssl_ca=ca.pem"
 
 
 def test_version_3_opens_whole_but_for_its_secrets(tmp_path):
