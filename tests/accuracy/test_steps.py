@@ -69,9 +69,6 @@ def stepped(tmp_path_factory):
     genai_decoder(suite / "runtime-buffer")
     for name in ("lstm", "runtime-state"):
         streaming_lstm(suite / name)
-    model = onnx.load(path := optimum_decoder(suite / "unknown-input"))
-    model.graph.input.append(helper.make_tensor_value_info("temperature", onnx.TensorProto.FLOAT, [1]))
-    onnx.save(model, path)
     fault = plant(cli.home / "fault", WRONG_RUNTIME)
     return cli, cli.validate(suite, env=fault), fault
 
@@ -83,12 +80,6 @@ def test_a_sound_model_passes_in_every_way_that_it_allows(stepped, name):
     assert result["status"] == "pass", done.text
     assert (result["stepped"]["ways"], result["stepped"]["steps"]) == (SOUND[name], 32)
     assert f"stepped: {name} on cpu: a " in done.out
-
-
-def test_a_decoder_that_cannot_be_stepped_says_so(stepped):
-    _, done, _ = stepped
-    assert "only single calls were checked" in str(done.result("unknown-input")["warnings"]), done.text
-    assert done.result("plain")["warnings"] == []
 
 
 @pytest.mark.parametrize("name", WRONG)

@@ -26,7 +26,9 @@ WRONG_BELOW = """
 
 
 def test_a_decoder_passes_says_what_was_drawn_and_fails_once_its_table_is_wiped_after_recording(cli, suite):
-    models.write_case(suite, model := with_weights(DECODER, words=(500, 8), places=(64, 8)))
+    models.write_case(
+        suite, model := with_weights(DECODER.replace(", float[] present", ""), words=(500, 8), places=(64, 8))
+    )
     done = cli.validate(suite, "--deep")
     drawn = done.result("suite")["drawn"]
     assert done.code == 0 and drawn["notes"] == [] and "indices into 500 rows" in done.out

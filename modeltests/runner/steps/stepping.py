@@ -27,13 +27,12 @@ from modeltests.runner.pair_session import PairSession
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
 from modeltests.runner.steps.state import RunningTest
-from modeltests.suites.model_file import port_names
-from modeltests.suites.state.finding import find_state
-from modeltests.suites.state.names import paired_by_name
+from modeltests.suites.state.finding import find_state, why_not_driven
 from modeltests.worker.parent.retries import Retries
 from modeltests.worker.tasks import BUDGET_S, Check, Reference
 
 _REMEDY = 'If it has no state, say "state": false in a model list.'
+_UNDRIVEN_REMEDY = 'In a model list, name its pairs with `state`, or accept single calls with "state": false.'
 
 
 @dataclass(frozen=True)
@@ -68,21 +67,13 @@ def has_state(pair: Pair) -> bool:
 def check_steps(test: RunningTest, references: References, check: Check) -> str:
     """Step a model that has state. Raises TaskFailed for a wrong step, and returns why one could pass, if it could."""
     if not has_state(test.pair):
-        _warn_of_unused_state(test)
-        return ""
+        why = why_not_driven(test.pair.case.plain_model, test.pair.case.state)
+        return why and f"it was not stepped, since {why}. {_UNDRIVEN_REMEDY}"
     found = step_through(test, references, calibrated=bool(check.calibration))
     test.record(stepped=found.stepped, outputs=test.result.outputs + found.wrong, causes=found.causes)
     if found.wrong:
         raise TaskFailed(Status.MISMATCH, found.message())
     return found.unchecked
-
-
-def _warn_of_unused_state(test: RunningTest) -> None:
-    """Warn if inputs that are named as state were drawn at random, since the model cannot be stepped."""
-    case = test.pair.case
-    if not case.data_sets and case.state is None and (pairs := paired_by_name(*port_names(case.plain_model))):
-        unchecked = "it cannot be stepped, so only single calls were checked"
-        test.warn([f"'{min(pairs)}' looks like state, but {unchecked}. Give it test data with a real state"])
 
 
 def with_wrong_step(test: RunningTest, references: References, failure: TaskFailed) -> TaskFailed:
@@ -101,7 +92,7 @@ def with_wrong_step(test: RunningTest, references: References, failure: TaskFail
 def answer_of(session: PairSession, folder: Path) -> StepAnswer:
     """Compute the right outputs of a pair's steps into a folder. Raises TaskFailed."""
     pair = session.pair
-    inputs = StepInputs(pair.case.plain_model, pair.draws, pair.case.data_sets)
+    inputs = StepInputs(pair.case.plain_model, replace(pair.draws, state=pair.case.state), pair.case.data_sets)
     return session.call_on_cpu(AnswerSteps(inputs, folder, min(BUDGET_S, session.timeout_s / 4)))
 
 

@@ -69,7 +69,7 @@ def _at(value: Any, place: str, kind: type) -> Any:
             raise ValueError(f"'{key}' must be inside an object in {{ }}")
         if (value := value.get(key)) is None:
             return None
-    if type(value) is not kind or (kind is int and value < 0):
+    if type(value) is not kind or (isinstance(value, int) and value < 0):
         wanted = _KINDS[kind]
         raise ValueError(f"{place} must be {wanted}, and is {json.dumps(value)[:80]}")
     return value

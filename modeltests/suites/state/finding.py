@@ -1,5 +1,6 @@
 """Find a model's state. A model that plainly has none costs only a look at its bytes."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from modeltests.suites.state.stateful import Stateful
 
 RECURRENT = ("GRU", "LSTM", "RNN")
+_OF_A_CACHE = re.compile("(past|cache).*(key|value|kv)|(key|value|kv).*(past|cache)", re.IGNORECASE)
 
 
 def find_state(model: Path, named: Mapping[str, str] | None = None) -> "Stateful | None":
@@ -20,6 +22,17 @@ def find_state(model: Path, named: Mapping[str, str] | None = None) -> "Stateful
 
     `named` has a model list's output for each input, in place of those that are derived. If empty, there is no state.
     """
+    found = _state_or_reason(model, named)
+    return None if isinstance(found, str) else found
+
+
+def why_not_driven(model: Path, named: Mapping[str, str] | None = None) -> str:
+    """Say why we cannot drive a model's cache. Return "" if we can, or it has none. Raises CaseError."""
+    found = _state_or_reason(model, named)
+    return found if isinstance(found, str) else ""
+
+
+def _state_or_reason(model: Path, named: Mapping[str, str] | None) -> "Stateful | str | None":
     if named == {} or not model.is_file() or (named is None and model_file.surely_has_one_output(model)):
         return None
     pairs, status = tuple((named or {}).items()), model.stat()
@@ -44,7 +57,7 @@ def _sibling(model: Path) -> Path:
 @lru_cache(maxsize=16)  # a run asks once for each target, size and step
 def _found(
     model: Path, first: Path, named: tuple[tuple[str, str], ...], config: Config, _version: object
-) -> "Stateful | None":
+) -> "Stateful | str | None":
     inputs, outputs = model_file.port_names(model)
     pairs = paired_by_name(inputs, outputs)
     if first != model:
@@ -54,7 +67,7 @@ def _found(
         else:  # it is another export of the model, and makes no cache for this one
             first = model
     pairs |= {name: output for name, output in config.pairs if name in inputs and output in outputs}
-    if not (named or pairs or model_file.may_have_operator(model, RECURRENT)):
+    if not (named or pairs or any(map(_OF_A_CACHE.search, inputs)) or model_file.may_have_operator(model, RECURRENT)):
         return None
     from modeltests.suites.state.reading import read_state  # it imports onnx, and most planning does without
 

@@ -35,8 +35,13 @@ _FOLLOW_THE_CACHE = (Kind.MASK, Kind.POSITION, Kind.LENGTH, Kind.SWITCH)
 _FIRST_STATE = 5  # a recurrent node's input `initial_h`, which `initial_c` follows, as `Y_c` follows its output 1
 
 
-def read_state(path: Path, first: Path, pairs: dict[str, str], config: Config, *, is_named: bool) -> Stateful | None:
-    """Describe the state that these pairs of an input and an output make. Raises CaseError for a wrong named pair."""
+def read_state(
+    path: Path, first: Path, pairs: dict[str, str], config: Config, *, is_named: bool
+) -> Stateful | str | None:
+    """Describe the state that these pairs of an input and an output make, or say why a cache cannot be driven.
+
+    Raises CaseError for a wrong named pair.
+    """
     model = Drawer(model_file.load(path, weights=False))
     opener = model if first == path else Drawer(model_file.load(first, weights=False))
     inputs = {port.name: port for port in model.ports}
@@ -48,6 +53,8 @@ def read_state(path: Path, first: Path, pairs: dict[str, str], config: Config, *
         pairs = {name: output for name, output in pairs.items() if _fits(inputs[name], outputs[output])}
     crossed = [name for name, role in model.roles.items() if role.kind is Kind.CROSS_CACHE]
     others = [port for port in model.ports if port.name not in (*pairs, *crossed)]
+    if not is_named and (unfed := _unfed_cache(model, others)):
+        return f"no output is known to feed its cache '{unfed}'"
     if not pairs or not (others or is_named):
         return None
     shapes = model.sizes(Scale()).shapes
@@ -66,7 +73,21 @@ def read_state(path: Path, first: Path, pairs: dict[str, str], config: Config, *
     if is_named:
         cause = f"its state grows, and it is no decoder for which '{tied[0]}' can be made to follow"
         raise CaseError(f"its list entry has a `state`, but {cause}. Remove the key.")
-    return None
+    if not model.uses.has_weights:
+        return None
+    usual = dict(config.usual_names)
+    if unknown := next((port.name for port in others if not _feed(model, port, usual)), None):
+        return f"it has a cache, but what its input '{unknown}' holds at each step is not known"
+    return "it has a cache, but no one input takes any number of tokens"
+
+
+def _unfed_cache(model: Drawer, unpaired: list[onnx.ValueInfoProto]) -> str:
+    """Name an input that is a cache of heads, if the model has weights and may give such a cache back."""
+    shapes = [dims_of(port.type) for port in model.model.graph.output]
+    if len(shapes) < 2 or not model.uses.has_weights or not any(dims is None or len(dims) > 3 for dims in shapes):
+        return ""
+    caches = (port for port in unpaired if model.roles[port.name].kind is Kind.CACHE)
+    return next((port.name for port in caches if len(dims_of(port.type) or ()) > 3), "")
 
 
 def _require_pairs(
@@ -161,22 +182,24 @@ def _ports(model: Drawer, state: set[str], usual: dict[str, str]) -> tuple[Port,
     """Describe the inputs that are no state, or none of them if one is unknown."""
     ports = []
     for port in (port for port in model.ports if port.name not in state):
-        name, dims = usual.get(port.name, port.name).lower(), dims_of(port.type)
-        if dims is None:
+        if not (feed := _feed(model, port, usual)):
             return ()
-        suited = [
-            feed
-            for pattern, feed, whole, ranks in _FEEDS
-            if re.search(pattern, name) and whole in (None, is_whole(port)) and len(dims) in ranks
-        ]
-        if not suited and model.roles[port.name].kind is Kind.INDEX and len(dims) == 2:
-            suited = [Feed.TOKENS]
-        if not suited:
-            return ()
-        if suited[0] in (Feed.EMBEDDINGS, Feed.ENCODED):
+        dims = dims_of(port.type) or []
+        if feed in (Feed.EMBEDDINGS, Feed.ENCODED):
             dims[-1] = dims[-1] or model.sizes(Scale()).shapes[port.name][-1]
-        ports.append(Port(port.name, suited[0], dtype_of(port.type), tuple(dims)))
+        ports.append(Port(port.name, feed, dtype_of(port.type), tuple(dims)))
     return tuple(ports)
+
+
+def _feed(model: Drawer, port: onnx.ValueInfoProto, usual: dict[str, str]) -> Feed | None:
+    """Say what an input of a decoder holds, if that is known."""
+    name, dims = usual.get(port.name, port.name).lower(), dims_of(port.type)
+    if dims is None:
+        return None
+    for pattern, feed, whole, ranks in _FEEDS:
+        if re.search(pattern, name) and whole in (None, is_whole(port)) and len(dims) in ranks:
+            return feed
+    return Feed.TOKENS if model.roles[port.name].kind is Kind.INDEX and len(dims) == 2 else None
 
 
 def _is_for_later_tokens(model: Drawer, logits: onnx.ValueInfoProto) -> bool:
