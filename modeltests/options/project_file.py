@@ -4,6 +4,7 @@ import logging
 import os
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,11 +75,14 @@ def with_project_file(keywords: Mapping[str, object], taken: Collection[str] = K
     merged = kept | given
     try:
         suites, output = (_parsed(key, merged.pop(key, KEYS[key].default)) for key in ("suites", "output"))
-        return Choices(settings_from(merged, downloads="mirror" in taken), suites, output, path)
+        settings = settings_from(merged, downloads="mirror" in taken)
     except UserError as error:
         if not kept:
             raise
         raise type(error)(f"{error} These options came from {path}: {', '.join(kept)}.") from None
+    if "dim" in kept and (settings.filtered or ("suites" in table and "suites" in given)):
+        settings = replace(settings, spare_dims=True)
+    return Choices(settings, suites, output, path)
 
 
 def _parsed(key: str, value: object, place: str = "") -> Any:

@@ -259,6 +259,7 @@ class Settings:
         shards=True,
     )
     rule_names_checked: bool = False  # no option: set by a caller that has held rules and --dim against all its suites
+    spare_dims: bool = False  # no option: the project file's `dim` may be meant for models that are not selected
     timed_later: bool = False  # no option: set by a caller that times the results of an untimed run itself
 
     @property

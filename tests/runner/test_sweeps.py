@@ -128,3 +128,9 @@ def test_a_decoders_phases_flow_like_other_results_and_one_failure_is_one(cli, s
     slower = against_it(slow_decoding)
     assert _judged(slower, "good", None, slowdown=True, phase="decode").verdict == BAD
     assert _judged(slower, "good", None, slowdown=True, phase="prefill").verdict != BAD
+
+
+def test_a_dim_of_the_project_file_may_be_for_models_that_are_not_selected(cli):
+    (project := cli.home / "sizes.toml").write_text('dim = ["seq=16"]')
+    assert cli("list", "builtin", "--config", project, "-k", "text-decoder").code == 0
+    assert cli("list", "builtin", "--dim", "seq=16", "-k", "text-decoder").code == 2
