@@ -2,31 +2,33 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
 
 from modeltests.accuracy.fp16.emulation import first_overflow
+from modeltests.accuracy.steps.answers import on_the_cpu
+from modeltests.accuracy.steps.script import Call, by_file, in_types_of
 from modeltests.backends.session import Placement, Session, SessionRequest
 from modeltests.common.errors import CaseError
 from modeltests.model_pair import true_fp16
 from modeltests.model_pair.samples import batches
 from modeltests.model_pair.samples.batches import Batch
-from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch
+from modeltests.model_pair.tasks import FindOverflow, OpenedStream, OpenStream, RunBatch, RunSteps
 from modeltests.suites.data.data_sets import Signature, read_signature
 from modeltests.suites.data.values import converted
+from modeltests.suites.state.draws import STEPS
 from modeltests.suites.state.finding import find_state
-from modeltests.suites.state.loop import Loop
+from modeltests.suites.state.loop import Loop, Run
 from modeltests.suites.state.stateful import Stateful
 from modeltests.worker.opening import open_for
 from modeltests.worker.tasks import Progress
 
 _PROFILED_RUNS = 4  # a profile leaves out the first three
-_STEPS = 32
 Values = dict[str, Any]
 
 _held: list[tuple[Session, Signature, OpenStream]] = []
@@ -69,7 +71,12 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
     progress(f"running {opened.session.model} on {task.name}")
     samples = feeds(batches.read(task.inputs), signature, opened.input_names, opened.decoder)
     if opened.decoder and (decoder := find_state(opened.decoder)):
-        logits = [_logits(session, signature, decoder, each[decoder.tokens], task.in_steps) for each in samples]
+        outputs = [port.name for port in signature.outputs]
+
+        def run(_: Path, inputs: Values) -> Values:
+            return dict(zip(outputs, session.run(inputs), strict=True))
+
+        logits = [_logits(run, decoder, each[decoder.tokens], task.in_steps) for each in samples]
         batches.write(task.outputs, {decoder.logits: batches.column(logits)})
         return
     answers = [session.run(each) for each in samples]
@@ -80,12 +87,39 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
     batches.write(task.outputs, columns)
 
 
-def _logits(session: Session, signature: Signature, decoder: Stateful, tokens: Any, in_steps: bool) -> Any:
+def run_steps(task: RunSteps, progress: Progress) -> None:
+    """Open each of the decoder's files, and run the tokens both ways."""
+    progress(f"running {task.session.model} token by token")
+    decoder = find_state(task.decoder)
+    assert decoder
+    tokens = np.tile(task.tokens, (decoder.fixed_batch or 1, 1))
+
+    def open_file(file: Path) -> Call:
+        model = task.session.model if file == task.decoder else file
+        request = replace(task.session, model=model, scratch=Path(mkdtemp(dir=task.outputs.parent)), shares_cores=True)
+        return in_types_of(model, open_for(request, read_signature(model), lambda: calls_to(file)).session.run)
+
+    def calls_to(file: Path) -> list[tuple[str, Values]]:  # for a provider that builds an engine to fit
+        calls, cpu = [], on_the_cpu(task.outputs.parent)
+
+        def recorded(called: Path, inputs: Values) -> Mapping[str, Any]:
+            if called == file:
+                calls.append(("a step", inputs))
+            return cpu(called, inputs)
+
+        both_ways(recorded)
+        return calls
+
+    def both_ways(run: Run) -> list[Any]:
+        return [_logits(run, decoder, tokens, in_steps)[0] for in_steps in (False, True)]
+
+    at_once, in_steps = both_ways(by_file(open_file))
+    batches.write(task.outputs, {"at_once": at_once[-len(in_steps) :], "in_steps": in_steps})
+
+
+def _logits(run: Run, decoder: Stateful, tokens: Any, in_steps: bool) -> Any:
     """Give the logits at each position that has a next token, or in steps at the last of them. The cache stays here."""
     loop, length = Loop(decoder), tokens.shape[1]
-
-    def run(_: Path, inputs: Values) -> Values:
-        return dict(zip((port.name for port in signature.outputs), session.run(inputs), strict=True))
 
     def step(part: Any) -> Any:
         logits = _as_tensor(loop.step(run, part)[decoder.logits], decoder.logits)
@@ -95,7 +129,7 @@ def _logits(session: Session, signature: Signature, decoder: Stateful, tokens: A
 
     if not in_steps:
         return step(tokens)[:, :-1]
-    prompt = max(length - 1 - _STEPS, math.ceil(length / 4))
+    prompt = max(length - 1 - STEPS, math.ceil(length / 4))
     step(tokens[:, :prompt])
     return np.concatenate([step(tokens[:, at : at + 1]) for at in range(prompt, length - 1)], axis=1)
 

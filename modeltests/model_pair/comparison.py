@@ -68,6 +68,9 @@ def compare(
         totals = _gather(found, runner, source, sides, request.own)
         found.differing = [_with_passage(each, vocabulary) if vocabulary else each.shown for each in totals.worst]
         _judge(found, totals.tallies, totals.scorer.meanings)
+        requests = [seen.session for seen in runner.opened.values()]
+        if not sides[NEW].decoder:
+            steps.judge_on_seeded_tokens(found, sides, request.models, requests)
         if not found.failures:
             found.unchecked += blind_spots.reasons(found.requirements, totals, found.subject)
             found.notes += blind_spots.what_few_show(found.requirements, totals, found.subject)
@@ -76,7 +79,6 @@ def compare(
         found.operators = operators.differing(sides, runner.opened)
         found.notes += operators.unfused(sides)
         if sides[NEW].settings.timed:
-            requests = [seen.session for seen in runner.opened.values()]
             for name in speedups:
                 timing = speed.Speedup(sides, requests, name)
                 latencies[timing.phase] = _time(found, name, timing, totals)

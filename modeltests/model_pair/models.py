@@ -149,7 +149,7 @@ def set_up(
         inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
         outputs = _matched("outputs", base.outputs, new.outputs, models, notes)
         _check_inputs(base.inputs, {port.name: port for port in new.inputs}, inputs, models)
-        if find_state(models[NEW]):
+        if (state := find_state(models[NEW])) and not state.is_decoder:
             notes.append(
                 "the model has state, and each sample is one call: `modeltests run` checks and times its steps"
             )

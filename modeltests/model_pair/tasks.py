@@ -56,3 +56,15 @@ class FindOverflow(Task[str]):
     input_names: dict[str, str]
     folder: Path
     decoder: Path | None = None
+
+
+@dataclass(frozen=True)
+class RunSteps(Task[None]):
+    """Write a decoder's logits for the last of these tokens, `at_once` and `in_steps`."""
+
+    handler = "modeltests.model_pair.batch_worker:run_steps"
+    reply = type(None)
+    session: SessionRequest
+    decoder: Path  # the file that describes it, of which the session may run a copy
+    tokens: list[int]
+    outputs: Path
