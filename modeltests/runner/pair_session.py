@@ -15,7 +15,7 @@ from modeltests.runner.calibrations import Calibrations, is_needed
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.references import References
 from modeltests.worker.parent.pool import Need, Pool
-from modeltests.worker.tasks import Check, ConvertToFp16, Keep, Reference, Reply, Task
+from modeltests.worker.tasks import Check, ConvertToFp16, Keep, Reference, Reply, RequireFp16, Task
 
 _GRAPH_OPTIONS = {key for provider in PROVIDERS.values() for key in provider.graph_options}  # a timing mode sets them
 
@@ -35,6 +35,7 @@ class PairSession:
         self.timeout_s = pair.decision.timeout or settings.timeout_s
         self.log: list[str] = []  # what its workers printed
         self.warnings: list[str] = []  # about the conversion of its model
+        self._has_seen_fp16 = False  # in the model that its list gives for that
 
     def plain_request(self) -> SessionRequest:
         """Describe a session on the model as it is stored."""
@@ -58,6 +59,9 @@ class PairSession:
     def convert(self, data_sets: Sequence[Path] | None = None) -> Conversion | None:
         """Convert the model to FP16 once, if the target needs that, so that it suits these inputs or a run's own."""
         pair = self.pair
+        if pair.fp16_case and not self._has_seen_fp16:
+            self.warnings = self.warnings + self.call_on_cpu(RequireFp16(pair.fp16_case.model))
+            self._has_seen_fp16 = True
         if pair.needs_fp16_model and not pair.fp16_case and not pair.conversion:
             with ExitStack() as stack:
                 if data_sets is None:

@@ -225,6 +225,15 @@ class ConvertToFp16(Task[Conversion]):
 
 
 @dataclass(frozen=True)
+class RequireFp16(Task[list[str]]):
+    """Refuse a model that is given as the one in FP16 and computes nothing in it. The reply is the warnings."""
+
+    handler = "modeltests.accuracy.fp16.task:require_fp16"
+    reply = list[str]
+    model: Path
+
+
+@dataclass(frozen=True)
 class Keep:
     """Where outputs that are wrong are written."""
 

@@ -223,9 +223,11 @@ def test_cuda_fp16_converts_in_scratch_or_takes_the_lists_model(cli, gpu, suite)
     write_case(suite / "wrong", DYNAMIC.replace("float", "float16").replace("Add", "Mul"))
     entry = {"model_path": "model.onnx", "test_data_path": "."}
     entries = [{"model_name": name, "model_path_fp16": f"{name}/model.onnx", **entry} for name in ("half", "wrong")]
+    entries.append({"model_name": "fp32", "model_path_fp16": "model.onnx", **entry})
     (suite / "list.json").write_text(json.dumps([{"model_name": "converted", **entry}, *entries]))
     done = cli.validate(suite / "list.json", "--jobs", 1, targets="cuda-fp16")
-    assert done.statuses == {"converted": "pass", "half": "pass", "wrong": "mismatch"}
+    assert done.statuses == {"converted": "pass", "half": "pass", "wrong": "mismatch", "fp32": "error"}
+    assert "computes nothing in FP16" in done.result("fp32")["message"]
     assert gpu.sessions()[0]["model"].startswith(str(cli.scratch)) and not list(cli.scratch.iterdir())
 
 
