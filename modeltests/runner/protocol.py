@@ -37,7 +37,8 @@ def run_test(test: RunningTest, references: References) -> Finished:
             put_under_load(test, validation, check)
         elif test.settings.timed and pair.decision.action != "skip":
             time_model(test, validation, check)
-        if message := strengthening.why_unchecked(test, check) or steps_unchecked:
+        unchecked = references.why_unchecked(pair, reference) or strengthening.why_unchecked(test, check)
+        if message := unchecked or steps_unchecked:
             status = Status.UNCHECKED
     except TaskFailed as failure:
         status, message, ran = failure.status, str(failure), failure.kind is not Failure.DAMAGED_FILE

@@ -22,6 +22,10 @@ from modeltests.worker.parent.retries import Retries
 from modeltests.worker.tasks import KeepStored, MakeReference, Reference
 
 OWN_REFERENCE = "the base build could not make its reference, so this build made its own"
+_COMPARED_WITH_ITSELF = (
+    "its only reference is the CPU provider with optimisation off, which is the setting under test. "
+    "Give it test data with outputs, or choose another --optimisation."
+)
 _SMALL_BYTES = 1 << 20  # stored data of a smaller case fits in what every worker is allowed
 
 
@@ -54,6 +58,12 @@ class References(ExitStack):
         if not (self._is_small and reference.source == "stored"):
             self._make_room(reference.largest_bytes())
         return reference
+
+    def why_unchecked(self, pair: Pair, reference: Reference) -> str:
+        """Say so if a pair's reference came from the same build, provider and settings as its own outputs."""
+        same_session = pair.setup.target == TARGETS["cpu"] and pair.optimisation == "disable"
+        differs = self._own or pair.options or pair.session_settings or pair.concurrency
+        return _COMPARED_WITH_ITSELF if reference.source == "cpu" and same_session and not differs else ""
 
     def steps_of(self, pair: Pair, make: Callable[[Path], StepAnswer]) -> StepAnswer:
         """Return the answer for the steps of a pair's model, which `make` writes into a folder if need be."""
