@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def merge_command(arguments: argparse.Namespace) -> int:
     """Join the result folders, print the summary and return the whole run's exit code."""
     run = merge_folders(arguments.folders, ResultFolder(arguments.output))
-    print(console.render(run, arguments.output))
+    console.show(run, arguments.output)
     return run.exit_code
 
 

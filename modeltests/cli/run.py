@@ -41,5 +41,5 @@ def run_command(arguments: argparse.Namespace) -> int:
         raise
     finally:
         if run.results or run.run.complete:
-            print(console.render(run, folder.path))
+            console.show(run, folder.path)
     return run.exit_code

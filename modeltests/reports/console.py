@@ -1,5 +1,8 @@
 """What a run prints when it ends: a table of models by targets, the timings, the failures and the verdict."""
 
+import os
+import re
+import sys
 import textwrap
 from pathlib import Path
 
@@ -24,6 +27,21 @@ _FOOTNOTES = {
     "original": ("**", "checked against its original model"),
     "cpu": ("***", "checked only against the CPU provider with graph optimisation off"),
 }
+_COLOURS = {"good": 32, "warn": 33, "bad": 31}  # a terminal's green, amber and red
+
+
+def show(run: Run, folder: Path) -> None:
+    """Print the text. On a terminal, the headline has its verdict's colour, and an unchecked result is amber."""
+    text = render(run, folder)
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        verdict, (text, _, line) = run.verdict, text.rpartition("\n")
+        text = re.sub(r"\bUNCHECKED\b", lambda found: _coloured(found[0], "warn"), text)
+        text += "\n" + line.replace(verdict.headline, _coloured(verdict.headline, verdict.outcome.tone), 1)
+    print(text)
+
+
+def _coloured(text: str, tone: str) -> str:
+    return f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m"
 
 
 def render(run: Run, folder: Path) -> str:

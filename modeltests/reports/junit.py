@@ -10,7 +10,7 @@ from xmlrunner.builder import TestXMLBuilder, replace_nontext
 from modeltests.old_harness.names import GTEST_CLASS, GTEST_METHOD
 from modeltests.reports.wording import details
 from modeltests.results.records import Result, Status
-from modeltests.results.run import Run, needs_attention
+from modeltests.results.run import Run
 from modeltests.results.verdict import Outcome
 
 _WRONG_ANSWERS = (Status.MISMATCH, Status.FALLBACK, Status.XPASS)
@@ -20,11 +20,12 @@ _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 def render(run: Run) -> bytes:
     """Return the XML: the results, then what is worse or undecided against a baseline, then the run itself.
 
-    That is an error if the run is incomplete, or if it did not pass and no other test says so.
+    That is an error if the run is incomplete, or if it did not pass and no other test says so. An unchecked result
+    is skipped, which is the only amber that JUnit has.
     """
     builder = TestXMLBuilder()
     verdict = run.verdict
-    is_red = any(map(needs_attention, run.results))
+    is_red = any(result.failed for result in run.results)
     builder.begin_context("testsuites", "modeltests")
     labels = {id(result): label for result, label in zip(run.results, run.labels(), strict=True)}
     for name, group in groupby(sorted(run.results, key=_class_name), key=_class_name):
@@ -33,7 +34,8 @@ def render(run: Run) -> bytes:
         for result in results:
             _begin_result(builder, name, labels[id(result)], result, as_gtest=run.run.test_names == "gtest")
             if element := _element(result):
-                _outcome(builder, element, result.status.value, result.message, details(result))
+                message = f"unchecked: {result.message}" if result.status is Status.UNCHECKED else result.message
+                _outcome(builder, element, result.status.value, message, details(result))
             _end(builder, result.duration_s)
         _end(builder, sum(result.duration_s for result in results))
     if run.baseline:
@@ -63,7 +65,7 @@ def _class_name(result: Result) -> str:
 
 
 def _element(result: Result) -> str | None:
-    if needs_attention(result):
+    if result.failed:
         return "failure" if result.status in _WRONG_ANSWERS else "error"
     return None if result.passed else "skipped"
 

@@ -18,6 +18,7 @@ _MOST_ROWS = 60
 _MOST_CHANGES, _MOST_PROFILES = 30, 10
 _SIGNATURE = "<!-- modeltests -->"
 _LONGEST_MESSAGE = 600
+_AMBER = "\N{LARGE ORANGE CIRCLE}"  # Markdown has no colours
 
 
 def render(run: Run) -> bytes:
@@ -34,12 +35,12 @@ def render(run: Run) -> bytes:
     if unused := unused_files(run):
         sections += [UNUSED, _bullets(unused)]
     sections.append(_folded("All results", tables) if run.baseline else tables)
-    return _document(run.verdict.line, sections)
+    return _document(_headline(run.verdict), sections)
 
 
 def render_comparison(comparison: Comparison, verdict: Verdict, steps: dict[str, str]) -> bytes:
     """Return the summary of two builds."""
-    return _document(verdict.line, [*_against(comparison, "qualify.html"), *_next_steps(steps)])
+    return _document(_headline(verdict), [*_against(comparison, "qualify.html"), *_next_steps(steps)])
 
 
 def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]], steps: dict[str, str]) -> bytes:
@@ -51,6 +52,14 @@ def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]
 def _next_steps(steps: dict[str, str]) -> list[str]:
     lines = [f"{words}: {text}" if text else words for words, text in steps.items()]
     return ["### What to do next", _bullets(lines)] if steps else []
+
+
+def _headline(verdict: Verdict) -> str:
+    return f"{verdict.line} {_AMBER}" if verdict.outcome.tone == "warn" else verdict.line
+
+
+def _marked(text: str, result: Result) -> str:
+    return f"{text} {_AMBER}" if result.status is Status.UNCHECKED else text
 
 
 def _document(title: str, sections: list[str]) -> bytes:
@@ -69,7 +78,8 @@ def _failure(name: str, result: Result) -> str:
     message = result.message
     if len(message) > _LONGEST_MESSAGE:
         message = message[:_LONGEST_MESSAGE] + "..."
-    text = f"### {result.status.value}: {_escaped(name)} on {_escaped(result.target)}\n\n{_escaped(message)}"
+    heading = _marked(f"### {result.status.value}: {_escaped(name)} on {_escaped(result.target)}", result)
+    text = f"{heading}\n\n{_escaped(message)}"
     if not result.reproduce:
         return text
     fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", result.reproduce)))
@@ -86,7 +96,7 @@ def _matrix(run: Run) -> str:
 
 def _cell(result: Result) -> str:
     if needs_attention(result):
-        return result.status.value.upper()
+        return _marked(result.status.value.upper(), result)
     if timing := result.timing:
         speed = in_a_users_terms(result) if result.phase else f"{timing.latency_ms.median:.3g} ms"
         return f"{speed} (unstable)" if timing.unstable else speed

@@ -32,14 +32,14 @@ def describe(environment: Environment) -> str:
     return f"ONNX Runtime {environment.onnxruntime}{source} on {device}{libraries}"
 
 
-def unused_files(run: Run) -> list[str]:
+def unused_files(run: Run, most: int | None = _MOST_UNUSED) -> list[str]:
     """List the files that a run did not use, each with the remedy if its suffix shows one."""
     lines = []
-    for path in run.run.unused[:_MOST_UNUSED]:
+    for path in run.run.unused[:most]:
         remedies = (remedy for suffixes, remedy in _REMEDIES.items() if path.lower().endswith(suffixes))
         lines.append(path + next(remedies, ""))
     if more := len(run.run.unused) - len(lines):
-        lines.append(f"{more} more are in results.json")
+        lines.append(f"{more} more are in report.html")
     return lines
 
 

@@ -215,6 +215,7 @@ class OutputCheck:
     portrait: ErrorSummary | None = None
     rounding: Rounding | None = None  # None if it was not calibrated
     trivial: bool = False  # whether the expected output is empty, all zero or all NaN, or the same for another draw
+    least_failing_error: float | None = None  # scaled by a larger share, the expected output fails; 0 if it is exact
 
     @property
     def passed(self) -> bool:

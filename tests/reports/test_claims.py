@@ -33,7 +33,7 @@ def test_a_share_of_time_that_was_not_measured_is_not_zero(report, h100):
     h100.results = [replace(result, time_share={}) for result in h100.results]
     with report(h100) as page:
         text = page.inner_text("#placement")
-        assert "DequantizeLinear" in text and "not measured" in text and "%" not in text
+        assert "DequantizeLinear" in text and text.count("not measured") == 2 and "\t0%" not in text
 
 
 def header(report, run):

@@ -81,8 +81,8 @@ def test_any_of_many_failures_can_be_reached(browser, folder, tmp_path):
         assert len(names(page)) == 200
         page.fill("#models input", "net-299")
         page.click("#models tr:visible a")
-        page.wait_for_selector("#r299 svg")
-        assert f"</script>{NASTY}" in page.inner_text("#r299")
+        page.wait_for_selector("[id='net-299@cpu'] svg")
+        assert f"</script>{NASTY}" in page.inner_text("[id='net-299@cpu']")
 
 
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])

@@ -28,10 +28,10 @@ def test_each_status_has_its_element():
     assert {case.name: [type(outcome) for outcome in case.result] for case in suite} == {
         **{name: [] for name in ("pass", "lax")},
         **{name: [Failure] for name in ("mismatch", "fallback", "xpass")},
-        **{name: [Error] for name in ("error", "crash", "timeout", "unchecked")},
-        **{name: [Skipped] for name in ("skipped", "xfail")},
+        **{name: [Error] for name in ("error", "crash", "timeout")},
+        **{name: [Skipped] for name in ("skipped", "xfail", "unchecked")},
     }
-    assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (11, 3, 4, 2)
+    assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (11, 3, 3, 3)
 
 
 @pytest.mark.parametrize(("status", "complete"), [(Status.PASS, False), (Status.SKIPPED, True)])

@@ -23,19 +23,19 @@ def failures(page):
 
 def test_the_address_follows_the_failure_that_is_opened(report):
     with report(RUN) as page:
-        page.click("#models a[href='#r3']")
-        page.click("#r4 summary b")
-        assert page.url.endswith("#r4")
+        page.click("#models a[href='#ssd@cuda']")
+        page.click("[id='yolo@cuda'] summary b")
+        assert page.url.endswith("#yolo@cuda")
         page.reload()
-        assert page.is_visible("#r4 > div") and not page.is_visible("#r3 > div")
-        page.press("#r3 summary", "Enter")
-        assert page.url.endswith("#r3")
-        page.click("#r4 summary")
-        assert page.url.endswith("#r3")
-        page.click("#r3 summary")
+        assert page.is_visible("[id='yolo@cuda'] > div") and not page.is_visible("[id='ssd@cuda'] > div")
+        page.press("[id='ssd@cuda'] summary", "Enter")
+        assert page.url.endswith("#ssd@cuda")
+        page.click("[id='yolo@cuda'] summary")
+        assert page.url.endswith("#ssd@cuda")
+        page.click("[id='ssd@cuda'] summary")
         assert page.url.endswith("report.html")
-        page.click("#r1 >> text=Link to this failure")
-        assert page.url.endswith("#r1")
+        page.click("[id='gpt@cuda'] >> text=Link to this failure")
+        assert page.url.endswith("#gpt@cuda")
 
 
 def test_failures_are_filtered_by_cause_and_status(report):
@@ -46,7 +46,7 @@ def test_failures_are_filtered_by_cause_and_status(report):
         assert failures(page).all_inner_texts() == ["gpt", "resnet", "yolo"]
         page.select_option("#failures [name=statuses]", "mismatch")
         assert failures(page).all_inner_texts() == ["resnet"]
-        page.click("#models a[href='#r4']")
+        page.click("#models a[href='#yolo@cuda']")
         expect(failures(page)).to_have_text(["resnet", "yolo"])
         page.go_back()
         expect(failures(page)).to_have_text(["resnet"])

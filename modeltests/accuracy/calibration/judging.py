@@ -8,7 +8,7 @@ import numpy as np
 
 from modeltests.accuracy.calibration.bounds import Excess, excess, floats_of
 from modeltests.accuracy.calibration.ties import without_ties
-from modeltests.accuracy.comparing.fills import with_expected_fills
+from modeltests.accuracy.comparing.fills import fills_among_values, with_expected_fills
 from modeltests.accuracy.comparing.outputs import Values, check_by_rules, clamped
 from modeltests.results.calibration import RMS_FACTOR, WORST_FACTOR, Band, Bound, Role, is_too_wide, role_of
 from modeltests.results.records import OutputCheck, Rounding
@@ -57,14 +57,26 @@ def check_calibrated(
 
 
 def _verdict(role: Role, fixed: OutputCheck, calibrated: OutputCheck, tolerances: Tolerances) -> OutputCheck:
-    if role is Role.NONE or not calibrated.rounding:
+    if role is Role.NONE or not (rounding := calibrated.rounding):
         return fixed
+    if role in (Role.EITHER, Role.EITHER_WITH_WARNING):
+        least = _least_failing_either(fixed, calibrated, tolerances)
+        fixed, calibrated = (replace(check, least_failing_error=least) for check in (fixed, calibrated))
     if role is Role.BOUND_ONLY or (role is not Role.RECORD_ONLY and calibrated.passed and not fixed.passed):
         return _explained(calibrated)
     proves_less = calibrated.passed and calibrated.weak and not fixed.weak
     if is_too_wide(fixed, tolerances) and not proves_less:
-        return _explained(replace(calibrated, rounding=replace(calibrated.rounding, tightened=True)))
-    return _explained(replace(fixed, rounding=replace(calibrated.rounding, decided=False)))
+        return _explained(replace(calibrated, rounding=replace(rounding, tightened=True)))
+    return _explained(replace(fixed, rounding=replace(rounding, decided=False)))
+
+
+def _least_failing_either(fixed: OutputCheck, calibrated: OutputCheck, tolerances: Tolerances) -> float | None:
+    """Give the least error that fails where passing either check is enough, unless the fixed one is too wide."""
+    if is_too_wide(fixed, tolerances):
+        return calibrated.least_failing_error
+    if fixed.least_failing_error is None or calibrated.least_failing_error is None:
+        return None
+    return max(fixed.least_failing_error, calibrated.least_failing_error)
 
 
 def _explained(check: OutputCheck) -> OutputCheck:
@@ -139,4 +151,15 @@ class _Judge:
         weak |= bound.weak
         predicted_rms = bound.rms_error if found else None
         rounding = Rounding(precision, not message, True, ratio, rms_error, predicted_rms, weak, bound.slack)
-        return replace(check, message=message, tolerance_used=used, weak=weak, note=note, rounding=rounding)
+        check = replace(check, message=message, tolerance_used=used, weak=weak, note=note, rounding=rounding)
+        return replace(check, least_failing_error=self._least_failing_error(check, bound))
+
+    def _least_failing_error(self, check: OutputCheck, bound: Bound) -> float | None:
+        """Give the share by which an output may be scaled. Zeros are off by the whole, and use the bound in step."""
+        expected = self._expected.get(check.name)
+        if bound.ties or fills_among_values(expected) is not None:  # some elements may move further
+            return None
+        if not (check.least_failing_error and bound.bands) or (want := floats_of(expected)) is None:
+            return check.least_failing_error
+        share = excess(want, np.broadcast_to(np.zeros((), want.dtype), want.shape), bound.bands).share
+        return 1 / share if share > 1e-300 else None

@@ -36,15 +36,32 @@ def check_output(
     zeros_pass = _zeros_would_pass(expected, found, tolerance)
     weak = all_nan or zeros_pass or any(each.passed for each in wrong)
     trivial = all_nan or (zeros_pass and not found.largest) or any(each.identical for each in wrong)
-    summary = None
+    least_failing, summary = _least_failing_error(found, tolerance), None
     if summarise and not found.passed:
         if isinstance(expected, dict | list):
             summary, found = _summarise_worst_part(expected, actual, tolerance, found)
         elif found.worst_pieces:
             summary = summarise_errors(expected, actual, tolerance, found.worst_pieces)
     return as_check(
-        data_set, name, found, tolerance, weak=weak, trivial=trivial, headroom=_finite(headroom), portrait=summary
+        data_set,
+        name,
+        found,
+        tolerance,
+        weak=weak,
+        trivial=trivial,
+        headroom=_finite(headroom),
+        portrait=summary,
+        least_failing_error=least_failing,
     )
+
+
+def _least_failing_error(found: Difference, tolerance: Tolerance) -> float | None:
+    """Give the share by which an output may be scaled. Its largest element is the first to leave the tolerance."""
+    if tolerance.compare != "elementwise" or tolerance.post_processing:
+        return None
+    if found.largest is None:  # it holds no floats
+        return 0.0 if found.total else None
+    return _finite(tolerance.atol / found.largest + tolerance.rtol) if found.largest else None
 
 
 def as_check(
@@ -57,6 +74,7 @@ def as_check(
     trivial: bool,
     headroom: float | None = None,
     portrait: ErrorSummary | None = None,
+    least_failing_error: float | None = None,
 ) -> OutputCheck:
     """Turn a difference into the record that a result stores."""
     message = found.worst
@@ -85,6 +103,7 @@ def as_check(
         note=found.note,
         headroom=headroom,
         portrait=portrait,
+        least_failing_error=least_failing_error,
     )
 
 

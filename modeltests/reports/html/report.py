@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from modeltests.common.codec import encode
 from modeltests.reports.html.pages import page
 from modeltests.reports.html.sweeps import MARKS, sweeps
-from modeltests.reports.speed import SpeedUp, in_a_users_terms, speed_up, why_unlike
-from modeltests.reports.wording import describe, kept_in_fp32, output_notes
+from modeltests.reports.proof import proof_of
+from modeltests.reports.speed import TIE, SpeedUp, in_a_users_terms, speed_up, why_unlike
+from modeltests.reports.wording import UNUSED, describe, kept_in_fp32, output_notes, unused_files
 from modeltests.results import noise
 from modeltests.results.records import HISTOGRAM_EDGES, Result, Status, Timing
 from modeltests.results.run import Run, severity, weak_checks, without_secrets
@@ -28,9 +30,26 @@ class TimingRow:
     target: str
     timing: Timing
     felt: str = ""  # a decoder's phase, in its users' terms
-    against: str = ""  # the target that `speed_up` is relative to
-    speed_up: SpeedUp | None = None
-    left_out: str = ""  # why no other target is compared with it
+    against: str = ""  # the first earlier target that was timed alike
+    speed_ups: dict[str, SpeedUp] = field(default_factory=dict)  # against each target that was timed alike
+    unlike: dict[str, str] = field(default_factory=dict)  # why it is not compared with each of the others
+
+    @property
+    def left_out(self) -> str:
+        """Why no other target is compared with it."""
+        return "" if self.speed_ups else next(iter(self.unlike.values()), "")
+
+    @property
+    def fastest(self) -> str:
+        """Its name, if it is the fastest of those that were timed alike, with any that is too close to call."""
+        # Of two with equal medians, the name that sorts first speaks for both.
+        if not self.speed_ups or any(
+            (each.value, target) < (1, self.target) for target, each in self.speed_ups.items()
+        ):
+            return ""
+        ties = [target for target, each in self.speed_ups.items() if each.tie]
+        among = f" of {', '.join(self.speed_ups)} and {self.target}" if self.unlike else ""
+        return f"Fastest{among}: {self.target}" + (f", or {' or '.join(ties)} ({TIE})" if ties else "")
 
     @property
     def spread(self) -> float:
@@ -43,14 +62,16 @@ class TimingRow:
 
 
 def _timing_rows(results: Sequence[Result]) -> list[TimingRow]:
-    """Compare each timed result with the first that was timed alike."""
+    """Compare each timed result with every other that was timed alike."""
     timed = [(result, TimingRow(result.target, result.timing)) for result in results if result.timing]
     for index, (result, row) in enumerate(timed):
         row.felt = in_a_users_terms(result) if result.phase else ""
-        if base := next((earlier for other, earlier in timed[:index] if not why_unlike(result, other)), None):
-            row.against, row.speed_up = base.target, speed_up(row.timing, base.timing)
-        elif (reasons := [why_unlike(result, other) for other, _ in timed if other is not result]) and all(reasons):
-            row.left_out = reasons[0]
+        for other, base in [*timed[:index], *timed[index + 1 :]]:
+            if why := why_unlike(result, other):
+                row.unlike[base.target] = why
+            else:
+                row.speed_ups[base.target] = speed_up(row.timing, base.timing)
+        row.against = next((base.target for _, base in timed[:index] if base.target in row.speed_ups), "")
     return [row for _, row in timed]
 
 
@@ -59,7 +80,7 @@ class Row:
     """One model's row of the matrix."""
 
     name: str
-    cells: dict[str, tuple[int, Result]] = field(default_factory=dict)  # by target, each with its number on the page
+    cells: dict[str, tuple[str, Result]] = field(default_factory=dict)  # by target, each with its anchor
 
     @property
     def results(self) -> list[Result]:
@@ -81,11 +102,11 @@ class Row:
 def render(run: Run, folder: Path) -> bytes:
     """Return the page. The logs of failures are read from `folder`."""
     by_name: dict[str, Row] = {}
-    for number, (name, result) in enumerate(run.named()):
-        by_name.setdefault(name, Row(name)).cells[result.target] = (number, result)
+    for anchor, (name, result) in zip(_anchors(run), run.named(), strict=True):
+        by_name.setdefault(name, Row(name)).cells[result.target] = (anchor, result)
     rows = sorted(by_name.values(), key=lambda row: row.rank, reverse=True)
-    cells = [(number, row.name, result) for row in rows for number, result in row.cells.values()]
-    failures = [(number, name, result) for number, name, result in cells if result.failed]
+    cells = [(anchor, row.name, result) for row in rows for anchor, result in row.cells.values()]
+    failures = [(anchor, name, result) for anchor, name, result in cells if result.failed]
     log_bytes = max(_LOG_BYTES[0], min(_LOG_BYTES[1], _ALL_LOGS_BYTES // max(1, len(failures))))
     timed = sorted((row for row in rows if row.slowest), key=lambda row: -row.slowest)
     placed = [row for row in rows if any(result.fell_back for result in row.results)]
@@ -103,8 +124,16 @@ def render(run: Run, folder: Path) -> bytes:
         failure_statuses=sorted({result.status.value for _, _, result in failures}),
         causes=sorted({kind for _, _, result in failures for kind in _causes(result)}),
         causes_of=_causes,
-        remarks=[(number, name, result) for number, name, result in cells if _remarks(result)],
+        remarks=[(anchor, name, result) for anchor, name, result in cells if _remarks(result)],
         remarks_of=_remarks,
+        proven=[
+            (anchor if result.status is Status.PASS else "", name, result, proof_of(result))
+            for anchor, name, result in cells
+            if (result.passed or result.status is Status.UNCHECKED) and not result.only_times
+        ],
+        proof_of=proof_of,
+        unused=unused_files(run, None),
+        unused_heading=UNUSED,
         log_of=lambda result: _log_end(folder, result, log_bytes),
         edges=HISTOGRAM_EDGES,
         timed=timed[:_MOST_CHARTED],
@@ -116,6 +145,20 @@ def render(run: Run, folder: Path) -> bytes:
         unswept=len(swept[_MOST_CHARTED:]),
         facts_of=lambda environment: encode(without_secrets(environment)) | {"plugin": str(environment.plugin or "")},
     )
+
+
+def _anchors(run: Run) -> list[str]:
+    """Name each result's place on the page CASE@TARGET, so that a link holds for the next run too.
+
+    The suite comes first only where two suites share a case.
+    """
+    labelled = list(zip(run.labels(), run.results, strict=True))
+    counts = Counter((label, result.target) for label, result in labelled)
+    anchors = []
+    for label, result in labelled:
+        parts = [result.suite, label] if counts[label, result.target] > 1 else [label]
+        anchors.append("@".join(quote(part, "/=,", errors="backslashreplace") for part in [*parts, result.target]))
+    return anchors
 
 
 def _causes(result: Result) -> list[str]:

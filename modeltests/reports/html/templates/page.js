@@ -63,6 +63,15 @@ for (const section of all("section[data-list]")) {
   lists.push(show);
 }
 
+// A speed-up is there against every target, and the one that is chosen shows.
+for (const select of all("select[name=against]")) {
+  const show = () => {
+    for (const each of all("[data-against]")) each.hidden = each.dataset.against !== select.value;
+  };
+  select.addEventListener("input", show);
+  lists.push(show);
+}
+
 function refresh() {
   for (const show of lists) show();
   reveal();
