@@ -10,16 +10,18 @@ from modeltests.gate.pairing import passed_in_both
 from modeltests.gate.qualify import Qualification
 from modeltests.reports import changes, markdown
 from modeltests.reports.html.pages import page
+from modeltests.reports.html.report import anchors
 from modeltests.reports.html.sweeps import MARKS, sweeps
+from modeltests.reports.proof import proof_of
 from modeltests.reports.speed import PHASE_UNITS, headline_figure
 from modeltests.reports.wording import paragraphs
 from modeltests.results.changes import LATENCY, MEAN, NOT_CHECKED, Comparison, Effect
 from modeltests.results.folder import QUALIFICATION, QUALIFICATION_PAGE, SUMMARY
-from modeltests.results.run import FORMAT
+from modeltests.results.records import Status
+from modeltests.results.run import FORMAT, needs_attention
 from modeltests.results.verdict import GO, Outcome, Verdict
 from modeltests.runner.output import SIDES
 
-_MOST_CHARTED = 40
 _SPEED = (LATENCY, MEAN, "placement", "memory")  # the kinds of change that leave the answers as they were
 
 
@@ -43,16 +45,25 @@ def write_verdict(found: Qualification, folder: Path) -> None:
         for name, result in run.named()
         if result.timing
     ]
-    swept, speeds = sweeps(timed), _speeds(found)
+    links = {
+        (result.suite, result.label, result.target): f"new/report.html#{anchor}"
+        for anchor, result in zip(anchors(found.new), found.new.results, strict=True)
+        if needs_attention(result)
+    }
     html = page(
         QUALIFICATION_PAGE,
         Path(__file__).with_name("templates"),
         found=found,
         verdict=verdict,
         steps=steps,
-        speeds=speeds,
-        swept=swept,
-        most=_MOST_CHARTED,
+        links=links,
+        proven=[
+            ("", name, result, proof_of(result))
+            for name, result in found.new.named()
+            if (result.passed or result.status is Status.UNCHECKED) and not result.only_times
+        ],
+        speeds=_speeds(found),
+        swept=sweeps(timed),
         lines=sorted({result.target for _, result in timed}),
         marks=MARKS,
     )

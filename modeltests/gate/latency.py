@@ -150,7 +150,8 @@ def means(
         effects.append((mean := judge_mean(chosen, len(groups), min_effect)).effect)
         if len(group) > 1:
             name = target if targets.count(target) == 1 else f"{target} ({group[0][1].device})"
-            yield mean.effect, _as_change(mean, counted(len(group), "model"), name)
+            unit = "model" if len({(now.result.suite, now.result.case) for _, now in group}) == len(group) else "timing"
+            yield mean.effect, _as_change(mean, counted(len(group), unit), name)
     if len(groups) > 1 and Effect.WORSE not in effects:
         mean = judge_mean(everything, len(groups), min_effect)
         if mean.effect == Effect.WORSE:

@@ -33,6 +33,6 @@ def write_models(found: ModelQualification, folder: Path) -> None:
         verdict=found.verdict,
     )
     write_atomically(folder / PAGE, html)
-    summary = markdown.render_tables(found.verdict.line, lines, candidate.tables(found), candidate.next_steps(found))
+    summary = markdown.render_tables(found.verdict, lines, candidate.tables(found), candidate.next_steps(found))
     write_atomically(folder / SUMMARY, summary)
     write_atomically(folder / QUALIFICATION, models_as_json(found).encode())

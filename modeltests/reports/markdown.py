@@ -43,10 +43,12 @@ def render_comparison(comparison: Comparison, verdict: Verdict, steps: dict[str,
     return _document(_headline(verdict), [*_against(comparison, "qualify.html"), *_next_steps(steps)])
 
 
-def render_tables(title: str, lines: list[str], tables: dict[str, list[list[str]]], steps: dict[str, str]) -> bytes:
+def render_tables(
+    verdict: Verdict, lines: list[str], tables: dict[str, list[list[str]]], steps: dict[str, str]
+) -> bytes:
     """Return a summary of a list and of tables under their headings. The first row of each is its header."""
     sections = [f"### {_escaped(heading)}\n\n{_table(rows[0], rows[1:])}" for heading, rows in tables.items()]
-    return _document(title, [_bullets(lines), *_next_steps(steps), *sections])
+    return _document(_headline(verdict), [_bullets(lines), *_next_steps(steps), *sections])
 
 
 def _next_steps(steps: dict[str, str]) -> list[str]:

@@ -12,6 +12,7 @@ from modeltests.model_pair.files import write_models
 from modeltests.model_pair.records import DifferingSample, Metric, ModelQualification, ModelSide, Requirement, Span
 from modeltests.model_pair.repair.records import Repair, Search, Trial
 from modeltests.reports import changes
+from modeltests.reports.html.report import render
 from modeltests.results.records import Status
 from tests.support.browser import DESKTOP, PHONE, assert_legible, chromium, contrast, opened
 from tests.support.runs import result, run
@@ -66,8 +67,9 @@ def two_decoders(**changed):
 
 def test_two_builds_show_what_to_do_and_both_speeds_at_each_size(tab, tmp_path):
     failed = result("<b>net", status=Status.CRASH, reproduce=RERUN)
+    vague = result("vague", 10, reference="cpu", reference_from_base=True)
     base = [result("<b>net"), result("vague"), decoding(8, 10), decoding(64, 10)]
-    found = two_builds(base, [failed, result("vague", 10), decoding(8, 10), decoding(64, 20)])
+    found = two_builds(base, [failed, vague, decoding(8, 10), decoding(64, 20)])
     write_verdict(found, tmp_path)
     show(tab, tmp_path)
     assert tab.inner_text("h1") == "✕ NO-GO" and tab.inner_text("#next pre") == RERUN
@@ -77,6 +79,11 @@ def test_two_builds_show_what_to_do_and_both_speeds_at_each_size(tab, tmp_path):
     rows = [" ".join(each.split()[1:]) for each in tab.locator("#sizes tbody tr").all_inner_texts()]
     assert rows == ["cuda, base 100 100", "cuda, new 100 50.0"] and tab.locator("#sizes polyline").count() == 2
     assert RERUN in as_text(found) and "What to do next" in (tmp_path / "summary.md").read_text()
+    assert "the base build's CPU provider" in tab.inner_text("#proofs") and "all 2 timings" in as_text(found)
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/report.html").write_bytes(render(found.new, tmp_path))
+    tab.click("#changes a")
+    assert "crash <b>net on cuda" in tab.inner_text("details:target summary")
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,8 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
         dict.fromkeys(("nan", "crash", "mirrored", "excused"), "different failure")
         | {"same": "still failing", "newly": "new failure", "bare": "new failure"},
     )
+    made = {each["case"] for each in read_results(cli.home / "qualify/new")["results"] if each["reference_from_base"]}
+    assert made == {"bare"}
     assert "the two builds give different outputs" in changes["mirrored"]["text"]
     assert all("suspect ONNX Runtime" in changes[case]["cause"] for case in ("newly", "bare")), changes
     assert "NO-GO: 6 worse, 1 not worse, 0 undecided" in done.out

@@ -102,7 +102,7 @@ class Row:
 def render(run: Run, folder: Path) -> bytes:
     """Return the page. The logs of failures are read from `folder`."""
     by_name: dict[str, Row] = {}
-    for anchor, (name, result) in zip(_anchors(run), run.named(), strict=True):
+    for anchor, (name, result) in zip(anchors(run), run.named(), strict=True):
         by_name.setdefault(name, Row(name)).cells[result.target] = (anchor, result)
     rows = sorted(by_name.values(), key=lambda row: row.rank, reverse=True)
     cells = [(anchor, row.name, result) for row in rows for anchor, result in row.cells.values()]
@@ -147,18 +147,18 @@ def render(run: Run, folder: Path) -> bytes:
     )
 
 
-def _anchors(run: Run) -> list[str]:
+def anchors(run: Run) -> list[str]:
     """Name each result's place on the page CASE@TARGET, so that a link holds for the next run too.
 
     The suite comes first only where two suites share a case.
     """
     labelled = list(zip(run.labels(), run.results, strict=True))
     counts = Counter((label, result.target) for label, result in labelled)
-    anchors = []
+    found = []
     for label, result in labelled:
         parts = [result.suite, label] if counts[label, result.target] > 1 else [label]
-        anchors.append("@".join(quote(part, "/=,", errors="backslashreplace") for part in [*parts, result.target]))
-    return anchors
+        found.append("@".join(quote(part, "/=,", errors="backslashreplace") for part in [*parts, result.target]))
+    return found
 
 
 def _causes(result: Result) -> list[str]:
