@@ -9,6 +9,7 @@ import onnx
 from modeltests.common.errors import CaseError
 
 CONTROL_FLOW = ("If", "Loop", "Scan")
+SHAPES = ("Shape", "Size")  # they read no values
 
 
 def with_inner(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:

@@ -8,10 +8,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from modeltests.common.nodes import CONTROL_FLOW, reads
+from modeltests.common.nodes import CONTROL_FLOW, SHAPES, reads
 from modeltests.worker.graphs import Graph
 
-SHAPES = ("Shape", "Size")  # they read no values
 _FP32, _FP16 = TensorProto.FLOAT, TensorProto.FLOAT16
 _BUILT_IN = ("", "ai.onnx", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")  # domains
 _LACK_FP16 = """BitCast Celu CumSum Max MelWeightMatrix Min NonMaxSuppression Range RoiAlign TopK Upsample

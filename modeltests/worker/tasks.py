@@ -26,6 +26,7 @@ from modeltests.suites.inputs.choices import Choices
 
 Reply = TypeVar("Reply")
 BUDGET_S = 60.0  # for computing one case independently
+MOST_WRONG_NODES = 5  # that a result names
 
 
 class Task(Generic[Reply]):

@@ -38,6 +38,8 @@ OF_TYPE: dict[int, Format] = {
     onnx.TensorProto.BFLOAT16: BF16,
 }
 _LOWERED = {"fp16": FP16, "bf16": BF16}
+# About the last bit of a number, by the name of its type or of the precision that a target lowers it to.
+LAST_BIT = {"float16": 2.0**-10, "fp16": 2.0**-10, "bfloat16": 2.0**-7, "bf16": 2.0**-7, "float32": 2.0**-22}
 
 _TERMS_PER_STEP = 2  # each product is added to a sum that is half grown on average
 _USUAL_TERMS = 64  # where the model's shapes do not tell

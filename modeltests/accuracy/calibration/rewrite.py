@@ -14,8 +14,8 @@ from modeltests.accuracy.calibration.formats import EXACT, FP16, FP16_MAX, FP32,
 from modeltests.accuracy.calibration.int8_inputs import int8_inputs
 from modeltests.accuracy.calibration.recurrence import can_step, in_steps
 from modeltests.accuracy.calibration.rounders import PLAIN, SLOTS, Rounders
+from modeltests.common.nodes import SHAPES
 from modeltests.results.calibration import Arithmetic
-from modeltests.worker.fp16 import SHAPES
 from modeltests.worker.graphs import OWN
 
 _FEW = 8  # a constant of no more elements is a factor or a size, whose one error is known and need not be drawn

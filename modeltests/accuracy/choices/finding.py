@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from modeltests.common.nodes import in_order, reads, with_inner
+from modeltests.common.nodes import SHAPES, in_order, reads, with_inner
 from modeltests.suites import model_file
 
 RANKINGS = ("NonMaxSuppression", "TopK", "ArgMax", "ArgMin")
@@ -21,7 +21,7 @@ def following(nodes: Iterable[onnx.NodeProto], tensors: Iterable[str]) -> set[st
     """Name these tensors, and all whose values depend on theirs. The nodes must be in order."""
     found = set(tensors)
     for node in nodes:
-        if node.op_type not in ("Shape", "Size") and not found.isdisjoint(reads(node)):
+        if node.op_type not in SHAPES and not found.isdisjoint(reads(node)):
             found.update(node.output)
     return found
 

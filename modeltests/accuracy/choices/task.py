@@ -14,6 +14,7 @@ import onnx
 from modeltests.accuracy.calibration.bounds import EQUAL
 from modeltests.accuracy.calibration.draws import Draws
 from modeltests.accuracy.calibration.emulator import Emulator
+from modeltests.accuracy.calibration.formats import LAST_BIT
 from modeltests.accuracy.calibration.judging import Bounds, check_calibrated
 from modeltests.accuracy.choices.detectors import for_detections
 from modeltests.accuracy.choices.finding import choices_in
@@ -31,8 +32,6 @@ from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signa
 from modeltests.worker.graphs import OWN, Graph
 from modeltests.worker.parts import Part, open_on_cpu
 from modeltests.worker.tasks import FollowChoices, Followed, Progress
-
-_STEPS, _FP32_STEP = {"fp16": 2.0**-10, "float16": 2.0**-10, "bf16": 2.0**-7}, 2.0**-22  # of a number's last bit
 
 
 def follow_choices(task: FollowChoices, progress: Progress) -> Followed:
@@ -147,7 +146,7 @@ class _Follower:
         if all(map(self._is_unrounded, ours, theirs)):  # then a tie is one that the specification decides
             return compare(own_choice, choice, EQUAL).worst
         held_in = self._lowered_to or theirs[0].dtype.name
-        return fault_in_choice(node, theirs, choice, _STEPS.get(held_in, _FP32_STEP))
+        return fault_in_choice(node, theirs, choice, LAST_BIT.get(held_in, LAST_BIT["float32"]))
 
     def _is_unrounded(self, ours: Any, theirs: Any) -> bool:
         if ours is None or not is_float(ours.dtype):

@@ -13,8 +13,9 @@ from modeltests.accuracy.calibration.formats import FP16_MAX, MOVES
 from modeltests.accuracy.nodes.walk import Walk
 from modeltests.backends.registry import TARGETS
 from modeltests.backends.session import SessionRequest
+from modeltests.common.nodes import SHAPES
 from modeltests.results.records import KeptNode
-from modeltests.worker.fp16 import SHAPES, stays_in_fp32
+from modeltests.worker.fp16 import stays_in_fp32
 from modeltests.worker.graphs import Graph, Values
 
 LIMIT = FP16_MAX / 4  # the headroom is for a kernel's partial sums, and for inputs that were not seen

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import onnx
 
 from modeltests.accuracy.calibration.formats import MOVES, OF_TYPE, PRODUCTS
-from modeltests.common.nodes import with_inner
-from modeltests.worker.fp16 import SHAPES
+from modeltests.common.nodes import SHAPES, with_inner
 
 
 class Share(NamedTuple):

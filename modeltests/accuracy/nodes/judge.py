@@ -9,7 +9,7 @@ import numpy as np
 from modeltests.accuracy.calibration.bounds import ANY_FLOAT, EQUAL, excess, floats_of, is_repeated
 from modeltests.accuracy.calibration.draws import FEWEST_DRAWS, MOST_DRAWS, Draws
 from modeltests.accuracy.calibration.emulator import Emulator
-from modeltests.accuracy.calibration.formats import FP16_MAX, FP32
+from modeltests.accuracy.calibration.formats import FP16_MAX, FP32, LAST_BIT
 from modeltests.accuracy.calibration.ties import without_ties
 from modeltests.accuracy.comparing.elementwise import Tensor, is_float
 from modeltests.accuracy.comparing.fills import FILL_RTOL, MASK, fills_in, without_fills
@@ -28,7 +28,6 @@ _MARGINS = dict.fromkeys(("LSTM", "GRU", "RNN"), 6.0)  # a kernel may round its 
 _OPINION_MARGIN = 4.0  # on top of those, since the evaluator rounds in its own way
 # Below these shares of an element and of the largest one, it is not worth asking whether rounding explains a dispute.
 _OF_ELEMENT, _OF_LARGEST = 2e-3, 1e-4
-_STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-22}  # by which a node's inputs are shaken
 
 # The error that needs no draws, as shares of the largest element and of the RMS. Any bound allows FP16 this much.
 _LAST_BITS = {"float16": (2.0**-9, 2.0**-10), "float32": (2.0**-18, 2.0**-20), "float64": (2.0**-18, 2.0**-20)}
@@ -224,7 +223,7 @@ def _in_type_of(like: Any, value: Any) -> Any:
 
 def _shaken(value: Any, random: np.random.RandomState, gain: float) -> Any:
     """Move each float by about its last bit, which shows how much a node amplifies the rounding inside it."""
-    if not isinstance(value, np.ndarray) or not (step := _STEPS.get(value.dtype.name)):
+    if not isinstance(value, np.ndarray) or not (step := LAST_BIT.get(value.dtype.name)):
         return value
     wide = value.astype(np.float32)
     with np.errstate(all="ignore"):

@@ -14,9 +14,7 @@ from modeltests.common.text import counted
 from modeltests.results.calibration import Role
 from modeltests.results.records import NodeCheck, WrongNode
 from modeltests.suites.data.data_sets import DataSet, open_data_sets, read_signature
-from modeltests.worker.tasks import BUDGET_S, Calibrate, CheckNodes, Progress
-
-_MOST_NAMED = 5
+from modeltests.worker.tasks import BUDGET_S, MOST_WRONG_NODES, Calibrate, CheckNodes, Progress
 
 
 def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
@@ -57,7 +55,7 @@ def check_nodes(task: CheckNodes, progress: Progress) -> NodeCheck:
     if left := [graph.label(index) for index in judged if not judged[index]]:
         why = "which is random, or which rounding changes too much"
         gaps.insert(0, f"{counted(len(left), 'node')} could not be judged, such as '{left[0]}', {why}")
-    named = list(islice(wrong.values(), _MOST_NAMED))
+    named = list(islice(wrong.values(), MOST_WRONG_NODES))
     return NodeCheck(sum(judged.values()), named, most_used, "; ".join(gaps), len(confirmed), len(left))
 
 

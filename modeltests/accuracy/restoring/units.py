@@ -7,12 +7,10 @@ from dataclasses import dataclass
 import onnx
 from onnx import TensorProto, helper
 
+from modeltests.accuracy.calibration.formats import PRODUCTS
 from modeltests.accuracy.restoring.matching import ACTIVATIONS, LOW, Cone, Match, cone, maker, unmatched
-from modeltests.common.nodes import reads, with_inner
-from modeltests.worker.fp16 import SHAPES
+from modeltests.common.nodes import SHAPES, reads, with_inner
 from modeltests.worker.graphs import Graph
-
-PRODUCTS = ("MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "RNN", "MoE")  # within an operator's name
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ def can_give_floats(match: Match, name: str) -> bool:
 
 def is_product(node: onnx.NodeProto) -> bool:
     """Say whether a node multiplies matrices."""
-    return any(word in node.op_type for word in PRODUCTS)
+    return bool(PRODUCTS.search(node.op_type)) or "MoE" in node.op_type
 
 
 def _groups(match: Match) -> list[list[str]]:

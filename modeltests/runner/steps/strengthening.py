@@ -13,10 +13,9 @@ from modeltests.runner.steps.calibration import with_calibration
 from modeltests.runner.steps.nodes import first_of
 from modeltests.runner.steps.state import RunningTest
 from modeltests.runner.steps.validation import validate_again
-from modeltests.worker.tasks import Check, FollowChoices, Followed, Validation
+from modeltests.worker.tasks import MOST_WRONG_NODES, Check, FollowChoices, Followed, Validation
 
 Outcome = Validation | TaskFailed
-_MOST_NAMED = 5
 _TEXT = "object"  # the type of strings, in the description of a drawn input
 _SLACK_OF_A_FLIP = 0.002  # a bound with more may have been widened by a choice that flipped in an emulation
 
@@ -42,7 +41,7 @@ def follow_choices(test: RunningTest, check: Check, outcome: Outcome) -> tuple[C
     if not followed.check:
         return replace(check, calibration=replace(check.calibration, reproduces_reference=False)), outcome
     passed, before = not isinstance(outcome, TaskFailed), test.result.outputs
-    if wrong := followed.wrong[:_MOST_NAMED]:
+    if wrong := followed.wrong[:MOST_WRONG_NODES]:
         if not passed:
             return check, outcome
         test.record(nodes=NodeCheck(wrong=wrong))

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import onnx
 from onnx import numpy_helper
 
+from modeltests.common.nodes import SHAPES
+
 # These hand on the values of their first input, or of the listed ones, unchanged.
 _KEEPS_VALUES = dict.fromkeys(
     """Cast CastLike DequantizeLinear Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Slice Split
@@ -134,7 +136,7 @@ class Uses:
         while waiting:
             for use in self._readers[waiting.pop()]:
                 yield use
-                if use.operator not in ("Shape", "Size"):
+                if use.operator not in SHAPES:
                     waiting += [each for each in use.node.output if each not in seen]
                     seen.update(use.node.output)
 
