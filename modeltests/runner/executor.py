@@ -81,13 +81,14 @@ class LocalExecutor:
         self.setups, self.jobs = setups, settings.jobs or memory.default_jobs(gpu_bytes, shares)
         self._budget = memory.MemoryBudget(self.jobs, gpu_bytes, shares)
         self.pool, self._references, self._settings = pool, references or pool, settings
+        self._own = pool if references else None
 
     def run(self, jobs: Sequence[Job], size: int) -> Generator[Finished, None, None]:
         """Run the pairs in turn, once there is memory for them. They may be those of several small cases."""
         waiting = deque(jobs)
         with (
             self._budget.for_files_of(size) as room,
-            References(self._references, self._settings.cache, self.pool, room, size) as references,
+            References(self._references, self._settings.cache, self._own, room, size) as references,
         ):
             while waiting:
                 with next_tests(waiting, self.pool, self._settings) as tests:

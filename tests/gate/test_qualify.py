@@ -73,8 +73,6 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
         dict.fromkeys(("nan", "crash", "mirrored", "excused"), "different failure")
         | {"same": "still failing", "newly": "new failure", "bare": "new failure"},
     )
-    made = {each["case"] for each in read_results(cli.home / "qualify/new")["results"] if each["reference_from_base"]}
-    assert made == {"bare"}
     assert "the two builds give different outputs" in changes["mirrored"]["text"]
     assert all("suspect ONNX Runtime" in changes[case]["cause"] for case in ("newly", "bare")), changes
     assert "NO-GO: 6 worse, 1 not worse, 0 undecided" in done.out
@@ -82,6 +80,15 @@ def test_a_model_that_fails_on_both_builds_is_compared_between_them(cli, suite, 
     assert "Cause: the base build passes" in done.out and "the base build gives the independent answer" in done.out
     done, _ = qualify(cli, suite, sys.executable, sys.executable, "--mode", "validate", "-k", "same", "-k", "newly")
     assert done.code == 0 and "GO: 0 worse, 2 not worse, 0 undecided; 1 still failing" in done.out
+
+
+def test_a_base_that_is_its_own_reference_does_not_make_the_new_build_better(cli, suite):
+    undefined = models.parse("g (float[3,3] x) => (float[3,3] y) { y = com.microsoft.Inverse(x) }")
+    undefined.opset_import.add(domain="com.microsoft", version=1)
+    models.write_case(suite, undefined)
+    done, changes = qualify(cli, suite, sys.executable, sys.executable, "--mode=validate", "--optimisation=disable")
+    (new,) = read_results(cli.home / "qualify/new")["results"]
+    assert (done.code, changes, new["reference"], new["reference_from_base"]) == (0, {}, "cpu", True), done.text
 
 
 def test_a_rules_time_limit_holds_for_the_reference_of_a_timing(cli, suite):

@@ -40,13 +40,13 @@ class References(ExitStack):
         make_room: Callable[[int], None] = lambda _: None,
         files_bytes: int = 0,
     ) -> None:
-        """Make references in `pool`. If that is another build's and fails, make them in `own`.
+        """Make references in `pool`. In a qualification that is the base build's, and `own` stands in if it fails.
 
         `make_room` waits until there is memory to judge a data set of some size. `files_bytes` is the size of the case.
         """
         super().__init__()
         self._pool, self._own = pool, None if own is pool else own
-        self._cache = cache
+        self._cache, self._in_qualification = cache, own is not None
         self._make_room, self._is_small = make_room, 0 < files_bytes < _SMALL_BYTES
         self._made: dict[object, Reference] = {}
         self._steps: dict[object, StepAnswer] = {}
@@ -62,7 +62,7 @@ class References(ExitStack):
     def why_unchecked(self, pair: Pair, reference: Reference) -> str:
         """Say so if a pair's reference came from the same build, provider and settings as its own outputs."""
         same_session = pair.setup.target == TARGETS["cpu"] and pair.optimisation == "disable"
-        differs = self._own or pair.options or pair.session_settings or pair.concurrency
+        differs = self._in_qualification or pair.options or pair.session_settings or pair.concurrency
         return _COMPARED_WITH_ITSELF if reference.source == "cpu" and same_session and not differs else ""
 
     def steps_of(self, pair: Pair, make: Callable[[Path], StepAnswer]) -> StepAnswer:
