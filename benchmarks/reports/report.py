@@ -1,9 +1,8 @@
-"""How long Chromium takes to open a report of 10,000 results, beside one of ten. With a PNG's name, a screenshot too.
+"""How long Chromium takes to open a report of 10,000 results, beside one of ten.
 
-    python -m benchmarks.reports.report RESULT_DIR [SCREENSHOT]
+    python -m benchmarks.reports.report RESULT_DIR
 
-The results are copies of those in RESULT_DIR, which should hold a mismatch. The screenshot is of the H100 run that
-the tests use.
+The results are copies of those in RESULT_DIR, which should hold a mismatch.
 """
 
 import shutil
@@ -18,10 +17,8 @@ from playwright.sync_api import sync_playwright
 from modeltests.reports.html.report import render
 from modeltests.results.folder import ResultFolder
 
-H100 = ResultFolder(Path(__file__).parents[2] / "tests/reports/h100")
 
-
-def main(source, screenshot=None):
+def main(source):
     folder = ResultFolder(Path(source))
     run = folder.read()
     failed, passed = (next(each for each in run.results if each.status.value == word) for word in ("mismatch", "pass"))
@@ -37,11 +34,6 @@ def main(source, screenshot=None):
             page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")  # it has been drawn
             seconds, size = time.perf_counter() - started, path.stat().st_size / 1e6
             print(f"{total} results, {failures} failing: {seconds:.2f} s, {size:.1f} MB")
-        if screenshot:
-            path.write_bytes(render(H100.read(), H100.path))
-            page = browser.new_page(viewport={"width": 1200, "height": 1362})
-            page.goto(path.as_uri())
-            page.screenshot(path=screenshot)
 
 
 if __name__ == "__main__":

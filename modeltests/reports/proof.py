@@ -66,8 +66,9 @@ def _covered(result: Result) -> list[str]:
         parts.append(f"{covered.nodes} of {counted(covered.total, 'node')} computed independently")
     if result.nodes and result.nodes.checked:
         parts.append(f"{counted(result.nodes.checked, 'node')} checked one by one")
-    if result.stepped:
-        parts.append(f"{counted(result.stepped.steps, 'step')} in {counted(len(result.stepped.ways), 'way')}")
+    if stepped := result.stepped:
+        against = " against the CPU provider" if stepped.reference == "cpu" else ""
+        parts.append(f"{counted(stepped.steps, 'step')}{against} ({', '.join(stepped.ways)})")
     return parts
 
 

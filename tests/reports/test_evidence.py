@@ -47,7 +47,7 @@ def test_a_pass_leads_to_its_evidence(page):
         "cuda",
         "an independent answer",
         "1 output on 1 data set, 40 of 42 nodes computed independently, 42 nodes checked one by one, "
-        "32 steps in 2 ways",
+        "32 steps (step by step, in a padded batch)",
         "25%",
         "0.12%",
     ]

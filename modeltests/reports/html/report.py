@@ -173,7 +173,6 @@ def _remarks(result: Result) -> list[str]:
     weak = dict.fromkeys(check.name for check in weak_checks(result))
     return [
         *filter(None, [result.message, *result.warnings]),
-        *([f"stepped: {result.stepped}"] if result.stepped else []),
         *kept_in_fp32(result),
         *output_notes(result),
         *([f"weak: a wrong answer could pass too for output {', '.join(weak)}"] if weak else []),
