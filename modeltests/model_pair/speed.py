@@ -84,8 +84,8 @@ class Speedup:
         return Metric(ratio.value, ratio.value**2 / ratio.high, ratio.high, count or played)
 
     def latency_ms(self, side: int) -> float:
-        """Give one side's latency. It is averaged over the rounds as the speed-up is, so that the two agree."""
-        return statistics.geometric_mean(each[side] for each in self._latencies)
+        """Give one side's median over the rounds."""
+        return statistics.median(each[side] for each in self._latencies)
 
     def _play(self, sample: dict[str, Any], *, glance: bool) -> None:
         budget_s = self._settings.sampling.budget_s
