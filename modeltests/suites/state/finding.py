@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 from modeltests.suites import model_file
 from modeltests.suites.state.configs import Config, config_of
-from modeltests.suites.state.names import paired_by_name
+from modeltests.suites.state.names import RECURRENT, paired_by_name
 
 if TYPE_CHECKING:
     from modeltests.suites.state.stateful import Stateful
 
-RECURRENT = ("GRU", "LSTM", "RNN")
 _OF_A_CACHE = re.compile("(past|cache).*(key|value|kv)|(key|value|kv).*(past|cache)", re.IGNORECASE)
 
 

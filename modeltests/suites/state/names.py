@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+RECURRENT = ("GRU", "LSTM", "RNN")  # the operators whose state is found whatever its names
 _BEFORE = {"past", "in", "input", "prev", "previous", "old", "init", "initial"}
 _AFTER = {"present", "out", "output", "new", "next", "updated", "final", "n", "r"}
 _STATE = {"past", "state", "states", "cache", "caches", "cached", "hidden", "cell", "hx", "cx", "memory", "mems"}

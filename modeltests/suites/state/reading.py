@@ -14,7 +14,7 @@ from modeltests.suites.inputs.roles import Kind, is_whole
 from modeltests.suites.inputs.sizes import Scale, labels
 from modeltests.suites.inputs.uses import table_of
 from modeltests.suites.state.configs import Config
-from modeltests.suites.state.finding import RECURRENT
+from modeltests.suites.state.names import RECURRENT
 from modeltests.suites.state.stateful import Carried, Feed, Port, Stateful
 
 _FEEDS = (  # the first that suits an input's name, whether it holds whole numbers, and its rank
