@@ -53,7 +53,8 @@ def test_one_engine_is_built_under_a_derived_profile_and_timed_with_cuda_beside_
     done = cli("run", dynamic(suite), "-e", "cuda,tensorrt", *QUICK, "--measure-timing-cache")
     assert done.code == 0, done.text
     sessions = [session for session in gpu.sessions() if "trt_engine_cache_path" in session["options"]]
-    assert [session["built"] for session in sessions] == [True, True, True, False]  # two are the measurement's
+    # The check builds one and the measurement two. Each of the three shapes is then timed on the first.
+    assert [session["built"] for session in sessions] == [True] * 3 + [False] * 3
     for session in sessions:
         assert [session["options"][f"trt_profile_{w}_shapes"] for w in ("min", "opt", "max")] == [
             "x:1x4",

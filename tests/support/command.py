@@ -46,7 +46,9 @@ class Outcome:
         return {result["case"]: result["status"] for result in self.data["results"]}
 
     def result(self, case, target=None):
-        (found,) = (r for r in self.data["results"] if r["case"] == case and target in (None, r["target"]))
+        """The result that holds a case's check. Those of its phases and its other stored shapes only add a timing."""
+        checks = (r for r in self.data["results"] if not r["variant"].keys() & {"phase", "data_set"})
+        (found,) = (r for r in checks if r["case"] == case and target in (None, r["target"]))
         return found
 
 
