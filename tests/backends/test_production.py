@@ -243,8 +243,8 @@ def test_a_wrong_conversion_is_caught_by_the_original(compiled):
 @pytest.mark.xdist_group("compiled")
 def test_a_compiled_model_says_what_it_lacks(compiled):
     on_cpu, on_its_own = compiled
-    assert on_cpu.statuses["lone.ort"] == "pass"
-    assert "1 checked only against the same .ort file" in on_cpu.out.splitlines()[-1]
+    assert on_cpu.statuses["lone.ort"] == "unchecked"
+    assert "its reference is this same .ort file" in on_cpu.result("lone.ort")["message"]
     assert "Name the provider that compiled it" in on_cpu.result("context/model_ctx")["message"]
     lone = on_its_own.result("lone/net_ctx")
     assert lone["status"] == "error" and "put its original beside it as net.onnx" in lone["message"]
@@ -257,7 +257,8 @@ def test_the_other_commands_take_a_model_in_ort_format_or_say_why_not(cli, suite
     done = cli("explain", lone, "-e", "cpu")
     assert done.code == 1 and "is in ORT format" in done.err and "Explain its original" in done.err
     assert cli("tolerances", "predict", suite / "pair", "--precision", "tf32").code == 0
-    assert "1 not calibrated" in cli.validate(lone, "--calibrate", "on").out
+    line = cli.validate(lone, "--calibrate", "on", "--session", "intra_op_num_threads=1").out.splitlines()[-1]
+    assert "1 not calibrated" in line and "1 checked only against the same .ort file" in line
     assert cli("record", lone, "-e", "cpu", "-o", tmp_path / "copy").code == cli("record", suite, "-e", "cpu").code == 0
     for folder, count in ((suite, 3), (tmp_path / "copy", 1)):
         done = cli.validate(folder)

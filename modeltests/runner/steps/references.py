@@ -12,6 +12,7 @@ from modeltests.backends.host import free_memory
 from modeltests.backends.registry import TARGETS
 from modeltests.common.scratch import temporary_folder
 from modeltests.results.records import Status
+from modeltests.results.run import SELF_CHECKED
 from modeltests.runner.plan import Pair
 from modeltests.runner.steps.independent import IndependentAnswer
 from modeltests.suites.case import Case
@@ -61,9 +62,12 @@ class References(ExitStack):
 
     def why_unchecked(self, pair: Pair, reference: Reference) -> str:
         """Say so if a pair's reference came from the same build, provider and settings as its own outputs."""
-        same_session = pair.setup.target == TARGETS["cpu"] and pair.optimisation == "disable"
         differs = self._in_qualification or pair.options or pair.session_settings or pair.concurrency
-        return _COMPARED_WITH_ITSELF if reference.source == "cpu" and same_session and not differs else ""
+        if reference.source != "cpu" or pair.setup.target != TARGETS["cpu"] or differs:
+            return ""
+        if SELF_CHECKED in reference.warnings:  # it was optimised as it was converted
+            return f"{SELF_CHECKED}."
+        return _COMPARED_WITH_ITSELF if pair.optimisation == "disable" else ""
 
     def steps_of(self, pair: Pair, make: Callable[[Path], StepAnswer]) -> StepAnswer:
         """Return the answer for the steps of a pair's model, which `make` writes into a folder if need be."""
