@@ -82,7 +82,9 @@ def chart(found: ModelQualification, search: Search) -> Markup:
         parts.append(f'<circle cx="{x}%" cy="{y}" r="{6 if is_chosen else 4}"><title>{title}</title></circle>')
         if is_chosen:
             parts.append(text_at(x, y - 11, "chosen", "end" if x > 50 else "start"))
-    return frame.svg(requirement.metric, ("the candidate", f"{counted(most, 'node')} restored"), parts)
+    kept = min(each.kept for each in search.trials) / max(search.products, 1)
+    end = f"{counted(most, 'node')} restored" + (f", {kept:.0%} of products kept" if search.products else "")
+    return frame.svg(requirement.metric, ("the candidate", end), parts)
 
 
 def _kept(trial: Trial, search: Search) -> str:
