@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
+from playwright.sync_api import expect
 
 from modeltests.common.errors import Interrupted
 from modeltests.reports import console, junit, markdown
@@ -53,6 +54,15 @@ def test_a_pass_leads_to_its_evidence(page):
     ]
     _, against, _, used, least = page.locator("[id='split@cuda'] td").all_text_contents()
     assert (against, used, least) == ("the base build's CPU provider, with optimisation off", "10%", "")
+
+
+def test_the_evidence_of_any_of_many_passes_can_be_reached(report):
+    with report(runs.run(*(runs.result(f"net-{number}", reference="stored") for number in range(210)))) as many:
+        many.fill("#models input", "net-209")
+        many.click("#models a:visible")
+        expect(many.locator("#proofs tr:target")).to_contain_text("stored outputs")
+        many.fill("#proofs input", "net-208")
+        expect(many.locator("#proofs tbody th:visible")).to_have_text(["net-208"])
 
 
 def test_any_two_targets_are_compared_and_the_fastest_is_named(page):

@@ -2,23 +2,25 @@
 const PAGE = 200;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-// Beyond the first few, the bodies of <details> come packed, and cost the browser nothing until one is opened.
+// Beyond the first few, the bodies of <details> and of rows come packed, and cost the browser nothing until one is shown.
 let later;
-async function fill(details) {
-  if (details.children.length > 1) return;
+async function fill(item) {
+  const key = item.dataset.later;
+  if (!key) return;
+  delete item.dataset.later;
   later ??= new Response(
     new Blob([Uint8Array.from(atob(document.getElementById("later").textContent), (letter) => letter.charCodeAt(0))])
       .stream().pipeThrough(new DecompressionStream("gzip")),
   ).json();
-  const body = (await later)[details.id];
-  if (details.children.length === 1) details.insertAdjacentHTML("beforeend", body);
+  item.insertAdjacentHTML("beforeend", (await later)[key]);
 }
 
-function reveal() {
+async function reveal() {
   const target = location.hash && document.getElementById(location.hash.slice(1));
   if (!target || target.tagName === "SECTION") return;
   target.hidden = false;
   if (target.tagName === "DETAILS") target.open = true;
+  if (target.dataset.later) await fill(target);
   (target.querySelector("summary") || target).focus();
   target.scrollIntoView();
 }
@@ -41,6 +43,7 @@ for (const section of all("section[data-list]")) {
         chosen.every((select) => item.dataset[select.name].split(" ").includes(select.value));
       const hidden = !fits || ++found > limit;
       if (item.hidden !== hidden) item.hidden = hidden;
+      if (!hidden && item.tagName === "TR") fill(item);
     }
     if (count) count.textContent = `${Math.min(found, limit)} of ${found === items.length ? "" : found + " found in "}${items.length}`;
     more.hidden = found <= limit;
