@@ -181,7 +181,7 @@ def test_a_cpu_reference_is_made_once_for_all_targets(cli, suite, tmp_path):
     opened = Session.__init__
     def counting(self, path, settings, **options):
         plain = settings.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if plain and not path.endswith("emulated.onnx"):
+        if plain and path.endswith("/model.onnx"):  # calibration and the FP16 conversion run copies of their own
             print("x", file=open({str(tmp_path / "references")!r}, "a"))
         opened(self, path, settings, **options)
     Session.__init__ = counting
