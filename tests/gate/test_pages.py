@@ -39,7 +39,7 @@ def show(tab, folder):
 
 
 def widths(tab, selector):
-    return [float(each.get_attribute("width")) for each in tab.query_selector_all(selector)]
+    return [float(each.get_attribute("width").removesuffix("%")) for each in tab.query_selector_all(selector)]
 
 
 def two_builds(base, new):
@@ -75,7 +75,7 @@ def test_two_builds_show_what_to_do_and_both_speeds_at_each_size(tab, tmp_path):
     assert tab.inner_text("h1") == "✕ NO-GO" and tab.inner_text("#next pre") == RERUN
     assert "undecided" in tab.inner_text("#changes .status.warn")
     assert "sequence_length=64" in tab.inner_text("#speed figcaption")
-    assert widths(tab, "#speed rect") == [180, 90, 180, 180]
+    assert widths(tab, "#speed rect") == [100, 50, 100, 100]
     rows = [" ".join(each.split()[1:]) for each in tab.locator("#sizes tbody tr").all_inner_texts()]
     assert rows == ["cuda, base 100 100", "cuda, new 100 50.0"] and tab.locator("#sizes polyline").count() == 2
     assert RERUN in as_text(found) and "What to do next" in (tmp_path / "summary.md").read_text()
@@ -114,7 +114,7 @@ def test_a_no_go_on_a_text_shows_its_advice_phases_and_passages(tab, tmp_path):
     write_models(two_decoders(search=Search(8, TRIALS, TRIALS[2]), repair_command=REPAIR), tmp_path)
     show(tab, tmp_path)
     assert tab.inner_text(".status.warn") == "? undecided" and tab.inner_text("#passages mark") == "<i>"
-    assert widths(tab, "#speed rect") == [90, 180, 90, 180] and "200 tokens a second" in tab.inner_text("header")
+    assert widths(tab, "#speed rect") == [50, 100, 50, 100] and "200 tokens a second" in tab.inner_text("header")
     assert "and 3 more in qualify.json" in tab.inner_text("main") and "n8" in (tmp_path / "qualify.json").read_text()
     for key in ("Tab", "Tab", "Enter"):
         tab.keyboard.press(key)

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
-from playwright.sync_api import expect
 
 from modeltests.common.errors import Interrupted
 from modeltests.reports import console, junit, markdown
 from modeltests.reports.html.report import render
 from modeltests.results.records import Covered, NodeCheck, Status, Stepped
 from tests.support import runs
-from tests.support.browser import PHONE, assert_legible, contrast, opened
+from tests.support.browser import PHONE, assert_legible, contrast, expect, opened
 
 pytestmark = pytest.mark.xdist_group("report")
 X = "\N{MULTIPLICATION SIGN}"
@@ -77,6 +76,15 @@ def test_any_two_targets_are_compared_and_the_fastest_is_named(page):
     }.items():
         page.select_option("[name=against]", against)
         assert [text.split()[0] for text in gains.all_inner_texts()] == expected
+
+
+def test_bars_keep_their_proportions_in_a_narrow_column(page):
+    squeeze = "bar => { bar.parentNode.style.width = '40px'; return bar.getBoundingClientRect().width; }"
+    phone = page.viewport_size
+    page.set_viewport_size({"width": 1200, "height": 900})
+    widths = [bar.evaluate(squeeze) for bar in page.locator("#latency tbody").first.locator("rect.bar").all()]
+    page.set_viewport_size(phone)
+    assert widths == pytest.approx([40, 10, 5], abs=0.5)
 
 
 def test_a_link_names_the_case_and_the_target_whatever_else_ran(page):

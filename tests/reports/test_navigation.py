@@ -1,10 +1,10 @@
 """Finding a failure in the report, linking to it, and coming back."""
 
 import pytest
-from playwright.sync_api import expect
 
 from modeltests.results.records import Cause, Status
 from tests.support import runs
+from tests.support.browser import expect
 
 pytestmark = pytest.mark.xdist_group("report")
 TF32, ORDER = Cause("tf32", "it passes with TF32 off"), Cause("order", "the same rows came in another order")

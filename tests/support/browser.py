@@ -24,6 +24,12 @@ _ILLEGIBLE = """() => {
 }"""
 
 
+def expect(locator):
+    from playwright import sync_api  # a machine that runs only the GPU tests need not have it
+
+    return sync_api.expect(locator)
+
+
 @contextmanager
 def chromium():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
