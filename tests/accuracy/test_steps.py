@@ -6,8 +6,10 @@ from zipfile import ZipFile
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper
+from onnxruntime.quantization import quantize_dynamic
 
 from modeltests.accuracy.steps.answers import answer_steps
 from modeltests.accuracy.steps.tasks import ALONE, AT_ONCE, PADDED, SHARED, AnswerSteps, StepInputs
@@ -46,13 +48,34 @@ WRONG = {  # the first wrong step, the way, and whose fault it is
     "export-forgets": (14, ALONE, "export"),
     "export-padding": (0, PADDED, "export"),
     "export-state": (1, AT_ONCE, "export"),
+    "int8-position": (1, ALONE, "export"),
+    "int8-forgets": (14, ALONE, "export"),
+    "fused-position": (1, ALONE, "export"),
     "runtime-position": (1, ALONE, "runtime"),
     "runtime-forgets": (13, ALONE, "runtime"),
     "runtime-padding": (0, PADDED, "runtime"),
     "runtime-state": (1, ALONE, "runtime"),
     "runtime-buffer": (5, SHARED, "runtime"),
 }
-SOUND = {"int4": [ALONE, PADDED, SHARED], "plain": [ALONE, PADDED], "lstm": [ALONE, AT_ONCE]}
+SOUND = {
+    "int4": [ALONE, PADDED, SHARED],
+    "plain": [ALONE, PADDED],
+    "int8": [ALONE],
+    "fused": [ALONE],
+    "lstm": [ALONE, AT_ONCE],
+}
+
+
+def quantise(path, *, fused):
+    quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], reduce_range=True)
+    if fused:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(path)
+        onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        assert {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"} <= {
+            node.op_type for node in onnx.load(path).graph.node
+        }
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +84,9 @@ def stepped(tmp_path_factory):
     suite = cli.home / "suite"
     for fault in ("position", "forgets", "padding"):
         optimum_decoder(suite / f"export-{fault}", fault=fault)
+    for name in ("int8", "int8-position", "int8-forgets", "fused", "fused-position"):
+        form, _, fault = name.partition("-")
+        quantise(optimum_decoder(suite / name, fault=fault), fused=form == "fused")
     streaming_lstm(suite / "export-state", fault="dropped")
     for name in ("plain", "runtime-position", "runtime-padding"):
         optimum_decoder(suite / name)

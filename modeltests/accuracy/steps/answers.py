@@ -14,6 +14,7 @@ from modeltests.accuracy.calibration.emulator import Emulator
 from modeltests.accuracy.calibration.task import StoredOutputs
 from modeltests.accuracy.comparing.outputs import Values
 from modeltests.accuracy.reference.evaluator import Evaluator
+from modeltests.accuracy.reference.unrounded import UnroundedEvaluator
 from modeltests.accuracy.steps.script import Call, Script, by_file, in_types_of
 from modeltests.accuracy.steps.tasks import ALONE, AT_ONCE, PADDED, AnswerSteps, BlameStep, CalibrateSteps, StepAnswer
 from modeltests.backends.ort.types import with_types
@@ -48,14 +49,16 @@ def on_the_cpu(folder: Path) -> Run:
 class _Evaluators:
     """Runs a model's files on the independent evaluator, with `instead` in the place of some."""
 
-    def __init__(self, folder: Path, budget_s: float, instead: dict[Path, Path]) -> None:
-        self._folder, self._budget_s, self._instead = folder, budget_s, instead
+    def __init__(
+        self, folder: Path, budget_s: float, instead: dict[Path, Path], kind: type[Evaluator] = Evaluator
+    ) -> None:
+        self._folder, self._budget_s, self._instead, self._kind = folder, budget_s, instead, kind
         self._opened: list[Evaluator] = []
         self.run = by_file(self._open)
 
     def _open(self, file: Path) -> Call:
         file = self._instead.get(file, file)
-        self._opened.append(evaluator := Evaluator(file, self._folder, self._budget_s))
+        self._opened.append(evaluator := self._kind(file, self._folder, self._budget_s))
         return in_types_of(file, lambda feeds: list(evaluator.run(feeds).values()))
 
     @property
@@ -76,20 +79,36 @@ def answer_steps(task: AnswerSteps, progress: Progress) -> StepAnswer:
 
 def _answer(task: AnswerSteps, script: Script, run: Run, source: str) -> StepAnswer:
     stateful, ways = script.stateful, [ALONE]
-    answer = script.in_one_call(run) if stateful.is_decoder and _treats_tokens_apart(script) else {}
+    takes_all = stateful.is_decoder and not stateful.one_token
+    shares_scales = takes_all and _quantises_dynamically(stateful.model)
+    answer = script.in_one_call(run) if takes_all and not shares_scales else {}
     if in_one_call := bool(answer):
         ways += [PADDED] if script.can_pad else []
     else:
-        answer = script.up_to(script.steps, ALONE, run)
+        answer = script.step_by_step(run)
+        if shares_scales:
+            errors = _errors_of_export(task, script)
+            answer = {name: value - errors.get(name, 0) for name, value in answer.items()}
         ways += [AT_ONCE] if not stateful.is_decoder and _is_causal(script, run) else []
     save(file := task.folder / "steps.npz", answer)
     return StepAnswer(task.inputs, file, source, in_one_call, ways, script.prompt, script.steps)
 
 
-def _treats_tokens_apart(script: Script) -> bool:
-    """Say whether a decoder can take all tokens at once, and has no scale that the tokens of a call share."""
-    nodes = with_inner(model_file.load(script.stateful.model, weights=False).graph.node)
-    return not script.stateful.one_token and not any(node.op_type.startswith("DynamicQuantize") for node in nodes)
+def _quantises_dynamically(model: Path) -> bool:
+    """Say whether the tokens of a call share a scale, so that they round differently all at once."""
+    nodes = with_inner(model_file.load(model, weights=False).graph.node)
+    return any(node.op_type.startswith("DynamicQuantize") for node in nodes)
+
+
+def _errors_of_export(task: AnswerSteps, script: Script) -> dict[str, Any]:
+    """Measure how far the steps lie from all tokens at once when nothing is rounded. A sound export has zeros."""
+    run = _Evaluators(task.folder, task.budget_s, {}, UnroundedEvaluator).run
+    try:
+        right, stepped = script.in_one_call(run), script.step_by_step(run)
+    except CaseError:
+        return {}
+    shared = (name for name in right.keys() & stepped.keys() if right[name].shape == stepped[name].shape)
+    return {name: stepped[name] - right[name] for name in shared}
 
 
 def _is_causal(script: Script, run: Run) -> bool:
@@ -113,7 +132,7 @@ def calibrate_steps(task: CalibrateSteps, progress: Progress) -> Calibration:
 
     def draw(number: int, gain: float) -> Values:
         run = by_file(partial(emulated, number, gain))
-        return script.in_one_call(run) if task.answer.in_one_call else script.up_to(script.steps, ALONE, run)
+        return script.in_one_call(run) if task.answer.in_one_call else script.step_by_step(run)
 
     exact, answer, stored = draw(0, 0.0), load(task.answer.file), StoredOutputs(allowed=True)
     rules = {name: task.check.tolerances.of(name) for name in exact}

@@ -12,7 +12,7 @@ import numpy as np
 
 from modeltests.accuracy.comparing.elementwise import is_float
 from modeltests.accuracy.comparing.outputs import Values
-from modeltests.accuracy.steps.tasks import AT_ONCE, PADDED, StepInputs
+from modeltests.accuracy.steps.tasks import ALONE, AT_ONCE, PADDED, StepInputs
 from modeltests.suites.data.data_sets import as_float_type, open_data_sets, read_signature
 from modeltests.suites.data.values import dtype_of
 from modeltests.suites.inputs.drawing import Drawer
@@ -103,7 +103,14 @@ class Script:
         laid_out = self._laid_out(outputs, self.length)
         if self._rows > 1 or len(laid_out.get(self.stateful.logits, ())) != self.length:
             return {}
-        # A cache that has blanked its oldest tokens does not show what it held after the earlier steps.
+        return self._as_answer(laid_out)
+
+    def step_by_step(self, run: Run) -> dict[str, Any]:
+        """Give the outputs of every step, with the state carried."""
+        return self._as_answer(self.up_to(self.steps, ALONE, run))
+
+    def _as_answer(self, laid_out: Values) -> dict[str, Any]:
+        """Leave out a cache that has blanked its oldest tokens, since it does not show what it held earlier."""
         return {name: value for name, value in laid_out.items() if name not in self._growing or value[0].any()}
 
     def walk(self, way: str, run: Run) -> Iterator[dict[str, Any]]:
