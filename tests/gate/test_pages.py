@@ -111,7 +111,7 @@ def test_changes_that_are_left_out_are_where_the_text_says(tab, tmp_path):
 
 
 def test_a_no_go_on_a_text_shows_its_advice_phases_and_passages(tab, tmp_path):
-    write_models(two_decoders(search=Search(8, TRIALS, TRIALS[2]), repair_command=REPAIR), tmp_path)
+    write_models(two_decoders(search=Search(8, 12, TRIALS, TRIALS[2]), repair_command=REPAIR), tmp_path)
     show(tab, tmp_path)
     assert tab.inner_text(".status.warn") == "? undecided" and tab.inner_text("#passages mark") == "<i>"
     assert widths(tab, "#speed rect") == [50, 100, 50, 100] and "200 tokens a second" in tab.inner_text("header")
@@ -124,12 +124,13 @@ def test_a_no_go_on_a_text_shows_its_advice_phases_and_passages(tab, tmp_path):
 def test_a_repair_that_restores_no_product_still_spreads_over_its_plot(tab, tmp_path):
     holds = [Requirement("kl_divergence", "<=", 0.2, True)]
     repair = Repair("out.onnx", True, "it is written")
-    write_models(two_decoders(requirements=holds, search=Search(8, TRIALS, TRIALS[1]), repair=repair), tmp_path)
+    write_models(two_decoders(requirements=holds, search=Search(8, 12, TRIALS, TRIALS[1]), repair=repair), tmp_path)
     show(tab, tmp_path)
     spots = [each.bounding_box() for each in tab.query_selector_all(".chart circle")]
     limit = tab.query_selector(".chart .limit").bounding_box()["y"]
     assert spots[0]["x"] + 100 < spots[1]["x"] < spots[2]["x"] - 100 and spots[0]["y"] < limit < spots[1]["y"]
-    assert "chosen" in tab.text_content(".chart") and not tab.query_selector("#next")
+    assert all(text in tab.text_content(".chart") for text in ("chosen", "100% of the nodes", "25%"))
+    assert not tab.query_selector("#next")
 
 
 @pytest.mark.parametrize(

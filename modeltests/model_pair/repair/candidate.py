@@ -1,6 +1,7 @@
 """The candidate as numbered units: which to restore from the start, and the model and the words for any choice."""
 
 import math
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -54,7 +55,7 @@ class Candidate:
         """Make the record of these trials. Of those that restore as many units, it keeps the chosen or the best."""
         by_size = {len(each): each for each in sorted(tried, key=lambda each: (each == chosen, -tried[each].error))}
         trials = {restored: self._record(restored, tried[restored]) for restored in sorted(by_size.values(), key=len)}
-        search = Search(samples, list(trials.values()))
+        search = Search(samples, len(self._nodes(range(len(self.units)))), list(trials.values()))
         return search if chosen is None else replace(search, chosen=trials[chosen], setting=self._setting(chosen))
 
     def _call(self, task: Task[Reply], seconds: float = math.inf) -> Reply:
@@ -62,8 +63,10 @@ class Candidate:
             return self._worker.call(task, self.folder, self._side.limited_to(seconds).settings.timeout_s)
 
     def _record(self, restored: Units, score: Score) -> Trial:
-        names = dict.fromkeys(name for number in sorted(restored) for name in self.units[number].nodes)
-        return Trial(list(names), len(self._products - restored), score.error, score.values)
+        return Trial(self._nodes(sorted(restored)), len(self._products - restored), score.error, score.values)
+
+    def _nodes(self, units: Iterable[int]) -> list[str]:
+        return list(dict.fromkeys(name for number in units for name in self.units[number].nodes))
 
     def _setting(self, restored: Units) -> str:
         units = [self.units[number] for number in sorted(restored)]

@@ -18,6 +18,7 @@ class Search:
     """The trials that were made on some of the samples."""
 
     samples: int
+    nodes: int  # how many the candidate has in low precision
     trials: list[Trial]  # the candidate as it is comes first, and each later one restores more
     chosen: Trial | None = None
     setting: str = ""  # the choice, as the quantiser or the converter takes it

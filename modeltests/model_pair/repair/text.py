@@ -64,7 +64,7 @@ def tables(found: ModelQualification) -> dict[str, list[list[str]]]:
 
 
 def chart(found: ModelQualification, search: Search) -> Markup:
-    """Plot a required metric against the number of restored nodes. It is the first that the candidate misses."""
+    """Plot the first metric that the candidate misses against the share of its nodes that stay in low precision."""
     first = search.trials[0].values
     aims = [each for each in found.requirements if each.metric in first]
     if not aims:
@@ -82,9 +82,8 @@ def chart(found: ModelQualification, search: Search) -> Markup:
         parts.append(f'<circle cx="{x}%" cy="{y}" r="{6 if is_chosen else 4}"><title>{title}</title></circle>')
         if is_chosen:
             parts.append(text_at(x, y - 11, "chosen", "end" if x > 50 else "start"))
-    kept = min(each.kept for each in search.trials) / max(search.products, 1)
-    end = f"{counted(most, 'node')} restored" + (f", {kept:.0%} of products kept" if search.products else "")
-    return frame.svg(requirement.metric, ("the candidate", end), parts)
+    least = 1 - most / max(search.nodes, 1)
+    return frame.svg(requirement.metric, ("100% of the nodes kept in low precision", f"{least:.0%}"), parts)
 
 
 def _kept(trial: Trial, search: Search) -> str:
