@@ -12,7 +12,7 @@ from modeltests.backends.session_settings import Setting, merged, read_setting
 from modeltests.common.errors import UserError, suggestion
 from modeltests.options.settings import Settings
 from modeltests.results.calibration import Arithmetic, Conversion, Role
-from modeltests.results.records import PHASES, label_of
+from modeltests.results.records import DECODE, PHASES, label_of
 from modeltests.rules.decide import Decision, Policy
 from modeltests.rules.reading import Rule, read_model_config
 from modeltests.rules.selectors import Scope
@@ -254,8 +254,10 @@ def _with_further_timings(pairs: list[Pair]) -> list[Pair]:
         provider, further = pair.setup.provider, []
         if decoder and provider.uses_onnxruntime and not provider.compiles:
             dims, length = sweeps.prompt_sizes(decoder, pair.draws.dims)
+            # A split export's prompt goes to another file, of which this pair has no FP16 copy.
+            phases = [DECODE] if pair.needs_fp16_model and decoder.first != decoder.model else PHASES
             further = [
-                replace(pair, dims=dims, prompt_length=length, phase=each, mode=Mode.END_TO_END) for each in PHASES
+                replace(pair, dims=dims, prompt_length=length, phase=each, mode=Mode.END_TO_END) for each in phases
             ]
         elif not (pair.dims or pair.batch or (pair.fp16_case and pair.fp16_case.data_sets)):
             further = [replace(pair, data_set=name, data_set_place=place) for place, name in shapes.items()]

@@ -148,7 +148,6 @@ def _with_phase(seen: Measurement, phase: Phase, data: DataSet) -> Measurement:
         timing=replace(seen.timing, input_shapes=phase.input_shapes),
         outputs=seen.outputs + phase.checks(data),
         inputs_hash=digest([seen.inputs_hash, _described(phase.prompt)]),
-        warnings=phase.warnings,
     )
 
 

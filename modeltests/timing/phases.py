@@ -34,13 +34,10 @@ class Phase:
         self.prompt, self._later = np.split(_tokens(stateful, inputs[stateful.tokens], total), [length], axis=1)
         self.input_shapes = {stateful.tokens: [rows, length]}
         self.tokens_at_once = rows if self._decodes else rows * length  # that one latency stands for
-        self.warnings = []
 
         sessions = {stateful.model: session}
         if stateful.first != stateful.model:
             sessions[stateful.first] = load_backend(request.target).open_session(replace(request, model=stateful.first))
-            if request.target.fp16 and not self._decodes:
-                self.warnings.append(f"the prompt goes to {stateful.first.name}, which is not converted to FP16")
         self.session = session if self._decodes else sessions[stateful.first]  # the one that is timed
         cache = Cache(stateful.logits, shared_buffers(request.model, stateful, rows, total))
         self._plain = _by_name({file: each.run for file, each in sessions.items()})

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import modeltests
+from modeltests.backends.registry import TARGETS
 from modeltests.common.errors import UserError
 from modeltests.debug.bisect.workflow import BAD, _judged
 from modeltests.gate.comparison import compare_runs
@@ -15,9 +16,14 @@ from modeltests.gate.qualify import Qualification
 from modeltests.history.posting import series_row
 from modeltests.model_pair.options import settings_for
 from modeltests.options.keywords import settings_from
+from modeltests.options.settings import Settings
 from modeltests.results.records import Environment, Status
+from modeltests.runner.machine import Setup
+from modeltests.runner.plan import Planner
 from modeltests.runner.sweeps import MOST_SHAPES, other_shapes
 from modeltests.suites.case import Case
+from modeltests.suites.suite import Suite
+from tests.accuracy.test_unusual_decoders import exported
 from tests.support import decoders, models
 
 NEGATE = "g (float[1,n] x) => (float[1,n] y) { y = Neg(x) }"
@@ -134,3 +140,13 @@ def test_a_dim_of_the_project_file_may_be_for_models_that_are_not_selected(cli):
     (project := cli.home / "sizes.toml").write_text('dim = ["seq=16"]')
     assert cli("list", "builtin", "--config", project, "-k", "text-decoder").code == 0
     assert cli("list", "builtin", "--dim", "seq=16", "-k", "text-decoder").code == 2
+
+
+def test_a_prompt_that_would_go_to_an_unconverted_file_is_not_timed_as_fp16(tmp_path):
+    split = exported(tmp_path / "split") / "decoder_with_past_model.onnx"
+    targets = [TARGETS["cuda"], TARGETS["cuda-fp16"]]
+    settings, suite = Settings(targets=targets), Suite("s", [Case("s", "split", split)])
+    planner = Planner([Setup(each, Environment(), None, False) for each in targets], settings.policy(), settings)
+    pairs = planner.with_files(*planner.plan([suite]), suite.cases[0])
+    phases = [(pair.setup.target.name, pair.phase) for pair in pairs if pair.phase]
+    assert phases == [("cuda", "prefill"), ("cuda", "decode"), ("cuda-fp16", "decode")]
