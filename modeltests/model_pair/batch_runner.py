@@ -44,9 +44,9 @@ class BatchOutputs:
 class BatchRunner:
     """A worker for each side, which holds its model. A side that runs alone is both the base and the new one."""
 
-    def __init__(self, stack: ExitStack, sides: Sequence[Side]) -> None:
+    def __init__(self, stack: ExitStack, sides: Sequence[Side], *, carries_state: bool = False) -> None:
         """Open a pair session for each side in `stack`. What a provider builds in it serves the timing too."""
-        self._sides = sides
+        self._sides, self._carries_state = sides, carries_state
         self._sessions = [stack.enter_context(side.session()) for side in sides]
         self._workers: list[Call] = []
         self.opened: dict[int, OpenedStream] = {}
@@ -147,6 +147,7 @@ class BatchRunner:
                 side.decoder_file,
                 counts_operators=len(self._sides) > 1 and not pair.setup.provider.compiles,
                 emulates_fp16=side.subject == "model",  # an emulation would hide the kernels that two builds differ in
+                carried=side.carried if self._carries_state else {},
             )
             with side.blamed():
                 self._workers.append(stack.enter_context(session.own_worker(request, Need.FRESH)))

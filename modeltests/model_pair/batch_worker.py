@@ -31,7 +31,7 @@ from modeltests.worker.tasks import Progress
 _PROFILED_RUNS = 4  # a profile leaves out the first three
 Values = dict[str, Any]
 
-_held: list[tuple[Session, Signature, OpenStream]] = []
+_held: list[tuple[Session, Signature, OpenStream, Values]] = []  # the last is the state that is carried
 
 
 def open_stream(task: OpenStream, progress: Progress) -> OpenedStream:
@@ -45,14 +45,14 @@ def open_stream(task: OpenStream, progress: Progress) -> OpenedStream:
     try:
         folder = task.first.outputs.with_suffix(".emulation")
         if task.emulates_fp16 and (emulation := true_fp16.emulation_of(task.session, folder)):
-            _held[:] = [(open_for(emulation, signature, lambda: named).session, signature, task)]
+            _held[:] = [(open_for(emulation, signature, lambda: named).session, signature, task, {})]
             run_batch(task.first, progress)
             placement = Placement({task.session.target.provider: operators})
             return OpenedStream(task.session, placement, [], operators, emulation)
     except Exception as error:  # no fault of the model's, whose own session is tried next
         not_emulated = str(error) or type(error).__name__
     session, request, warnings, _ = open_for(task.session, signature, lambda: named, trace=True)
-    _held[:] = [(session, signature, task)]
+    _held[:] = [(session, signature, task, {})]
     run_batch(task.first, progress)
     return OpenedStream(request, session.placement(), warnings, operators, not_emulated=not_emulated)
 
@@ -67,11 +67,11 @@ def _operators_run(request: SessionRequest, signature: Signature, sample: list[t
 
 def run_batch(task: RunBatch, progress: Progress) -> None:
     """Run each sample on its own, since a quantised model's answer may depend on the others in its batch."""
-    ((session, signature, opened),) = _held
+    ((session, signature, opened, state),) = _held
     progress(f"running {opened.session.model} on {task.name}")
     samples = feeds(batches.read(task.inputs), signature, opened.input_names, opened.decoder)
+    outputs = [port.name for port in signature.outputs]
     if opened.decoder and (decoder := find_state(opened.decoder)):
-        outputs = [port.name for port in signature.outputs]
 
         def run(_: Path, inputs: Values) -> Values:
             return dict(zip(outputs, session.run(inputs), strict=True))
@@ -79,7 +79,12 @@ def run_batch(task: RunBatch, progress: Progress) -> None:
         logits = [_logits(run, decoder, each[decoder.tokens], task.in_steps) for each in samples]
         batches.write(task.outputs, {decoder.logits: batches.column(logits)})
         return
-    answers = [session.run(each) for each in samples]
+    answers = []
+    for inputs in samples:
+        fitting = {name: value for name, value in state.items() if value.shape == inputs[name].shape}
+        answers.append(session.run(inputs | fitting))
+        for name, output in opened.carried.items():
+            state[name] = answers[-1][outputs.index(output)].astype(inputs[name].dtype)
     columns = {
         port.name: batches.column([_as_tensor(value, port.name) for value in values])
         for port, values in zip(signature.outputs, zip(*answers, strict=True), strict=True)

@@ -8,7 +8,7 @@ from itertools import chain
 
 from modeltests.common.activity import doing
 from modeltests.common.errors import CaseError, ExitCode, UserError
-from modeltests.model_pair import blind_spots, operators, speed
+from modeltests.model_pair import blind_spots, operators, speed, streaming
 from modeltests.model_pair.batch_runner import BatchRunner
 from modeltests.model_pair.language import steps, windows
 from modeltests.model_pair.language.vocabulary import NoTokenizer, Vocabulary
@@ -29,6 +29,7 @@ from modeltests.worker.parent.pool import Pool
 
 _LOOKED_INSIDE = 4  # of the samples that differ most
 _PASSAGE = 64  # tokens
+_TIMED_SAMPLES = 8
 
 
 def compare_models(
@@ -69,7 +70,9 @@ def compare(
         found.differing = [_with_passage(each, vocabulary) if vocabulary else each.shown for each in totals.worst]
         _judge(found, totals.tallies, totals.scorer.meanings)
         requests = [seen.session for seen in runner.opened.values()]
-        if not sides[NEW].decoder:
+        if sides[NEW].carried:
+            streaming.judge(found, sides, totals.first_samples, request.own)
+        elif not sides[NEW].decoder:
             steps.judge_on_seeded_tokens(found, sides, request.models, requests)
         if not found.failures:
             found.unchecked += blind_spots.reasons(found.requirements, totals, found.subject)
@@ -149,7 +152,8 @@ def _gather(
         doing(lambda: f"comparing the two {found.subject}s, after {found.samples} samples"),
         closing(answers),
     ):
-        totals = Totals(first := next(answers), required, sides[NEW].pair.decision.tolerances, own)
+        kept = streaming.CALLS if sides[NEW].carried else _TIMED_SAMPLES
+        totals = Totals(first := next(answers), required, sides[NEW].pair.decision.tolerances, own, kept)
         lacking = totals.scorer.lacking
         if name := next((name for name in required if name in lacking), None):
             raise UserError(f"{name} cannot be computed for {found.base.model} on {found.source}: {lacking[name]}.")
@@ -188,6 +192,7 @@ def _judge(found: ModelQualification, tallies: Mapping[str, Tally], meanings: Ma
 def _time(found: ModelQualification, name: str, timing: speed.Speedup, totals: Totals) -> tuple[float, float]:
     """Measure and judge one speed-up. Return the two latencies."""
     with doing(f"timing the two {found.subject}s in turns"):
-        timing.measure(totals.first_samples, [each for each in found.requirements if each.metric == name])
+        required = [each for each in found.requirements if each.metric == name]
+        timing.measure(totals.first_samples[:_TIMED_SAMPLES], required)
     _judge(found, {name: timing}, {name: timing.meaning})
     return timing.latency_ms(BASE), timing.latency_ms(NEW)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ class Side:
     is_new: bool
     subject: str  # what the two sides differ in: "model" or "build"
     decoder: Stateful | None = None  # if its samples are only tokens, and its one answer is its logits
+    carried: dict[str, str] = field(default_factory=dict)  # of a streaming model: the output that feeds each input
 
     @property
     def name(self) -> str:
@@ -143,22 +144,22 @@ def set_up(
     """Match the ports of the two models, and prove that their targets work. Raises UserError or CaseError."""
     base, new = map(read_signature, models)
     ours, theirs = decoders
+    carried = {}
     if ours and theirs:
         inputs, outputs = {ours.tokens: theirs.tokens}, {ours.logits: theirs.logits}
     else:
         inputs = _matched("inputs", base.inputs, new.inputs, models, notes)
         outputs = _matched("outputs", base.outputs, new.outputs, models, notes)
         _check_inputs(base.inputs, {port.name: port for port in new.inputs}, inputs, models)
-        if (state := find_state(models[NEW])) and not state.is_decoder:
-            notes.append(
-                "the model has state, and each sample is one call: `modeltests run` checks and times its steps"
-            )
+        if (state := find_state(models[BASE])) and not state.is_decoder:
+            carried = {each.input: each.output for each in state.carried}
     pairs, subject = _pairs(models, settings, pools), "model" if pools[BASE] is pools[NEW] else "build"
     same_inputs, same_outputs = ({name: name for name in ports} for ports in (inputs, outputs))
     own_inputs = {own: name for name, own in inputs.items()}
+    own_carried = {inputs[name]: outputs[output] for name, output in carried.items()}
     return [
-        Side(pairs[BASE], pools[BASE], settings, base, same_inputs, same_outputs, False, subject, ours),
-        Side(pairs[NEW], pools[NEW], settings, new, own_inputs, outputs, True, subject, theirs),
+        Side(pairs[BASE], pools[BASE], settings, base, same_inputs, same_outputs, False, subject, ours, carried),
+        Side(pairs[NEW], pools[NEW], settings, new, own_inputs, outputs, True, subject, theirs, own_carried),
     ]
 
 

@@ -1,6 +1,6 @@
 """What the qualification of two models asks of a worker, and what it gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeltests.backends.session import Placement, SessionRequest
@@ -43,6 +43,7 @@ class OpenStream(Task[OpenedStream]):
     decoder: Path | None = None  # the model as the user has it, if the samples are only its tokens
     counts_operators: bool = False  # which takes a session of its own
     emulates_fp16: bool = True  # where the target would compute an FP16 model in FP32
+    carried: dict[str, str] = field(default_factory=dict)  # the output of one sample that replaces an input of the next
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from modeltests.model_pair.samples.batches import Batch
 from modeltests.results.tolerances import Tolerances
 from modeltests.suites.data.npz import LABELS
 
-_MOST_DIFFERING, _MOST_TIMED = 10, 8
+_MOST_DIFFERING = 10
 
 
 class Worst(NamedTuple):
@@ -34,8 +34,10 @@ class Worst(NamedTuple):
 class Totals:
     """The tallies of two models. Its memory is bounded, however many the samples are."""
 
-    def __init__(self, first: BatchOutputs, required: Sequence[str], rules: Tolerances, own: OwnMetrics) -> None:
-        """Choose the metrics that suit the first batch."""
+    def __init__(
+        self, first: BatchOutputs, required: Sequence[str], rules: Tolerances, own: OwnMetrics, kept: int = 0
+    ) -> None:
+        """Choose the metrics that suit the first batch. The first `kept` samples stay in memory."""
         samples, base, _ = next(_stacks(first, singly=True)).parts
         self.scorer, self.own = Scorer(base, samples.get(LABELS), required, rules, windows=first.windows), own
         self._own_tallies = {name: OwnMean() for name in own.names}
@@ -47,10 +49,11 @@ class Totals:
         self.answers = Distinct()  # the base's
         self.worst: list[Worst] = []
         self.first_samples: list[Values] = []
+        self._kept = kept
 
     def add(self, batch: BatchOutputs) -> None:
         """Count a batch."""
-        wanted = range(min(len(batch.names), _MOST_TIMED - len(self.first_samples)))
+        wanted = range(min(len(batch.names), self._kept - len(self.first_samples)))
         self.first_samples += [_copy(batch.samples, index) for index in wanted]
         for index in range(len(batch.names)):
             self.inputs.add(value for name, value in batches.sample(batch.samples, index).items() if name != LABELS)
