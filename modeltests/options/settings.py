@@ -8,6 +8,7 @@ pass `rerun=False` unless it bears on a result. To store it in results.json, add
 
 import glob
 import itertools
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -261,6 +262,11 @@ class Settings:
     rule_names_checked: bool = False  # no option: set by a caller that has held rules and --dim against all its suites
     spare_dims: bool = False  # no option: the project file's `dim` may be meant for models that are not selected
     timed_later: bool = False  # no option: set by a caller that times the results of an untimed run itself
+
+    @property
+    def checks_names(self) -> bool:
+        """Whether to hold rules and --dim against the suites. A container's host has, and it knows more of them."""
+        return not self.rule_names_checked and RERUN_VARIABLE not in os.environ
 
     @property
     def sizes(self) -> dict[str, list[int]]:

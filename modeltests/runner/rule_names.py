@@ -16,7 +16,7 @@ from modeltests.backends.registry import TARGETS
 from modeltests.backends.targets import Target
 from modeltests.common.errors import UserError
 from modeltests.common.text import matches
-from modeltests.options.settings import RERUN_VARIABLE, Settings
+from modeltests.options.settings import Settings
 from modeltests.rules.reading import Rule
 from modeltests.rules.spelling import Names
 from modeltests.suites import model_file
@@ -40,8 +40,7 @@ def with_rule_names(suites: Sequence[Suite], settings: Settings) -> list[Suite]:
     if not (rules := [rule for rule in settings.own_rules() if rule.names or rule.outputs]):
         return list(suites)
     indexes = [_Index(suite) for suite in suites]
-    # A container sees fewer folders than its host, which has done this.
-    if not settings.rule_names_checked and RERUN_VARIABLE not in os.environ:
+    if settings.checks_names:
         check = _Check(indexes, settings.targets)
         for rule in rules:
             check.add(rule)

@@ -30,7 +30,7 @@ def chosen_suites(specs: Sequence[str], settings: Settings, stores: Workspace) -
     """
     suites = open_suites(specs, settings.patterns, stores, settings.filters)
     check_suite_options(suites)
-    if not (settings.rule_names_checked or settings.spare_dims):
+    if settings.checks_names and not settings.spare_dims:
         require_dimensions(suites, settings)
     sweep({path.parent for suite in suites for case in suite.cases for path in (case.model, *case.data_sets[:1])})
     if settings.targets:

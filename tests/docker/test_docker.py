@@ -177,6 +177,13 @@ def test_a_failure_keeps_its_exit_code_artifacts_and_a_command_that_reproduces_i
     assert [result["case"] for result in artifacts(cli, "rerun")["results"]] == ["wrong"]
 
 
+def test_a_dim_of_the_project_file_may_be_for_a_model_that_the_container_does_not_run(cli, image, suite):
+    models.good(suite / "chosen")
+    (project := cli.home / "sizes.toml").write_text('dim = ["seq=16"]')
+    done = run(cli, image, "-m", suite, "-k", "chosen", "--config", project)
+    assert done.code == 0 and done.statuses == {"chosen": "pass"}, done.text
+
+
 def test_the_zoo_is_downloaded_outside_the_container(cli, image, mirror, suite):
     mirror.add("present", models.good(suite))
     mirror.add("absent", models.off_by(suite, 1)).unlink()
