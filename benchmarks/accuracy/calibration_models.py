@@ -331,7 +331,7 @@ def reranker(source):
     return pretrained(load("BertForSequenceClassification", source), pairs, "logits")
 
 
-def detr(source):
+def detr_network(source):
     """The checkpoint's backbone is timm's ResNet-50. Its weights also fit transformers' own, under other names."""
     from safetensors.torch import load_file
 
@@ -348,8 +348,11 @@ def detr(source):
     for old, new in renames.items():
         weights = {re.sub(old, new, name): weight for name, weight in weights.items()}
     config = hf.DetrConfig(backbone_config=hf.ResNetConfig(out_features=["stage4"]), num_labels=91)
-    network = load("DetrForObjectDetection", None, config=config, state_dict=weights)
-    return pretrained(network, {"pixel_values": pictures(480)[2:3]}, "logits", "pred_boxes")
+    return load("DetrForObjectDetection", None, config=config, state_dict=weights)
+
+
+def detr(source):
+    return pretrained(detr_network(source), {"pixel_values": pictures(480)[2:3]}, "logits", "pred_boxes")
 
 
 PRETRAINED = {

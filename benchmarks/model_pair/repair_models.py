@@ -3,8 +3,9 @@
     python -m benchmarks.model_pair.repair_models FOLDER EXPORTS ZOO [NAME ...]
 
 EXPORTS holds minilm/, resnet50/ and distilbert-sst2/, each with its model.onnx from Hugging Face, and the last with its
-tokenizer.json, which MiniLM shares. Needs tokenizers, scikit-image and Pillow. Each FOLDER/NAME gets base.onnx,
-new.onnx, and three sets that share no sample: calibration.npz, samples.npz and fresh.npz.
+tokenizer.json, which MiniLM shares. Needs tokenizers, scikit-image and Pillow, and for DETR torch and transformers.
+Each FOLDER/NAME gets base.onnx, new.onnx, and three sets that share no sample: calibration.npz, samples.npz and
+fresh.npz.
 """
 
 import re
@@ -24,6 +25,7 @@ TOKENS = 32
 CROWD = 7  # faces along each side of a picture
 PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 SETS = {"calibration": 16, "samples": 200, "fresh": 200}
+MORE_SAMPLES = {"distilbert-sst2": 450, "detr": 500}  # 200 leave their repairs undecided
 
 
 def sentences(exports, count, inputs):
@@ -73,7 +75,7 @@ def faces(_exports, count, inputs):
     return {inputs[0]: np.stack(made).transpose(0, 3, 1, 2)}
 
 
-SAMPLES = {"minilm": sentences, "resnet50": crops, "ultraface": faces, "distilbert-sst2": sentences}
+SAMPLES = {"minilm": sentences, "resnet50": crops, "ultraface": faces, "detr": crops, "distilbert-sst2": sentences}
 
 
 def each_sample(path):
@@ -90,14 +92,38 @@ class Calibration(quantization.CalibrationDataReader):
         return self._next()
 
 
+def export_detr(path):
+    """Write DETR with the boxes and scores of its detections above 0.7."""
+    import torch
+
+    from benchmarks.accuracy.calibration_models import detr_network
+
+    class Detector(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.network = detr_network("facebook/detr-resnet-50")
+
+        def forward(self, pixels):
+            found = self.network(pixels)
+            scores = found.logits[0].softmax(-1)[:, :-1].amax(-1)
+            centres, sizes = found.pred_boxes[0].split(2, -1)
+            return torch.cat([centres - sizes / 2, centres + sizes / 2], -1)[scores > 0.7], scores[scores > 0.7]
+
+    free = {"boxes": {0: "detections"}, "scores": {0: "detections"}}
+    ports = {"input_names": ["pixels"], "output_names": list(free), "dynamic_axes": free}
+    torch.onnx.export(Detector().eval(), (torch.zeros(1, 3, 224, 224),), path, opset_version=17, dynamo=False, **ports)
+
+
 def write(name, folder, exports, zoo):
     folder.mkdir(parents=True, exist_ok=True)
     if name == "ultraface":
         onnx.save(ultraface(zoo, "nms"), folder / "base.onnx")
+    elif name == "detr":
+        export_detr(folder / "base.onnx")
     else:
         shutil.copyfile(exports / name / "model.onnx", folder / "base.onnx")
     inputs = [port.name for port in onnx.load(folder / "base.onnx").graph.input]
-    sets = SETS | {"samples": 450} if name == "distilbert-sst2" else SETS  # 200 leave its repair undecided
+    sets = SETS | {"samples": MORE_SAMPLES.get(name, SETS["samples"])}
     arrays, start = SAMPLES[name](exports, sum(sets.values()), inputs), 0
     for part, count in sets.items():
         np.savez(folder / f"{part}.npz", **{key: array[start : start + count] for key, array in arrays.items()})
