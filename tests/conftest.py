@@ -23,15 +23,21 @@ SLOW_FIXTURES = {"browser", "cli", "python_with", "server", "site"}
 QUICK_END_TO_END = ("test_a_planted_fault_gives_its_status", "test_an_example_prints_what_its_page_shows[tutorial]")
 # These run many short commands, and fork them. In all other tests each command is a new process, as a user's is.
 FORKING = (
+    "accuracy/",
+    "backends/test_tensorrt.py",
     "debug/test_reproduction.py",
     "debug/test_tolerances.py",
     "docker/test_pipelines.py",
+    "gate/",
     "history/",
+    "model_pair/",
     "options/test_project_file.py",
     "runner/test_output_folders.py",
     "runner/test_sharded_runs.py",
+    "runner/test_sweeps.py",
     "runner/test_variants.py",
     "runner/test_verdicts.py",
+    "suites/",
 )
 
 

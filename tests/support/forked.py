@@ -10,7 +10,10 @@ from modeltests.cli.main import main
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["pytest", *(f"modeltests.cli.{name}" for name in ("run", "preparation", "failure", "results", "history"))]
+    [
+        "pytest",
+        *(f"modeltests.cli.{name}" for name in ("run", "preparation", "failure", "results", "history", "qualify")),
+    ]
 )
 
 
