@@ -40,9 +40,9 @@ _STATUSES = {
 _FAIL_COLUMNS = ("model", "ep", "error type", "error message")
 _NO_FIGURE = ("n/a", "nan", "inf")
 _NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+_NO_STATUS = "Write Pass or Fail, clear the cell, or call the column Remarks."
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|average):?", re.IGNORECASE)
 _REMARKS = re.compile(r"remark|comment|note", re.IGNORECASE)
-_LIKE_A_LABEL = re.compile(r"^ort|fp\d|provider|cpu|cuda|trt|tensorrt", re.IGNORECASE)
 
 Cells = dict[tuple[str, str], dict[str, str]]  # by model and target, then by what the cell holds
 _Row = tuple[str, dict[str, str]]  # its place in the file, and its cells by their titles
@@ -158,8 +158,7 @@ def _statuses(path: Path) -> Iterator[_Cell]:
     for title in rows[0][1]:
         if title in ("model", ""):
             continue
-        has_statuses = any(row[title].lower() in _STATUSES for _, row in rows)
-        if _target(title) or (not _REMARKS.search(title) and (has_statuses or _LIKE_A_LABEL.search(title))):
+        if _target(title) or not _REMARKS.search(title):
             labels.append(title)
         else:
             _warn_of_column(path, title)
@@ -170,7 +169,7 @@ def _statuses(path: Path) -> Iterator[_Cell]:
             if text and text.lower() not in _STATUSES:
                 if _TOTAL.fullmatch(model):
                     continue
-                raise UserError(f"{place}: '{text}' under {label} is no status. Write Pass or Fail, or clear the cell.")
+                raise UserError(f"{place}: '{text}' under {label} is no status. {_NO_STATUS}")
             if text:
                 yield place, (model, _known_target(place, label), "status"), _STATUSES[text.lower()]
 

@@ -60,12 +60,17 @@ def test_nothing_unknown_becomes_a_pass(tmp_path, files, words):
 
 
 @pytest.mark.parametrize("total", ["Total,1,0,", "TOTAL:,1/1,0%,all", "Total,Pass,Pass,"])
-@pytest.mark.parametrize(("title", "remark"), [("Remarks", "failed"), ("Owner", "the vision team")])
+@pytest.mark.parametrize(("title", "remark"), [("Remarks", "failed"), ("Notes", "the vision team")])
 def test_a_row_of_totals_and_a_column_of_remarks_are_passed_over(tmp_path, total, title, remark):
     status = f"Model,ORT-CPUFp32,ORT-CUDAFp32,{title}\nnet,Pass,Fail,{remark}\n{total}\n"
     fail = "model,ep,error type,error message\nTotal,1,,\n"
     found = read(tmp_path, status=status, latency=LATENCY + "Total,99,=SUM(C2)\n", fail=fail)
     assert found == {"cpu": ("pass", 2.5), "cuda": ("error", None)} and len(read_csv_folder(tmp_path).results) == 2
+
+
+def test_a_column_that_may_hold_failures_is_not_passed_over(tmp_path):
+    with pytest.raises(UserError, match="'Crash' under OpenVINO is no status"):
+        read(tmp_path, status="Model,ORT-CPUFp32,OpenVINO\nnet,Pass,Crash\n")
 
 
 def test_a_model_named_total_keeps_its_failure(tmp_path):
