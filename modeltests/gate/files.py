@@ -12,12 +12,11 @@ from modeltests.reports import changes, markdown
 from modeltests.reports.html.pages import page
 from modeltests.reports.html.report import anchors
 from modeltests.reports.html.sweeps import MARKS, sweeps
-from modeltests.reports.proof import proof_of
+from modeltests.reports.proof import has_proof, proof_of
 from modeltests.reports.speed import PHASE_UNITS, headline_figure
 from modeltests.reports.wording import paragraphs
 from modeltests.results.changes import LATENCY, MEAN, NOT_CHECKED, Comparison, Effect
 from modeltests.results.folder import QUALIFICATION, QUALIFICATION_PAGE, SUMMARY
-from modeltests.results.records import Status
 from modeltests.results.run import FORMAT, needs_attention
 from modeltests.results.verdict import GO, Outcome, Verdict
 from modeltests.runner.output import SIDES
@@ -57,11 +56,7 @@ def write_verdict(found: Qualification, folder: Path) -> None:
         verdict=verdict,
         steps=steps,
         links=links,
-        proven=[
-            ("", name, result, proof_of(result))
-            for name, result in found.new.named()
-            if (result.passed or result.status is Status.UNCHECKED) and not result.only_times
-        ],
+        proven=[("", name, result, proof_of(result)) for name, result in found.new.named() if has_proof(result)],
         speeds=_speeds(found),
         swept=sweeps(timed),
         lines=sorted({result.target for _, result in timed}),

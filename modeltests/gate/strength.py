@@ -2,15 +2,8 @@
 
 from collections.abc import Iterator
 
-from modeltests.results.records import OutputCheck, Result
+from modeltests.results.records import REFERENCES, OutputCheck, Result
 
-# What made the expected outputs, the most independent first.
-_REFERENCES = {
-    "stored": "stored outputs",
-    "independent": "an independent answer",
-    "original": "its original model",
-    "cpu": "the CPU provider",
-}
 _GROWTH = 2  # times, by which an error may move between runs and still be the same
 
 
@@ -18,15 +11,15 @@ def weaker_check(before: Result, after: Result) -> str:
     """Say how the check of a pair that did not fail is weaker than it was. Return "" if it is not."""
     if not (before.outputs and after.outputs):
         return ""
-    order = list(_REFERENCES)
+    order = list(REFERENCES)
     was, now = before.reference or "", after.reference or ""
     if was in order and now in order and order.index(now) > order.index(was):
-        return f"it was checked against {_REFERENCES[was]}, and now only against {_REFERENCES[now]}"
+        return f"it was checked against {REFERENCES[was]}, and now only against {REFERENCES[now]}"
     if was == now == "stored" and after.stored_checks < before.stored_checks:
         return f"{before.stored_checks} stored outputs were checked, and now only {after.stored_checks}"
     if not (before.passed and after.passed):
         return ""
-    if before.stepped and not after.stepped and not after.phase:
+    if before.stepped and not after.stepped:
         return "it was stepped through its state, and now is not"
     if before.proven and not after.proven:
         return "a wrong answer would have failed it, and now could pass"

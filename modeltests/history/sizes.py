@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from modeltests.history.records import Series, Subject
 from modeltests.reports.html.sweeps import Sweep
-from modeltests.reports.speed import PHASE_UNITS
+from modeltests.reports.speed import PHASE_UNITS, in_unit
 from modeltests.results.records import DECODE, PHASES
 
 
@@ -24,7 +24,7 @@ def phase_of(subject: Subject) -> str:
 
 def speed(subject: Subject, ms: float) -> float:
     """Turn a latency into `unit`. The history does not keep the size of a batch, so tokens are those of one row."""
-    return 1000 / ms if phase_of(subject) == DECODE else ms
+    return in_unit(phase_of(subject), ms)
 
 
 def unit(subject: Subject) -> str:

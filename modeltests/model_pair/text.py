@@ -6,9 +6,8 @@ from modeltests.common.text import counted
 from modeltests.model_pair.records import Metric, ModelQualification, ModelSide, Requirement
 from modeltests.model_pair.repair import text as repairs
 from modeltests.reports.changes import steps_in_words
-from modeltests.reports.speed import PHASE_UNITS
+from modeltests.reports.speed import PHASE_UNITS, in_unit
 from modeltests.reports.wording import figure, paragraphs, percent_error, table
-from modeltests.results.records import DECODE
 
 REQUIREMENTS, METRICS = "Requirements", "Metrics"
 SAMPLES, OPERATORS = "Samples that differ most", "Operators that differ"
@@ -56,7 +55,7 @@ def speeds(found: ModelQualification) -> list[tuple[str, str, float, float]]:
     if base.latency_ms and new.latency_ms:
         return [("Latency", "ms", base.latency_ms, new.latency_ms)]
     return [
-        (phase.capitalize(), PHASE_UNITS[phase], _felt(phase, ms), _felt(phase, new.phases_ms[phase]))
+        (phase.capitalize(), PHASE_UNITS[phase], in_unit(phase, ms), in_unit(phase, new.phases_ms[phase]))
         for phase, ms in base.phases_ms.items()
     ]
 
@@ -105,11 +104,6 @@ def _for_wrong_answers(found: ModelQualification) -> str:
     return "Find where the two models part: modeltests explain NEW.onnx --against BASE.onnx names the first wrong node."
 
 
-def _felt(phase: str, ms: float) -> float:
-    """Give a phase's time in its unit of PHASE_UNITS."""
-    return 1000 / ms if phase == DECODE else ms
-
-
 def _operators(found: ModelQualification) -> list[list[str]]:
     header = ["Operator"]
     if any(each.stored for each in found.operators):
@@ -121,7 +115,7 @@ def _operators(found: ModelQualification) -> list[list[str]]:
 
 def _side(side: ModelSide) -> str:
     latency = f", {figure(side.latency_ms)} ms" if side.latency_ms else ""
-    latency += "".join(f", {figure(_felt(phase, ms))} {PHASE_UNITS[phase]}" for phase, ms in side.phases_ms.items())
+    latency += "".join(f", {figure(in_unit(phase, ms))} {PHASE_UNITS[phase]}" for phase, ms in side.phases_ms.items())
     counts = ", ".join(f"{counted(count, 'node')} on {name}" for name, count in side.placement.items())
     placement = f" ({counts})" if len(side.placement) > 1 else ""
     build = f" with {side.build}" if side.build else ""

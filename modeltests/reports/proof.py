@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
 from modeltests.common.text import counted
-from modeltests.results.records import OutputCheck, Result
+from modeltests.results.records import REFERENCES, OutputCheck, Result, Status
 
-_REFERENCES = {"stored": "stored outputs", "independent": "an independent answer", "original": "its original model"}
 _TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)  # so that no figure flatters a check
 
 
@@ -19,6 +18,11 @@ class Proof:
     covered: list[str]
     bound_used: str
     least_failing: str
+
+
+def has_proof(result: Result) -> bool:
+    """Say whether a result belongs in the table of what each pass proves."""
+    return (result.passed or result.status is Status.UNCHECKED) and not result.only_times
 
 
 def proof_of(result: Result) -> Proof:
@@ -55,7 +59,7 @@ def _against(result: Result) -> str:
     if result.reference == "cpu":
         whose = "the base build's" if result.reference_from_base else "the"
         return f"{whose} CPU provider, with optimisation off"
-    words = _REFERENCES.get(result.reference or "", "")
+    words = REFERENCES.get(result.reference or "", "")
     return f"{words}, and computed ones for the rest" if result.unstored else words
 
 

@@ -35,7 +35,7 @@ def speed_up(timing: Timing, baseline: Timing) -> SpeedUp:
     return SpeedUp(1 / ratio.value, 1 / ratio.high, 1 / ratio.low)
 
 
-def why_unlike(result: Result, other: Result, *, any_precision: bool = False) -> str:
+def why_unlike(result: Result, other: Result) -> str:
     """Say what keeps a result's timing from being compared with another's. It is empty if they were timed alike."""
     if not (result.timing and other.timing):
         return "not timed"
@@ -43,7 +43,7 @@ def why_unlike(result: Result, other: Result, *, any_precision: bool = False) ->
         return f"timed in {result.timing.mode} mode, and {other.target} in {other.timing.mode} mode"
     if result.timing.input_shapes != other.timing.input_shapes:
         return f"timed on other input shapes than {other.target}"
-    if not any_precision and {result.variant.get("tf32"), other.variant.get("tf32")} == {True, False}:
+    if {result.variant.get("tf32"), other.variant.get("tf32")} == {True, False}:
         return f"TF32 was {'on' if result.variant['tf32'] else 'off'}, unlike on {other.target}"
     return ""
 
@@ -54,6 +54,11 @@ def sections(results: Named) -> list[str]:
         return ["The timings are in results.json.", _gains(results), _build_times(results)]
     tables = (_timings, _phases, _placement, _gains, _build_times, _round_trips)
     return [tabulate(results) for tabulate in tables]
+
+
+def in_unit(phase: str, ms: float) -> float:
+    """Give one row's latency in its phase's unit of PHASE_UNITS."""
+    return 1000 / ms if phase == DECODE else ms
 
 
 def headline_figure(result: Result) -> float:
@@ -72,9 +77,9 @@ def renamed(name: str, result: Result, variant: Mapping[str, Any]) -> str:
     return name.replace(result.label, label_of(result.case, variant), 1)
 
 
-def gain(result: Result, baseline: Result, *, any_precision: bool = False) -> float | None:
+def gain(result: Result, baseline: Result) -> float | None:
     """Give the share of the baseline's latency that is saved. None unless the two were timed alike."""
-    if not (result.timing and baseline.timing) or why_unlike(result, baseline, any_precision=any_precision):
+    if not (result.timing and baseline.timing) or why_unlike(result, baseline):
         return None
     return 1 - result.timing.latency_ms.median / baseline.timing.latency_ms.median
 

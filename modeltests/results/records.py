@@ -51,6 +51,13 @@ class Status(str, Enum):
 
 FAILURES = (Status.MISMATCH, Status.FALLBACK, Status.ERROR, Status.CRASH, Status.TIMEOUT)
 
+# What may make the expected outputs, the most independent first.
+REFERENCES = {
+    "stored": "stored outputs",
+    "independent": "an independent answer",
+    "original": "its original model",
+    "cpu": "the CPU provider",
+}
 PREFILL, DECODE = PHASES = ("prefill", "decode")  # of a decoder: its prompt, and then each later token
 LABELLED = ("batch", "dims", "data_set", "phase", "concurrency")  # the keys of a variant that a label shows
 
@@ -473,7 +480,7 @@ class Result:
     @property
     def timed_content(self) -> str | None:
         """A hash that differs between two results if their files do, or the drawn shapes that they timed."""
-        shapes = self.drawn and self.drawn.timed_shapes
+        shapes = not self.only_times and self.drawn and self.drawn.timed_shapes  # a phase's label has its sizes
         return digest([self.content, shapes])[:32] if shapes else self.content
 
     @property

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from modeltests.common.codec import encode
 from modeltests.reports.html.pages import page
 from modeltests.reports.html.sweeps import MARKS, sweeps
-from modeltests.reports.proof import proof_of
+from modeltests.reports.proof import has_proof, proof_of
 from modeltests.reports.speed import TIE, SpeedUp, in_a_users_terms, speed_up, why_unlike
 from modeltests.reports.wording import UNUSED, describe, kept_in_fp32, output_notes, unused_files
 from modeltests.results import noise
@@ -129,7 +129,7 @@ def render(run: Run, folder: Path) -> bytes:
         proven=[
             (anchor if result.status is Status.PASS else "", name, result, proof_of(result))
             for anchor, name, result in cells
-            if (result.passed or result.status is Status.UNCHECKED) and not result.only_times
+            if has_proof(result)
         ],
         proof_of=proof_of,
         unused=unused_files(run, None),
