@@ -18,7 +18,8 @@ from modeltests.history.location import PASSWORD_VARIABLE, URL_VARIABLE, address
 _PATIENCE_S = 300  # for another post to finish
 # A scheme, USER:PASSWORD@, or USER@HOST/. Such text is no file's name, and is never shown.
 _MISTYPED_URL = re.compile(r"^(mysql|mariadb|sqlite)(\+\w+)?(:|//)|:.*@|^[^/]*@.*/", re.IGNORECASE)
-_HARMLESS_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")  # each names a file
+_FILE_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+_HARMLESS_OPTIONS = (*_FILE_OPTIONS, "ssl_verify_cert", "ssl_verify_identity", "ssl_check_hostname")
 _FORMS = (
     f"--db and {URL_VARIABLE} take a file, sqlite:///FILE, or mysql://USER@HOST/DATABASE. Write it as one of these."
 )

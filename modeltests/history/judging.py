@@ -113,12 +113,14 @@ class Judge:
         changed = environment_changes(*ends)
         if not timed[step.index - 1].unstable and all(each.unstable for each in timed[step.index :][:3]):
             changed.append("the timings became unstable")
+        # A change that came in parts fits no narrower range, so no other series' range may stand for it.
+        earliest, latest = (step.index, step.index) if step.left < step.arrived else (step.earliest, step.latest)
         return Shift(
             series=keys[0],
             subject=series.subject,
             last_before=timed[step.left - 1].run,
             first_after=timed[step.arrived].run,
-            span=(timed[step.earliest].run, timed[step.latest].run),
+            span=(timed[earliest].run, timed[latest].run),
             before_ms=step.before,
             after_ms=step.after,
             changed=changed,

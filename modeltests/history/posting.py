@@ -182,6 +182,8 @@ def _add_results(connection: Connection, run: Run, known: dict[str, Environment]
         ratios[subject["id"]] = result.rounding_ratio
         if result.timing and result.timing.workload:
             workloads.append({"series": subject["id"], "workload": result.timing.workload[:64]})
+        if result.timed_content != result.content:
+            workloads.append({"series": subject["id"], "workload": f"{tables.FILES}{result.content}"[:64]})
     renamed = {(each.suite, each.former_label, each.label) for each in run.results if each.former_case}
     for suite, former, label in renamed:
         stored = tables.series.update().filter_by(suite=printable(suite), model=printable(former))

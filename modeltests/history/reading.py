@@ -35,8 +35,12 @@ class History:
         environments = {key: decode(Environment, json.loads(facts)) for key, facts in rows}
         self._subjects = {key: Subject(*facts) for key, *facts in connection.execute(select(tables.series))}
         self._workloads: dict[int, set[str]] = defaultdict(set)
+        self._files: dict[int, str] = {}
         for key, workload in connection.execute(select(tables.workloads)):
-            self._workloads[key].add(workload)
+            if workload.startswith(tables.FILES):
+                self._files[key] = workload.removeprefix(tables.FILES)
+            else:
+                self._workloads[key].add(workload)
         self._judge = Judge(Nights(self.runs, stale_after), environments, Accepted(connection), min_effect, 1)
 
     def review(self, branch: str | None = None, show: Callable[[list[Series]], None] = lambda model: None) -> Review:
@@ -54,8 +58,8 @@ class History:
             for series in model:
                 means.add(series)
                 counts[series.standing] += 1
-                if series.has_timings:
-                    judged.append(can_be_judged(series))
+                if series.has_timings or series.earlier_ms:
+                    judged.append(not series.replaced and can_be_judged(series))
         found = [each for each in means.series() if len(each.points) >= LEAST_POINTS]
         judge = replace(self._judge, comparisons=len(found))
         averaged = [judge.judged(each, [id_of_mean(each.subject)]) for each in found]
@@ -77,7 +81,7 @@ class History:
             points = self._points(by_model[model])
             found = [
                 judge.judged(series, keys)
-                for alike in _joined(self._subjects, self._workloads, points)
+                for alike in _joined(self._subjects, self._workloads, self._files, points)
                 for series, keys in self._series(alike, points)
             ]
             found.sort(key=lambda each: (each.subject.branch, each.subject.label, -self._place(each.points[-1])))
@@ -117,12 +121,15 @@ class History:
 
 
 def _joined(
-    subjects: Mapping[int, Subject], workloads: Mapping[int, set[str]], points: Mapping[int, list[Point]]
+    subjects: Mapping[int, Subject],
+    workloads: Mapping[int, set[str]],
+    files: Mapping[int, str],
+    points: Mapping[int, list[Point]],
 ) -> list[list[list[int]]]:
     """Sort the ids of stored series into those that differ only in content, and each of these into whole series.
 
-    Stored series are one if they share a workload. One that has neither content nor timings holds results that ended
-    before their files were read, and joins the one that was posted to last.
+    Stored series are one if they share a workload. One with no timings may hold results that ended before their files
+    were read, or their inputs drawn. It joins the one that was posted to last, of those that its content allows.
     """
     alike: dict[Subject, list[list[int]]] = defaultdict(list)
     for key in points:
@@ -132,10 +139,15 @@ def _joined(
     for groups in alike.values():
         groups.sort(key=lambda group: max(point.run.number for key in group for point in points[key]))
         for group in list(groups):
-            blank = not any(subjects[key].content or any(point.latency_ms for point in points[key]) for key in group)
-            if blank and len(groups) > 1:
+            if any(point.latency_ms for key in group for point in points[key]):
+                continue
+            contents = {subjects[key].content for key in group} - {""}
+            others = (other for other in groups if other is not group)
+            if fitting := [
+                other for other in others if not contents or any(files.get(key) in contents for key in other)
+            ]:
                 groups.remove(group)
-                groups[-1] += group
+                fitting[-1] += group
     return list(alike.values())
 
 

@@ -69,6 +69,7 @@ accepted = _table(
     Column("level_ms", Double, nullable=False),  # nothing much slower is accepted with it; for a mean, a ratio
 )
 workloads = _table("workloads", _key("series", BigInteger), _key("workload", String(64)))  # each that it has timed
+FILES = "files "  # starts a row of `workloads` that gives the hash of a series' files, if its content covers draws too
 roundings = _table(  # for a calibrated result, the highest of its errors over what rounding explains
     "roundings",
     _key("series", BigInteger),

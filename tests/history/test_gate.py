@@ -10,7 +10,7 @@ from modeltests.common.errors import UserError
 from modeltests.history.text import render_review
 from modeltests.history.workflow import clear, review
 from modeltests.results.changes import MEAN
-from modeltests.results.records import Status
+from modeltests.results.records import Drawn, Status
 from tests.history.test_database import post
 from tests.support.runs import commit, result, run
 
@@ -202,6 +202,32 @@ def test_two_close_steps_are_two_findings_or_one_that_holds_both(db, gap, after,
     nights(db, range(len(levels)), lambda day: {"a": levels[day]})
     found = [(each.last_before.commit, each.first_after.commit) for each in judged(db).slowdowns]
     assert found == [(commit(first), commit(last)) for first, last in ranges]
+
+
+def test_another_models_step_does_not_hide_the_second_of_two_close_ones(db):
+    def levels(day):
+        return {"a": 10 if day < 20 else 11, "two": 10 if day < 20 else 11 if day < 22 else 12.1}
+
+    nights(db, range(40), levels)
+    of_two = [each for each in judged(db).slowdowns if any(shift.subject.case == "two" for shift in each.shifts)]
+    assert max(each.first_after.commit for each in of_two) >= commit(22)
+
+
+@pytest.mark.parametrize(("ms", "status"), [(14, Status.PASS), (None, Status.SKIPPED)])
+def test_the_timings_of_a_replaced_model_do_not_clear_its_successor(db, ms, status):
+    post(db, *(run(result("a", 10, content="old"), day=day) for day in range(10)))
+    post(db, run(result("a", ms, status=status, content="new"), day=10))
+    assert judged(db).verdict().exit_code == 4
+
+
+@pytest.mark.parametrize("variant", [{}, {"phase": "decode"}])
+def test_a_failure_stays_in_its_series_whether_or_not_its_inputs_were_drawn(db, variant):
+    drawn = Drawn({}, timed_shapes="not the plain ones")
+    passed = replace(result("a", 10, content="same"), variant=variant, drawn=None if variant else drawn)
+    failed = replace(passed, status=Status.ERROR, timing=None, drawn=drawn if variant else None)
+    post(db, *(run(passed if day < 10 else failed, day=day) for day in range(11)))
+    (group,) = judged(db).concern_groups
+    assert (group.kind, group.last_before.commit, group.since.commit) == ("failing", commit(9), commit(10))
 
 
 @pytest.mark.parametrize(

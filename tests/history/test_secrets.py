@@ -41,8 +41,8 @@ def test_a_post_and_its_dashboard_keep_only_what_is_harmless(cli):
 def test_the_address_in_a_pages_command_has_no_password(monkeypatch):
     monkeypatch.setenv(PASSWORD_VARIABLE, SECRET)
     for user in ("ci", f"ci:{SECRET}"):
-        address = f"mariadb://{user}@db.invalid:3307/perf?password={SECRET}&ssl_ca=ca.pem"
-        assert shown_address(address) == "mysql://ci@db.invalid:3307/perf?ssl_ca=ca.pem"
+        address = f"mariadb://{user}@db.invalid:3307/perf?password={SECRET}&ssl_ca=ca.pem&ssl_verify_cert=true"
+        assert shown_address(address) == "mysql://ci@db.invalid:3307/perf?ssl_ca=ca.pem&ssl_verify_cert=true"
 
 
 def test_version_3_opens_whole_but_for_its_secrets(tmp_path):
