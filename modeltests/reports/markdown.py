@@ -52,8 +52,13 @@ def render_tables(
 
 
 def _next_steps(steps: dict[str, str]) -> list[str]:
-    lines = [f"{words}: {text}" if text else words for words, text in steps.items()]
-    return ["### What to do next", _bullets(lines)] if steps else []
+    items = [f"{_bullets([words])}:\n\n{_fenced(text)}" if text else _bullets([words]) for words, text in steps.items()]
+    return ["### What to do next", *items] if steps else []
+
+
+def _fenced(code: str) -> str:
+    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", code)))
+    return f"{fence}sh\n{printable(code)}\n{fence}"
 
 
 def _headline(verdict: Verdict) -> str:
@@ -82,10 +87,7 @@ def _failure(name: str, result: Result) -> str:
         message = message[:_LONGEST_MESSAGE] + "..."
     heading = _marked(f"### {result.status.value}: {_escaped(name)} on {_escaped(result.target)}", result)
     text = f"{heading}\n\n{_escaped(message)}"
-    if not result.reproduce:
-        return text
-    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", result.reproduce)))
-    return f"{text}\n\n{fence}sh\n{printable(result.reproduce)}\n{fence}"
+    return f"{text}\n\n{_fenced(result.reproduce)}" if result.reproduce else text
 
 
 def _matrix(run: Run) -> str:

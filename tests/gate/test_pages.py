@@ -115,6 +115,7 @@ def test_a_no_go_on_a_text_shows_its_advice_phases_and_passages(tab, tmp_path):
     show(tab, tmp_path)
     assert tab.inner_text(".status.warn") == "? undecided" and tab.inner_text("#passages mark") == "<i>"
     assert widths(tab, "#speed rect") == [50, 100, 50, 100] and "200 tokens a second" in tab.inner_text("header")
+    assert f"sh\n{REPAIR}\n`" in (tmp_path / "summary.md").read_text()
     assert "and 3 more in qualify.json" in tab.inner_text("main") and "n8" in (tmp_path / "qualify.json").read_text()
     for key in ("Tab", "Tab", "Enter"):
         tab.keyboard.press(key)

@@ -83,7 +83,7 @@ def test_the_advice_helps_and_its_command_repairs(cli, home):
     assert command in done.out and advice["setting"] in done.out and repr(HOSTILE) in advice["setting"]
     for name in ("summary.md", "qualify.html"):
         text = (home / "qualify" / name).read_text()
-        assert "--repair" in text and "helped to restore" in text and "<script>|" not in text
+        assert "--repair" in text and "helped to restore" in text and "<script>|" not in "".join(text.split("```")[::2])
     assert text.count("<circle") == 2
 
     done = cli(*shlex.split(command)[1:])
