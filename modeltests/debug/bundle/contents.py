@@ -125,6 +125,8 @@ def write_notes(folder: Path, result: Result, environment: Environment, notes: S
         notes.append(
             f"repro.py uses one thread, so it passes. `modeltests run --concurrency {threads}` shows the fault."
         )
+    if result.phase:
+        notes.append("repro.py makes plain calls and binds no cache, so it may pass. A timed run shows the fault.")
     if result.nodes and result.nodes.wrong:
         notes.append("repro.py checks outputs only. `modeltests run --deep` checks the nodes too.")
     if any(rule.as_written.get("compare", "elementwise") != "elementwise" for rule in result.rules):

@@ -50,6 +50,7 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
             results, run = ResultFolder(scratch / "result"), Run()
             run_suites([spec], replace(settings, timed=False), results, lambda _: [], run, quiet=True)
         failed = [result for result in run.results if result.failed and _is_meant(result, settings)]
+        failed = [result for result in failed if settings.sizes.keys() <= _sizes(result).keys()] or failed
         if not failed:
             return None
         require_one([f"{result.label} on {result.target}" for result in failed], "failures")
@@ -73,9 +74,12 @@ def bundle(spec: str, settings: Settings, destination: Path, suite: str | None =
 def _is_meant(result: Result, settings: Settings) -> bool:
     names = (result.case, result.label, result.former_label, result.test_name or "")
     named = any(matches(name, settings.patterns or ["*"]) for name in names)
-    sizes = result.drawn.dims if result.drawn else result.variant.get("dims", {})
-    sized = all(sizes.get(name) in each for name, each in settings.sizes.items())
+    sized = all(size in settings.sizes.get(name, [size]) for name, size in _sizes(result).items())
     return named and sized and (not settings.targets or find_target(result.target) in settings.targets)
+
+
+def _sizes(result: Result) -> dict[str, int]:
+    return result.drawn.dims if result.drawn else dict(result.variant.get("dims", {}))
 
 
 def _gather(result: Result, environment: Environment, suite: str | None, settings: Settings, folder: Path) -> None:
