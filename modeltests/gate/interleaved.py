@@ -1,9 +1,9 @@
 """Time a pair on two builds in turns, until its latency is decided or the rounds run out."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from modeltests.backends.failures import TaskFailed
@@ -53,6 +53,7 @@ class TimedPair:
 
     measured: LatencyVerdict
     timings: list[Timing]  # the base's and the new one's; none if a round failed
+    failures: Mapping[int, TaskFailed] = field(default_factory=dict)  # by the side, of which the base is 0
 
 
 def time_in_turns(
@@ -72,11 +73,11 @@ def time_in_turns(
             measured, played = decide(rounds, settings.max_rounds, min_effect, comparisons)
         except BaseFailed as failure:
             text = f"the base could not be timed: {failure.status.value}: {failure}"
-            return TimedPair(LatencyVerdict(Effect.UNDECIDED, text, None, kind=NOT_CHECKED), [])
+            return TimedPair(LatencyVerdict(Effect.UNDECIDED, text, None, kind=NOT_CHECKED), [], {0: failure})
         except TaskFailed as failure:
             text = f"the new build could not be timed: {failure.status.value}: {failure}"
             kind = CHANGED_ANSWER if failure.status is Status.MISMATCH else NEW_FAILURE
-            return TimedPair(LatencyVerdict(Effect.WORSE, text, None, kind=kind), [])
+            return TimedPair(LatencyVerdict(Effect.WORSE, text, None, kind=kind), [], {1: failure})
         if profile and measured.effect == Effect.WORSE and measured.ratio:
             found = _profile_slowdown([base, new], reference, settings, measured.ratio.value)
             measured = measured._replace(profile=found)

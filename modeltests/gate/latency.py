@@ -81,8 +81,9 @@ def incomparable(old: RecordedResult, now: RecordedResult) -> str:
 
 
 def options_of(result: Result) -> str:
-    """Give a result's variant, less the timing mode."""
-    return json.dumps({key: value for key, value in result.variant.items() if key != "timing_mode"}, sort_keys=True)
+    """Give a result's variant, less the timing mode and the sizes, which its timing records."""
+    options = {key: value for key, value in result.variant.items() if key not in ("timing_mode", "dims")}
+    return json.dumps(options, sort_keys=True)
 
 
 def same_work(before: Result, after: Result) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from modeltests.results.changes import Change, Effect
-from modeltests.results.records import Environment, Result, Status
+from modeltests.results.records import Environment, Result, Status, label_of
 from modeltests.results.run import Run
 
 
@@ -29,7 +29,7 @@ def paired(base: Run, new: Run) -> Iterator[tuple[RecordedResult | None, Recorde
     """Yield each result with its counterpart in the other run, if it has one.
 
     The timing mode is no part of a pair's identity, nor the suite's name where each run has only one. A case that
-    has been renamed is matched by its former id too.
+    has been renamed is matched by its former id too, and the only size of a case with the same size in a sweep.
     """
     one_suite = all(len({result.suite for result in run.results}) <= 1 for run in (base, new))
     groups: dict[tuple[str, ...], tuple[list[RecordedResult], list[RecordedResult]]] = {}
@@ -57,20 +57,30 @@ def _renamed(base: Run, new: Run, one_suite: bool) -> dict[tuple[str, str], str]
             suite = "" if one_suite else result.suite
             if result.former_case and (suite, result.label) not in labels:
                 renamed[suite, result.former_label] = result.label
+            if result.drawn and result.drawn.dims and (suite, result.label) not in labels:
+                renamed[suite, result.label] = label_of(result.case, {"dims": result.drawn.dims} | result.variant)
     return renamed
 
 
 def judged_pairs(base: Run, new: Run) -> Iterator[tuple[RecordedResult | None, RecordedResult | None]]:
-    """Pair the results, less the further timings that were not made. The result with their check says why not."""
-    timed = {(result.case, result.target) for result in new.results if result.timing}
+    """Pair the results, less the further timings that were not made. The result with their check says why not.
+
+    A case whose files have changed may have other data sets to time.
+    """
+    timed = {(result.case, result.target): result.content for result in new.results if result.timing}
     for old, now in paired(base, new):
         if old and old.result.only_times and old.result.status is Status.SKIPPED:
             old = None
         if now:
             if not (now.result.only_times and now.result.status is Status.SKIPPED):
                 yield old, now
-        elif old and (not old.result.only_times or (old.result.case, old.result.target) in timed):
+        elif old and (not old.result.only_times or _was_due(old.result, timed)):
             yield old, None
+
+
+def _was_due(timing: Result, timed: dict[tuple[str, str], str | None]) -> bool:
+    pair = timing.case, timing.target
+    return pair in timed and (bool(timing.phase) or timed[pair] == timing.content)
 
 
 def passed_in_both(base: Run, new: Run) -> list[tuple[RecordedResult, RecordedResult]]:

@@ -6,19 +6,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from modeltests.backends.failures import TaskFailed
 from modeltests.builds.build import Build
 from modeltests.common.errors import Interrupted, UserError
 from modeltests.gate.builds import open_pools, with_its_provider
 from modeltests.gate.comparison import compare_runs
 from modeltests.gate.failed_pairs import judge_failure
-from modeltests.gate.interleaved import CPU_MIN_EFFECT, GPU_MIN_EFFECT, Contender, time_in_turns
-from modeltests.gate.latency import LatencyVerdict
+from modeltests.gate.interleaved import CPU_MIN_EFFECT, GPU_MIN_EFFECT, Contender, TimedPair, time_in_turns
 from modeltests.gate.pairing import paired
 from modeltests.options.settings import RERUN_FOLDER, Settings
 from modeltests.reports.wording import describe
 from modeltests.results.changes import Comparison
 from modeltests.results.folder import ResultFolder
-from modeltests.results.records import Result, Timing
+from modeltests.results.records import Result, Status
 from modeltests.results.run import Run
 from modeltests.runner import machine
 from modeltests.runner.collector import Command
@@ -98,11 +98,17 @@ def qualify(
         matches = list(_matches(base, new))
         judged = {after.key: judge_failure(before, after, both, settings) for (before, after), both in matches}
         matches = [(results, both) for results, both in matches if wanted(results[1])]
-        measured = _time([base.run, new.run], matches, settings, min_effect, quiet=quiet) if settings.timed else {}
-        for side in (base, new):
+        timed = _time(matches, settings, min_effect, quiet=quiet) if settings.timed else []
+        for index, run in enumerate((base.run, new.run)):
+            timings = {results[index].key: each.timings[index] for results, each in timed if each.timings}
+            run.results = [replace(result, timing=timings.get(result.key)) for result in run.results]
+        known = {key: change for key, change in judged.items() if change}
+        measured = {after.key: each.measured for (_, after), each in timed}
+        found = compare_runs(base.run, new.run, describe, min_effect, measured, statuses=known, strict=settings.strict)
+        for index, side in enumerate((base, new)):  # only now, or a base that failed would make the new build "fixed"
+            failures = {results[index].key: each.failures.get(index) for results, each in timed}
+            side.run.results = [_after_timing(result, failures.get(result.key)) for result in side.run.results]
             publish(side.run, side.folder)
-    known = {key: change for key, change in judged.items() if change}
-    found = compare_runs(base.run, new.run, describe, min_effect, measured, statuses=known, strict=settings.strict)
     return Qualification(base.run, new.run, found)
 
 
@@ -142,21 +148,25 @@ def _command(program: list[str], base: Build, own: Build, output: Path) -> Comma
 
 
 def _time(
-    runs: list[Run], matches: list[_Match], settings: Settings, min_effect: float | None, *, quiet: bool
-) -> dict[str, LatencyVerdict]:
-    """Time the pairs that passed on both builds, and give both runs their timings."""
+    matches: list[_Match], settings: Settings, min_effect: float | None, *, quiet: bool
+) -> list[tuple[list[Result], TimedPair]]:
+    """Time the pairs that passed on both builds."""
     both = [(results, contenders) for results, contenders in matches if all(result.passed for result in results)]
-    measured, timings = {}, list[dict[str, Timing]]([{}, {}])
+    timed = []
     for number, (results, contenders) in enumerate(both, 1):
-        base, new = (replace(each, pair=each.pair.timed_as(settings.timing_mode)) for each in contenders)
+        base, new = contenders
         least = min_effect or (GPU_MIN_EFFECT if new.pair.setup.on_gpu else CPU_MIN_EFFECT)
-        outcome = time_in_turns(base, new, settings, least, len(both), profile=not quiet)
-        measured[results[1].key] = outcome.measured
-        for own, result, timing in zip(timings, results, outcome.timings, strict=False):
-            own[result.key] = timing
+        timed.append((results, outcome := time_in_turns(base, new, settings, least, len(both), profile=not quiet)))
         if not quiet:
             name = f"{results[1].label} on {results[1].target}"
             log.info("[%d/%d] %s: %s", number, len(both), name, outcome.measured.text)
-    for run, own in zip(runs, timings, strict=True):
-        run.results = [replace(result, timing=own.get(result.key)) for result in run.results]
-    return measured
+    return timed
+
+
+def _after_timing(result: Result, failure: TaskFailed | None) -> Result:
+    """Take a pass back if its timing failed, or if it stands for nothing but a timing that was not made."""
+    if failure:
+        return replace(result, status=failure.status, message=f"while it was timed: {failure}")
+    if result.only_times and result.passed and not result.timing:
+        return replace(result, status=Status.SKIPPED, message="it was not timed on both builds")
+    return result

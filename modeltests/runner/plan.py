@@ -240,7 +240,7 @@ class Planner:
             dims, resize = {} if case.data_sets else dict(self.settings.dims), not setup.provider.compiles
             draws = Choices(case.hints, dims, read_config(case.model), self.settings.deep, resize, case.state)
             pair = replace(pair, draws=draws)
-        return pair.timed_as(self.settings.timing_mode) if self.settings.timed else pair
+        return pair.timed_as(self.settings.timing_mode) if self.settings.timed or self.settings.timed_later else pair
 
 
 def _with_further_timings(pairs: list[Pair]) -> list[Pair]:

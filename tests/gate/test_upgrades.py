@@ -7,6 +7,7 @@ import sys
 import pytest
 from junitparser import JUnitXml
 
+import modeltests
 from tests.support import models
 from tests.support.browser import chromium, opened
 from tests.support.builds import SLOWER, build_with
@@ -87,6 +88,8 @@ def test_qualify_blames_the_build_that_fails_while_it_is_timed(cli, suite, tmp_p
     for base, new, code, side in ((frail, sys.executable, 4, "base"), (sys.executable, frail, 1, "new build")):
         done = cli("qualify", suite, "-e", "cpu", "--base", base, "--new", new, "--time-budget", 0.2)
         assert done.code == code and f"the {side} could not be timed" in done.out, done.text
+        runs = {each: modeltests.load(cli.home / "qualify" / each) for each in ("base", "new")}
+        assert [each for each, own in runs.items() if own.exit_code] == side.split()[:1]
 
 
 def test_a_baseline_gates_a_run_once_a_slowdown_has_been_measured_again(cli, suite, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 import modeltests
 from modeltests.backends.registry import TARGETS
+from modeltests.backends.session import Mode
 from modeltests.common.errors import UserError
 from modeltests.debug.bisect.workflow import BAD, _judged
 from modeltests.gate.comparison import compare_runs
@@ -136,10 +137,39 @@ def test_a_decoders_phases_flow_like_other_results_and_one_failure_is_one(cli, s
     assert _judged(slower, "good", None, slowdown=True, phase="prefill").verdict != BAD
 
 
+def test_more_sizes_and_more_stored_shapes_are_not_worse(cli, suite):
+    models.write_case(suite / "drawn", NEGATE)
+    for name, sizes, count in (("base", "n=16", 10), ("new", "n=16,32", 12)):
+        stored(cli.home / name / "data", *range(1, count + 1))
+        cli("run", suite, "-e", "cpu", "-t", 2, "--dim", sizes, "-o", f"{name}-sizes")
+        cli("run", cli.home / name, "-e", "cpu", "-t", 2, "-o", f"{name}-shapes")
+    for kind in ("sizes", "shapes"):
+        base, new = (modeltests.load(cli.home / f"{name}-{kind}") for name in ("base", "new"))
+        assert {each.label for each in base.results} - {each.label for each in new.results}
+        found = compare_runs(base, new, str)
+        assert found.timings_compared and "vanished" not in {each.kind for each in found.changes}
+
+
+def test_bundle_packs_a_failure_that_lacks_the_dim_of_the_project_file(cli, suite):
+    models.off_by(suite / "bad", 1)
+    cli.validate(suite, "--diagnose-budget", 0)
+    (project := cli.home / "sizes.toml").write_text("dim = {n = [16, 128]}")
+    done = cli("bundle", cli.folder, "--config", project, "-o", "bad.zip")
+    assert done.code == 0 and (cli.home / "bad.zip").is_file(), done.text
+
+
 def test_a_dim_of_the_project_file_may_be_for_models_that_are_not_selected(cli):
     (project := cli.home / "sizes.toml").write_text('dim = ["seq=16"]')
     assert cli("list", "builtin", "--config", project, "-k", "text-decoder").code == 0
     assert cli("list", "builtin", "--dim", "seq=16", "-k", "text-decoder").code == 2
+
+
+def test_a_result_that_is_timed_later_is_named_by_its_timing_mode_even_if_it_fails(suite):
+    case = Case("s", "c", models.good(suite) / "model.onnx")
+    settings = Settings(timed=False, timed_later=True, timing_mode=Mode.DEVICE)
+    planner = Planner([Setup(TARGETS["cuda"], Environment(), None, False)], settings.policy(), settings)
+    ((pair,),) = planner.plan([Suite("s", [case])])
+    assert pair.variant["timing_mode"] == "device"
 
 
 def test_a_prompt_that_would_go_to_an_unconverted_file_is_not_timed_as_fp16(tmp_path):
