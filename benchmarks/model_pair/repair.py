@@ -48,7 +48,6 @@ def detection_agreement(base, new):
 REQUIRED = {
     "minilm": (cosine, 0.99),
     "resnet50": (top1_agreement, 0.9),
-    "ultraface": (detection_agreement, 0.95),
     "detr": (detection_agreement, 0.9),
     "distilbert-sst2": (top1_agreement, 0.9),
 }

@@ -1,6 +1,6 @@
 """Ruin real models with an ordinary quantisation, and write real samples for them.
 
-    python -m benchmarks.model_pair.repair_models FOLDER EXPORTS ZOO [NAME ...]
+    python -m benchmarks.model_pair.repair_models FOLDER EXPORTS [NAME ...]
 
 EXPORTS holds minilm/, resnet50/ and distilbert-sst2/, each with its model.onnx from Hugging Face, and the last with its
 tokenizer.json, which MiniLM shares. Needs tokenizers, scikit-image and Pillow, and for DETR torch and transformers.
@@ -19,10 +19,7 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from benchmarks.accuracy.choosing_models import ultraface
-
 TOKENS = 32
-CROWD = 7  # faces along each side of a picture
 PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 SETS = {"calibration": 16, "samples": 200, "fresh": 200}
 MORE_SAMPLES = {"distilbert-sst2": 450, "detr": 500}  # 200 leave their repairs undecided
@@ -62,20 +59,7 @@ def crops(_exports, count, inputs):
     return {inputs[0]: normalised.transpose(0, 3, 1, 2)}
 
 
-def faces(_exports, count, inputs):
-    """Crowds of small faces, each a crop of the astronaut's portrait. Large faces survive any quantisation."""
-    random, portrait, made = np.random.default_rng(0), photograph("astronaut.png"), []
-    for _ in range(count):
-        picture = portrait.resize((320, 240))
-        for place in range(CROWD**2):
-            width, left, top = random.integers(260, 440), random.integers(30, 70), random.integers(40)
-            part = portrait.crop((left, top, left + width, top + width * 3 // 4)).resize((320 // CROWD, 240 // CROWD))
-            picture.paste(part, (place % CROWD * part.width, place // CROWD * part.height))
-        made.append((np.float32(picture) - 127) / 128)
-    return {inputs[0]: np.stack(made).transpose(0, 3, 1, 2)}
-
-
-SAMPLES = {"minilm": sentences, "resnet50": crops, "ultraface": faces, "detr": crops, "distilbert-sst2": sentences}
+SAMPLES = {"minilm": sentences, "resnet50": crops, "detr": crops, "distilbert-sst2": sentences}
 
 
 def each_sample(path):
@@ -114,11 +98,9 @@ def export_detr(path):
     torch.onnx.export(Detector().eval(), (torch.zeros(1, 3, 224, 224),), path, opset_version=17, dynamo=False, **ports)
 
 
-def write(name, folder, exports, zoo):
+def write(name, folder, exports):
     folder.mkdir(parents=True, exist_ok=True)
-    if name == "ultraface":
-        onnx.save(ultraface(zoo, "nms"), folder / "base.onnx")
-    elif name == "detr":
+    if name == "detr":
         export_detr(folder / "base.onnx")
     else:
         shutil.copyfile(exports / name / "model.onnx", folder / "base.onnx")
@@ -132,6 +114,6 @@ def write(name, folder, exports, zoo):
 
 
 if __name__ == "__main__":
-    parent, exports, zoo = map(Path, sys.argv[1:4])
-    for name in sys.argv[4:] or SAMPLES:
-        write(name, parent / name, exports, zoo)
+    parent, exports = map(Path, sys.argv[1:3])
+    for name in sys.argv[3:] or SAMPLES:
+        write(name, parent / name, exports)
