@@ -108,7 +108,8 @@ def _errors_of_export(task: AnswerSteps, script: Script) -> dict[str, Any]:
     except CaseError:
         return {}
     shared = (name for name in right.keys() & stepped.keys() if right[name].shape == stepped[name].shape)
-    return {name: stepped[name] - right[name] for name in shared}
+    with np.errstate(invalid="ignore"):  # a logit of minus infinity rules a token out
+        return {name: np.where(stepped[name] == right[name], 0, stepped[name] - right[name]) for name in shared}
 
 
 def _is_causal(script: Script, run: Run) -> bool:

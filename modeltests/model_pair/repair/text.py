@@ -76,7 +76,7 @@ def chart(found: ModelQualification, search: Search) -> Markup:
     spots = [(frame.x(len(each.nodes)), frame.y(value)) for each, value in known]
     limit = frame.y(requirement.limit)
     parts = [frame.line(spots), f'<line class="limit" x2="100%" y1="{limit}" y2="{limit}"/>']
-    parts.append(text_at(100, limit + (-6 if requirement.operator == "<=" else 15), f"required: {requirement}", "end"))
+    parts.append(text_at(2, limit + (-6 if requirement.operator == "<=" else 15), f"required: {requirement}", "start"))
     for (trial, value), (x, y) in zip(known, spots, strict=True):
         title, is_chosen = escape(f"{_kept(trial, search)}: {value:.4g}"), found.repair and trial == search.chosen
         parts.append(f'<circle cx="{x}%" cy="{y}" r="{6 if is_chosen else 4}"><title>{title}</title></circle>')
