@@ -71,7 +71,17 @@ def dequantised(kind, scales, **attributes):
     return model_of(nodes, SPIKY, {"x1": weights, "x2": Chance(1).scales(*scales)})
 
 
+def tied():
+    nodes = [
+        helper.make_node("Transpose", ["x1"], ["turned"]),
+        helper.make_node("DequantizeLinear", ["turned", "x2", "x3"], ["w"]),
+        helper.make_node("MatMul", ["x0", "w"], ["y"]),
+    ]
+    return model_of(nodes, SPIKY, {"x1": Chance(0).bytes(48, 112), "x2": Chance(1).scales(), "x3": np.array(128, "B")})
+
+
 INT8_INSIDE = {
+    "tied to the embeddings": tied(),
     "asked for": n_bits(),
     "asked for, in an older opset": n_bits(opset=14),
     "fused from blocks": dequantised(TensorProto.INT4, (4, 48), axis=0, block_size=32),
@@ -98,13 +108,13 @@ def test_other_products_keep_their_bounds(tmp_path):
 
 
 def test_such_models_pass_whole_and_node_by_node_unless_a_weight_is_wrong(cli, suite, tmp_path):
-    names = ("asked for", "fused from blocks")
+    names = ("asked for", "fused from blocks", "tied to the embeddings")
     for name in names:
         models.write_case(suite / name.split()[0], onnx.shape_inference.infer_shapes(INT8_INSIDE[name]))
     sound = cli.validate(suite, "--deep")
     assert sound.code == 0, sound.text
     wrong = cli.validate(suite, env=wrong_weight(tmp_path / "fault", "x2", "onnx.numpy_helper.np.float32(1.05)"))
-    assert [wrong.result(name.split()[0])["status"] for name in names] == ["mismatch"] * 2
+    assert [wrong.result(name.split()[0])["status"] for name in names] == ["mismatch"] * 3
 
 
 @pytest.mark.parametrize("seed", range(12))

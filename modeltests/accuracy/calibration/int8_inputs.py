@@ -39,6 +39,9 @@ def _fused(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> Iterator[tupl
     graphs = [graph, *(attribute.g for node in nodes for attribute in node.attribute)]
     constants = {tensor.name: tensor for each in graphs for tensor in each.initializer}
     constants |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+    for node in nodes:  # tied embeddings are transposed, which the optimiser folds before it fuses
+        if node.op_type == "Transpose" and (stored := constants.get(node.input[0])):
+            constants[node.output[0]] = TensorProto(dims=stored.dims[::-1], data_type=stored.data_type)
     types = {port.name: port.type.tensor_type.elem_type for each in graphs for port in (*each.input, *each.value_info)}
     makers = {node.output[0]: node for node in nodes if node.op_type == "DequantizeLinear"}
     for node in nodes:
