@@ -169,6 +169,19 @@ def test_a_decoder_whose_tokens_share_a_scale_gets_a_stepped_reference(tmp_path)
     assert (answer.in_one_call, answer.ways) == (False, [ALONE])
 
 
+def test_a_decoder_that_cannot_be_computed_unrounded_is_unchecked(cli, suite):
+    model = onnx.load(path := optimum_decoder(suite, fault="position"))
+    model.graph.node[-1].output[0] = "exact"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((1, 1, 1), np.uint8), "kernel"))
+    nodes = """shape = Shape(exact); flat = Constant <value_ints = [0, 1, -1]> (); row = Reshape(exact, flat)
+        levels, scale, zero = DynamicQuantizeLinear(row); sums = ConvInteger(levels, kernel, zero)
+        floats = Cast <to = 1> (sums); scaled = Mul(floats, scale); logits = Reshape(scaled, shape)"""
+    model.graph.node.extend(map(onnx.parser.parse_node, nodes.replace("\n", ";").split(";")))
+    onnx.save(model, path)
+    done = cli.validate(suite)
+    assert done.code == 4 and "a wrong cache would pass too" in done.out, done.text
+
+
 def test_stored_data_is_stepped_too_and_is_unchecked_if_no_step_differs_from_the_last(cli, tmp_path):
     graph = """<ir_version: 8, opset_import: ["": 17]>
         g (float[1, 4] x, float[1, 4] state_in) => (float[1, 4] y, float[1, 4] state_out)

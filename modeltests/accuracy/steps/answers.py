@@ -78,7 +78,7 @@ def answer_steps(task: AnswerSteps, progress: Progress) -> StepAnswer:
 
 
 def _answer(task: AnswerSteps, script: Script, run: Run, source: str) -> StepAnswer:
-    stateful, ways = script.stateful, [ALONE]
+    stateful, ways, gap = script.stateful, [ALONE], ""
     takes_all = stateful.is_decoder and not stateful.one_token
     shares_scales = takes_all and _quantises_dynamically(stateful.model)
     answer = script.in_one_call(run) if takes_all and not shares_scales else {}
@@ -87,11 +87,14 @@ def _answer(task: AnswerSteps, script: Script, run: Run, source: str) -> StepAns
     else:
         answer = script.step_by_step(run)
         if shares_scales:
-            errors = _errors_of_export(task, script)
-            answer = {name: value - errors.get(name, 0) for name, value in answer.items()}
+            try:
+                errors = _errors_of_export(task, script)
+                answer = {name: value - errors.get(name, 0) for name, value in answer.items()}
+            except CaseError:
+                gap = "it has an operator that needs its rounded values, or is too large to compute without them"
         ways += [AT_ONCE] if not stateful.is_decoder and _is_causal(script, run) else []
     save(file := task.folder / "steps.npz", answer)
-    return StepAnswer(task.inputs, file, source, in_one_call, ways, script.prompt, script.steps)
+    return StepAnswer(task.inputs, file, source, in_one_call, ways, script.prompt, script.steps, gap)
 
 
 def _quantises_dynamically(model: Path) -> bool:
@@ -103,10 +106,7 @@ def _quantises_dynamically(model: Path) -> bool:
 def _errors_of_export(task: AnswerSteps, script: Script) -> dict[str, Any]:
     """Measure how far the steps lie from all tokens at once when nothing is rounded. A sound export has zeros."""
     run = _Evaluators(task.folder, task.budget_s, {}, UnroundedEvaluator).run
-    try:
-        right, stepped = script.in_one_call(run), script.step_by_step(run)
-    except CaseError:
-        return {}
+    right, stepped = script.in_one_call(run), script.step_by_step(run)
     shared = (name for name in right.keys() & stepped.keys() if right[name].shape == stepped[name].shape)
     with np.errstate(invalid="ignore"):  # a logit of minus infinity rules a token out
         return {name: np.where(stepped[name] == right[name], 0, stepped[name] - right[name]) for name in shared}

@@ -34,6 +34,7 @@ class StepAnswer:
     ways: list[str]
     prompt: int  # tokens; 0 for a streaming model
     steps: int  # after the first call
+    gap: str = ""  # why a wrong export would give this answer too, although the model can answer all at once
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ from modeltests.worker.parent.retries import Retries
 from modeltests.worker.tasks import BUDGET_S, Check, Reference
 
 _REMEDY = 'If it has no state, say "state": false in a model list.'
+_GAP_REMEDY = 'Qualify it against its FP32 model, and accept single calls with "state": false in a model list.'
 _UNDRIVEN_REMEDY = 'In a model list, name its pairs with `state`, or accept single calls with "state": false.'
 
 
@@ -150,6 +151,8 @@ def _finding(session: PairSession, answer: StepAnswer, check: Check, seen: SeenS
     used = max((each.tolerance_used or 0.0 for each in _all_of(seen)), default=None)
     stepped = Stepped(answer.prompt, answer.steps, ways, answer.source, answer.in_one_call, used, step)
     problem = check.calibration.problem.rstrip(".") if check.calibration else ""
+    if step is None and answer.gap:
+        return Finding(stepped, unchecked=f"a wrong cache would pass too, since {answer.gap}. {_GAP_REMEDY}")
     if step is None:
         return Finding(stepped, unchecked=_why_unchecked(seen, check, problem))
     wrong = [each for each in seen.checks[ways[-1]] if not each.passed]
