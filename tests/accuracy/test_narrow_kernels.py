@@ -96,6 +96,16 @@ def test_an_input_that_is_rounded_to_int8_has_the_error_that_is_emulated(tmp_pat
     assert measure(emulated, SPIKY, y * np.float32(1.1)).share > 1
 
 
+def test_an_if_is_not_taken_for_the_product_that_makes_its_output(tmp_path):
+    model = n_bits()
+    branch = helper.make_graph(model.graph.node, "branch", [], model.graph.output)
+    del model.graph.node[:]
+    model.graph.initializer.append(numpy_helper.from_array(np.array(True), "taken"))
+    model.graph.node.append(helper.make_node("If", ["taken"], ["y"], then_branch=branch, else_branch=branch))
+    emulated, (y,) = emulator(model, tmp_path), run(n_bits(), SPIKY)
+    assert emulated.coarsest.name == "INT8" and 0.5 < measure(emulated, SPIKY, y).ratio < 1.5
+
+
 def test_other_products_keep_their_bounds(tmp_path):
     assert emulator(n_bits(level=0), tmp_path).coarsest == FP32
     assert emulator(INT8_INSIDE["fused from blocks"], tmp_path, "tf32").coarsest.name == "TF32"

@@ -21,8 +21,8 @@ class Blocks(NamedTuple):
     size: int
 
 
-def int8_inputs(graph: onnx.GraphProto, *, optimised: bool) -> dict[str, Blocks]:
-    """Give the blocks of each such product, by its output.
+def int8_inputs(graph: onnx.GraphProto, *, optimised: bool) -> dict[tuple[str, str], Blocks]:
+    """Give the blocks of each such product, by its operator and its output, whose name an If around it may share.
 
     A MatMulNBits says so itself. With `optimised`, those count too that ONNX Runtime makes of a DequantizeLinear and a
     product.
@@ -31,11 +31,11 @@ def int8_inputs(graph: onnx.GraphProto, *, optimised: bool) -> dict[str, Blocks]
     found = dict(_fused(graph, nodes)) if optimised else {}
     for node in nodes:
         if node.op_type == "MatMulNBits" and (given := _integers(node)).get("accuracy_level") == _INT8_LEVEL:
-            found[node.output[0]] = Blocks(given["K"], given["block_size"])
+            found[node.op_type, node.output[0]] = Blocks(given["K"], given["block_size"])
     return found
 
 
-def _fused(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> Iterator[tuple[str, Blocks]]:
+def _fused(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> Iterator[tuple[tuple[str, str], Blocks]]:
     graphs = [graph, *(attribute.g for node in nodes for attribute in node.attribute)]
     constants = {tensor.name: tensor for each in graphs for tensor in each.initializer}
     constants |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
@@ -53,7 +53,8 @@ def _fused(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> Iterator[tupl
             continue
         of_bytes = first is not None and types.get(first.input[0]) in _BYTES  # two such make an exact integer product
         if weight.data_type in _FEWER_BITS or (weight.data_type in _BYTES and not of_bytes):
-            yield node.output[0], Blocks(weight.dims[0], _integers(second).get("block_size") or _USUAL_BLOCK)
+            size = _integers(second).get("block_size") or _USUAL_BLOCK
+            yield (node.op_type, node.output[0]), Blocks(weight.dims[0], size)
 
 
 def _integers(node: onnx.NodeProto) -> dict[str, int]:

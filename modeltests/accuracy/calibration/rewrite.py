@@ -113,7 +113,7 @@ class Rewrite:
         for position, tensor in inputs.items():
             own = None if moves else formats.reading(node, position, products, tensor.constant)
             node.input[position] = self._read(scope, tensor, min(own, storage)) if own else tensor.name
-        if not self._as_hardware and (blocks := self._int8.get(node.output[0])):
+        if not self._as_hardware and (blocks := self._int8.get((node.op_type, node.output[0]))):
             node.input[0] = self.rounders.round_to_int8(scope.nodes, node.input[0], blocks, inputs[0].slot)
             self.coarsest = min(self.coarsest, INT8)
         subgraphs = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
